@@ -1,0 +1,3 @@
+//! The `sandtest` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The world outside a sandbox: policy, stubs, recordings and mail.

@@ -1,0 +1,1 @@
+//! A real Postgres in a sandbox: server, migrations and reset.

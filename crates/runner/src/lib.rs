@@ -1,0 +1,1 @@
+//! Runs tests on a stack and reports them.

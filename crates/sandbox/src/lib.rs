@@ -1,0 +1,1 @@
+//! The handle on a sandbox, and the backends that start one.

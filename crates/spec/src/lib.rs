@@ -1,0 +1,1 @@
+//! Configuration, test files and the matcher, as plain data.

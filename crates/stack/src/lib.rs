@@ -1,0 +1,1 @@
+//! From sandtest.toml to a running stack.

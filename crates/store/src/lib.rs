@@ -1,0 +1,1 @@
+//! Cached layers, packages and images.

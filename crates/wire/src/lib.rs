@@ -1,0 +1,1 @@
+//! Messages and streams between the host and a sandbox.
