@@ -1,1 +1,39 @@
 //! Cached layers, packages and images.
+//!
+//! Everything that sandtest caches is an [`Entry`]: an immutable folder, named by a [`Key`] of all
+//! that went into it, built under a lock and published atomically.
+
+mod entry;
+mod error;
+mod file_hasher;
+mod key;
+mod lock;
+mod network;
+pub mod packages;
+mod progress;
+mod prune;
+mod scratch;
+mod staging;
+mod store;
+mod tree;
+
+pub use entry::Entry;
+pub use error::Error;
+pub use file_hasher::FileHasher;
+pub use key::{Key, KeyBuilder};
+pub use progress::{Bar, Progress, Update};
+pub use prune::Pruned;
+pub use scratch::Scratch;
+pub use staging::{Claim, Reuse, Staging};
+pub use store::Store;
+pub use tree::remove_tree;
+
+/// Runs blocking work off the runtime's thread.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this future.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
