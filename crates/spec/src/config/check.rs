@@ -1,0 +1,143 @@
+//! Checks that span several tables.
+
+use indexmap::IndexMap;
+
+use super::env::DATABASE_VARIABLES;
+use super::{Config, Env, Environment, Image, Postgres, SqlSource};
+use crate::node::Result;
+use crate::{Diagnostic, Diagnostics, Invalid};
+
+impl Config {
+    /// Checks that every `env` table can be filled in, with `host` for the caller's variables.
+    /// Loading has already checked all that does not depend on them.
+    pub fn check_variables(&self, host: &dyn Fn(&str) -> Option<String>) -> Result<(), Diagnostics> {
+        let mut errors = Diagnostics::default();
+        let mut check = |own: &Env, has_database: bool, has_port: bool| {
+            let mut names: Vec<String> =
+                self.variables().into_keys().chain(self.secrets.keys().cloned()).collect();
+            names.retain(|name| !DATABASE_VARIABLES.contains(&name.as_str()));
+            names.extend(["PATH", "HOME", "LANG", "TZ"].map(String::from));
+            names.extend(DATABASE_VARIABLES.into_iter().filter(|_| has_database).map(String::from));
+            names.extend(has_port.then(|| "PORT".into()));
+            if self.sandbox.image != Image::Host {
+                // Any other name may be one of the image's, which are not known until it is pulled.
+                let is_ours = |name: &&str| DATABASE_VARIABLES.contains(name) || *name == "APP_URL";
+                let used = self.env.used_names().chain(own.used_names());
+                names.extend(used.filter(|name| !is_ours(name)).map(String::from));
+            }
+            let base: Environment = names.into_iter().map(|name| (name, String::new())).collect();
+            errors.keep(self.environment(base, own, host));
+        };
+        let has_database = self.postgres.is_some();
+        check(&Env::default(), has_database, false);
+        for step in &self.setup {
+            check(&step.env, step.postgres, false);
+        }
+        if let Some(postgres) = &self.postgres {
+            for source in postgres.migrations.iter().chain(postgres.seed.iter().flatten()) {
+                if let SqlSource::Command(step) = source {
+                    check(&step.env, true, false);
+                }
+            }
+        }
+        for service in self.services.values() {
+            check(&service.env, has_database, service.port.is_some());
+        }
+        errors.or_ok(())
+    }
+
+    /// Checks the whole and puts the services in their order.
+    pub(super) fn finish(mut self) -> Result<Self, Diagnostics> {
+        let mut errors = Diagnostics::default();
+        errors.keep(self.check_ports());
+        if errors.keep(self.check_tests_service()).is_some() {
+            errors.keep(self.check_variables(&|_| Some(String::new())));
+        }
+        errors.keep(self.check_secrets());
+        errors.keep(self.order_services());
+        errors.or_ok(self)
+    }
+
+    fn check_ports(&self) -> Result<()> {
+        let mut owners = IndexMap::new();
+        owners.extend(self.postgres.as_ref().map(|_| (Postgres::PORT, "Postgres".to_owned())));
+        for (name, service) in &self.services {
+            let Some(port) = service.port else { continue };
+            if let Some(owner) = owners.insert(port, format!("the service `{name}`")) {
+                let span = self.locate(&format!("services.{name}.port"));
+                return Err(Diagnostic::new(format!("port {port} is already taken by {owner}"), span));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_tests_service(&self) -> Result<()> {
+        let Some(name) = &self.tests.service else { return Ok(()) };
+        self.service_port(name).map(drop).map_err(|invalid| invalid.at(&self.locate("tests.service")))
+    }
+
+    /// The port of a service that requests are sent to.
+    pub(crate) fn service_port(&self, name: &str) -> Result<u16, Invalid> {
+        let service = self.services.get(name).ok_or_else(|| self.unknown_service(name))?;
+        service.port.ok_or_else(|| Invalid::new(format!("the service `{name}` has no `port`")))
+    }
+
+    fn unknown_service(&self, name: &str) -> Invalid {
+        Invalid::unknown("service", name, self.services.keys().map(String::as_str))
+    }
+
+    fn check_secrets(&self) -> Result<()> {
+        match self.env.names().find(|&name| self.secrets.contains_key(name)) {
+            Some(name) => {
+                Err(Diagnostic::new(format!("`{name}` is a secret too"), self.locate(&format!("env.{name}")))
+                    .help("remove it from `[env]`: this value would replace the secret's placeholder"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn order_services(&mut self) -> Result<()> {
+        // Postgres is always ready first, but saying so is no mistake.
+        if self.postgres.is_some() && !self.services.contains_key("postgres") {
+            self.services.values_mut().for_each(|service| service.after.retain(|name| name != "postgres"));
+        }
+        let after = |name: &str| self.locate(&format!("services.{name}.after"));
+        for (name, service) in &self.services {
+            if let Some(unknown) = service.after.iter().find(|&other| !self.services.contains_key(other)) {
+                return Err(self.unknown_service(unknown).at(&after(name).narrow(unknown)));
+            }
+        }
+        self.services = in_order(self.services.clone(), |_, service| service.after.clone()).map_err(
+            |(name, circle)| {
+                Diagnostic::new(format!("these services wait for each other: {circle}"), after(&name))
+            },
+        )?;
+        Ok(())
+    }
+}
+
+/// Puts each item after those that it `needs`, and otherwise keeps their order.
+/// The error is a name in a circle, and that circle written out.
+pub(super) fn in_order<T>(
+    mut items: IndexMap<String, T>,
+    needs: impl Fn(&str, &T) -> Vec<String>,
+) -> Result<IndexMap<String, T>, (String, String)> {
+    let mut ordered = IndexMap::new();
+    for name in items.keys().cloned().collect::<Vec<_>>() {
+        let mut chain = indexmap::IndexSet::from([name]);
+        while let Some(last) = chain.last() {
+            let needed = items.get(last).map(|item| needs(last, item)).unwrap_or_default();
+            let Some(next) = needed.into_iter().find(|name| items.contains_key(name)) else {
+                ordered.extend(items.swap_remove_entry(last));
+                chain.pop();
+                continue;
+            };
+            if let (start, false) = chain.insert_full(next.clone()) {
+                let circle: Vec<_> = chain.iter().skip(start).chain([&next]).map(String::as_str).collect();
+                let circle = circle.join(" -> ");
+                return Err((next, circle));
+            }
+        }
+    }
+    Ok(ordered)
+}

@@ -1,0 +1,211 @@
+//! `env` tables, and the variables that a stack gives its commands.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Config, Postgres};
+use crate::node::{Node, Result};
+use crate::scope::Names;
+use crate::template::{Reference, Template};
+use crate::{Diagnostic, Diagnostics, Invalid};
+
+/// The name that the stubs answer on over plain HTTP.
+pub const STUB_HOST: &str = "stubs.sandtest.internal";
+/// The value of `STUB_URL`.
+pub const STUB_URL: &str = "http://stubs.sandtest.internal";
+/// The value of `SMTP_HOST`.
+pub const SMTP_HOST: &str = "mail.sandtest.internal";
+/// The value of `SMTP_PORT`.
+pub const SMTP_PORT: u16 = 587;
+
+pub(super) const DATABASE_VARIABLES: [&str; 6] =
+    ["DATABASE_URL", "PGHOST", "PGPORT", "PGUSER", "PGPASSWORD", "PGDATABASE"];
+
+/// Variables with their final values.
+pub type Environment = IndexMap<String, String>;
+
+/// Looks up a variable of the caller's: `&|name| std::env::var(name).ok()`.
+type HostVariable<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// An `env` table, whose values may refer to other variables. Each entry comes after those that it uses.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Env(IndexMap<String, Template>);
+
+impl Env {
+    /// The names that it sets.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    /// The caller's variables that it reads with `${host:NAME}`.
+    pub fn host_names(&self) -> impl Iterator<Item = &str> {
+        self.0.values().flat_map(Template::references).filter_map(|reference| match reference {
+            Reference::Host { name, .. } => Some(name.as_str()),
+            Reference::Variable(_) => None,
+        })
+    }
+
+    /// Adds the entries of another table, which win.
+    pub fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    /// Reads `NAME=VALUE`.
+    pub fn parse_assignment(text: &str) -> Result<(String, String), Invalid> {
+        let (name, value) = text.split_once('=').ok_or_else(|| Invalid::new("expected `NAME=VALUE`"))?;
+        Ok((Self::check_name(name)?, value.to_owned()))
+    }
+
+    pub(crate) fn check_name(name: &str) -> Result<String, Invalid> {
+        if !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-:".contains(c)) {
+            return Ok(name.to_owned());
+        }
+        Err(Invalid::new(format!("`{}` is not a name for an environment variable", name.escape_debug())))
+    }
+
+    pub(super) fn used_names(&self) -> impl Iterator<Item = &str> {
+        self.0.values().flat_map(Template::variables)
+    }
+
+    pub(super) fn read(node: &Node) -> Result<Self> {
+        let mut waiting = IndexMap::new();
+        for entry in node.entries()? {
+            if entry.value.scalar()?.contains('\0') {
+                return Err(entry.value.error("a variable cannot hold a zero character"));
+            }
+            waiting.insert(entry.key_node().parse(Self::check_name)?, Template::read(&entry.value)?);
+        }
+        // A value that uses its own name, as in `PATH = "bin:${PATH}"`, means the earlier one.
+        let needs = |name: &str, value: &Template| {
+            value.variables().filter(|&used| used != name).map(Into::into).collect()
+        };
+        super::check::in_order(waiting, needs).map(Self).map_err(|(name, circle)| {
+            let span = node.get(&name).unwrap_or(node).span.clone();
+            Diagnostic::new(format!("these variables need each other: {circle}"), span)
+        })
+    }
+}
+
+/// Takes every value literally.
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), Template::literal(value.into()))).collect())
+    }
+}
+
+impl Postgres {
+    /// `DATABASE_URL` and its parts.
+    pub fn variables(&self) -> Environment {
+        let (user, password, database) = (self.user.clone(), self.password.clone(), self.database.clone());
+        let values = [self.url(), "localhost".into(), Self::PORT.to_string(), user, password, database];
+        DATABASE_VARIABLES.into_iter().map(String::from).zip(values).collect()
+    }
+}
+
+impl Config {
+    /// The stack's own variables: the database's, `APP_URL`, `STUB_URL` and the mail catcher's.
+    pub fn variables(&self) -> Environment {
+        let mut variables = self.postgres.as_ref().map(Postgres::variables).unwrap_or_default();
+        if let Some((_, port)) = self.default_service() {
+            variables.insert("APP_URL".into(), format!("http://localhost:{port}"));
+        }
+        variables.insert("STUB_URL".into(), STUB_URL.into());
+        variables.insert("SMTP_HOST".into(), SMTP_HOST.into());
+        variables.insert("SMTP_PORT".into(), SMTP_PORT.to_string());
+        variables
+    }
+
+    /// The names that a test or a stub may use without defining them.
+    pub(crate) fn test_variable_names(&self) -> Names {
+        let mut names: Names = self.variables().into_keys().chain(self.secrets.keys().cloned()).collect();
+        for (name, value) in &self.env.0 {
+            let is_per_service = |used: &str| {
+                (used == "PORT" || (used != name && self.env.0.contains_key(used))) && !names.contains(used)
+            };
+            if !value.variables().any(is_per_service) {
+                names.insert(name.clone());
+            }
+        }
+        names
+    }
+
+    /// A command's whole environment: `base`, then `[env]`, then the command's `own` table.
+    ///
+    /// `base` is what the command has before those: `PATH` and the like, an `env_file`, and whichever
+    /// of [`Config::variables`], the secrets' placeholders and `PORT` it gets. An entry of `[env]` that
+    /// needs one that it does not get, as a set-up step lacks `DATABASE_URL`, is left out.
+    pub fn environment(
+        &self,
+        base: Environment,
+        own: &Env,
+        host: HostVariable<'_>,
+    ) -> Result<Environment, Diagnostics> {
+        let stack = self.variables();
+        let has_port = self.services.values().any(|service| service.port.is_some());
+        let mut optional: HashSet<&str> =
+            stack.keys().chain(self.secrets.keys()).map(String::as_str).collect();
+        optional.extend(has_port.then_some("PORT"));
+
+        let (mut environment, mut errors) = (base, Diagnostics::default());
+        let shared = self.env.0.iter().map(|entry| (entry, true));
+        for ((name, template), is_shared) in shared.chain(own.0.iter().map(|entry| (entry, false))) {
+            let missing: Vec<_> =
+                template.variables().filter(|&used| !environment.contains_key(used)).collect();
+            if is_shared && !missing.is_empty() && missing.iter().all(|used| optional.contains(used)) {
+                optional.insert(name);
+                continue;
+            }
+            let value = template.render(|reference| match reference {
+                Reference::Variable(used) => match environment.get(used) {
+                    Some(value) => Ok(Cow::from(value)),
+                    None => Err(self.undefined(used, &environment)),
+                },
+                Reference::Host { name, default } => {
+                    host_value(name, default.as_deref(), host).map(Cow::from)
+                }
+            });
+            let value = errors.keep(value).unwrap_or_default();
+            environment.insert(name.clone(), value);
+        }
+        errors.or_ok(environment)
+    }
+
+    fn undefined(&self, name: &str, defined: &Environment) -> Invalid {
+        let why = match name {
+            "PORT" => "only a service with a `port` has it",
+            "APP_URL" if self.default_service().is_none() => {
+                "give one service a `port`, or name one as `service` under `[tests]`"
+            }
+            _ if DATABASE_VARIABLES.contains(&name) && self.postgres.is_none() => "add a `[postgres]` table",
+            _ if DATABASE_VARIABLES.contains(&name) => {
+                "a set-up step has a database only with `postgres = true`"
+            }
+            _ if self.env.0.contains_key(name) && self.env.used_names().any(|used| used != name) => {
+                "its value in `[env]` needs a variable that this command does not have"
+            }
+            _ => {
+                let help = match crate::nearest(name, defined.keys().map(String::as_str)) {
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => format!(
+                        "write `${{host:{name}}}` for the caller's variable, or `$${{{name}}}` for that text"
+                    ),
+                };
+                return Invalid::new(format!("unknown variable `{name}`")).help(help);
+            }
+        };
+        Invalid::new(format!("the variable `{name}` is not set here")).help(why)
+    }
+}
+
+/// As in a shell, a default also replaces an empty value.
+fn host_value(name: &str, default: Option<&str>, host: HostVariable<'_>) -> Result<String, Invalid> {
+    match (host(name), default) {
+        (Some(value), default) if !value.is_empty() || default.is_none() => Ok(value),
+        (_, Some(default)) => Ok(default.to_owned()),
+        (_, None) => Err(Invalid::new(format!("the variable `{name}` is not set on the host"))
+            .help(format!("set it, or give a default: `${{host:{name}:-default}}`"))),
+    }
+}

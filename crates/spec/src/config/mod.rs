@@ -1,0 +1,253 @@
+//! `sandtest.toml`, as plain data with every default filled in.
+//!
+//! Paths are absolute. Globs stay as they were typed and are relative to [`Config::dir`].
+
+mod check;
+mod env;
+mod network;
+mod overrides;
+mod parse;
+mod postgres;
+mod sandbox;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+pub use self::env::{Env, Environment, SMTP_HOST, SMTP_PORT, STUB_HOST, STUB_URL};
+pub use self::network::{Allow, HOST_LOOPBACK, HostPattern, Network, Publish, Secret};
+pub use self::overrides::Overrides;
+pub use self::postgres::{Postgres, Preset, SqlSource};
+pub use self::sandbox::{Image, Mount, Sandbox, Writes, parse_cpus, parse_size};
+use crate::{Pattern, Span};
+
+/// The name of the configuration file.
+pub const FILE_NAME: &str = "sandtest.toml";
+
+/// Everything that describes a stack.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Config {
+    /// The folder of `sandtest.toml`, or the project's folder when there is no file.
+    pub dir: PathBuf,
+    /// `[sandbox]`.
+    pub sandbox: Sandbox,
+    /// `[env]`: variables for every command. See [`Config::environment`].
+    pub env: Env,
+    /// `[[setup]]`, in order.
+    pub setup: Vec<SetupStep>,
+    /// `[postgres]`; `None` means no database.
+    pub postgres: Option<Postgres>,
+    /// `[services]`, ordered so that each comes after those it names in `after`.
+    pub services: IndexMap<String, Service>,
+    /// `[network]`.
+    pub network: Network,
+    /// `[secrets]`, by the name of the variable.
+    pub secrets: IndexMap<String, Secret>,
+    /// `[tests]`.
+    pub tests: Tests,
+    origins: Origins,
+}
+
+impl Config {
+    /// What an empty `sandtest.toml` in `dir` gives: a bare sandbox.
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self {
+            dir: dir.into(),
+            sandbox: Sandbox::default(),
+            env: Env::default(),
+            setup: Vec::new(),
+            postgres: None,
+            services: IndexMap::new(),
+            network: Network::default(),
+            secrets: IndexMap::new(),
+            tests: Tests::default(),
+            origins: Origins::default(),
+        }
+    }
+
+    /// Where the value of a dotted key was written, such as `services.api.env_file` or
+    /// `setup.0.inputs`. It falls back to the enclosing table, then to [`Span::NONE`].
+    pub fn locate(&self, mut key: &str) -> Span {
+        loop {
+            match (self.origins.0.get(key), key.rsplit_once('.')) {
+                (Some(span), _) => return span.clone(),
+                (None, Some((parent, _))) => key = parent,
+                (None, None) => return Span::NONE,
+            }
+        }
+    }
+
+    /// The name and port of the service that gets a request with only a path.
+    pub fn default_service(&self) -> Option<(&str, u16)> {
+        let only = |wanted: &dyn Fn(&str, &Service) -> bool| {
+            let mut found = self.services.iter().filter(|(name, service)| wanted(name, service));
+            let (name, service) = found.next().filter(|_| found.next().is_none())?;
+            Some((name.as_str(), service.port?))
+        };
+        match &self.tests.service {
+            Some(chosen) => only(&|name, _| name == chosen),
+            None => only(&|_, service| matches!(service.ready, Ready::Http(_)))
+                .or_else(|| only(&|_, service| service.port.is_some())),
+        }
+    }
+}
+
+/// Positions by dotted key. They play no part in equality, so an edited comment changes nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Origins(IndexMap<String, Span>);
+
+impl PartialEq for Origins {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+/// A command, as `run` gives it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Run {
+    /// A script for `sh -c`.
+    Shell(String),
+    /// A program and its arguments; never empty.
+    Args(Vec<String>),
+}
+
+impl Run {
+    /// The program and its arguments.
+    pub fn argv(&self) -> Vec<String> {
+        match self {
+            Self::Shell(script) => vec!["sh".into(), "-c".into(), script.clone()],
+            Self::Args(args) => args.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Shell(script) => f.write_str(script.trim()),
+            Self::Args(args) => f.write_str(&args.join(" ")),
+        }
+    }
+}
+
+/// A command whose result is cached: a `[[setup]]` step, or a command in `migrations` or `seed`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SetupStep {
+    /// The command.
+    pub run: Run,
+    /// Where it runs; by default [`Config::dir`].
+    pub cwd: PathBuf,
+    /// Its own variables.
+    pub env: Env,
+    /// How long it may take.
+    pub timeout: Duration,
+    /// Globs of the files that it reads; `None` means every project file that is neither ignored
+    /// nor a test file.
+    pub inputs: Option<Vec<String>>,
+    /// Whether a `[[setup]]` step gets an empty scratch database and `psql`.
+    pub postgres: bool,
+}
+
+impl SetupStep {
+    /// A step with every other key at its default.
+    pub fn new(run: Run, cwd: impl Into<PathBuf>) -> Self {
+        let timeout = Duration::from_mins(15);
+        Self { run, cwd: cwd.into(), env: Env::default(), timeout, inputs: None, postgres: false }
+    }
+}
+
+/// A long-running process.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Service {
+    /// The command.
+    pub run: Run,
+    /// Where it runs; by default [`Config::dir`].
+    pub cwd: PathBuf,
+    /// Its own variables.
+    pub env: Env,
+    /// A dotenv file on the host, for [`Loader::dotenv`](crate::Loader::dotenv).
+    pub env_file: Option<PathBuf>,
+    /// Where it listens; also given to it as `PORT`.
+    pub port: Option<u16>,
+    /// How to tell that it is ready.
+    pub ready: Ready,
+    /// Other services that must be ready first. Postgres always is.
+    pub after: Vec<String>,
+    /// How long to wait for it to be ready.
+    pub timeout: Duration,
+}
+
+impl Service {
+    /// A service with every other key at its default.
+    pub fn new(run: Run, cwd: impl Into<PathBuf>, port: Option<u16>) -> Self {
+        Self {
+            run,
+            cwd: cwd.into(),
+            env: Env::default(),
+            env_file: None,
+            port,
+            ready: if port.is_some() { Ready::Port } else { Ready::AtOnce },
+            after: Vec::new(),
+            timeout: Duration::from_mins(1),
+        }
+    }
+}
+
+/// The fact that shows a service to be ready. `Port` and `Http` come only with a port.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ready {
+    /// It has been started.
+    AtOnce,
+    /// Its port accepts a connection.
+    Port,
+    /// This path answers with a status below 400.
+    Http(String),
+    /// A line of its output matches.
+    Log(Pattern),
+    /// This command exits with 0.
+    Run(Run),
+}
+
+/// `[tests]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tests {
+    /// Globs of the test files.
+    pub files: Vec<String>,
+    /// As written; use [`Config::default_service`].
+    pub service: Option<String>,
+    /// What happens between tests, unless a file says otherwise.
+    pub reset: Reset,
+    /// How long one step may take, unless a file or step says otherwise.
+    pub timeout: Duration,
+}
+
+impl Default for Tests {
+    fn default() -> Self {
+        Self {
+            files: vec!["tests/**/*.sandtest.yaml".into(), "tests/**/*.sandtest.yml".into()],
+            service: None,
+            reset: Reset::default(),
+            timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+/// What is put back between tests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reset {
+    /// The database.
+    #[default]
+    Database,
+    /// The database, the services and their files.
+    Restart,
+    /// Nothing.
+    None,
+}
+
+impl Reset {
+    pub(crate) const NAMES: &[(&str, Self)] =
+        &[("database", Self::Database), ("restart", Self::Restart), ("none", Self::None)];
+}

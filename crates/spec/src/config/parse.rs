@@ -1,0 +1,272 @@
+//! Reading each table of `sandtest.toml`.
+
+use indexmap::IndexMap;
+
+use super::network::parse_port;
+use super::{
+    Config, Env, Image, Mount, Network, Origins, Postgres, Preset, Ready, Reset, Run, Sandbox, Secret,
+    Service, SetupStep, SqlSource, Tests, Writes, parse_cpus, parse_size,
+};
+use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
+use crate::{Diagnostics, Invalid, paths};
+
+const TABLES: &[&str] = &["sandbox", "env", "setup", "postgres", "services", "network", "secrets", "tests"];
+
+impl Config {
+    pub(crate) fn read(root: &Node) -> Result<Self, Diagnostics> {
+        root.table(TABLES)?;
+        let mut config = Self::new(root.span.folder());
+        let mut errors = Diagnostics::default();
+        for entry in root.entries()? {
+            let read = config.read_table(entry, &mut errors);
+            errors.keep(read);
+            config.origins.record(&entry.key, &entry.value);
+        }
+        errors.or_ok(config)?.finish()
+    }
+
+    /// Tables with several items note an error for each in `errors`.
+    fn read_table(&mut self, Entry { key, value: node, .. }: &Entry, errors: &mut Diagnostics) -> Result<()> {
+        match &**key {
+            "sandbox" => self.sandbox = sandbox(node)?,
+            "env" => self.env = Env::read(node)?,
+            "setup" => {
+                let steps = node.list().map_err(|error| error.help("start each step with `[[setup]]`"))?;
+                self.setup = steps.iter().filter_map(|step| errors.keep(setup_step(step))).collect();
+            }
+            "postgres" => self.postgres = Some(postgres(node)?),
+            "services" => {
+                self.services =
+                    node.entries()?.iter().filter_map(|entry| errors.keep(service(entry))).collect()
+            }
+            "network" => self.network = network(node)?,
+            "secrets" => {
+                self.secrets = node.entries()?.iter().filter_map(|entry| errors.keep(secret(entry))).collect()
+            }
+            _ => self.tests = tests(node)?,
+        }
+        Ok(())
+    }
+}
+
+impl Origins {
+    fn record(&mut self, key: &str, node: &Node) {
+        self.0.insert(key.to_owned(), node.span.clone());
+        for entry in node.entries().unwrap_or_default() {
+            self.record(&format!("{key}.{}", entry.key), &entry.value);
+        }
+        for (index, item) in node.list().unwrap_or_default().iter().enumerate() {
+            self.record(&format!("{key}.{index}"), item);
+        }
+    }
+}
+
+impl Run {
+    pub(crate) fn read(node: &Node) -> Result<Self> {
+        let argument = |node: &Node| match node.scalar()? {
+            text if text.contains('\0') => node.word(),
+            text => Ok(text.to_owned()),
+        };
+        match &node.kind {
+            Kind::List(items) => {
+                items.first().ok_or_else(|| node.error("a command needs a program"))?.word()?;
+                node.each(argument).map(Self::Args)
+            }
+            Kind::Null | Kind::Map(_) => Err(node.expected("a command, as text or a list of arguments")),
+            _ => node.word().map(Self::Shell),
+        }
+    }
+}
+
+fn sandbox(node: &Node) -> Result<Sandbox> {
+    let table =
+        node.table(&["image", "packages", "root", "writes", "hide", "mounts", "cache", "memory", "cpus"])?;
+    let dir = node.span.folder();
+    let writes = [("private", Writes::Private), ("shared", Writes::Shared)];
+    let mount = |node: &Node| Ok(node.parse(str::parse::<Mount>)?.relative_to(dir));
+    Ok(Sandbox {
+        image: table.or_default("image", |node| node.parse(str::parse::<Image>))?.relative_to(dir),
+        packages: table.or_default("packages", |node| node.each(Node::word))?,
+        root: table.optional("root", Node::path)?,
+        writes: table.optional("writes", |node| node.choice("mode", &writes))?,
+        hide: table.optional("hide", |node| node.each(glob))?,
+        mounts: table.or_default("mounts", |node| node.each(mount))?,
+        cache: table.or_default("cache", |node| node.each(Node::path))?,
+        memory: table.optional("memory", |node| node.parse(parse_size))?,
+        cpus: table.optional("cpus", |node| node.parse(parse_cpus))?,
+    })
+}
+
+fn glob(node: &Node) -> Result<String> {
+    node.parse(|text| {
+        paths::parse(text)?;
+        match globset::Glob::new(text) {
+            Ok(_) => Ok(text.to_owned()),
+            Err(error) => Err(Invalid::new(format!("not a glob: {}", error.kind()))),
+        }
+    })
+}
+
+fn setup_step(node: &Node) -> Result<SetupStep> {
+    cached_command(node, node.table(&["run", "cwd", "env", "timeout", "inputs", "postgres"])?)
+}
+
+fn cached_command(node: &Node, table: Table<'_>) -> Result<SetupStep> {
+    let default = SetupStep::new(Run::read(table.required("run")?)?, node.span.folder());
+    Ok(SetupStep {
+        cwd: table.optional("cwd", Node::path)?.unwrap_or(default.cwd),
+        env: table.or_default("env", Env::read)?,
+        timeout: table.optional("timeout", |node| node.parse(parse_timeout))?.unwrap_or(default.timeout),
+        inputs: table.optional("inputs", |node| node.each(glob))?,
+        postgres: table.or_default("postgres", Node::bool)?,
+        run: default.run,
+    })
+}
+
+fn postgres(node: &Node) -> Result<Postgres> {
+    let table = node.table(&[
+        "version",
+        "extensions",
+        "preset",
+        "database",
+        "user",
+        "password",
+        "settings",
+        "migrations",
+        "seed",
+    ])?;
+    let default = Postgres::default();
+    Ok(Postgres {
+        version: table.optional("version", |node| node.parse(Postgres::parse_version))?,
+        extensions: table.or_default("extensions", |node| node.each(Node::word))?,
+        preset: table.optional("preset", |node| node.choice("preset", &[("supabase", Preset::Supabase)]))?,
+        database: table.optional("database", identifier)?.unwrap_or(default.database),
+        user: table.optional("user", identifier)?.unwrap_or(default.user),
+        password: table.optional("password", Node::word)?.unwrap_or(default.password),
+        settings: table.or_default("settings", |node| settings("", node))?,
+        migrations: table.or_default("migrations", sql_sources)?,
+        seed: table.optional("seed", sql_sources)?,
+    })
+}
+
+/// Postgres cuts a longer name short without a word.
+fn identifier(node: &Node) -> Result<String> {
+    Some(node.word()?)
+        .filter(|name| name.len() <= 63)
+        .ok_or_else(|| node.error("Postgres allows names of at most 63 bytes"))
+}
+
+/// TOML reads `auto_explain.log_min_duration` as a nested table, so those are joined up again.
+fn settings(prefix: &str, node: &Node) -> Result<IndexMap<String, String>> {
+    let mut found = IndexMap::new();
+    for entry in node.entries()? {
+        let name = format!("{prefix}{}", entry.key);
+        if entry.key.is_empty() || !entry.key.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c)) {
+            return Err(entry.error(format!("`{name}` is not the name of a setting")));
+        } else if entry.value.is_map() {
+            found.extend(settings(&format!("{name}."), &entry.value)?);
+        } else {
+            found.insert(name, entry.value.scalar()?.to_owned());
+        }
+    }
+    Ok(found)
+}
+
+fn sql_sources(node: &Node) -> Result<Vec<SqlSource>> {
+    let source = |node: &Node| match node.kind {
+        Kind::Text(_) => glob(node).map(SqlSource::Files),
+        Kind::Map(_) => cached_command(node, node.table(&["run", "cwd", "env", "timeout", "inputs"])?)
+            .map(SqlSource::Command),
+        _ => Err(node.expected("a path, a glob or `{ run = \"COMMAND\" }`")),
+    };
+    node.one_or_more().iter().map(source).collect()
+}
+
+fn service(entry: &Entry) -> Result<(String, Service)> {
+    let Entry { key: name, value: node, .. } = entry;
+    if !node.is_map() {
+        return Err(node.expected("a service's table").help("start each service with `[services.NAME]`"));
+    }
+    let is_plain = |c: char| c.is_alphanumeric() || "_-".contains(c);
+    if name.is_empty() || name.starts_with('-') || name.len() > 63 || !name.chars().all(is_plain) {
+        return Err(entry
+            .error(format!("`{name}` is not a name for a service"))
+            .help("use up to 63 letters, digits, `_` and `-`"));
+    }
+    let table = node.table(&["run", "cwd", "env", "env_file", "port", "ready", "after", "timeout"])?;
+    let port = table.optional("port", |node| node.parse(parse_port))?;
+    let default = Service::new(Run::read(table.required("run")?)?, node.span.folder(), port);
+    let service = Service {
+        cwd: table.optional("cwd", Node::path)?.unwrap_or(default.cwd),
+        env: table.or_default("env", Env::read)?,
+        env_file: table.optional("env_file", Node::path)?,
+        port,
+        ready: table.optional("ready", |node| ready(node, port))?.unwrap_or(default.ready),
+        after: table.or_default("after", |node| node.one_or_more().iter().map(Node::word).collect())?,
+        timeout: table.optional("timeout", |node| node.parse(parse_timeout))?.unwrap_or(default.timeout),
+        run: default.run,
+    };
+    Ok((name.to_string(), service))
+}
+
+fn ready(node: &Node, port: Option<u16>) -> Result<Ready> {
+    match &node.kind {
+        Kind::Map(_) => {
+            let Entry { key, value, .. } = node.table(&["log", "run"])?.exactly_one(&["log", "run"])?;
+            if &**key == "log" {
+                value.parse(str::parse).map(Ready::Log)
+            } else {
+                Run::read(value).map(Ready::Run)
+            }
+        }
+        Kind::Text(path) if path.starts_with('/') && path.parse::<http::uri::PathAndQuery>().is_ok() => {
+            match port {
+                Some(_) => Ok(Ready::Http(path.to_string())),
+                None => Err(node.error("a `ready` path needs a `port` to ask it on")),
+            }
+        }
+        _ => {
+            Err(node
+                .expected("a path such as \"/healthz\", `{ log = \"REGEX\" }` or `{ run = \"COMMAND\" }`"))
+        }
+    }
+}
+
+fn network(node: &Node) -> Result<Network> {
+    let table = node.table(&["allow", "stubs", "publish"])?;
+    Ok(Network {
+        allow: table.or_default("allow", |node| node.each(|node| node.parse(str::parse)))?,
+        stubs: table.optional("stubs", Node::path)?,
+        publish: table.or_default("publish", |node| node.each(|node| node.parse(str::parse)))?,
+    })
+}
+
+fn secret(entry: &Entry) -> Result<(String, Secret)> {
+    let name = entry.key_node().parse(Env::check_name)?;
+    // Not `expected`, which would repeat a value that may well be the secret.
+    if !entry.value.is_map() {
+        return Err(entry
+            .error("a secret's value comes from the caller's variable of that name")
+            .help(format!("write `[secrets.{name}]`, and under it `hosts = [\"api.example.com\"]`")));
+    }
+    let node = entry.value.table(&["hosts"])?.required("hosts")?;
+    let host = |node: &Node| match node.scalar()? {
+        "public" | "*" => Err(node.error("a secret needs the names of its hosts")),
+        _ => node.parse(str::parse),
+    };
+    match node.each(host)? {
+        hosts if hosts.is_empty() => Err(node.error("a secret needs at least one host to be sent to")),
+        hosts => Ok((name, Secret { hosts })),
+    }
+}
+
+fn tests(node: &Node) -> Result<Tests> {
+    let table = node.table(&["files", "service", "reset", "timeout"])?;
+    let default = Tests::default();
+    Ok(Tests {
+        files: table.optional("files", |node| node.each(glob))?.unwrap_or(default.files),
+        service: table.optional("service", Node::word)?,
+        reset: table.or_default("reset", |node| node.choice("mode", Reset::NAMES))?,
+        timeout: table.optional("timeout", |node| node.parse(parse_timeout))?.unwrap_or(default.timeout),
+    })
+}

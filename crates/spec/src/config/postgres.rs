@@ -1,0 +1,90 @@
+//! `[postgres]`.
+
+use std::ops::RangeInclusive;
+
+use indexmap::IndexMap;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use super::SetupStep;
+use crate::Invalid;
+
+/// The stack's database.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Postgres {
+    /// The major version; `None` means the host's newest that serves, else the newest to download.
+    pub version: Option<u32>,
+    /// Extensions to make available, beyond those that the SQL files create.
+    pub extensions: Vec<String>,
+    /// Roles and schemas to create before the migrations.
+    pub preset: Option<Preset>,
+    /// The database's name.
+    pub database: String,
+    /// The superuser's name.
+    pub user: String,
+    /// The superuser's password.
+    pub password: String,
+    /// Server settings, such as `work_mem`; numbers and booleans come as text.
+    pub settings: IndexMap<String, String>,
+    /// Applied before the services start, and cached.
+    pub migrations: Vec<SqlSource>,
+    /// Applied once the services are ready. `None` means `supabase/seed.sql` with that preset,
+    /// if the file exists.
+    pub seed: Option<Vec<SqlSource>>,
+}
+
+impl Postgres {
+    /// The port that the server listens on inside the sandbox.
+    pub const PORT: u16 = 5432;
+    /// The major versions that can be asked for.
+    pub const VERSIONS: RangeInclusive<u32> = 15..=18;
+
+    /// The value of `DATABASE_URL`.
+    pub fn url(&self) -> String {
+        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+        let [user, password, database] =
+            [&self.user, &self.password, &self.database].map(|part| utf8_percent_encode(part, RESERVED));
+        format!("postgresql://{user}:{password}@localhost:{}/{database}", Self::PORT)
+    }
+
+    /// Reads a major version.
+    pub fn parse_version(text: &str) -> Result<u32, Invalid> {
+        text.parse().ok().filter(|version| Self::VERSIONS.contains(version)).ok_or_else(|| {
+            let (oldest, newest) = Self::VERSIONS.into_inner();
+            Invalid::new(format!("`{text}` is not a supported Postgres version"))
+                .help(format!("write a major version from {oldest} to {newest}"))
+        })
+    }
+}
+
+impl Default for Postgres {
+    fn default() -> Self {
+        Self {
+            version: None,
+            extensions: Vec::new(),
+            preset: None,
+            database: "app".into(),
+            user: "postgres".into(),
+            password: "postgres".into(),
+            settings: IndexMap::new(),
+            migrations: Vec::new(),
+            seed: None,
+        }
+    }
+}
+
+/// What a hosted Postgres has before the first migration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Preset {
+    /// Supabase's roles, schemas and extensions.
+    Supabase,
+}
+
+/// One item of `migrations` or `seed`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum SqlSource {
+    /// A folder, file or glob of SQL, as typed: relative to [`Config::dir`](super::Config::dir).
+    Files(String),
+    /// A command that runs with the database's variables.
+    Command(SetupStep),
+}

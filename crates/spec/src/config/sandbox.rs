@@ -1,0 +1,172 @@
+//! `[sandbox]`.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Invalid, paths};
+
+/// What the sandbox is made of.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sandbox {
+    /// The root file system.
+    pub image: Image,
+    /// conda-forge packages to put on `PATH`.
+    pub packages: Vec<String>,
+    /// The folder seen as the project; `None` means the git work tree's top, else the file's folder.
+    pub root: Option<PathBuf>,
+    /// Where writes to the project go; `None` leaves it to the command.
+    pub writes: Option<Writes>,
+    /// Globs of project files to hide; `None` means `.env*` files that git does not track.
+    pub hide: Option<Vec<String>>,
+    /// Host folders and files to show inside.
+    pub mounts: Vec<Mount>,
+    /// Folders inside that are kept between runs.
+    pub cache: Vec<PathBuf>,
+    /// The memory ceiling, in bytes.
+    pub memory: Option<u64>,
+    /// The processor ceiling, in cores; above zero.
+    pub cpus: Option<f64>,
+}
+
+/// Where a sandbox's root file system comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Image {
+    /// The host's system files and toolchains.
+    #[default]
+    Host,
+    /// An OCI reference, such as `python:3.13`.
+    Registry(String),
+    /// `oci:DIR[:TAG]`: an OCI layout on disk.
+    Layout {
+        /// The folder that holds `index.json`.
+        dir: PathBuf,
+        /// Which of its images.
+        tag: Option<String>,
+    },
+    /// An unpacked root file system. It is written with a leading `/` or `.`.
+    Folder(PathBuf),
+}
+
+impl Image {
+    /// Makes a relative folder absolute.
+    #[must_use]
+    pub fn relative_to(self, base: &Path) -> Self {
+        match self {
+            Self::Layout { dir, tag } => Self::Layout { dir: paths::join(base, dir), tag },
+            Self::Folder(dir) => Self::Folder(paths::join(base, dir)),
+            Self::Host | Self::Registry(_) => self,
+        }
+    }
+}
+
+impl FromStr for Image {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let in_reference = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c);
+        let is_layout = |rest: &&str| !rest.is_empty() && !rest.starts_with(':');
+        if text == "host" {
+            Ok(Self::Host)
+        } else if text.starts_with(['/', '.']) {
+            Ok(Self::Folder(text.into()))
+        } else if let Some(rest) = text.strip_prefix("oci:").filter(is_layout) {
+            Ok(match rest.rsplit_once(':').filter(|(_, tag)| !tag.is_empty() && !tag.contains('/')) {
+                Some((dir, tag)) => Self::Layout { dir: dir.into(), tag: Some(tag.into()) },
+                None => Self::Layout { dir: rest.into(), tag: None },
+            })
+        } else if text.chars().all(in_reference)
+            && !text.split(':').any(str::is_empty)
+            && !text.contains("//")
+        {
+            Ok(Self::Registry(text.into()))
+        } else {
+            Err(Invalid::new(format!("`{text}` is not an image"))
+                .help("write `host`, a reference such as `python:3.13`, `oci:DIR[:TAG]` or `./FOLDER`"))
+        }
+    }
+}
+
+impl fmt::Display for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host => f.write_str("host"),
+            Self::Registry(reference) => f.write_str(reference),
+            Self::Layout { dir, tag: None } => write!(f, "oci:{}", dir.display()),
+            Self::Layout { dir, tag: Some(tag) } => write!(f, "oci:{}:{tag}", dir.display()),
+            Self::Folder(dir) => dir.display().fmt(f),
+        }
+    }
+}
+
+/// Where writes to the project go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Writes {
+    /// To a layer of the sandbox; the checkout is never changed.
+    #[default]
+    Private,
+    /// To the checkout.
+    Shared,
+}
+
+/// `HOST:GUEST[:ro]`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Mount {
+    /// The path on the host.
+    pub host: PathBuf,
+    /// The absolute path inside.
+    pub guest: PathBuf,
+    /// Whether writes are refused.
+    pub read_only: bool,
+}
+
+impl Mount {
+    /// Makes a relative host path absolute.
+    #[must_use]
+    pub fn relative_to(self, base: &Path) -> Self {
+        Self { host: paths::join(base, &self.host), ..self }
+    }
+}
+
+impl FromStr for Mount {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let invalid = |message: String| {
+            Invalid::new(message).help("write `HOST:GUEST`, or `HOST:GUEST:ro` for read-only")
+        };
+        let (host, guest, read_only) = match *text.split(':').collect::<Vec<_>>() {
+            [host, guest] | [host, guest, "rw"] if !host.is_empty() => (host, guest, false),
+            [host, guest, "ro"] if !host.is_empty() => (host, guest, true),
+            _ => return Err(invalid(format!("`{text}` is not a mount"))),
+        };
+        if !guest.starts_with('/') {
+            return Err(invalid(format!("the path inside, `{guest}`, must start with `/`")));
+        }
+        let guest = paths::join(Path::new("/"), guest);
+        if guest.parent().is_none() {
+            return Err(Invalid::new("a mount cannot replace `/`").help("use `image` for that"));
+        }
+        Ok(Self { host: paths::parse(host)?, guest, read_only })
+    }
+}
+
+/// Reads a size such as `2GiB` or `512MB` as bytes.
+pub fn parse_size(text: &str) -> Result<u64, Invalid> {
+    let has_unit = text.trim_end().ends_with(char::is_alphabetic);
+    match text.parse::<bytesize::ByteSize>() {
+        Ok(size) if has_unit && size.as_u64() > 0 => Ok(size.as_u64()),
+        _ => Err(Invalid::new(format!("`{text}` is not a size"))
+            .help("write a number above zero and a unit, such as `512MiB` or `2GiB`")),
+    }
+}
+
+/// Reads a number of cores such as `2` or `0.5`.
+pub fn parse_cpus(text: &str) -> Result<f64, Invalid> {
+    text.parse().ok().filter(|cpus| (0.01..=65536.0).contains(cpus)).ok_or_else(|| {
+        Invalid::new(format!("`{text}` is not a number of cores"))
+            .help("write a number from 0.01 up, such as 2 or 0.5")
+    })
+}

@@ -1,0 +1,112 @@
+//! The way in: from paths to checked data.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::config::Environment;
+use crate::node::{Node, Result};
+use crate::syntax::{dotenv, toml, yaml};
+use crate::{
+    Config, Diagnostic, Diagnostics, Source, Span, StubTemplate, TestFile, limits, paths, stub, suite, text,
+};
+
+/// Reads up to so many bytes of a file.
+type ReadStart<'a> = dyn Fn(&Path, u64) -> io::Result<Vec<u8>> + Send + Sync + 'a;
+
+/// Reads a project's files through a function of the caller's.
+pub struct Loader<'a> {
+    cwd: PathBuf,
+    read: Box<ReadStart<'a>>,
+}
+
+impl<'a> Loader<'a> {
+    /// Relative paths start from `cwd`, and messages show paths from there. For the real file
+    /// system, `open` is `|path| File::open(path)`.
+    pub fn new<R: Read>(
+        cwd: impl Into<PathBuf>,
+        open: impl Fn(&Path) -> io::Result<R> + Send + Sync + 'a,
+    ) -> Self {
+        let read = move |path: &Path, limit| {
+            let mut bytes = Vec::new();
+            open(path)?.take(limit).read_to_end(&mut bytes)?;
+            Ok(bytes)
+        };
+        Self { cwd: cwd.into(), read: Box::new(read) }
+    }
+
+    /// Loads a `sandtest.toml`.
+    pub fn config(&self, path: &Path) -> Result<Config, Diagnostics> {
+        Config::read(&toml::parse(&self.source(path, &Span::NONE)?)?)
+    }
+
+    /// Loads a test file and what it includes. Its `calls` steps may name `stack_stubs` too.
+    pub fn test_file(
+        &self,
+        path: &Path,
+        config: &Config,
+        stack_stubs: &[String],
+    ) -> Result<TestFile, Diagnostics> {
+        suite::read_file(self, &self.yaml(path, &Span::NONE)?, config, stack_stubs)
+    }
+
+    /// Loads a file of stubs: a list of them, alone or under the key `stubs`.
+    pub fn stubs(&self, path: &Path, config: &Config) -> Result<Vec<StubTemplate>, Diagnostics> {
+        let (stubs, files) = stub::read_file(&self.yaml(path, &config.locate("network.stubs"))?, config)?;
+        let mut errors = Diagnostics::default();
+        for file in files {
+            errors.keep(self.check_readable(&file, &file.span));
+        }
+        errors.or_ok(stubs)
+    }
+
+    /// Loads a dotenv file. A `$` in it is plain text.
+    pub fn dotenv(&self, path: &Path) -> Result<Environment, Diagnostics> {
+        Ok(dotenv::parse(&self.source(path, &Span::NONE)?)?)
+    }
+
+    /// Reads and decodes any text file. If it cannot be read, the error points to `named_at`.
+    pub fn source(&self, path: &Path, named_at: &Span) -> Result<Arc<Source>> {
+        let path = paths::join(&self.cwd, path);
+        let name = self.name(&path);
+        let bytes = self.read(&path, limits::FILE_BYTES as u64 + 1, named_at)?;
+        if bytes.len() > limits::FILE_BYTES {
+            let message = format!("{name} is larger than {} MiB", limits::FILE_BYTES >> 20);
+            return Err(Diagnostic::new(message, named_at.clone()).help("split it into several files"));
+        }
+        match text::decode(&bytes) {
+            Ok(text) => Ok(Source::new(path, name, text)),
+            Err((before, invalid)) => {
+                let shown = format!("{before}{}", char::REPLACEMENT_CHARACTER);
+                Err(invalid.at(&Source::new(path, name, shown).span(before.len()..usize::MAX)))
+            }
+        }
+    }
+
+    pub(crate) fn yaml(&self, path: &Path, named_at: &Span) -> Result<Node> {
+        yaml::parse(&self.source(path, named_at)?)
+    }
+
+    pub(crate) fn check_readable(&self, path: &Path, named_at: &Span) -> Result<()> {
+        self.read(path, 1, named_at).map(drop)
+    }
+
+    fn read(&self, path: &Path, limit: u64, named_at: &Span) -> Result<Vec<u8>> {
+        (self.read)(path, limit).map_err(|error| {
+            let message = match error.kind() {
+                io::ErrorKind::NotFound => format!("{} does not exist", self.name(path)),
+                _ => format!("cannot read {}: {error}", self.name(path)),
+            };
+            let error = Diagnostic::new(message, named_at.clone());
+            if named_at.file().is_some() {
+                error.help("a path starts from the folder of the file that names it")
+            } else {
+                error
+            }
+        })
+    }
+
+    fn name(&self, path: &Path) -> String {
+        paths::relative(path, &self.cwd).display().to_string()
+    }
+}

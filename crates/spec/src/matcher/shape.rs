@@ -1,0 +1,76 @@
+//! What is known about a value before it is seen.
+
+/// The form of the values that a matcher will be given. An expectation that no such value can meet
+/// is refused when the file is loaded; under `$not` or `no_events` it would otherwise always pass.
+#[derive(Clone, Copy)]
+pub(crate) enum Shape {
+    /// Any JSON.
+    Any,
+    /// A string. A number in the file stands for its digits, as in `Content-Length: 17`.
+    Text,
+    /// A whole number.
+    Integer,
+    /// A string, or an array of them.
+    TextOrList,
+    /// An array of strings. One alone in the file stands for an array of one.
+    Addresses,
+    /// An array.
+    List(&'static Shape),
+    /// An object with any keys.
+    Map(&'static Shape),
+    /// An object of strings whose keys are in lower case.
+    Headers,
+    /// An object with some of these keys.
+    Record(&'static [(&'static str, Shape)]),
+}
+
+impl Shape {
+    pub const QUERY: Self = Self::Map(&Self::TextOrList);
+    pub const ROWS: Self = Self::List(&Self::Map(&Self::Any));
+    pub const EVENT: Self =
+        Self::Record(&[("event", Self::Text), ("id", Self::Text), ("data", Self::Text), ("json", Self::Any)]);
+    pub const REQUESTS: Self = Self::List(&Self::Record(&[
+        ("method", Self::Text),
+        ("url", Self::Text),
+        ("headers", Self::Headers),
+        ("json", Self::Any),
+        ("body", Self::Text),
+    ]));
+    pub const MESSAGES: Self = Self::List(&Self::Record(&[
+        ("from", Self::Text),
+        ("to", Self::Addresses),
+        ("subject", Self::Text),
+        ("text", Self::Text),
+        ("html", Self::Text),
+        ("links", Self::List(&Self::Text)),
+    ]));
+
+    pub(super) fn noun(self) -> &'static str {
+        match self {
+            Self::Any => "any value",
+            Self::Text => "text",
+            Self::Integer => "a whole number",
+            Self::TextOrList => "text or a list",
+            Self::Addresses | Self::List(_) => "a list",
+            Self::Map(_) | Self::Headers | Self::Record(_) => "a table of keys and values",
+        }
+    }
+
+    /// The shape of its elements, if it can be an array.
+    pub(super) fn element(self) -> Option<Self> {
+        match self {
+            Self::Any => Some(Self::Any),
+            Self::TextOrList | Self::Addresses => Some(Self::Text),
+            Self::List(element) => Some(*element),
+            _ => None,
+        }
+    }
+
+    pub(super) fn can_be_text(self) -> bool {
+        matches!(self, Self::Any | Self::Text | Self::TextOrList)
+    }
+
+    pub(super) fn can_be_number(self) -> bool {
+        matches!(self, Self::Any | Self::Integer)
+    }
+}

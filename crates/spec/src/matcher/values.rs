@@ -1,0 +1,47 @@
+//! Parts of an HTTP message as values to match, and values as words.
+
+use std::io;
+
+use serde_json::map::Entry;
+use serde_json::{Map, Value};
+
+use crate::text::shorten;
+
+/// Headers as an object with lower-case names. The values of a repeated header are joined with `, `.
+pub fn headers_value(headers: &http::HeaderMap) -> Value {
+    let joined = |name| {
+        let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        values.collect::<Vec<_>>().join(", ")
+    };
+    headers.keys().map(|name| (name.as_str(), joined(name))).collect()
+}
+
+/// A query string as an object of strings. A repeated name has an array.
+pub(crate) fn query_value(query: &str) -> Value {
+    let mut object = Map::new();
+    for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+        match object.entry(name) {
+            Entry::Vacant(slot) => drop(slot.insert(value.into())),
+            Entry::Occupied(slot) => match slot.into_mut() {
+                Value::Array(values) => values.push(value.into()),
+                first => *first = Value::Array(vec![first.take(), value.into()]),
+            },
+        }
+    }
+    object.into()
+}
+
+/// Parses a JSON body, which may start with a byte-order mark.
+pub fn parse_json(body: &[u8]) -> serde_json::Result<Value> {
+    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
+}
+
+/// A value as JSON on one short line, however large it is.
+pub fn preview(value: &Value) -> String {
+    const CHARACTERS: usize = 120;
+    let mut start = io::Cursor::new([0; 4 * (CHARACTERS + 2)]);
+    // Writing stops with an error once the buffer is full, and by then there is enough to show.
+    let _ = serde_json::to_writer(&mut start, value);
+    let length = usize::try_from(start.position()).unwrap_or_default();
+    shorten(&String::from_utf8_lossy(&start.get_ref()[..length]), CHARACTERS).into_owned()
+}

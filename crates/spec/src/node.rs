@@ -1,0 +1,238 @@
+//! The tree that TOML and YAML both become, and the readers of its plain values.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::text::{either, shorten};
+use crate::{Diagnostic, Invalid, Span, limits, paths};
+
+pub(crate) type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
+/// A value and its place. Cloning is cheap, which keeps YAML aliases cheap.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub kind: Kind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    Null,
+    Bool(bool),
+    /// In JSON's syntax, with every digit that was typed.
+    Number(Arc<str>),
+    Text(Arc<str>),
+    List(Arc<[Node]>),
+    Map(Arc<[Entry]>),
+}
+
+/// A key and its value. No two entries of a map have the same key.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub key: Arc<str>,
+    pub key_span: Span,
+    pub value: Node,
+}
+
+impl Entry {
+    /// The key as a value, for the readers of values.
+    pub fn key_node(&self) -> Node {
+        Node { kind: Kind::Text(Arc::clone(&self.key)), span: self.key_span.clone() }
+    }
+
+    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(message, self.key_span.clone())
+    }
+}
+
+impl Node {
+    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(message, self.span.clone())
+    }
+
+    pub fn expected(&self, wanted: &str) -> Diagnostic {
+        let found = match &self.kind {
+            Kind::Null => "nothing".into(),
+            Kind::Bool(value) => format!("`{value}`"),
+            Kind::Number(digits) => format!("the number {}", shorten(digits, 40)),
+            Kind::Text(text) => format!("the text {:?}", shorten(text, 40)),
+            Kind::List(_) => "a list".into(),
+            Kind::Map(_) => "a table".into(),
+        };
+        self.error(format!("expected {wanted}, found {found}"))
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.kind, Kind::Null)
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.kind, Kind::Map(_))
+    }
+
+    pub fn depth(&self) -> usize {
+        match &self.kind {
+            Kind::List(items) => 1 + items.iter().map(Self::depth).max().unwrap_or(0),
+            Kind::Map(entries) => 1 + entries.iter().map(|entry| entry.value.depth()).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    /// The value of a key, if this is a map that has it.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        Some(&self.entries().ok()?.iter().find(|entry| *entry.key == *key)?.value)
+    }
+
+    /// Text; a number or a boolean counts, as it was typed.
+    pub fn scalar(&self) -> Result<&str> {
+        match &self.kind {
+            Kind::Text(text) | Kind::Number(text) => Ok(text),
+            Kind::Bool(_) => Ok(self.span.text()),
+            _ => Err(self.expected("text")),
+        }
+    }
+
+    /// Text that says something: not blank, and with no zero character.
+    pub fn word(&self) -> Result<String> {
+        match self.scalar()? {
+            text if text.trim().is_empty() => Err(self.error("this must not be empty")),
+            text if text.contains('\0') => Err(self.error("this must not hold a zero character")),
+            text => Ok(text.to_owned()),
+        }
+    }
+
+    pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, Invalid>) -> Result<T> {
+        parse(self.scalar()?).map_err(|invalid| invalid.at(&self.span))
+    }
+
+    pub fn bool(&self) -> Result<bool> {
+        match self.kind {
+            Kind::Bool(value) => Ok(value),
+            _ => Err(self.expected("`true` or `false`")),
+        }
+    }
+
+    /// A path, which starts from the folder of the file that it is written in.
+    pub fn path(&self) -> Result<PathBuf> {
+        Ok(paths::join(self.span.folder(), self.parse(paths::parse)?))
+    }
+
+    pub fn choice<T: Copy>(&self, what: &str, choices: &[(&str, T)]) -> Result<T> {
+        self.parse(|word| choose(what, word, choices))
+    }
+
+    pub fn list(&self) -> Result<&[Self]> {
+        match &self.kind {
+            Kind::List(items) => Ok(items),
+            _ => Err(self.expected("a list")),
+        }
+    }
+
+    pub fn each<T>(&self, read: impl FnMut(&Self) -> Result<T>) -> Result<Vec<T>> {
+        self.list()?.iter().map(read).collect()
+    }
+
+    /// The items of a list, or else the value itself.
+    pub fn one_or_more(&self) -> &[Self] {
+        match &self.kind {
+            Kind::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn entries(&self) -> Result<&[Entry]> {
+        match &self.kind {
+            Kind::Map(entries) => Ok(entries),
+            _ => Err(self.expected("a table of keys and values")),
+        }
+    }
+
+    /// A map that has only these keys.
+    pub fn table(&self, keys: &[&str]) -> Result<Table<'_>> {
+        let entries = self.entries()?;
+        match entries.iter().find(|entry| !keys.contains(&&*entry.key)) {
+            Some(entry) => Err(Invalid::unknown("key", &entry.key, keys.iter().copied()).at(&entry.key_span)),
+            None => Ok(Table { node: self, entries }),
+        }
+    }
+}
+
+/// A map whose keys are all known.
+#[derive(Clone, Copy)]
+pub(crate) struct Table<'a> {
+    node: &'a Node,
+    entries: &'a [Entry],
+}
+
+impl<'a> Table<'a> {
+    pub fn entry(self, key: &str) -> Option<&'a Entry> {
+        self.entries.iter().find(|entry| *entry.key == *key)
+    }
+
+    pub fn get(self, key: &str) -> Option<&'a Node> {
+        self.entry(key).map(|entry| &entry.value)
+    }
+
+    pub fn optional<T>(self, key: &str, read: impl FnOnce(&'a Node) -> Result<T>) -> Result<Option<T>> {
+        self.get(key).map(read).transpose()
+    }
+
+    pub fn or_default<T: Default>(self, key: &str, read: impl FnOnce(&'a Node) -> Result<T>) -> Result<T> {
+        Ok(self.optional(key, read)?.unwrap_or_default())
+    }
+
+    pub fn required(self, key: &str) -> Result<&'a Node> {
+        self.get(key).ok_or_else(|| self.node.error(format!("the key `{key}` is missing")))
+    }
+
+    pub fn at_most_one(self, keys: &[&str]) -> Result<Option<&'a Entry>> {
+        let mut found = self.entries.iter().filter(|entry| keys.contains(&&*entry.key));
+        match (found.next(), found.next()) {
+            (Some(first), Some(second)) => {
+                Err(clash(first, second).help(format!("give only one of {}", either(keys.iter().copied()))))
+            }
+            (first, _) => Ok(first),
+        }
+    }
+
+    pub fn exactly_one(self, keys: &[&str]) -> Result<&'a Entry> {
+        let missing = || self.node.error(format!("one of {} is missing", either(keys.iter().copied())));
+        self.at_most_one(keys)?.ok_or_else(missing)
+    }
+
+    /// Refuses any of `keys` beside any of `others`.
+    pub fn keep_apart(self, keys: &[&str], others: &[&str], why: &str) -> Result<()> {
+        let any_of = |keys: &[&str]| keys.iter().find_map(|key| self.entry(key));
+        match (any_of(keys), any_of(others)) {
+            (Some(first), Some(second)) => Err(clash(first, second).help(why)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn clash(first: &Entry, second: &Entry) -> Diagnostic {
+    second.error(format!("`{}` cannot be used together with `{}`", second.key, first.key))
+}
+
+pub(crate) fn choose<T: Copy>(what: &str, word: &str, choices: &[(&str, T)]) -> Result<T, Invalid> {
+    let found = choices.iter().find(|(name, _)| *name == word).map(|&(_, value)| value);
+    found.ok_or_else(|| Invalid::unknown(what, word, choices.iter().map(|&(name, _)| name)))
+}
+
+/// Reads a duration such as `500ms` or `2m`.
+pub fn parse_duration(text: &str) -> Result<Duration, Invalid> {
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration <= Duration::from_hours(24 * limits::DURATION_DAYS) => Ok(duration),
+        Ok(_) => Err(Invalid::new(format!("`{text}` is longer than {} days", limits::DURATION_DAYS))),
+        Err(_) => Err(Invalid::new(format!("`{text}` is not a duration"))
+            .help("write a number and a unit, such as `500ms`, `30s` or `2m`")),
+    }
+}
+
+/// Reads a duration that something has to fit into.
+pub(crate) fn parse_timeout(text: &str) -> Result<Duration, Invalid> {
+    Some(parse_duration(text)?)
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| Invalid::new("nothing can finish in no time").help("write a duration above zero"))
+}

@@ -1,0 +1,163 @@
+//! Stubs: answers for the calls that an app makes to the outside world.
+
+mod read;
+mod route;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) use self::read::{read_file, read_list};
+pub use self::route::Route;
+use crate::node::Node;
+use crate::scope::Scope;
+use crate::{Diagnostics, Matcher, Mismatch, Span, Spanned, Variables};
+
+/// A checked stub that may still hold variables.
+#[derive(Clone, Debug)]
+pub struct StubTemplate {
+    /// The name that `calls` steps use.
+    pub name: String,
+    node: Node,
+}
+
+impl StubTemplate {
+    /// Puts the variables in.
+    pub fn resolve(&self, variables: &Variables) -> Result<Stub, Diagnostics> {
+        Ok(read::read(&Scope::new(variables), &self.node)?)
+    }
+}
+
+/// Which calls to answer, and how.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stub {
+    /// The name that `calls` steps use.
+    pub name: String,
+    /// Where its name is written.
+    pub span: Span,
+    /// `request`. `None` means any call; for `llm`, any call in a known dialect.
+    pub request: Option<Route>,
+    /// Further conditions on the call.
+    pub when: When,
+    /// The answer.
+    pub answer: Answer,
+}
+
+/// Conditions on a call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct When {
+    /// Matches [`headers_value`](crate::headers_value) of the headers.
+    pub headers: Option<Matcher>,
+    /// Matches an object of strings; a name given several times has an array.
+    pub query: Option<Matcher>,
+    /// Matches the body as JSON.
+    pub json: Option<Matcher>,
+    /// Matches the body as a string.
+    pub body: Option<Matcher>,
+}
+
+impl When {
+    /// Why a call does not meet the conditions; empty if it does. `query` has no leading `?`.
+    pub fn check(&self, headers: &http::HeaderMap, query: &str, body: &[u8]) -> Vec<Mismatch> {
+        let mut found = Vec::new();
+        if let Some(matcher) = &self.headers {
+            found.extend(matcher.check_as("headers", &crate::headers_value(headers)));
+        }
+        if let Some(matcher) = &self.query {
+            found.extend(matcher.check_as("query", &crate::matcher::query_value(query)));
+        }
+        if let Some(matcher) = &self.json {
+            found.extend(matcher.check_json(body));
+        }
+        if let Some(matcher) = &self.body {
+            found.extend(matcher.check_as("body", &String::from_utf8_lossy(body).into()));
+        }
+        found
+    }
+}
+
+/// How a stub answers. A list is never empty; it is given in turn, and the last repeats.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Answer {
+    /// `respond`.
+    Respond(Vec<Response>),
+    /// `llm`.
+    Llm(Vec<LlmReply>),
+    /// `replay`: a recording on the host, which need not exist until it is replayed.
+    Replay(Spanned<PathBuf>),
+}
+
+/// One item of `respond`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Response {
+    /// From 200 to 599; 200 by default.
+    pub status: u16,
+    /// Valid names and values. No `Content-Type` is added for the body.
+    pub headers: Vec<(String, String)>,
+    /// What to send.
+    pub body: ResponseBody,
+    /// How long to wait before answering or failing.
+    pub delay: Duration,
+    /// A fault. Only `Truncate` comes with a status, headers or a body.
+    pub fail: Option<Fault>,
+}
+
+impl Default for Response {
+    fn default() -> Self {
+        let body = ResponseBody::Empty;
+        Self { status: 200, headers: Vec::new(), body, delay: Duration::ZERO, fail: None }
+    }
+}
+
+/// The body of a stub's response.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ResponseBody {
+    /// None was given.
+    Empty,
+    /// `json`.
+    Json(Value),
+    /// `body`.
+    Text(String),
+    /// `file`: a file on the host.
+    File(Spanned<PathBuf>),
+    /// `events`: a server-sent event stream.
+    Events(Vec<Event>),
+}
+
+/// A server-sent event for a stub to send.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    /// Its type, with no line break.
+    pub event: Option<String>,
+    /// Its id, with no line break.
+    pub id: Option<String>,
+    /// `data`, or `json` written out. It may have several lines.
+    pub data: String,
+}
+
+/// A way for a stub to fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fault {
+    /// Reset the connection.
+    Reset,
+    /// Never answer.
+    Hang,
+    /// Break off in the middle of the body.
+    Truncate,
+}
+
+/// One item of `llm`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LlmReply {
+    /// `text`.
+    Text(String),
+    /// `tool_call`.
+    ToolCall {
+        /// The tool's name.
+        name: String,
+        /// An object.
+        arguments: Value,
+    },
+}

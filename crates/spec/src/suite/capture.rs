@@ -1,0 +1,153 @@
+//! Keeping a part of an answer for later steps.
+
+use serde_json::Value;
+use serde_json_path::JsonPath;
+
+use super::Action;
+use crate::node::{Entry, Node, Result};
+use crate::scope::Scope;
+use crate::template::parse_name;
+use crate::{Diagnostic, Invalid, Pattern, Span, headers_value, preview};
+
+/// One entry of `capture`.
+#[derive(Clone, Debug)]
+pub struct Capture {
+    /// The variable that it sets.
+    pub name: String,
+    /// Where the value comes from.
+    pub source: CaptureSource,
+    /// Takes its first group from that value.
+    pub regex: Option<Pattern>,
+    /// Where it is written.
+    pub span: Span,
+}
+
+/// Where a captured value comes from.
+#[derive(Clone, Debug)]
+pub enum CaptureSource {
+    /// The one node that a JSONPath selects.
+    Path(JsonPath),
+    /// A header of the response.
+    Header(http::HeaderName),
+    /// A cookie.
+    Cookie(String),
+    /// The body, or a command's standard output, as text.
+    Text,
+}
+
+/// What a step has to capture from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CaptureInput<'a> {
+    /// The JSON body or output, or the array of events, rows, calls or messages; `None` if not JSON.
+    pub json: Option<&'a Value>,
+    /// The body or output as text.
+    pub text: Option<&'a str>,
+    /// The response's headers.
+    pub headers: Option<&'a http::HeaderMap>,
+    /// The names and values of the cookies; the first of a name counts.
+    pub cookies: &'a [(String, String)],
+}
+
+impl Capture {
+    /// The value to keep.
+    pub fn take(&self, input: &CaptureInput<'_>) -> Result<Value, Diagnostic> {
+        let failed =
+            |why| Diagnostic::new(format!("cannot capture `{}`: {why}", self.name), self.span.clone());
+        let value = self.source.take(input).map_err(failed)?;
+        let Some(regex) = &self.regex else { return Ok(value) };
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let group = regex.captures(&text).and_then(|groups| groups.get(1));
+        group
+            .map(|group| group.as_str().into())
+            .ok_or_else(|| failed(format!("`{regex}` does not match {}", preview(&value))))
+    }
+}
+
+impl CaptureSource {
+    fn take(&self, input: &CaptureInput<'_>) -> Result<Value, String> {
+        match self {
+            Self::Path(path) => {
+                let json = input.json.ok_or("the answer is not JSON")?;
+                match path.query(json).all()[..] {
+                    [one] => Ok(one.clone()),
+                    [] => Err(format!("the path selects nothing in {}", preview(json))),
+                    ref many => Err(format!("the path selects {} values, not one", many.len())),
+                }
+            }
+            Self::Header(name) => {
+                let value =
+                    input.headers.and_then(|headers| headers_value(headers).get(name.as_str()).cloned());
+                value.ok_or_else(|| format!("the response has no header `{name}`"))
+            }
+            Self::Cookie(name) => {
+                let cookie = input.cookies.iter().find(|(other, _)| other == name);
+                cookie
+                    .map(|(_, value)| value.as_str().into())
+                    .ok_or_else(|| format!("there is no cookie `{name}`"))
+            }
+            Self::Text => Ok(input.text.ok_or("the answer has no text")?.into()),
+        }
+    }
+}
+
+pub(super) fn read_all(scope: &Scope<'_>, node: &Node, action: &Action) -> Result<Vec<Capture>> {
+    node.entries()?.iter().map(|entry| read(scope, entry, action)).collect()
+}
+
+fn read(scope: &Scope<'_>, entry: &Entry, action: &Action) -> Result<Capture> {
+    let (name, node) = (entry.key_node().parse(parse_name)?, &entry.value);
+    let path = |node| scope.parse(node, "$", parse_path).map(CaptureSource::Path);
+    let (source, regex) = if node.is_map() {
+        let table = node.table(&["path", "header", "cookie", "regex"])?;
+        let source = match table.at_most_one(&["path", "header", "cookie"])? {
+            Some(Entry { key, value, .. }) if &**key == "path" => path(value)?,
+            Some(Entry { key, value, .. }) if &**key == "header" => {
+                CaptureSource::Header(scope.header_name(value)?)
+            }
+            Some(Entry { value, .. }) => CaptureSource::Cookie(scope.text(value)?),
+            None => CaptureSource::Text,
+        };
+        (source, table.optional("regex", |node| regex(scope, node))?)
+    } else {
+        (path(node)?, None)
+    };
+    match unavailable(&source, action) {
+        Some(why) => Err(node.error(why)),
+        None => Ok(Capture { name, source, regex, span: node.span.clone() }),
+    }
+}
+
+fn unavailable(source: &CaptureSource, action: &Action) -> Option<&'static str> {
+    use CaptureSource::{Cookie, Header, Path, Text};
+    match (source, action) {
+        (Header(_) | Cookie(_), Action::Request(_)) => None,
+        (Header(_) | Cookie(_), _) => Some("only a `request` step has headers and cookies to capture"),
+        (Path(_), Action::Request(request)) if request.open.is_some() && request.expect.events.is_none() => {
+            Some("a request that is left `open` has only the events that it expects to capture from")
+        }
+        (Path(_), _) | (Text, Action::Run(_)) => None,
+        (Text, Action::Request(request)) if request.open.is_none() && request.expect.events.is_none() => None,
+        (Text, _) => Some("this step has no text to capture from, so give a `path`"),
+    }
+}
+
+fn parse_path(text: &str) -> Result<JsonPath, Invalid> {
+    // The parser takes time exponential in the nesting of filters, and recurses on it.
+    const MOST_FILTERS: usize = 8;
+    if text.matches('?').count() > MOST_FILTERS || text.matches('(').count() > MOST_FILTERS {
+        return Err(Invalid::new(format!(
+            "a path may have at most {MOST_FILTERS} filters and {MOST_FILTERS} parentheses"
+        )));
+    }
+    JsonPath::parse(text).map_err(|error| {
+        Invalid::new(format!("not a JSONPath: {error}"))
+            .help("write it like `$.id`, `$.items[0].id` or `$['x-id']`")
+    })
+}
+
+fn regex(scope: &Scope<'_>, node: &Node) -> Result<Pattern> {
+    match scope.pattern(node)? {
+        pattern if pattern.captures_len() > 1 || scope.is_open(node) => Ok(pattern),
+        _ => Err(node.error("this has no group to capture").help("put `( )` around the part to keep")),
+    }
+}

@@ -1,0 +1,34 @@
+//! What an unquoted YAML scalar means.
+//!
+//! Only JSON's numbers are numbers. YAML's other forms are refused, since whoever types `01234` or
+//! `+15550100` seldom means 1234 or 15550100. `no`, `on` and dates are text, as in YAML 1.2.
+
+use crate::Invalid;
+use crate::node::Kind;
+
+pub(super) fn resolve(text: &str) -> Result<Kind, Invalid> {
+    Ok(match text {
+        "" | "~" | "null" | "Null" | "NULL" => Kind::Null,
+        "true" | "True" | "TRUE" => Kind::Bool(true),
+        "false" | "False" | "FALSE" => Kind::Bool(false),
+        _ if text.parse::<serde_json::Number>().is_ok() => Kind::Number(text.into()),
+        _ if is_yaml_number(text) => {
+            return Err(Invalid::new(format!("`{text}` could be text or a number")).help(format!(
+                "quote it to keep it as typed, \"{text}\", or write the number as JSON does"
+            )));
+        }
+        _ => Kind::Text(text.into()),
+    })
+}
+
+fn is_yaml_number(text: &str) -> bool {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let has_radix = |prefix, radix| {
+        let digits = text.strip_prefix(prefix).unwrap_or_default();
+        !digits.is_empty() && digits.chars().all(|c| c.is_digit(radix))
+    };
+    let is_decimal =
+        unsigned.starts_with(|c: char| c == '.' || c.is_ascii_digit()) && text.parse::<f64>().is_ok();
+    let is_special = matches!(unsigned, ".inf" | ".Inf" | ".INF" | ".nan" | ".NaN" | ".NAN");
+    is_decimal || is_special || has_radix("0x", 16) || has_radix("0o", 8)
+}

@@ -1,0 +1,128 @@
+//! Turning bytes into text, and text into something fit to print.
+
+use std::borrow::Cow;
+
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
+
+use crate::Invalid;
+
+/// Decodes a text file: UTF-8, or UTF-16 with a byte-order mark. The mark is dropped, and every
+/// line ends in `\n`. The error names the line.
+pub fn decode_text(bytes: &[u8]) -> Result<String, Invalid> {
+    decode(bytes).map_err(|(before, problem)| {
+        let line = before.matches('\n').count() + 1;
+        Invalid { message: format!("line {line}: {}", problem.message), ..problem }
+    })
+}
+
+/// Like [`decode_text`], but an error comes with the text that precedes it.
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, (String, Invalid)> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let mut decoder = encoding.new_decoder_without_bom_handling();
+    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(room.unwrap_or_default());
+    let (result, _) = decoder.decode_to_string_without_replacement(&bytes[mark..], &mut text, true);
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n");
+    }
+    let message = if let Some(zero) = text.find('\0') {
+        text.truncate(zero);
+        "the file holds a zero byte, so it is not text or is UTF-16 with no byte-order mark".into()
+    } else if result == DecoderResult::InputEmpty {
+        return Ok(text);
+    } else {
+        format!("the file is not valid {}", encoding.name())
+    };
+    Err((text, Invalid::new(message).help("save it as UTF-8")))
+}
+
+/// Escapes what could drive a terminal or reorder a line. Tabs and line feeds stay.
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    let is_harmful = |c: char| match c {
+        '\n' | '\t' => false,
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
+        _ => c.is_control(),
+    };
+    if !text.contains(is_harmful) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_harmful(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped.into()
+}
+
+/// The candidate that `word` is most likely a misspelling of, if any is close.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const LONGEST: usize = 100;
+    let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");
+    let word = Some(word).filter(|word| word.len() <= LONGEST).map(fold)?;
+    let scored =
+        candidates.into_iter().filter(|candidate| candidate.len() <= LONGEST).filter_map(|candidate| {
+            let folded = fold(candidate);
+            let distance = strsim::osa_distance(&word, &folded);
+            let is_typo = distance <= word.len().max(folded.len()) / 3;
+            let is_stem =
+                word.len().min(folded.len()) >= 3 && (word.starts_with(&folded) || folded.starts_with(&word));
+            (is_typo || is_stem).then_some((distance, candidate))
+        });
+    scored.min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate)
+}
+
+/// Lists words as "`a`, `b` or `c`".
+pub(crate) fn either<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    let words: Vec<_> = words.into_iter().map(|word| format!("`{word}`")).collect();
+    match words.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} or {last}", rest.join(", ")),
+        _ => words.concat(),
+    }
+}
+
+/// The first `limit` characters of `text`, with an ellipsis if there are more.
+pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
+        Some((cut, _)) => format!("{}…", &text[..cut]).into(),
+        None => text.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_text() {
+        let saved = "\u{feff}a = 'ü'\r\nb\rc\n";
+        let little: Vec<u8> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = saved.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [saved.as_bytes(), &saved.as_bytes()[3..], &little, &big] {
+            assert_eq!(decode_text(bytes).unwrap(), "a = 'ü'\nb\nc\n");
+        }
+    }
+
+    #[test]
+    fn a_wrong_byte_is_refused_with_its_line() {
+        let error = decode_text(b"a\nGr\xfc\xdfe").unwrap_err();
+        assert_eq!(error.to_string(), "line 2: the file is not valid UTF-8; save it as UTF-8");
+        assert!(decode_text(b"a\0=\0").unwrap_err().message.contains("UTF-16"));
+    }
+
+    #[test]
+    fn control_characters_are_escaped() {
+        assert_eq!(harmless("a\x1b[2J\r\u{9b}\u{202e}\tü\n"), "a\\u{1b}[2J\\r\\u{9b}\\u{202e}\tü\n");
+    }
+
+    #[test]
+    fn only_close_spellings_are_offered() {
+        let keys = ["port", "env", "env_file", "migrations", "run"];
+        for (word, found) in [("prot", "port"), ("envFile", "env_file"), ("environment", "env")] {
+            assert_eq!(nearest(word, keys), Some(found));
+        }
+        assert_eq!(nearest("image", keys), None);
+    }
+}
