@@ -134,3 +134,63 @@ fn existing(metadata: io::Result<Metadata>) -> io::Result<Option<Metadata>> {
         other => if_present(other),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+    use crate::tests::new_store;
+
+    #[test]
+    fn a_saved_hash_serves_until_the_file_changes_in_any_way() {
+        let (home, store) = new_store();
+        let path = home.path().join("file");
+        fs::write(&path, "one").unwrap();
+        let mut hasher = FileHasher { settling: Duration::ZERO, ..store.file_hasher(home.path()) };
+        let real = hasher.hash(&path).unwrap();
+        // A planted hash shows whether the file is read again.
+        hasher.files.values_mut().for_each(|known| known.hash = Key::builder("planted").finish());
+        let planted = hasher.hash(&path).unwrap();
+        assert_ne!(planted, real);
+        hasher.save().unwrap();
+        assert_eq!(store.file_hasher(home.path()).hash(&path).unwrap(), planted);
+
+        // The same size and mtime, as after `cp -p`: only the ctime tells.
+        let before = path.metadata().unwrap();
+        while stamp(&path.metadata().unwrap()) == stamp(&before) {
+            fs::write(&path, "two").unwrap();
+            File::open(&path).unwrap().set_modified(before.modified().unwrap()).unwrap();
+        }
+        assert!(![real, planted].contains(&store.file_hasher(home.path()).hash(&path).unwrap()));
+    }
+
+    #[test]
+    fn a_file_that_has_just_changed_is_not_remembered() {
+        let (home, store) = new_store();
+        fs::write(home.path().join("file"), "").unwrap();
+        let mut hasher = FileHasher { settling: Duration::from_secs(3600), ..store.file_hasher(home.path()) };
+        hasher.hash(&home.path().join("file")).unwrap();
+        assert!(hasher.files.is_empty());
+    }
+
+    #[test]
+    fn kinds_modes_and_link_targets_count_but_names_do_not() {
+        let (home, store) = new_store();
+        let at = |name| home.path().join(name);
+        for name in ["plain", "twin", "executable"] {
+            fs::write(at(name), "same").unwrap();
+        }
+        fs::set_permissions(at("executable"), fs::Permissions::from_mode(0o755)).unwrap();
+        symlink("twin", at("link")).unwrap();
+        symlink("loop", at("loop")).unwrap();
+        let mut hasher = store.file_hasher(home.path());
+        let mut hash = |name| hasher.hash(&at(name)).unwrap();
+
+        assert_eq!(hash("plain"), hash("twin"));
+        let mut all = ["plain", "executable", "link", "loop", "missing", "cache"].map(&mut hash).to_vec();
+        fs::write(at("twin"), "edited").unwrap();
+        all.push(hash("link"));
+        assert_eq!(all.iter().collect::<std::collections::HashSet<_>>().len(), all.len());
+    }
+}

@@ -6,6 +6,7 @@
 mod entry;
 mod error;
 mod file_hasher;
+pub mod images;
 mod key;
 mod lock;
 mod network;
@@ -15,7 +16,10 @@ mod prune;
 mod scratch;
 mod staging;
 mod store;
+#[cfg(test)]
+mod tests;
 mod tree;
+pub mod unpack;
 
 pub use entry::Entry;
 pub use error::Error;

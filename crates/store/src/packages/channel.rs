@@ -91,7 +91,7 @@ impl Channel {
         });
         match solved.await {
             Ok(solution) => Ok(solution.records),
-            Err(SolveError::Unsolvable(reasons)) => Err(unsolvable(reasons.join("\n").trim_end().to_owned())),
+            Err(SolveError::Unsolvable(reasons)) => Err(unsolvable(condense(&reasons.join("\n")))),
             Err(SolveError::Cancelled) => {
                 Err(unsolvable("choosing versions took too long; name exact ones".into()))
             }
@@ -135,4 +135,15 @@ fn no_match(spec: &MatchSpec, builds: &[RepoData]) -> String {
     }
     let newest: Vec<String> = versions.iter().take(VERSIONS_SHOWN).map(ToString::to_string).collect();
     format!("no build matches `{spec}`; its newest versions are {}", newest.join(", "))
+}
+
+/// The solver gives a line to each build that it rules out. Of those in a row with the same
+/// reason, the newest says it all.
+fn condense(explanation: &str) -> String {
+    let mut lines: Vec<&str> = explanation.lines().collect();
+    let reason = |line: &str| line.split_once(", which").map(|(_, reason)| reason.to_owned());
+    lines.dedup_by(|line, above| {
+        line.contains('├') && reason(line).is_some() && reason(line) == reason(above)
+    });
+    lines.join("\n")
 }

@@ -2,6 +2,8 @@
 
 mod channel;
 mod download_bar;
+#[cfg(test)]
+mod tests;
 
 use rattler::install::Installer;
 use rattler::package_cache::PackageCache;

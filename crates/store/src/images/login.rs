@@ -1,0 +1,64 @@
+//! The login that Docker or Podman has stored for a registry.
+
+use std::time::Duration;
+
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use oci_client::secrets::RegistryAuth;
+
+use super::reference::DOCKER_HUB;
+
+/// A credential helper may wait for a keyring that nobody unlocks.
+const HELPER_TIMEOUT: Duration = Duration::from_secs(30);
+/// The name under which `docker login` files Docker Hub.
+const DOCKER_HUB_SERVER: &str = "https://index.docker.io/v1/";
+/// Azure's registry, which issues identity tokens, takes them as this user's password.
+const TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
+
+pub(super) struct Login {
+    pub auth: RegistryAuth,
+    /// Completes "access was denied".
+    pub description: String,
+}
+
+impl Login {
+    /// Any trouble leaves us anonymous, which does for public images. It is told if access is denied.
+    pub(super) async fn find(registry: &str) -> Self {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let registry = registry.to_owned();
+        // Not the runtime's pool, which is waited for at exit.
+        std::thread::spawn(move || drop(sender.send(Self::look_up(&registry))));
+        let found = tokio::time::timeout(HELPER_TIMEOUT, receiver).await.ok().and_then(Result::ok);
+        found.unwrap_or_else(|| Self::anonymous(" (the credential helper did not answer)"))
+    }
+
+    fn look_up(registry: &str) -> Self {
+        let server = if registry == DOCKER_HUB { DOCKER_HUB_SERVER } else { registry };
+        let stored = docker_credential::get_credential(server)
+            .or_else(|docker| docker_credential::get_podman_credential(registry).map_err(|_| docker));
+        match stored {
+            Ok(DockerCredential::UsernamePassword(user, password)) => Self {
+                description: format!("to the user {user:?}"),
+                auth: RegistryAuth::Basic(user, password),
+            },
+            Ok(DockerCredential::IdentityToken(token)) => Self {
+                description: "to the stored identity token".to_owned(),
+                auth: RegistryAuth::Basic(TOKEN_USER.to_owned(), token),
+            },
+            Err(
+                CredentialRetrievalError::NoCredentialConfigured | CredentialRetrievalError::ConfigNotFound,
+            ) => Self::anonymous(""),
+            Err(CredentialRetrievalError::ConfigReadError) => {
+                Self::anonymous(" (no readable Docker config.json)")
+            }
+            // Its output is left out: that could hold the secret.
+            Err(CredentialRetrievalError::HelperFailure { helper, .. }) => {
+                Self::anonymous(&format!(" (the credential helper `{helper}` gave none)"))
+            }
+            Err(error) => Self::anonymous(&format!(" ({error})")),
+        }
+    }
+
+    fn anonymous(why: &str) -> Self {
+        Self { auth: RegistryAuth::Anonymous, description: format!("without a login{why}") }
+    }
+}
