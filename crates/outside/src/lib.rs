@@ -1,1 +1,30 @@
-//! The world outside a sandbox: policy, stubs, recordings and mail.
+//! The world outside a sandbox: policy, stubs, recordings, secrets and mail.
+//!
+//! This crate knows nothing of sandboxes. It is handed each connection that leaves one, with the name that was
+//! asked for, and then stubs, replays, forwards or refuses it and writes that in a journal.
+
+mod call;
+mod connection;
+mod destination;
+mod guest;
+mod journal;
+mod llm;
+mod mail;
+mod opening;
+mod outside;
+mod policy;
+mod recording;
+mod secrets;
+mod stubs;
+mod tls;
+mod web;
+
+pub use call::{Call, Outcome, Request};
+pub use destination::Destination;
+pub use journal::{Cursor, Journal, Page};
+pub use mail::Message;
+pub use outside::Outside;
+pub use policy::{Policy, Reach, SetupAccess};
+pub use recording::RecordingError;
+pub use secrets::Secret;
+pub use tls::{File, Tree, Trust, TrustError};

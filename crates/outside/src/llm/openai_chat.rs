@@ -1,0 +1,81 @@
+//! OpenAI's chat completions, which most other providers speak too.
+
+use bytes::Bytes;
+use sandtest_spec::stub::LlmReply;
+use serde_json::{Value, json};
+
+use super::{Prompt, data};
+
+pub fn whole(prompt: &Prompt<'_>) -> Value {
+    let message = match prompt.reply {
+        LlmReply::Text(text) => json!({"role": "assistant", "content": text, "refusal": null}),
+        LlmReply::ToolCall { name, arguments } => {
+            let call = tool_call(prompt, name, &arguments.to_string());
+            json!({"role": "assistant", "content": null, "refusal": null, "tool_calls": [call]})
+        }
+    };
+    let choice =
+        json!({"index": 0, "message": message, "logprobs": null, "finish_reason": finish_reason(prompt)});
+    envelope(prompt, "chat.completion", &[choice], &usage(prompt))
+}
+
+pub fn stream(prompt: &Prompt<'_>) -> Vec<Bytes> {
+    let chunk =
+        |choices: &[Value], usage: &Value| data(envelope(prompt, "chat.completion.chunk", choices, usage));
+    let delta = |delta: Value, finish_reason: Option<&str>| {
+        chunk(
+            &[json!({"index": 0, "delta": delta, "logprobs": null, "finish_reason": finish_reason})],
+            &Value::Null,
+        )
+    };
+
+    let opening = match prompt.reply {
+        LlmReply::Text(_) => json!({"role": "assistant", "content": ""}),
+        LlmReply::ToolCall { name, .. } => {
+            let mut call = tool_call(prompt, name, "");
+            call["index"] = 0.into();
+            json!({"role": "assistant", "content": null, "tool_calls": [call]})
+        }
+    };
+    let pieces = prompt.pieces().into_iter().map(|piece| match prompt.reply {
+        LlmReply::Text(_) => json!({"content": piece}),
+        LlmReply::ToolCall { .. } => json!({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]}),
+    });
+    let mut events: Vec<_> = [opening].into_iter().chain(pieces).map(|change| delta(change, None)).collect();
+    events.push(delta(json!({}), Some(finish_reason(prompt))));
+    if prompt.body["stream_options"]["include_usage"] == true {
+        events.push(chunk(&[], &usage(prompt)));
+    }
+    events.push(data("[DONE]"));
+    events
+}
+
+fn envelope(prompt: &Prompt<'_>, object: &str, choices: &[Value], usage: &Value) -> Value {
+    json!({
+        "id": prompt.id("chatcmpl-"),
+        "object": object,
+        "created": prompt.created,
+        "model": prompt.model,
+        "choices": choices,
+        "usage": usage,
+    })
+}
+
+fn tool_call(prompt: &Prompt<'_>, name: &str, arguments: &str) -> Value {
+    json!({"id": prompt.id("call_"), "type": "function", "function": {"name": name, "arguments": arguments}})
+}
+
+fn finish_reason(prompt: &Prompt<'_>) -> &'static str {
+    match prompt.reply {
+        LlmReply::Text(_) => "stop",
+        LlmReply::ToolCall { .. } => "tool_calls",
+    }
+}
+
+fn usage(prompt: &Prompt<'_>) -> Value {
+    json!({
+        "prompt_tokens": prompt.input_tokens,
+        "completion_tokens": prompt.output_tokens,
+        "total_tokens": prompt.total_tokens(),
+    })
+}

@@ -1,0 +1,113 @@
+//! A caught message, decoded.
+
+use std::sync::LazyLock;
+
+use mail_parser::decoders::html::html_to_text;
+use mail_parser::{MessageParser, PartType};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+/// A message as a reader would see it. As JSON, it is what a `mail` step matches.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Message {
+    /// The address in `From`, or else the envelope's sender.
+    pub from: String,
+    /// Every address that it would be delivered to, blind copies included.
+    pub to: Vec<String>,
+    /// The subject, or nothing.
+    pub subject: String,
+    /// The plain text, with `\n` for line ends. Without such a part, it is the text of the HTML.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// The HTML part, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub html: Option<String>,
+    /// The web addresses in the text and then in the HTML's links, each once.
+    pub links: Vec<String>,
+}
+
+impl Message {
+    /// Whether `address` is among the recipients, in any case.
+    pub fn is_for(&self, address: &str) -> bool {
+        self.to.iter().any(|to| to.to_lowercase() == address.to_lowercase())
+    }
+
+    pub(super) fn decode(sender: String, to: Vec<String>, raw: &[u8]) -> Self {
+        let Some(parsed) = MessageParser::default().parse(raw) else {
+            return Self {
+                from: sender,
+                to,
+                text: Some(String::from_utf8_lossy(raw).into()),
+                ..Self::default()
+            };
+        };
+        let unix = |text: &str| text.replace("\r\n", "\n");
+        let text = parsed.body_text(0).as_deref().map(unix);
+        let html = parsed.html_bodies().find_map(|part| match &part.body {
+            PartType::Html(html) => Some(unix(html)),
+            _ => None,
+        });
+        Self {
+            from: parsed.from().and_then(|from| from.first()?.address()).map_or(sender, str::to_owned),
+            to,
+            subject: parsed.subject().unwrap_or_default().to_owned(),
+            links: links(text.as_deref().unwrap_or_default(), html.as_deref().unwrap_or_default()),
+            text,
+            html,
+        }
+    }
+}
+
+fn links(text: &str, html: &str) -> Vec<String> {
+    const MAX_LINKS: usize = 1000;
+    static IN_TEXT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"https?://[^\s<>"]+"#).expect("the pattern is valid"));
+    static IN_HTML: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r#"(?i)<a\s[^>]*?href\s*=\s*(?:"\s*(https?://[^"]+)|'\s*(https?://[^']+)|(https?://[^\s>]+))"#,
+        )
+        .expect("the pattern is valid")
+    });
+    let written = IN_TEXT.find_iter(text).map(|found| without_punctuation(found.as_str()).to_owned());
+    let linked =
+        IN_HTML.captures_iter(html).map(|found| html_to_text(found.extract::<1>().1[0]).trim().to_owned());
+    let mut links = Vec::new();
+    for link in written.chain(linked).take(MAX_LINKS) {
+        if !links.contains(&link) {
+            links.push(link);
+        }
+    }
+    links
+}
+
+/// Takes off what belongs to the sentence around a link.
+fn without_punctuation(link: &str) -> &str {
+    let unopened = |open, close, end| end == close && !link.contains(open);
+    link.trim_end_matches(|end| ".,;:!?'".contains(end) || unopened('(', ')', end) || unopened('[', ']', end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn encodings_and_parts_are_decoded() {
+        let raw = "From: App <app@example.com>\nSubject: =?utf-8?q?Gr=C3=BC=C3=9Fe?=\n\
+            Content-Type: multipart/alternative; boundary=b\n\n\
+            --b\nContent-Type: text/plain; charset=iso-8859-1\nContent-Transfer-Encoding: quoted-printable\n\n\
+            Voil=E0 (http://localhost/go?a=3D1&b=\n=3D2).\n\
+            --b\nContent-Type: text/html\nContent-Transfer-Encoding: base64\n\n\
+            PGEgaHJlZj0iaHR0cDovL2xvY2FsaG9zdC9nbz9hPTEmYW1wO2I9MiI+eDwvYT48QSBIUkVGPSdodHRwczovL2IvP3g9MSZ5PTInPg==\n--b--\n";
+        let message =
+            Message::decode("bounce@example.com".into(), vec![], raw.replace('\n', "\r\n").as_bytes());
+        assert_eq!((&*message.from, &*message.subject), ("app@example.com", "Grüße"));
+        assert_eq!(message.text.unwrap(), "Voilà (http://localhost/go?a=1&b=2).");
+        assert!(message.html.unwrap().starts_with("<a href="));
+        assert_eq!(message.links, ["http://localhost/go?a=1&b=2", "https://b/?x=1&y=2"]);
+    }
+
+    #[test]
+    fn a_plain_message_has_no_html() {
+        assert_eq!(Message::decode(String::new(), vec![], b"Subject: s\r\n\r\ntext").html, None);
+    }
+}

@@ -1,0 +1,142 @@
+//! The handle, and what all connections of one sandbox share.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+use sandtest_spec::Stub;
+use sandtest_spec::config::{SMTP_HOST, SMTP_PORT, STUB_URL};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::call::{Call, Outcome, Request};
+use crate::connection::Connection;
+use crate::destination::Destination;
+use crate::guest::Guest;
+use crate::journal::Journal;
+use crate::mail::Message;
+use crate::policy::Policy;
+use crate::recording::{Recorder, RecordingError};
+use crate::secrets::{Secret, Secrets};
+use crate::stubs::Stubs;
+use crate::tls::{Authority, Tree, Trust, TrustError};
+
+/// Everything that one sandbox can reach. It is cheap to make and to clone.
+#[derive(Clone)]
+pub struct Outside {
+    world: Arc<World>,
+}
+
+pub(crate) struct World {
+    pub policy: Policy,
+    pub secrets: Secrets,
+    pub authority: Authority,
+    pub stubs: watch::Sender<Arc<Stubs>>,
+    pub recorder: Mutex<Option<Arc<Recorder>>>,
+    /// Counts the answers of `llm` stubs, whose ids must differ.
+    pub llm_answers: AtomicU64,
+    pub calls: Journal<Call>,
+    pub mail: Journal<Message>,
+}
+
+impl World {
+    pub fn note(&self, destination: Destination, request: Option<Request>, outcome: Outcome) {
+        let call = Call { time: jiff::Timestamp::now(), destination, request, outcome };
+        let size = call.size();
+        self.calls.push(call, size);
+    }
+}
+
+impl Outside {
+    /// A world with no stubs yet.
+    pub fn new(policy: Policy, secrets: Vec<Secret>) -> Self {
+        let world = World {
+            policy,
+            secrets: Secrets::new(secrets),
+            authority: Authority::default(),
+            stubs: watch::Sender::default(),
+            recorder: Mutex::default(),
+            llm_answers: AtomicU64::default(),
+            calls: Journal::new(),
+            mail: Journal::new(),
+        };
+        Self { world: Arc::new(world) }
+    }
+
+    /// Serves a connection that left the sandbox, until it ends. `reset` aborts such a stream.
+    ///
+    /// Whatever goes wrong is the sandbox's to see and the journal's to explain, so there is no error.
+    pub async fn serve<S>(&self, destination: Destination, stream: S, reset: fn(&mut S))
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let breaker = CancellationToken::new();
+        let guest = Guest::new(stream, reset, breaker.clone());
+        let permit = self.world.policy.permit(&destination);
+        Connection { world: self.world.clone(), destination, permit, breaker }.serve(guest).await;
+    }
+
+    /// `STUB_URL`, `SMTP_HOST`, `SMTP_PORT`, and each secret's placeholder.
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        let ours = [
+            ("STUB_URL", STUB_URL.into()),
+            ("SMTP_HOST", SMTP_HOST.into()),
+            ("SMTP_PORT", SMTP_PORT.to_string()),
+        ];
+        let all = ours.into_iter().chain(self.world.secrets.placeholders());
+        all.map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    /// What to lay over a view so that its clients trust HTTPS stubs. This reads files, so it blocks.
+    ///
+    /// `trees` are the folders that the view is made of, lowest first, and `search_path` is its `PATH`.
+    /// The files must not be kept, since each `Outside` is another authority. If this is never called and there
+    /// are no stubs or secrets, no key is made, and TLS that is not allowed is refused unread.
+    pub fn trust(&self, trees: &[Tree], search_path: &str) -> Result<Trust, TrustError> {
+        Trust::new(&self.world.authority, trees, search_path)
+    }
+
+    /// Replaces the stubs that hold for the stack's whole life, which are asked last.
+    pub fn set_stack_stubs(&self, stubs: Vec<Stub>) {
+        self.world.stubs.send_modify(|current| *current = Arc::new(current.with_stack(stubs)));
+    }
+
+    /// Replaces the other stubs, of which the first that matches wins. Every list of answers starts again.
+    ///
+    /// `test` names the test that is about to run, so that tests can share a recording.
+    pub fn set_stubs(&self, stubs: Vec<Stub>, test: Option<String>) {
+        self.world.stubs.send_modify(|current| *current = Arc::new(current.with_test(stubs, test)));
+    }
+
+    /// From now on `replay` stubs ask the real host, and what it answers is kept.
+    pub fn start_recording(&self) {
+        *self.world.recorder.lock() = Some(Arc::default());
+    }
+
+    /// Stops recording, and writes nothing.
+    pub fn cancel_recording(&self) {
+        *self.world.recorder.lock() = None;
+    }
+
+    /// Stops recording, waits a while for answers that are under way, and returns the files that it wrote.
+    pub async fn finish_recording(&self) -> Result<Vec<PathBuf>, RecordingError> {
+        let recorder = self.world.recorder.lock().take();
+        match recorder {
+            Some(recorder) => recorder.finish().await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Every attempt to reach the outside. A call is here before its client has any of the answer.
+    pub fn calls(&self) -> &Journal<Call> {
+        &self.world.calls
+    }
+
+    /// The mail that was caught. A message is here before its sender is told so.
+    pub fn mail(&self) -> &Journal<Message> {
+        &self.world.mail
+    }
+}

@@ -1,0 +1,165 @@
+//! The format of a recording: indented JSON that changes only when an exchange does.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::RecordingError;
+use crate::call::Request;
+use crate::web::Canned;
+
+const VERSION: u32 = 1;
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recording {
+    version: u32,
+    pub exchanges: Vec<Exchange>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Exchange {
+    /// The test that was running, which gets this answer rather than another test's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
+    pub request: Question,
+    pub response: Reply,
+}
+
+/// What tells requests apart. Headers do not: they hold keys, versions and times.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    pub method: String,
+    /// Without the query.
+    pub url: String,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub query: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<Content>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reply {
+    pub status: u16,
+    /// Repeated headers are joined.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<Content>,
+    /// Whether it had not ended when the server or the client broke off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Json(Value),
+    Text(String),
+    /// Text that is sent piece by piece.
+    Chunks(Vec<String>),
+    Base64(String),
+}
+
+impl Content {
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        match str::from_utf8(bytes) {
+            Ok("") => None,
+            Ok(text) => Some(match serde_json::from_str(text) {
+                Ok(json @ (Value::Object(_) | Value::Array(_))) => Self::Json(json),
+                _ => Self::Text(text.to_owned()),
+            }),
+            Err(_) => Some(Self::Base64(BASE64_STANDARD.encode(bytes))),
+        }
+    }
+}
+
+impl Question {
+    pub fn new(request: &Request, body: &[u8]) -> Self {
+        // Clients make up a new boundary for each form.
+        let boundary = request.header("content-type").split_once("boundary=").map(|(_, rest)| rest);
+        let boundary = boundary.and_then(|rest| rest.split(';').next()).unwrap_or_default().trim_matches('"');
+        let body = crate::secrets::Scrubber::new(vec![(boundary.into(), "boundary".into())]).whole(body);
+        Self {
+            method: request.method.clone(),
+            url: request.url_without_query().to_owned(),
+            query: request.query(),
+            body: Content::of(&body),
+        }
+    }
+}
+
+impl Reply {
+    pub fn to_canned(&self) -> Result<Canned, base64::DecodeError> {
+        let chunks = match &self.body {
+            None => Vec::new(),
+            Some(Content::Json(json)) => vec![json.to_string().into()],
+            Some(Content::Text(text)) => vec![text.clone().into()],
+            Some(Content::Chunks(chunks)) => chunks.iter().cloned().map(Bytes::from).collect(),
+            Some(Content::Base64(encoded)) => vec![BASE64_STANDARD.decode(encoded)?.into()],
+        };
+        Ok(Canned {
+            status: self.status,
+            headers: self.headers.clone().into_iter().collect(),
+            kind: None,
+            chunks,
+            streamed: matches!(self.body, Some(Content::Chunks(_))),
+            cut: self.cut,
+        })
+    }
+}
+
+impl Recording {
+    pub fn empty() -> Self {
+        Self { version: VERSION, exchanges: Vec::new() }
+    }
+
+    pub fn load(path: &Path) -> Result<Self, RecordingError> {
+        #[derive(Deserialize)]
+        struct AnyVersion {
+            version: u32,
+        }
+        let invalid = |reason: String| RecordingError::Invalid { path: path.into(), reason };
+        let unreadable = |error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound => RecordingError::Missing(path.into()),
+            _ => RecordingError::Io { verb: "read", path: path.into(), error },
+        };
+        let metadata = path.metadata().map_err(unreadable)?;
+        if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+            return Err(invalid("it must be a file of at most 256 MiB".into()));
+        }
+        let text = std::fs::read_to_string(path).map_err(unreadable)?;
+        let text = text.trim_start_matches('\u{feff}');
+        match serde_json::from_str(text) {
+            Ok(AnyVersion { version: VERSION }) => {
+                serde_json::from_str(text).map_err(|error| invalid(error.to_string()))
+            }
+            Ok(AnyVersion { version }) => Err(invalid(format!("it has version {version}, not {VERSION}"))),
+            Err(error) => Err(invalid(error.to_string())),
+        }
+    }
+
+    /// Replaces the file all at once.
+    pub fn save(&self, path: &Path) -> Result<(), RecordingError> {
+        let write = || {
+            let folder = path.parent().unwrap_or(Path::new("."));
+            std::fs::create_dir_all(folder)?;
+            let mut file =
+                tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+            file.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
+            file.persist(path)?;
+            Ok(())
+        };
+        write().map_err(|error| RecordingError::Io { verb: "write", path: path.into(), error })
+    }
+}

@@ -1,0 +1,179 @@
+//! Finds the bundles of root certificates in a view, by looking at the host folders that it is made of.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+
+/// Where distributions keep the real file: Debian and Alpine, Fedora, Arch, SUSE, and then older layouts.
+pub const SYSTEM: [&str; 6] = [
+    "etc/ssl/certs/ca-certificates.crt",
+    "etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "etc/ca-certificates/extracted/tls-ca-bundle.pem",
+    "var/lib/ca-certificates/ca-bundle.pem",
+    "etc/pki/tls/certs/ca-bundle.crt",
+    "etc/ssl/cert.pem",
+];
+const CONDA: &str = "ssl/cacert.pem";
+/// Python packages that bring their own roots.
+const PYTHON: [&str; 4] =
+    ["certifi/cacert.pem", "botocore/cacert.pem", "httplib2/cacerts.txt", "stripe/data/ca-certificates.crt"];
+
+/// Large folders that hold no Python environment.
+const BARREN: [&str; 16] = [
+    ".cargo",
+    ".git",
+    ".npm",
+    ".rustup",
+    "__pycache__",
+    "archive-v0",
+    "bin",
+    "doc",
+    "etc",
+    "include",
+    "lib",
+    "lib64",
+    "locale",
+    "man",
+    "node_modules",
+    "target",
+];
+/// The search goes breadth first and ends here, so that a huge project starts no slower.
+const MAX_FOLDERS: usize = 1500;
+const MAX_BUNDLE_BYTES: u64 = 8 << 20;
+
+/// A folder of the host that a view shows: an image's layer, a package set, the project, a set-up step's layer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tree {
+    /// Where it is on the host.
+    pub host: PathBuf,
+    /// Where the view shows it.
+    pub guest: PathBuf,
+}
+
+/// Each bundle by its path inside. Later trees lie over earlier ones.
+pub fn find(trees: &[Tree], search_path: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut bundles = BTreeMap::new();
+    for tree in trees {
+        let mut candidates: Vec<PathBuf> =
+            if tree.guest == Path::new("/") { SYSTEM.map(PathBuf::from).into() } else { vec![CONDA.into()] };
+        for library in tree.libraries(search_path) {
+            for python in
+                tree.folders_in(&library).filter(|folder| is_named(folder, |name| name.starts_with("py")))
+            {
+                let packages = ["site-packages", "dist-packages"].map(|name| python.join(name));
+                candidates
+                    .extend(packages.iter().flat_map(|folder| PYTHON.map(|bundle| folder.join(bundle))));
+            }
+        }
+        bundles.extend(candidates.iter().filter_map(|path| Some((tree.guest.join(path), tree.read(path)?))));
+    }
+    bundles
+}
+
+/// All paths here are relative to the tree. What cannot be read holds no bundle that a client could use.
+impl Tree {
+    /// The `lib` folders of what may be Python environments.
+    fn libraries(&self, search_path: &str) -> Vec<PathBuf> {
+        if self.host == Path::new("/") {
+            return self.libraries_on(search_path);
+        }
+        let mut libraries = Vec::new();
+        let mut queue = VecDeque::from([PathBuf::new()]);
+        for _ in 0..MAX_FOLDERS {
+            let Some(parent) = queue.pop_front() else { break };
+            for folder in self.folders_in(&parent) {
+                if is_named(&folder, |name| name == "lib" || name == "lib64") {
+                    libraries.push(folder);
+                } else if !is_named(&folder, |name| BARREN.contains(&name)) {
+                    queue.push_back(folder);
+                }
+            }
+        }
+        libraries
+    }
+
+    /// Of the host's own root, a view shows only the system and the toolchains on `PATH`.
+    fn libraries_on(&self, search_path: &str) -> Vec<PathBuf> {
+        let mut prefixes = Vec::new();
+        for folder in search_path.split(':').filter_map(|folder| Path::new(folder).strip_prefix("/").ok()) {
+            let Some(prefix) = folder.parent() else { continue };
+            if folder.ends_with("shims") {
+                prefixes.extend(self.folders_in(&prefix.join("versions")));
+                prefixes.extend(self.folders_in(&prefix.join("installs/python")));
+            }
+            prefixes.push(prefix.to_owned());
+        }
+        prefixes.sort();
+        prefixes.dedup();
+        prefixes.iter().flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")]).collect()
+    }
+
+    fn folders_in(&self, parent: &Path) -> impl Iterator<Item = PathBuf> {
+        let entries = fs::read_dir(self.host.join(parent)).into_iter().flatten().flatten();
+        let parent = parent.to_owned();
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .map(move |entry| parent.join(entry.file_name()))
+    }
+
+    /// Follows no link, since a link in an image or a project must not bring a file of the host inside.
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        let root = fs::File::open(&self.host).ok()?;
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH;
+        let file = fs::File::from(rustix::fs::openat2(root, path, flags, Mode::empty(), resolve).ok()?);
+        file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_BUNDLE_BYTES)?;
+        let mut contents = Vec::new();
+        file.take(MAX_BUNDLE_BYTES).read_to_end(&mut contents).ok()?;
+        Some(contents)
+    }
+}
+
+fn is_named(path: &Path, test: impl Fn(&str) -> bool) -> bool {
+    path.file_name().and_then(|name| name.to_str()).is_some_and(test)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CERTIFI: &str = "lib/python3.13/site-packages/certifi/cacert.pem";
+
+    fn tree(host: &Path, guest: &str, files: &[(&str, &str)]) -> Tree {
+        for (path, contents) in files {
+            fs::create_dir_all(host.join(path).parent().unwrap()).unwrap();
+            fs::write(host.join(path), contents).unwrap();
+        }
+        Tree { host: host.to_owned(), guest: guest.into() }
+    }
+
+    #[test]
+    fn the_topmost_copy_of_each_bundle_is_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let poetry = format!("root/.cache/pypoetry/virtualenvs/app/{CERTIFI}");
+        let venv = format!("backend/.venv/{CERTIFI}");
+        let trees = [
+            tree(&folder.path().join("image"), "/", &[(SYSTEM[0], "old")]),
+            tree(&folder.path().join("set-up"), "/", &[(SYSTEM[0], "new"), (&poetry, "poetry")]),
+            tree(&folder.path().join("project"), "/app", &[(&venv, "venv")]),
+        ];
+        let expected = [
+            (format!("/{}", SYSTEM[0]), "new"),
+            (format!("/{poetry}"), "poetry"),
+            (format!("/app/{venv}"), "venv"),
+        ];
+        assert_eq!(find(&trees, ""), expected.map(|(path, text)| (path.into(), text.into())).into());
+    }
+
+    #[test]
+    fn a_link_brings_no_file_of_the_host_inside() {
+        let folder = tempfile::tempdir().unwrap();
+        let elsewhere = tree(&folder.path().join("elsewhere"), "/", &[(SYSTEM[0], "private")]);
+        let image = tree(&folder.path().join("image"), "/", &[("readme", "")]);
+        std::os::unix::fs::symlink(elsewhere.host.join("etc"), image.host.join("etc")).unwrap();
+        assert!(find(&[image], "").is_empty());
+    }
+}

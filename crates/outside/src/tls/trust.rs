@@ -1,0 +1,73 @@
+//! What a sandbox needs in order to trust our authority beside its own roots.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::Authority;
+use super::bundles::{self, Tree};
+
+const CERTIFICATE: &str = "/run/sandtest/ca.pem";
+/// For an image that has no roots of its own.
+const SPARE_BUNDLE: &str = "/run/sandtest/roots.pem";
+/// Variables whose file replaces a client's roots.
+const BUNDLE_VARIABLES: [&str; 4] =
+    ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"];
+/// Variables whose file adds to a client's roots.
+const EXTRA_VARIABLES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
+
+/// A file to lay over a view. Anyone may read it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct File {
+    /// Its absolute path inside.
+    pub path: PathBuf,
+    /// All of it.
+    pub contents: Vec<u8>,
+}
+
+/// The files and variables that make clients trust HTTPS stubs. None of them holds a key.
+#[derive(Debug, Clone, Default)]
+pub struct Trust {
+    /// The authority's certificate, and each bundle of roots with that added.
+    pub files: Vec<File>,
+    /// For clients whose roots are elsewhere.
+    pub variables: BTreeMap<String, String>,
+}
+
+/// The authority could not be made.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot make the certificate authority for HTTPS stubs: {0}")]
+pub struct TrustError(#[from] rcgen::Error);
+
+impl Trust {
+    pub(crate) fn new(authority: &Authority, trees: &[Tree], search_path: &str) -> Result<Self, TrustError> {
+        let certificate = authority.certificate_pem()?;
+        let mut bundles = bundles::find(trees, search_path);
+        let mut system = bundles::SYSTEM.iter().map(|path| Path::new("/").join(path));
+        let system = system.find(|path| bundles.contains_key(path)).unwrap_or_else(|| {
+            bundles.insert(SPARE_BUNDLE.into(), host_roots().into_bytes());
+            SPARE_BUNDLE.into()
+        });
+
+        let mut files = vec![File { path: CERTIFICATE.into(), contents: certificate.clone().into_bytes() }];
+        files.extend(
+            bundles
+                .into_iter()
+                .map(|(path, roots)| File { path, contents: [certificate.as_bytes(), &roots].concat() }),
+        );
+        let replacing = BUNDLE_VARIABLES.map(|name| (name.to_owned(), system.display().to_string()));
+        let adding = EXTRA_VARIABLES.map(|name| (name.to_owned(), CERTIFICATE.to_owned()));
+        Ok(Self { files, variables: replacing.into_iter().chain(adding).collect() })
+    }
+}
+
+fn host_roots() -> String {
+    const BYTES_PER_LINE: usize = 48;
+    let pem = |der: &[u8]| {
+        let lines: String =
+            der.chunks(BYTES_PER_LINE).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    };
+    rustls_native_certs::load_native_certs().certs.iter().map(|root| pem(root)).collect()
+}

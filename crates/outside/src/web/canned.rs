@@ -1,0 +1,122 @@
+//! Answers that are made here: by `respond`, by `llm`, or from a recording.
+
+use std::io;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use http::{HeaderName, HeaderValue, Response};
+use hyper::body::Frame;
+use sandtest_spec::stub::{Event, Fault, ResponseBody};
+use serde_json::Value;
+
+use super::body::{self, Body};
+
+const JSON: &str = "application/json";
+const TEXT: &str = "text/plain; charset=utf-8";
+
+pub struct Canned {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    /// The content type, unless `headers` has one.
+    pub kind: Option<&'static str>,
+    pub chunks: Vec<Bytes>,
+    /// Whether the chunks go one by one, with no length given beforehand.
+    pub streamed: bool,
+    /// Whether the answer breaks off after its last chunk.
+    pub cut: bool,
+}
+
+impl Canned {
+    pub fn new(kind: Option<&'static str>, body: impl Into<Bytes>) -> Self {
+        Self {
+            status: 200,
+            headers: Vec::new(),
+            kind,
+            chunks: vec![body.into()],
+            streamed: false,
+            cut: false,
+        }
+    }
+
+    pub fn json(value: &Value) -> Self {
+        Self::new(Some(JSON), value.to_string())
+    }
+
+    pub fn events(events: Vec<Bytes>) -> Self {
+        Self { chunks: events, streamed: true, ..Self::new(Some("text/event-stream"), "") }
+    }
+
+    /// One item of `respond`, but for its delay and those faults that have no answer.
+    pub async fn respond(response: &sandtest_spec::stub::Response) -> io::Result<Self> {
+        let mut canned = match &response.body {
+            ResponseBody::Empty => Self::new(None, ""),
+            ResponseBody::Json(value) => Self::json(value),
+            ResponseBody::Text(text) => Self::new(Some(TEXT), text.clone()),
+            ResponseBody::Events(events) => Self::events(events.iter().map(encode).collect()),
+            ResponseBody::File(path) => Self::file(&path.value).await.map_err(|error| {
+                io::Error::new(error.kind(), format!("cannot read {}: {error}", path.value.display()))
+            })?,
+        };
+        canned.status = response.status;
+        canned.headers.clone_from(&response.headers);
+        if response.fail == Some(Fault::Truncate) {
+            canned.cut = true;
+            if !canned.streamed {
+                canned.chunks.iter_mut().for_each(|body| body.truncate(body.len() / 2));
+            }
+        }
+        Ok(canned)
+    }
+
+    async fn file(path: &std::path::Path) -> io::Result<Self> {
+        let metadata = tokio::fs::metadata(path).await?;
+        if !metadata.is_file() || metadata.len() > body::MAX_BYTES as u64 {
+            return Err(io::Error::other("it must be a file of at most 64 MiB"));
+        }
+        let kind = match path.extension().and_then(|extension| extension.to_str()).unwrap_or_default() {
+            "json" => JSON,
+            "txt" => TEXT,
+            "html" => "text/html; charset=utf-8",
+            "csv" => "text/csv",
+            "xml" => "application/xml",
+            "pdf" => "application/pdf",
+            "png" => "image/png",
+            "jpg" | "jpeg" => "image/jpeg",
+            _ => "application/octet-stream",
+        };
+        Ok(Self::new(Some(kind), tokio::fs::read(path).await?))
+    }
+
+    pub fn into_response(self) -> http::Result<Response<Body>> {
+        let mut response = Response::new(if self.streamed || self.cut {
+            let cut = self.cut.then(|| Err(io::Error::other("the stub breaks off")));
+            body::streamed(stream::iter(self.chunks).map(Ok).chain(stream::iter(cut)).map_ok(Frame::data))
+        } else {
+            body::whole(self.chunks.concat().into())
+        });
+        *response.status_mut() = self.status.try_into()?;
+        let is_empty = hyper::body::Body::is_end_stream(response.body());
+        let headers = response.headers_mut();
+        for (name, value) in self.headers {
+            headers.append(HeaderName::try_from(name)?, value.try_into()?);
+        }
+        if let Some(kind) = self.kind {
+            headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(kind));
+        }
+        // Pasted headers would frame another body than this one. A length without a body serves HEAD.
+        headers.remove(TRANSFER_ENCODING);
+        if !is_empty {
+            headers.remove(CONTENT_LENGTH);
+        }
+        Ok(response)
+    }
+}
+
+fn encode(event: &Event) -> Bytes {
+    let data = event.data.replace("\r\n", "\n");
+    let named = [("event", &event.event), ("id", &event.id)];
+    let named = named.into_iter().filter_map(|(field, value)| Some((field, value.as_deref()?)));
+    let fields = named.chain(data.split(['\n', '\r']).map(|line| ("data", line)));
+    (fields.map(|(field, value)| format!("{field}: {value}\n")).collect::<String>() + "\n").into()
+}
