@@ -16,6 +16,8 @@ mod policy;
 mod recording;
 mod secrets;
 mod stubs;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod web;
 

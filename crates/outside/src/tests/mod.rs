@@ -1,0 +1,93 @@
+//! Whole connections over real sockets, for what the usual clients cannot be made to do on cue.
+
+mod forwarding;
+mod tunnels;
+
+use std::time::Duration;
+
+use sandtest_spec::config::HOST_LOOPBACK;
+use sandtest_spec::stub::{Answer, Response, ResponseBody, When};
+use sandtest_spec::{Span, Stub};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+
+use crate::{Cursor, Destination, Outside, Policy, Reach, Secret};
+
+const DEADLINE: Duration = Duration::from_secs(30);
+const REAL_KEY: &str = "the-real-key-0123456789";
+const PLACEHOLDER: &str = "sandtest-secret-KEY-placeholder";
+
+/// An `Outside` that allows one server on loopback, whose side the test plays.
+struct Scene {
+    outside: Outside,
+    server: TcpListener,
+    destination: Destination,
+}
+
+impl Scene {
+    async fn new(with_secret: bool) -> Self {
+        let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let destination = Destination::new(HOST_LOOPBACK, server.local_addr().unwrap().port());
+        let policy = Policy::new(&[destination.to_string().parse().unwrap()], Reach::Public);
+        let hosts = vec![destination.to_string().parse().unwrap()];
+        let secret = with_secret.then(|| Secret { name: "KEY".into(), value: Some(REAL_KEY.into()), hosts });
+        Self { outside: Outside::new(policy, Vec::from_iter(secret)), server, destination }
+    }
+
+    async fn connect(&self) -> TcpStream {
+        self.connect_to(self.destination.clone()).await
+    }
+
+    /// The client's end of a connection that has left a sandbox.
+    async fn connect_to(&self, destination: Destination) -> TcpStream {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let (outside, (stream, _)) = (self.outside.clone(), listener.accept().await.unwrap());
+        tokio::spawn(async move {
+            outside.serve(destination, stream, |stream| stream.set_zero_linger().unwrap()).await
+        });
+        client
+    }
+
+    async fn accept(&self) -> TcpStream {
+        timeout(DEADLINE, self.server.accept()).await.unwrap().unwrap().0
+    }
+
+    fn stub(&self, request: &str) {
+        let response = Response { body: ResponseBody::Text("stubbed".into()), ..Response::default() };
+        let stub = Stub {
+            name: "stub".into(),
+            span: Span::NONE,
+            request: Some(request.parse().unwrap()),
+            when: When::default(),
+            answer: Answer::Respond(vec![response]),
+        };
+        self.outside.set_stubs(vec![stub], None);
+    }
+
+    /// The journal's lines, with `SERVER` for the allowed server.
+    fn journal(&self) -> Vec<String> {
+        let calls = self.outside.calls().since(Cursor::default()).entries;
+        calls.iter().map(|call| call.to_string().replace(&self.destination.to_string(), "SERVER")).collect()
+    }
+}
+
+async fn send(stream: &mut TcpStream, bytes: impl AsRef<[u8]>) {
+    stream.write_all(bytes.as_ref()).await.unwrap();
+}
+
+async fn read_until(stream: &mut TcpStream, ending: &str) -> String {
+    let mut bytes = Vec::new();
+    while !bytes.ends_with(ending.as_bytes()) {
+        let byte = timeout(DEADLINE, stream.read_u8()).await.unwrap();
+        bytes.push(byte.unwrap_or_else(|error| panic!("{error} after {}", bytes.escape_ascii())));
+    }
+    String::from_utf8(bytes).unwrap()
+}
+
+async fn read_rest(stream: &mut TcpStream) -> Result<String, std::io::ErrorKind> {
+    let mut rest = String::new();
+    let read = timeout(DEADLINE, stream.read_to_string(&mut rest)).await.unwrap();
+    read.map(|_| rest).map_err(|error| error.kind())
+}
