@@ -6,6 +6,7 @@
 
 pub mod config;
 pub mod limits;
+pub mod schema;
 pub mod stub;
 pub mod suite;
 
@@ -19,6 +20,8 @@ mod scope;
 mod span;
 mod syntax;
 mod template;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use self::config::Config;

@@ -1,5 +1,7 @@
 //! Limits on what is read. They lie well above real use, and keep a mistake from taking all memory.
 
+use crate::{Diagnostic, Span};
+
 /// The size of a configuration, test, stubs or dotenv file.
 pub const FILE_BYTES: usize = 16 << 20;
 /// How deep lists and maps may nest.
@@ -18,3 +20,11 @@ pub const INCLUDES: usize = 64;
 pub const ERRORS_SHOWN: usize = 20;
 /// The longest duration, in days. Adding it to a clock cannot overflow.
 pub const DURATION_DAYS: u64 = 365;
+
+pub(crate) fn too_deep(span: Span) -> Diagnostic {
+    Diagnostic::new(format!("values are nested more than {DEPTH} deep"), span)
+}
+
+pub(crate) fn too_large(span: Span) -> Diagnostic {
+    Diagnostic::new(format!("this value grows past {} MiB", VALUE_BYTES >> 20), span)
+}

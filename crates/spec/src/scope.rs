@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use http::{HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
+use crate::limits::{self, too_deep, too_large};
 use crate::node::{Entry, Kind, Node, Result};
 use crate::template::{Reference, Template, mustache};
 use crate::{Invalid, Pattern, Span, Spanned, Variables, paths, preview};
@@ -174,6 +175,16 @@ impl<'a> Scope<'a> {
         })
     }
 
+    /// The value of an entry of `vars`. These can copy each other, so they are held to the limits again.
+    pub fn variable(&self, node: &Node) -> Result<Value> {
+        let value = self.json(node)?;
+        match measure(&value) {
+            (_, depth) if depth > limits::DEPTH => Err(too_deep(node.span.clone())),
+            (bytes, _) if bytes > limits::VALUE_BYTES => Err(too_large(node.span.clone())),
+            _ => Ok(value),
+        }
+    }
+
     /// A key with its variables put in, which must not make it equal to another.
     pub fn key(&self, entry: &Entry, is_taken: impl Fn(&str) -> bool) -> Result<String> {
         let node = entry.key_node();
@@ -233,6 +244,21 @@ impl<'a> Scope<'a> {
         refuse_mustache(node)?;
         HeaderValue::try_from(self.text(node)?)
             .map_err(|_| node.error("a header's value cannot hold a line break or another control character"))
+    }
+}
+
+/// About how many bytes a value takes as JSON, and how deep it nests.
+fn measure(value: &Value) -> (usize, usize) {
+    let add = |(bytes, depth): (usize, usize), (key, item): (usize, &Value)| {
+        let (inner_bytes, inner_depth) = measure(item);
+        (bytes + key + inner_bytes + 1, depth.max(inner_depth + 1))
+    };
+    match value {
+        Value::Array(items) => items.iter().map(|item| (0, item)).fold((2, 1), add),
+        Value::Object(fields) => fields.iter().map(|(key, item)| (key.len() + 3, item)).fold((2, 1), add),
+        Value::String(text) => (text.len() + 2, 0),
+        Value::Number(number) => (number.as_str().len(), 0),
+        Value::Null | Value::Bool(_) => (4, 0),
     }
 }
 

@@ -89,6 +89,11 @@ impl Span {
         self.source.as_ref().map_or("", |source| &source.text[self.start..self.end])
     }
 
+    /// The rest of the file.
+    pub(crate) fn following(&self) -> &str {
+        self.source.as_ref().map_or("", |source| &source.text[self.end..])
+    }
+
     pub(crate) fn last_line(&self) -> usize {
         self.line_at(self.start + self.text().trim_end().len())
     }

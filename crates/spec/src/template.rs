@@ -112,8 +112,7 @@ impl Template {
                 }
             }
             if text.len() > limits::VALUE_BYTES {
-                let message = format!("this value grows past {} MiB", limits::VALUE_BYTES >> 20);
-                return Err(Diagnostic::new(message, self.span.clone()));
+                return Err(limits::too_large(self.span.clone()));
             }
         }
         Ok(text)

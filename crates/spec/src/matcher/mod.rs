@@ -112,7 +112,7 @@ impl Matcher {
                 let start = String::from_utf8_lossy(&body[..body.len().min(1024)]);
                 let (found, help) = match body {
                     [] => ("nothing".into(), None),
-                    _ => (preview(&start.into()), Some(error.to_string())),
+                    _ => (preview(&start.into()), Some(format!("the JSON parser says: {error}"))),
                 };
                 let message = format!("expected JSON, got {found}");
                 vec![Mismatch { path: "$".into(), message, help, span: self.span.clone() }]

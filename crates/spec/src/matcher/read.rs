@@ -129,7 +129,7 @@ impl Reader<'_> {
     }
 
     fn fields(self, node: &Node, entries: &[&Entry]) -> Result<Matcher> {
-        if !matches!(self.shape, Shape::Any | Shape::Map(_) | Shape::Headers | Shape::Record(_)) {
+        if !self.shape.can_be_object() {
             let error = node.expected(self.shape.noun());
             let meant =
                 entries.iter().map(|entry| format!("${}", entry.key)).find(|key| OPERATORS.contains(&&**key));
@@ -179,14 +179,23 @@ impl Reader<'_> {
     fn operator(self, entry: &Entry) -> Result<Matcher> {
         let (node, shape) = (&entry.value, self.shape);
         let misplaced = || {
-            entry.error(format!("`{}` can never match here, where the value is {}", entry.key, shape.noun()))
+            entry.error(format!(
+                "this `{}` can never match here, where the value is {}",
+                entry.key,
+                shape.noun()
+            ))
         };
         let compare = |comparison| match shape.can_be_number() {
             true => self.bound(node).map(|bound| Check::Compare(comparison, bound)),
             false => Err(misplaced()),
         };
         let check = match &*entry.key {
-            "$type" => Check::Type(self.types(node)?),
+            "$type" => match self.types(node)? {
+                types if self.scope.is_open(node) || types.iter().any(|&kind| shape.can_be(kind)) => {
+                    Check::Type(types)
+                }
+                _ => return Err(misplaced()),
+            },
             "$regex" if shape.can_be_text() => Check::Regex(self.scope.pattern(node)?),
             "$absent" => return Err(entry.error("`$absent` must stand alone as the value of a key")),
             "$exact" => return Self { exact: true, ..self }.read(node),

@@ -1,5 +1,7 @@
 //! What is known about a value before it is seen.
 
+use super::types::Type;
+
 /// The form of the values that a matcher will be given. An expectation that no such value can meet
 /// is refused when the file is loaded; under `$not` or `no_events` it would otherwise always pass.
 #[derive(Clone, Copy)]
@@ -63,6 +65,20 @@ impl Shape {
             Self::TextOrList | Self::Addresses => Some(Self::Text),
             Self::List(element) => Some(*element),
             _ => None,
+        }
+    }
+
+    pub(super) fn can_be_object(self) -> bool {
+        matches!(self, Self::Any | Self::Map(_) | Self::Headers | Self::Record(_))
+    }
+
+    pub(super) fn can_be(self, kind: Type) -> bool {
+        match kind {
+            Type::Null | Type::Boolean => matches!(self, Self::Any),
+            Type::Number | Type::Integer => self.can_be_number(),
+            Type::String | Type::Uuid | Type::Datetime => self.can_be_text(),
+            Type::Array => self.element().is_some(),
+            Type::Object => self.can_be_object(),
         }
     }
 

@@ -153,6 +153,7 @@ fn event(scope: &Scope<'_>, node: &Node) -> Result<Event> {
 }
 
 fn llm_reply(scope: &Scope<'_>, node: &Node) -> Result<LlmReply> {
+    node.entries().map_err(|error| error.help("write `{ text: ... }` or `{ tool_call: { name: ... } }`"))?;
     let Entry { key, value, .. } = node.table(&["text", "tool_call"])?.exactly_one(&["text", "tool_call"])?;
     if &**key == "text" {
         return scope.text(value).map(LlmReply::Text);

@@ -132,7 +132,7 @@ fn unavailable(source: &CaptureSource, action: &Action) -> Option<&'static str> 
 }
 
 fn parse_path(text: &str) -> Result<JsonPath, Invalid> {
-    // The parser takes time exponential in the nesting of filters, and recurses on it.
+    // The parser recurses on these, with no limit of its own.
     const MOST_FILTERS: usize = 8;
     if text.matches('?').count() > MOST_FILTERS || text.matches('(').count() > MOST_FILTERS {
         return Err(Invalid::new(format!(
@@ -140,7 +140,7 @@ fn parse_path(text: &str) -> Result<JsonPath, Invalid> {
         )));
     }
     JsonPath::parse(text).map_err(|error| {
-        Invalid::new(format!("not a JSONPath: {error}"))
+        Invalid::new(format!("not a JSONPath, from character {} on", error.position() + 1))
             .help("write it like `$.id`, `$.items[0].id` or `$['x-id']`")
     })
 }

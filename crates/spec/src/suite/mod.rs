@@ -94,7 +94,7 @@ impl TestFile {
     pub fn variables(&self, stack: Variables) -> Result<Variables, Diagnostics> {
         let mut variables = stack;
         for (name, node) in &self.vars {
-            let value = Scope::new(&variables).json(node)?;
+            let value = Scope::new(&variables).variable(node)?;
             variables.insert(name.clone(), value);
         }
         Ok(variables)

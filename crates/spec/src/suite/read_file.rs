@@ -154,7 +154,8 @@ impl Reader {
         for entry in tables.map(Node::entries).collect::<Result<Vec<_>>>()?.into_iter().flatten() {
             let name = entry.key_node().parse(parse_name)?;
             let scope = self.scope(known);
-            if let Some(value) = self.keep(scope.json(&entry.value)).filter(|_| !scope.is_open(&entry.value))
+            if let Some(value) =
+                self.keep(scope.variable(&entry.value)).filter(|_| !scope.is_open(&entry.value))
             {
                 known.pending.remove(&name);
                 self.values.insert(name.clone(), value);

@@ -80,10 +80,7 @@ fn locate(
     defaults: &Defaults,
 ) -> Result<(Target, Url)> {
     let address = address.unwrap_or_else(|| "http://localhost/".into());
-    // A URL parser drops these without a word, which would send another request than was written.
-    if address.contains(['\t', '\r', '\n']) {
-        return Err(line.error("an address cannot hold a tab or a line break"));
-    }
+    check_survives_parsing(&address).map_err(|invalid| invalid.at(&line.span))?;
     let (target, whole) = if address.starts_with('/') {
         let (name, port) = defaults.service(scope, table.get("service"), line)?;
         (Target::Service(name), format!("http://localhost:{port}{address}"))
@@ -101,6 +98,22 @@ fn locate(
         _ => Err(line
             .error(format!("`{address}` is neither a path nor an HTTP URL"))
             .help("a path starts with `/`")),
+    }
+}
+
+/// Refuses what a URL parser would drop or fold, since another request would be sent than was written.
+fn check_survives_parsing(address: &str) -> Result<(), Invalid> {
+    let path = address.split(['?', '#']).next().unwrap_or_default();
+    let is_dots = |segment: &str| matches!(&*segment.to_ascii_lowercase().replace("%2e", "."), "." | "..");
+    if address.contains(['\t', '\r', '\n']) {
+        Err(Invalid::new("an address cannot hold a tab or a line break"))
+    } else if path.contains('\\') {
+        Err(Invalid::new("a `\\` in a path would be sent as `/`").help("write `%5C`"))
+    } else if path.split('/').any(is_dots) {
+        Err(Invalid::new("`.` and `..` in a path would be folded away before it is sent")
+            .help("write `..%2F`, or use `curl --path-as-is` in a `run` step"))
+    } else {
+        Ok(())
     }
 }
 

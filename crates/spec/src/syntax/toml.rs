@@ -33,7 +33,7 @@ fn convert_table(source: &Arc<Source>, table: &DeTable<'_>, span: Span, depth: u
 fn convert(source: &Arc<Source>, value: &Spanned<DeValue<'_>>, depth: usize) -> Result<Node> {
     let span = source.span(value.span());
     if depth > limits::DEPTH {
-        return Err(super::too_deep(span));
+        return Err(limits::too_deep(span));
     }
     let kind = match value.get_ref() {
         DeValue::String(text) => Kind::Text(text.as_ref().into()),

@@ -10,6 +10,7 @@ use serde_saphyr::granit_parser::{self as granit, Event, Parser, ScalarStyle, Sc
 
 use super::yaml_scalar;
 use crate::node::{Entry, Kind, Node, Result};
+use crate::text::shorten;
 use crate::{Diagnostic, Source, Span, limits};
 
 /// Parses the only document of a file; an empty file is null.
@@ -63,7 +64,7 @@ impl<'a> Builder<'a> {
 
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node> {
         if depth > limits::DEPTH {
-            return Err(super::too_deep(span));
+            return Err(limits::too_deep(span));
         }
         let (before, anchor) = (self.size, event.anchor_id());
         let is_text = is_tagged_text(event.tag(), &span)?;
@@ -92,7 +93,7 @@ impl<'a> Builder<'a> {
         };
         self.grow(size, &span)?;
         if depth + node.depth() > limits::DEPTH {
-            return Err(super::too_deep(span));
+            return Err(limits::too_deep(span));
         }
         Ok(node)
     }
@@ -138,6 +139,9 @@ impl<'a> Builder<'a> {
             let (event, span) = self.next()?;
             // A value that is left out has no place of its own.
             let is_left_out = matches!(event.scalar(), Some((_, ScalarStyle::Plain { implicit: true, .. })));
+            if is_left_out && !key_span.following().trim_start().starts_with(':') {
+                return Err(no_colon(&key, key_span));
+            }
             let span = if is_left_out { key_span.clone() } else { span };
             whole = whole.through(&span);
             let value = self.node(event, span, depth + 1)?;
@@ -191,6 +195,16 @@ impl<'a> Builder<'a> {
 /// Takes in a closing bracket. The end of an indented block lies at whatever comes next.
 fn close(whole: Span, end: &Span, bracket: &str) -> Span {
     if end.text() == bracket { whole.through(end) } else { whole }
+}
+
+/// YAML reads `{ text: Hello, world }` as two keys, and `{a:1}` as one key with no value.
+fn no_colon(key: &str, span: Span) -> Diagnostic {
+    let help = if key.contains(':') {
+        "put a space after the `:`"
+    } else {
+        "inside `{ }`, quote text that holds a comma"
+    };
+    Diagnostic::new(format!("`{}` is read as a key with no value", shorten(key, 80)), span).help(help)
 }
 
 fn given_twice(first: &Entry, second: Span) -> Diagnostic {

@@ -1,0 +1,136 @@
+//! The schema of `sandtest.toml`.
+
+use serde_json::{Value, json};
+
+use super::{
+    Key, any_of, document, duration, list, map, named, of_type, one_of_words, one_or_more, reset, string,
+    table, text,
+};
+
+/// The schema of `sandtest.toml`.
+pub fn config() -> Value {
+    let scratch = ("postgres", "Give the step an empty scratch database and psql", of_type("boolean"));
+    let setup = table(&["run"], cached_command().chain([scratch]));
+    let secret = table(&["hosts"], [("hosts", "The hosts that the real value is sent to", list(string()))]);
+    let root = table(
+        &[],
+        [
+            ("sandbox", "What the sandbox is made of", sandbox()),
+            ("env", "Variables for every command", named("env")),
+            (
+                "setup",
+                "Steps that run in order before anything starts; what they write is cached",
+                list(setup),
+            ),
+            ("postgres", "Run a Postgres server", postgres()),
+            ("services", "Long-running processes, by name", map(service())),
+            ("network", "What may leave the sandbox and come in", network()),
+            ("secrets", "Variables whose real values never enter the sandbox", map(secret)),
+            ("tests", "Where the tests are and how they run", tests()),
+        ],
+    );
+    let definitions = json!({
+        "env": map(text()),
+        "run": one_or_more(text()),
+        "sql": one_or_more(any_of([string(), table(&["run"], cached_command())])),
+    });
+    document("sandtest.toml", root, definitions)
+}
+
+fn command() -> impl Iterator<Item = Key> {
+    [
+        ("run", "A script for sh -c, or a list of arguments", named("run")),
+        ("cwd", "The folder that it runs in", string()),
+        ("env", "Its own variables", named("env")),
+    ]
+    .into_iter()
+}
+
+fn cached_command() -> impl Iterator<Item = Key> {
+    command().chain([
+        ("timeout", "How long it may take; 15m by default", duration()),
+        ("inputs", "Globs of the files that it reads; by default the whole project", list(string())),
+    ])
+}
+
+fn sandbox() -> Value {
+    table(
+        &[],
+        [
+            ("image", "host, an OCI reference, oci:DIR[:TAG] or ./FOLDER", string()),
+            ("packages", "conda-forge packages to put on PATH", list(string())),
+            ("root", "The folder that the sandbox sees as the project", string()),
+            (
+                "writes",
+                "Whether writes to the project reach the checkout",
+                one_of_words(&["private", "shared"]),
+            ),
+            ("hide", "Globs of project files that the sandbox does not see", list(string())),
+            ("mounts", "HOST:GUEST or HOST:GUEST:ro", list(string())),
+            ("cache", "Folders inside that are kept between runs", list(string())),
+            ("memory", "The memory ceiling, such as 2GiB", string()),
+            ("cpus", "The processor ceiling, in cores", of_type(["number", "string"])),
+        ],
+    )
+}
+
+fn postgres() -> Value {
+    table(
+        &[],
+        [
+            ("version", "The major version", of_type(["integer", "string"])),
+            (
+                "extensions",
+                "Extensions to make available, beyond those that the SQL files create",
+                list(string()),
+            ),
+            ("preset", "What a hosted Postgres has before the first migration", one_of_words(&["supabase"])),
+            ("database", "The database's name; app by default", text()),
+            ("user", "The superuser's name; postgres by default", text()),
+            ("password", "The superuser's password; postgres by default", text()),
+            ("settings", "Server settings", of_type("object")),
+            ("migrations", "SQL files or commands, applied before the services start", named("sql")),
+            ("seed", "SQL files or commands, applied once the services are ready", named("sql")),
+        ],
+    )
+}
+
+fn service() -> Value {
+    let log = table(&["log"], [("log", "A regular expression for a line of its output", string())]);
+    let run = table(&["run"], [("run", "A command that succeeds once it is ready", named("run"))]);
+    let keys = [
+        ("env_file", "A dotenv file", string()),
+        ("port", "Where it listens; also given to it as PORT", of_type(["integer", "string"])),
+        ("ready", "A path that answers below 400, a log line or a command", any_of([string(), log, run])),
+        ("after", "Services that must be ready first", one_or_more(string())),
+        ("timeout", "How long to wait for it; 60s by default", duration()),
+    ];
+    table(&["run"], command().chain(keys))
+}
+
+fn network() -> Value {
+    table(
+        &[],
+        [
+            ("allow", "host, *.domain, host:port, public or host.sandtest.internal:PORT", list(string())),
+            ("stubs", "A YAML file of stubs that hold for the stack's whole life", string()),
+            (
+                "publish",
+                "PORT or HOST_PORT:PORT, to offer on the host's loopback",
+                list(of_type(["integer", "string"])),
+            ),
+        ],
+    )
+}
+
+fn tests() -> Value {
+    table(
+        &[],
+        [
+            ("files", "Globs of the test files", list(string())),
+            ("service", "Where a request with only a path goes", string()),
+            reset(),
+            ("timeout", "How long one step may take; 30s by default", duration()),
+        ],
+    )
+}
