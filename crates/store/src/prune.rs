@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::entry::is_pinned;
 use crate::error::{During, if_present};
 use crate::lock::{self, KeyLock};
 use crate::scratch::remove_if_unlocked;
+use crate::tree::children;
 use crate::{Error, Store, remove_tree};
 
 /// What [`Store::prune`] did.
@@ -71,14 +72,4 @@ fn remove_if_dangling(link: &Path) -> io::Result<()> {
         if_present(fs::remove_file(link))?;
     }
     Ok(())
-}
-
-/// The paths in `folder`; none if it is missing.
-pub(crate) fn children(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let listing = if_present(fs::read_dir(folder)).during("read", folder)?;
-    listing
-        .into_iter()
-        .flatten()
-        .map(|child| child.map(|child| child.path()).during("read", folder))
-        .collect()
 }

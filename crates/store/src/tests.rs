@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use tempfile::TempDir;
 
-use crate::prune::children;
+use crate::tree::children;
 use crate::{Claim, Entry, Error, Key, Pruned, Reuse, Staging, Store};
 
 pub(crate) fn new_store() -> (TempDir, Store) {

@@ -1,14 +1,15 @@
-//! Removing and measuring folders that a sandbox wrote, whatever their modes.
+//! Listing folders, and removing those that a sandbox wrote, whatever their modes.
 
 use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags};
 
-use crate::error::if_present;
+use crate::Error;
+use crate::error::{During, if_present};
 
 /// Removes a file or a folder with all in it, read-only and mode-000 folders included, and follows
 /// no link. Returns the bytes of disk that this freed. A missing path is not an error.
@@ -58,4 +59,14 @@ fn unlink_or_open(
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let folder = Dir::new(rustix::fs::openat(parent, name, flags, Mode::empty())?)?;
     Ok(Some((folder, name.to_owned())))
+}
+
+/// The paths in `folder`; none if it is missing.
+pub(crate) fn children(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let listing = if_present(std::fs::read_dir(folder)).during("read", folder)?;
+    listing
+        .into_iter()
+        .flatten()
+        .map(|child| child.map(|child| child.path()).during("read", folder))
+        .collect()
 }

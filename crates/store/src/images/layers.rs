@@ -61,6 +61,9 @@ pub(super) async fn fetch(
         folders.push(folder);
     }
     let missing = &groups[folders.len()..];
+    if missing.is_empty() {
+        return Ok(folders);
+    }
     let wanted: Vec<&Descriptor> = missing.iter().flat_map(|group| group.layers).collect();
     let total = wanted.iter().fold(0, |total, layer| layer.size.saturating_add(total));
     let bar = store.progress.bytes(format!("Fetching {name}"), total);

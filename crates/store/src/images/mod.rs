@@ -29,7 +29,7 @@ use self::origin::Origin;
 use self::reference::{Reference, Version};
 use self::registry::Registry;
 pub use self::user::User;
-use crate::prune::children;
+use crate::tree::children;
 use crate::{Claim, Key, Progress, Reuse, Staging, Store, blocking};
 
 /// Records of pulled images, by reference.

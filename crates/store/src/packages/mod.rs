@@ -5,14 +5,19 @@ mod download_bar;
 #[cfg(test)]
 mod tests;
 
+use std::io;
+use std::path::Path;
+
 use rattler::install::Installer;
 use rattler::package_cache::PackageCache;
 use rattler_conda_types::{MatchSpec, ParseStrictness};
 
 use self::channel::Channel;
 use self::download_bar::DownloadBar;
+use crate::error::During;
 use crate::network::{PARALLEL_DOWNLOADS, setting, with_causes};
-use crate::{Claim, Entry, Key, Progress, Reuse, Staging, Store};
+use crate::tree::children;
+use crate::{Claim, Entry, Key, Progress, Reuse, Staging, Store, remove_tree};
 
 const KIND: &str = "packages";
 /// Packages run on an image's glibc, not the host's, so we ask for builds that suit any current
@@ -115,11 +120,12 @@ impl Request {
             let _spinner = progress.spinner(format!("Looking up {} on conda-forge", self.describe()));
             channel.solve(self, specs, &downloads.path().join("index")).await?
         };
+        let cache = package_cache(&downloads.path().join("packages")).await?;
         let bar = DownloadBar::new(progress, format!("Installing {}", self.describe()), &records);
         Installer::new()
             .with_download_client(channel.into_client())
             .with_max_concurrent_requests(PARALLEL_DOWNLOADS)
-            .with_package_cache(PackageCache::new(downloads.path().join("packages")))
+            .with_package_cache(cache)
             .with_alternative_target_prefix(staging.final_path())
             // They would run on the host, outside any sandbox.
             .with_execute_link_scripts(false)
@@ -129,6 +135,19 @@ impl Request {
             .map_err(|error| Error::Install { specs: self.describe(), reason: with_causes(&error) })?;
         Ok(())
     }
+}
+
+/// rattler's cache in `folder`, rid of the hidden folders that a killed run was unpacking into.
+async fn package_cache(folder: &Path) -> Result<PackageCache, crate::Error> {
+    let cache = PackageCache::new(folder);
+    let _nobody_unpacks =
+        cache.acquire_global_lock().await.map_err(io::Error::other).during("lock", folder)?;
+    for path in children(folder)? {
+        if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) && path.is_dir() {
+            remove_tree(&path).during("remove", &path)?;
+        }
+    }
+    Ok(cache)
 }
 
 fn parse(text: &str) -> Result<MatchSpec, Error> {

@@ -42,6 +42,17 @@ async fn what_does_not_exist_is_named_and_not_cached() {
     assert!(leftovers(&store, KIND).is_empty());
 }
 
+#[tokio::test]
+async fn what_a_killed_run_was_unpacking_is_removed() {
+    let folder = tempfile::tempdir().unwrap();
+    let [stray, whole] = [".zlib-1-0a1B2c", "zlib-1-0"].map(|name| folder.path().join(name));
+    for package in [&stray, &whole] {
+        std::fs::create_dir_all(package.join("lib")).unwrap();
+    }
+    package_cache(folder.path()).await.unwrap();
+    assert_eq!((stray.exists(), whole.exists()), (false, true));
+}
+
 #[test]
 fn a_spec_names_one_package_of_conda_forge() {
     assert_eq!(parse("conda-forge::python=3.13").unwrap(), parse("python=3.13").unwrap());
