@@ -2,6 +2,7 @@
 
 mod config;
 mod config_errors;
+mod docs;
 mod dotenv;
 mod matcher;
 mod properties;

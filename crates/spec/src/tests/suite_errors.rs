@@ -47,7 +47,7 @@ fn includes() {
 
 #[test]
 fn steps() {
-    assert_snapshot!(step_refusals(&[
+    let inputs = [
         "- GET /items",
         "- reqest: GET /",
         "- expect: {}",
@@ -63,12 +63,13 @@ fn steps() {
         "- { request: GET /, open: feed }\n- stream: feed",
         "- calls: model",
         "- mail: ada",
-    ]));
+    ];
+    assert_snapshot!(step_refusals(&inputs));
 }
 
 #[test]
 fn requests() {
-    assert_snapshot!(step_refusals(&[
+    let inputs = [
         "- request: /items",
         "- request: PSOT /items",
         "- request: GET items",
@@ -91,7 +92,8 @@ fn requests() {
         "- { request: GET /, headers: { a b: x } }",
         "- { request: GET /, headers: { A: \"x\\ny\" } }",
         "- { request: GET /, headers: { A: x, a: y } }",
-    ]));
+    ];
+    assert_snapshot!(step_refusals(&inputs));
 }
 
 #[test]
@@ -147,7 +149,7 @@ fn a_schema_cannot_fetch_anything() {
 
 #[test]
 fn captures() {
-    assert_snapshot!(step_refusals(&[
+    let inputs = [
         "- { run: x, capture: { id: data.id } }",
         "- { run: x, capture: { id: $.a, a.b: $.b } }",
         "- { run: x, capture: { id: { regex: a+ } } }",
@@ -156,7 +158,8 @@ fn captures() {
         "- { run: x, capture: { id: '$[?(((((((((@)))))))))]' } }",
         "- { sql: x, capture: { id: { regex: (a) } } }",
         "- { request: GET /, open: a, capture: { id: $.id } }",
-    ]));
+    ];
+    assert_snapshot!(step_refusals(&inputs));
 }
 
 #[test]
