@@ -37,7 +37,7 @@ impl Invalid {
             None if (1..=MOST_LISTED).contains(&known.len()) => Some(format!("expected {}", either(known))),
             None => None,
         };
-        Self { message: format!("unknown {what} `{}`", shorten(word, 80)), help }
+        Self { message: format!("unknown {what} `{}`", shorten(word, 80).escape_debug()), help }
     }
 
     /// Gives it a place.

@@ -5,6 +5,9 @@ use std::cmp::Ordering;
 use serde_json::Number;
 
 pub(super) fn compare(left: &Number, right: &Number) -> Ordering {
+    if let (Some(left), Some(right)) = (left.as_i64(), right.as_i64()) {
+        return left.cmp(&right);
+    }
     let (left, right) = (Decimal::from(left), Decimal::from(right));
     let by_size = (left.exponent, &left.digits).cmp(&(right.exponent, &right.digits));
     left.sign.cmp(&right.sign).then(if left.sign < 0 { by_size.reverse() } else { by_size })

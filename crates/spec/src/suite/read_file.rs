@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::defaults::Defaults;
@@ -49,7 +50,7 @@ pub(crate) fn read_file(
     let stubs: Vec<_> = sections("stubs").rev().flat_map(|list| reader.stubs(list, &mut known)).collect();
 
     let all_steps = || setup.iter().chain(tests.iter().flat_map(steps_of));
-    known.captured = captured_by(all_steps());
+    known.captured = captured_by(all_steps()).into();
     reader.keep(reader.defaults.check(&reader.scope(&known)));
     let mut after_setup = known.clone();
     let setup = reader.steps(&setup, &mut after_setup);
@@ -116,8 +117,8 @@ impl Includes<'_> {
 struct Known {
     /// Variables whose values come later.
     pending: Names,
-    /// Variables that this step or a later one captures.
-    captured: Names,
+    /// Variables that this step or a later one captures. For `setup`, that is any step of the file.
+    captured: Rc<Names>,
     stubs: Names,
     streams: Names,
 }
@@ -197,7 +198,8 @@ impl Reader {
         // Stubs are set before `setup` runs, so they cannot use what it captures.
         let mut for_stubs = before_setup.clone();
         let stubs = table.get("stubs").map(|list| self.stubs(list, &mut for_stubs)).unwrap_or_default();
-        let mut known = Known { captured: captured_by(steps), stubs: for_stubs.stubs, ..after_setup.clone() };
+        let mut known =
+            Known { captured: captured_by(steps).into(), stubs: for_stubs.stubs, ..after_setup.clone() };
         Ok(Test {
             name: name.word()?.trim().to_owned(),
             span: name.span.clone(),

@@ -5,19 +5,16 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::{common_hint, line_of};
 use crate::node::{Entry, Kind, Node, Result};
-use crate::{Diagnostic, Source, Span, limits};
+use crate::{Invalid, Source, Span, limits};
 
 pub(crate) fn parse(source: &Arc<Source>) -> Result<Node> {
     let table = DeTable::parse(source.text()).map_err(|error| {
         let span = source.span(error.span().unwrap_or_default());
         let message = error.message().trim_end();
-        let diagnostic = Diagnostic::new(format!("not valid TOML: {message}"), span);
-        if message.contains("escape") {
-            diagnostic.help("put text with backslashes in single quotes")
-        } else {
-            diagnostic
-        }
+        let help = common_hint(message, line_of(source, &span)).map(String::from);
+        Invalid { message: format!("not valid TOML: {message}"), help }.at(&span)
     })?;
     convert_table(source, table.get_ref(), source.span(0..0), 0)
 }

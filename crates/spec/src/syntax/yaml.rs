@@ -8,7 +8,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_saphyr::granit_parser::{self as granit, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
-use super::yaml_scalar;
+use super::{common_hint, line_of, yaml_scalar};
 use crate::node::{Entry, Kind, Node, Result};
 use crate::text::shorten;
 use crate::{Diagnostic, Source, Span, limits};
@@ -164,6 +164,13 @@ impl<'a> Builder<'a> {
 
     fn syntax_error(&self, error: &ScanError) -> Diagnostic {
         let offset = error.marker().byte_offset().unwrap_or_default();
+        // The parser only stumbles over this one on a later line.
+        let separator = self.source.span(0..usize::MAX).narrow(yaml_scalar::FALSE_SEPARATOR);
+        if separator.text() == yaml_scalar::FALSE_SEPARATOR
+            && separator.line().abs_diff(error.marker().line()) <= 1
+        {
+            return yaml_scalar::false_separator().at(&separator);
+        }
         // An error at the very end is shown on the last line that has text.
         let offset = offset.min(self.source.text().trim_end().len());
         self.hinted(format!("not valid YAML: {}", error.info()), self.source.span(offset..offset))
@@ -171,14 +178,14 @@ impl<'a> Builder<'a> {
 
     /// An error with advice on the trap that its line most likely fell into.
     fn hinted(&self, message: String, span: Span) -> Diagnostic {
-        let line = self.source.text().lines().nth(span.line() - 1).unwrap_or_default();
+        let line = line_of(self.source, &span);
         let indentation = &line[..line.len() - line.trim_start().len()];
         let hint = if let Some(name) = crate::template::mustache(line) {
             Some(format!("a variable is written `${{{name}}}`, in quotes when inside `{{ }}` or `[ ]`"))
-        } else if indentation.contains(['\t', '\u{a0}']) {
-            Some("indent with plain spaces".into())
-        } else if message.contains("escape") {
-            Some("put text with backslashes in single quotes".into())
+        } else if indentation.contains('\t') {
+            Some("indent with spaces, not tabs".into())
+        } else if let Some(hint) = common_hint(&message, line) {
+            Some(hint.into())
         } else if message.contains("mapping values are not allowed") {
             Some("quote text that holds `: `, and check this line's indentation".into())
         } else if line.contains("${") {

@@ -6,6 +6,14 @@
 use crate::Invalid;
 use crate::node::Kind;
 
+/// What `: ` often becomes on a web page. It looks the same, but does not end a key.
+pub(super) const FALSE_SEPARATOR: &str = ":\u{a0}";
+
+pub(super) fn false_separator() -> Invalid {
+    Invalid::new("a no-break space follows a `:` here")
+        .help("use a plain space after a key, or quote the text")
+}
+
 pub(super) fn resolve(text: &str) -> Result<Kind, Invalid> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Kind::Null,
@@ -17,6 +25,7 @@ pub(super) fn resolve(text: &str) -> Result<Kind, Invalid> {
                 "quote it to keep it as typed, \"{text}\", or write the number as JSON does"
             )));
         }
+        _ if text.contains(FALSE_SEPARATOR) => return Err(false_separator()),
         _ => Kind::Text(text.into()),
     })
 }

@@ -9,6 +9,9 @@ fn syntax_and_keys() {
     let inputs = [
         "[sandbox\n",
         "[env]\nA = hello",
+        "[env]\nA = “hello”",
+        "[env]\nA\u{a0}= 1",
+        "```toml\n[env]\n```",
         "[env]\nA = 1\nA = 2",
         "[env]\nA = \"\\d\"",
         "[service.api]\nrun = 'x'",

@@ -155,6 +155,19 @@ fn a_file_for_including_may_use_its_includers_names() {
 }
 
 #[test]
+fn each_test_has_only_its_own_captures() {
+    let test = |n| {
+        format!(
+            "- name: t{n}\n  steps: [{{ run: x, capture: {{ id{n}: $ }} }}, {{ run: x, stdin: '${{id{n}}}' }}]\n"
+        )
+    };
+    let tests = format!("tests:\n{}", (0..2000).map(test).collect::<String>());
+    assert_eq!(load_tests(&tests).unwrap().tests.len(), 2000);
+    let errors = load_tests(&tests.replace("${id7}", "${id6}")).unwrap_err();
+    assert_eq!(Vec::from_iter(errors.0.iter().map(|error| &error.message)), ["unknown variable `id6`"]);
+}
+
+#[test]
 fn a_variables_value_is_never_read_as_a_template() {
     let request = request("body: ${a}${b}", &json(r#"{"a":"${b}","b":{"c":[1]}}"#)).unwrap();
     assert_eq!(request.body, Some(Body::Text(r#"${b}{"c":[1]}"#.into())));
