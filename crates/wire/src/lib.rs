@@ -1,1 +1,16 @@
 //! Messages and streams between the host and a sandbox.
+//!
+//! One byte stream carries many [`Stream`]s, each with its own back-pressure. A stream opens with a
+//! request, gets a reply, and then carries whatever bytes that request calls for. [`agent`] lists the
+//! requests that a sandbox answers.
+
+pub mod agent;
+mod join;
+mod message;
+mod mux;
+mod stream;
+
+pub use join::{Abort, join};
+pub use message::{MAX_MESSAGE_BYTES, receive, send};
+pub use mux::{Client, Server};
+pub use stream::{Reader, Stream, Writer};

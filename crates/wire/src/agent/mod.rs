@@ -1,0 +1,100 @@
+//! What the host asks of a sandbox's agent.
+//!
+//! Each [`Request`] is answered with a `Result<T, Fault>`, where its documentation names `T`.
+
+mod fault;
+mod files;
+mod process;
+mod view;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use fault::{Context, Fault};
+pub use files::{DirEntry, FileKind, FileOp, Metadata, WriteMode};
+pub use process::{
+    Activity, Channel, Event, EventCodec, Exit, Pid, ResourceLimit, Spawn, TerminalSize, Usage, User,
+};
+pub use view::{Attachment, Entry, Lower, Overlay, Source, Step, Upper, ViewId, ViewPlan};
+
+/// Changes whenever a message does, because a named sandbox can outlive an upgrade.
+pub const PROTOCOL: &str = "sandtest-agent/1";
+
+/// The first message on a stream to the agent.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Prepares the sandbox; comes first and once. Gives [`Interception`].
+    Start(Start),
+    /// Builds a view. Gives [`ViewId`].
+    CreateView(ViewPlan),
+    /// Ends a view's processes (SIGTERM, then SIGKILL after the grace period) and removes it. Gives `()`.
+    CloseView(ViewId, Duration),
+    /// Forgets a view and leaves its processes running. Gives `()`.
+    ReleaseView(ViewId),
+    /// Starts a process. Gives [`Pid`]; then the stream carries its input one way and [`Event`]s the other.
+    Spawn(ViewId, Spawn),
+    /// Signals a process alone. Gives whether it was still there.
+    Signal(Pid, i32),
+    /// Signals a process's group. Gives whether any of it was still there.
+    SignalGroup(Pid, i32),
+    /// Resizes a process's terminal. Gives `()`.
+    Resize(Pid, TerminalSize),
+    /// Gives a process's [`Activity`].
+    Inspect(Pid),
+    /// Works on a view's files.
+    File(ViewId, FileOp),
+    /// Connects to a loopback port. Gives `()`; then the stream is the connection.
+    Dial(u16),
+    /// Gives the TCP ports that listen, as `Vec<u16>`.
+    ListeningPorts,
+    /// Waits for a connection to the outside. Gives [`Destination`]; then the stream is the connection.
+    AcceptOutbound,
+    /// Gives the sandbox's [`Usage`].
+    Usage,
+    /// Kills every process. Gives `()` once they are all gone.
+    KillAll,
+}
+
+/// What holds for a sandbox's whole life.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Start {
+    /// The sandbox's host name.
+    pub hostname: String,
+    /// A host folder for writes that are thrown away; without one they are kept in memory.
+    pub scratch: Option<PathBuf>,
+    /// A cgroup file with an `oom_kill` count, when memory is limited.
+    pub oom_events: Option<PathBuf>,
+    /// Whether to leave the kernel's packet filter alone, as if it had none.
+    pub declared_ports_only: bool,
+    /// Outside ports to catch when not every port can be caught.
+    pub declared_ports: Vec<u16>,
+}
+
+/// Which outgoing connections the agent hands over. The rest are refused inside the sandbox.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Interception {
+    /// Every TCP connection.
+    Everything,
+    /// Only connections by name to the declared ports.
+    DeclaredPorts {
+        /// Why not every connection can be caught.
+        reason: String,
+    },
+}
+
+/// Where a process in the sandbox wanted to connect.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Destination {
+    /// The name that it looked up, in lower case, or else the literal address without brackets.
+    pub host: String,
+    /// The TCP port.
+    pub port: u16,
+}
+
+/// The address of the sandbox's own name server, for `resolv.conf`.
+pub const NAME_SERVER: std::net::Ipv4Addr = std::net::Ipv4Addr::new(127, 0, 0, 53);
+
+/// The id, inside the sandbox, that stands for "anyone" when the caller is root. See [`Overlay::public_only`].
+pub const STRANGER_ID: u32 = 1;

@@ -1,0 +1,221 @@
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fmt, io};
+
+use bytes::{BufMut, Bytes, BytesMut};
+use serde::{Deserialize, Serialize};
+use tokio_util::codec::{Decoder, Encoder, LengthDelimitedCodec};
+
+/// A process id as the sandbox sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Pid(pub u32);
+
+/// The ids that a process sees as its own. On the host it is always the caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct User {
+    /// The user id.
+    pub uid: u32,
+    /// The group id.
+    pub gid: u32,
+}
+
+impl User {
+    /// Root of the sandbox, with no power over the host.
+    pub const ROOT: Self = Self { uid: 0, gid: 0 };
+    /// The customary unprivileged user.
+    pub const NOBODY: Self = Self { uid: 65534, gid: 65534 };
+}
+
+/// A terminal's size in characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalSize {
+    /// Its height.
+    pub rows: u16,
+    /// Its width.
+    pub columns: u16,
+}
+
+/// A `setrlimit` limit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResourceLimit {
+    /// The resource's name without `RLIMIT_`, such as `nofile`.
+    pub resource: String,
+    /// The limit in force.
+    pub soft: u64,
+    /// How far the process may raise it.
+    pub hard: u64,
+}
+
+/// A process to start, with nothing left to default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spawn {
+    /// The program, found on the `PATH` in `env`, and its arguments.
+    pub argv: Vec<String>,
+    /// What the program sees as its own name.
+    pub arg0: Option<String>,
+    /// Its whole environment.
+    pub env: Vec<(String, String)>,
+    /// Its working directory.
+    pub cwd: PathBuf,
+    /// Who it runs as.
+    pub user: User,
+    /// Lets `chown`, `setuid` and the like succeed without effect, as package managers need.
+    pub emulate_root: bool,
+    /// Whether the host feeds its input. Otherwise that is empty.
+    pub piped_stdin: bool,
+    /// Whether stderr shares stdout's pipe, which keeps their order.
+    pub merge_stderr: bool,
+    /// Runs it on a new terminal.
+    pub terminal: Option<TerminalSize>,
+    /// Limits to set.
+    pub limits: Vec<ResourceLimit>,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    /// It returned this code.
+    Code(i32),
+    /// This signal killed it.
+    Signal(i32),
+    /// The kernel killed it, or the command that it was waiting for, at the sandbox's memory limit.
+    OutOfMemory,
+}
+
+impl Exit {
+    /// Whether it returned 0.
+    pub fn success(self) -> bool {
+        self == Self::Code(0)
+    }
+
+    /// The code that a shell would report: 128 + N for signal N.
+    pub fn code(self) -> i32 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => 128 + signal,
+            Self::OutOfMemory => 137,
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with code {code}"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+            Self::OutOfMemory => write!(f, "was killed for going over the sandbox's memory limit"),
+        }
+    }
+}
+
+/// What a process has done up to this moment, whether or not its [`Event`]s have arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Activity {
+    /// Bytes of output on all channels together.
+    pub written: u64,
+    /// How it ended, if it has.
+    pub exit: Option<Exit>,
+}
+
+/// What a sandbox's processes have used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Processor time.
+    pub cpu: Duration,
+    /// Memory in use, with shared pages divided among their users.
+    pub memory_bytes: u64,
+    /// Bytes read from storage.
+    pub disk_read_bytes: u64,
+    /// Bytes written to storage.
+    pub disk_write_bytes: u64,
+    /// Bytes that crossed the sandbox's network. Each is both sent and received there.
+    pub network_bytes: u64,
+    /// Running processes, without the agent.
+    pub processes: u32,
+}
+
+/// Where output was written. A terminal's output counts as stdout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Channel {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+/// Something that a process did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// It wrote these bytes.
+    Output(Channel, Bytes),
+    /// It ended. All that it wrote came before; children that live on may write more.
+    Exited(Exit),
+}
+
+/// Frames [`Event`]s as a length, a tag and raw bytes, so that output is never escaped.
+#[derive(Debug, Default)]
+pub struct EventCodec(LengthDelimitedCodec);
+
+const STDOUT: u8 = 1;
+const STDERR: u8 = 2;
+const EXITED: u8 = 3;
+
+impl Encoder<Event> for EventCodec {
+    type Error = io::Error;
+
+    fn encode(&mut self, event: Event, buffer: &mut BytesMut) -> io::Result<()> {
+        let (tag, payload) = match event {
+            Event::Output(Channel::Stdout, bytes) => (STDOUT, bytes),
+            Event::Output(Channel::Stderr, bytes) => (STDERR, bytes),
+            Event::Exited(exit) => (EXITED, serde_json::to_vec(&exit)?.into()),
+        };
+        buffer.put_u32(u32::try_from(payload.len() + 1).map_err(io::Error::other)?);
+        buffer.put_u8(tag);
+        buffer.put(payload);
+        Ok(())
+    }
+}
+
+impl Decoder for EventCodec {
+    type Item = Event;
+    type Error = io::Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Event>> {
+        let Some(frame) = self.0.decode(buffer)?.map(BytesMut::freeze) else { return Ok(None) };
+        Ok(Some(match frame.first() {
+            Some(&STDOUT) => Event::Output(Channel::Stdout, frame.slice(1..)),
+            Some(&STDERR) => Event::Output(Channel::Stderr, frame.slice(1..)),
+            Some(&EXITED) => Event::Exited(serde_json::from_slice(&frame[1..])?),
+            _ => return Err(io::Error::new(io::ErrorKind::InvalidData, "unknown kind of process event")),
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn events_survive_arriving_byte_by_byte() {
+        let events = [
+            Event::Output(Channel::Stdout, Bytes::from_static(b"\xff\0")),
+            Event::Output(Channel::Stderr, Bytes::new()),
+            Event::Exited(Exit::Signal(9)),
+        ];
+        let (mut codec, mut encoded) = (EventCodec::default(), BytesMut::new());
+        events.iter().for_each(|event| codec.encode(event.clone(), &mut encoded).unwrap());
+        let (mut arrived, mut decoded) = (BytesMut::new(), Vec::new());
+        for byte in encoded {
+            arrived.put_u8(byte);
+            decoded.extend(codec.decode(&mut arrived).unwrap());
+        }
+        assert_eq!(decoded, events);
+    }
+
+    #[test]
+    fn a_malformed_frame_is_an_error() {
+        for frame in [&b"\0\0\0\0"[..], b"\0\0\0\x01\x09", b"\0\0\0\x02\x03{", b"\xff\xff\xff\xff"] {
+            assert!(EventCodec::default().decode(&mut frame.into()).is_err(), "{frame:?}");
+        }
+    }
+}

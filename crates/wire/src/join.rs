@@ -1,0 +1,57 @@
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+
+use crate::Stream;
+
+const BUFFER_BYTES: usize = 32 << 10;
+
+/// A connection that can end in a way that its peer sees as an error.
+pub trait Abort: AsyncRead + AsyncWrite + Unpin {
+    /// Ends it so.
+    fn abort(self);
+}
+
+impl Abort for Stream {
+    fn abort(mut self) {
+        self.reset();
+    }
+}
+
+impl Abort for TcpStream {
+    fn abort(self) {
+        // On a connection that is already broken this fails, and is not needed.
+        self.set_zero_linger().ok();
+    }
+}
+
+/// Copies both ways until both have ended. A failure on one side becomes a reset on the other, so
+/// that a cut answer never looks complete.
+pub async fn join(mut near: impl Abort, mut far: impl Abort) {
+    let (mut near_reader, mut near_writer) = tokio::io::split(&mut near);
+    let (mut far_reader, mut far_writer) = tokio::io::split(&mut far);
+    let outcome = tokio::try_join!(
+        forward(&mut near_reader, &mut far_writer),
+        forward(&mut far_reader, &mut near_writer)
+    );
+    drop((near_reader, near_writer, far_reader, far_writer));
+    if outcome.is_err() {
+        near.abort();
+        far.abort();
+    }
+}
+
+/// Fails only if reading does. A side that takes no more bytes may still have some to give, such as
+/// an early error answer, so that is left to the other direction to find out.
+async fn forward(
+    from: &mut (impl AsyncRead + Unpin),
+    to: &mut (impl AsyncWrite + Unpin),
+) -> std::io::Result<()> {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let mut buffer = Vec::with_capacity(BUFFER_BYTES);
+    while from.read_buf(&mut buffer).await? > 0 && to.write_all(&buffer).await.is_ok() {
+        buffer.clear();
+    }
+    to.shutdown().await.ok();
+    Ok(())
+}
