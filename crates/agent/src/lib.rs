@@ -1,1 +1,38 @@
 //! The first process in a sandbox.
+//!
+//! It answers the requests of [`sandtest_wire::agent`] on its standard input, and exits when that
+//! closes. The kernel then kills everything else in the sandbox.
+
+mod files;
+mod launch;
+mod network;
+mod process;
+mod serve;
+#[expect(unsafe_code, reason = "the one place for system calls that have no safe wrapper")]
+mod sys;
+mod usage;
+mod view;
+
+use std::os::fd::AsFd;
+
+use sandtest_wire::agent::{Context, Fault};
+
+pub use launch::{PROGRAM_NAME, launch};
+pub use sys::watch;
+
+/// Runs the agent until the host is gone. The binary calls this when it is started as [`PROGRAM_NAME`].
+pub fn run() -> Result<(), Fault> {
+    // Anywhere else, "kill every process" would mean the caller's own.
+    if !rustix::process::getpid().is_init() {
+        return Err(Fault::new("run as an agent", "this is not the first process of a sandbox"));
+    }
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().context("start the agent")?;
+    let outcome = runtime.block_on(async {
+        let socket = std::os::unix::net::UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+        socket.set_nonblocking(true)?;
+        serve::serve(tokio::net::UnixStream::from_std(socket)?).await
+    });
+    runtime.shutdown_background();
+    outcome.context("talk to the host")
+}

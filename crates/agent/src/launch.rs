@@ -1,0 +1,62 @@
+//! Starting an agent in new namespaces. This part runs on the host.
+
+use std::fs::{self, File};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+
+use rustix::process::{Pid, getegid, geteuid};
+use sandtest_wire::agent::{Context, Fault, STRANGER_ID, User};
+
+use crate::sys;
+
+/// The `argv[0]` that tells the sandtest binary to be an agent.
+pub const PROGRAM_NAME: &str = "sandtest-agent";
+
+/// Starts `binary` as the first process of new namespaces, with `socket` as its standard input.
+///
+/// `admit` runs before the agent does. The caller must reap the process.
+pub fn launch(
+    binary: &Path,
+    socket: BorrowedFd<'_>,
+    stderr: BorrowedFd<'_>,
+    admit: impl FnOnce(Pid) -> Result<(), Fault>,
+) -> Result<Pid, Fault> {
+    let null = File::options().write(true).open("/dev/null").context("open /dev/null")?;
+    let program = sys::Program::new([binary.as_os_str().as_encoded_bytes()], [PROGRAM_NAME], [""; 0])
+        .context(format_args!("run {}", binary.display()))?;
+    let with_stranger = geteuid().is_root() && has_nobody();
+    sys::start_agent(&program, [socket, null.as_fd(), stderr], with_stranger, |pid| {
+        admit(pid)?;
+        map_ids(pid, with_stranger)
+    })
+}
+
+/// Makes the caller root of the sandbox.
+///
+/// A caller that is root itself would then own the host's system files. So it also maps `nobody`, as
+/// whom the agent reads them. No command ever runs under that id.
+fn map_ids(agent: Pid, with_stranger: bool) -> Result<(), Fault> {
+    let stranger = |id| if with_stranger { format!("{STRANGER_ID} {id} 1\n") } else { String::new() };
+    let users = format!("0 {} 1\n{}", geteuid().as_raw(), stranger(User::NOBODY.uid));
+    let groups = format!("0 {} 1\n{}", getegid().as_raw(), stranger(User::NOBODY.gid));
+    write_maps(agent, &users, &groups, with_stranger)
+}
+
+/// Gives a new user namespace its ids. Only a privileged caller may let it change groups.
+pub(crate) fn write_maps(process: Pid, users: &str, groups: &str, may_set_groups: bool) -> Result<(), Fault> {
+    let setgroups = if may_set_groups { "allow" } else { "deny" };
+    [("setgroups", setgroups), ("uid_map", users), ("gid_map", groups)].iter().try_for_each(|(file, text)| {
+        fs::write(format!("/proc/{}/{file}", process.as_raw_nonzero()), text)
+            .context(format_args!("write the user namespace's {file}"))
+    })
+}
+
+/// Root of a user namespace with a single id has no `nobody`, and owns no system file either.
+fn has_nobody() -> bool {
+    fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| {
+        map.lines().any(|line| {
+            let numbers: Vec<u64> = line.split_whitespace().filter_map(|number| number.parse().ok()).collect();
+            matches!(numbers[..], [first, _, count] if (first..first + count).contains(&User::NOBODY.uid.into()))
+        })
+    })
+}

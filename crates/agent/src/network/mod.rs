@@ -1,0 +1,176 @@
+//! The sandbox's network: a loopback, and the way out through the host.
+//!
+//! Every name resolves to a made-up address. One packet-filter rule turns each TCP connection that
+//! would leave towards the agent, which asks the kernel where it was going and hands it to the host.
+
+mod names;
+mod netlink;
+mod redirect;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+
+use parking_lot::Mutex;
+use sandtest_wire::Abort;
+use sandtest_wire::agent::{Context, Destination, Fault, Interception, NAME_SERVER};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::sync::mpsc;
+
+use self::names::Names;
+use self::netlink::Netlink;
+
+/// Above the range from which the kernel picks ports, and no app's favourite.
+const REDIRECT_PORT: u16 = 61053;
+/// 198.18.0.0/15 is reserved for tests of network equipment, so no real host has such an address.
+const REDIRECTED_ADDRESSES: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
+/// Without the rule, made-up addresses must be ones that we can listen on.
+const LISTENED_ADDRESSES: Ipv4Addr = Ipv4Addr::new(127, 64, 0, 0);
+const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
+
+type Outbound = (Destination, TcpStream);
+
+pub(crate) struct Network {
+    interception: Interception,
+    outbound: tokio::sync::Mutex<mpsc::Receiver<Outbound>>,
+    /// Closing it would make us wait for the kernel to tidy up after the rule.
+    _filter: Option<Netlink>,
+}
+
+impl Network {
+    pub(crate) fn start(declared_ports_only: bool, declared_ports: Vec<u16>) -> Result<Self, Fault> {
+        // Commands have no capability over this network, and apps do listen on port 80.
+        fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").context("open the low ports")?;
+        let mut routing = Netlink::routing().context("bring up the loopback")?;
+        redirect::raise_loopback(&mut routing).context("bring up the loopback")?;
+        let filter = if declared_ports_only {
+            Err(Fault::new("redirect connections", "SANDTEST_INTERCEPT is set to `ports`"))
+        } else {
+            redirect::install(&mut routing, REDIRECT_PORT)
+        };
+        let first_address = if filter.is_ok() { REDIRECTED_ADDRESSES } else { LISTENED_ADDRESSES };
+        let (sender, outbound) = mpsc::channel(1);
+        let catcher = Catcher { names: Arc::new(Mutex::new(Names::new(first_address))), sender };
+        let (interception, ports_per_name) = match &filter {
+            Ok(_) => {
+                catcher
+                    .listen((Ipv4Addr::LOCALHOST, REDIRECT_PORT).into())
+                    .context("listen for outgoing connections")?;
+                // The kernel may have no IPv6, and then nothing tries it either.
+                catcher.listen((Ipv6Addr::LOCALHOST, REDIRECT_PORT).into()).ok();
+                (Interception::Everything, Vec::new())
+            }
+            Err(fault) => (Interception::DeclaredPorts { reason: fault.to_string() }, declared_ports),
+        };
+        let name_server = std::net::UdpSocket::bind((NAME_SERVER, 53))
+            .and_then(|socket| socket.set_nonblocking(true).and_then(|()| UdpSocket::from_std(socket)));
+        tokio::spawn(catcher.serve_names(name_server.context("start the name server")?, ports_per_name));
+        Ok(Self { interception, outbound: outbound.into(), _filter: filter.ok() })
+    }
+
+    pub(crate) fn interception(&self) -> &Interception {
+        &self.interception
+    }
+
+    pub(crate) async fn next_outbound(&self) -> io::Result<Outbound> {
+        self.outbound.lock().await.recv().await.ok_or_else(|| io::ErrorKind::NotConnected.into())
+    }
+}
+
+#[derive(Clone)]
+struct Catcher {
+    names: Arc<Mutex<Names>>,
+    sender: mpsc::Sender<Outbound>,
+}
+
+impl Catcher {
+    async fn serve_names(self, socket: UdpSocket, ports_per_name: Vec<u16>) {
+        let mut query = [0; 1500];
+        loop {
+            // An error concerns one datagram, whose sender will ask again.
+            let Ok((length, asker)) = socket.recv_from(&mut query).await else { continue };
+            let Some(answer) = self.names.lock().answer(&query[..length]) else { continue };
+            if let Some(address) = answer.new_address {
+                for &port in &ports_per_name {
+                    // The app may have this port on every address; then it gets these connections itself.
+                    self.listen((address, port).into()).ok();
+                }
+            }
+            socket.send_to(&answer.packet, asker).await.ok();
+        }
+    }
+
+    fn listen(&self, address: SocketAddr) -> io::Result<()> {
+        let listener = std::net::TcpListener::bind(address)?;
+        rustix::net::listen(&listener, 4096)?;
+        listener.set_nonblocking(true)?;
+        tokio::spawn(self.clone().accept(TcpListener::from_std(listener)?));
+        Ok(())
+    }
+
+    async fn accept(self, listener: TcpListener) {
+        loop {
+            let Ok((connection, _)) = listener.accept().await else {
+                // Out of descriptors, most likely. The connection waits in the backlog until one is free.
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                continue;
+            };
+            if let Some(destination) = self.destination(&connection)
+                && connection.set_nodelay(true).is_ok()
+                && self.sender.send((destination, connection)).await.is_err()
+            {
+                return;
+            }
+        }
+    }
+
+    /// Where a connection was going, unless it was aimed at our listener itself.
+    fn destination(&self, connection: &TcpStream) -> Option<Destination> {
+        let address = match connection.local_addr().ok()? {
+            local if local.port() != REDIRECT_PORT => local,
+            SocketAddr::V4(_) => rustix::net::sockopt::ip_original_dst(connection).ok()?.into(),
+            SocketAddr::V6(_) => rustix::net::sockopt::ipv6_original_dst(connection).ok()?.into(),
+        };
+        let literal = || (!address.ip().is_loopback()).then(|| address.ip().to_string());
+        let host = self.names.lock().name_of(address.ip()).map(str::to_owned).or_else(literal)?;
+        Some(Destination { host, port: address.port() })
+    }
+}
+
+/// Connects to a port on the loopback, whichever IP version it listens on.
+pub(crate) async fn dial(port: u16) -> Result<TcpStream, Fault> {
+    let connect = async |address: IpAddr| {
+        let connection = tokio::time::timeout(DIAL_TIMEOUT, TcpStream::connect((address, port))).await??;
+        // Dialling a closed port in the kernel's own range can pick that very port, and reach itself.
+        if connection.local_addr()?.port() == port {
+            connection.abort();
+            return Err(rustix::io::Errno::CONNREFUSED.into());
+        }
+        connection.set_nodelay(true).map(|()| connection)
+    };
+    let connection: io::Result<_> = match connect(Ipv4Addr::LOCALHOST.into()).await {
+        Err(error) => connect(Ipv6Addr::LOCALHOST.into()).await.or(Err(error)),
+        connected => connected,
+    };
+    connection.context(format_args!("connect to port {port}"))
+}
+
+/// The TCP ports that listen, without the agent's own.
+pub(crate) fn listening_ports() -> Result<Vec<u16>, Fault> {
+    let ipv4 = fs::read_to_string("/proc/net/tcp").context("list the listening ports")?;
+    let ipv6 = fs::read_to_string("/proc/net/tcp6").unwrap_or_default();
+    let mut ports: Vec<u16> = ipv4.lines().chain(ipv6.lines()).filter_map(listening_port).collect();
+    ports.sort_unstable();
+    ports.dedup();
+    Ok(ports)
+}
+
+fn listening_port(row: &str) -> Option<u16> {
+    const LISTEN: &str = "0A";
+    let mut fields = row.split_whitespace();
+    let ((address, port), state) = (fields.nth(1)?.split_once(':')?, fields.nth(1)?);
+    let ours = u32::from_str_radix(address, 16)
+        .is_ok_and(|address| names::offset(LISTENED_ADDRESSES, address.to_ne_bytes().into()).is_some());
+    u16::from_str_radix(port, 16).ok().filter(|&port| state == LISTEN && port != REDIRECT_PORT && !ours)
+}

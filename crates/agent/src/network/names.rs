@@ -1,0 +1,108 @@
+//! A name server that asks nobody: each name gets an address of its own, by which we know it later.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr};
+
+use simple_dns::rdata::RData;
+use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
+
+/// The size of a /15.
+const ADDRESSES: u32 = 1 << 17;
+/// Short, since a resumed sandbox deals its addresses anew.
+const TIME_TO_LIVE: u32 = 60;
+
+pub(super) struct Names {
+    first_address: Ipv4Addr,
+    addresses: HashMap<String, Ipv4Addr>,
+    names: HashMap<Ipv4Addr, String>,
+}
+
+pub(super) struct Answer {
+    pub(super) packet: Vec<u8>,
+    /// The address that was dealt out for this answer, if the name was new.
+    pub(super) new_address: Option<Ipv4Addr>,
+}
+
+impl Names {
+    pub(super) fn new(first_address: Ipv4Addr) -> Self {
+        Self { first_address, addresses: HashMap::new(), names: HashMap::new() }
+    }
+
+    pub(super) fn name_of(&self, address: IpAddr) -> Option<&str> {
+        let IpAddr::V4(address) = address else { return None };
+        self.names.get(&address).map(String::as_str)
+    }
+
+    /// Names have an IPv4 address and no other record. What is not a query gets no answer.
+    pub(super) fn answer(&mut self, query: &[u8]) -> Option<Answer> {
+        let query = Packet::parse(query).ok().filter(|packet| !packet.has_flags(PacketFlag::RESPONSE))?;
+        let question = query.questions.first()?;
+        let mut reply = Packet::new_reply(query.id());
+        reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
+        reply.questions.push(question.clone());
+        let (known, mut new_address) = (self.addresses.len(), None);
+        if question.qtype == QTYPE::TYPE(TYPE::A) {
+            if let Some(address) = self.address_of(question.qname.to_string().to_ascii_lowercase()) {
+                let record = RData::A(address.into());
+                reply.answers.push(ResourceRecord::new(
+                    question.qname.clone(),
+                    CLASS::IN,
+                    TIME_TO_LIVE,
+                    record,
+                ));
+                new_address = (self.addresses.len() > known).then_some(address);
+            } else {
+                *reply.rcode_mut() = RCODE::ServerFailure;
+            }
+        }
+        Some(Answer { packet: reply.build_bytes_vec_compressed().ok()?, new_address })
+    }
+
+    fn address_of(&mut self, name: String) -> Option<Ipv4Addr> {
+        if name == "localhost" || name.ends_with(".localhost") {
+            return Some(Ipv4Addr::LOCALHOST);
+        }
+        if let Some(&address) = self.addresses.get(&name) {
+            return Some(address);
+        }
+        let offset = u32::try_from(self.addresses.len() + 1).ok().filter(|&offset| offset < ADDRESSES)?;
+        let address = Ipv4Addr::from_bits(self.first_address.to_bits() + offset);
+        self.names.insert(address, name.clone());
+        self.addresses.insert(name, address);
+        Some(address)
+    }
+}
+
+/// How far `address` is into the range that starts at `first`, if it is in it.
+pub(super) fn offset(first: Ipv4Addr, address: Ipv4Addr) -> Option<u32> {
+    address.to_bits().checked_sub(first.to_bits()).filter(|&offset| offset < ADDRESSES)
+}
+
+#[cfg(test)]
+mod tests {
+    use simple_dns::{Name, Question};
+
+    use super::*;
+
+    fn ask(names: &mut Names, name: &str, kind: TYPE) -> Option<IpAddr> {
+        let mut query = Packet::new_query(7);
+        query.questions.push(Question::new(Name::new_unchecked(name), kind.into(), CLASS::IN.into(), false));
+        let answer = names.answer(&query.build_bytes_vec().unwrap()).unwrap();
+        let reply = Packet::parse(&answer.packet).unwrap();
+        assert_eq!((reply.id(), reply.rcode()), (7, RCODE::NoError));
+        let RData::A(record) = &reply.answers.first()?.rdata else { panic!("not an address") };
+        Some(Ipv4Addr::from_bits(record.address).into())
+    }
+
+    #[test]
+    fn an_address_leads_back_to_its_name() {
+        let mut names = Names::new(Ipv4Addr::new(198, 18, 0, 0));
+        let address = ask(&mut names, "API.example.test", TYPE::A).unwrap();
+        assert_eq!(names.name_of(address), Some("api.example.test"));
+        assert_eq!(ask(&mut names, "api.example.test", TYPE::A), Some(address));
+        assert_ne!(ask(&mut names, "other.example.test", TYPE::A), Some(address));
+        assert_eq!(ask(&mut names, "api.example.test", TYPE::AAAA), None);
+        assert_eq!(ask(&mut names, "tenant.localhost", TYPE::A), Some(Ipv4Addr::LOCALHOST.into()));
+        assert!(names.answer(b"junk").is_none());
+    }
+}

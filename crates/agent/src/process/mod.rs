@@ -1,0 +1,169 @@
+//! The sandbox's processes: starting, signalling and reaping them.
+
+mod pump;
+mod seccomp;
+mod spawn;
+mod stdio;
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::io::Errno;
+use rustix::process::{self as os, PidfdFlags, Signal, WaitOptions, WaitStatus};
+use sandtest_wire::agent::{Activity, Context, Exit, Fault, Pid, TerminalSize, User};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
+
+use self::pump::Tracked;
+use crate::sys;
+use crate::usage::number_after;
+
+/// How long a killed process may take to go. Longer, and it is stuck in the kernel.
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) struct Processes {
+    /// An entry stays until its id is used again, so late questions still get their answer.
+    started: Mutex<HashMap<Pid, Arc<Tracked>>>,
+    /// One nested namespace for each user, so that its processes can inspect one another.
+    users: Mutex<HashMap<User, File>>,
+    oom_events: Option<PathBuf>,
+}
+
+impl Processes {
+    pub(crate) fn start(oom_events: Option<PathBuf>) -> Result<Arc<Self>, Fault> {
+        let mut child_ended = signal(SignalKind::child()).context("watch for ended processes")?;
+        let processes = Arc::new(Self { started: Mutex::default(), users: Mutex::default(), oom_events });
+        let reaper = Arc::clone(&processes);
+        tokio::spawn(async move {
+            while child_ended.recv().await.is_some() {
+                reaper.reap();
+            }
+        });
+        Ok(processes)
+    }
+
+    /// Collects every child that has ended. As the first process, we also get all orphans.
+    fn reap(&self) {
+        while let Ok(Some((pid, status))) = os::wait(WaitOptions::NOHANG) {
+            if let Ok(process) = self.get(to_wire(pid)) {
+                process.ended(self.interpret(status, &process));
+            }
+        }
+    }
+
+    fn interpret(&self, status: WaitStatus, process: &Tracked) -> Exit {
+        let exit =
+            status.terminating_signal().map_or(Exit::Code(status.exit_status().unwrap_or(0)), Exit::Signal);
+        let killed = exit.code() == Exit::Signal(Signal::KILL.as_raw()).code();
+        if killed && self.oom_kills() > process.oom_kills_at_start { Exit::OutOfMemory } else { exit }
+    }
+
+    fn oom_kills(&self) -> u64 {
+        let events = self.oom_events.as_ref().and_then(|file| fs::read_to_string(file).ok());
+        events.map_or(0, |events| number_after("oom_kill ", &events))
+    }
+
+    fn get(&self, pid: Pid) -> Result<Arc<Tracked>, Fault> {
+        let process = self.started.lock().get(&pid).cloned();
+        process
+            .ok_or_else(|| Fault::new(format_args!("find process {}", pid.0), "the agent did not start it"))
+    }
+
+    pub(crate) fn signal(&self, pid: Pid, signal: i32) -> Result<bool, Fault> {
+        let process = self.get(pid)?;
+        Ok(process.exit().is_none() && deliver(os::kill_process, process.pid, signal)?)
+    }
+
+    pub(crate) fn signal_group(&self, pid: Pid, signal: i32) -> Result<bool, Fault> {
+        deliver(os::kill_process_group, self.get(pid)?.pid, signal)
+    }
+
+    pub(crate) fn resize(&self, pid: Pid, size: TerminalSize) -> Result<(), Fault> {
+        self.get(pid)?.resize(size).context("resize the terminal")
+    }
+
+    pub(crate) fn activity(&self, pid: Pid) -> Result<Activity, Fault> {
+        self.reap();
+        self.get(pid)?.activity().context("inspect a process")
+    }
+
+    /// Ends the processes of the view with this identity. None can have left it: they may not unshare.
+    pub(crate) async fn end_all_in(&self, view: u64, grace: Duration) -> Result<(), Fault> {
+        let in_view = |pid: os::Pid| {
+            // A leader that has exited has no namespace any more, though its other threads do.
+            let mut threads =
+                fs::read_dir(format!("/proc/{}/task", pid.as_raw_nonzero())).into_iter().flatten().flatten();
+            threads
+                .find_map(|thread| fs::metadata(thread.path().join("ns/mnt")).ok())
+                .is_some_and(|mounts| mounts.ino() == view)
+        };
+        if !grace.is_zero() {
+            signal_and_wait(&in_view, Signal::TERM, Instant::now() + grace).await?;
+        }
+        self.kill(in_view).await
+    }
+
+    pub(crate) async fn kill_all(&self) -> Result<(), Fault> {
+        self.kill(|_| true).await
+    }
+
+    async fn kill(&self, chosen: impl Fn(os::Pid) -> bool) -> Result<(), Fault> {
+        let deadline = Instant::now() + KILL_TIMEOUT;
+        // One may fork between being listed and being killed.
+        while signal_and_wait(&chosen, Signal::KILL, deadline).await? {
+            self.reap();
+            if Instant::now() >= deadline {
+                return Err(Fault::new("kill a process", "it is stuck in the kernel"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Signals the chosen processes and waits for them to end. Returns whether there were any.
+async fn signal_and_wait(
+    chosen: &impl Fn(os::Pid) -> bool,
+    signal: Signal,
+    deadline: Instant,
+) -> Result<bool, Fault> {
+    let pids: Vec<_> = all_pids()?.into_iter().filter(|&pid| chosen(pid)).collect();
+    for &pid in &pids {
+        deliver(os::kill_process, pid, signal.as_raw())?;
+    }
+    for &pid in &pids {
+        // One that cannot be opened is gone.
+        if let Ok(process) = os::pidfd_open(pid, PidfdFlags::empty()) {
+            let process = sys::watch(process).context("wait for a process")?;
+            tokio::time::timeout_at(deadline, process.readable()).await.ok();
+        }
+    }
+    Ok(!pids.is_empty())
+}
+
+/// Returns whether anything was there to get the signal.
+fn deliver(
+    kill: fn(os::Pid, Signal) -> rustix::io::Result<()>,
+    pid: os::Pid,
+    signal: i32,
+) -> Result<bool, Fault> {
+    match Signal::from_named_raw(signal).ok_or(Errno::INVAL).and_then(|signal| kill(pid, signal)) {
+        Err(Errno::SRCH) => Ok(false),
+        sent => sent.map(|()| true).context(format_args!("send signal {signal}")),
+    }
+}
+
+/// Every process in the sandbox but the agent.
+pub(crate) fn all_pids() -> Result<Vec<os::Pid>, Fault> {
+    let entries = fs::read_dir("/proc").context("list processes")?.flatten();
+    let pids = entries.filter_map(|entry| os::Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    Ok(pids.filter(|pid| !pid.is_init()).collect())
+}
+
+fn to_wire(pid: os::Pid) -> Pid {
+    Pid(pid.as_raw_nonzero().get().cast_unsigned())
+}

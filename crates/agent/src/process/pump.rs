@@ -1,0 +1,170 @@
+//! Carries a process's input, output and exit over its stream.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use futures_util::SinkExt;
+use rustix::io::Errno;
+use sandtest_wire::agent::{Activity, Channel, Event, EventCodec, Exit, TerminalSize};
+use sandtest_wire::{Reader, Stream, Writer};
+use tokio::io::unix::AsyncFd;
+use tokio::io::{AsyncReadExt, Interest};
+use tokio::sync::SetOnce;
+use tokio_util::codec::FramedWrite;
+
+use super::stdio::{self, End, Streams};
+use crate::serve::reply;
+
+const CHUNK_BYTES: usize = 64 << 10;
+/// No pipe holds more than this, so what comes after it was not there when we began to read.
+const MAX_PIPE_BYTES: usize = 1 << 20;
+
+/// What the agent knows of a process that it started.
+pub(super) struct Tracked {
+    pub(super) pid: rustix::process::Pid,
+    pub(super) oom_kills_at_start: u64,
+    outputs: Vec<Weak<AsyncFd<OwnedFd>>>,
+    bytes_read: AtomicU64,
+    exit: SetOnce<Exit>,
+}
+
+impl Tracked {
+    pub(super) fn new(pid: rustix::process::Pid, streams: &Streams, oom_kills_at_start: u64) -> Self {
+        let outputs = streams.outputs.iter().map(|(_, end)| Arc::downgrade(end)).collect();
+        Self { pid, oom_kills_at_start, outputs, bytes_read: AtomicU64::new(0), exit: SetOnce::new() }
+    }
+
+    pub(super) fn exit(&self) -> Option<Exit> {
+        self.exit.get().copied()
+    }
+
+    pub(super) fn ended(&self, exit: Exit) {
+        // A second end belongs to some later process that was given the same id.
+        self.exit.set(exit).ok();
+    }
+
+    pub(super) fn resize(&self, size: TerminalSize) -> io::Result<()> {
+        self.outputs.iter().find_map(Weak::upgrade).map_or(Ok(()), |terminal| stdio::resize(terminal, size))
+    }
+
+    pub(super) fn activity(&self) -> io::Result<Activity> {
+        let waiting = self.outputs.iter().filter_map(Weak::upgrade).map(rustix::io::ioctl_fionread);
+        let written = self.bytes_read.load(Ordering::Relaxed) + waiting.sum::<Result<u64, _>>()?;
+        Ok(Activity { written, exit: self.exit() })
+    }
+
+    /// What can be read at once; empty at the end.
+    fn read(&self, end: &End) -> io::Result<Bytes> {
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+        match rustix::io::read(end, rustix::buffer::spare_capacity(&mut chunk)) {
+            // This is how a terminal says that nobody holds it any more.
+            Ok(_) | Err(Errno::IO) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        self.bytes_read.fetch_add(chunk.len() as u64, Ordering::Relaxed);
+        Ok(chunk.into())
+    }
+}
+
+pub(crate) struct Started {
+    pub(super) process: Arc<Tracked>,
+    pub(super) streams: Streams,
+}
+
+impl Started {
+    /// Runs until the process has ended and nothing holds its output open.
+    pub(crate) async fn serve(self, mut stream: Stream) -> io::Result<()> {
+        let Self { process, streams } = self;
+        // Even if the host has left, the output must be drained, or the process would get SIGPIPE.
+        let host_listens = reply(&mut stream, Ok(super::to_wire(process.pid))).await.is_ok();
+        let (reader, writer) = stream.into_split();
+        let feeding = streams.input.map(|input| tokio::spawn(feed(reader, input)));
+        let host = host_listens.then(|| FramedWrite::new(writer, EventCodec::default()));
+        let pumped = Pump { process, outputs: streams.outputs, host }.run().await;
+        feeding.inspect(|task| task.abort());
+        pumped
+    }
+}
+
+/// Ends with the host's input, or when the process takes no more.
+async fn feed(mut host: Reader, input: End) -> io::Result<()> {
+    let mut buffer = Vec::with_capacity(CHUNK_BYTES);
+    while host.read_buf(&mut buffer).await? > 0 {
+        let mut rest = buffer.as_slice();
+        while !rest.is_empty() {
+            let written =
+                input.async_io(Interest::WRITABLE, |input| Ok(rustix::io::write(input, rest)?)).await?;
+            rest = &rest[written..];
+        }
+        buffer.clear();
+    }
+    Ok(())
+}
+
+struct Pump {
+    process: Arc<Tracked>,
+    /// Those that are still open.
+    outputs: Vec<(Channel, End)>,
+    host: Option<FramedWrite<Writer, EventCodec>>,
+}
+
+impl Pump {
+    async fn run(mut self) -> io::Result<()> {
+        let mut running = true;
+        while running || !self.outputs.is_empty() {
+            let (channel, chunk) = tokio::select! {
+                read = self.read(Channel::Stdout) => (Channel::Stdout, read?),
+                read = self.read(Channel::Stderr) => (Channel::Stderr, read?),
+                &exit = self.process.exit.wait(), if running => {
+                    running = false;
+                    self.drain().await?;
+                    self.send(Event::Exited(exit)).await;
+                    continue;
+                }
+            };
+            if chunk.is_empty() {
+                self.outputs.retain(|(open, _)| *open != channel);
+            } else {
+                self.send(Event::Output(channel, chunk)).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(&self, channel: Channel) -> io::Result<Bytes> {
+        let Some((_, end)) = self.outputs.iter().find(|(open, _)| *open == channel) else {
+            return std::future::pending().await;
+        };
+        end.async_io(Interest::READABLE, |_| self.process.read(end)).await
+    }
+
+    /// Sends what the process wrote before it ended, without waiting for children that write on.
+    async fn drain(&mut self) -> io::Result<()> {
+        for (channel, end) in self.outputs.clone() {
+            let mut drained = 0;
+            while drained < MAX_PIPE_BYTES {
+                match self.process.read(&end) {
+                    Ok(chunk) if chunk.is_empty() => break,
+                    Ok(chunk) => {
+                        drained += chunk.len();
+                        self.send(Event::Output(channel, chunk)).await;
+                    }
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, event: Event) {
+        if let Some(host) = &mut self.host
+            && host.send(event).await.is_err()
+        {
+            self.host = None;
+        }
+    }
+}

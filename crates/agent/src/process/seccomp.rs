@@ -1,0 +1,102 @@
+//! The system calls that commands may not make, and those that are only pretended.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use sandtest_wire::agent::Fault;
+use seccompiler::{
+    BackendError, BpfProgram, BpfProgramRef, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule,
+};
+
+/// Ways to leave a view or reach beyond the sandbox, and parts of the kernel that are often attacked
+/// and that an app under test does not need.
+const REFUSED: &[i64] = &[
+    libc::SYS_unshare,
+    libc::SYS_setns,
+    // Its flags are out of a filter's sight. Callers fall back to `clone`.
+    libc::SYS_clone3,
+    libc::SYS_mount,
+    libc::SYS_umount2,
+    libc::SYS_pivot_root,
+    libc::SYS_open_tree,
+    libc::SYS_move_mount,
+    libc::SYS_fsopen,
+    libc::SYS_fspick,
+    libc::SYS_mount_setattr,
+    libc::SYS_open_by_handle_at,
+    // The caller's keyrings are not namespaced.
+    libc::SYS_keyctl,
+    libc::SYS_add_key,
+    libc::SYS_request_key,
+    libc::SYS_bpf,
+    libc::SYS_perf_event_open,
+    libc::SYS_userfaultfd,
+    libc::SYS_io_uring_setup,
+    libc::SYS_syslog,
+    libc::SYS_kexec_load,
+    libc::SYS_init_module,
+    libc::SYS_finit_module,
+];
+const NEW_NAMESPACES: [libc::c_int; 2] = [libc::CLONE_NEWUSER, libc::CLONE_NEWNS];
+/// With one mapped id these would fail. Package managers only need them to succeed.
+const PRETENDED: &[i64] = &[
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_lchown,
+    libc::SYS_fchown,
+    libc::SYS_fchownat,
+    libc::SYS_setuid,
+    libc::SYS_setgid,
+    libc::SYS_setreuid,
+    libc::SYS_setregid,
+    libc::SYS_setresuid,
+    libc::SYS_setresgid,
+    libc::SYS_setgroups,
+    libc::SYS_capset,
+];
+/// On x86-64, the same calls exist a second time under numbers with this bit.
+const X32_BIT: i64 = 0x4000_0000;
+
+type Rules = BTreeMap<i64, Vec<SeccompRule>>;
+
+static REFUSE: LazyLock<Result<BpfProgram, BackendError>> = LazyLock::new(|| {
+    let mut rules = always(REFUSED);
+    let has_flag = |flag: libc::c_int| {
+        let flag = flag.cast_unsigned().into();
+        first_argument(SeccompCmpOp::MaskedEq(flag), flag)
+    };
+    rules.insert(libc::SYS_clone, NEW_NAMESPACES.map(has_flag).into_iter().collect::<Result<_, _>>()?);
+    // A network namespace does not separate the sockets that lead to a hypervisor.
+    rules.insert(
+        libc::SYS_socket,
+        vec![first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK.cast_unsigned().into())?],
+    );
+    if cfg!(target_arch = "x86_64") {
+        rules.extend(rules.clone().into_iter().map(|(number, rules)| (number | X32_BIT, rules)));
+    }
+    // "Not implemented" makes programs try another way, where "not permitted" makes them give up.
+    compile(rules, libc::ENOSYS)
+});
+static PRETEND: LazyLock<Result<BpfProgram, BackendError>> = LazyLock::new(|| compile(always(PRETENDED), 0));
+
+pub(super) fn filters(emulate_root: bool) -> Result<Vec<BpfProgramRef<'static>>, Fault> {
+    let chosen = [&REFUSE].into_iter().chain(emulate_root.then_some(&PRETEND));
+    chosen
+        .map(|filter| filter.as_deref().map_err(|error| Fault::new("build the seccomp filter", error)))
+        .collect()
+}
+
+fn always(calls: &[i64]) -> Rules {
+    calls.iter().map(|&call| (call, Vec::new())).collect()
+}
+
+fn first_argument(comparison: SeccompCmpOp, value: u64) -> Result<SeccompRule, BackendError> {
+    SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, comparison, value)?])
+}
+
+fn compile(rules: Rules, errno: i32) -> Result<BpfProgram, BackendError> {
+    let answer = SeccompAction::Errno(errno.cast_unsigned());
+    SeccompFilter::new(rules, SeccompAction::Allow, answer, std::env::consts::ARCH.try_into()?)?.try_into()
+}

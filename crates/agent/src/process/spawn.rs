@@ -1,0 +1,106 @@
+//! Starting a command in a view.
+
+use std::collections::hash_map::Entry;
+use std::ffi::CString;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use rustix::process::{Resource, Rlimit};
+use sandtest_wire::agent::{Context, Fault, ResourceLimit, Spawn, User};
+
+use super::pump::{Started, Tracked};
+use super::{Processes, seccomp, stdio, to_wire};
+use crate::launch::write_maps;
+use crate::sys::{self, Confinement, Program};
+use crate::view::View;
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+const RESOURCES: [(&str, Resource); 16] = [
+    ("as", Resource::As),
+    ("core", Resource::Core),
+    ("cpu", Resource::Cpu),
+    ("data", Resource::Data),
+    ("fsize", Resource::Fsize),
+    ("locks", Resource::Locks),
+    ("memlock", Resource::Memlock),
+    ("msgqueue", Resource::Msgqueue),
+    ("nice", Resource::Nice),
+    ("nofile", Resource::Nofile),
+    ("nproc", Resource::Nproc),
+    ("rss", Resource::Rss),
+    ("rtprio", Resource::Rtprio),
+    ("rttime", Resource::Rttime),
+    ("sigpending", Resource::Sigpending),
+    ("stack", Resource::Stack),
+];
+
+impl Processes {
+    pub(crate) fn spawn(&self, view: &View, spawn: &Spawn) -> Result<Started, Fault> {
+        let name = spawn.argv.first().ok_or_else(|| Fault::new("start a process", "the command is empty"))?;
+        let program = program(name, spawn).context(format_args!("start {name}"))?;
+        let cwd =
+            CString::new(spawn.cwd.as_os_str().as_encoded_bytes()).context("use the working directory")?;
+        let limits = spawn.limits.iter().map(resource_limit).collect::<Result<Vec<_>, _>>()?;
+        let (ours, theirs) = stdio::open(spawn).context("connect a process's streams")?;
+        let mut users = self.users.lock();
+        let user = match users.entry(spawn.user) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(user_namespace(spawn.user)?),
+        };
+        let confinement = Confinement {
+            stdio: theirs.each_ref().map(AsFd::as_fd),
+            on_terminal: spawn.terminal.is_some(),
+            expendable: self.oom_events.is_some(),
+            namespaces: &view.namespaces().chain([user.as_fd()]).collect::<Vec<_>>(),
+            cwd: &cwd,
+            limits: &limits,
+            filters: &seccomp::filters(spawn.emulate_root)?,
+        };
+        let oom_kills = self.oom_kills();
+        let pid = sys::start_command(&program, &confinement).or_else(|(step, error)| {
+            Err(error).context(match step.as_str() {
+                "run" => format!("run {name}"),
+                "enter" => format!("enter {}", spawn.cwd.display()),
+                _ => step,
+            })
+        })?;
+        let process = Arc::new(Tracked::new(pid, &ours, oom_kills));
+        self.started.lock().insert(to_wire(pid), Arc::clone(&process));
+        Ok(Started { process, streams: ours })
+    }
+}
+
+fn program(name: &str, spawn: &Spawn) -> std::io::Result<Program> {
+    let path =
+        spawn.env.iter().find(|(variable, _)| variable == "PATH").map_or(DEFAULT_PATH, |(_, path)| path);
+    let candidates = if name.contains('/') || name.is_empty() {
+        vec![name.to_owned()]
+    } else {
+        path.split(':')
+            .map(|folder| format!("{}/{name}", if folder.is_empty() { "." } else { folder }))
+            .collect()
+    };
+    let argv =
+        [spawn.arg0.as_deref().unwrap_or(name)].into_iter().chain(spawn.argv[1..].iter().map(String::as_str));
+    Program::new(candidates, argv, spawn.env.iter().map(|(variable, value)| format!("{variable}={value}")))
+}
+
+fn resource_limit(limit: &ResourceLimit) -> Result<(Resource, Rlimit), Fault> {
+    let known = RESOURCES.iter().find(|(name, _)| name.eq_ignore_ascii_case(&limit.resource));
+    let (_, resource) = known.ok_or_else(|| {
+        let names = RESOURCES.map(|(name, _)| name).join(", ");
+        Fault::new(format_args!("limit `{}`", limit.resource), format_args!("the resources are {names}"))
+    })?;
+    Ok((*resource, Rlimit { current: Some(limit.soft), maximum: Some(limit.hard) }))
+}
+
+/// A namespace in which the sandbox's root appears as `user`. It owns none of the sandbox's mounts or
+/// its network, so even its root can change neither.
+fn user_namespace(user: User) -> Result<File, Fault> {
+    sys::hold_user_namespace(|holder| {
+        write_maps(holder, &format!("{} 0 1", user.uid), &format!("{} 0 1", user.gid), false)?;
+        File::open(format!("/proc/{}/ns/user", holder.as_raw_nonzero()))
+            .context("open a nested user namespace")
+    })
+}

@@ -1,0 +1,70 @@
+//! The pipes or the terminal between the agent and a process.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::pipe::PipeFlags;
+use rustix::pty::OpenptFlags;
+use rustix::termios::Winsize;
+use sandtest_wire::agent::{Channel, Spawn, TerminalSize};
+use tokio::io::unix::AsyncFd;
+
+use crate::view::Stage;
+
+pub(super) type End = Arc<AsyncFd<OwnedFd>>;
+
+/// The agent's ends.
+pub(super) struct Streams {
+    pub(super) input: Option<End>,
+    pub(super) outputs: Vec<(Channel, End)>,
+}
+
+/// Returns our ends, and the process's standard input, output and error.
+pub(super) fn open(spawn: &Spawn) -> io::Result<(Streams, [OwnedFd; 3])> {
+    if let Some(size) = spawn.terminal {
+        return terminal(size);
+    }
+    let pipe = || rustix::pipe::pipe_with(PipeFlags::CLOEXEC);
+    let (stdin, input) = if spawn.piped_stdin {
+        let (theirs, ours) = pipe()?;
+        (theirs, Some(watch(ours)?))
+    } else {
+        (File::open(Stage::dev().join("null"))?.into(), None)
+    };
+    let mut outputs = Vec::new();
+    let mut output = |channel| {
+        let (ours, theirs) = pipe()?;
+        outputs.push((channel, watch(ours)?));
+        io::Result::Ok(theirs)
+    };
+    let stdout = output(Channel::Stdout)?;
+    let stderr = if spawn.merge_stderr { stdout.try_clone()? } else { output(Channel::Stderr)? };
+    Ok((Streams { input, outputs }, [stdin, stdout, stderr]))
+}
+
+fn terminal(size: TerminalSize) -> io::Result<(Streams, [OwnedFd; 3])> {
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC | OFlags::NOFOLLOW;
+    let ours = rustix::fs::open(Stage::dev().join("pts/ptmx"), flags, Mode::empty())?;
+    rustix::pty::unlockpt(&ours)?;
+    resize(&ours, size)?;
+    let theirs = rustix::pty::ioctl_tiocgptpeer(
+        &ours,
+        OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC,
+    )?;
+    let ours = watch(ours)?;
+    let streams = Streams { input: Some(Arc::clone(&ours)), outputs: vec![(Channel::Stdout, ours)] };
+    Ok((streams, [theirs.try_clone()?, theirs.try_clone()?, theirs]))
+}
+
+pub(super) fn resize(terminal: impl AsFd, size: TerminalSize) -> io::Result<()> {
+    let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
+    Ok(rustix::termios::tcsetwinsize(terminal, size)?)
+}
+
+fn watch(end: OwnedFd) -> io::Result<End> {
+    rustix::io::ioctl_fionbio(&end, true)?;
+    Ok(Arc::new(crate::sys::watch(end)?))
+}

@@ -1,0 +1,109 @@
+//! Answers the host's requests, each on a task of its own.
+
+use std::io;
+use std::sync::Arc;
+
+use rustix::process::DumpableBehavior;
+use sandtest_wire::agent::{Context, Fault, Interception, PROTOCOL, Request, Start};
+use sandtest_wire::{Server, Stream, join, receive, send};
+use serde::Serialize;
+use tokio::net::UnixStream;
+use tokio::sync::OnceCell;
+
+use crate::network::{self, Network};
+use crate::process::Processes;
+use crate::view::{self, Views};
+use crate::{files, usage};
+
+struct Agent {
+    views: Views,
+    processes: Arc<Processes>,
+    network: Network,
+}
+
+pub(crate) async fn serve(socket: UnixStream) -> io::Result<()> {
+    let agent = Arc::new(OnceCell::new());
+    let mut server = Server::handshake(socket, PROTOCOL).await?;
+    while let Some(stream) = server.accept().await {
+        // An error here means that the host dropped the stream, so there is nobody to tell.
+        tokio::spawn(answer(Arc::clone(&agent), stream));
+    }
+    Ok(())
+}
+
+async fn answer(agent: Arc<OnceCell<Agent>>, mut stream: Stream) -> io::Result<()> {
+    match (receive(&mut stream).await?, agent.get()) {
+        (request, Some(agent)) => agent.answer(request, stream).await,
+        (Request::Start(start), None) => {
+            let started = agent.get_or_try_init(|| Agent::start(start)).await;
+            reply::<&Interception>(&mut stream, started.map(|agent| agent.network.interception())).await
+        }
+        (_, None) => reply::<()>(&mut stream, Err(Fault::new("answer", "the sandbox has not started"))).await,
+    }
+}
+
+pub(crate) async fn reply<T: Serialize>(stream: &mut Stream, outcome: Result<T, Fault>) -> io::Result<()> {
+    send(stream, &outcome).await
+}
+
+impl Agent {
+    async fn start(start: Start) -> Result<Self, Fault> {
+        // Commands are the same user to the kernel; this keeps them out of our memory and descriptors.
+        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).context("hide the agent")?;
+        rustix::process::umask(0o022.into());
+        rustix::system::sethostname(start.hostname.as_bytes()).context("set the host name")?;
+        let views = Views::new(view::Stage::prepare(start.scratch)?);
+        let network = Network::start(start.declared_ports_only, start.declared_ports)?;
+        Ok(Self { views, processes: Processes::start(start.oom_events)?, network })
+    }
+
+    async fn answer(&self, request: Request, mut stream: Stream) -> io::Result<()> {
+        let Self { views, processes, network } = self;
+        let host = &mut stream;
+        match request {
+            Request::Start(_) => {
+                reply::<()>(host, Err(Fault::new("start the sandbox", "it is running"))).await
+            }
+            Request::CreateView(plan) => reply(host, views.create(plan).await).await,
+            Request::ReleaseView(id) => reply(host, views.remove(id).await).await,
+            Request::CloseView(id, grace) => {
+                let close = async {
+                    processes.end_all_in(views.get(id)?.identity(), grace).await?;
+                    views.remove(id).await
+                };
+                reply(host, close.await).await
+            }
+            Request::Spawn(id, spawn) => {
+                match views.get(id).and_then(|view| processes.spawn(&view, &spawn)) {
+                    Ok(started) => started.serve(stream).await,
+                    Err(fault) => reply::<()>(host, Err(fault)).await,
+                }
+            }
+            Request::Signal(pid, signal) => reply(host, processes.signal(pid, signal)).await,
+            Request::SignalGroup(pid, signal) => reply(host, processes.signal_group(pid, signal)).await,
+            Request::Resize(pid, size) => reply(host, processes.resize(pid, size)).await,
+            Request::Inspect(pid) => reply(host, processes.activity(pid)).await,
+            Request::File(id, op) => match views.get(id) {
+                Ok(view) => files::answer(view, op, stream).await,
+                Err(fault) => reply::<()>(host, Err(fault)).await,
+            },
+            Request::Dial(port) => match network::dial(port).await {
+                Ok(connection) => {
+                    reply(host, Ok(())).await?;
+                    join(stream, connection).await;
+                    Ok(())
+                }
+                Err(fault) => reply::<()>(host, Err(fault)).await,
+            },
+            Request::AcceptOutbound => {
+                let (destination, connection) = network.next_outbound().await?;
+                reply(host, Ok(destination)).await?;
+                join(stream, connection).await;
+                Ok(())
+            }
+            Request::ListeningPorts => reply(host, network::listening_ports()).await,
+            Request::Usage => reply(host, usage::measure()).await,
+            Request::KillAll => reply(host, processes.kill_all().await).await,
+        }
+    }
+}

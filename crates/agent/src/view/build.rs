@@ -1,0 +1,158 @@
+//! Applies a plan, on a thread of its own.
+//!
+//! Sources are opened first, while the host's files are in sight. Targets are resolved only after the
+//! thread has moved into the view, so that no link in an image or a project can lead a mount astray.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags};
+use sandtest_wire::agent::{Attachment, Context, Fault, Source, Step, ViewPlan};
+
+use super::{Stage, View, enter, overlay, unshare_mounts};
+use crate::sys;
+
+pub(super) fn build(stage: &Stage, base: Option<&View>, plan: &ViewPlan) -> Result<View, Fault> {
+    let network = if plan.offline {
+        let network = sys::unshare_network().and_then(|()| File::open("/proc/thread-self/ns/net"));
+        Some(Arc::new(network.context("create an empty network")?))
+    } else {
+        base.and_then(|base| base.network.clone())
+    };
+    let attachments: Vec<&Attachment> = plan
+        .steps
+        .iter()
+        .filter_map(|step| if let Step::Mount(attachment) = step { Some(attachment) } else { None })
+        .collect();
+    let mut trees = attachments
+        .iter()
+        .map(|attachment| open_outside(stage, attachment))
+        .collect::<Result<Vec<_>, _>>()?;
+    if let Some(base) = base {
+        enter(&base.mounts)?;
+        for (attachment, tree) in attachments.iter().zip(&mut trees) {
+            if let Source::Base(path) = &attachment.source {
+                *tree = Some(copy_tree(path).context(format_args!("find {}", path.display()))?);
+            }
+        }
+    }
+    let mounts = unshare_mounts()?;
+    let mut trees = trees.into_iter();
+    for (index, step) in plan.steps.iter().enumerate() {
+        match step {
+            Step::FreezeAll => freeze().context("make the view read-only")?,
+            Step::Mount(attachment) => {
+                let action = || format!("mount {}", attachment.target.display());
+                let tree =
+                    trees.next().flatten().ok_or_else(|| Fault::new(action(), "there is no base view"))?;
+                place(&tree, attachment, index == 0 && base.is_none()).context(action())?;
+            }
+        }
+    }
+    View::new(mounts, network)
+}
+
+/// The source as a mount that is attached nowhere yet. One that is in the base view is left for later.
+fn open_outside(stage: &Stage, attachment: &Attachment) -> Result<Option<OwnedFd>, Fault> {
+    let target = attachment.target.display();
+    let copy = |path: &Path| copy_tree(path).context(format_args!("mount {} at {target}", path.display()));
+    Ok(Some(match &attachment.source {
+        Source::Base(_) => return Ok(None),
+        Source::Overlay(layers) => overlay::mount(stage, layers, &attachment.target)?,
+        Source::Host(path) => copy(path)?,
+        Source::Shared(name) => copy(&Stage::shared(name)?)?,
+        Source::Proc => copy(&Stage::proc())?,
+        Source::Dev => copy(&Stage::dev())?,
+        Source::Sys => copy(&Stage::sys())?,
+        Source::Memory(size) => tmpfs(*size).context(format_args!("mount a tmpfs at {target}"))?,
+        Source::File(contents) => {
+            let file = stage.fresh_path();
+            fs::write(&file, contents).context(format_args!("write {target}"))?;
+            copy(&file)?
+        }
+    }))
+}
+
+fn tmpfs(size: Option<u64>) -> io::Result<OwnedFd> {
+    let tmpfs = rustix::mount::fsopen("tmpfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    if let Some(size) = size {
+        // To the kernel, zero means no limit.
+        rustix::mount::fsconfig_set_string(&tmpfs, "size", size.max(1).to_string())?;
+    }
+    rustix::mount::fsconfig_create(&tmpfs)?;
+    Ok(rustix::mount::fsmount(&tmpfs, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())?)
+}
+
+fn place(tree: &OwnedFd, attachment: &Attachment, as_root: bool) -> io::Result<()> {
+    let mut restrictions = MountAttrFlags::MOUNT_ATTR_NOSUID;
+    restrictions.set(MountAttrFlags::MOUNT_ATTR_NODEV, matches!(attachment.source, Source::Host(_)));
+    restrictions.set(MountAttrFlags::MOUNT_ATTR_RDONLY, attachment.read_only);
+    restrictions.set(MountAttrFlags::MOUNT_ATTR_NOEXEC, attachment.no_exec);
+    sys::restrict_mounts(tree, restrictions)?;
+    if as_root {
+        attach(tree, open_path(Path::new("/"))?)?;
+        rustix::process::fchdir(tree)?;
+        rustix::process::pivot_root(".", ".")?;
+        return Ok(rustix::mount::unmount(".", UnmountFlags::DETACH)?);
+    }
+    let is_folder = FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode).is_dir();
+    attach(tree, open_or_create(&attachment.target, is_folder)?)
+}
+
+/// Processes still write to their own `/proc` files and to devices, which no policy on files means to stop.
+fn freeze() -> io::Result<()> {
+    let kept = ["/proc", "/dev"].map(Path::new).map(|path| (path, copy_tree(path)));
+    sys::restrict_mounts(open_path(Path::new("/"))?, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
+    kept.into_iter().try_for_each(|(path, tree)| {
+        let tree = tree?;
+        rustix::mount::unmount(path, UnmountFlags::DETACH)?;
+        attach(&tree, open_path(path)?)
+    })
+}
+
+fn open_or_create(path: &Path, is_folder: bool) -> io::Result<OwnedFd> {
+    match (open_path(path), path.parent().zip(path.file_name())) {
+        (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
+            let parent = open_or_create(parent, true)?;
+            let created = if is_folder {
+                rustix::fs::mkdirat(&parent, name, Mode::from(0o755))
+            } else {
+                rustix::fs::mknodat(&parent, name, FileType::RegularFile, Mode::from(0o644), 0)
+            };
+            // Another view may have made it just now.
+            created.or_else(|errno| if errno == Errno::EXIST { Ok(()) } else { Err(errno) })?;
+            open_path(path)
+        }
+        (opened, _) => opened,
+    }
+}
+
+/// Links such as `/proc/1/root` would lead the agent to the host, so they are not followed.
+pub(super) fn open_path(path: &Path) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::openat2(
+        CWD,
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_MAGICLINKS,
+    )?)
+}
+
+/// A copy of the mounts at and beneath `path`, attached nowhere.
+pub(super) fn copy_tree(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE
+        | OpenTreeFlags::AT_EMPTY_PATH;
+    Ok(rustix::mount::open_tree(open_path(path)?, "", flags)?)
+}
+
+pub(super) fn attach(tree: impl AsFd, target: impl AsFd) -> io::Result<()> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    Ok(rustix::mount::move_mount(tree, "", target, "", flags)?)
+}

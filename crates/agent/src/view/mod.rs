@@ -1,0 +1,123 @@
+//! Views: mount namespaces that the agent holds open.
+
+mod build;
+mod generated;
+mod overlay;
+mod stage;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rustix::mount::UnmountFlags;
+use sandtest_wire::agent::{Context, Fault, ViewId, ViewPlan};
+
+pub(crate) use self::stage::Stage;
+use crate::sys;
+
+pub(crate) struct Views {
+    stage: Arc<Stage>,
+    open: Mutex<HashMap<ViewId, Arc<View>>>,
+    created: AtomicU64,
+}
+
+impl Views {
+    pub(crate) fn new(stage: Stage) -> Self {
+        Self { stage: Arc::new(stage), open: Mutex::default(), created: AtomicU64::new(0) }
+    }
+
+    pub(crate) async fn create(&self, plan: ViewPlan) -> Result<ViewId, Fault> {
+        let base = plan.base.map(|base| self.get(base)).transpose()?;
+        let stage = Arc::clone(&self.stage);
+        let view = on_own_thread(move || build::build(&stage, base.as_deref(), &plan)).await?;
+        let id = ViewId(self.created.fetch_add(1, Ordering::Relaxed));
+        self.open.lock().insert(id, Arc::new(view));
+        Ok(id)
+    }
+
+    pub(crate) fn get(&self, id: ViewId) -> Result<Arc<View>, Fault> {
+        self.open.lock().get(&id).cloned().ok_or_else(|| Fault::new("use a view", "it has been closed"))
+    }
+
+    /// Once this returns, mounts that nothing else uses are gone and their layers are free.
+    pub(crate) async fn remove(&self, id: ViewId) -> Result<(), Fault> {
+        let view = self.open.lock().remove(&id);
+        tokio::task::spawn_blocking(|| drop(view)).await.context("unmount a view")
+    }
+}
+
+pub(crate) struct View {
+    mounts: File,
+    identity: u64,
+    /// An empty network, for a view that is offline.
+    network: Option<Arc<File>>,
+    /// The same mounts without `/proc`, made when files are first worked on.
+    mounts_for_files: OnceLock<Result<File, Fault>>,
+}
+
+impl View {
+    fn new(mounts: File, network: Option<Arc<File>>) -> Result<Self, Fault> {
+        let identity = mounts.metadata().context("identify a view")?.ino();
+        Ok(Self { mounts, identity, network, mounts_for_files: OnceLock::new() })
+    }
+
+    /// The inode that `/proc/PID/ns/mnt` leads to for the view's processes.
+    pub(crate) fn identity(&self) -> u64 {
+        self.identity
+    }
+
+    /// What a process must join to run in the view.
+    pub(crate) fn namespaces(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.network.as_deref().into_iter().chain([&self.mounts]).map(File::as_fd)
+    }
+
+    /// Runs `work` on a thread whose root is the view's, so that plain paths cannot lead anywhere else.
+    ///
+    /// `/proc` is left out: to the agent, its links lead to the host.
+    pub(crate) async fn with_files<T: Send + 'static>(
+        self: Arc<Self>,
+        work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        on_own_thread(move || {
+            let mounts = self.mounts_for_files.get_or_init(|| {
+                enter(&self.mounts)?;
+                let mounts = unshare_mounts()?;
+                rustix::mount::unmount("/proc", UnmountFlags::DETACH).context("leave /proc out")?;
+                Ok(mounts)
+            });
+            enter(mounts.as_ref().map_err(Fault::clone)?)?;
+            work()
+        })
+        .await
+    }
+}
+
+/// Runs `work` on a new thread that may change its namespaces, since nothing else will run on it.
+async fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    let (done, outcome) = tokio::sync::oneshot::channel();
+    let thread = move || {
+        let outcome = sys::unshare_directories().context("detach a thread").and_then(|()| work());
+        // A thread lets go of its mounts a moment after it ends; by then the host may want to reuse them.
+        stage::leave_view();
+        done.send(outcome).ok();
+    };
+    std::thread::Builder::new().spawn(thread).context("start a thread")?;
+    outcome.await.map_err(|_| Fault::new("finish", "the agent's thread panicked"))?
+}
+
+fn enter(mounts: &File) -> Result<(), Fault> {
+    rustix::thread::move_into_link_name_space(mounts.as_fd(), None).context("enter a view")
+}
+
+/// Moves this thread to a copy of its mounts, and returns that namespace.
+fn unshare_mounts() -> Result<File, Fault> {
+    sys::unshare_mounts()
+        .and_then(|()| File::open("/proc/thread-self/ns/mnt"))
+        .context("create a mount namespace")
+}

@@ -1,0 +1,127 @@
+//! The agent's own mounts, from which every view takes its `/proc`, `/dev`, `/sys` and scratch space.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::mount::{MountAttrFlags, MountFlags, MountPropagationFlags, mount, mount_bind_recursive};
+use sandtest_wire::agent::{Context, Fault};
+
+use crate::sys;
+
+/// The stage has to cover some folder of the host. This one always exists, and no view needs it.
+const STAGE: &str = "/dev/pts";
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("fd", "/proc/self/fd"),
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+    ("stderr", "/proc/self/fd/2"),
+    ("ptmx", "pts/ptmx"),
+];
+/// These belong to the whole machine and go by uid alone, which is the real root's when root calls us.
+const PROC_READ_ONLY: [&str; 8] = ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi", "asound"];
+const PROC_MASKED: [&str; 6] = ["keys", "timer_list", "kpagecount", "kpageflags", "slabinfo", "vmallocinfo"];
+
+static OWN_MOUNTS: OnceLock<File> = OnceLock::new();
+
+pub(crate) struct Stage {
+    scratch: PathBuf,
+    used: AtomicU64,
+}
+
+impl Stage {
+    /// Without a `scratch` folder on the host, throwaway writes are kept in memory.
+    pub(crate) fn prepare(scratch: Option<PathBuf>) -> Result<Self, Fault> {
+        let plain = MountFlags::NOSUID | MountFlags::NODEV;
+        rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+            .context("make the mounts private")?;
+        mount("proc", "/proc", "proc", plain | MountFlags::NOEXEC, None).context("mount /proc")?;
+        mount("sandtest", STAGE, "tmpfs", plain, c"mode=755").context("mount a tmpfs")?;
+        prepare_proc().context("protect /proc")?;
+        prepare_dev().context("prepare /dev")?;
+        fs::create_dir(Self::sys()).context("prepare /sys")?;
+        // A container that masks parts of /sys forbids a new one. Programs do without.
+        mount("sysfs", Self::sys(), "sysfs", plain | MountFlags::NOEXEC | MountFlags::RDONLY, None).ok();
+        let own_mounts = File::open("/proc/self/ns/mnt").context("open the mount namespace")?;
+        OWN_MOUNTS.get_or_init(|| own_mounts);
+        Ok(Self { scratch: scratch.unwrap_or_else(|| STAGE.into()), used: AtomicU64::new(0) })
+    }
+
+    pub(crate) fn proc() -> PathBuf {
+        Path::new(STAGE).join("proc")
+    }
+
+    pub(crate) fn dev() -> PathBuf {
+        Path::new(STAGE).join("dev")
+    }
+
+    pub(crate) fn sys() -> PathBuf {
+        Path::new(STAGE).join("sys")
+    }
+
+    /// A path in memory that nothing uses yet.
+    pub(super) fn fresh_path(&self) -> PathBuf {
+        Path::new(STAGE).join(self.used.fetch_add(1, Ordering::Relaxed).to_string())
+    }
+
+    /// A path for throwaway writes that nothing uses yet.
+    pub(super) fn fresh_scratch(&self) -> PathBuf {
+        self.scratch.join(self.used.fetch_add(1, Ordering::Relaxed).to_string())
+    }
+
+    /// The folder that views share under this name.
+    pub(super) fn shared(name: &str) -> Result<PathBuf, Fault> {
+        let folder = Path::new(STAGE).join(format!("shared-{}", name.replace('/', "-")));
+        fs::create_dir_all(&folder).context(format_args!("create the shared folder {name}"))?;
+        Ok(folder)
+    }
+}
+
+/// Takes this thread back to the agent's own mounts.
+pub(super) fn leave_view() {
+    if let Some(mounts) = OWN_MOUNTS.get() {
+        // If this fails, the thread's end does the same a little later.
+        super::enter(mounts).ok();
+    }
+}
+
+fn prepare_proc() -> std::io::Result<()> {
+    let proc = Stage::proc();
+    fs::create_dir(&proc)?;
+    mount_bind_recursive("/proc", &proc)?;
+    for path in PROC_READ_ONLY.map(|name| proc.join(name)).iter().filter(|path| path.exists()) {
+        bind_read_only(path, path)?;
+    }
+    if fs::metadata("/proc/slabinfo")
+        .is_ok_and(|metadata| std::os::unix::fs::MetadataExt::uid(&metadata) == 0)
+    {
+        for path in PROC_MASKED.map(|name| proc.join(name)).iter().filter(|path| path.exists()) {
+            bind_read_only(Path::new("/dev/null"), path)?;
+        }
+    }
+    Ok(())
+}
+
+fn prepare_dev() -> std::io::Result<()> {
+    let dev = Stage::dev();
+    fs::create_dir_all(dev.join("pts"))?;
+    fs::create_dir(dev.join("shm"))?;
+    fs::set_permissions(dev.join("shm"), Permissions::from_mode(0o1777))?;
+    for name in DEVICES {
+        File::create(dev.join(name))?;
+        // A device can still be written to; what this refuses is a chmod of the host's node.
+        bind_read_only(&Path::new("/dev").join(name), &dev.join(name))?;
+    }
+    DEVICE_LINKS.iter().try_for_each(|(name, target)| symlink(target, dev.join(name)))?;
+    let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
+    Ok(mount("devpts", dev.join("pts"), "devpts", flags, c"newinstance,ptmxmode=666,mode=620")?)
+}
+
+fn bind_read_only(source: &Path, target: &Path) -> std::io::Result<()> {
+    let tree = super::build::copy_tree(source)?;
+    sys::restrict_mounts(&tree, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
+    super::build::attach(&tree, super::build::open_path(target)?)
+}
