@@ -1,1 +1,35 @@
 //! The handle on a sandbox, and the backends that start one.
+//!
+//! A [`Sandbox`] is a private network and process tree. A [`View`] is one arrangement of files in it,
+//! and a [`Process`] runs in a view. Everything here is a request to the sandbox's agent, so it
+//! works the same whichever backend started that agent.
+
+mod command;
+mod error;
+mod files;
+mod image;
+mod layout;
+mod limits;
+mod namespace;
+mod output;
+mod plan;
+mod process;
+mod sandbox;
+mod view;
+
+pub use command::Command;
+pub use error::Error;
+pub use files::{FileReader, FileWriter, Files};
+pub use image::Image;
+pub use layout::{Derive, ExtraFile, Layer, Mount, MountSource, Project, ProjectWrites, ViewSpec, Writes};
+pub use limits::{Limit, LimitKind, Limits};
+pub use namespace::remedy;
+pub use output::{Capture, Captured, Keep, Output};
+pub use process::{Control, Events, Process, Signal};
+pub use sandbox::{Options, Sandbox};
+pub use sandtest_wire::agent::{
+    Activity, Channel, Destination, DirEntry, Event, Exit, Fault, FileKind, Interception, Metadata, Pid,
+    ResourceLimit, TerminalSize, Usage, User, WriteMode,
+};
+pub use sandtest_wire::{Stream, Writer};
+pub use view::{View, ViewId};

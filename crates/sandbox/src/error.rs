@@ -1,0 +1,70 @@
+use std::io;
+use std::path::PathBuf;
+
+use crate::Fault;
+
+/// Why something could not be done in a sandbox.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// This machine does not let us make a sandbox.
+    #[error("this machine does not allow a sandbox: {0}\nrun `sandtest doctor` for the fix")]
+    Unavailable(Fault),
+    /// The agent tried, and the system said no.
+    #[error(transparent)]
+    Refused(#[from] Fault),
+    /// The sandbox ended, or the connection to it did.
+    #[error("lost the sandbox: {0}")]
+    Lost(io::Error),
+    /// The kernel cannot layer over a folder that has a mount inside.
+    #[error(
+        "cannot keep writes to {} private, because {} is mounted inside it; unmount that, or set \
+         `writes = \"shared\"` under [sandbox]",
+        folder.display(), mount.display()
+    )]
+    MountInside {
+        /// The folder to layer over.
+        folder: PathBuf,
+        /// The mount point in it.
+        mount: PathBuf,
+    },
+    /// A user or group name that the image does not know.
+    #[error("the image has no {kind} named `{name}`; use a name from its {file}, or a number")]
+    UnknownAccount {
+        /// `user` or `group`.
+        kind: &'static str,
+        /// What was asked for.
+        name: String,
+        /// Where such names are listed.
+        file: &'static str,
+    },
+    /// The store could not give us a folder.
+    #[error(transparent)]
+    Store(#[from] sandtest_store::Error),
+}
+
+impl Error {
+    /// The kind of the system error behind this one, such as `NotFound` or `ConnectionRefused`.
+    pub fn kind(&self) -> io::ErrorKind {
+        match self {
+            Self::Refused(fault) => fault.kind(),
+            Self::Lost(_) => io::ErrorKind::ConnectionAborted,
+            _ => io::ErrorKind::Other,
+        }
+    }
+
+    /// For a failed spawn, the code that a shell would give: 127 or 126 if the program itself is at fault.
+    pub fn shell_code(&self) -> Option<i32> {
+        match self {
+            Self::Refused(fault) if fault.action.starts_with("run ") => {
+                Some(if fault.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+            }
+            _ => None,
+        }
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::new(error.kind(), error)
+    }
+}

@@ -1,0 +1,107 @@
+//! The system files that a view starts from.
+
+pub(crate) mod accounts;
+pub(crate) mod host;
+mod toolchains;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, User};
+
+const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// System files, with the user, variables and working directory that go with them.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub(crate) files: ImageFiles,
+    pub(crate) home: PathBuf,
+    env: BTreeMap<String, String>,
+    user: User,
+    workdir: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum ImageFiles {
+    /// The host's system folders, and these folders with its toolchains.
+    Host { toolchains: Vec<PathBuf> },
+    /// Unpacked layers, lowest first.
+    Layers(Vec<PathBuf>),
+}
+
+impl Image {
+    /// The host's system folders alone, as Postgres needs them.
+    pub fn host_system() -> Self {
+        let home = std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
+        let home = home.unwrap_or_else(|| "/home/sandbox".into());
+        let user =
+            User { uid: rustix::process::geteuid().as_raw(), gid: rustix::process::getegid().as_raw() };
+        let files = ImageFiles::Host { toolchains: Vec::new() };
+        Self { files, env: base_env(&home), user, workdir: home.clone(), home }
+    }
+
+    /// The host's system folders, with the toolchains that the caller's `PATH` names and the
+    /// interpreters that a `.venv` in one of `project_folders` points to.
+    pub fn host(project_folders: &[&Path]) -> Self {
+        let mut image = Self::host_system();
+        let found = toolchains::find(&image.home, project_folders, |name| std::env::var(name).ok());
+        image.env.extend(found.env);
+        image.files = ImageFiles::Host { toolchains: found.folders };
+        image
+    }
+
+    /// Unpacked `layers`, lowest first, with an OCI configuration's `Env`, `User` and `WorkingDir`.
+    pub fn layered(
+        layers: Vec<PathBuf>,
+        env: impl IntoIterator<Item = (String, String)>,
+        user: Option<&str>,
+        workdir: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let read = |file| accounts::read_from_layers(&layers, file);
+        let user = user.filter(|user| !user.is_empty()).unwrap_or("0");
+        let account = accounts::find(user, &read(accounts::USERS), &read(accounts::GROUPS))?;
+        let mut variables = base_env(&account.home);
+        variables.extend(env);
+        Ok(Self {
+            files: ImageFiles::Layers(layers),
+            home: account.home,
+            env: variables,
+            user: account.user,
+            workdir: Path::new("/").join(workdir.unwrap_or(Path::new(""))),
+        })
+    }
+
+    /// Whether these are the host's files.
+    pub fn is_host(&self) -> bool {
+        matches!(self.files, ImageFiles::Host { .. })
+    }
+
+    /// The host folders that hold its toolchains. Each is shown at its own path.
+    pub fn toolchains(&self) -> &[PathBuf] {
+        match &self.files {
+            ImageFiles::Host { toolchains } => toolchains,
+            ImageFiles::Layers(_) => &[],
+        }
+    }
+
+    /// `PATH`, `HOME`, `LANG`, `TZ` and the image's own variables.
+    pub fn env(&self) -> &BTreeMap<String, String> {
+        &self.env
+    }
+
+    /// Who commands run as.
+    pub fn user(&self) -> User {
+        self.user
+    }
+
+    /// Where commands start when there is no project.
+    pub fn workdir(&self) -> &Path {
+        &self.workdir
+    }
+}
+
+fn base_env(home: &Path) -> BTreeMap<String, String> {
+    [("PATH", SYSTEM_PATH), ("HOME", &home.to_string_lossy()), ("LANG", "C.UTF-8"), ("TZ", "UTC")]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .into()
+}

@@ -1,0 +1,183 @@
+//! Which folders outside the system ones hold the caller's compilers and interpreters.
+//!
+//! They mostly lie in the home folder, beside keys and tokens. So a folder on `PATH` brings its
+//! parent along only when that is plainly an installation.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::host::is_system;
+
+/// Only an installation has one of these beside its `bin`.
+const INSTALLATION_MARKS: [&str; 5] = ["pyvenv.cfg", "conda-meta", "include", "pkg/tool", "libexec"];
+/// Version managers keep their installations beside a folder of shims.
+const MANAGER_MARKS: [&str; 2] = ["versions", "installs"];
+/// What the links and launchers in a folder of the home lead to.
+const COMPANIONS: [(&str, &str); 5] = [
+    (".local/bin", ".local/share/uv/python"),
+    (".local/bin", ".local/share/uv/tools"),
+    (".local/bin", ".local/share/pipx/venvs"),
+    (".local/bin", ".local/pipx/venvs"),
+    (".volta/bin", ".volta/tools"),
+];
+/// The host's sockets and other programs' temporary files live here.
+const NEVER_SHOWN: [&str; 5] = ["/run", "/tmp", "/var/tmp", "/dev", "/proc"];
+
+#[derive(Debug, Default)]
+pub(super) struct Toolchains {
+    /// Real paths, none inside another.
+    pub(super) folders: Vec<PathBuf>,
+    pub(super) env: Vec<(String, String)>,
+}
+
+pub(super) fn find(
+    home: &Path,
+    project_folders: &[&Path],
+    variable: impl Fn(&str) -> Option<String>,
+) -> Toolchains {
+    let real_home = fs::canonicalize(home).unwrap_or_else(|_| home.to_owned());
+    let shows_too_much = |folder: &Path| {
+        real_home.starts_with(folder)
+            || NEVER_SHOWN.iter().any(|shared| Path::new(shared).starts_with(folder))
+    };
+    let real =
+        |folder: &Path| fs::canonicalize(folder).ok().filter(|real| real.is_dir() && !shows_too_much(real));
+    let mut found = Toolchains::default();
+    let mut path = Vec::new();
+    let on_path = variable("PATH").unwrap_or_default();
+    for named in on_path.split(':').map(Path::new).filter(|folder| folder.is_absolute()) {
+        if is_system(named) {
+            path.push(named.to_owned());
+        } else if let Some(bin) = real(named) {
+            let whole = installation(&bin)
+                .filter(|whole| !shows_too_much(whole) && *whole != real_home.join(".local"));
+            found.folders.push(whole.unwrap_or(&bin).to_owned());
+            found.folders.extend(whole.and_then(base_interpreter).and_then(|base| real(&base)));
+            let companions = COMPANIONS.iter().filter(|(beside, _)| bin == real_home.join(beside));
+            found.folders.extend(companions.filter_map(|(_, companion)| real(&home.join(companion))));
+            if bin.join("rustup").exists()
+                && let Some(rustup) =
+                    real(&variable("RUSTUP_HOME").map_or(home.join(".rustup"), PathBuf::from))
+            {
+                found.env.push(("RUSTUP_HOME".to_owned(), rustup.to_string_lossy().into_owned()));
+                found.folders.push(rustup);
+            }
+            path.push(bin);
+        }
+    }
+    let interpreters = project_folders.iter().filter_map(|folder| base_interpreter(&folder.join(".venv")));
+    for interpreter in interpreters.filter(|base| real(base).is_some()) {
+        // The environment's links use this spelling, which may lead through another link.
+        found.folders.extend(real(&interpreter).into_iter().chain([interpreter]));
+    }
+    path.extend(super::SYSTEM_PATH.split(':').map(PathBuf::from));
+    found.env.push(("PATH".to_owned(), join_once_each(&path)));
+    found.folders.retain(|folder| !is_system(folder) && folder.to_str().is_some());
+    found.folders.sort();
+    found.folders.dedup_by(|inner, outer| inner.starts_with(outer));
+    found
+}
+
+/// The installation or version manager that `bin` belongs to.
+fn installation(bin: &Path) -> Option<&Path> {
+    let marks: &[&str] = match bin.file_name()?.to_str()? {
+        "bin" => &INSTALLATION_MARKS,
+        "shims" => &MANAGER_MARKS,
+        _ => return None,
+    };
+    bin.parent().filter(|parent| marks.iter().any(|mark| parent.join(mark).exists()))
+}
+
+/// The Python installation that a virtual environment was made from.
+///
+/// A sandbox may have written the environment, so what it names must really be a Python.
+fn base_interpreter(environment: &Path) -> Option<PathBuf> {
+    let settings = fs::read_to_string(environment.join("pyvenv.cfg")).ok()?;
+    let mut settings = settings.lines().filter_map(|line| line.split_once('='));
+    let bin = Path::new(settings.find(|(key, _)| key.trim() == "home")?.1.trim());
+    let plain = bin.is_absolute() && !bin.components().any(|part| part == std::path::Component::ParentDir);
+    let base = bin.parent().filter(|_| plain)?;
+    let mut libraries = fs::read_dir(base.join("lib")).ok()?.flatten();
+    libraries.any(|library| library.path().join("os.py").is_file()).then(|| base.to_owned())
+}
+
+fn join_once_each(folders: &[PathBuf]) -> String {
+    let first_mentions =
+        folders.iter().enumerate().filter(|(index, folder)| !folders[..*index].contains(folder));
+    first_mentions.filter_map(|(_, folder)| folder.to_str()).collect::<Vec<_>>().join(":")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn home_with(files: &[&str]) -> tempfile::TempDir {
+        let home = tempfile::tempdir().unwrap();
+        for file in files.iter().map(|file| home.path().join(file)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "").unwrap();
+        }
+        home
+    }
+
+    fn shown(home: &Path, on_path: &[&str]) -> Vec<String> {
+        let path = std::env::join_paths(on_path.iter().map(|folder| home.join(folder))).unwrap();
+        let found =
+            find(home, &[&home.join("app")], |name| path.to_str().filter(|_| name == "PATH").map(Into::into));
+        found.folders.iter().map(|folder| folder.strip_prefix(home).unwrap().display().to_string()).collect()
+    }
+
+    #[test]
+    fn shows_toolchains_and_not_the_secrets_beside_them() {
+        let home = home_with(&[
+            ".cargo/bin/rustup",
+            ".cargo/credentials.toml",
+            ".rustup/settings.toml",
+            ".pyenv/shims/python",
+            ".pyenv/bin/pyenv",
+            ".pyenv/versions/3/bin/python",
+            ".nvm/versions/node/v20/bin/node",
+            ".nvm/versions/node/v20/include/node.h",
+            ".local/bin/uv",
+            ".local/include/x.h",
+            ".local/share/uv/python/cpython/bin/python",
+            "bin/tool",
+            "include/x.h",
+        ]);
+        let on_path = [
+            ".cargo/bin",
+            ".pyenv/shims",
+            ".pyenv/bin",
+            ".nvm/versions/node/v20/bin",
+            ".local/bin",
+            "bin",
+            "",
+            "..",
+            "gone",
+        ];
+        assert_eq!(
+            shown(home.path(), &on_path),
+            [
+                ".cargo/bin",
+                ".local/bin",
+                ".local/share/uv/python",
+                ".nvm/versions/node/v20",
+                ".pyenv",
+                ".rustup",
+                "bin"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_virtual_environment_brings_only_a_real_python() {
+        let home = home_with(&["python/lib/python3.13/os.py", ".ssh/id", "app/.venv/pyvenv.cfg"]);
+        let point_to = |bin: &str| {
+            let settings = format!("home = {}\n", home.path().join(bin).display());
+            fs::write(home.path().join("app/.venv/pyvenv.cfg"), settings).unwrap();
+            shown(home.path(), &[])
+        };
+        assert_eq!(point_to("python/bin"), ["python"]);
+        assert!(point_to(".ssh/bin").is_empty());
+    }
+}

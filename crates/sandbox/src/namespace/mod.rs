@@ -1,0 +1,136 @@
+//! The rootless backend: the agent is a child of this process, in new namespaces.
+
+mod cgroup;
+mod remedy;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rustix::fs::MemfdFlags;
+use rustix::process::{PidfdFlags, Signal, WaitId, WaitIdOptions};
+use sandtest_store::{Scratch, Store};
+use sandtest_wire::agent::Context;
+use tokio::io::unix::AsyncFd;
+use tokio::net::UnixStream;
+use tokio_util::sync::CancellationToken;
+
+use self::cgroup::Cgroups;
+pub use self::remedy::remedy;
+use crate::{Error, Limit, Options};
+
+/// A process that is stuck in the kernel cannot be killed, and must not hang us too.
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The agent's process. Dropping this kills it, and with it the whole sandbox.
+#[derive(Debug)]
+pub(crate) struct Agent {
+    process: Arc<AsyncFd<OwnedFd>>,
+    /// Cancelled once it has been reaped and all that it used on the host is removed.
+    gone: CancellationToken,
+    stderr: File,
+    scratch: Option<PathBuf>,
+    oom_events: Option<PathBuf>,
+    limits: Vec<Limit>,
+    uses_host: AtomicBool,
+}
+
+impl Agent {
+    pub(crate) fn launch(store: &Store, options: &Options) -> Result<(Self, UnixStream), Error> {
+        let scratch = (!tmpfs_can_take_writes()).then(|| store.scratch()).transpose()?;
+        let cgroups = Cgroups::create(&options.limits);
+        let (near, far) = std::os::unix::net::UnixStream::pair().context("create a socket")?;
+        let stderr =
+            File::from(rustix::fs::memfd_create("agent", MemfdFlags::CLOEXEC).context("create a file")?);
+        let binary = options.agent.as_deref().unwrap_or(Path::new("/proc/self/exe"));
+        let pid = sandtest_agent::launch(binary, far.as_fd(), stderr.as_fd(), |pid| cgroups.admit(pid))
+            .map_err(Error::Unavailable)?;
+        let process = rustix::process::pidfd_open(pid, PidfdFlags::empty()).context("watch the agent")?;
+        let agent = Self {
+            process: Arc::new(sandtest_agent::watch(process).context("watch the agent")?),
+            gone: CancellationToken::new(),
+            stderr,
+            scratch: scratch.as_ref().map(|scratch| scratch.path().to_owned()),
+            oom_events: cgroups.oom_events(),
+            limits: cgroups.limits().to_vec(),
+            uses_host: AtomicBool::new(scratch.is_some() || !cgroups.is_empty()),
+        };
+        tokio::spawn(reap(Arc::clone(&agent.process), (scratch, cgroups), agent.gone.clone()));
+        let near = near.set_nonblocking(true).and_then(|()| UnixStream::from_std(near));
+        Ok((agent, near.context("use a socket")?))
+    }
+
+    pub(crate) fn scratch(&self) -> Option<PathBuf> {
+        self.scratch.clone()
+    }
+
+    pub(crate) fn oom_events(&self) -> Option<PathBuf> {
+        self.oom_events.clone()
+    }
+
+    pub(crate) fn limits(&self) -> &[Limit] {
+        &self.limits
+    }
+
+    pub(crate) fn note_writes_on_host(&self) {
+        self.uses_host.store(true, Ordering::Relaxed);
+    }
+
+    /// What the agent printed, which it does only as it fails.
+    pub(crate) fn last_words(&self) -> Option<String> {
+        let mut words = [0; 2048];
+        let length = self.stderr.read_at(&mut words, 0).ok().filter(|&length| length > 0)?;
+        Some(String::from_utf8_lossy(&words[..length]).trim().to_owned())
+    }
+
+    /// Ends the sandbox, and returns once none of its commands runs and nothing of the host's is in use.
+    ///
+    /// The kernel takes a while to dismantle namespaces. When they hold nothing that anyone waits
+    /// for, it is enough that the agent answers `kill_all`.
+    pub(crate) async fn end(&self, kill_all: impl Future<Output = Result<(), Error>>) {
+        let all_killed = !self.uses_host.load(Ordering::Relaxed)
+            && matches!(tokio::time::timeout(KILL_TIMEOUT, kill_all).await, Ok(Ok(())));
+        self.kill();
+        if !all_killed {
+            // What is left after that is swept up by the next run.
+            tokio::time::timeout(KILL_TIMEOUT, self.gone.cancelled()).await.ok();
+        }
+    }
+
+    fn kill(&self) {
+        // This fails only when it has ended already.
+        rustix::process::pidfd_send_signal(&*self.process, Signal::KILL).ok();
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+async fn reap(
+    process: Arc<AsyncFd<OwnedFd>>,
+    resources: (Option<Scratch>, Cgroups),
+    gone: CancellationToken,
+) -> io::Result<()> {
+    let _gone = gone.drop_guard();
+    let _ended = process.readable().await?;
+    let reaped = rustix::process::waitid(WaitId::PidFd(process.as_fd()), WaitIdOptions::EXITED);
+    tokio::task::spawn_blocking(|| drop(resources)).await?;
+    Ok(reaped.map(drop)?)
+}
+
+/// A rootless overlay keeps its marks in `user.*` attributes, which tmpfs has since Linux 6.6.
+fn tmpfs_can_take_writes() -> bool {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    let forced_to_disk = std::env::var_os("SANDTEST_SCRATCH").is_some_and(|place| place == "disk");
+    (numbers.next(), numbers.next()) >= (Some(6), Some(6)) && !forced_to_disk
+}

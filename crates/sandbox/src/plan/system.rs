@@ -1,0 +1,123 @@
+//! The part of a plan that comes from the image.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use sandtest_wire::agent::{Attachment, Context, Entry, Lower, NAME_SERVER, Overlay, Source};
+
+use super::Planner;
+use crate::image::host::{SYSTEM_FOLDERS, is_system};
+use crate::image::{ImageFiles, accounts};
+use crate::layout::Part;
+use crate::{Error, Image, Writes};
+
+const NAME_SERVICES: &str = "passwd: files\ngroup: files\nhosts: files dns\n";
+/// apt checks that it really gave up root, which it cannot with one mapped id.
+const APT_SETTINGS: (&str, &str) = ("/etc/apt/apt.conf.d/99sandtest", "APT::Sandbox::User \"root\";\n");
+
+impl Planner<'_> {
+    pub(super) fn system(&mut self, image: &Image, writes: &Writes, hostname: &str) -> Result<(), Error> {
+        // This layer lies lowest, so it only supplies what the image lacks.
+        let mut skeleton = Vec::from(
+            [
+                ("tmp", 0o1777),
+                ("proc", 0o555),
+                ("sys", 0o555),
+                ("dev", 0o755),
+                ("run", 0o755),
+                ("var/tmp", 0o1777),
+            ]
+            .map(|(folder, mode)| (PathBuf::from(folder), Entry::Folder(mode))),
+        );
+        for folder in [&image.home, image.workdir()] {
+            skeleton.extend(folder.strip_prefix("/").map(|folder| (folder.to_owned(), Entry::Folder(0o755))));
+        }
+        match &image.files {
+            ImageFiles::Host { toolchains } => {
+                skeleton.push(("var/run".into(), Entry::Link("/run".into())));
+                self.attach("/", self.layered(&Part::Root, vec![Lower::Generated(skeleton)], writes)?);
+                self.host_folders(image, toolchains, writes)?;
+            }
+            ImageFiles::Layers(layers) => {
+                let bottom =
+                    layers.iter().rev().cloned().map(Lower::Folder).chain([Lower::Generated(skeleton)]);
+                self.attach("/", self.layered(&Part::Root, bottom.collect(), writes)?);
+                if layers.iter().any(|layer| layer.join("etc/apt").is_dir()) {
+                    self.put(Path::new(APT_SETTINGS.0), Entry::Text(APT_SETTINGS.1.to_owned()));
+                }
+            }
+        }
+        for (path, text) in [
+            ("/etc/hostname", format!("{hostname}\n")),
+            (
+                "/etc/hosts",
+                format!("127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.0.1 {hostname}\n"),
+            ),
+            ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\n")),
+            ("/etc/nsswitch.conf", NAME_SERVICES.to_owned()),
+        ] {
+            self.replace(path, Entry::Text(text));
+        }
+        self.attach("/proc", Source::Proc);
+        self.attach("/dev", Source::Dev);
+        self.attach("/sys", Source::Sys);
+        Ok(())
+    }
+
+    fn host_folders(&mut self, image: &Image, toolchains: &[PathBuf], writes: &Writes) -> Result<(), Error> {
+        for folder in SYSTEM_FOLDERS {
+            self.show_read_only(Path::new(folder))?;
+        }
+        if is_system(&image.home) && image.home.is_dir() {
+            self.attach(&image.home, self.layered(&Part::At(&image.home), Vec::new(), writes)?);
+        }
+        for folder in toolchains {
+            if self.mount_inside(folder).is_some() {
+                self.show_read_only(folder)?;
+            } else {
+                self.attach(
+                    folder,
+                    self.layered(&Part::At(folder), vec![Lower::Folder(folder.clone())], writes)?,
+                );
+            }
+        }
+        // A directory service may know the caller, but it cannot be asked from inside.
+        let user = image.user();
+        let users = fs::read_to_string(accounts::USERS).unwrap_or_default();
+        if accounts::find_row(&users, &user.uid.to_string()).is_none() {
+            let row = format!("tester:x:{}:{}::{}:/bin/sh", user.uid, user.gid, image.home.display());
+            self.replace(accounts::USERS, Entry::Text(format!("{}\n{row}\n", users.trim_end())));
+        }
+        Ok(())
+    }
+
+    /// Shows a host path through an overlay, because a bind would leave its Unix sockets reachable.
+    fn show_read_only(&mut self, path: &Path) -> Result<(), Error> {
+        let Ok(metadata) = fs::symlink_metadata(path) else { return Ok(()) };
+        let reading = || format!("read {}", path.display());
+        if metadata.is_symlink() {
+            self.put(path, Entry::Link(fs::read_link(path).context(reading())?));
+        } else if metadata.mode() & 0o005 == 0 || path.to_str().is_none() {
+            // Not for everyone's eyes.
+        } else if metadata.is_file() && metadata.mode() & 0o004 != 0 {
+            self.attachments
+                .push(Attachment { read_only: true, ..Attachment::new(path, Source::Host(path.into())) });
+        } else if metadata.is_dir() && self.mount_inside(path).is_none() {
+            let lower = vec![Lower::Generated(Vec::new()), Lower::Folder(path.to_owned())];
+            self.attach(path, Source::Overlay(Overlay { lower, upper: None, public_only: true }));
+        } else if metadata.is_dir() {
+            // The kernel refuses a layer with a mount inside, as a container's /etc has.
+            for entry in fs::read_dir(path).context(reading())? {
+                self.show_read_only(&entry.context(reading())?.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Like `put`, for a path that may have a mount of its own.
+    fn replace(&mut self, path: &str, entry: Entry) {
+        self.attachments.retain(|attachment| attachment.target != Path::new(path));
+        self.put(Path::new(path), entry);
+    }
+}

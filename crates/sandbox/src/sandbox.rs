@@ -1,0 +1,177 @@
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use sandtest_store::Store;
+use sandtest_wire::Client;
+use sandtest_wire::agent::{PROTOCOL, Request, Start};
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::namespace::Agent;
+use crate::{
+    Destination, Error, Fault, Interception, Limit, Limits, Stream, Usage, View, ViewId, ViewSpec, plan,
+};
+
+/// How to start a sandbox.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Its host name.
+    pub hostname: String,
+    /// Ceilings, in force where the machine allows. See [`Sandbox::limits`].
+    pub limits: Limits,
+    /// Outside ports to catch on a kernel that cannot catch them all.
+    pub declared_ports: Vec<u16>,
+    /// The sandtest binary to run as the agent. By default, this process's own.
+    pub agent: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            hostname: "sandbox".to_owned(),
+            limits: Limits::default(),
+            declared_ports: vec![25, 80, 443, 587],
+            agent: None,
+        }
+    }
+}
+
+/// A private network and process tree. Cheap to clone.
+///
+/// A sandbox that this process started ends with [`close`](Self::close), with its last handle, or
+/// with this process, however that ends.
+#[derive(Clone, Debug)]
+pub struct Sandbox {
+    client: Client,
+    /// Absent when another process owns the sandbox.
+    agent: Option<Arc<Agent>>,
+    interception: Interception,
+    hostname: Arc<str>,
+}
+
+impl Sandbox {
+    /// Starts an empty sandbox.
+    pub async fn start(store: &Store, options: &Options) -> Result<Self, Error> {
+        let (agent, socket) = Agent::launch(store, options)?;
+        let start = Start {
+            hostname: options.hostname.clone(),
+            scratch: agent.scratch(),
+            oom_events: agent.oom_events(),
+            declared_ports_only: std::env::var_os("SANDTEST_INTERCEPT").is_some_and(|how| how == "ports"),
+            declared_ports: options.declared_ports.clone(),
+        };
+        let mut sandbox = Self::attach(socket).await?;
+        sandbox.agent = Some(Arc::new(agent));
+        sandbox.hostname = options.hostname.as_str().into();
+        sandbox.interception = sandbox.call(&Request::Start(start)).await.map_err(|error| match error {
+            Error::Refused(fault) => Error::Unavailable(fault),
+            other => other,
+        })?;
+        Ok(sandbox)
+    }
+
+    /// A handle on a sandbox whose owner [`relay`](Self::relay)s the streams of `io`.
+    pub async fn attach(io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Self, Error> {
+        let client = Client::connect(io, PROTOCOL).await.map_err(Error::Lost)?;
+        let hostname = Options::default().hostname.into();
+        Ok(Self { client, agent: None, interception: Interception::Everything, hostname })
+    }
+
+    /// Passes one request of an [`attach`](Self::attach)ed handle to the agent, until its stream ends.
+    pub async fn relay(&self, request: Stream) -> io::Result<()> {
+        sandtest_wire::join(request, self.client.open_empty().await?).await;
+        Ok(())
+    }
+
+    /// Builds a view.
+    pub async fn view(&self, spec: &ViewSpec) -> Result<View, Error> {
+        let id = self.create_view(plan::view(spec, &self.hostname)?).await?;
+        Ok(self.view_by_id(ViewId::new(id, spec)))
+    }
+
+    /// A handle on a view that already exists.
+    pub fn view_by_id(&self, id: ViewId) -> View {
+        View::new(self.clone(), id)
+    }
+
+    /// Connects to a port on the sandbox's loopback, over IPv4 or else IPv6.
+    pub async fn dial(&self, port: u16) -> Result<Stream, Error> {
+        self.open(&Request::Dial(port)).await.map(|((), stream)| stream)
+    }
+
+    /// The TCP ports that the sandbox's processes listen on, in order.
+    pub async fn listening_ports(&self) -> Result<Vec<u16>, Error> {
+        self.call(&Request::ListeningPorts).await
+    }
+
+    /// Waits for a process to connect to anything outside. Call it from one loop, and never cancel it.
+    pub async fn accept_outbound(&self) -> Result<(Destination, Stream), Error> {
+        self.open(&Request::AcceptOutbound).await
+    }
+
+    /// What the sandbox's processes have used.
+    pub async fn usage(&self) -> Result<Usage, Error> {
+        self.call(&Request::Usage).await
+    }
+
+    /// Which outgoing connections reach [`accept_outbound`](Self::accept_outbound). Known to the owner only.
+    pub fn interception(&self) -> &Interception {
+        &self.interception
+    }
+
+    /// The limits that were asked for, and whether each is in force. Known to the owner only.
+    pub fn limits(&self) -> &[Limit] {
+        self.agent.as_deref().map_or(&[], Agent::limits)
+    }
+
+    /// Waits until the sandbox has ended.
+    pub async fn ended(&self) {
+        self.client.closed().await;
+    }
+
+    /// Kills every process and ends the sandbox. Folders that its views wrote to are then free.
+    pub async fn close(&self) {
+        if let Some(agent) = &self.agent {
+            agent.end(self.call::<()>(&Request::KillAll)).await;
+        }
+    }
+
+    pub(crate) async fn create_view(
+        &self,
+        plan: sandtest_wire::agent::ViewPlan,
+    ) -> Result<sandtest_wire::agent::ViewId, Error> {
+        if let Some(agent) = &self.agent
+            && plan::keeps_writes(&plan)
+        {
+            agent.note_writes_on_host();
+        }
+        self.call(&Request::CreateView(plan)).await
+    }
+
+    pub(crate) async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Error> {
+        self.open(request).await.map(|(reply, _)| reply)
+    }
+
+    /// Sends a request, and returns its reply with the stream that may carry more.
+    pub(crate) async fn open<T: DeserializeOwned>(&self, request: &Request) -> Result<(T, Stream), Error> {
+        let mut stream = self.client.open(request).await.map_err(|error| self.lost(error))?;
+        Ok((self.reply(&mut stream).await?, stream))
+    }
+
+    pub(crate) async fn reply<T: DeserializeOwned>(&self, stream: &mut Stream) -> Result<T, Error> {
+        let reply: Result<T, Fault> =
+            sandtest_wire::receive(stream).await.map_err(|error| self.lost(error))?;
+        Ok(reply?)
+    }
+
+    /// Explains a broken stream with the agent's last words, if it had any.
+    pub(crate) fn lost(&self, error: io::Error) -> Error {
+        let ended = matches!(error.kind(), io::ErrorKind::ConnectionAborted | io::ErrorKind::UnexpectedEof);
+        match self.agent.as_deref().and_then(Agent::last_words) {
+            Some(words) => Error::Lost(io::Error::new(error.kind(), words)),
+            None if ended => Error::Lost(io::Error::new(error.kind(), "it was stopped or killed")),
+            None => Error::Lost(error),
+        }
+    }
+}
