@@ -1,1 +1,75 @@
 //! A real Postgres in a sandbox: server, migrations and reset.
+//!
+//! A stack uses it in this order:
+//!
+//! 1. [`Blueprint::new`] reads the SQL files and finds a build, before anything starts.
+//! 2. [`Blueprint::start`] runs the server on the migrated cluster, which is cached.
+//! 3. Once the services are ready: [`Postgres::seed`], then [`Postgres::take_baseline`].
+//! 4. Between tests: [`Postgres::reset`]. If that answers [`Reset::NeedsRestore`], the stack stops
+//!    its services, calls [`Postgres::restore`], starts them again and repeats step 3.
+
+mod blueprint;
+mod build;
+mod client;
+mod cluster;
+mod error;
+mod kept;
+mod migrations;
+mod postgres;
+mod preset;
+mod psql;
+mod reset;
+mod server;
+mod settings;
+mod sql;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use sandtest_spec::config::SetupStep;
+use sandtest_store::{Key, Reuse};
+
+pub use blueprint::{Blueprint, NoCommands, check};
+pub use client::{Credentials, connect};
+pub use error::Error;
+pub use postgres::{Postgres, Reset};
+pub use psql::ScriptFailure;
+
+/// Where the server's Unix socket is.
+pub const SOCKET_FOLDER: &str = "/run/postgresql";
+/// The name of the shared folder that a view mounts at [`SOCKET_FOLDER`] to reach the socket.
+pub const SOCKET_SHARE: &str = "postgres";
+
+/// An error from [`Commands`], which comes back unchanged as [`Error::Command`].
+pub type CommandError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Runs the commands in `migrations` and `seed`, which need the project's view.
+pub trait Commands: Send + Sync {
+    /// Stands for all that the command's result depends on: its own keys, its `inputs`, the
+    /// environment, the image and the set-up layers. Asked for migrations only.
+    fn key<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<Key, CommandError>>;
+
+    /// Runs it to its end, in the sandbox that the server was started in.
+    fn run<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<(), CommandError>>;
+}
+
+/// How to run the server.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// A host folder that keeps the data and snapshots, so that a later start resumes with them.
+    /// Without one they end with the sandbox.
+    pub keep_in: Option<PathBuf>,
+    /// Whether a cached cluster will do.
+    pub reuse: Reuse,
+    /// Receives each line of the server's log, once it has started.
+    pub log: Option<LogSink>,
+}
+
+/// Takes one line of the server's log.
+pub type LogSink = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// Runs blocking work off the runtime's thread.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

@@ -1,0 +1,167 @@
+//! Cached data folders: an empty one for each build, and a layer over it for each set of migrations.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sandtest_sandbox::{Capture, Layer, MountSource, Sandbox, Writes};
+use sandtest_store::{Claim, Entry, Key, Reuse, Staging};
+
+use crate::client::{connect, connect_as_admin};
+use crate::error::within;
+use crate::migrations::Step;
+use crate::server::{self, CLUSTER_FOLDER, Server};
+use crate::sql::{identifier, literal};
+use crate::{Blueprint, Commands, Error, preset, psql, settings};
+
+const KIND: &str = "postgres";
+
+/// ICU sorts as a production server does, and needs no locale from the host. A written segment of
+/// the log is copied into the sandbox's layer whole, so they are small.
+const INITDB_ARGUMENTS: &[&str] = &[
+    "--auth=trust",
+    "--encoding=UTF8",
+    "--icu-locale=en-US",
+    "--locale-provider=icu",
+    "--locale=C.UTF-8",
+    "--no-sync",
+    "--username=sandtest",
+    "--wal-segsize=1",
+];
+
+/// A data folder that is ready to run.
+#[derive(Clone, Debug)]
+pub(crate) struct Cluster {
+    pub empty: Entry,
+    pub migrated: Entry,
+}
+
+impl Cluster {
+    /// Finds the cluster that has had `steps` applied, or builds it in `sandbox`.
+    pub async fn obtain(
+        blueprint: &Blueprint,
+        sandbox: &Sandbox,
+        steps: &[Step],
+        commands: &dyn Commands,
+        reuse: Reuse,
+    ) -> Result<Self, Error> {
+        let empty = initdb(blueprint, sandbox).await?;
+        let key = key(blueprint, &empty, steps, commands).await?;
+        let migrated = match blueprint.store.claim(KIND, key, reuse).await? {
+            Claim::Ready(entry) => entry,
+            Claim::Vacant(staging) => {
+                let _spinner = (!steps.is_empty()).then(|| blueprint.progress.spinner("Applying migrations"));
+                Box::pin(migrate(blueprint, sandbox, &empty, &staging, steps, commands)).await?;
+                staging.publish().await?
+            }
+        };
+        Ok(Self { empty, migrated })
+    }
+
+    pub fn mount(&self, writes: Writes) -> MountSource {
+        let changes = Layer::at(self.migrated.path()).mounted_at(CLUSTER_FOLDER.as_ref());
+        MountSource::Private(vec![self.empty.path().into(), changes], writes)
+    }
+
+    pub fn paths(&self) -> [PathBuf; 2] {
+        [&self.empty, &self.migrated].map(|entry| entry.path().to_owned())
+    }
+}
+
+async fn initdb(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<Entry, Error> {
+    let key = Key::builder("initdb 1").add_key(blueprint.build.key).add_all(INITDB_ARGUMENTS).finish();
+    let staging = match blueprint.store.claim(KIND, key, Reuse::IfPresent).await? {
+        Claim::Ready(entry) => return Ok(entry),
+        Claim::Vacant(staging) => staging,
+    };
+    let _spinner = blueprint.progress.spinner(format!("Initialising Postgres {}", blueprint.build.version));
+    let view = server::open_view(blueprint, sandbox, MountSource::Host(staging.path().into()), None).await?;
+    let mut initdb = server::command(&blueprint.build, "initdb");
+    initdb.argv.extend(INITDB_ARGUMENTS.iter().map(|&argument| argument.into()));
+    let output = view.output(initdb, Capture::within(Duration::from_secs(300))).await?;
+    view.close(Duration::ZERO).await?;
+    if !output.success() {
+        return Err(psql::program_failed("initdb", &output));
+    }
+    Ok(staging.publish().await?)
+}
+
+async fn key(blueprint: &Blueprint, empty: &Entry, steps: &[Step], commands: &dyn Commands) -> Result<Key, Error> {
+    let config = &blueprint.config;
+    let mut key = Key::builder("cluster 1");
+    key.add_key(empty.id()).add(provisioning(blueprint).concat()).add(preset::script(config.preset, &blueprint.needs));
+    key.add_all(settings::arguments(config, blueprint.build.version));
+    key.add_all(preset::extension_files(config.preset).iter().map(|(_, contents)| contents));
+    for step in steps {
+        match step {
+            Step::Sql(script) => script.add_to(&mut key, &blueprint.project.dir),
+            Step::Command(command) => drop(key.add_key(commands.key(command).await.map_err(Error::Command)?)),
+        }
+    }
+    Ok(key.finish())
+}
+
+async fn migrate(
+    blueprint: &Blueprint,
+    sandbox: &Sandbox,
+    empty: &Entry,
+    staging: &Staging,
+    steps: &[Step],
+    commands: &dyn Commands,
+) -> Result<(), Error> {
+    let layer = Layer::at(staging.path());
+    let source = MountSource::Private(vec![empty.path().into()], Writes::Keep(layer.clone()));
+    let server = Server::start(blueprint, server::open_view(blueprint, sandbox, source, None).await?, None).await?;
+    let applied = async {
+        within(300, "creating the database", provision(blueprint, sandbox)).await??;
+        psql::apply(blueprint, &server.view, steps, commands).await?;
+        within(300, "tidying the catalog", tidy_catalog(blueprint, sandbox)).await?
+    };
+    if let Err(error) = applied.await {
+        // The first error is the one to tell. If this fails too, the sandbox is gone.
+        let _ = server.abandon().await;
+        return Err(error);
+    }
+    server.shut_down().await?;
+    sandtest_store::remove_tree(&layer.work()).map_err(|error| Error::Folder { path: layer.work(), error })?;
+    Ok(())
+}
+
+/// Statements that must each run alone.
+fn provisioning(blueprint: &Blueprint) -> Vec<String> {
+    const POWERS: &str = "LOGIN SUPERUSER CREATEDB CREATEROLE REPLICATION BYPASSRLS";
+    let config = &blueprint.config;
+    let (user, database) = (identifier(&config.user), identifier(&config.database));
+    // Dumps and presets name `postgres`, so it is always there.
+    let mut statements = vec![format!("CREATE ROLE postgres {POWERS}")];
+    if config.user != "postgres" {
+        statements.push(format!("CREATE ROLE {user} {POWERS}"));
+    }
+    // SCRAM would add its thousands of rounds to every connection.
+    statements.push(format!("SET password_encryption = md5; ALTER ROLE {user} PASSWORD {}", literal(&config.password)));
+    if config.database != "postgres" {
+        statements.push(format!("CREATE DATABASE {database} STRATEGY file_copy"));
+    }
+    statements.push(format!("ALTER DATABASE {database} OWNER TO {user}"));
+    statements
+}
+
+async fn provision(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<(), Error> {
+    let admin = connect_as_admin(sandbox, "postgres").await?;
+    for statement in provisioning(blueprint) {
+        admin.batch_execute(&statement).await?;
+    }
+    let preset = preset::script(blueprint.config.preset, &blueprint.needs);
+    if !preset.is_empty() {
+        connect(sandbox, &(&blueprint.config).into()).await?.batch_execute(&preset).await?;
+    }
+    Ok(())
+}
+
+/// The app's tables are left alone: without statistics, their plans are the same before and after a reset.
+async fn tidy_catalog(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<(), Error> {
+    let admin = connect_as_admin(sandbox, &blueprint.config.database).await?;
+    let list = "SELECT string_agg(oid::regclass::text, ', ') FROM pg_class \
+                WHERE relkind = 'r' AND relnamespace = 'pg_catalog'::regnamespace";
+    let tables: String = admin.query_typed_one(list, &[]).await?.try_get(0)?;
+    Ok(admin.batch_execute(&format!("VACUUM (FREEZE, ANALYZE) {tables}")).await?)
+}

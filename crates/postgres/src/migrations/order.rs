@@ -1,0 +1,51 @@
+//! Versions in file names.
+
+use std::path::{Path, PathBuf};
+
+use super::Project;
+use crate::Error;
+
+/// A run of digits of any length, which compares by its value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Number {
+    length: usize,
+    digits: String,
+}
+
+impl Number {
+    pub fn parse(text: &str) -> Option<Self> {
+        let digits = text.trim_start_matches('0');
+        let valid = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        valid.then(|| Self { length: digits.len(), digits: digits.into() })
+    }
+}
+
+/// Sorts paths so that `2_x.sql` comes before `10_x.sql`.
+pub(super) fn natural(paths: &mut [PathBuf]) {
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    enum Part {
+        Number(Number),
+        Text(String),
+    }
+    let parts = |name: &[u8]| -> Vec<_> {
+        let runs = name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(String::from_utf8_lossy);
+        runs.map(|run| Number::parse(&run).map_or_else(|| Part::Text(run.into()), Part::Number)).collect()
+    };
+    paths.sort_by_cached_key(|path| path.iter().map(|name| parts(name.as_encoded_bytes())).collect::<Vec<_>>());
+}
+
+/// Refuses two files with one version, as the tools that keep a ledger of versions do.
+pub(super) fn check_unique<V: Ord>(
+    project: &Project,
+    paths: &[PathBuf],
+    version: impl Fn(&Path) -> Option<V>,
+) -> Result<(), Error> {
+    let mut seen = std::collections::BTreeMap::new();
+    for path in paths {
+        if let Some(first) = version(path).and_then(|version| seen.insert(version, path)) {
+            let problem = format!("has the same version as {}", project.show(first));
+            return Err(project.refuse(path, problem, "give one of them a version of its own"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Reads the project's files, and no others.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::Error;
+
+const MAX_FILE_BYTES: u64 = 1 << 30;
+
+/// Where SQL files may come from.
+#[derive(Debug)]
+pub(crate) struct Project {
+    /// What the configuration's paths are relative to.
+    pub dir: PathBuf,
+    root: PathBuf,
+}
+
+impl Project {
+    pub fn new(dir: &Path, root: &Path) -> Self {
+        Self { dir: dir.to_owned(), root: fs::canonicalize(root).unwrap_or_else(|_| root.to_owned()) }
+    }
+
+    /// A path as the user would type it.
+    pub fn show(&self, path: &Path) -> String {
+        path.strip_prefix(&self.dir).unwrap_or(path).display().to_string()
+    }
+
+    pub fn refuse(&self, path: &Path, problem: impl Into<String>, help: &str) -> Error {
+        Error::Unusable { place: self.show(path), problem: problem.into(), help: help.into() }
+    }
+
+    pub fn refuse_line(&self, path: &Path, line: usize, problem: impl Into<String>, help: &str) -> Error {
+        Error::Unusable { place: format!("{}:{line}", self.show(path)), problem: problem.into(), help: help.into() }
+    }
+
+    fn unreadable(&self, path: &Path, error: &io::Error) -> Error {
+        self.refuse(path, format!("cannot be read: {error}"), "paths are relative to the folder of sandtest.toml")
+    }
+
+    /// A sandbox sees only the project, so neither a link nor `..` may bring it another file.
+    fn confine(&self, path: &Path) -> Result<(), Error> {
+        let real = fs::canonicalize(path).map_err(|error| self.unreadable(path, &error))?;
+        if real.starts_with(&self.root) {
+            return Ok(());
+        }
+        let problem = format!("is outside the project ({})", self.root.display());
+        Err(self.refuse(path, problem, "move it inside, or set `root` under [sandbox] to a folder that holds it"))
+    }
+
+    pub fn bytes(&self, path: &Path) -> Result<Vec<u8>, Error> {
+        self.confine(path)?;
+        if !path.is_file() {
+            return Err(self.refuse(path, "is not a regular file", "name a file of SQL"));
+        }
+        let mut bytes = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| self.unreadable(path, &error))? as u64 > MAX_FILE_BYTES {
+            return Err(self.refuse(path, "is larger than 1 GiB", "load it with a command: `{ run = \"psql -f …\" }`"));
+        }
+        Ok(bytes)
+    }
+
+    /// Reads UTF-8, or what a byte-order mark announces.
+    pub fn text(&self, path: &Path) -> Result<String, Error> {
+        let bytes = self.bytes(path)?;
+        if bytes.starts_with(b"PGDMP") {
+            let help = "dump with `--format=plain`, or restore it with a command: `{ run = \"pg_restore …\" }`";
+            return Err(self.refuse(path, "is an archive of pg_dump, not SQL", help));
+        }
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        // psql silently drops the rest of a line after a NUL.
+        match text.find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER)) {
+            None => Ok(text.into_owned()),
+            Some(at) => {
+                let line = text[..at].matches('\n').count() + 1;
+                Err(self.refuse_line(path, line, "is not UTF-8 text", "save the file as UTF-8"))
+            }
+        }
+    }
+
+    /// The files in `folder`, `depth` levels down, by name. Hidden files and folders are left out.
+    pub fn files_under(&self, folder: &Path, depth: usize) -> Result<Vec<PathBuf>, Error> {
+        self.confine(folder)?;
+        let walk = WalkDir::new(folder).min_depth(1).max_depth(depth).follow_links(true).sort_by_file_name();
+        let mut files = Vec::new();
+        for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry.path())) {
+            match entry {
+                Ok(entry) if entry.file_type().is_dir() => self.confine(entry.path())?,
+                Ok(entry) => files.push(entry.into_path()),
+                // An editor's lock file is a hidden link that leads nowhere.
+                Err(error) if error.path().is_some_and(is_hidden) => {}
+                Err(error) => {
+                    let path = error.path().unwrap_or(folder).to_owned();
+                    return Err(self.unreadable(&path, &error.into()));
+                }
+            }
+        }
+        Ok(files)
+    }
+}
+
+/// The last part of a path.
+pub(super) fn name(path: &Path) -> std::borrow::Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
+
+pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|found| extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted)))
+}
+
+fn is_hidden(path: &Path) -> bool {
+    name(path).starts_with('.')
+}

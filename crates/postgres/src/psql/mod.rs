@@ -1,0 +1,118 @@
+//! Applies SQL files through `psql`, so that whatever `psql -f` applies, we apply.
+
+mod failure;
+
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use sandtest_sandbox::{Capture, Command, Output, View};
+
+use self::failure::Complaint;
+pub use self::failure::ScriptFailure;
+use crate::client::{ADMIN, connect_as_admin};
+use crate::migrations::{Script, Step};
+use crate::sql::{identifier, literal};
+use crate::{Blueprint, Commands, Error, SOCKET_FOLDER, server};
+
+/// The scripts keep their paths beneath this folder, so that they can include each other.
+const STAGE: &str = "/tmp/project";
+const FILE_DEADLINE: Duration = Duration::from_secs(15 * 60);
+
+/// `psql`, connected as the app's user.
+pub(crate) fn command(blueprint: &Blueprint) -> Command {
+    let config = &blueprint.config;
+    let psql = server::command(&blueprint.build, "psql").envs([
+        ("PGHOST", SOCKET_FOLDER),
+        ("PGUSER", &config.user),
+        ("PGDATABASE", &config.database),
+        ("PGAPPNAME", ADMIN),
+    ]);
+    Command { merge_stderr: false, ..psql }
+}
+
+/// Applies the steps in order, each file on a new connection, and stops at the first failure.
+pub(crate) async fn apply(
+    blueprint: &Blueprint,
+    view: &View,
+    steps: &[Step],
+    commands: &dyn Commands,
+) -> Result<(), Error> {
+    for step in steps {
+        match step {
+            Step::Sql(script) => apply_script(blueprint, view, script).await?,
+            Step::Command(command) => commands.run(command).await.map_err(Error::Command)?,
+        }
+    }
+    Ok(())
+}
+
+async fn apply_script(blueprint: &Blueprint, view: &View, script: &Script) -> Result<(), Error> {
+    if !script.roles.is_empty() {
+        create_missing_roles(blueprint, view, script).await?;
+    }
+    let files = view.files();
+    let main = without_dots(&script.path);
+    let attachments = script.attachments.iter().map(|(path, contents)| (path, contents.as_slice()));
+    let contents: Vec<_> = [(&main, script.text.as_bytes())].into_iter().chain(attachments).collect();
+    let cwd = staged(&blueprint.project.dir);
+    files.create_dir_all(&cwd).await?;
+    for (path, contents) in &contents {
+        let path = staged(path);
+        files.create_dir_all(path.with_file_name("")).await?;
+        files.write(path, contents).await?;
+    }
+
+    let mut psql = command(blueprint).cwd(&cwd).envs([("PGCLIENTENCODING", "UTF8")]);
+    let flags = ["--no-psqlrc", "--quiet", "--output=/dev/null", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=verbose"];
+    psql.argv.extend(flags.into_iter().chain(script.transaction.then_some("--single-transaction")).map(Into::into));
+    psql.argv.push(format!("--file={}", staged(&main).display()));
+    let output = view.output(psql, Capture::within(FILE_DEADLINE)).await?;
+    if output.success() {
+        return Ok(files.remove_all(STAGE).await?);
+    }
+
+    let lines: Vec<_> = output.stderr.text().lines().map(str::to_owned).collect();
+    let Some(complaint) = Complaint::find(&lines).filter(|_| !output.timed_out) else {
+        return Err(program_failed(&format!("psql, applying {},", blueprint.project.show(&main)), &output));
+    };
+    let culprit = complaint.place.map(|(file, _)| without_dots(&cwd.join(file)));
+    let (path, text) = contents.iter().find(|(path, _)| Some(staged(path)) == culprit).unwrap_or(&contents[0]);
+    let file = blueprint.project.show(path);
+    Err(Box::new(complaint.explain(file, &String::from_utf8_lossy(text), blueprint.config.preset)).into())
+}
+
+async fn create_missing_roles(blueprint: &Blueprint, view: &View, script: &Script) -> Result<(), Error> {
+    let client = connect_as_admin(view.sandbox(), &blueprint.config.database).await?;
+    for role in &script.roles {
+        let find = format!("SELECT FROM pg_catalog.pg_roles WHERE rolname = {}", literal(role));
+        if client.query_typed(&find, &[]).await?.is_empty() {
+            client.batch_execute(&format!("CREATE ROLE {}", identifier(role))).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The error for one of Postgres's programs that did not succeed.
+pub(crate) fn program_failed(program: &str, output: &Output) -> Error {
+    let how = if output.timed_out { "took too long".into() } else { output.exit.to_string() };
+    let text = output.stdout.text() + &output.stderr.text();
+    let mut last: Vec<_> = text.lines().rev().take(20).map(str::to_owned).collect();
+    last.reverse();
+    Error::Program { what: format!("{program} {how}"), output: last }
+}
+
+fn staged(path: &Path) -> PathBuf {
+    Path::new(STAGE).join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// Resolves `..` by the path's text alone, as psql does.
+pub(crate) fn without_dots(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(resolved.pop()),
+            other => resolved.push(other),
+        }
+    }
+    resolved
+}

@@ -1,0 +1,95 @@
+//! One run of the server, in a view of its own.
+
+mod log;
+mod view;
+
+use std::time::Duration;
+
+use sandtest_sandbox::{Control, Exit, Signal, View};
+use tokio::sync::watch;
+
+use self::log::Status;
+pub(crate) use self::view::{CLUSTER_FOLDER, command, open_view};
+use crate::error::within;
+use crate::{Blueprint, Error, LogSink, settings};
+
+/// Long enough to recover a kept database that was killed.
+const START_SECONDS: u64 = 120;
+const STOP_SECONDS: u64 = 60;
+
+pub(crate) struct Server {
+    pub view: View,
+    control: Control,
+    status: watch::Receiver<Status>,
+}
+
+impl Server {
+    /// Starts the server on the view's cluster, and returns once it says that it is ready.
+    pub async fn start(blueprint: &Blueprint, view: View, sink: Option<LogSink>) -> Result<Self, Error> {
+        let mut postgres = command(&blueprint.build, "postgres");
+        postgres.argv.extend(settings::arguments(&blueprint.config, blueprint.build.version));
+        let process = view.spawn(postgres).await?;
+        let server = Self { view, control: process.control, status: log::follow(process.events, sink) };
+        let started = server.until(START_SECONDS, "starting Postgres", |status| status.ready).await;
+        let failure = match (started, server.exited()) {
+            (Ok(()), None) => return Ok(server),
+            (_, Some((exit, output))) => Error::Program { what: format!("Postgres {exit} as it started"), output },
+            (Err(error), None) => error,
+        };
+        server.view.close(Duration::ZERO).await?;
+        Err(failure)
+    }
+
+    /// How it ended and its last lines, if it has.
+    pub fn exited(&self) -> Option<(Exit, Vec<String>)> {
+        let status = self.status.borrow();
+        status.exit.map(|exit| (exit, status.tail.iter().cloned().collect()))
+    }
+
+    pub fn app_connected(&self) -> bool {
+        self.status.borrow().app_connected
+    }
+
+    /// Waits until all that it has written so far has been read.
+    pub async fn sync_log(&self) -> Result<(), Error> {
+        if self.status.borrow().exit.is_some() {
+            return Ok(());
+        }
+        let activity = self.control.activity().await?;
+        let caught_up = |status: &Status| status.bytes >= activity.written && activity.exit.is_none();
+        self.until(STOP_SECONDS, "reading Postgres's log", caught_up).await
+    }
+
+    /// Ends all sessions, writes everything to the cluster, and closes the view.
+    pub async fn shut_down(&self) -> Result<(), Error> {
+        self.end(Signal::INT).await?;
+        match self.exited() {
+            Some((exit, output)) if !exit.success() => Err(Error::Program { what: format!("Postgres {exit}"), output }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends at once, for a cluster that will not be used again, and closes the view.
+    pub async fn abandon(&self) -> Result<(), Error> {
+        self.end(Signal::QUIT).await
+    }
+
+    async fn end(&self, signal: Signal) -> Result<(), Error> {
+        if self.status.borrow().exit.is_none() {
+            self.control.signal(signal).await?;
+        }
+        let ended = self.until(STOP_SECONDS, "stopping Postgres", |_| false).await;
+        self.view.close(Duration::ZERO).await?;
+        ended
+    }
+
+    /// Waits for a condition, or for the server's exit.
+    async fn until(&self, seconds: u64, what: &str, condition: impl Fn(&Status) -> bool) -> Result<(), Error> {
+        let mut status = self.status.clone();
+        let reached = async { status.wait_for(|status| status.exit.is_some() || condition(status)).await.is_ok() };
+        if within(seconds, what, reached).await? {
+            return Ok(());
+        }
+        Err(sandtest_sandbox::Error::Lost(std::io::ErrorKind::UnexpectedEof.into()).into())
+    }
+}

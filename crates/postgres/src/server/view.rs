@@ -1,0 +1,39 @@
+//! The files that Postgres sees: the host's system, its build and its cluster, whatever the app's image.
+
+use sandtest_sandbox::{Command, ExtraFile, Image, Mount, MountSource, Sandbox, User, View, ViewSpec};
+
+use crate::build::Build;
+use crate::reset::SNAPSHOT_FOLDER;
+use crate::{Blueprint, Error, SOCKET_FOLDER, SOCKET_SHARE, preset, settings};
+
+/// Holds the data folder, which Postgres wants to be private to it.
+pub(crate) const CLUSTER_FOLDER: &str = "/sandtest/cluster";
+
+pub(crate) async fn open_view(
+    blueprint: &Blueprint,
+    sandbox: &Sandbox,
+    cluster: MountSource,
+    snapshots: Option<MountSource>,
+) -> Result<View, Error> {
+    let build = &blueprint.build;
+    let mut spec = ViewSpec::new(Image::host_system());
+    spec.mounts.push(Mount::new(CLUSTER_FOLDER, cluster));
+    spec.mounts.push(Mount::new(SOCKET_FOLDER, MountSource::Shared(SOCKET_SHARE.into())));
+    spec.mounts.extend(snapshots.map(|source| Mount::new(SNAPSHOT_FOLDER, source)));
+    spec.files.push(ExtraFile { path: settings::HBA_FILE.into(), contents: settings::HBA.into() });
+    if let Some(prefix) = &build.prefix {
+        // An overlay, so that the stand-ins can be added to it.
+        let source = MountSource::Private(vec![prefix.path().into()], Default::default());
+        spec.mounts.push(Mount::new(prefix.path(), source).read_only());
+    }
+    let stand_ins = preset::extension_files(blueprint.config.preset).into_iter();
+    spec.files.extend(stand_ins.map(|(name, contents)| ExtraFile { path: build.extensions.join(name), contents }));
+    Ok(sandbox.view(&spec).await?)
+}
+
+/// One of the build's programs. Postgres refuses to run as root.
+pub(crate) fn command(build: &Build, program: &str) -> Command {
+    let variables = [("PGDATA", format!("{CLUSTER_FOLDER}/data")), ("HOME", "/tmp".into())];
+    let command = Command::new([build.program(program)]).envs(variables).cwd("/tmp").user(User::NOBODY);
+    Command { merge_stderr: true, ..command }
+}
