@@ -64,8 +64,10 @@ impl Reading {
             }
             None => Vec::new(),
         };
-        let listed = |name: &String| Need { name: name.clone(), optional: false, place: "postgres.extensions".into() };
-        let mut needs: Vec<_> = config.extensions.iter().map(listed).chain(preset::needs(config.preset)).collect();
+        let listed =
+            |name: &String| Need { name: name.clone(), optional: false, place: "postgres.extensions".into() };
+        let mut needs: Vec<_> =
+            config.extensions.iter().map(listed).chain(preset::needs(config.preset)).collect();
         for step in migrations.iter().chain(&seed) {
             if let Step::Sql(script) = step {
                 needs.extend_from_slice(&script.extensions);
@@ -94,7 +96,12 @@ impl Blueprint {
     }
 
     /// Runs the server on the migrated cluster, after building that if the cache does not have it.
-    pub async fn start(&self, sandbox: &Sandbox, commands: &dyn Commands, options: Options) -> Result<Postgres, Error> {
+    pub async fn start(
+        &self,
+        sandbox: &Sandbox,
+        commands: &dyn Commands,
+        options: Options,
+    ) -> Result<Postgres, Error> {
         let cluster = Cluster::obtain(self, sandbox, &self.migrations, commands, options.reuse).await?;
         Postgres::start(self.clone(), sandbox, cluster, options).await
     }

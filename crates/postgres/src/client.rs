@@ -47,7 +47,11 @@ pub struct Credentials {
 
 impl From<&config::Postgres> for Credentials {
     fn from(config: &config::Postgres) -> Self {
-        Self { database: config.database.clone(), user: config.user.clone(), password: config.password.clone() }
+        Self {
+            database: config.database.clone(),
+            user: config.user.clone(),
+            password: config.password.clone(),
+        }
     }
 }
 

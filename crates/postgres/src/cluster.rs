@@ -14,6 +14,7 @@ use crate::sql::{identifier, literal};
 use crate::{Blueprint, Commands, Error, preset, psql, settings};
 
 const KIND: &str = "postgres";
+const ATTEMPTS: u32 = 3;
 
 /// ICU sorts as a production server does, and needs no locale from the host. A written segment of
 /// the log is copied into the sandbox's layer whole, so they are small.
@@ -45,16 +46,22 @@ impl Cluster {
         reuse: Reuse,
     ) -> Result<Self, Error> {
         let empty = initdb(blueprint, sandbox).await?;
-        let key = key(blueprint, &empty, steps, commands).await?;
-        let migrated = match blueprint.store.claim(KIND, key, reuse).await? {
-            Claim::Ready(entry) => entry,
-            Claim::Vacant(staging) => {
-                let _spinner = (!steps.is_empty()).then(|| blueprint.progress.spinner("Applying migrations"));
-                Box::pin(migrate(blueprint, sandbox, &empty, &staging, steps, commands)).await?;
-                staging.publish().await?
+        for _ in 0..ATTEMPTS {
+            let before = key(blueprint, &empty, steps, commands).await?;
+            let staging = match blueprint.store.claim(KIND, before, reuse).await? {
+                Claim::Ready(migrated) => return Ok(Self { empty, migrated }),
+                Claim::Vacant(staging) => staging,
+            };
+            let _spinner = (!steps.is_empty()).then(|| blueprint.progress.spinner("Applying migrations"));
+            Box::pin(migrate(blueprint, sandbox, &empty, &staging, steps, commands)).await?;
+            // A command may have read an input that was edited meanwhile, and that result has no key.
+            if key(blueprint, &empty, steps, commands).await? == before {
+                return Ok(Self { empty, migrated: staging.publish().await? });
             }
-        };
-        Ok(Self { empty, migrated })
+        }
+        Err(Error::Command(
+            "the inputs of a migration keep changing while it runs; narrow its `inputs`".into(),
+        ))
     }
 
     pub fn mount(&self, writes: Writes) -> MountSource {
@@ -85,10 +92,17 @@ async fn initdb(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<Entry, Error
     Ok(staging.publish().await?)
 }
 
-async fn key(blueprint: &Blueprint, empty: &Entry, steps: &[Step], commands: &dyn Commands) -> Result<Key, Error> {
+async fn key(
+    blueprint: &Blueprint,
+    empty: &Entry,
+    steps: &[Step],
+    commands: &dyn Commands,
+) -> Result<Key, Error> {
     let config = &blueprint.config;
     let mut key = Key::builder("cluster 1");
-    key.add_key(empty.id()).add(provisioning(blueprint).concat()).add(preset::script(config.preset, &blueprint.needs));
+    key.add_key(empty.id())
+        .add(provisioning(blueprint).concat())
+        .add(preset::script(config.preset, &blueprint.needs));
     key.add_all(settings::arguments(config, blueprint.build.version));
     key.add_all(preset::extension_files(config.preset).iter().map(|(_, contents)| contents));
     for step in steps {
@@ -110,7 +124,8 @@ async fn migrate(
 ) -> Result<(), Error> {
     let layer = Layer::at(staging.path());
     let source = MountSource::Private(vec![empty.path().into()], Writes::Keep(layer.clone()));
-    let server = Server::start(blueprint, server::open_view(blueprint, sandbox, source, None).await?, None).await?;
+    let server =
+        Server::start(blueprint, server::open_view(blueprint, sandbox, source, None).await?, None).await?;
     let applied = async {
         within(300, "creating the database", provision(blueprint, sandbox)).await??;
         psql::apply(blueprint, &server.view, steps, commands).await?;
@@ -122,7 +137,8 @@ async fn migrate(
         return Err(error);
     }
     server.shut_down().await?;
-    sandtest_store::remove_tree(&layer.work()).map_err(|error| Error::Folder { path: layer.work(), error })?;
+    sandtest_store::remove_tree(&layer.work())
+        .map_err(|error| Error::Folder { path: layer.work(), error })?;
     Ok(())
 }
 
@@ -137,7 +153,10 @@ fn provisioning(blueprint: &Blueprint) -> Vec<String> {
         statements.push(format!("CREATE ROLE {user} {POWERS}"));
     }
     // SCRAM would add its thousands of rounds to every connection.
-    statements.push(format!("SET password_encryption = md5; ALTER ROLE {user} PASSWORD {}", literal(&config.password)));
+    statements.push(format!(
+        "SET password_encryption = md5; ALTER ROLE {user} PASSWORD {}",
+        literal(&config.password)
+    ));
     if config.database != "postgres" {
         statements.push(format!("CREATE DATABASE {database} STRATEGY file_copy"));
     }

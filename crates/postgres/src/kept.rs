@@ -48,7 +48,10 @@ impl Record {
     /// The cluster that the data was written over, if the cache still has it.
     pub fn reopen(&self, store: &Store) -> Result<Option<Cluster>, Error> {
         let [empty, migrated] = &self.cluster;
-        Ok(store.reopen(empty)?.zip(store.reopen(migrated)?).map(|(empty, migrated)| Cluster { empty, migrated }))
+        Ok(store
+            .reopen(empty)?
+            .zip(store.reopen(migrated)?)
+            .map(|(empty, migrated)| Cluster { empty, migrated }))
     }
 }
 
@@ -70,9 +73,11 @@ impl Kept {
             at(&path)(io::Error::other(problem))
         };
         match fs::read(&path) {
-            Ok(json) => {
-                serde_json::from_slice(&json).ok().filter(|it: &Record| it.format == FORMAT).map(Some).ok_or_else(unusable)
-            }
+            Ok(json) => serde_json::from_slice(&json)
+                .ok()
+                .filter(|it: &Record| it.format == FORMAT)
+                .map(Some)
+                .ok_or_else(unusable),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(at(&path)(error)),
         }

@@ -50,7 +50,8 @@ pub(crate) fn check(config: &Postgres) -> Result<(), Error> {
     for (name, value) in &config.settings {
         let normal = name.to_ascii_lowercase().replace('-', "_");
         let moves_files = ["config_file", "data_directory"].contains(&normal.as_str());
-        let hides_log = normal == "log_min_messages" && ["fatal", "panic"].contains(&value.to_ascii_lowercase().as_str());
+        let hides_log =
+            normal == "log_min_messages" && ["fatal", "panic"].contains(&value.to_ascii_lowercase().as_str());
         if moves_files || hides_log || FIXED.iter().any(|(fixed, _)| *fixed == normal) {
             return refuse(format!("settings.{name}"), "sandtest depends on this setting", "remove it");
         }

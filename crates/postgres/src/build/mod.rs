@@ -59,11 +59,15 @@ impl Choice {
     pub fn new(config: &config::Postgres, needs: &[Need]) -> Result<Self, Error> {
         let real = needs.iter().filter(|need| !preset::stands_in_for(config.preset, &need.name));
         // An optional extension that we can get must be there, or its block would quietly do less.
-        let needs: Vec<_> = real.filter(|need| !need.optional || package(&need.name).is_some()).cloned().collect();
+        let needs: Vec<_> =
+            real.filter(|need| !need.optional || package(&need.name).is_some()).cloned().collect();
         let serves = |build: &Build| {
-            config.version.is_none_or(|wanted| wanted == build.version) && needs.iter().all(|need| build.has(need))
+            config.version.is_none_or(|wanted| wanted == build.version)
+                && needs.iter().all(|need| build.has(need))
         };
-        if may_use_host()? && let Some(build) = host::builds().find(serves) {
+        if may_use_host()?
+            && let Some(build) = host::builds().find(serves)
+        {
             return Ok(Self::Host(build));
         }
         let version = config.version.unwrap_or(*config::Postgres::VERSIONS.end());
@@ -88,7 +92,9 @@ impl Choice {
         let (bin, extensions) = (prefix.path().join("bin"), prefix.path().join("share/extension"));
         let build = Build { version, bin, extensions, key: prefix.id(), prefix: Some(prefix) };
         match needs.iter().find(|need| !need.optional && !build.has(need)) {
-            Some(need) => Err(unavailable(need, format!("Postgres {version} lacks it; try another `version`"))),
+            Some(need) => {
+                Err(unavailable(need, format!("Postgres {version} lacks it; try another `version`")))
+            }
             None => Ok(build),
         }
     }
@@ -112,7 +118,11 @@ fn package(extension: &str) -> Option<&'static str> {
 }
 
 fn unavailable(need: &Need, help: String) -> Error {
-    Error::Unusable { place: need.place.clone(), problem: format!("the extension `{}` cannot be had", need.name), help }
+    Error::Unusable {
+        place: need.place.clone(),
+        problem: format!("the extension `{}` cannot be had", need.name),
+        help,
+    }
 }
 
 fn remedy(extension: &str) -> String {
@@ -124,7 +134,8 @@ fn remedy(extension: &str) -> String {
     let nearest = known.map(|name| (strsim::damerau_levenshtein(name, &typed), name)).min();
     match nearest {
         Some((0..=2, name)) if typed.len() > 4 => format!("did you mean `{name}`?"),
-        _ => "sandtest can download contrib, PostGIS and pgvector; install any other in the host's Postgres".into(),
+        _ => "sandtest can download contrib, PostGIS and pgvector; install any other in the host's Postgres"
+            .into(),
     }
 }
 
@@ -140,7 +151,10 @@ mod tests {
     #[test]
     fn an_extension_that_cannot_be_had_is_named_with_a_remedy() {
         let message = |name| choose(&config::Postgres::default(), &[name], false).err().unwrap().to_string();
-        assert_eq!(message("pgvector"), "a.sql:3: the extension `pgvector` cannot be had\n  help: did you mean `vector`?");
+        assert_eq!(
+            message("pgvector"),
+            "a.sql:3: the extension `pgvector` cannot be had\n  help: did you mean `vector`?"
+        );
         assert!(message("pgjwt").contains("preset = \"supabase\""));
         assert!(message("../plpgsql").contains("install any other"));
     }

@@ -29,7 +29,11 @@ pub(super) fn choose(project: &Project, files: &[PathBuf]) -> Result<Vec<Chosen>
         found
     };
     if let Some(callback) = REPEATED_CALLBACKS.iter().flat_map(|event| named(event)).next() {
-        return Err(project.refuse(&callback, "is a Flyway callback that sandtest does not run", USE_A_COMMAND));
+        return Err(project.refuse(
+            &callback,
+            "is a Flyway callback that sandtest does not run",
+            USE_A_COMMAND,
+        ));
     }
     let baseline = sql().filter_map(|path| Some((version('B', path)?, path))).max();
     let (start, baseline) = baseline.map(|(version, path)| (version, path.clone())).unzip();
@@ -60,12 +64,24 @@ fn configure(project: &Project, path: PathBuf) -> Result<Chosen, Error> {
             _ if setting.is_empty() || setting.starts_with('#') => {}
             Some(("executeInTransaction", value @ ("true" | "false"))) => transaction = value == "true",
             Some(("placeholderReplacement", value @ ("true" | "false"))) => placeholders = value == "true",
-            _ => return Err(project.refuse_line(&conf, line, format!("sandtest cannot follow `{setting}`"), USE_A_COMMAND)),
+            _ => {
+                return Err(project.refuse_line(
+                    &conf,
+                    line,
+                    format!("sandtest cannot follow `{setting}`"),
+                    USE_A_COMMAND,
+                ));
+            }
         }
     }
     let has_placeholder = |text: &str| text.split_once("${").is_some_and(|(_, rest)| rest.contains('}'));
     if placeholders && let Some(index) = project.text(&path)?.lines().position(has_placeholder) {
-        return Err(project.refuse_line(&path, index + 1, "has a placeholder that only Flyway can fill", USE_A_COMMAND));
+        return Err(project.refuse_line(
+            &path,
+            index + 1,
+            "has a placeholder that only Flyway can fill",
+            USE_A_COMMAND,
+        ));
     }
     Ok(Chosen { path, transaction })
 }

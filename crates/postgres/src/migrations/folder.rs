@@ -25,13 +25,18 @@ pub(super) fn choose(project: &Project, folder: &Path) -> Result<Vec<Chosen>, Er
     // Beside SQL, code without a version in its name is taken for a helper, such as `embed.go`.
     let is_migration = |path: &Path| !has_sql || starts_with_digit(path) || flyway::is_versioned(path);
     if let Some(code) = files.iter().find(|path| has_extension(path, CODE) && is_migration(path)) {
-        return Err(project.refuse(code, "is a migration in code, which sandtest cannot run itself", USE_A_COMMAND));
+        return Err(project.refuse(
+            code,
+            "is a migration in code, which sandtest cannot run itself",
+            USE_A_COMMAND,
+        ));
     }
     if files.iter().any(|path| flyway::is_migration(path)) {
         return flyway::choose(project, &files);
     }
     let in_subfolder = |script: &str| -> Vec<_> {
-        let wanted = |path: &&PathBuf| name(path) == script && path.parent().and_then(Path::parent) == Some(folder);
+        let wanted =
+            |path: &&PathBuf| name(path) == script && path.parent().and_then(Path::parent) == Some(folder);
         files.iter().filter(wanted).cloned().collect()
     };
     // Prisma, and Drizzle since version 1: by the name of the subfolder, which is how they are listed.
@@ -45,9 +50,17 @@ pub(super) fn choose(project: &Project, folder: &Path) -> Result<Vec<Chosen>, Er
         files.into_iter().filter(|path| is_sql(path)).partition(|path| path.parent() == Some(folder));
     if let ([], [example, ..]) = (flat.as_slice(), nested.as_slice()) {
         let problem = format!("has SQL only in subfolders, such as {}", project.show(example));
-        return Err(project.refuse(folder, problem, "name a subfolder, or use a glob such as `FOLDER/**/*.sql`"));
+        return Err(project.refuse(
+            folder,
+            problem,
+            "name a subfolder, or use a glob such as `FOLDER/**/*.sql`",
+        ));
     }
-    if folder.ends_with("supabase/migrations") { supabase(project, flat) } else { numbered_or_plain(project, flat) }
+    if folder.ends_with("supabase/migrations") {
+        supabase(project, flat)
+    } else {
+        numbered_or_plain(project, flat)
+    }
 }
 
 fn numbered_or_plain(project: &Project, mut files: Vec<PathBuf>) -> Result<Vec<Chosen>, Error> {

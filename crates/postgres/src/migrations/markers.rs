@@ -33,7 +33,8 @@ enum Marker {
 }
 
 /// Where other tools' down parts begin. Applying one would silently undo the file.
-const FOREIGN_DOWN: &[&str] = &["+migrate down", "down migration", "-- create above / drop below ----", "!downs", "//@undo"];
+const FOREIGN_DOWN: &[&str] =
+    &["+migrate down", "down migration", "-- create above / drop below ----", "!downs", "//@undo"];
 
 impl Dialect {
     pub fn of(text: &str) -> Option<Self> {
@@ -82,7 +83,11 @@ pub(super) fn up_part(text: String) -> Result<UpPart, Refusal> {
         up.push_str(kept);
     }
     if !has_up_part {
-        return Err(Refusal { line: 1, problem: "has no up marker", help: "add `-- +goose Up` or `-- migrate:up`" });
+        return Err(Refusal {
+            line: 1,
+            problem: "has no up marker",
+            help: "add `-- +goose Up` or `-- migrate:up`",
+        });
     }
     Ok(UpPart { text: up, transaction: Some(transaction) })
 }
@@ -91,7 +96,9 @@ fn marker(line: &str) -> Option<Marker> {
     let comment = comment(line)?;
     Some(match comment.split_whitespace().collect::<Vec<_>>()[..] {
         ["+goose", "up"] => Marker::Up { transaction: true },
-        ["migrate:up", ref options @ ..] => Marker::Up { transaction: !options.contains(&"transaction:false") },
+        ["migrate:up", ref options @ ..] => {
+            Marker::Up { transaction: !options.contains(&"transaction:false") }
+        }
         ["+goose", "down"] | ["migrate:down", ..] => Marker::Down,
         ["+goose", "no", "transaction"] => Marker::NoTransaction,
         ["+goose", "statementend"] => Marker::EndOfStatement,

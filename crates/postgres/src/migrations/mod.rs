@@ -64,14 +64,18 @@ const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
 
 fn expand(project: &Project, glob: &str) -> Result<Vec<Chosen>, Error> {
     let refuse = |problem: String, help| project.refuse(&project.dir.join(glob), problem, help);
-    let fixed = glob.split(GLOB_CHARACTERS).next().and_then(|fixed| fixed.rfind('/')).map_or(0, |end| end + 1);
+    let fixed =
+        glob.split(GLOB_CHARACTERS).next().and_then(|fixed| fixed.rfind('/')).map_or(0, |end| end + 1);
     let (base, pattern) = (project.dir.join(&glob[..fixed]), &glob[fixed..]);
     let matcher = GlobBuilder::new(pattern).literal_separator(true).build();
-    let matcher = matcher.map_err(|error| refuse(error.kind().to_string(), "correct the glob"))?.compile_matcher();
+    let matcher =
+        matcher.map_err(|error| refuse(error.kind().to_string(), "correct the glob"))?.compile_matcher();
 
     let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
     let mut paths = project.files_under(&base, depth)?;
-    paths.retain(|path| path.strip_prefix(&base).is_ok_and(|path| matcher.is_match(path)) && !folder::is_down(path));
+    paths.retain(|path| {
+        path.strip_prefix(&base).is_ok_and(|path| matcher.is_match(path)) && !folder::is_down(path)
+    });
     if paths.is_empty() {
         return Err(refuse("no file matches".into(), "globs are relative to the folder of sandtest.toml"));
     }

@@ -28,10 +28,13 @@ pub(super) fn natural(paths: &mut [PathBuf]) {
         Text(String),
     }
     let parts = |name: &[u8]| -> Vec<_> {
-        let runs = name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(String::from_utf8_lossy);
+        let runs =
+            name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(String::from_utf8_lossy);
         runs.map(|run| Number::parse(&run).map_or_else(|| Part::Text(run.into()), Part::Number)).collect()
     };
-    paths.sort_by_cached_key(|path| path.iter().map(|name| parts(name.as_encoded_bytes())).collect::<Vec<_>>());
+    paths.sort_by_cached_key(|path| {
+        path.iter().map(|name| parts(name.as_encoded_bytes())).collect::<Vec<_>>()
+    });
 }
 
 /// Refuses two files with one version, as the tools that keep a ledger of versions do.

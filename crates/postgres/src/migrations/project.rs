@@ -33,11 +33,19 @@ impl Project {
     }
 
     pub fn refuse_line(&self, path: &Path, line: usize, problem: impl Into<String>, help: &str) -> Error {
-        Error::Unusable { place: format!("{}:{line}", self.show(path)), problem: problem.into(), help: help.into() }
+        Error::Unusable {
+            place: format!("{}:{line}", self.show(path)),
+            problem: problem.into(),
+            help: help.into(),
+        }
     }
 
     fn unreadable(&self, path: &Path, error: &io::Error) -> Error {
-        self.refuse(path, format!("cannot be read: {error}"), "paths are relative to the folder of sandtest.toml")
+        self.refuse(
+            path,
+            format!("cannot be read: {error}"),
+            "paths are relative to the folder of sandtest.toml",
+        )
     }
 
     /// A sandbox sees only the project, so neither a link nor `..` may bring it another file.
@@ -47,7 +55,11 @@ impl Project {
             return Ok(());
         }
         let problem = format!("is outside the project ({})", self.root.display());
-        Err(self.refuse(path, problem, "move it inside, or set `root` under [sandbox] to a folder that holds it"))
+        Err(self.refuse(
+            path,
+            problem,
+            "move it inside, or set `root` under [sandbox] to a folder that holds it",
+        ))
     }
 
     pub fn bytes(&self, path: &Path) -> Result<Vec<u8>, Error> {
@@ -58,7 +70,11 @@ impl Project {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
         if read.map_err(|error| self.unreadable(path, &error))? as u64 > MAX_FILE_BYTES {
-            return Err(self.refuse(path, "is larger than 1 GiB", "load it with a command: `{ run = \"psql -f …\" }`"));
+            return Err(self.refuse(
+                path,
+                "is larger than 1 GiB",
+                "load it with a command: `{ run = \"psql -f …\" }`",
+            ));
         }
         Ok(bytes)
     }
@@ -67,12 +83,15 @@ impl Project {
     pub fn text(&self, path: &Path) -> Result<String, Error> {
         let bytes = self.bytes(path)?;
         if bytes.starts_with(b"PGDMP") {
-            let help = "dump with `--format=plain`, or restore it with a command: `{ run = \"pg_restore …\" }`";
+            let help =
+                "dump with `--format=plain`, or restore it with a command: `{ run = \"pg_restore …\" }`";
             return Err(self.refuse(path, "is an archive of pg_dump, not SQL", help));
         }
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         // psql silently drops the rest of a line after a NUL.
-        match text.find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER)) {
+        match text
+            .find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER))
+        {
             None => Ok(text.into_owned()),
             Some(at) => {
                 let line = text[..at].matches('\n').count() + 1;

@@ -62,7 +62,11 @@ impl Script {
                     let line = *statement.lines.start();
                     self.transaction = self.transaction && !statement.forbids_transaction();
                     for Extension { name, optional } in statement.extensions() {
-                        self.extensions.push(Need { name, optional, place: format!("{}:{line}", project.show(path)) });
+                        self.extensions.push(Need {
+                            name,
+                            optional,
+                            place: format!("{}:{line}", project.show(path)),
+                        });
                     }
                     if is_dump {
                         self.roles.extend(statement.roles());
@@ -80,14 +84,22 @@ impl Script {
     }
 
     /// A file that is not there is left for `psql` to report, since the command may be under an `\if`.
-    fn attach(&mut self, project: &Project, from: &Path, command: &str, arguments: &str) -> Result<(), Error> {
+    fn attach(
+        &mut self,
+        project: &Project,
+        from: &Path,
+        command: &str,
+        arguments: &str,
+    ) -> Result<(), Error> {
         let (path, is_script) = match command {
             "i" | "include" => (project.dir.join(file_argument(arguments)), true),
             "ir" | "include_relative" => (from.with_file_name("").join(file_argument(arguments)), true),
-            _ if command.eq_ignore_ascii_case("copy") => match arguments.to_ascii_lowercase().find(" from ") {
-                Some(at) => (project.dir.join(file_argument(&arguments[at + " from ".len()..])), false),
-                None => return Ok(()),
-            },
+            _ if command.eq_ignore_ascii_case("copy") => {
+                match arguments.to_ascii_lowercase().find(" from ") {
+                    Some(at) => (project.dir.join(file_argument(&arguments[at + " from ".len()..])), false),
+                    None => return Ok(()),
+                }
+            }
             _ => return Ok(()),
         };
         let path = crate::psql::without_dots(&path);
@@ -96,8 +108,11 @@ impl Script {
             return Ok(());
         }
         self.attachments.insert(path.clone(), Vec::new());
-        let contents =
-            if is_script { self.examine(project, &path, project.text(&path)?)?.into() } else { project.bytes(&path)? };
+        let contents = if is_script {
+            self.examine(project, &path, project.text(&path)?)?.into()
+        } else {
+            project.bytes(&path)?
+        };
         self.attachments.insert(path, contents);
         Ok(())
     }
@@ -109,7 +124,9 @@ const NO_TIMEOUT: &str = "SET transaction_timeout = 0;";
 fn without_lines(text: &str, numbers: &BTreeSet<usize>) -> String {
     let stands_alone = |line: &str| line.trim() == NO_TIMEOUT || line.starts_with('\\');
     let lines = text.split_inclusive('\n').zip(1..);
-    lines.map(|(line, number)| if numbers.contains(&number) && stands_alone(line) { "\n" } else { line }).collect()
+    lines
+        .map(|(line, number)| if numbers.contains(&number) && stands_alone(line) { "\n" } else { line })
+        .collect()
 }
 
 fn file_argument(arguments: &str) -> &str {

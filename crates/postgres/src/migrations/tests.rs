@@ -41,7 +41,8 @@ fn refusal(files: &[(&str, &str)]) -> String {
 
 #[test]
 fn plain_files_go_in_natural_order_without_a_transaction() {
-    let files = empty(["m/10_x.sql", "m/2_x.sql", "m/views.sql", "m/README.md", "m/.hidden.sql", "m/old/1_x.sql"]);
+    let files =
+        empty(["m/10_x.sql", "m/2_x.sql", "m/views.sql", "m/README.md", "m/.hidden.sql", "m/old/1_x.sql"]);
     assert_eq!(order(&files), "2_x.sql 10_x.sql views.sql");
     assert_eq!(order_of("m/**/*_x.sql", &files), "2_x.sql 10_x.sql old/1_x.sql");
     assert_eq!(order_of("m/*_x.sql", &files), "2_x.sql 10_x.sql");
@@ -106,10 +107,15 @@ fn flyway() {
     ])
     .to_vec();
     files.push(("m/V1.10__x.sql.conf", "executeInTransaction=false\n"));
-    assert_eq!(order(&files), "V1__x.sql+ sub/V1_2__x.sql+ V1.10__x.sql R__a.sql+ R__a_b.sql+ afterMigrate.sql+");
+    assert_eq!(
+        order(&files),
+        "V1__x.sql+ sub/V1_2__x.sql+ V1.10__x.sql R__a.sql+ R__a_b.sql+ afterMigrate.sql+"
+    );
     files.push(("m/B1.2.0__x.sql", ""));
     assert!(order(&files).starts_with("B1.2.0__x.sql+ V1.10__x.sql R__a.sql+"));
-    assert!(refusal(&[("m/V1__a.sql", "\nselect '${name}'")]).starts_with("m/V1__a.sql:2: has a placeholder"));
+    assert!(
+        refusal(&[("m/V1__a.sql", "\nselect '${name}'")]).starts_with("m/V1__a.sql:2: has a placeholder")
+    );
     assert!(refusal(&empty(["m/V1__a.sql", "m/V1.0__b.sql"])).contains("same version"));
     assert!(refusal(&empty(["m/V1__a.sql", "m/V2__B.java"])).contains("in code"));
     assert!(refusal(&empty(["m/V1__a.sql", "m/afterEachMigrate.sql"])).contains("callback"));
@@ -144,7 +150,10 @@ fn prisma_drizzle_and_diesel() {
 #[test]
 fn what_cannot_be_applied_faithfully_is_refused() {
     assert!(refusal(&empty(["m/env.py", "m/versions/abc_x.py"])).contains("in code"));
-    assert!(refusal(&[("m/1_a.sql", "-- +migrate Up\nselect 1;\n-- +migrate Down\n")]).starts_with("m/1_a.sql:3:"));
+    assert!(
+        refusal(&[("m/1_a.sql", "-- +migrate Up\nselect 1;\n-- +migrate Down\n")])
+            .starts_with("m/1_a.sql:3:")
+    );
     assert!(refusal(&empty(["m/deploy/a.sql"])).contains("only in subfolders"));
     assert!(refusal(&[("m/a.sql", "PGDMP\0")]).contains("pg_restore"));
     assert!(refusal(&[("m/a.sql", "\ns\0e\0")]).starts_with("m/a.sql:2: is not UTF-8"));

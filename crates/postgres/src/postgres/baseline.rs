@@ -68,7 +68,8 @@ impl Postgres {
     /// Puts the database back to a snapshot, or else to the baseline. With `verify`, every table and
     /// sequence is then compared with what it should be.
     pub async fn reset(&mut self, snapshot: Option<&str>, verify: bool) -> Result<Reset, Error> {
-        let find = |name: &str| self.snapshots.named.get(name).cloned().ok_or_else(|| self.unknown_snapshot(name));
+        let find =
+            |name: &str| self.snapshots.named.get(name).cloned().ok_or_else(|| self.unknown_snapshot(name));
         let target = snapshot.map(find).transpose()?;
         if let Some((exit, _)) = self.exited() {
             return Ok(Reset::NeedsRestore(format!("Postgres {exit}")));
@@ -102,12 +103,14 @@ impl Postgres {
     /// Saves the rows and sequences under `name`, in place of any snapshot that had it.
     pub async fn snapshot(&mut self, name: &str) -> Result<(), Error> {
         let refuse = |reason: String| {
-            let problem = format!("cannot be taken, since {reason}; a snapshot holds only rows and sequences");
+            let problem =
+                format!("cannot be taken, since {reason}; a snapshot holds only rows and sequences");
             Error::Snapshot { name: name.into(), problem: problem + ", so reset the database first" }
         };
         let mut tracker = self.baseline.take().map_err(refuse)?;
         self.snapshots.generation += 1;
-        let taken = within(COPY_SECONDS, "taking a snapshot", tracker.snapshot(self.snapshots.generation)).await?;
+        let taken =
+            within(COPY_SECONDS, "taking a snapshot", tracker.snapshot(self.snapshots.generation)).await?;
         self.baseline = Baseline::Tracked(Box::new(tracker));
         self.snapshots.named.insert(name.into(), taken.map_err(|obstacle| refuse(obstacle.to_string()))?);
         self.save(None)?;
@@ -125,7 +128,9 @@ impl Postgres {
 
     fn report_advisory_locks(&mut self, held: Vec<i64>) {
         for key in held.iter().filter(|key| !self.advisory_locks.contains(key)) {
-            self.tell(&format!("A connection still holds advisory lock {key}; `reset = \"restart\"` would release it"));
+            self.tell(&format!(
+                "A connection still holds advisory lock {key}; `reset = \"restart\"` would release it"
+            ));
         }
         self.advisory_locks = held;
     }

@@ -73,7 +73,9 @@ impl Postgres {
         self.save(None)?;
         self.baseline = match record.tracker {
             _ if self.mounted.paths() != self.cluster.paths() => {
-                self.tell("The migrations have changed since this database was made; `sandtest reset` applies them");
+                self.tell(
+                    "The migrations have changed since this database was made; `sandtest reset` applies them",
+                );
                 Baseline::Missing("the migrations have changed".into())
             }
             Some(state) => Tracker::resume(self.admin().await?, state).await.into(),
@@ -97,7 +99,9 @@ impl Postgres {
             kept.start_over(&self.blueprint.store, &self.cluster).await?;
         }
         (self.mounted, self.resumed) = (self.cluster.clone(), false);
-        self.server = launch(&self.blueprint, self.sandbox(), &self.mounted, self.kept.as_ref(), self.log.clone()).await?;
+        self.server =
+            launch(&self.blueprint, self.sandbox(), &self.mounted, self.kept.as_ref(), self.log.clone())
+                .await?;
         Ok(())
     }
 
@@ -188,7 +192,8 @@ fn resumable(blueprint: &Blueprint, kept: &Kept) -> Result<Option<(Record, Clust
         Some(cluster) if record.identity == identity(blueprint) => Ok(Some((record, cluster))),
         _ => Err(Error::Unusable {
             place: "postgres".into(),
-            problem: "the stopped database has another version or other credentials, or its cache is gone".into(),
+            problem: "the stopped database has another version or other credentials, or its cache is gone"
+                .into(),
             help: "put the configuration back to keep its data, or drop it with `sandtest down`".into(),
         }),
     }
@@ -196,5 +201,8 @@ fn resumable(blueprint: &Blueprint, kept: &Kept) -> Result<Option<(Record, Clust
 
 fn identity(blueprint: &Blueprint) -> Key {
     let Credentials { database, user, password } = (&blueprint.config).into();
-    Key::builder("database 1").add(blueprint.build.version.to_le_bytes()).add_all([database, user, password]).finish()
+    Key::builder("database 1")
+        .add(blueprint.build.version.to_le_bytes())
+        .add_all([database, user, password])
+        .finish()
 }

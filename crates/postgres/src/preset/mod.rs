@@ -25,7 +25,12 @@ const SUPABASE: &str = concat!(
 
 const SUPABASE_STAND_INS: &[StandIn] = &[
     StandIn { name: "http", control: "", script: include_str!("extensions/http.sql"), installed_in: None },
-    StandIn { name: "pg_cron", control: "", script: include_str!("extensions/pg_cron.sql"), installed_in: None },
+    StandIn {
+        name: "pg_cron",
+        control: "",
+        script: include_str!("extensions/pg_cron.sql"),
+        installed_in: None,
+    },
     // Dumps of a project's schema create these two, whether or not it uses them.
     StandIn { name: "pg_graphql", control: "", script: "", installed_in: Some("graphql") },
     StandIn { name: "pgsodium", control: "", script: "", installed_in: None },
@@ -69,8 +74,12 @@ pub(crate) fn needs(preset: Option<Preset>) -> impl Iterator<Item = Need> {
 /// Files for the server's folder of extensions.
 pub(crate) fn extension_files(preset: Option<Preset>) -> Vec<(PathBuf, String)> {
     let files = |StandIn { name, control, script, .. }: &StandIn| {
-        let control = format!("comment = 'a stand-in from sandtest'\ndefault_version = 'stand-in'\n{control}\n");
-        [(format!("{name}.control").into(), control), (format!("{name}--stand-in.sql").into(), (*script).into())]
+        let control =
+            format!("comment = 'a stand-in from sandtest'\ndefault_version = 'stand-in'\n{control}\n");
+        [
+            (format!("{name}.control").into(), control),
+            (format!("{name}--stand-in.sql").into(), (*script).into()),
+        ]
     };
     stand_ins(preset).iter().flat_map(files).collect()
 }
@@ -78,7 +87,10 @@ pub(crate) fn extension_files(preset: Option<Preset>) -> Vec<(PathBuf, String)> 
 /// The SQL to run first. It leaves out the stand-ins that the project creates itself.
 pub(crate) fn script(preset: Option<Preset>, created: &[Need]) -> String {
     let base = preset.map_or("", |Preset::Supabase| SUPABASE);
-    let wanted = stand_ins(preset).iter().filter(|stand_in| created.iter().all(|need| need.name != stand_in.name));
-    let create = |stand_in: &StandIn| Some(format!("CREATE EXTENSION {} SCHEMA {};", stand_in.name, stand_in.installed_in?));
+    let wanted =
+        stand_ins(preset).iter().filter(|stand_in| created.iter().all(|need| need.name != stand_in.name));
+    let create = |stand_in: &StandIn| {
+        Some(format!("CREATE EXTENSION {} SCHEMA {};", stand_in.name, stand_in.installed_in?))
+    };
     wanted.filter_map(create).fold(base.to_owned(), |script, statement| script + &statement)
 }

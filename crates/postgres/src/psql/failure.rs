@@ -75,7 +75,8 @@ impl<'a> Complaint<'a> {
     pub fn explain(&self, file: String, script: &str, preset: Option<Preset>) -> ScriptFailure {
         let line = self.place.map(|(_, end)| self.line(script, end));
         let source_line = line.and_then(|line| script.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
-        let is_detail = |line: &&String| ["DETAIL:", "HINT:", "CONTEXT:"].iter().any(|field| line.starts_with(field));
+        let is_detail =
+            |line: &&String| ["DETAIL:", "HINT:", "CONTEXT:"].iter().any(|field| line.starts_with(field));
         ScriptFailure {
             file,
             line,
@@ -96,7 +97,10 @@ impl<'a> Complaint<'a> {
         let Some(lines) = statements.take_while(|lines| *lines.start() <= end).last() else { return end };
         if *lines.end() < end {
             // The rows of a COPY: `COPY notes, line 2, column id: "x"`.
-            let row = self.fields.iter().find_map(|field| field.strip_prefix("CONTEXT:  COPY ")?.split_once(", line "));
+            let row = self
+                .fields
+                .iter()
+                .find_map(|field| field.strip_prefix("CONTEXT:  COPY ")?.split_once(", line "));
             let row = row.and_then(|(_, rest)| rest.split([',', ':']).next()?.parse::<usize>().ok());
             return row.map_or(*lines.start(), |row| end.min(lines.end() + row));
         }
@@ -114,14 +118,22 @@ impl<'a> Complaint<'a> {
     fn remedy(&self, preset: Option<Preset>) -> &'static str {
         let says = |words: &[&str]| words.iter().any(|word| self.message.contains(word));
         let supabase = [
-            "\"auth", "\"storage", "\"extensions\"", "\"anon\"", "\"authenticated\"", "\"service_role\"", "\"supabase_",
+            "\"auth",
+            "\"storage",
+            "\"extensions\"",
+            "\"anon\"",
+            "\"authenticated\"",
+            "\"service_role\"",
+            "\"supabase_",
         ];
         match self.sqlstate.unwrap_or_default() {
             "3F000" | "42P01" | "42704" if preset.is_none() && says(&supabase) => {
                 "this belongs to Supabase: add `preset = \"supabase\"` under [postgres]"
             }
             "0A000" | "58P01" if says(&["extension"]) => "add its name to `extensions` under [postgres]",
-            "42704" if says(&["role \""]) => "create the role in a file of your own, and list that first in `migrations`",
+            "42704" if says(&["role \""]) => {
+                "create the role in a file of your own, and list that first in `migrations`"
+            }
             "42704" | "42883" => {
                 "if it comes from an extension, put CREATE EXTENSION before this; else create it in an earlier file"
             }
@@ -178,6 +190,9 @@ mod tests {
         let own = explain("select 1;\n\\nope", "psql:a.sql:2: error: invalid command \\nope");
         assert!(own.starts_with("a.sql:2: invalid command \\nope\n  2 | \\nope"), "{own}");
         let commit = explain("", "ERROR:  23503: violates foreign key\nDETAIL:  Key (a)=(1)");
-        assert!(commit.starts_with("a.sql: violates foreign key (SQLSTATE 23503)\n  DETAIL:  Key"), "{commit}");
+        assert!(
+            commit.starts_with("a.sql: violates foreign key (SQLSTATE 23503)\n  DETAIL:  Key"),
+            "{commit}"
+        );
     }
 }

@@ -63,8 +63,11 @@ async fn apply_script(blueprint: &Blueprint, view: &View, script: &Script) -> Re
     }
 
     let mut psql = command(blueprint).cwd(&cwd).envs([("PGCLIENTENCODING", "UTF8")]);
-    let flags = ["--no-psqlrc", "--quiet", "--output=/dev/null", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=verbose"];
-    psql.argv.extend(flags.into_iter().chain(script.transaction.then_some("--single-transaction")).map(Into::into));
+    let flags =
+        ["--no-psqlrc", "--quiet", "--output=/dev/null", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=verbose"];
+    psql.argv.extend(
+        flags.into_iter().chain(script.transaction.then_some("--single-transaction")).map(Into::into),
+    );
     psql.argv.push(format!("--file={}", staged(&main).display()));
     let output = view.output(psql, Capture::within(FILE_DEADLINE)).await?;
     if output.success() {
@@ -76,7 +79,8 @@ async fn apply_script(blueprint: &Blueprint, view: &View, script: &Script) -> Re
         return Err(program_failed(&format!("psql, applying {},", blueprint.project.show(&main)), &output));
     };
     let culprit = complaint.place.map(|(file, _)| without_dots(&cwd.join(file)));
-    let (path, text) = contents.iter().find(|(path, _)| Some(staged(path)) == culprit).unwrap_or(&contents[0]);
+    let (path, text) =
+        contents.iter().find(|(path, _)| Some(staged(path)) == culprit).unwrap_or(&contents[0]);
     let file = blueprint.project.show(path);
     Err(Box::new(complaint.explain(file, &String::from_utf8_lossy(text), blueprint.config.preset)).into())
 }

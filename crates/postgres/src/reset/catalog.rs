@@ -60,7 +60,11 @@ impl Catalog {
             })
         };
         let sequence = |row: &tokio_postgres::Row| {
-            Ok(Sequence { name: row.try_get("name")?, owner: row.try_get("owner")?, cached: row.try_get("cached")? })
+            Ok(Sequence {
+                name: row.try_get("name")?,
+                owner: row.try_get("owner")?,
+                cached: row.try_get("cached")?,
+            })
         };
         Ok(Self {
             tables: tables.iter().map(table).collect::<Result<_, Error>>()?,
@@ -71,7 +75,9 @@ impl Catalog {
     /// Reads every sequence itself: a rolled-back insert leaves no other trace, and
     /// `pg_sequence_last_value` cannot tell an unused sequence from one set with `is_called` false.
     pub fn positions_query(&self) -> String {
-        let read = |sequence: &Sequence| format!("(SELECT ARRAY[last_value, is_called::int] FROM {})", sequence.name);
+        let read = |sequence: &Sequence| {
+            format!("(SELECT ARRAY[last_value, is_called::int] FROM {})", sequence.name)
+        };
         let reads: Vec<_> = self.sequences.iter().map(read).collect();
         format!("SELECT ARRAY(SELECT unnest(ARRAY[{}]::int8[]))", reads.join(", "))
     }
@@ -119,7 +125,8 @@ impl Sequence {
 
     /// `RESTART` is slower than `setval`, but makes every connection drop its cached numbers.
     pub fn move_to(&self, Position { last_value, is_called }: Position) -> String {
-        let restart = if self.cached { format!("ALTER SEQUENCE {} RESTART;", self.name) } else { String::new() };
+        let restart =
+            if self.cached { format!("ALTER SEQUENCE {} RESTART;", self.name) } else { String::new() };
         format!("{restart} SELECT pg_catalog.setval({}, '{last_value}', {is_called});", literal(&self.name))
     }
 }

@@ -82,7 +82,8 @@ impl Tracker {
     /// Copies the tables that changed; the rest is shared with earlier snapshots.
     pub async fn snapshot(&mut self, generation: u64) -> Result<Snapshot, Obstacle> {
         let (session, state) = (&self.session, &self.state);
-        let (snapshot, filenodes) = session.transaction(|| snapshot::take_changes(session, state, generation)).await?;
+        let (snapshot, filenodes) =
+            session.transaction(|| snapshot::take_changes(session, state, generation)).await?;
         (self.state.anchor, self.state.filenodes) = (snapshot.clone(), filenodes);
         Ok(snapshot)
     }

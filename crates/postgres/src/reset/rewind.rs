@@ -28,7 +28,9 @@ pub(super) async fn rewind(
         positions = session.positions().await?;
     }
     let moved: Vec<(&Sequence, Position)> = (catalog.sequences.iter().zip(positions))
-        .filter_map(|(sequence, now)| Some((sequence, *target.sequences.get(&sequence.name).filter(|to| **to != now)?)))
+        .filter_map(|(sequence, now)| {
+            Some((sequence, *target.sequences.get(&sequence.name).filter(|to| **to != now)?))
+        })
         .collect();
 
     // While we wait for a lock, its holder may commit writes to more tables.
@@ -37,7 +39,8 @@ pub(super) async fn rewind(
     let mut is_current = !verify;
     let tables = loop {
         let tables = to_restore(state, target, &changes);
-        locks.insert_str(0, &lock(tables.iter().copied().filter(|table| locked.insert(table.oid)), EXCLUSIVE));
+        locks
+            .insert_str(0, &lock(tables.iter().copied().filter(|table| locked.insert(table.oid)), EXCLUSIVE));
         if locks.is_empty() && is_current {
             break tables;
         }
@@ -74,14 +77,16 @@ fn restore_tables(state: &State, target: &Snapshot, changes: &Changes, tables: &
     }
     let is_worth_undoing = |table: &&Table| {
         let logged = changes.get(&table.oid).copied().flatten();
-        shares_rows(state, target, table) && logged.is_some_and(|logged| logged.unsigned_abs() < target.count(table))
+        shares_rows(state, target, table)
+            && logged.is_some_and(|logged| logged.unsigned_abs() < target.count(table))
     };
     let (undone, refilled): (Vec<_>, Vec<_>) = tables.iter().copied().partition(is_worth_undoing);
     let oids = tables.iter().map(|table| table.oid.to_string()).collect::<Vec<_>>().join(", ");
 
     // Without this flag no trigger fires, not even an `ENABLE ALWAYS` one, and TRUNCATE takes a
     // table that foreign keys point to. Nobody else sees it: it is set again before we commit.
-    let triggers = |on| format!("UPDATE pg_catalog.pg_class SET relhastriggers = {on} WHERE oid IN ({oids});");
+    let triggers =
+        |on| format!("UPDATE pg_catalog.pg_class SET relhastriggers = {on} WHERE oid IN ({oids});");
     let mut sql = triggers(false);
     // A new file keeps the rows in order, with no gaps for the next test's rows to fall into.
     // Frozen rows are visible even to a snapshot that was taken while its reader waited for us.

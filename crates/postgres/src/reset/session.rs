@@ -49,7 +49,17 @@ impl Session {
             client.prepare(include_str!("sql/untracked.sql")),
         )?;
         let tables = catalog.tables.iter().map(|table| table.oid).collect();
-        Ok(Self { client, tables, activity, advisory_locks, changes, filenodes, positions, untracked, resets: 0 })
+        Ok(Self {
+            client,
+            tables,
+            activity,
+            advisory_locks,
+            changes,
+            filenodes,
+            positions,
+            untracked,
+            resets: 0,
+        })
     }
 
     /// Runs `work` in a transaction, again and again while the app holds a lock that it needs.
@@ -91,11 +101,16 @@ impl Session {
     }
 
     /// The start and last query of each, oldest first.
-    async fn open_transactions(&self, begun_by: Option<SystemTime>) -> Result<Vec<(SystemTime, String)>, Obstacle> {
+    async fn open_transactions(
+        &self,
+        begun_by: Option<SystemTime>,
+    ) -> Result<Vec<(SystemTime, String)>, Obstacle> {
         let mut open = Vec::new();
         for row in self.client.query(&self.activity, &[&begun_by]).await? {
             if let Some(database) = row.try_get::<_, Option<&str>>(2)? {
-                return Err(Obstacle::Unsafe(format!("a client is connected to another database, `{database}`")));
+                return Err(Obstacle::Unsafe(format!(
+                    "a client is connected to another database, `{database}`"
+                )));
             }
             open.push((row.try_get(0)?, row.try_get(1)?));
         }
@@ -111,7 +126,12 @@ impl Session {
             }
             changes.insert(row.try_get(0)?, row.try_get(2)?);
         }
-        match state.catalog.tables.iter().find(|table| table.is_reference_data && changes.contains_key(&table.oid)) {
+        match state
+            .catalog
+            .tables
+            .iter()
+            .find(|table| table.is_reference_data && changes.contains_key(&table.oid))
+        {
             Some(table) => Err(Obstacle::Unsafe(format!("an extension's table changed ({})", table.name))),
             None => Ok(changes),
         }
@@ -151,7 +171,8 @@ impl Session {
         if self.resets > 0 {
             return Ok(());
         }
-        let vacuum = "VACUUM (SKIP_LOCKED, TRUNCATE false) sandtest.marks, sandtest.row_log, pg_catalog.pg_class";
+        let vacuum =
+            "VACUUM (SKIP_LOCKED, TRUNCATE false) sandtest.marks, sandtest.row_log, pg_catalog.pg_class";
         self.client.batch_execute(vacuum).await
     }
 }

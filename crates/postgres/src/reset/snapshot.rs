@@ -41,7 +41,8 @@ impl Rows {
 
 impl Snapshot {
     pub(super) fn empty(catalog: &Catalog) -> Self {
-        let mut tables: Vec<_> = catalog.tables.iter().map(|table| [table.name.clone(), table.columns.join(",")]).collect();
+        let mut tables: Vec<_> =
+            catalog.tables.iter().map(|table| [table.name.clone(), table.columns.join(",")]).collect();
         let mut sequences: Vec<_> = catalog.sequences.iter().map(|sequence| &sequence.name).collect();
         tables.sort();
         sequences.sort();
@@ -77,7 +78,8 @@ impl Snapshot {
         }
         // Opening a table's file would copy it into the sandbox's layer. Asking for its size does not.
         let oids: Vec<_> = tables.iter().map(|table| table.oid).collect();
-        let in_use = "SELECT ARRAY(SELECT relid FROM unnest($1::oid[]) AS relid WHERE pg_relation_size(relid) > 0)";
+        let in_use =
+            "SELECT ARRAY(SELECT relid FROM unnest($1::oid[]) AS relid WHERE pg_relation_size(relid) > 0)";
         let in_use: Vec<u32> = session.client.query_one(in_use, &[&oids]).await?.try_get(0)?;
         let tables: Vec<_> = tables.into_iter().filter(|table| in_use.contains(&table.oid)).collect();
 
@@ -92,7 +94,10 @@ impl Snapshot {
 
         // Numbers that a connection has in hand could be drawn without moving the sequence.
         let cached = || catalog.sequences.iter().enumerate().filter(|(_, sequence)| sequence.cached);
-        session.client.batch_execute(&cached().map(|(_, sequence)| sequence.lock()).collect::<String>()).await?;
+        session
+            .client
+            .batch_execute(&cached().map(|(_, sequence)| sequence.lock()).collect::<String>())
+            .await?;
         let positions = session.positions().await?;
         let restart = cached().filter_map(|(index, sequence)| Some(sequence.move_to(*positions.get(index)?)));
         session.client.batch_execute(&restart.collect::<String>()).await?;
@@ -103,7 +108,11 @@ impl Snapshot {
 }
 
 /// Copies every table and puts a trigger on it.
-pub(super) async fn take_baseline(session: &Session, catalog: &Catalog, generation: u64) -> Result<State, Obstacle> {
+pub(super) async fn take_baseline(
+    session: &Session,
+    catalog: &Catalog,
+    generation: u64,
+) -> Result<State, Obstacle> {
     session.client.batch_execute(&lock(&catalog.tables, NO_WRITERS)).await?;
     let tables = catalog.tables.iter().filter(|table| !table.is_reference_data).collect();
     let baseline = Snapshot::empty(catalog).updated(session, catalog, tables, generation).await?;
@@ -128,6 +137,9 @@ pub(super) async fn take_changes(
     let (changes, ()) = tokio::try_join!(session.changes(state), session.check_untracked(state))?;
     let tables = catalog.tables.iter().filter(|table| changes.contains_key(&table.oid)).collect();
     let snapshot = state.anchor.clone().updated(session, catalog, tables, generation).await?;
-    session.client.batch_execute("DELETE FROM sandtest.marks WHERE ddl IS NULL; DELETE FROM sandtest.row_log").await?;
+    session
+        .client
+        .batch_execute("DELETE FROM sandtest.marks WHERE ddl IS NULL; DELETE FROM sandtest.row_log")
+        .await?;
     Ok((snapshot, session.filenodes().await?))
 }

@@ -61,9 +61,11 @@ impl Status {
 
     fn note(&mut self, line: String) -> Option<String> {
         // The code is there with `log_error_verbosity = verbose`.
-        let message = line.split_once("LOG:  ").map_or("", |(_, message)| message.trim_start_matches("00000: "));
+        let message =
+            line.split_once("LOG:  ").map_or("", |(_, message)| message.trim_start_matches("00000: "));
         if let Some(session) = message.strip_prefix("connection authorized: ") {
-            self.app_connected |= !session.split(' ').any(|field| field.strip_prefix("application_name=") == Some(ADMIN));
+            self.app_connected |=
+                !session.split(' ').any(|field| field.strip_prefix("application_name=") == Some(ADMIN));
             return None;
         }
         if message.starts_with("connection received: ") || message.starts_with("connection authenticated: ") {

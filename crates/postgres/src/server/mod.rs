@@ -33,7 +33,9 @@ impl Server {
         let started = server.until(START_SECONDS, "starting Postgres", |status| status.ready).await;
         let failure = match (started, server.exited()) {
             (Ok(()), None) => return Ok(server),
-            (_, Some((exit, output))) => Error::Program { what: format!("Postgres {exit} as it started"), output },
+            (_, Some((exit, output))) => {
+                Error::Program { what: format!("Postgres {exit} as it started"), output }
+            }
             (Err(error), None) => error,
         };
         server.view.close(Duration::ZERO).await?;
@@ -64,7 +66,9 @@ impl Server {
     pub async fn shut_down(&self) -> Result<(), Error> {
         self.end(Signal::INT).await?;
         match self.exited() {
-            Some((exit, output)) if !exit.success() => Err(Error::Program { what: format!("Postgres {exit}"), output }),
+            Some((exit, output)) if !exit.success() => {
+                Err(Error::Program { what: format!("Postgres {exit}"), output })
+            }
             _ => Ok(()),
         }
     }
@@ -84,9 +88,15 @@ impl Server {
     }
 
     /// Waits for a condition, or for the server's exit.
-    async fn until(&self, seconds: u64, what: &str, condition: impl Fn(&Status) -> bool) -> Result<(), Error> {
+    async fn until(
+        &self,
+        seconds: u64,
+        what: &str,
+        condition: impl Fn(&Status) -> bool,
+    ) -> Result<(), Error> {
         let mut status = self.status.clone();
-        let reached = async { status.wait_for(|status| status.exit.is_some() || condition(status)).await.is_ok() };
+        let reached =
+            async { status.wait_for(|status| status.exit.is_some() || condition(status)).await.is_ok() };
         if within(seconds, what, reached).await? {
             return Ok(());
         }

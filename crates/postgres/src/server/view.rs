@@ -27,7 +27,8 @@ pub(crate) async fn open_view(
         spec.mounts.push(Mount::new(prefix.path(), source).read_only());
     }
     let stand_ins = preset::extension_files(blueprint.config.preset).into_iter();
-    spec.files.extend(stand_ins.map(|(name, contents)| ExtraFile { path: build.extensions.join(name), contents }));
+    spec.files
+        .extend(stand_ins.map(|(name, contents)| ExtraFile { path: build.extensions.join(name), contents }));
     Ok(sandbox.view(&spec).await?)
 }
 

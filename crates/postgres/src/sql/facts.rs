@@ -71,7 +71,8 @@ impl Statement<'_> {
             return Vec::new();
         }
         let grants = self.contains("grant") || self.contains("revoke") || self.starts_with("create policy");
-        let tokens: Vec<_> = self.tokens().take_while(|(_, text)| !text.eq_ignore_ascii_case("using")).collect();
+        let tokens: Vec<_> =
+            self.tokens().take_while(|(_, text)| !text.eq_ignore_ascii_case("using")).collect();
         let is = |at: usize, word: &str| tokens[at].1.eq_ignore_ascii_case(word);
         let introduces_roles = |at: usize| {
             (is(at - 1, "owner") && is(at, "to"))
@@ -126,7 +127,9 @@ fn name((kind, text): (TokenKind, &str)) -> Option<String> {
 fn unquote((kind, text): (TokenKind, &str)) -> Option<&str> {
     let quote = match kind {
         TokenKind::Literal { kind: LiteralKind::Str { terminated: true } } => 1,
-        TokenKind::Literal { kind: LiteralKind::DollarQuotedString { terminated: true } } => text[1..].find('$')? + 2,
+        TokenKind::Literal { kind: LiteralKind::DollarQuotedString { terminated: true } } => {
+            text[1..].find('$')? + 2
+        }
         _ => return None,
     };
     text.get(quote..text.len() - quote)
@@ -170,7 +173,10 @@ mod tests {
             statement(text).extensions().into_iter().map(|found| (found.name, found.optional)).collect()
         };
         assert_eq!(found("CREATE EXTENSION PostGIS;"), [("postgis".into(), false)]);
-        assert_eq!(found(r#"create extension if not exists "uuid-ossp" schema x"#), [("uuid-ossp".into(), false)]);
+        assert_eq!(
+            found(r#"create extension if not exists "uuid-ossp" schema x"#),
+            [("uuid-ossp".into(), false)]
+        );
         assert_eq!(
             found("do $x$ begin create extension a; execute 'create extension b'; end $x$"),
             [("a".into(), true), ("b".into(), true)]

@@ -9,7 +9,11 @@ use squawk_lexer::{TokenKind, tokenize};
 pub(crate) enum Item<'a> {
     Statement(Statement<'a>),
     /// A backslash command, such as `ir` with the arguments `tables.sql`.
-    Command { line: usize, name: &'a str, arguments: &'a str },
+    Command {
+        line: usize,
+        name: &'a str,
+        arguments: &'a str,
+    },
 }
 
 /// A statement, without the comments before it or the rows of a `COPY` after it.
@@ -143,7 +147,11 @@ mod tests {
         let script = "-- a;\nselect ';', $x$ ; $x$, e'\\';' /* ; /* ; */ */;;\ncreate rule r do (a;\nb); end";
         assert_eq!(
             parts(script),
-            ["2..=2 select ';', $x$ ; $x$, e'\\';' /* ; /* ; */ */;", "3..=4 create rule r do (a;\nb);", "4..=4 end"]
+            [
+                "2..=2 select ';', $x$ ; $x$, e'\\';' /* ; /* ; */ */;",
+                "3..=4 create rule r do (a;\nb);",
+                "4..=4 end"
+            ]
         );
     }
 
@@ -152,7 +160,12 @@ mod tests {
         let function = "create function f() returns int begin atomic select case when true then 1 end; end;";
         assert_eq!(
             parts(&format!("begin; create table atomic (atomic_test int); {function} commit;")),
-            ["1..=1 begin;", "1..=1 create table atomic (atomic_test int);", &format!("1..=1 {function}"), "1..=1 commit;"]
+            [
+                "1..=1 begin;",
+                "1..=1 create table atomic (atomic_test int);",
+                &format!("1..=1 {function}"),
+                "1..=1 commit;"
+            ]
         );
     }
 
