@@ -1,0 +1,173 @@
+//! Resetting, restarting and ending a stack.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sandtest_postgres::Reset as Attempt;
+use sandtest_spec::config::Reset as Mode;
+use sandtest_store::{Progress, Reuse};
+
+use super::commands::{Commands, Kind};
+use super::scene::Scene;
+use super::{Engine, State};
+use crate::setup::Prepared;
+use crate::{Error, Reset, ResetOutcome, Result};
+
+/// How long a service has to end by itself, when its files are going to be used again.
+const GRACE: Duration = Duration::from_secs(2);
+/// How many views from before restarts are kept track of. Processes in older ones end with the sandbox.
+const RETIRED_VIEWS: usize = 16;
+
+impl Engine {
+    pub(super) async fn reset(&self, Reset { mode, snapshot, verify }: Reset) -> Result<ResetOutcome> {
+        let state = &mut *self.state.write().await;
+        if snapshot.is_some() && state.postgres.is_none() {
+            return Err(Error::NoDatabase);
+        }
+        let mut outcome = ResetOutcome::default();
+        let target = Target { snapshot: snapshot.as_deref(), verify };
+        outcome.full_restore = match mode {
+            Mode::Database => state.quick_reset(target).await?,
+            Mode::None | Mode::Restart => state.postgres_exit().map(|exit| format!("Postgres {}", exit.how)),
+        };
+        if state.half_restored {
+            outcome.full_restore = Some("an earlier restore did not finish".into());
+        }
+        if outcome.full_restore.is_none() && mode != Mode::Restart {
+            outcome.restarted = self.start_services(state).await?;
+            if outcome.restarted.is_empty() || mode == Mode::None {
+                return Ok(outcome);
+            }
+            // What a service writes as it starts is in the baseline already.
+            outcome.full_restore = state.quick_reset(target).await?;
+            if outcome.full_restore.is_none() {
+                return Ok(outcome);
+            }
+        }
+        outcome.restarted = self.restore(state, mode == Mode::Restart).await?;
+        outcome.database_restarted = state.postgres.is_some();
+        if snapshot.is_some()
+            && let Some(reason) = state.quick_reset(target).await?
+        {
+            return Err(Error::Unrestorable(reason));
+        }
+        Ok(outcome)
+    }
+
+    /// Repeats the start from the migrated database, so the services meet what they met the first time.
+    async fn restore(&self, state: &mut State, files_too: bool) -> Result<Vec<String>> {
+        state.half_restored = true;
+        self.services.stop_named(None, if files_too { Duration::ZERO } else { GRACE }).await?;
+        if files_too {
+            state.root.start_afresh();
+            self.rebuild_views(state).await?;
+        }
+        if let Some(postgres) = &mut state.postgres {
+            postgres.restore().await?;
+        }
+        let started = self.start_services(state).await?;
+        self.seed(state, true).await?;
+        state.half_restored = false;
+        Ok(started)
+    }
+
+    pub(super) async fn restart(&self, service: Option<&str>) -> Result<Vec<String>> {
+        service.map(|name| self.check_name(name, &[])).transpose()?;
+        let state = &mut *self.state.write().await;
+        // A set-up step that fails leaves the services as they are.
+        let ground = state.scene.ground.clone();
+        let prepared = Prepared::new(&ground, Reuse::IfPresent, &Progress::silent()).await?;
+        let same_set_up = prepared.layers(&ground) == state.scene.prepared.layers(&ground);
+        let scene = Scene::new(&ground, prepared, &self.network.outside, true).await?;
+
+        self.services.stop_named(service.filter(|_| same_set_up), GRACE).await?;
+        // The earlier layers stay in the store for as long as a view has them mounted.
+        let _earlier = std::mem::replace(&mut state.scene, Arc::new(scene));
+        if same_set_up {
+            state.project.start_afresh();
+            let view = state.base.derive(&state.scene.remount(state.project.destination())).await?;
+            let earlier = std::mem::replace(&mut *self.view.lock(), view);
+            if earlier.id() != state.base.id() {
+                state.retired.push(earlier);
+            }
+            if state.retired.len() > RETIRED_VIEWS {
+                state.retired.remove(0).release().await?;
+            }
+        } else {
+            self.rebuild_views(state).await?;
+            self.pin(state)?;
+        }
+        self.start_services(state).await
+    }
+
+    /// Ends every command, and builds the view anew with nothing written to the project.
+    async fn rebuild_views(&self, state: &mut State) -> Result<()> {
+        let current = Some(self.view()).filter(|view| view.id() != state.base.id());
+        for view in state.retired.drain(..).chain(current).chain([state.base.clone()]) {
+            view.close(Duration::ZERO).await?;
+        }
+        state.project.start_afresh();
+        state.base = self
+            .sandbox
+            .view(&state.scene.view(state.root.destination(), state.project.destination()))
+            .await?;
+        *self.view.lock() = state.base.clone();
+        state.root.remove_earlier().and(state.project.remove_earlier())
+    }
+
+    pub(super) async fn start_services(&self, state: &State) -> Result<Vec<String>> {
+        self.services.start_missing(&state.scene.recipes, &self.view(), state.scene.prepared.hidden()).await
+    }
+
+    pub(super) async fn seed(&self, state: &mut State, take_baseline: bool) -> Result<()> {
+        let Some(postgres) = &mut state.postgres else { return Ok(()) };
+        postgres.seed(&Commands { scene: &state.scene, kind: Kind::Seed(&self.view()) }).await?;
+        if take_baseline {
+            postgres.take_baseline().await?;
+        }
+        Ok(())
+    }
+
+    /// Keeps `prune` from what a long-lived stack needs, also while it is stopped.
+    pub(super) fn pin(&self, state: &State) -> Result<()> {
+        let (Some(home), Scene { ground, prepared, .. }) = (&self.home, &*state.scene) else { return Ok(()) };
+        ground.store.unpin(&home.dir)?;
+        let mut entries = ground.entries().chain(prepared.steps.iter().map(|step| &step.entry));
+        Ok(entries.try_for_each(|entry| entry.pin(&home.dir))?)
+    }
+
+    /// Lets the services and commands end by themselves, and shuts Postgres down cleanly.
+    pub async fn wind_down(&self) -> Result<()> {
+        let state = &mut *self.state.write().await;
+        let view = self.view();
+        tokio::try_join!(self.services.stop_named(None, GRACE), async { Ok(view.close(GRACE).await?) })?;
+        match state.postgres.take() {
+            Some(postgres) => Ok(postgres.stop().await?),
+            None => Ok(()),
+        }
+    }
+
+    /// Kills whatever still runs.
+    pub async fn close(&self) {
+        self.tasks.lock().abort_all();
+        self.sandbox.close().await;
+    }
+}
+
+/// What the database is to be put back to.
+#[derive(Clone, Copy)]
+struct Target<'a> {
+    snapshot: Option<&'a str>,
+    verify: bool,
+}
+
+impl State {
+    /// Returns why the quick way will not do, if it will not.
+    async fn quick_reset(&mut self, target: Target<'_>) -> Result<Option<String>> {
+        let Some(postgres) = &mut self.postgres else { return Ok(None) };
+        Ok(match postgres.reset(target.snapshot, target.verify).await? {
+            Attempt::Done => None,
+            Attempt::NeedsRestore(reason) => Some(reason),
+        })
+    }
+}

@@ -1,0 +1,189 @@
+//! The owner of a running stack. It lives in the process that started a throwaway stack, or in a keeper.
+
+mod change;
+mod commands;
+mod scene;
+mod start;
+mod writes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sandtest_postgres::Postgres;
+use sandtest_sandbox::{Sandbox, View};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::task::JoinSet;
+
+use self::scene::Scene;
+pub(crate) use self::writes::Writes;
+use crate::keeper::Home;
+use crate::log::Log;
+use crate::network::{self, Network};
+use crate::protocol::Request;
+use crate::services::Services;
+use crate::{Cursors, Error, Info, LogPage, LogQuery, NETWORK, POSTGRES, Plan, Result, ServiceExit};
+
+/// How often a wait for an exit asks about Postgres, which does not announce its own.
+const POSTGRES_CHECK: Duration = Duration::from_millis(250);
+
+pub(crate) struct Engine {
+    pub info: Info,
+    pub sandbox: Sandbox,
+    pub network: Network,
+    plan: Plan,
+    home: Option<Home>,
+    log: Log,
+    services: Services,
+    /// Where new commands run: the base view, or after a restart one that is derived from it.
+    view: Mutex<View>,
+    state: tokio::sync::RwLock<State>,
+    /// They serve outbound connections and published ports.
+    tasks: Mutex<JoinSet<()>>,
+}
+
+/// What only one reset or restart at a time may change.
+struct State {
+    scene: Arc<Scene>,
+    root: Writes,
+    project: Writes,
+    base: View,
+    /// The views from before restarts, in which a user's shell may still run.
+    retired: Vec<View>,
+    postgres: Option<Postgres>,
+    /// Whether a full restore failed part-way, so that the next reset must be one too.
+    half_restored: bool,
+}
+
+impl Engine {
+    pub async fn answer(&self, request: Request) -> Result<Value> {
+        let outside = &self.network.outside;
+        match request {
+            Request::Info => reply(&self.info),
+            Request::View => reply(self.view().id()),
+            Request::Credentials => reply(self.state.write().await.postgres()?.credentials()),
+            Request::Psql => {
+                let (view, command) = self.state.write().await.postgres()?.psql();
+                reply((view.id(), command))
+            }
+            Request::Reset(reset) => reply(Box::pin(self.reset(reset)).await?),
+            Request::Snapshot(name) => reply(self.state.write().await.postgres()?.snapshot(&name).await?),
+            Request::Restart(service) => reply(Box::pin(self.restart(service.as_deref())).await?),
+            Request::Cursors => reply(self.catch_up().await?),
+            Request::Logs(query) => reply(self.logs(&query).await?),
+            Request::Exits => reply(self.exits().await?),
+            Request::NextExit => reply(self.next_exit().await),
+            Request::Warnings => reply(self.warnings().await?),
+            Request::SetStubs(stubs, test) => {
+                outside.set_stubs(stubs, test);
+                Ok(Value::Null)
+            }
+            Request::SetStackStubs(stubs) => {
+                outside.set_stack_stubs(stubs);
+                Ok(Value::Null)
+            }
+            Request::Calls(since, wait) => reply(network::read(outside.calls(), since, wait).await),
+            Request::Mail(since, wait) => reply(network::read(outside.mail(), since, wait).await),
+            Request::StartRecording => {
+                outside.start_recording();
+                Ok(Value::Null)
+            }
+            Request::FinishRecording => reply(outside.finish_recording().await?),
+        }
+    }
+
+    fn view(&self) -> View {
+        self.view.lock().clone()
+    }
+
+    /// Waits until all that has been written so far is in the log.
+    async fn catch_up(&self) -> Result<Cursors> {
+        let postgres = async {
+            // During a reset or restart there is no step to be exact about, and `logs -f` must go on.
+            if let Ok(state) = self.state.try_read()
+                && let Some(postgres) = &state.postgres
+            {
+                postgres.sync_log().await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(self.services.catch_up(), postgres)?;
+        let calls = self.network.catch_up();
+        Ok(Cursors { log: self.log.end(), calls, mail: self.network.outside.mail().cursor() })
+    }
+
+    async fn logs(&self, query: &LogQuery) -> Result<LogPage> {
+        let others = if self.info.has_database { &[POSTGRES, NETWORK][..] } else { &[NETWORK] };
+        query.source.as_deref().map(|source| self.check_name(source, others)).transpose()?;
+        self.catch_up().await?;
+        Ok(self.log.read_waiting(query).await)
+    }
+
+    /// Checks that `name` is a service or one of `others`.
+    fn check_name(&self, name: &str, others: &[&str]) -> Result<()> {
+        let known: Vec<_> =
+            self.info.services.keys().map(String::as_str).chain(others.iter().copied()).collect();
+        match known.as_slice() {
+            known if known.contains(&name) => Ok(()),
+            [] => Err(Error::Usage(format!("there is no service `{name}`; this stack has none"))),
+            known => {
+                Err(Error::Usage(format!("there is no service `{name}`; choose from {}", known.join(", "))))
+            }
+        }
+    }
+
+    async fn exits(&self) -> Result<Vec<ServiceExit>> {
+        self.catch_up().await?;
+        Ok(self.known_exits().await)
+    }
+
+    /// Postgres comes first, since its end is usually the cause of the others.
+    async fn known_exits(&self) -> Vec<ServiceExit> {
+        self.state.read().await.postgres_exit().into_iter().chain(self.services.exits()).collect()
+    }
+
+    async fn next_exit(&self) -> ServiceExit {
+        loop {
+            let ended = self.services.ended.notified();
+            if let Some(exit) = self.known_exits().await.into_iter().next() {
+                return exit;
+            }
+            tokio::time::timeout(POSTGRES_CHECK, ended).await.ok();
+        }
+    }
+
+    async fn warnings(&self) -> Result<Vec<String>> {
+        let mut warnings = self.info.warnings.clone();
+        warnings.extend(self.log.warning());
+        warnings.extend(self.home.as_ref().and_then(|_| self.plan.outdated()));
+        if let Some(postgres) = &self.state.read().await.postgres
+            && !self.info.services.is_empty()
+        {
+            postgres.sync_log().await?;
+            if !postgres.app_connected() {
+                warnings.push(
+                    "the app never connected to this stack's Postgres, so it may be using SQLite or another \
+                     database; give it `${DATABASE_URL}` under the name that it reads"
+                        .into(),
+                );
+            }
+        }
+        Ok(warnings)
+    }
+}
+
+impl State {
+    fn postgres(&mut self) -> Result<&mut Postgres> {
+        self.postgres.as_mut().ok_or(Error::NoDatabase)
+    }
+
+    fn postgres_exit(&self) -> Option<ServiceExit> {
+        let (exit, tail) = self.postgres.as_ref()?.exited()?;
+        Some(ServiceExit { service: POSTGRES.into(), how: exit.to_string(), tail })
+    }
+}
+
+fn reply(value: impl Serialize) -> Result<Value> {
+    serde_json::to_value(value).map_err(|error| Error::Connection(error.into()))
+}

@@ -1,0 +1,153 @@
+//! The files that a stack's commands see, worked out for one state of the project.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sandtest_outside::{Outside, Tree, Trust};
+use sandtest_sandbox::{Derive, ExtraFile, Mount, MountSource, Project, ProjectWrites, ViewSpec, Writes};
+use sandtest_spec::config::{self, Env};
+
+use crate::ground::Ground;
+use crate::network::extra_files;
+use crate::project::outermost;
+use crate::services::Recipe;
+use crate::setup::Prepared;
+use crate::wait::blocking;
+use crate::{Result, Variables};
+
+/// The ground, the project and its set-up, with what the outside world adds to them.
+pub(super) struct Scene {
+    pub ground: Arc<Ground>,
+    pub prepared: Prepared,
+    /// Secrets' placeholders, and where clients find the authority of HTTPS stubs.
+    pub variables: Variables,
+    pub recipes: Vec<Recipe>,
+    files: Vec<ExtraFile>,
+}
+
+impl Scene {
+    /// `needs_trust` says whether HTTPS may come to be stubbed, which costs a key and a search.
+    pub async fn new(
+        ground: &Arc<Ground>,
+        prepared: Prepared,
+        outside: &Outside,
+        needs_trust: bool,
+    ) -> Result<Self> {
+        let mut trust = Trust::default();
+        if needs_trust {
+            let (outside, trees) = (outside.clone(), trees(ground, &prepared));
+            let mut env = ground.environment(&ground.secret_names(), &Env::default())?;
+            let path = env.shift_remove("PATH").unwrap_or_default();
+            trust = blocking(move || Ok(outside.trust(&trees, &path)?)).await?;
+        }
+        let variables = outside.variables().into_iter().chain(trust.variables).collect();
+        let recipes = ground.recipes(&variables)?;
+        Ok(Self { ground: ground.clone(), prepared, variables, recipes, files: extra_files(trust.files) })
+    }
+
+    /// The view of services and commands.
+    pub fn view(&self, root: Writes, project: Writes) -> ViewSpec {
+        let mut mounts = self.ground.own_mounts(&root);
+        mounts.extend(self.ground.database_mounts());
+        mounts.extend(self.shared_set_up(&project));
+        mounts.extend(self.ground.mounts.iter().cloned());
+        let project = self.prepared.project.as_ref().map(|files| Project {
+            path: files.root.clone(),
+            hide: files.hidden.clone(),
+            writes: if self.is_shared() { ProjectWrites::Shared } else { ProjectWrites::Private(project) },
+        });
+        let (image, layers) = (self.ground.image.clone(), self.prepared.layers(&self.ground));
+        ViewSpec { image, layers, writes: root, project, mounts, files: self.files.clone() }
+    }
+
+    /// Mounts the project again over an earlier [view](Self::view), with all that lies inside it.
+    pub fn remount(&self, writes: Writes) -> Derive {
+        let ViewSpec { layers, project, mut mounts, mut files, .. } = self.view(Writes::Discard, writes);
+        let is_inside = |path: &Path| project.as_ref().is_some_and(|project| path.starts_with(&project.path));
+        mounts.retain(|mount| is_inside(&mount.target));
+        files.retain(|file| is_inside(&file.path));
+        Derive { project, layers, mounts, files, ..Derive::default() }
+    }
+
+    /// The view of a migration command, which like a set-up step sees only what its key covers.
+    pub fn migration_view(&self) -> ViewSpec {
+        let mut spec = self.view(Writes::Discard, Writes::Discard);
+        spec.mounts = self.ground.own_mounts(&Writes::Discard);
+        spec.mounts
+            .extend(self.ground.database_mounts().into_iter().chain(self.ground.read_only_mounts().cloned()));
+        if let (Some(project), Some(files)) = (&mut spec.project, &self.prepared.project) {
+            project.hide = files.unseen_by_steps();
+            project.writes = ProjectWrites::Private(Writes::Discard);
+        }
+        spec
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.prepared.warnings.clone();
+        if !self.is_shared() {
+            return warnings;
+        }
+        let list = |paths: &[PathBuf]| {
+            paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+        };
+        if let hidden @ [_, ..] = self.prepared.hidden() {
+            let hidden = list(hidden);
+            warnings.push(format!(
+                "with shared writes, hiding is best effort: {hidden} can show again once replaced"
+            ));
+        }
+        let mut files = self.set_up_paths();
+        files.retain(|path| self.set_up_folders(path).is_empty());
+        if !files.is_empty() {
+            let files = list(&files);
+            warnings.push(format!(
+                "with shared writes, only set-up's new folders show, not its changes to {files}"
+            ));
+        }
+        warnings
+    }
+
+    fn is_shared(&self) -> bool {
+        self.ground.config().sandbox.writes == Some(config::Writes::Shared)
+    }
+
+    /// Layers cannot lie over a shared checkout, so each folder that set-up made is a mount.
+    fn shared_set_up(&self, writes: &Writes) -> Vec<Mount> {
+        let Some(root) = self.ground.root.as_ref().filter(|_| self.is_shared()) else { return Vec::new() };
+        let mount = |path: PathBuf| {
+            let folders = Some(self.set_up_folders(&path)).filter(|folders| !folders.is_empty())?;
+            Some(Mount::new(root.join(path), MountSource::Private(folders, writes.clone())))
+        };
+        self.set_up_paths().into_iter().filter_map(mount).collect()
+    }
+
+    fn set_up_paths(&self) -> Vec<PathBuf> {
+        outermost(self.prepared.steps.iter().flat_map(|step| step.shadows.clone()).collect())
+    }
+
+    /// The layers' folders at `path`, from the last step that replaced it.
+    fn set_up_folders(&self, path: &Path) -> Vec<PathBuf> {
+        let steps = &self.prepared.steps;
+        let replaced =
+            steps.iter().rposition(|step| step.shadows.iter().any(|shadow| shadow == path)).unwrap_or(0);
+        let folders = steps[replaced..].iter().map(|step| step.layer().project().join(path));
+        folders.filter(|folder| folder.symlink_metadata().is_ok_and(|found| found.is_dir())).collect()
+    }
+}
+
+/// The host folders that the view is made of, lowest first.
+fn trees(ground: &Ground, prepared: &Prepared) -> Vec<Tree> {
+    let tree = |host: &Path, guest: &Path| Tree { host: host.to_owned(), guest: guest.to_owned() };
+    let top = Path::new("/");
+    let system = ground.stored_image.as_ref().map_or_else(|| vec![top], |image| image.layers());
+    let mut trees: Vec<_> = system.into_iter().map(|layer| tree(layer, top)).collect();
+    let packages = ground.packages.iter().map(|packages| packages.path());
+    let prefixes: Vec<_> = ground.image.toolchains().iter().map(PathBuf::as_path).chain(packages).collect();
+    trees.extend(prefixes.iter().copied().chain(ground.root.as_deref()).map(|folder| tree(folder, folder)));
+    for layer in prepared.layers(ground) {
+        trees.push(tree(&layer.root(), top));
+        trees.extend(prefixes.iter().map(|prefix| tree(&layer.mounted_at(prefix), prefix)));
+        trees.extend(ground.root.iter().map(|root| tree(&layer.project(), root)));
+    }
+    trees
+}

@@ -1,0 +1,165 @@
+//! From a plan to a stack that is ready.
+
+use std::sync::Arc;
+
+use sandtest_sandbox::{Interception, LimitKind, Limits, Sandbox};
+use sandtest_spec::Stub;
+use sandtest_spec::config::{Config, Env};
+use sandtest_store::{Progress, Reuse, Store};
+use tokio::task::JoinSet;
+
+use super::commands::{Commands, Kind};
+use super::scene::Scene;
+use super::{Engine, State, Writes};
+use crate::ground::Ground;
+use crate::keeper::Home;
+use crate::log::Log;
+use crate::network::Network;
+use crate::plan::loader;
+use crate::publish::Ports;
+use crate::services::Services;
+use crate::setup::Prepared;
+use crate::{Error, Info, POSTGRES, Plan, Result, Variables};
+
+impl Engine {
+    /// With a `home`, the stack is long-lived, and keeps its files, database and log there.
+    pub async fn start(
+        plan: Plan,
+        home: Option<&Home>,
+        store: &Store,
+        progress: &Progress,
+    ) -> Result<Arc<Self>> {
+        let ports = Ports::take(&plan, home.is_some()).await?;
+        let ground = Arc::new(Ground::prepare(plan, store, progress).await?);
+        let log = match home {
+            Some(home) => Log::resume(&home.dir).map_err(Error::io("open the log in", &home.dir))?,
+            None => Log::default(),
+        };
+        let network = Network::configured(&ground.plan, log.clone());
+        let variables =
+            ground.environment(&network.outside.variables().into_iter().collect(), &Env::default())?;
+        network.outside.set_stack_stubs(stack_stubs(ground.config(), &variables)?);
+
+        // The agent gets going while the project is read.
+        let (options, reuse) = (ground.plan.sandbox_options(), ground.plan.reuse());
+        let (sandbox, prepared) =
+            tokio::join!(Sandbox::start(store, &options), Prepared::new(&ground, reuse, progress));
+        let sandbox = sandbox?;
+        let engine = async {
+            let needs_trust = home.is_some() || ground.plan.may_stub();
+            let scene = Scene::new(&ground, prepared?, &network.outside, needs_trust).await?;
+            let mut tasks = JoinSet::new();
+            network.serve(&sandbox, &mut tasks);
+            let state = State::new(Arc::new(scene), &sandbox, home, &log, reuse).await?;
+            let mut info = describe(&state, &sandbox, home).await?;
+            info.published = ports.serve(&sandbox, &mut tasks);
+            let engine = Self {
+                info,
+                sandbox: sandbox.clone(),
+                services: Services::new(sandbox.clone(), log.clone()),
+                view: state.base.clone().into(),
+                state: state.into(),
+                home: home.cloned(),
+                plan: ground.plan.clone(),
+                log,
+                network,
+                tasks: tasks.into(),
+            };
+            engine.open_for_business(progress).await.map(|()| Arc::new(engine))
+        };
+        let engine = engine.await;
+        if engine.is_err() {
+            sandbox.close().await;
+        }
+        engine
+    }
+
+    async fn open_for_business(&self, progress: &Progress) -> Result<()> {
+        let mut state = self.state.write().await;
+        let names: Vec<_> = self.info.services.keys().map(String::as_str).collect();
+        let _starting =
+            (!names.is_empty()).then(|| progress.spinner(format!("Starting {}", names.join(", "))));
+        self.pin(&state)?;
+        self.start_services(&state).await?;
+        self.seed(&mut state, !self.plan.options.skip_baseline).await
+    }
+}
+
+impl State {
+    async fn new(
+        scene: Arc<Scene>,
+        sandbox: &Sandbox,
+        home: Option<&Home>,
+        log: &Log,
+        reuse: Reuse,
+    ) -> Result<Self> {
+        let folder = home.map(|home| home.dir.as_path());
+        let (root, project) = (Writes::root(folder)?, Writes::project(folder)?);
+        let spec = scene.view(root.destination(), project.destination());
+        let postgres = async {
+            let Some(blueprint) = &scene.ground.postgres else { return Ok(None) };
+            let log = log.clone();
+            let options = sandtest_postgres::Options {
+                keep_in: folder.map(|folder| folder.join("postgres")),
+                reuse,
+                log: Some(Arc::new(move |line: &str| {
+                    log.append(POSTGRES, [sandtest_spec::harmless(line).into()])
+                })),
+            };
+            let commands = Commands { scene: &scene, kind: Kind::Migration(sandbox) };
+            Result::<_>::Ok(Some(blueprint.start(sandbox, &commands, options).await?))
+        };
+        let (postgres, base) =
+            tokio::try_join!(postgres, async { Result::<_>::Ok(sandbox.view(&spec).await?) })?;
+        Ok(Self { scene, root, project, base, retired: Vec::new(), postgres, half_restored: false })
+    }
+}
+
+async fn describe(state: &State, sandbox: &Sandbox, home: Option<&Home>) -> Result<Info> {
+    let Scene { ground, variables, .. } = &*state.scene;
+    let (config, env) = (ground.config(), ground.environment(variables, &Env::default())?);
+    let mut warnings = state.scene.warnings();
+    warnings.extend(
+        sandbox.limits().iter().filter(|limit| limit.not_in_force.is_some()).map(ToString::to_string),
+    );
+    if let Interception::DeclaredPorts { reason } = sandbox.interception() {
+        warnings.push(format!("only calls by name to the usual and the allowed ports are caught: {reason}"));
+    }
+    let in_force =
+        |kind| sandbox.limits().iter().any(|limit| limit.kind == kind && limit.not_in_force.is_none());
+    let wanted = ground.plan.sandbox_options().limits;
+    Ok(Info {
+        name: home.map(|home| home.name.clone()),
+        root: ground.root.clone(),
+        workdir: ground.workdir(),
+        user: match &ground.plan.options.user {
+            Some(user) => state.base.find_user(user).await?,
+            None => ground.image.user(),
+        },
+        variables: for_tests(config, &env),
+        env,
+        services: config.services.iter().map(|(name, service)| (name.clone(), service.port)).collect(),
+        default_service: config.default_service().map(|(name, _)| name.to_owned()),
+        has_database: state.postgres.is_some(),
+        published: Vec::new(),
+        limits: Limits {
+            memory: wanted.memory.filter(|_| in_force(LimitKind::Memory)),
+            cpus: wanted.cpus.filter(|_| in_force(LimitKind::Cpus)),
+            processes: wanted.processes.filter(|_| in_force(LimitKind::Processes)),
+        },
+        warnings,
+    })
+}
+
+/// The part of a command's environment that tests and stubs may name.
+fn for_tests(config: &Config, env: &Variables) -> Variables {
+    let own = config.variables();
+    let names = own.keys().chain(config.secrets.keys()).map(String::as_str).chain(config.env.names());
+    names.filter_map(|name| Some((name.to_owned(), env.get(name)?.clone()))).collect()
+}
+
+fn stack_stubs(config: &Config, env: &Variables) -> Result<Vec<Stub>> {
+    let Some(file) = &config.network.stubs else { return Ok(Vec::new()) };
+    let variables = for_tests(config, env).into_iter().map(|(name, value)| (name, value.into())).collect();
+    loader(&config.dir).stubs(file, config)?.iter().map(|stub| Ok(stub.resolve(&variables)?)).collect()
+}

@@ -1,0 +1,77 @@
+//! Where a stack's writes go: nowhere for a throwaway one, and to numbered layers for a long-lived one.
+//!
+//! A layer that is mounted cannot be emptied, so starting afresh means taking the next number.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use sandtest_sandbox::{Layer, Writes as Destination};
+use sandtest_store::remove_tree;
+
+use crate::{Error, Result};
+
+const FOLDER: &str = "files";
+
+/// The destination of one part's writes.
+pub(crate) struct Writes {
+    /// The folder of the numbered layers.
+    kept_in: Option<PathBuf>,
+    number: u64,
+}
+
+impl Writes {
+    /// Writes outside the project. `home` is a long-lived stack's folder.
+    pub fn root(home: Option<&Path>) -> Result<Self> {
+        Self::resume(home.map(|home| home.join(FOLDER).join("root")))
+    }
+
+    pub fn project(home: Option<&Path>) -> Result<Self> {
+        Self::resume(home.map(|home| home.join(FOLDER).join("project")))
+    }
+
+    /// The current layer of [`Self::root`].
+    pub fn saved_root(home: &Path) -> Result<PathBuf> {
+        let folder = home.join(FOLDER).join("root");
+        Ok(folder.join(numbers(&folder)?.pop().unwrap_or(0).to_string()))
+    }
+
+    fn resume(kept_in: Option<PathBuf>) -> Result<Self> {
+        let mut writes = Self { kept_in, number: 0 };
+        if let Some(folder) = &writes.kept_in {
+            writes.number = numbers(folder)?.pop().unwrap_or(0);
+        }
+        writes.remove_earlier().map(|()| writes)
+    }
+
+    pub fn start_afresh(&mut self) {
+        self.number += 1;
+    }
+
+    /// Only for when no view has an earlier layer mounted.
+    pub fn remove_earlier(&self) -> Result<()> {
+        let Some(folder) = &self.kept_in else { return Ok(()) };
+        for number in numbers(folder)?.into_iter().filter(|&number| number < self.number) {
+            let layer = folder.join(number.to_string());
+            remove_tree(&layer).map_err(Error::io("remove", layer))?;
+        }
+        Ok(())
+    }
+
+    pub fn destination(&self) -> Destination {
+        let layer = |folder: &PathBuf| Layer::at(folder.join(self.number.to_string()));
+        self.kept_in.as_ref().map(layer).map_or(Destination::Discard, Destination::Keep)
+    }
+}
+
+fn numbers(folder: &Path) -> Result<Vec<u64>> {
+    let mut numbers = Vec::new();
+    if folder.exists() {
+        for entry in fs::read_dir(folder).map_err(Error::io("list", folder))? {
+            numbers.extend(
+                entry.map_err(Error::io("list", folder))?.file_name().to_string_lossy().parse::<u64>(),
+            );
+        }
+    }
+    numbers.sort_unstable();
+    Ok(numbers)
+}

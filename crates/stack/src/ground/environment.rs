@@ -1,0 +1,91 @@
+//! The variables that each kind of command gets.
+
+use std::path::Path;
+
+use sandtest_sandbox::Command;
+use sandtest_spec::config::{Config, Env, Postgres, Service, SetupStep};
+
+use super::Ground;
+use crate::plan::loader;
+use crate::services::Recipe;
+use crate::{Result, Variables, caches};
+
+impl Ground {
+    /// The environment of a command whose own table is `own`. `extra` comes from the outside world.
+    pub fn environment(&self, extra: &Variables, own: &Env) -> Result<Variables> {
+        let mut base = self.base(true);
+        base.extend(self.config().variables().into_iter().chain(extra.clone()));
+        expand(self.config(), base, own)
+    }
+
+    /// A set-up step has no secrets, and a database only if it asks for one.
+    pub fn setup_environment(&self, extra: &Variables, step: &SetupStep) -> Result<Variables> {
+        let mut base = self.base(step.postgres);
+        base.extend(setup_variables(self.config(), step).into_iter().chain(extra.clone()));
+        expand(self.config(), base, &step.env)
+    }
+
+    /// The services, with what their `env_file`s say now.
+    pub fn recipes(&self, extra: &Variables) -> Result<Vec<Recipe>> {
+        let recipe = |(name, service): (&String, &Service)| {
+            let mut base = self.base(true);
+            // Python holds back what it prints to a pipe, and a step's log lines would come too late.
+            base.insert("PYTHONUNBUFFERED".into(), "1".into());
+            base.extend(service_variables(self.config(), service)?.into_iter().chain(extra.clone()));
+            let command =
+                logged(service.run.argv(), expand(self.config(), base, &service.env)?, &service.cwd);
+            Ok(Recipe { name: name.clone(), service: service.clone(), command })
+        };
+        self.config().services.iter().map(recipe).collect()
+    }
+
+    /// Stand-ins for the secrets' placeholders, for when no command is going to see them.
+    pub fn secret_names(&self) -> Variables {
+        self.config().secrets.keys().map(|name| (name.clone(), String::new())).collect()
+    }
+
+    /// The image's variables, with the packages first on `PATH` and Postgres's programs last.
+    fn base(&self, with_database: bool) -> Variables {
+        let mut base: Variables = self.image.env().clone().into_iter().collect();
+        let packages =
+            self.packages.as_ref().map(|packages| packages.path().join("bin").display().to_string());
+        let postgres = self.postgres.as_ref().filter(|_| with_database);
+        let psql = postgres.map(|postgres| postgres.bin_dir().display().to_string());
+        let path: Vec<_> = [packages, base.get("PATH").cloned(), psql].into_iter().flatten().collect();
+        base.insert("PATH".into(), path.join(":"));
+        if self.caches.is_some() {
+            base.insert("PYTHONPYCACHEPREFIX".into(), caches::BYTECODE.into());
+        }
+        base
+    }
+}
+
+/// A command whose output is for a log.
+pub(crate) fn logged(argv: Vec<String>, env: Variables, cwd: &Path) -> Command {
+    Command { merge_stderr: true, ..Command::new(argv).envs(env).cwd(cwd) }
+}
+
+/// Finds a missing `env_file` or host variable.
+pub(crate) fn check_variables(config: &Config) -> Result<()> {
+    config.check_variables(&|name| std::env::var(name).ok())?;
+    config.services.values().try_for_each(|service| service_variables(config, service).map(drop))
+}
+
+fn expand(config: &Config, base: Variables, own: &Env) -> Result<Variables> {
+    Ok(config.environment(base, own, &|name| std::env::var(name).ok())?)
+}
+
+fn setup_variables(config: &Config, step: &SetupStep) -> Variables {
+    let mut variables = config.variables();
+    let database = config.postgres.as_ref().map(Postgres::variables).unwrap_or_default();
+    variables.retain(|name, _| step.postgres || !database.contains_key(name));
+    variables
+}
+
+fn service_variables(config: &Config, service: &Service) -> Result<Variables> {
+    let from_file = service.env_file.as_deref().map(|file| loader(&config.dir).dotenv(file)).transpose()?;
+    let mut variables = from_file.unwrap_or_default();
+    variables.extend(config.variables());
+    variables.extend(service.port.map(|port| ("PORT".to_owned(), port.to_string())));
+    Ok(variables)
+}

@@ -1,0 +1,93 @@
+//! How a handle reaches its engine.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sandtest_sandbox::Sandbox;
+use sandtest_store::Progress;
+use sandtest_wire::{Client, Stream};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::engine::Engine;
+use crate::keeper::{Door, Home};
+use crate::protocol::{Opening, PROTOCOL, Reply, Request};
+use crate::{Error, Info, Record, Result, Status};
+
+/// How long a keeper may take to say what it keeps.
+const GREETING_DEADLINE: Duration = Duration::from_secs(30);
+/// How long to wait for another's test run.
+const LEASE_DEADLINE: Duration = Duration::from_hours(1);
+
+pub(super) enum Link {
+    Local(Arc<Engine>),
+    Keeper { home: Home, client: Client },
+}
+
+/// The sole right to run tests on a stack. It is given back when dropped, or when this process dies.
+#[must_use = "the lease ends when it is dropped"]
+pub struct Lease(pub(super) Arc<Held>);
+
+/// The stream that tells a keeper that the holder lives. A throwaway stack has no other users.
+pub(super) struct Held {
+    _stream: parking_lot::Mutex<Option<Stream>>,
+}
+
+impl Link {
+    pub async fn attach(home: Home) -> Result<(Self, Info, Sandbox)> {
+        let not_running = || Error::NotRunning(home.name.clone());
+        match Record::read(&home)?.ok_or_else(|| Error::NotFound(home.name.clone()))?.status {
+            Status::Running => {}
+            Status::Stopped => return Err(not_running()),
+            Status::Starting => return Err(home.trouble("is not running yet; `sandtest up` waits for it")),
+        }
+        let greet = async {
+            let stack = home.connect(Door::Stack).await?.ok_or_else(not_running)?;
+            let agent = home.connect(Door::Agent).await?.ok_or_else(not_running)?;
+            let client = Client::connect(stack, PROTOCOL).await.map_err(|error| lost(&home, &error))?;
+            let link = Self::Keeper { home: home.clone(), client };
+            let info = link.call(Request::Info).await?;
+            Ok((link, info, Sandbox::attach(agent).await?))
+        };
+        let silent = |_| home.trouble("does not answer; end it with `sandtest stop`");
+        tokio::time::timeout(GREETING_DEADLINE, greet).await.map_err(silent)?
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        let reply = match self {
+            Self::Local(engine) => engine.answer(request).await?,
+            Self::Keeper { home, client } => exchange(home, client, &Opening::Request(request)).await?.0,
+        };
+        serde_json::from_value(reply).map_err(|error| Error::Connection(error.into()))
+    }
+
+    pub async fn lease(&self, progress: &Progress) -> Result<Lease> {
+        let held = |stream: Option<Stream>| Lease(Arc::new(Held { _stream: stream.into() }));
+        let Self::Keeper { home, client } = self else { return Ok(held(None)) };
+        if let (Value::Bool(true), stream) = exchange(home, client, &Opening::Lease { wait: false }).await? {
+            return Ok(held(Some(stream)));
+        }
+        let _waiting = progress.spinner(format!("Waiting for another run that is using {}", home.name));
+        let granted =
+            tokio::time::timeout(LEASE_DEADLINE, exchange(home, client, &Opening::Lease { wait: true }));
+        let (_, stream) =
+            granted.await.map_err(|_| home.trouble("is still in use by another run; end that"))??;
+        Ok(held(Some(stream)))
+    }
+}
+
+async fn exchange(home: &Home, client: &Client, opening: &Opening) -> Result<(Value, Stream)> {
+    let mut stream = client.open(opening).await.map_err(|error| lost(home, &error))?;
+    let reply: Reply = sandtest_wire::receive(&mut stream).await.map_err(|error| lost(home, &error))?;
+    Ok((reply.map_err(Error::Reported)?, stream))
+}
+
+fn lost(home: &Home, error: &io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::Unsupported | io::ErrorKind::InvalidData => {
+            home.trouble(format!("cannot be used: {error}"))
+        }
+        _ => Error::NotRunning(home.name.clone()),
+    }
+}

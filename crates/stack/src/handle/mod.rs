@@ -1,0 +1,166 @@
+//! The one handle on a running stack.
+
+mod link;
+mod observe;
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use sandtest_postgres::Credentials;
+use sandtest_sandbox::{Command, Process, Sandbox, Stream, View};
+use sandtest_spec::config::Reset as Mode;
+use sandtest_store::{Progress, Store};
+
+pub use self::link::Lease;
+use self::link::{Held, Link};
+use crate::engine::Engine;
+use crate::keeper::{Home, IfPresent, bring_up};
+use crate::protocol::{Placed, Request};
+use crate::{Info, Name, Plan, Reset, ResetOutcome, Result, Up};
+
+/// A sandbox with a project in it: set-up done, Postgres migrated, services ready.
+///
+/// It is the same for a throwaway stack, which lives in this process, and for a long-lived one,
+/// which lives in its keeper. Clones share it.
+#[derive(Clone)]
+pub struct Stack(Arc<Shared>);
+
+struct Shared {
+    link: Link,
+    info: Info,
+    sandbox: Sandbox,
+    lease: Mutex<Weak<Held>>,
+    /// Whether nothing can have been changed since the services started.
+    untouched: AtomicBool,
+}
+
+impl Stack {
+    /// Starts a throwaway stack. It ends with [`Self::close`], its last clone, or this process.
+    pub async fn start(plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
+        let engine = Box::pin(Engine::start(plan, None, store, progress)).await?;
+        let (info, sandbox) = (engine.info.clone(), engine.sandbox.clone());
+        Ok(Self::new(Link::Local(engine), info, sandbox))
+    }
+
+    /// Starts or resumes the long-lived stack `name`. If that is running already, `plan` is not used.
+    pub async fn up(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<(Self, Up)> {
+        let up = bring_up(&Home::new(store, name), plan, IfPresent::Use, progress).await?;
+        Ok((Self::attach(name, store).await?, up))
+    }
+
+    /// Starts a long-lived stack under a name that no other has, not even a stopped one.
+    pub async fn create(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
+        bring_up(&Home::new(store, name), plan, IfPresent::Refuse, progress).await?;
+        Self::attach(name, store).await
+    }
+
+    /// Connects to a long-lived stack that is running.
+    pub async fn attach(name: &Name, store: &Store) -> Result<Self> {
+        let (link, info, sandbox) = Link::attach(Home::new(store, name)).await?;
+        Ok(Self::new(link, info, sandbox))
+    }
+
+    fn new(link: Link, info: Info, sandbox: Sandbox) -> Self {
+        let untouched = matches!(link, Link::Local(_)).into();
+        Self(Arc::new(Shared { link, info, sandbox, lease: Mutex::default(), untouched }))
+    }
+
+    /// Ends a throwaway stack and waits until nothing is left of it. A long-lived one goes on.
+    pub async fn close(self) {
+        if let Link::Local(engine) = &self.0.link {
+            engine.close().await;
+        }
+    }
+
+    /// What was known when it became ready.
+    pub fn info(&self) -> &Info {
+        &self.0.info
+    }
+
+    /// The sandbox that it runs in.
+    pub fn sandbox(&self) -> &Sandbox {
+        self.0.untouched.store(false, Ordering::Relaxed);
+        &self.0.sandbox
+    }
+
+    /// Connects to a port inside.
+    pub async fn dial(&self, port: u16) -> Result<Stream> {
+        Ok(self.sandbox().dial(port).await?)
+    }
+
+    /// The view with the project in it. A restart replaces it, so ask again rather than keep it.
+    pub async fn view(&self) -> Result<View> {
+        Ok(self.sandbox().view_by_id(self.0.link.call(Request::View).await?))
+    }
+
+    /// A command with the stack's variables, folder and user.
+    pub fn command(&self, argv: impl IntoIterator<Item = impl Into<String>>) -> Command {
+        let Info { env, workdir, user, .. } = self.info();
+        Command::new(argv).envs(env).cwd(workdir).user(*user)
+    }
+
+    /// Like [`Self::command`], for a caller in the folder `cwd`: inside the project, it starts there too.
+    pub fn command_in(&self, cwd: &Path, argv: impl IntoIterator<Item = impl Into<String>>) -> Command {
+        let mut command = self.command(argv);
+        if let (Some(root), Ok(cwd)) = (&self.info().root, cwd.canonicalize())
+            && cwd.starts_with(root)
+            && self.info().workdir.starts_with(root)
+        {
+            command.cwd = Some(cwd);
+        }
+        command
+    }
+
+    /// Starts a command in the [view](Self::view).
+    pub async fn spawn(&self, command: Command) -> Result<Process> {
+        Ok(self.view().await?.spawn(command).await?)
+    }
+
+    /// A new connection to the database, as the configured user.
+    pub async fn database(&self) -> Result<tokio_postgres::Client> {
+        let credentials: Credentials = self.0.link.call(Request::Credentials).await?;
+        Ok(sandtest_postgres::connect(self.sandbox(), &credentials).await?)
+    }
+
+    /// The `psql` of the stack's Postgres, to add arguments to, and the view to run it in.
+    pub async fn psql(&self) -> Result<(View, Command)> {
+        let (view, command): Placed = self.0.link.call(Request::Psql).await?;
+        Ok((self.sandbox().view_by_id(view), command))
+    }
+
+    /// Waits until no other handle runs tests here. Until the lease is dropped, their resets,
+    /// snapshots and restarts wait too.
+    pub async fn lease(&self, progress: &Progress) -> Result<Lease> {
+        if let Some(held) = self.0.lease.lock().upgrade() {
+            return Ok(Lease(held));
+        }
+        let lease = self.0.link.lease(progress).await?;
+        *self.0.lease.lock() = Arc::downgrade(&lease.0);
+        Ok(lease)
+    }
+
+    /// Puts the stack back. In every mode, services that have ended are started again.
+    pub async fn reset(&self, mut reset: Reset) -> Result<ResetOutcome> {
+        if reset.mode == Mode::Restart && self.0.untouched.load(Ordering::Relaxed) {
+            reset.mode = Mode::Database;
+        }
+        self.change(Request::Reset(reset)).await
+    }
+
+    /// Saves the database under a name, for [`Reset::snapshot`].
+    pub async fn snapshot(&self, name: &str) -> Result<()> {
+        self.change(Request::Snapshot(name.to_owned())).await
+    }
+
+    /// Starts one service, or all, on the project's current files. Returns those that were started.
+    pub async fn restart(&self, service: Option<&str>) -> Result<Vec<String>> {
+        self.change(Request::Restart(service.map(str::to_owned))).await
+    }
+
+    async fn change<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T> {
+        let _lease = self.lease(&Progress::silent()).await?;
+        self.0.link.call(request).await
+    }
+}

@@ -1,0 +1,75 @@
+//! What a stack has done, and the world that it sees outside.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sandtest_outside::{Call, Cursor, Message, Page};
+use sandtest_spec::Stub;
+
+use super::Stack;
+use crate::protocol::Request;
+use crate::{Cursors, LogCursor, LogPage, LogQuery, Result, ServiceExit};
+
+impl Stack {
+    /// The ends of the log, the calls and the mail, once all that was written so far has arrived.
+    pub async fn cursors(&self) -> Result<Cursors> {
+        self.0.link.call(Request::Cursors).await
+    }
+
+    /// The log's part of [`Self::cursors`].
+    pub async fn log_cursor(&self) -> Result<LogCursor> {
+        Ok(self.cursors().await?.log)
+    }
+
+    /// Reads the log, which has every line that was written before this call.
+    pub async fn logs(&self, query: LogQuery) -> Result<LogPage> {
+        self.0.link.call(Request::Logs(query)).await
+    }
+
+    /// The services that have ended by themselves before this call, and Postgres if it has.
+    pub async fn exits(&self) -> Result<Vec<ServiceExit>> {
+        self.0.link.call(Request::Exits).await
+    }
+
+    /// Waits until [`Self::exits`] has an entry. The deadline is the caller's.
+    pub async fn next_exit(&self) -> Result<ServiceExit> {
+        self.0.link.call(Request::NextExit).await
+    }
+
+    /// [`Info::warnings`](crate::Info::warnings), and what has come to light since. Ask once the app
+    /// has been used, since one of them is that it never connected to the database.
+    pub async fn warnings(&self) -> Result<Vec<String>> {
+        self.0.link.call(Request::Warnings).await
+    }
+
+    /// Replaces the stubs of the test named `test`, which end with the [lease](Self::lease).
+    /// Every list of answers starts again.
+    pub async fn set_stubs(&self, stubs: Vec<Stub>, test: Option<String>) -> Result<()> {
+        self.0.link.call(Request::SetStubs(stubs, test)).await
+    }
+
+    /// Replaces the stubs that hold for the stack's whole life.
+    pub async fn set_stack_stubs(&self, stubs: Vec<Stub>) -> Result<()> {
+        self.0.link.call(Request::SetStackStubs(stubs)).await
+    }
+
+    /// The attempts to reach the outside after `since`. With `wait`, it waits that long for one.
+    pub async fn calls(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Call>> {
+        self.0.link.call(Request::Calls(since, wait)).await
+    }
+
+    /// The mail that was caught after `since`. With `wait`, it waits that long for a message.
+    pub async fn mail(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Message>> {
+        self.0.link.call(Request::Mail(since, wait)).await
+    }
+
+    /// From now on `replay` stubs ask the real host.
+    pub async fn start_recording(&self) -> Result<()> {
+        self.0.link.call(Request::StartRecording).await
+    }
+
+    /// Saves what was recorded, and returns the files.
+    pub async fn finish_recording(&self) -> Result<Vec<PathBuf>> {
+        self.0.link.call(Request::FinishRecording).await
+    }
+}

@@ -1,0 +1,171 @@
+//! The folder of one long-lived stack, with its locks and its socket.
+//!
+//! ```text
+//! state.json   the record
+//! alive        locked by the keeper for as long as it lives
+//! *.socket     where the keeper listens
+//! keeper.log   what the keeper itself printed, which is nothing unless it crashed
+//! log*.jsonl   the stack's log
+//! files/       what the sandbox wrote
+//! postgres/    what Postgres wrote
+//! ```
+//!
+//! Whoever starts or removes the stack locks the folder itself.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sandtest_store::{Progress, Store};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::wait::poll;
+use crate::{Error, Name, Result};
+
+/// Longer than any start's own deadlines.
+const TURN_DEADLINE: Duration = Duration::from_hours(2);
+
+/// One of a keeper's two sockets.
+#[derive(Clone, Copy)]
+pub(crate) enum Door {
+    /// For the requests of a stack.
+    Stack,
+    /// For requests that are passed on to the sandbox's agent.
+    Agent,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Home {
+    pub name: Name,
+    pub dir: PathBuf,
+}
+
+impl Home {
+    pub fn new(store: &Store, name: &Name) -> Self {
+        Self { name: name.clone(), dir: Self::all(store).join(name.as_str()) }
+    }
+
+    pub fn all(store: &Store) -> PathBuf {
+        store.state_dir().join("sandboxes")
+    }
+
+    /// Creates the folder if need be, and waits until nobody else is starting or removing the stack.
+    pub async fn take_turn(&self, progress: &Progress) -> Result<File> {
+        let mut waiting = None;
+        let turn = poll(TURN_DEADLINE, || {
+            let turn = self.try_turn().map_err(Error::io("lock", &self.dir))?;
+            if turn.is_none() {
+                let label = || format!("Waiting for another sandtest that is working on {}", self.name);
+                waiting.get_or_insert_with(|| progress.spinner(label()));
+            }
+            Ok(turn)
+        });
+        turn.await?.ok_or_else(|| self.trouble("is kept busy by another sandtest; end that process"))
+    }
+
+    fn try_turn(&self) -> io::Result<Option<File>> {
+        fs::create_dir_all(&self.dir)?;
+        let Some(folder) = if_present(File::open(&self.dir))? else { return Ok(None) };
+        if !acquired(folder.try_lock())? {
+            return Ok(None);
+        }
+        // The last holder may have removed the folder that we opened.
+        let locked = folder.metadata()?.ino();
+        Ok(if_present(fs::metadata(&self.dir))?.filter(|named| named.ino() == locked).map(|_| folder))
+    }
+
+    /// Marks the stack as alive until the result is dropped or this process ends.
+    pub async fn come_alive(&self) -> Result<File> {
+        let path = self.dir.join("alive");
+        let file = File::create(&path).map_err(Error::io("create", &path))?;
+        // Whoever asks whether we are alive holds the lock for a moment.
+        let lock = || Ok(acquired(file.try_lock()).map_err(Error::io("lock", &path))?.then_some(()));
+        poll(Duration::from_secs(10), lock).await?.ok_or_else(|| self.trouble("already has a keeper"))?;
+        Ok(file)
+    }
+
+    pub fn is_alive(&self) -> Result<bool> {
+        let path = self.dir.join("alive");
+        let ask = || {
+            if_present(File::open(&path))?.map_or(Ok(false), |file| Ok(!acquired(file.try_lock_shared())?))
+        };
+        ask().map_err(Error::io("lock", &path))
+    }
+
+    pub fn listen(&self, door: Door) -> Result<UnixListener> {
+        let listen = || {
+            let (_folder, socket) = self.socket(door)?;
+            if_present(fs::remove_file(&socket))?;
+            let listener = UnixListener::bind(&socket)?;
+            fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
+            Ok(listener)
+        };
+        listen().map_err(Error::io("listen in", &self.dir))
+    }
+
+    /// `None` if no keeper listens.
+    pub async fn connect(&self, door: Door) -> Result<Option<UnixStream>> {
+        let connect = async {
+            let (_folder, socket) = self.socket(door)?;
+            UnixStream::connect(socket).await
+        };
+        match connect.await {
+            Ok(stream) if is_ours(&stream) => Ok(Some(stream)),
+            Ok(_) => Err(self.trouble("is kept by another user")),
+            Err(error)
+                if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(Error::io("reach the keeper in", &self.dir)(error)),
+        }
+    }
+
+    /// A socket's path may have 107 bytes, so it goes through an open descriptor of the folder.
+    fn socket(&self, door: Door) -> io::Result<(File, PathBuf)> {
+        let folder = File::open(&self.dir)?;
+        let name = match door {
+            Door::Stack => "stack",
+            Door::Agent => "agent",
+        };
+        let path = format!("/proc/self/fd/{}/{name}.socket", folder.as_raw_fd());
+        Ok((folder, path.into()))
+    }
+
+    pub fn trouble(&self, problem: impl Into<String>) -> Error {
+        Error::Keeper { name: self.name.clone(), problem: problem.into() }
+    }
+}
+
+/// Whether the other end belongs to our own user.
+pub(super) fn is_ours(stream: &UnixStream) -> bool {
+    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+}
+
+/// The entries of `dir` that are valid names, sorted.
+pub(crate) fn names_in(dir: &Path) -> Result<Vec<Name>> {
+    let mut names = Vec::new();
+    for entry in if_present(fs::read_dir(dir)).map_err(Error::io("list", dir))?.into_iter().flatten() {
+        names.extend(Name::new(&entry.map_err(Error::io("list", dir))?.file_name().to_string_lossy()));
+    }
+    names.sort_unstable();
+    Ok(names)
+}
+
+fn acquired(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,160 @@
+//! Starting a keeper and following it until its stack is ready.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+use std::time::Duration;
+
+use sandtest_store::{Bar, Progress, Update};
+use serde::{Deserialize, Serialize};
+use tokio::net::UnixStream;
+
+use super::home::Home;
+use super::record::{Record, Status};
+use crate::error::Reported;
+use crate::wait::poll;
+use crate::{Error, Name, Plan, Result};
+
+/// The hidden command with which the program must call [`keep`](super::keep).
+pub const KEEPER_COMMAND: &str = "__keeper";
+
+/// How long a keeper whose launcher has gone may take to give up.
+const ABANDONED_DEADLINE: Duration = Duration::from_secs(30);
+
+/// What it took to have a long-lived stack running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Up {
+    /// It is new.
+    Created,
+    /// It was stopped, and has its files again.
+    Resumed,
+    /// Nothing.
+    AlreadyRunning,
+}
+
+/// What to do when the name is taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfPresent {
+    Use,
+    Refuse,
+}
+
+/// The launcher's one message.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Launch {
+    pub name: Name,
+    pub plan: Plan,
+}
+
+/// The keeper's messages to its launcher. It gives up if the launcher goes before the last.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Report {
+    Progress(Update),
+    Finished(Result<(), Reported>),
+}
+
+/// Makes sure that a keeper serves the stack in `home`.
+pub(crate) async fn bring_up(
+    home: &Home,
+    plan: Plan,
+    if_present: IfPresent,
+    progress: &Progress,
+) -> Result<Up> {
+    loop {
+        let _turn = home.take_turn(progress).await?;
+        let record = Record::read(home)?;
+        let up = match &record {
+            Some(_) if if_present == IfPresent::Refuse => {
+                return Err(Error::AlreadyExists { kind: "sandbox", name: home.name.clone() });
+            }
+            Some(record) if record.status == Status::Running => return Ok(Up::AlreadyRunning),
+            Some(_) => Up::Resumed,
+            None => Up::Created,
+        };
+        if home.is_alive()? {
+            // It is our turn, so whoever launched that keeper is gone. It is about to end, or was just ready.
+            let is_running = || {
+                Result::<_>::Ok(Record::read(home)?.is_some_and(|record| record.status == Status::Running))
+            };
+            let settled = poll(ABANDONED_DEADLINE, || Ok((!home.is_alive()? || is_running()?).then_some(())));
+            settled.await?.ok_or_else(|| home.trouble("is stuck; remove it with `sandtest down`"))?;
+            continue;
+        }
+        if let Some(record) = record {
+            check_same_ground(home, &record.plan, &plan)?;
+        }
+        return launch(home, plan, progress).await.map(|()| up);
+    }
+}
+
+/// The files that a stack kept only make sense on the image and project that it had.
+fn check_same_ground(home: &Home, old: &Plan, new: &Plan) -> Result<()> {
+    let (old, new) = (&old.config, &new.config);
+    let differs = if old.sandbox.image != new.sandbox.image {
+        format!("the image {}", old.sandbox.image)
+    } else if old.dir != new.dir {
+        format!("the project in {}", old.dir.display())
+    } else {
+        return Ok(());
+    };
+    let name = &home.name;
+    Err(Error::Usage(format!(
+        "the stopped sandbox `{name}` has files that belong to {differs}; \
+         choose another name, or remove it with `sandtest down --name {name}`"
+    )))
+}
+
+async fn launch(home: &Home, plan: Plan, progress: &Progress) -> Result<()> {
+    let crash_log = home.dir.join("keeper.log");
+    let spawn = || {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        // This link still works after an upgrade has replaced the program's file.
+        let program = std::env::current_exe().ok().filter(|path| path.exists());
+        tokio::process::Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()))
+            .args([KEEPER_COMMAND, home.name.as_str()])
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(File::create(&crash_log)?)
+            .spawn()?;
+        ours.set_nonblocking(true)?;
+        UnixStream::from_std(ours)
+    };
+    let mut keeper = spawn().map_err(Error::io("start a keeper in", &home.dir))?;
+    let follow = async {
+        sandtest_wire::send(&mut keeper, &Launch { name: home.name.clone(), plan }).await?;
+        let mut bars = Bars::default();
+        loop {
+            match sandtest_wire::receive(&mut keeper).await? {
+                Report::Progress(update) => bars.show(update, progress),
+                Report::Finished(result) => return io::Result::Ok(result),
+            }
+        }
+    };
+    match follow.await {
+        Ok(result) => result.map_err(Error::Reported),
+        Err(error) => {
+            let said = std::fs::read_to_string(&crash_log).unwrap_or_default();
+            Err(home.trouble(format!("lost its keeper while starting ({error})\n{said}").trim_end()))
+        }
+    }
+}
+
+/// Draws the keeper's downloads again on this side.
+#[derive(Default)]
+struct Bars(HashMap<String, (Bar, u64)>);
+
+impl Bars {
+    fn show(&mut self, Update { message, bytes }: Update, progress: &Progress) {
+        let Some((done, total)) = bytes else { return progress.message(message) };
+        let (bar, shown) =
+            self.0.entry(message.clone()).or_insert_with(|| (progress.bytes(&message, total), 0));
+        bar.advance(done.saturating_sub(*shown));
+        *shown = done;
+        if done == total {
+            self.0.remove(&message);
+        }
+    }
+}

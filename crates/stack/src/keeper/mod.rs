@@ -1,0 +1,16 @@
+//! Long-lived stacks. Each has one keeper: a process that owns the stack and serves it on a socket.
+
+mod activity;
+mod end;
+mod home;
+mod launch;
+mod process;
+mod record;
+mod serve;
+
+pub use self::end::{Urgency, remove, stop};
+pub(crate) use self::home::{Door, Home, names_in};
+pub(crate) use self::launch::{IfPresent, bring_up};
+pub use self::launch::{KEEPER_COMMAND, Up};
+pub use self::process::keep;
+pub use self::record::{Ending, Record, Status};

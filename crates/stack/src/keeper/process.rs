@@ -1,0 +1,167 @@
+//! The keeper's own life: start the stack, serve it, end it.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sandtest_store::{Progress, Store};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc;
+
+use super::activity::Activity;
+use super::end::discard;
+use super::home::Home;
+use super::launch::{Launch, Report};
+use super::record::{Ending, Record, Status};
+use super::serve::Doors;
+use crate::engine::Engine;
+use crate::{Error, Plan, Result};
+
+/// Updates that wait for a slow launcher. More are dropped.
+const PROGRESS_QUEUE: usize = 256;
+
+/// Makes this process the keeper that its standard input asks for. It returns when the stack has ended.
+pub async fn keep() -> Result<()> {
+    let mut launcher =
+        launcher().map_err(|_| Error::Usage("this command is only for sandtest itself".into()))?;
+    let Launch { name, plan } = sandtest_wire::receive(&mut launcher).await.map_err(Error::Connection)?;
+    let started = async {
+        // Neither the launcher's terminal nor its folder is held for the stack's life.
+        rustix::process::setsid().map_err(|error| Error::Connection(error.into()))?;
+        let store = Store::open()?;
+        std::env::set_current_dir("/").map_err(Error::io("enter", "/"))?;
+        Keeper::start(Home::new(&store, &name), plan, &store, &mut launcher).await
+    };
+    let (report, keeper) = match started.await {
+        Ok(keeper) => (Ok(()), Some(keeper)),
+        Err(error) => (Err((&error).into()), None),
+    };
+    // A launcher that has gone needs no report, and a stack that is ready no longer needs it.
+    sandtest_wire::send(&mut launcher, &Report::Finished(report)).await.ok();
+    match keeper {
+        Some(keeper) => keeper.run().await,
+        None => Ok(()),
+    }
+}
+
+fn launcher() -> io::Result<UnixStream> {
+    let stream = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    stream.peer_addr()?;
+    stream.set_nonblocking(true)?;
+    UnixStream::from_std(stream)
+}
+
+struct Keeper {
+    home: Home,
+    record: Record,
+    engine: Arc<Engine>,
+    doors: Doors,
+    signals: Signals,
+    alive: std::fs::File,
+}
+
+impl Keeper {
+    async fn start(home: Home, plan: Plan, store: &Store, launcher: &mut UnixStream) -> Result<Self> {
+        let mut signals = Signals::new().map_err(Error::Connection)?;
+        let earlier = Record::read(&home)?;
+        let alive = home.come_alive().await?;
+        let mut record = Record::new(home.name.clone(), plan.clone());
+        record.created = earlier.as_ref().map_or(record.created, |earlier| earlier.created);
+        let started = async {
+            let doors = Doors::open(&home)?;
+            record.save(&home)?;
+            let engine = tokio::select! {
+                engine = start_reporting(plan, &home, store, launcher) => engine?,
+                () = signals.any() => return Err(home.trouble("was stopped while it was starting")),
+            };
+            record.status = Status::Running;
+            (record.published, record.limits) = (engine.info.published.clone(), engine.info.limits);
+            record.save(&home).map(|()| (engine, doors))
+        };
+        match (started.await, earlier) {
+            (Ok((engine, doors)), _) => Ok(Self { home, record, engine, doors, signals, alive }),
+            (Err(error), None) => discard(&home).await.and(Err(error)),
+            (Err(error), Some(mut earlier)) => {
+                earlier.stop(Ending::FailedToStart);
+                earlier.save(&home).and(Err(error))
+            }
+        }
+    }
+
+    async fn run(self) -> Result<()> {
+        let Self { home, mut record, engine, doors, mut signals, alive } = self;
+        let (activity, options) = (Activity::default(), &record.plan.options);
+        let (ending, gently) = tokio::select! {
+            never = doors.serve(&engine, &activity) => match never {},
+            _ = signals.terminate.recv() => (Ending::Requested, true),
+            _ = signals.quit.recv() => (Ending::Requested, false),
+            () = engine.sandbox.ended() => (Ending::Crashed, false),
+            () = after(options.max_duration, tokio::time::sleep) => (Ending::MaxDuration, true),
+            () = after(options.idle_timeout, |span| activity.idle_for(span)) => (Ending::Idle, true),
+        };
+        let mut wound_down = Ok(());
+        if gently {
+            tokio::select! {
+                result = engine.wind_down() => wound_down = result,
+                _ = signals.quit.recv() => {}
+            }
+        }
+        engine.close().await;
+        record.stop(ending);
+        record.save(&home)?;
+        drop(alive);
+        wound_down
+    }
+}
+
+/// Starts the stack and passes on its progress, unless the launcher goes away.
+async fn start_reporting(
+    plan: Plan,
+    home: &Home,
+    store: &Store,
+    launcher: &mut UnixStream,
+) -> Result<Arc<Engine>> {
+    let (sender, mut updates) = mpsc::channel(PROGRESS_QUEUE);
+    let progress = Progress::callback(move |update| drop(sender.try_send(update)));
+    let mut start = Box::pin(Engine::start(plan, Some(home), store, &progress));
+    let mut byte = [0];
+    loop {
+        tokio::select! {
+            biased;
+            Some(update) = updates.recv() => {
+                sandtest_wire::send(launcher, &Report::Progress(update)).await.map_err(Error::Connection)?;
+            }
+            _ = launcher.read(&mut byte) => return Err(home.trouble("was abandoned while it was starting")),
+            engine = &mut start => return engine,
+        }
+    }
+}
+
+/// Waits as `wait` does, or for ever if there is no limit.
+async fn after<F: Future<Output = ()>>(limit: Option<Duration>, wait: impl FnOnce(Duration) -> F) {
+    match limit {
+        Some(limit) => wait(limit).await,
+        None => std::future::pending().await,
+    }
+}
+
+struct Signals {
+    terminate: Signal,
+    quit: Signal,
+}
+
+impl Signals {
+    fn new() -> io::Result<Self> {
+        Ok(Self { terminate: signal(SignalKind::terminate())?, quit: signal(SignalKind::quit())? })
+    }
+
+    async fn any(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.quit.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What is stored about a long-lived stack.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use sandtest_sandbox::Limits;
+use sandtest_store::Store;
+use serde::{Deserialize, Serialize};
+
+use super::home::{Home, names_in};
+use crate::engine::Writes;
+use crate::log::Log;
+use crate::{Error, LogPage, LogQuery, Name, Plan, Published, Result, state_file};
+
+const FILE: &str = "state.json";
+
+/// A long-lived stack, whether or not it runs. All of its methods block briefly.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// Its name.
+    pub name: Name,
+    /// Whether it runs. On reading, this is checked against the keeper's lock.
+    pub status: Status,
+    /// Why it last stopped.
+    pub ending: Option<Ending>,
+    /// What it was last started from.
+    pub plan: Plan,
+    /// When it was first started.
+    pub created: Timestamp,
+    /// When `status` last changed.
+    pub updated: Timestamp,
+    /// Ports offered on the host while it runs.
+    pub published: Vec<Published>,
+    /// The ceilings in force while it runs.
+    pub limits: Limits,
+}
+
+/// Whether a long-lived stack runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// Its keeper lives, and its services are not ready yet.
+    Starting,
+    /// It is ready.
+    Running,
+    /// It has files and no processes.
+    Stopped,
+}
+
+/// Why a long-lived stack stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// It was asked to.
+    Requested,
+    /// It reached [`Options::max_duration`](crate::Options::max_duration).
+    MaxDuration,
+    /// It reached [`Options::idle_timeout`](crate::Options::idle_timeout).
+    Idle,
+    /// It could not be resumed.
+    FailedToStart,
+    /// Its keeper or its sandbox was killed, or the machine was restarted.
+    Crashed,
+}
+
+impl Record {
+    /// Reads one stack's record.
+    pub fn get(store: &Store, name: &Name) -> Result<Self> {
+        Self::read(&Home::new(store, name))?.ok_or_else(|| Error::NotFound(name.clone()))
+    }
+
+    /// Every stack, by name. One that cannot be read does not hide the others.
+    pub fn list(store: &Store) -> Result<Vec<(Name, Result<Self>)>> {
+        let read = |name: Name| Self::read(&Home::new(store, &name)).transpose().map(|record| (name, record));
+        Ok(names_in(&Home::all(store))?.into_iter().filter_map(read).collect())
+    }
+
+    /// The part of the log that is saved on disk. It serves a stopped stack too.
+    pub fn logs(&self, store: &Store, query: &LogQuery) -> Result<LogPage> {
+        let dir = Home::new(store, &self.name).dir;
+        Ok(Log::load(&dir).map_err(Error::io("read the log in", &dir))?.read(query))
+    }
+
+    /// The folder of the [`Layer`](sandtest_sandbox::Layer) with what the sandbox wrote outside the project.
+    pub fn files(&self, store: &Store) -> Result<PathBuf> {
+        Writes::saved_root(&Home::new(store, &self.name).dir)
+    }
+
+    pub(super) fn new(name: Name, plan: Plan) -> Self {
+        let now = Timestamp::now();
+        let (published, limits) = Default::default();
+        Self {
+            name,
+            status: Status::Starting,
+            ending: None,
+            plan,
+            created: now,
+            updated: now,
+            published,
+            limits,
+        }
+    }
+
+    pub(crate) fn read(home: &Home) -> Result<Option<Self>> {
+        // A keeper writes its last record before it lets go, so the lock is asked first.
+        let was_alive = home.is_alive()?;
+        let Some(mut record) = state_file::read::<Self>(&home.dir.join(FILE))? else { return Ok(None) };
+        if record.status != Status::Stopped && !was_alive && !home.is_alive()? {
+            record.stop(Ending::Crashed);
+        }
+        Ok(Some(record))
+    }
+
+    pub(super) fn exists(home: &Home) -> bool {
+        home.dir.join(FILE).exists()
+    }
+
+    pub(super) fn stop(&mut self, ending: Ending) {
+        (self.status, self.ending) = (Status::Stopped, Some(ending));
+        (self.published, self.limits) = Default::default();
+    }
+
+    pub(super) fn save(&mut self, home: &Home) -> Result<()> {
+        self.updated = Timestamp::now();
+        state_file::write(&home.dir.join(FILE), self)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Starting => "starting",
+            Self::Running => "running",
+            Self::Stopped => "stopped",
+        })
+    }
+}

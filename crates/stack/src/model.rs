@@ -1,0 +1,164 @@
+//! What a stack reports. All of it is plain data, because it may cross the keeper's socket.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use sandtest_sandbox::{Limits, User};
+use serde::{Deserialize, Serialize};
+
+/// The source of Postgres's lines in the log.
+pub const POSTGRES: &str = "postgres";
+/// The source of the log's lines about outbound calls.
+pub const NETWORK: &str = "network";
+
+/// Environment variables, in the order in which they were first set.
+pub type Variables = IndexMap<String, String>;
+
+/// What is known about a stack once it is ready.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Info {
+    /// The name of a long-lived stack.
+    pub name: Option<crate::Name>,
+    /// The project's folder, which has the same path inside. `None` for a sandbox with no project.
+    pub root: Option<PathBuf>,
+    /// Where commands start.
+    pub workdir: PathBuf,
+    /// Who commands run as.
+    pub user: User,
+    /// The whole environment of a command.
+    pub env: Variables,
+    /// The names that test files may use: `DATABASE_URL`, `APP_URL` and the like, secrets and `[env]`.
+    pub variables: Variables,
+    /// Every service, with its port if it has one.
+    pub services: IndexMap<String, Option<u16>>,
+    /// The service that gets a request with only a path.
+    pub default_service: Option<String>,
+    /// Whether the stack runs Postgres.
+    pub has_database: bool,
+    /// Ports offered on the host.
+    pub published: Vec<Published>,
+    /// The ceilings that are in force.
+    pub limits: Limits,
+    /// What the user should know about how it was started, such as a limit that is not in force.
+    pub warnings: Vec<String>,
+}
+
+/// A port of the sandbox that the host can connect to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Published {
+    /// Where to connect on the host.
+    pub host: std::net::SocketAddr,
+    /// The port inside.
+    pub port: u16,
+}
+
+/// A service, or Postgres, that ended without being asked to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServiceExit {
+    /// Its name.
+    pub service: String,
+    /// How it ended, as the rest of a sentence: `exited with code 3`.
+    pub how: String,
+    /// Its last lines of output.
+    pub tail: Vec<String>,
+}
+
+impl fmt::Display for ServiceExit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "service `{}` {}{}", self.service, self.how, Tail(&self.tail))
+    }
+}
+
+/// Shows the last lines of some output below a message.
+pub(crate) struct Tail<'a>(pub &'a [String]);
+
+impl fmt::Display for Tail<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return f.write_str("\nIt printed nothing.");
+        }
+        f.write_str("\nIts last output:")?;
+        self.0.iter().try_for_each(|line| write!(f, "\n  | {line}"))
+    }
+}
+
+/// What to put back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reset {
+    /// How much.
+    pub mode: sandtest_spec::config::Reset,
+    /// A snapshot to go to in place of the baseline.
+    pub snapshot: Option<String>,
+    /// Compare checksums afterwards, and fail if they differ.
+    pub verify: bool,
+}
+
+impl From<sandtest_spec::config::Reset> for Reset {
+    fn from(mode: sandtest_spec::config::Reset) -> Self {
+        Self { mode, snapshot: None, verify: false }
+    }
+}
+
+/// What a reset had to do.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ResetOutcome {
+    /// Why the quick way was not safe, if the database was restored in full.
+    pub full_restore: Option<String>,
+    /// The services that were started again. Connections to them are gone.
+    pub restarted: Vec<String>,
+    /// Whether Postgres was started again. If so, connections to it are gone too.
+    pub database_restarted: bool,
+}
+
+/// A position in the log. The default is its beginning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LogCursor(pub u64);
+
+/// The ends of all that a stack records, to read on from later.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Cursors {
+    /// For [`Stack::logs`](crate::Stack::logs).
+    pub log: LogCursor,
+    /// For [`Stack::calls`](crate::Stack::calls).
+    pub calls: sandtest_outside::Cursor,
+    /// For [`Stack::mail`](crate::Stack::mail).
+    pub mail: sandtest_outside::Cursor,
+}
+
+/// One line of output, without its line ending or colour codes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogLine {
+    /// Its position.
+    pub cursor: LogCursor,
+    /// When it arrived.
+    pub time: jiff::Timestamp,
+    /// A service's name, [`POSTGRES`] or [`NETWORK`].
+    pub source: String,
+    /// The line.
+    pub text: String,
+}
+
+/// Which log lines to read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LogQuery {
+    /// The first position of interest.
+    pub since: LogCursor,
+    /// Only lines from this source.
+    pub source: Option<String>,
+    /// Only the last so many.
+    pub tail: Option<usize>,
+    /// Wait this long for a line if there is none yet.
+    pub wait: Option<std::time::Duration>,
+}
+
+/// Lines of the log.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LogPage {
+    /// The lines, oldest first.
+    pub lines: Vec<LogLine>,
+    /// How many earlier lines were left out, by `tail` or by the log's cap.
+    pub omitted: u64,
+    /// Where the next read starts.
+    pub next: LogCursor,
+}

@@ -1,0 +1,97 @@
+//! Joins a sandbox to the world outside.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sandtest_outside::{Cursor, Destination, File, Journal, Outside, Page, Policy, Reach, Secret};
+use sandtest_sandbox::{ExtraFile, Sandbox, Stream};
+use tokio::task::JoinSet;
+
+use crate::log::Log;
+use crate::{NETWORK, Plan};
+
+/// The outside of one sandbox, whose calls also go to the log.
+#[derive(Clone)]
+pub(crate) struct Network {
+    pub outside: Outside,
+    log: Log,
+    /// How far the calls have been copied to the log.
+    logged: Arc<Mutex<Cursor>>,
+}
+
+impl Network {
+    pub fn new(outside: Outside, log: Log) -> Self {
+        Self { outside, log, logged: Arc::default() }
+    }
+
+    /// The outside that `[network]` and `[secrets]` describe.
+    pub fn configured(plan: &Plan, log: Log) -> Self {
+        let secrets = plan.config.secrets.iter().map(|(name, secret)| Secret {
+            name: name.clone(),
+            value: std::env::var(name).ok(),
+            hosts: secret.hosts.clone(),
+        });
+        Self::new(Outside::new(Policy::new(&plan.config.network.allow, reach(plan)), secrets.collect()), log)
+    }
+
+    /// Answers the sandbox's outgoing connections for as long as `tasks` lives.
+    pub fn serve(&self, sandbox: &Sandbox, tasks: &mut JoinSet<()>) {
+        let (outside, sandbox) = (self.outside.clone(), sandbox.clone());
+        tasks.spawn(async move {
+            let mut connections = JoinSet::new();
+            // This fails only when the sandbox has ended, which its owner hears of by itself.
+            while let Ok((destination, stream)) = sandbox.accept_outbound().await {
+                let (outside, destination) =
+                    (outside.clone(), Destination::new(&destination.host, destination.port));
+                connections.spawn(async move { outside.serve(destination, stream, Stream::reset).await });
+                while connections.try_join_next().is_some() {}
+            }
+        });
+        let network = self.clone();
+        tasks.spawn(async move {
+            loop {
+                network.outside.calls().wait(network.catch_up()).await;
+            }
+        });
+    }
+
+    /// Copies new calls to the log, and returns the end of the calls.
+    pub fn catch_up(&self) -> Cursor {
+        let mut logged = self.logged.lock();
+        let page = self.outside.calls().since(*logged);
+        self.log.append(
+            NETWORK,
+            page.entries.iter().map(|call| sandtest_spec::harmless(&call.to_string()).into()),
+        );
+        *logged = page.next;
+        page.next
+    }
+
+    /// Undoes what a test run set, even one that was killed.
+    pub fn forget_test_run(&self) {
+        self.outside.set_stubs(Vec::new(), None);
+        self.outside.cancel_recording();
+    }
+}
+
+pub(crate) fn reach(plan: &Plan) -> Reach {
+    if plan.options.public_only { Reach::Public } else { Reach::Private }
+}
+
+/// Files of certificates, for a view.
+pub(crate) fn extra_files(files: Vec<File>) -> Vec<ExtraFile> {
+    let text = |File { path, contents }| ExtraFile {
+        path,
+        contents: String::from_utf8_lossy(&contents).into_owned(),
+    };
+    files.into_iter().map(text).collect()
+}
+
+/// The entries after `since`, once there is one or `wait` has passed.
+pub(crate) async fn read<T: Clone>(journal: &Journal<T>, since: Cursor, wait: Option<Duration>) -> Page<T> {
+    if let Some(wait) = wait {
+        tokio::time::timeout(wait, journal.wait(since)).await.ok();
+    }
+    journal.since(since)
+}

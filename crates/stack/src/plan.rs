@@ -1,0 +1,201 @@
+//! Everything that is needed to start a stack, as plain data.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sandtest_sandbox::Limits;
+use sandtest_spec::Loader;
+use sandtest_spec::config::{Allow, Config, FILE_NAME, Overrides, SMTP_PORT};
+use sandtest_store::{Reuse, Store};
+use serde::{Deserialize, Serialize};
+
+use crate::project::Globs;
+use crate::{Error, Name, Published, Result};
+
+/// A stack that has not been started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// What `sandtest.toml` and the command line say.
+    pub config: Config,
+    /// What only a front end can ask for.
+    pub options: Options,
+    /// The file that `config` came from.
+    pub file: Option<PathBuf>,
+    /// What [`Self::apply`] was given, to apply again when the file is read again.
+    applied: Vec<(Overrides, PathBuf)>,
+}
+
+/// Choices that `sandtest.toml` has no key for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Options {
+    /// Build set-up steps and the migrated database again, whatever is cached.
+    pub no_cache: bool,
+    /// Show no project at all.
+    pub without_project: bool,
+    /// Take no baseline, because no reset is expected. One that comes is a full restore.
+    pub skip_baseline: bool,
+    /// Keep set-up steps and `allow` away from the host's private network.
+    pub public_only: bool,
+    /// Where commands start.
+    pub workdir: Option<PathBuf>,
+    /// Who commands run as, in the form of an image's `USER`.
+    pub user: Option<String>,
+    /// The sandbox's host name.
+    pub hostname: Option<String>,
+    /// Read-only layers above the image, lowest first, such as a copy of [`Record::files`](crate::Record::files).
+    pub layers: Vec<PathBuf>,
+    /// Mounts beyond those of `config`.
+    pub mounts: Vec<ExtraMount>,
+    /// Ports to publish on any address of the host; port 0 there means a free one.
+    pub ports: Vec<Published>,
+    /// Whatever the front end wants to remember about a long-lived stack.
+    pub labels: BTreeMap<String, String>,
+    /// Stop a long-lived stack this long after it started.
+    pub max_duration: Option<Duration>,
+    /// Stop a long-lived stack that nobody has used for this long.
+    pub idle_timeout: Option<Duration>,
+}
+
+/// A mount that `sandtest.toml` cannot describe.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExtraMount {
+    /// What appears.
+    pub source: MountSource,
+    /// The absolute path inside.
+    pub guest: PathBuf,
+    /// Whether writes are refused.
+    pub read_only: bool,
+    /// Whether programs in it are refused.
+    pub no_exec: bool,
+}
+
+/// What an [`ExtraMount`] shows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MountSource {
+    /// A file or folder of the host.
+    Host(PathBuf),
+    /// A [`Volume`](crate::Volume), which must exist.
+    Volume(Name),
+    /// An empty folder in memory, with a size limit in bytes.
+    Memory(Option<u64>),
+}
+
+impl Plan {
+    /// A plan for a configuration that was made in code.
+    pub fn new(config: Config) -> Self {
+        Self { config, options: Options::default(), file: None, applied: Vec::new() }
+    }
+
+    /// A sandbox whose project is `dir`, whatever `sandtest.toml` says.
+    pub fn bare(dir: &Path) -> Result<Self> {
+        let mut config = Config::new(real_folder(dir)?);
+        config.sandbox.root = Some(config.dir.clone());
+        Ok(Self::new(config))
+    }
+
+    /// Reads the `sandtest.toml` in `dir` or above. Without one, the plan is [bare](Self::bare).
+    pub fn find(dir: &Path) -> Result<Self> {
+        match Self::require(dir) {
+            Err(Error::NoConfig(_)) => Self::bare(dir),
+            found => found,
+        }
+    }
+
+    /// Reads the `sandtest.toml` in `dir` or above.
+    pub fn require(dir: &Path) -> Result<Self> {
+        let dir = real_folder(dir)?;
+        let file = config_folder(&dir).ok_or_else(|| Error::NoConfig(dir.clone()))?.join(FILE_NAME);
+        let config = loader(&dir).config(&file)?;
+        Ok(Self { file: Some(file), ..Self::new(config) })
+    }
+
+    /// Applies command-line options, whose relative paths start from `cwd`.
+    pub fn apply(&mut self, overrides: Overrides, cwd: &Path) {
+        if overrides != Overrides::default() {
+            self.config.apply(overrides.clone(), cwd);
+            self.applied.push((overrides, cwd.to_owned()));
+        }
+    }
+
+    /// The same plan, with what its file says now.
+    pub fn reloaded(&self) -> Result<Self> {
+        let mut plan = self.clone();
+        if let Some(file) = &self.file {
+            plan.config = loader(&self.config.dir).config(file)?;
+            self.applied.iter().for_each(|(overrides, cwd)| plan.config.apply(overrides.clone(), cwd));
+        }
+        Ok(plan)
+    }
+
+    /// Finds what is wrong with the files that the plan names, without fetching or starting anything.
+    /// It blocks.
+    pub fn check(&self, store: &Store) -> Result<()> {
+        crate::ground::check(self, store)
+    }
+
+    /// A warning if the file no longer says what a running stack was started from.
+    pub fn outdated(&self) -> Option<String> {
+        let file =
+            self.file.as_ref().filter(|_| !self.reloaded().is_ok_and(|now| now.config == self.config))?;
+        Some(format!(
+            "{} has changed since this stack started; `sandtest stop` and `sandtest up` apply that",
+            file.display()
+        ))
+    }
+
+    /// The files that `[tests] files` means, sorted and absolute. It blocks.
+    pub fn test_files(&self) -> Result<Vec<PathBuf>> {
+        Ok(Globs::new(&self.config.dir, &self.config.tests.files)?.files()?.into_iter().collect())
+    }
+
+    pub(crate) fn reuse(&self) -> Reuse {
+        if self.options.no_cache { Reuse::Never } else { Reuse::IfPresent }
+    }
+
+    /// Whether anything in the plan, or a test file beside it, could have HTTPS answered by a stub.
+    pub(crate) fn may_stub(&self) -> bool {
+        self.file.is_some() || self.config.network.stubs.is_some() || !self.config.secrets.is_empty()
+    }
+
+    pub(crate) fn sandbox_options(&self) -> sandtest_sandbox::Options {
+        let Config { sandbox, network, secrets, .. } = &self.config;
+        let mut options = sandtest_sandbox::Options::default();
+        options.hostname = self.options.hostname.clone().unwrap_or(options.hostname);
+        options.limits = Limits { memory: sandbox.memory, cpus: sandbox.cpus, processes: None };
+        let allowed = network.allow.iter().filter_map(|allow| match allow {
+            Allow::Public => None,
+            Allow::HostLoopback(port) => Some(*port),
+            Allow::Host(pattern) => pattern.port,
+        });
+        let secret = secrets.values().flat_map(|secret| &secret.hosts).filter_map(|pattern| pattern.port);
+        options.declared_ports.extend(allowed.chain(secret).chain([SMTP_PORT]));
+        options.declared_ports.sort_unstable();
+        options.declared_ports.dedup();
+        options
+    }
+
+    /// Whether the command line, rather than the file, asked to publish `port`.
+    pub(crate) fn publishes_by_request(&self, port: u16) -> bool {
+        self.applied.iter().flat_map(|(overrides, _)| &overrides.publish).any(|publish| publish.port == port)
+    }
+}
+
+/// Reads users' files, and names them relative to `cwd` in messages.
+pub(crate) fn loader(cwd: &Path) -> Loader<'static> {
+    Loader::new(cwd, |path| File::open(path))
+}
+
+/// The nearest folder at or above `dir` that has a `sandtest.toml`.
+pub(crate) fn config_folder(dir: &Path) -> Option<&Path> {
+    dir.ancestors().find(|dir| dir.join(FILE_NAME).symlink_metadata().is_ok())
+}
+
+pub(crate) fn real_folder(dir: &Path) -> Result<PathBuf> {
+    match fs::canonicalize(dir) {
+        Ok(real) if real.is_dir() => Ok(real),
+        Ok(_) => Err(Error::Usage(format!("{} is not a folder", dir.display()))),
+        Err(error) => Err(Error::Usage(format!("cannot open {}: {error}", dir.display()))),
+    }
+}

@@ -1,0 +1,110 @@
+//! The project: which folder a sandbox sees, and which of its files it does not.
+
+mod git;
+mod globs;
+mod listing;
+#[cfg(test)]
+mod tests;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use sandtest_spec::config::Config;
+use sandtest_store::Store;
+
+use self::git::Tracked;
+pub(crate) use self::globs::Globs;
+pub(crate) use self::listing::Listing;
+use crate::{Error, Result};
+
+/// The project's files as they were at one moment.
+#[derive(Debug)]
+pub(crate) struct Project {
+    pub root: PathBuf,
+    /// Without the hidden files.
+    pub listing: Listing,
+    /// What no command sees, relative to the root.
+    pub hidden: Vec<PathBuf>,
+}
+
+impl Project {
+    /// Walks the project, so it blocks.
+    pub fn read(root: &Path, config: &Config) -> Result<Self> {
+        let tracked = Tracked::new(root);
+        // Only a cached step needs to know about tracked files that a rule ignores.
+        let has_steps = !config.setup.is_empty() || config.postgres.is_some();
+        let nothing = Tracked::nothing();
+        let mut listing = Listing::read(root, &config.dir, if has_steps { &tracked } else { &nothing })?;
+        let hidden = match &config.sandbox.hide {
+            Some(patterns) => matching(root, &Globs::new(&config.dir, patterns)?)?,
+            None => untracked_dotenv(root, &listing, &tracked)?,
+        };
+        listing.files.retain(|file| !hidden.iter().any(|hidden| file.starts_with(hidden)));
+        Ok(Self { root: root.to_owned(), listing, hidden })
+    }
+
+    /// What a cached step does not see: all that is hidden or ignored.
+    pub fn unseen_by_steps(&self) -> Vec<PathBuf> {
+        outermost(self.hidden.iter().chain(&self.listing.ignored).cloned().collect())
+    }
+}
+
+/// The folder that a sandbox sees as the project.
+pub(crate) fn root(config: &Config, store: &Store, home: Option<&Path>) -> Result<PathBuf> {
+    let home = home.map(|home| fs::canonicalize(home).unwrap_or_else(|_| home.to_owned()));
+    let holds_home = |dir: &Path| home.as_ref().is_some_and(|home| home.starts_with(dir));
+    let chosen = match &config.sandbox.root {
+        Some(root) => root,
+        // A work tree that holds the home folder is a collection of dotfiles, not this project.
+        None => git::work_tree(&config.dir).filter(|top| !holds_home(top)).unwrap_or(&config.dir),
+    };
+    let refuse = |problem: &str, help: &str| {
+        let message = format!("the project's folder, {}, {problem}", chosen.display());
+        Error::at(config, "sandbox.root", message, help)
+    };
+    let set_root = "work in a folder of the project's own, or name one as `root` in `[sandbox]`";
+    let root =
+        fs::canonicalize(chosen).map_err(|error| refuse(&format!("cannot be opened: {error}"), set_root))?;
+    if !root.is_dir() {
+        Err(refuse("is not a folder", set_root))
+    } else if holds_home(&root) || root.parent().is_none() {
+        Err(refuse("holds your home folder, which a sandbox must not see", set_root))
+    } else if let Some(dir) = [store.cache_dir(), store.state_dir()].iter().find(|dir| dir.starts_with(&root))
+    {
+        let problem = format!("holds sandtest's own files in {}", dir.display());
+        Err(refuse(&problem, "set SANDTEST_HOME to a folder outside the project"))
+    } else {
+        Ok(root)
+    }
+}
+
+fn untracked_dotenv(root: &Path, listing: &Listing, tracked: &Tracked) -> Result<Vec<PathBuf>> {
+    let is_dotenv = |path: &&PathBuf| {
+        // A folder called `.env` is a virtual environment.
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"))
+            && !root.join(path).is_dir()
+    };
+    let mut hidden = Vec::new();
+    for path in listing.files.iter().chain(&listing.ignored_files).filter(is_dotenv) {
+        if !tracked.holds(path)? {
+            hidden.push(path.clone());
+        }
+    }
+    hidden.sort_unstable();
+    Ok(hidden)
+}
+
+fn matching(root: &Path, globs: &Globs) -> Result<Vec<PathBuf>> {
+    let named = globs.literals().filter(|path| path.symlink_metadata().is_ok()).map(Path::to_owned);
+    let inside = |path: PathBuf| {
+        path.strip_prefix(root).ok().filter(|path| !path.as_os_str().is_empty()).map(Path::to_owned)
+    };
+    Ok(outermost(globs.files()?.into_iter().chain(named).filter_map(inside).collect()))
+}
+
+/// Sorts `paths`, and drops those that lie beneath another.
+pub(crate) fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.sort_unstable();
+    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    paths
+}

@@ -1,0 +1,66 @@
+//! Ports of the sandbox that the host can connect to.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use sandtest_sandbox::Sandbox;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::{Error, Plan, Published, Result};
+
+/// How long to hold off when the host cannot accept, for lack of descriptors say.
+pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// Host ports that are taken and not served yet. Taking them early makes a clash fail at once.
+pub(crate) struct Ports(Vec<(TcpListener, Published)>);
+
+impl Ports {
+    /// The file's `publish` is only for a long-lived stack, so that test runs never clash.
+    pub async fn take(plan: &Plan, long_lived: bool) -> Result<Self> {
+        let configured = plan.config.network.publish.iter();
+        let wanted = configured.filter(|publish| long_lived || plan.publishes_by_request(publish.port)).map(
+            |publish| {
+                let host = SocketAddr::from((Ipv4Addr::LOCALHOST, publish.host_port.unwrap_or(0)));
+                Published { host, port: publish.port }
+            },
+        );
+        let mut ports = Vec::new();
+        for wanted in wanted.chain(plan.options.ports.iter().copied()).collect::<Vec<_>>() {
+            let failed = |cause| Error::Publish { wanted, cause };
+            let listener = TcpListener::bind(wanted.host).await.map_err(failed)?;
+            let host = listener.local_addr().map_err(failed)?;
+            ports.push((listener, Published { host, ..wanted }));
+        }
+        Ok(Self(ports))
+    }
+
+    pub fn serve(self, sandbox: &Sandbox, tasks: &mut JoinSet<()>) -> Vec<Published> {
+        let serve = |(listener, published): (_, Published)| {
+            tasks.spawn(forward(listener, sandbox.clone(), published.port));
+            published
+        };
+        self.0.into_iter().map(serve).collect()
+    }
+}
+
+async fn forward(listener: TcpListener, sandbox: Sandbox, port: u16) {
+    loop {
+        let Ok((mut outer, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_RETRY).await;
+            continue;
+        };
+        let sandbox = sandbox.clone();
+        tokio::spawn(async move {
+            outer.set_nodelay(true).ok();
+            let copied = match sandbox.dial(port).await {
+                Ok(mut inner) => tokio::io::copy_bidirectional(&mut outer, &mut inner).await.is_ok(),
+                Err(_) => false,
+            };
+            if !copied {
+                // The client sees a reset, and so cannot take a cut answer for a whole one.
+                outer.set_zero_linger().ok();
+            }
+        });
+    }
+}

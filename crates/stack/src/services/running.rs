@@ -1,0 +1,154 @@
+//! One run of one service.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sandtest_sandbox::{Control, Derive, Event, Events, View};
+use sandtest_spec::Pattern;
+use sandtest_spec::config::Ready;
+use tokio::sync::{Notify, watch};
+
+use super::Recipe;
+use crate::log::{Lines, Log};
+use crate::{Error, LogCursor, Result, ServiceExit};
+
+/// How long output that the agent has already counted may take to arrive.
+const DELIVERY_DEADLINE: Duration = Duration::from_secs(30);
+
+pub(super) struct Running {
+    pub name: String,
+    /// A view of its own, which is what lets it be killed whole.
+    pub view: View,
+    control: Control,
+    log: Log,
+    since: LogCursor,
+    state: watch::Sender<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Bytes of output that are in the log.
+    received: u64,
+    /// Whether no more output can come.
+    drained: bool,
+    /// Whether a line has matched `ready = { log }`.
+    announced: bool,
+    ready: bool,
+    /// How it ended.
+    end: Option<String>,
+}
+
+impl Running {
+    pub async fn start(recipe: &Recipe, view: &View, log: &Log, ended: Arc<Notify>) -> Result<Arc<Self>> {
+        let (name, since) = (recipe.name.clone(), log.end());
+        let view = view.derive(&Derive::default()).await?;
+        let process = match view.spawn(recipe.command.clone()).await {
+            Ok(process) => process,
+            Err(cause) => {
+                view.close(Duration::ZERO).await?;
+                return Err(Error::CannotRun { what: format!("service `{name}`"), cause });
+            }
+        };
+        let state = watch::Sender::default();
+        let running = Arc::new(Self { name, view, control: process.control, log: log.clone(), since, state });
+        let announcement = match &recipe.service.ready {
+            Ready::Log(pattern) => Some(pattern.clone()),
+            _ => None,
+        };
+        tokio::spawn(running.clone().follow(process.events, announcement, ended));
+        Ok(running)
+    }
+
+    async fn follow(
+        self: Arc<Self>,
+        mut events: Events,
+        mut announcement: Option<Pattern>,
+        ended: Arc<Notify>,
+    ) {
+        let mut lines = Lines::default();
+        let end = |how: String| {
+            self.state.send_modify(|state| state.end = state.end.take().or(Some(how)));
+            ended.notify_waiters();
+        };
+        while let Ok(Some(event)) = events.next().await {
+            match event {
+                Event::Output(_, bytes) => {
+                    let finished = lines.feed(&bytes);
+                    let is_in_output = |pattern: &mut Pattern| {
+                        finished.iter().chain([&lines.unfinished()]).any(|line| pattern.is_match(line))
+                    };
+                    let announced = announcement.take_if(is_in_output).is_some();
+                    self.log.append(&self.name, finished);
+                    self.state.send_modify(|state| {
+                        state.received += bytes.len() as u64;
+                        state.announced |= announced;
+                    });
+                }
+                Event::Exited(exit) => {
+                    self.log.append(&self.name, std::mem::take(&mut lines).finish());
+                    end(exit.to_string());
+                }
+            }
+        }
+        self.log.append(&self.name, lines.finish());
+        self.state.send_modify(|state| state.drained = true);
+        end("ended with its sandbox".into());
+    }
+
+    /// Waits until the log has all that the service has written, and its exit is known if it has ended.
+    pub async fn catch_up(&self) -> Result<()> {
+        if self.state.borrow().drained {
+            return Ok(());
+        }
+        let activity = self.control.activity().await;
+        let arrived = |state: &State| {
+            state.drained
+                || activity.as_ref().is_ok_and(|done| {
+                    state.received >= done.written && (done.exit.is_none() || state.end.is_some())
+                })
+        };
+        // The agent forgets a process whose last event is already on its way, so a failure waits for that too.
+        match tokio::time::timeout(DELIVERY_DEADLINE, self.until(arrived)).await {
+            Ok(()) => Ok(()),
+            Err(_) => Err(activity.err().map_or(Error::Stalled(self.name.clone()), Error::from)),
+        }
+    }
+
+    pub async fn stop(&self, grace: Duration) -> Result<()> {
+        self.view.close(grace).await?;
+        // Its last words belong before the first of its successor.
+        let drained = tokio::time::timeout(DELIVERY_DEADLINE, self.until(|state| state.drained));
+        drained.await.map_err(|_| Error::Stalled(self.name.clone()))
+    }
+
+    pub async fn announced(&self) {
+        self.until(|state| state.announced).await;
+    }
+
+    async fn until(&self, holds: impl FnMut(&State) -> bool) {
+        // This fails only once the sender is gone, and `self` has that.
+        self.state.subscribe().wait_for(holds).await.ok();
+    }
+
+    pub fn set_ready(&self) {
+        self.state.send_modify(|state| state.ready = true);
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.state.borrow().ready
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        let state = self.state.borrow();
+        state.ready && state.end.is_none()
+    }
+
+    pub fn exit(&self) -> Option<ServiceExit> {
+        let how = self.state.borrow().end.clone()?;
+        Some(ServiceExit { service: self.name.clone(), how, tail: self.tail() })
+    }
+
+    pub fn tail(&self) -> Vec<String> {
+        self.log.tail(&self.name, self.since)
+    }
+}

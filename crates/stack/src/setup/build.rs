@@ -1,0 +1,62 @@
+//! Runs one set-up step. It has a sandbox of its own, because its network is not the stack's.
+
+use sandtest_outside::{Outside, SetupAccess};
+use sandtest_sandbox::{Layer, Project, ProjectWrites, Sandbox, ViewSpec, Writes};
+use sandtest_store::Progress;
+use tokio::task::JoinSet;
+
+use super::{Step, title};
+use crate::ground::logged;
+use crate::log::Log;
+use crate::network::{Network, extra_files, reach};
+use crate::{Error, Result, task};
+
+/// How many refused or failed calls a failure shows.
+const CALLS_SHOWN: usize = 5;
+
+/// Leaves what the step wrote in `layer`, with nothing running.
+pub(super) async fn run(step: &Step, layer: &Layer, progress: &Progress) -> Result<()> {
+    let _running = progress.spinner(format!("Set-up: {}", title(step.settings())));
+    let sandbox = Sandbox::start(&step.ground.store, &step.ground.plan.sandbox_options()).await?;
+    let result = run_in(&sandbox, step, layer).await;
+    sandbox.close().await;
+    result
+}
+
+async fn run_in(sandbox: &Sandbox, step: &Step, layer: &Layer) -> Result<()> {
+    let (Step { ground, before, project, .. }, settings) = (step, step.settings());
+    let callers =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let access = SetupAccess::new(reach(&ground.plan), callers);
+    let network = Network::new(Outside::new(access.policy, Vec::new()), Log::default());
+    let mut tasks = JoinSet::new();
+    network.serve(sandbox, &mut tasks);
+
+    let writes = Writes::Keep(layer.clone());
+    let mut mounts = ground.own_mounts(&writes);
+    mounts.extend(ground.read_only_mounts().cloned());
+    let mut _database = None;
+    if let Some(postgres) = ground.postgres.as_ref().filter(|_| settings.postgres) {
+        mounts.extend(ground.database_mounts());
+        _database = Some(postgres.start_scratch(sandbox).await?);
+    }
+    let project = Project {
+        path: project.root.clone(),
+        hide: project.unseen_by_steps(),
+        writes: ProjectWrites::Private(writes.clone()),
+    };
+    let (image, layers, files) = (ground.image.clone(), before.layers(ground), extra_files(access.files));
+    let view =
+        sandbox.view(&ViewSpec { image, layers, writes, project: Some(project), mounts, files }).await?;
+
+    let env = ground.setup_environment(&access.variables.into_iter().collect(), settings)?;
+    let outcome = task::run(&view, logged(settings.run.argv(), env, &settings.cwd), settings.timeout).await?;
+    let Some(mut failure) = outcome.failure else { return Ok(()) };
+    let calls = network.outside.calls().since(sandtest_outside::Cursor::default()).entries;
+    let mut problems: Vec<_> =
+        calls.iter().filter(|call| call.problem().is_some()).map(ToString::to_string).collect();
+    problems.dedup();
+    failure.extend(problems.iter().take(CALLS_SHOWN).map(|call| format!("\nOutbound: {call}")));
+    let what = format!("set-up step `{}`", title(settings));
+    Err(Error::StepFailed { what, failure, tail: outcome.tail, hidden: before.hidden().to_vec() })
+}

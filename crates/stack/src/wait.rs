@@ -1,0 +1,50 @@
+//! Waiting for facts that nothing announces, and for blocking work.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::Result;
+
+/// Pauses between attempts that grow with the time already spent, so that a quick success is seen
+/// at once and a slow one costs little.
+pub(crate) struct Backoff(Instant);
+
+impl Backoff {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.0.elapsed()
+    }
+
+    pub async fn pause(&self) {
+        sleep((self.elapsed() / 50).clamp(Duration::from_millis(2), Duration::from_millis(200))).await;
+    }
+}
+
+/// Repeats `attempt` until it gives a value. `None` if it has not within `deadline`.
+pub(crate) async fn poll<T>(
+    deadline: Duration,
+    mut attempt: impl FnMut() -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    let backoff = Backoff::start();
+    loop {
+        match attempt()? {
+            None if backoff.elapsed() < deadline => backoff.pause().await,
+            outcome => return Ok(outcome),
+        }
+    }
+}
+
+/// Runs `work` off the runtime's thread.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_cancelled)) => Err(crate::Error::Ended),
+    }
+}
