@@ -16,18 +16,14 @@ use crate::{Blueprint, Commands, Error, preset, psql, settings};
 const KIND: &str = "postgres";
 const ATTEMPTS: u32 = 3;
 
-/// ICU sorts as a production server does, and needs no locale from the host. A written segment of
-/// the log is copied into the sandbox's layer whole, so they are small.
-const INITDB_ARGUMENTS: &[&str] = &[
-    "--auth=trust",
-    "--encoding=UTF8",
-    "--icu-locale=en-US",
-    "--locale-provider=icu",
-    "--locale=C.UTF-8",
-    "--no-sync",
-    "--username=sandtest",
-    "--wal-segsize=1",
-];
+/// A written segment of the log is copied into the sandbox's layer whole, so they are small.
+const INITDB_ARGUMENTS: &str = "--auth=trust --encoding=UTF8 --no-sync --username=sandtest --wal-segsize=1";
+
+/// The first that works is taken. ICU sorts as a production server does and needs no locale from the
+/// host, but conda-forge's builds of 15 and 16 lack it.
+const LOCALES: [&str; 3] =
+    ["--locale-provider=icu --icu-locale=en-US --locale=C.UTF-8", "--locale=en_US.UTF-8", BY_CODE_POINT];
+const BY_CODE_POINT: &str = "--locale=C.UTF-8";
 
 /// A data folder that is ready to run.
 #[derive(Clone, Debug)]
@@ -75,20 +71,28 @@ impl Cluster {
 }
 
 async fn initdb(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<Entry, Error> {
-    let key = Key::builder("initdb 1").add_key(blueprint.build.key).add_all(INITDB_ARGUMENTS).finish();
+    let build = &blueprint.build;
+    let key = Key::builder("initdb 1").add_key(build.key).add(INITDB_ARGUMENTS).add_all(LOCALES).finish();
     let staging = match blueprint.store.claim(KIND, key, Reuse::IfPresent).await? {
         Claim::Ready(entry) => return Ok(entry),
         Claim::Vacant(staging) => staging,
     };
-    let _spinner = blueprint.progress.spinner(format!("Initialising Postgres {}", blueprint.build.version));
+    let _spinner = blueprint.progress.spinner(format!("Initialising Postgres {}", build.version));
     let view = server::open_view(blueprint, sandbox, MountSource::Host(staging.path().into()), None).await?;
-    let mut initdb = server::command(&blueprint.build, "initdb");
-    initdb.argv.extend(INITDB_ARGUMENTS.iter().map(|&argument| argument.into()));
-    let output = view.output(initdb, Capture::within(Duration::from_secs(300))).await?;
-    view.close(Duration::ZERO).await?;
-    if !output.success() {
-        return Err(psql::program_failed("initdb", &output));
+    let mut outcome = Ok(());
+    for locale in LOCALES {
+        let mut initdb = server::command(build, "initdb");
+        initdb.argv.extend(INITDB_ARGUMENTS.split(' ').chain(locale.split(' ')).map(Into::into));
+        let output = view.output(initdb, Capture::within(Duration::from_secs(300))).await?;
+        if output.success() {
+            staging.write_note(&(locale == BY_CODE_POINT))?;
+            outcome = Ok(());
+            break;
+        }
+        outcome = Err(psql::program_failed("initdb", &output));
     }
+    view.close(Duration::ZERO).await?;
+    outcome?;
     Ok(staging.publish().await?)
 }
 
@@ -122,6 +126,12 @@ async fn migrate(
     steps: &[Step],
     commands: &dyn Commands,
 ) -> Result<(), Error> {
+    if empty.note()? {
+        let version = blueprint.build.version;
+        blueprint.progress.message(format!(
+            "Text will sort by code point: this Postgres {version} has no ICU, and the host no en_US.UTF-8 locale"
+        ));
+    }
     let layer = Layer::at(staging.path());
     let source = MountSource::Private(vec![empty.path().into()], Writes::Keep(layer.clone()));
     let server =

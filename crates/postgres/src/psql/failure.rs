@@ -130,6 +130,9 @@ impl<'a> Complaint<'a> {
             "3F000" | "42P01" | "42704" if preset.is_none() && says(&supabase) => {
                 "this belongs to Supabase: add `preset = \"supabase\"` under [postgres]"
             }
+            "0A000" | "42704" if says(&["ICU", "-x-icu"]) => {
+                "this build lacks ICU: set `version` under [postgres] to 17 or later, or install Postgres on the host"
+            }
             "0A000" | "58P01" if says(&["extension"]) => "add its name to `extensions` under [postgres]",
             "42704" if says(&["role \""]) => {
                 "create the role in a file of your own, and list that first in `migrations`"
