@@ -1,3 +1,50 @@
-//! The `sandtest` command.
+//! The `sandtest` command: it parses, calls the other crates, and prints.
 
-fn main() {}
+mod attach;
+mod commands;
+mod failure;
+mod interrupt;
+mod options;
+mod output;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::failure::{Failure, Outcome};
+
+/// Run API tests in a throwaway sandbox with its own network and Postgres.
+#[derive(Parser)]
+#[command(name = "sandtest", version)]
+struct Cli {
+    /// Act as if started in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    directory: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let outcome = if std::env::args_os().next().is_some_and(|name| name == sandtest_agent::PROGRAM_NAME) {
+        sandtest_agent::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
+    } else {
+        run(Cli::parse())
+    };
+    outcome.unwrap_or_else(Failure::report)
+}
+
+fn run(cli: Cli) -> Outcome {
+    if let Some(directory) = &cli.directory {
+        std::env::set_current_dir(directory)
+            .map_err(|error| Failure::usage(format!("cannot enter {}: {error}", directory.display())))?;
+    }
+    let cwd = std::env::current_dir()
+        .map_err(|error| Failure::usage(format!("cannot find the working directory: {error}")))?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(cli.command.run(&cwd));
+    // A thread that waits for standard input would keep us here for ever.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,45 @@
+use std::path::Path;
+
+use sandtest_stack::Stack;
+use sandtest_store::{Progress, Store};
+
+use crate::attach::attach;
+use crate::failure::Outcome;
+use crate::interrupt::interruptible;
+use crate::options::StackOptions;
+use crate::output;
+
+/// A command that retries in a loop should not bury its own output.
+const MAX_CALLS_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    stack: StackOptions,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    argv: Vec<String>,
+}
+
+pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
+    let mut plan = args.stack.plan(cwd)?;
+    plan.options.skip_baseline = true;
+    let stack = interruptible(Stack::start(plan, &Store::open()?, &Progress::stderr())).await?;
+    let outcome = run_in(&stack, cwd, args.argv).await;
+    stack.close().await;
+    outcome
+}
+
+async fn run_in(stack: &Stack, cwd: &Path, argv: Vec<String>) -> Outcome {
+    stack.info().warnings.iter().for_each(output::warning);
+    for published in &stack.info().published {
+        output::note(format_args!("port {} is published on {}", published.port, published.host));
+    }
+    let before = stack.cursors().await?;
+    let code = attach(&stack.view().await?, stack.command_in(cwd, argv)).await?;
+    // To the command, a refused call is only a reset connection.
+    let calls = stack.calls(before.calls, None).await?.entries;
+    calls.iter().filter(|call| call.problem().is_some()).take(MAX_CALLS_SHOWN).for_each(output::warning);
+    stack.exits().await?.iter().for_each(output::warning);
+    Ok(code)
+}

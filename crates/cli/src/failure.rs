@@ -1,0 +1,84 @@
+//! Exit codes, and the errors that lead to them.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use crate::output;
+
+/// A test failed, or `doctor` found a fault.
+pub(crate) const FAILED: u8 = 1;
+/// Wrong usage, configuration or test file; nothing was started.
+pub(crate) const USAGE: u8 = 2;
+/// The stack could not start, or could not do what was asked.
+pub(crate) const BROKEN: u8 = 3;
+/// Our own failure, for commands that otherwise return the code of what they ran.
+pub(crate) const NOT_THE_COMMANDS: u8 = 125;
+
+/// How a command ends.
+pub(crate) type Outcome = Result<ExitCode, Failure>;
+
+/// An error that knows its exit code.
+pub(crate) struct Failure {
+    code: u8,
+    message: String,
+}
+
+impl Failure {
+    pub(crate) fn new(code: u8, message: impl Display) -> Self {
+        Self { code, message: message.to_string() }
+    }
+
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self::new(USAGE, message)
+    }
+
+    pub(crate) fn broken(message: impl Display) -> Self {
+        Self::new(BROKEN, message)
+    }
+
+    /// The same failure as `run` and `exec` report it, whose other codes belong to the command.
+    pub(crate) fn beside_a_command(self) -> Self {
+        if self.code < NOT_THE_COMMANDS { Self { code: NOT_THE_COMMANDS, ..self } } else { self }
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        if !self.message.is_empty() {
+            output::error(&self.message);
+        }
+        self.code.into()
+    }
+}
+
+impl From<sandtest_stack::Error> for Failure {
+    fn from(error: sandtest_stack::Error) -> Self {
+        Self::new(if error.is_usage() { USAGE } else { BROKEN }, error)
+    }
+}
+
+impl From<sandtest_spec::Diagnostics> for Failure {
+    fn from(error: sandtest_spec::Diagnostics) -> Self {
+        Self::usage(error)
+    }
+}
+
+impl From<sandtest_sandbox::Error> for Failure {
+    fn from(error: sandtest_sandbox::Error) -> Self {
+        Self::new(error.shell_code().and_then(|code| code.try_into().ok()).unwrap_or(BROKEN), error)
+    }
+}
+
+impl From<sandtest_store::Error> for Failure {
+    fn from(error: sandtest_store::Error) -> Self {
+        Self::broken(error)
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            // Whoever read our output has had enough, as `head` does. A shell would report SIGPIPE.
+            std::io::ErrorKind::BrokenPipe => Self::new(141, ""),
+            _ => Self::broken(error),
+        }
+    }
+}

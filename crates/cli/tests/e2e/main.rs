@@ -1,0 +1,7 @@
+//! End-to-end tests, which drive the built binary. They share one test binary, since linking is slow.
+
+#![expect(clippy::unwrap_used, reason = "a helper that panics fails its test")]
+
+mod support;
+
+mod run;
