@@ -65,6 +65,13 @@ impl<'a> Loader<'a> {
         Ok(dotenv::parse(&self.source(path, &Span::NONE)?)?)
     }
 
+    /// Loads the `env_file` of one of `config`'s services. If it is missing, the error points there.
+    pub fn env_file(&self, path: &Path, config: &Config) -> Result<Environment, Diagnostics> {
+        let owner = config.services.iter().find(|(_, service)| service.env_file.as_deref() == Some(path));
+        let named_at = owner.map(|(name, _)| config.locate(&format!("services.{name}.env_file")));
+        Ok(dotenv::parse(&self.source(path, &named_at.unwrap_or_default())?)?)
+    }
+
     /// Reads and decodes any text file. If it cannot be read, the error points to `named_at`.
     pub fn source(&self, path: &Path, named_at: &Span) -> Result<Arc<Source>> {
         let path = paths::join(&self.cwd, path);

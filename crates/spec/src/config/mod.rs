@@ -168,7 +168,7 @@ pub struct Service {
     pub cwd: PathBuf,
     /// Its own variables.
     pub env: Env,
-    /// A dotenv file on the host, for [`Loader::dotenv`](crate::Loader::dotenv).
+    /// A dotenv file on the host, for [`Loader::env_file`](crate::Loader::env_file).
     pub env_file: Option<PathBuf>,
     /// Where it listens; also given to it as `PORT`.
     pub port: Option<u16>,
