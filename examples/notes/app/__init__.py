@@ -1,0 +1,1 @@
+"""A small notes service, to have something real to test."""
