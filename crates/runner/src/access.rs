@@ -1,0 +1,99 @@
+//! Keeping tests away from the host's files, for front ends whose callers are not trusted with them.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sandtest_spec::stub::{Answer, ResponseBody};
+use sandtest_spec::suite::{Action, Body, Part};
+use sandtest_spec::{Diagnostic, Diagnostics, Spanned, Step, Stub};
+
+type Judge = dyn Fn(&Path) -> Result<(), String> + Send + Sync;
+
+/// Which of the host's files steps and stubs may use: any, by default.
+///
+/// A path may hold variables, so it can only be judged just before it is used.
+#[derive(Clone, Default)]
+pub struct FileAccess(Option<Arc<Judge>>);
+
+impl FileAccess {
+    /// Only those that `judge` accepts. Its error says why not.
+    pub fn judged_by(judge: impl Fn(&Path) -> Result<(), String> + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(judge)))
+    }
+
+    /// Passes `stub` on if it may use all of its files.
+    pub fn admit_stub(&self, stub: Stub) -> Result<Stub, Diagnostics> {
+        match &stub.answer {
+            Answer::Respond(responses) => responses.iter().try_for_each(|response| match &response.body {
+                ResponseBody::File(path) => self.check(path),
+                _ => Ok(()),
+            })?,
+            Answer::Replay(path) => self.check(path)?,
+            Answer::Llm(_) => {}
+        }
+        Ok(stub)
+    }
+
+    pub(crate) fn admit_step(&self, step: Step) -> Result<Step, Diagnostics> {
+        let Action::Request(request) = &step.action else { return Ok(step) };
+        match &request.body {
+            Some(Body::File(path)) => self.check(path)?,
+            Some(Body::Multipart(parts)) => parts.iter().try_for_each(|(_, part)| match part {
+                Part::File { path, .. } => self.check(path),
+                Part::Text(_) => Ok(()),
+            })?,
+            Some(Body::Json(_) | Body::Form(_) | Body::Text(_)) | None => {}
+        }
+        Ok(step)
+    }
+
+    fn check(&self, path: &Spanned<PathBuf>) -> Result<(), Diagnostic> {
+        let Some(judge) = &self.0 else { return Ok(()) };
+        judge(path).map_err(|why| Diagnostic::new(why, path.span.clone()))
+    }
+}
+
+impl fmt::Debug for FileAccess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.0.is_some() { "FileAccess(judged)" } else { "FileAccess(any)" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sandtest_spec::{Config, Variables};
+    use sandtest_stack::Plan;
+
+    use super::*;
+    use crate::Suite;
+
+    #[test]
+    fn a_path_from_a_variable_is_judged_wherever_it_is_used() {
+        let yaml = r#"
+stubs:
+  - { name: a, replay: "${path}" }
+  - { name: b, respond: [{ body: x }, { file: "${path}" }] }
+vars: { path: Cargo.toml }
+tests:
+  - name: t
+    steps:
+      - { request: "PUT http://localhost/", file: "${path}" }
+      - { request: "PUT http://localhost/", multipart: { a: x, b: { file: "${path}" } } }
+"#;
+        let plan = Plan::new(Config::new(env!("CARGO_MANIFEST_DIR")));
+        let file = &Suite::inline(&plan, yaml, &|path| std::fs::File::open(path)).unwrap().files[0];
+        let access =
+            FileAccess::judged_by(|path| if path.ends_with("secret") { Err("no".into()) } else { Ok(()) });
+        for (path, allowed) in [("public", true), ("secret", false)] {
+            let variables = Variables::from([("path".to_owned(), path.into())]);
+            let stubs =
+                file.stubs.iter().map(|stub| access.admit_stub(stub.resolve(&variables).unwrap()).is_ok());
+            let steps = file.tests[0]
+                .steps
+                .iter()
+                .map(|step| access.admit_step(step.resolve(&variables).unwrap()).is_ok());
+            assert_eq!(stubs.chain(steps).collect::<Vec<_>>(), [allowed; 4]);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Running one test: its stubs, the file's `setup`, and its steps, while watching the services.
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use sandtest_spec::suite::Action;
+use sandtest_spec::{Diagnostic, Diagnostics, Span, Step, StepTemplate, Test, TestFile, Variables};
+use sandtest_stack::{Cursors, Stack};
+use tokio::time::timeout;
+
+use crate::step::{Attempt, Session};
+use crate::trace::{self, Trace};
+use crate::{Failure, FileAccess, Observed, Problem, Result, StepId};
+
+/// A dying process closes its connections a moment before its exit is known, and the other way round for
+/// a wrapper's child. This is how long one is awaited after the other.
+const EXIT_LAG: Duration = Duration::from_millis(300);
+
+/// Runs `test` on a stack that has been reset. Returns how long it took and, if it failed, why.
+pub(crate) async fn run(
+    stack: &Stack,
+    file: &TestFile,
+    test: &Test,
+    access: &FileAccess,
+) -> Result<(Duration, Option<Failure>)> {
+    let started = Instant::now();
+    let mark = stack.cursors().await?;
+    let mut case = Case { stack, mark, step: None, span: test.span.clone(), observed: None };
+    let problems = case.run(file, test, access).await?;
+    let duration = started.elapsed();
+    if problems.is_empty() && stack.exits().await?.is_empty() {
+        return Ok((duration, None));
+    }
+    Ok((duration, Some(case.failure(problems).await?)))
+}
+
+/// How far a test has come.
+struct Case<'a> {
+    stack: &'a Stack,
+    /// Where a trace would start. Calls and mail count from the test's beginning.
+    mark: Cursors,
+    step: Option<StepId>,
+    span: Span,
+    observed: Option<Observed>,
+}
+
+impl Case<'_> {
+    /// Stops at the first step with problems, and returns them; or when a service exits.
+    async fn run(&mut self, file: &TestFile, test: &Test, access: &FileAccess) -> Result<Vec<Diagnostic>> {
+        let prepared = self.variables(file).and_then(|variables| {
+            let stubs =
+                test.stubs.iter().chain(&file.stubs).map(|stub| access.admit_stub(stub.resolve(&variables)?));
+            Ok((stubs.collect::<Result<_, _>>()?, variables))
+        });
+        let (stubs, mut variables) = match prepared {
+            Ok(prepared) => prepared,
+            Err(Diagnostics(problems)) => return Ok(problems),
+        };
+        self.stack.set_stubs(stubs, Some(test.name.clone())).await?;
+
+        let mut session = Session::new(self.stack, self.mark);
+        for (id, template) in numbered(&file.setup, true).chain(numbered(&test.steps, false)) {
+            (self.step, self.span, self.observed) = (None, template.span.clone(), None);
+            let step = match template.resolve(&variables).and_then(|step| access.admit_step(step)) {
+                Ok(step) => step,
+                Err(Diagnostics(problems)) => {
+                    self.step = Some(id);
+                    return Ok(problems);
+                }
+            };
+            // Other steps only look at what the last of these caused, so its log lines are theirs too.
+            if matches!(step.action, Action::Request(_) | Action::Run(_)) {
+                self.mark.log = self.stack.log_cursor().await?;
+            }
+            let (attempt, service_exited) = self.watch(&mut session, &step).await?;
+            self.step = Some(StepId { attempts: attempt.as_ref().map_or(1, |attempt| attempt.tries), ..id });
+            let Some(attempt) = attempt else { return Ok(Vec::new()) };
+            self.observed = attempt.observed;
+            if service_exited || !attempt.problems.is_empty() {
+                return Ok(attempt.problems);
+            }
+            variables.extend(attempt.captured);
+        }
+        Ok(Vec::new())
+    }
+
+    fn variables(&self, file: &TestFile) -> Result<Variables, Diagnostics> {
+        let of_stack = self.stack.info().variables.iter();
+        file.variables(of_stack.map(|(name, value)| (name.clone(), value.as_str().into())).collect())
+    }
+
+    /// Runs a step, and says whether a service exited meanwhile. Then the step may not have finished.
+    async fn watch(&self, session: &mut Session<'_>, step: &Step) -> Result<(Option<Attempt>, bool)> {
+        let (mut running, mut exit) = (pin!(session.run(step)), pin!(self.stack.next_exit()));
+        tokio::select! {
+            biased;
+            attempt = &mut running => {
+                let attempt = attempt?;
+                let exited = attempt.hung_up && timeout(EXIT_LAG, exit).await.ok().transpose()?.is_some();
+                Ok((Some(attempt), exited))
+            }
+            exit = &mut exit => {
+                exit?;
+                Ok((timeout(EXIT_LAG, running).await.ok().transpose()?, true))
+            }
+        }
+    }
+
+    async fn failure(self, problems: Vec<Diagnostic>) -> Result<Failure> {
+        let status = match &self.observed {
+            Some(Observed::Response(answer)) => Some(answer.status),
+            _ => None,
+        };
+        let mut trace = Trace::collect(self.stack, self.mark, trace::quiet_after(status)).await?;
+        let exits = self.stack.exits().await?;
+        exits.iter().for_each(|exit| trace.include(exit));
+        let exits = exits.iter().map(|exit| {
+            Diagnostic::new(format!("service `{}` {}", exit.service, exit.how), self.span.clone())
+        });
+        let problems = exits.chain(problems).map(Problem::from).collect();
+        Ok(Failure { step: self.step, problems, observed: self.observed, trace, repeat: None })
+    }
+}
+
+fn numbered(steps: &[StepTemplate], setup: bool) -> impl Iterator<Item = (StepId, &StepTemplate)> {
+    let id =
+        move |number, step: &StepTemplate| StepId { title: step.title.clone(), number, setup, attempts: 1 };
+    steps.iter().zip(1..).map(move |(step, number)| (id(number, step), step))
+}

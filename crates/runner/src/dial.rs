@@ -1,0 +1,66 @@
+//! Connections to what listens inside a stack.
+
+use std::io;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use sandtest_stack::Stack;
+use url::{Host, Url};
+
+use crate::http::{Client, Dial, Transport};
+
+/// A client with an empty jar for the ports inside `stack`.
+pub(crate) fn client(stack: &Stack) -> Client {
+    Client::new(Arc::new(Inside(stack.clone())))
+}
+
+struct Inside(Stack);
+
+impl Dial for Inside {
+    fn dial<'a>(&'a self, url: &'a Url) -> BoxFuture<'a, io::Result<Box<dyn Transport>>> {
+        async move {
+            let port = local_port(url).map_err(io::Error::other)?;
+            match self.0.sandbox().dial(port).await {
+                Ok(stream) => Ok(Box::new(stream) as Box<dyn Transport>),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+                    Err(io::Error::new(error.kind(), "nothing listens there"))
+                }
+                Err(error) => Err(error.into()),
+            }
+        }
+        .boxed()
+    }
+}
+
+pub(crate) fn local_port(url: &Url) -> Result<u16, &'static str> {
+    let is_local = match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        None => false,
+    };
+    match url.scheme() {
+        _ if !is_local => Err("it is outside the sandbox, and requests only go to localhost"),
+        "http" => Ok(url.port().unwrap_or(80)),
+        _ => Err("requests to the sandbox speak plain HTTP"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_hosts_url_never_reaches_a_local_port() {
+        let port = |url| local_port(&Url::parse(url).unwrap()).ok();
+        assert_eq!(
+            ["http://localhost", "http://a.localhost:1", "http://[::1]:2"].map(port),
+            [80, 1, 2].map(Some)
+        );
+        assert_eq!(
+            ["http://example.com:8080", "http://notlocalhost", "https://localhost"].map(port),
+            [None; 3]
+        );
+    }
+}

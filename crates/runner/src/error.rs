@@ -1,0 +1,54 @@
+//! What stops a run. A test that fails is not an error.
+
+use std::io;
+
+use sandtest_spec::Diagnostics;
+
+use crate::Verdict;
+
+/// The result of something that can stop a run.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a run could not start or go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A test file is wrong.
+    #[error(transparent)]
+    Files(#[from] Diagnostics),
+    /// What was asked for makes no sense.
+    #[error("{0}")]
+    Usage(String),
+    /// There is no test to run.
+    #[error("{0}")]
+    NoTests(String),
+    /// The stack failed.
+    #[error(transparent)]
+    Stack(#[from] sandtest_stack::Error),
+    /// The stack could not be put back.
+    #[error("cannot reset the stack for `{test}`: {source}")]
+    Reset {
+        /// The test that was to run next.
+        test: String,
+        /// Why not.
+        source: Box<sandtest_stack::Error>,
+    },
+    /// The user stopped it.
+    #[error("interrupted")]
+    Interrupted,
+    /// A report could not be written.
+    #[error("cannot write the report: {0}")]
+    Report(io::Error),
+}
+
+impl Error {
+    /// What a run that ends in this error comes to.
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Self::Files(_) | Self::Usage(_) => Verdict::Invalid,
+            Self::Stack(error) if error.is_usage() => Verdict::Invalid,
+            Self::NoTests(_) => Verdict::Empty,
+            Self::Interrupted => Verdict::Interrupted,
+            Self::Stack(_) | Self::Reset { .. } | Self::Report(_) => Verdict::Broken,
+        }
+    }
+}

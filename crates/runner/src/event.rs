@@ -1,0 +1,190 @@
+//! What a run says about itself. Every report is a rendering of these events.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use crate::observed::Observed;
+use crate::problem::Problem;
+use crate::trace::{Outbound, Trace};
+
+/// The version of the events' JSON form. It changes when a field is removed or changes its meaning.
+pub const FORMAT: u32 = 1;
+
+/// Something that happened in a run.
+#[derive(Debug, Clone, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// A test is about to start.
+    TestStarted(TestId),
+    /// A test has its result.
+    TestFinished(TestResult),
+    /// Something that the user should know, and that fails no test.
+    Warning {
+        /// What it is.
+        message: String,
+    },
+    /// An outbound call was refused or failed, and no failure's trace shows it.
+    Unanswered(Outbound),
+    /// `--record` wrote a recording.
+    Recorded {
+        /// Its path.
+        file: PathBuf,
+    },
+    /// The stack was left running.
+    Kept {
+        /// What the long-lived commands know it by.
+        name: String,
+    },
+    /// The run could not start or go on.
+    Error {
+        /// Why.
+        message: String,
+    },
+    /// Always the last event.
+    Summary(Summary),
+}
+
+/// Which test.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct TestId {
+    /// Its name.
+    pub name: String,
+    /// Its file, relative to the working directory.
+    pub file: String,
+    /// The line on which it starts.
+    pub line: usize,
+}
+
+impl fmt::Display for TestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: {}", self.file, self.line, self.name)
+    }
+}
+
+/// How a test went.
+#[derive(Debug, Clone, Serialize)]
+pub struct TestResult {
+    /// Which test.
+    #[serde(flatten)]
+    pub test: TestId,
+    /// How long its steps took, without the reset before them.
+    #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
+    pub duration: Duration,
+    /// The result.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+/// A test's result.
+#[derive(Debug, Clone, Serialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum Outcome {
+    /// Every step passed.
+    Passed,
+    /// It stopped at a step.
+    Failed(Box<Failure>),
+    /// It has `skip`.
+    Skipped {
+        /// The reason given there.
+        reason: String,
+    },
+}
+
+/// Why a test failed.
+#[derive(Debug, Clone, Serialize)]
+pub struct Failure {
+    /// The step at which it stopped, unless it stopped before the first.
+    pub step: Option<StepId>,
+    /// Everything that was wrong; never empty.
+    pub problems: Vec<Problem>,
+    /// What the step got back, if anything.
+    pub observed: Option<Observed>,
+    /// What the stack did meanwhile.
+    pub trace: Trace,
+    /// A shell command that runs this test again, unless it is in no file.
+    pub repeat: Option<String>,
+}
+
+/// Which step of a test.
+#[derive(Debug, Clone, Serialize)]
+pub struct StepId {
+    /// The step as typed, on one line.
+    pub title: String,
+    /// Its place among the test's steps, or among those of `setup`, counted from 1.
+    pub number: usize,
+    /// Whether it belongs to the file's `setup`.
+    pub setup: bool,
+    /// How often it was tried; more than once only with `within`.
+    pub attempts: u32,
+}
+
+/// The totals of a run.
+#[derive(Debug, Clone, Serialize)]
+pub struct Summary {
+    /// Tests that passed.
+    pub passed: usize,
+    /// Tests that failed.
+    pub failed: usize,
+    /// Tests that have `skip`.
+    pub skipped: usize,
+    /// Tests that were selected and have no result, because the run stopped early.
+    pub not_run: usize,
+    /// What the run comes to.
+    pub verdict: Verdict,
+    /// How long it took, starting the stack included.
+    #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
+    pub duration: Duration,
+    /// Always [`FORMAT`].
+    pub format: u32,
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} passed, {} failed", self.passed, self.failed)?;
+        for (count, label) in [(self.skipped, "skipped"), (self.not_run, "not run")] {
+            if count > 0 {
+                write!(f, ", {count} {label}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a run comes to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// At least one test ran, and all that ran passed.
+    Passed,
+    /// A test failed.
+    Failed,
+    /// The usage, configuration or a test file is wrong, so nothing was started.
+    Invalid,
+    /// The stack could not start or go on.
+    Broken,
+    /// No test ran.
+    Empty,
+    /// The user stopped it.
+    Interrupted,
+}
+
+impl Verdict {
+    /// The exit code of `sandtest test`.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Passed => 0,
+            Self::Failed => 1,
+            Self::Invalid => 2,
+            Self::Broken => 3,
+            Self::Empty => 4,
+            Self::Interrupted => 130,
+        }
+    }
+}
+
+pub(crate) fn milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64((duration.as_secs_f64() * 1e6).round() / 1e3)
+}

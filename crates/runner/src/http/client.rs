@@ -1,0 +1,135 @@
+//! Sending a request: connection, cookies and redirects.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use cookie_store::{CookieStore, RawCookie};
+use http::{HeaderMap, HeaderValue, Method, header};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use url::{Position, Url};
+
+use super::pool::{Connection, Pool};
+use super::{Body, Dial, Error, Head, Request, Response, redirect, root_cause};
+
+/// Kept-alive connections and a cookie jar. Requests may run side by side.
+pub struct Client {
+    dialler: Arc<dyn Dial>,
+    pool: Pool,
+    jar: Mutex<CookieStore>,
+}
+
+impl Client {
+    /// A client with no connections and an empty jar.
+    pub fn new(dialler: Arc<dyn Dial>) -> Self {
+        Self { dialler, pool: Pool::default(), jar: Mutex::default() }
+    }
+
+    /// Sends `request` and returns once the final answer's head has arrived.
+    pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
+        for _ in 0..=redirect::LIMIT {
+            let response = self.exchange(&request).await?;
+            if !request.follow || !redirect::follow(&mut request, &response.head)? {
+                return Ok(response);
+            }
+        }
+        Err(Error::TooManyRedirects { last: request.url.into() })
+    }
+
+    /// The names and values of the cookies that the answer `head` set, latest first, and then of those
+    /// that the jar holds for its URL.
+    pub fn cookies(&self, head: &Head) -> Vec<(String, String)> {
+        let pair = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
+        let mut cookies: Vec<_> =
+            cookies_set_by(&head.headers).map(|cookie| pair(cookie.name_value())).collect();
+        cookies.reverse();
+        cookies.extend(self.jar.lock().get_request_values(&head.url).map(pair));
+        cookies
+    }
+
+    async fn exchange(&self, request: &Request) -> Result<Response, Error> {
+        let (connection, response) = self.deliver(&request.url, self.encode(request)?).await?;
+        let (parts, incoming) = response.into_parts();
+        if request.cookies {
+            self.jar.lock().store_response_cookies(cookies_set_by(&parts.headers), &request.url);
+        }
+        let loan = self.pool.lend(connection, parts.status);
+        let (body, decompressed) = Body::decoding(incoming, loan, &parts.headers);
+        let head =
+            Head { url: request.url.clone(), status: parts.status, headers: parts.headers, decompressed };
+        Ok(Response { head, body })
+    }
+
+    async fn deliver(
+        &self,
+        url: &Url,
+        mut message: http::Request<Full<Bytes>>,
+    ) -> Result<(Connection, http::Response<Incoming>), Error> {
+        if let Some(mut kept) = self.pool.take(url).await {
+            match kept.sender.try_send_request(message).await {
+                Ok(response) => return Ok((kept, response)),
+                // hyper hands a request back only if not one byte of it was written.
+                Err(mut error) => match error.take_message() {
+                    Some(unsent) => message = unsent,
+                    None => return Err(no_answer(&error.into_error())),
+                },
+            }
+        }
+        let mut fresh = Connection::open(&*self.dialler, url).await?;
+        let response = fresh.sender.send_request(message).await.map_err(|error| no_answer(&error))?;
+        Ok((fresh, response))
+    }
+
+    fn encode(&self, request: &Request) -> Result<http::Request<Full<Bytes>>, Error> {
+        let url = &request.url;
+        let invalid = |reason: String| Error::Url { url: url.to_string(), reason };
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(invalid("the scheme is neither http nor https".to_owned()));
+        }
+        let mut message = http::Request::builder()
+            .method(&request.method)
+            .uri(&url[Position::BeforePath..Position::AfterQuery])
+            .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])
+            .body(Full::new(request.body.clone()))
+            .map_err(|error| invalid(error.to_string()))?;
+        let headers = message.headers_mut();
+        if request.cookies
+            && let Some(cookies) = self.cookie_header(url)
+        {
+            headers.insert(header::COOKIE, cookies);
+        }
+        // hyper leaves the length of an empty body out, which some servers answer with 411.
+        if request.body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&request.method) {
+            headers.insert(header::CONTENT_LENGTH, HeaderValue::from(0));
+        }
+        headers.extend(request.headers.clone());
+        Ok(message)
+    }
+
+    fn cookie_header(&self, url: &Url) -> Option<HeaderValue> {
+        let jar = self.jar.lock();
+        let mut cookies = jar.matches(url);
+        // RFC 6265 puts longer paths first; the name makes the rest of the order repeatable.
+        cookies.sort_by_key(|cookie| (std::cmp::Reverse(cookie.path.len()), cookie.name()));
+        let pairs: Vec<_> =
+            cookies.iter().map(|cookie| format!("{}={}", cookie.name(), cookie.value())).collect();
+        HeaderValue::try_from(pairs.join("; ")).ok().filter(|value| !value.is_empty())
+    }
+}
+
+/// Like a browser, this ignores a `Set-Cookie` that does not parse.
+fn cookies_set_by(headers: &HeaderMap) -> impl Iterator<Item = RawCookie<'static>> {
+    let values = headers.get_all(header::SET_COOKIE).iter();
+    values.filter_map(|value| RawCookie::parse(String::from_utf8_lossy(value.as_bytes()).into_owned()).ok())
+}
+
+fn no_answer(error: &hyper::Error) -> Error {
+    Error::NoAnswer(if error.is_incomplete_message() || error.is_canceled() {
+        "the server closed the connection".to_owned()
+    } else if error.is_parse() {
+        format!("what the server sent is not valid HTTP/1.1 ({error})")
+    } else {
+        root_cause(error)
+    })
+}

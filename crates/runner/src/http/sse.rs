@@ -1,0 +1,96 @@
+//! Server-sent events.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use serde_json::Value;
+use sse_stream::SseByteStream;
+
+use super::{Body, Error};
+
+/// The most bytes that may arrive without completing an event.
+const EVENT_LIMIT: usize = 16 << 20;
+
+/// One event.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Event {
+    /// Its type: `message` if the server named none.
+    pub event: String,
+    /// The latest id that the stream has set.
+    pub id: Option<String>,
+    /// Its data lines, joined.
+    pub data: String,
+    /// The data, if it parses as JSON.
+    pub json: Option<Value>,
+}
+
+/// The events of a [`Body`].
+pub struct Events {
+    blocks: SseByteStream<Body>,
+    input: Arc<Input>,
+    last_id: Option<String>,
+}
+
+/// What the parser has been fed.
+#[derive(Default)]
+struct Input {
+    bytes_since_block: AtomicUsize,
+    ended: AtomicBool,
+}
+
+impl Events {
+    pub(super) fn new(body: Body) -> Self {
+        let input = Arc::new(Input::default());
+        let (counter, marker) = (input.clone(), input.clone());
+        let capped = body.map(move |chunk| {
+            let chunk = chunk?;
+            if counter.bytes_since_block.fetch_add(chunk.len(), Relaxed) > EVENT_LIMIT {
+                return Err(Error::TooLarge { what: "an event", limit: EVENT_LIMIT });
+            }
+            Ok(chunk)
+        });
+        // The parser drops an unfinished last event in silence. An empty line of ours brings it out.
+        let flush = stream::once(async move {
+            marker.ended.store(true, Relaxed);
+            Ok(Bytes::from_static(b"\n\n"))
+        });
+        Self { blocks: SseByteStream::new(Body::new(capped.chain(flush))), input, last_id: None }
+    }
+
+    /// The next event, or `None` once the stream has ended properly. Cancelling this loses no event.
+    pub async fn next(&mut self) -> Result<Option<Event>, Error> {
+        while let Some(block) = self.blocks.next().await {
+            let block = block.map_err(unwrap_error)?;
+            self.input.bytes_since_block.store(0, Relaxed);
+            if let Some(id) = block.id {
+                self.last_id = Some(id).filter(|id| !id.is_empty());
+            }
+            // Browsers drop a block that has a type and no data. We keep it, or `no_events` would miss it.
+            if block.data.is_none() && block.event.is_none() {
+                continue;
+            }
+            if self.input.ended.load(Relaxed) {
+                return Err(Error::Cut("the stream ended in the middle of an event".to_owned()));
+            }
+            let data = block.data.unwrap_or_default();
+            return Ok(Some(Event {
+                event: block.event.filter(|name| !name.is_empty()).unwrap_or_else(|| "message".to_owned()),
+                id: self.last_id.clone(),
+                json: sandtest_spec::parse_json(data.as_bytes()).ok(),
+                data,
+            }));
+        }
+        Ok(None)
+    }
+}
+
+fn unwrap_error(error: sse_stream::Error) -> Error {
+    match error {
+        sse_stream::Error::Body(cause) => {
+            cause.downcast().map_or_else(|other| Error::Cut(other.to_string()), |ours| *ours)
+        }
+        other => Error::Malformed(format!("an event is not valid: {other}")),
+    }
+}

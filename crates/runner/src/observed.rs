@@ -1,0 +1,170 @@
+//! What a step got back, cut down to what a report can show.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::http::{Event, Head};
+
+/// How much of a body or an output is kept, in bytes.
+const TEXT_LIMIT: usize = 16 * 1024;
+/// How many events, rows, calls or messages are kept.
+pub(crate) const ITEM_LIMIT: usize = 20;
+/// How much of each string inside one of those is kept, in bytes.
+const STRING_LIMIT: usize = 1024;
+
+/// What a step got back.
+#[derive(Debug, Clone, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Observed {
+    /// An HTTP answer.
+    Response(Answer),
+    /// Events of a stream that was left open.
+    Events(Items),
+    /// Rows of a statement.
+    Rows(Items),
+    /// What a command did.
+    Output {
+        /// Its exit code, unless it was still running.
+        exit: Option<i32>,
+        /// Its standard output.
+        stdout: Excerpt,
+        /// Its standard error.
+        stderr: Excerpt,
+    },
+    /// Requests that a stub answered.
+    Calls(Items),
+    /// Messages for an address.
+    Mail(Items),
+}
+
+/// An HTTP answer.
+#[derive(Debug, Clone, Serialize)]
+pub struct Answer {
+    /// The URL that answered.
+    pub url: String,
+    /// The status.
+    pub status: u16,
+    /// Headers by their lower-case names. Repeated ones are joined with commas.
+    pub headers: BTreeMap<String, String>,
+    /// The body, unless it was read as events or left open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<Excerpt>,
+    /// The events that were read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub events: Option<Items>,
+}
+
+impl Answer {
+    pub(crate) fn new(head: &Head) -> Self {
+        let joined = |name| {
+            let values =
+                head.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+            values.collect::<Vec<_>>().join(", ")
+        };
+        Self {
+            url: head.url.to_string(),
+            status: head.status.as_u16(),
+            headers: head.headers.keys().map(|name| (name.to_string(), joined(name))).collect(),
+            body: None,
+            events: None,
+        }
+    }
+}
+
+/// A piece of some text.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Excerpt {
+    /// The piece.
+    pub text: String,
+    /// How many bytes were left out.
+    pub omitted_bytes: usize,
+}
+
+impl Excerpt {
+    /// The first `limit` bytes.
+    pub fn first(text: &str, limit: usize) -> Self {
+        let end = text.floor_char_boundary(limit);
+        Self { text: text[..end].to_owned(), omitted_bytes: text.len() - end }
+    }
+
+    /// The beginning, which says most about a body.
+    pub(crate) fn of_body(text: &str) -> Self {
+        Self::first(text, TEXT_LIMIT)
+    }
+
+    /// The end, which says most about a command's output.
+    pub(crate) fn of_output(text: &str) -> Self {
+        let start = text.ceil_char_boundary(text.len().saturating_sub(TEXT_LIMIT));
+        Self { text: text[start..].to_owned(), omitted_bytes: start }
+    }
+}
+
+/// Some of a list. Long strings in an item end in `…`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Items {
+    /// The items that were kept.
+    pub items: Vec<Value>,
+    /// How many there were in all.
+    pub total: u64,
+}
+
+impl Items {
+    /// The first items of a list of `total`.
+    pub(crate) fn first(items: &[Value], total: u64) -> Self {
+        Self { items: items.iter().take(ITEM_LIMIT).map(shorten).collect(), total }
+    }
+
+    /// The last events, since a stream's end says why it went wrong.
+    pub(crate) fn last_events(events: &[Value]) -> Self {
+        Self::first(&events[events.len().saturating_sub(ITEM_LIMIT)..], events.len() as u64)
+    }
+}
+
+impl From<Event> for Value {
+    fn from(event: Event) -> Self {
+        let Event { event, id, data, json } = event;
+        let fields = [
+            ("event", Some(event.into())),
+            ("id", id.map(Self::from)),
+            ("data", Some(data.into())),
+            ("json", json),
+        ];
+        fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+}
+
+/// `text`, or its first `limit` bytes and an ellipsis.
+pub(crate) fn clip(text: &str, limit: usize) -> String {
+    let Excerpt { text, omitted_bytes } = Excerpt::first(text, limit);
+    if omitted_bytes == 0 { text } else { text + "…" }
+}
+
+pub(crate) fn shorten(value: &Value) -> Value {
+    const ELEMENTS: usize = 100;
+    match value {
+        Value::String(text) => clip(text, STRING_LIMIT).into(),
+        Value::Array(items) => items
+            .iter()
+            .take(ELEMENTS)
+            .map(shorten)
+            .chain((items.len() > ELEMENTS).then(|| "…".into()))
+            .collect(),
+        Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), shorten(value))).collect(),
+        _ => value.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_fall_between_characters() {
+        assert_eq!(clip("aé", 2), "a…");
+        assert_eq!(clip("aé", 3), "aé");
+        let output = Excerpt::of_output(&format!("é{}", "a".repeat(TEXT_LIMIT - 1)));
+        assert_eq!((output.omitted_bytes, output.text.len()), (2, TEXT_LIMIT - 1));
+    }
+}

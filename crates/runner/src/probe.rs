@@ -1,0 +1,157 @@
+//! One request outside any test, with its trace: for `sandtest request` and agents.
+
+use std::time::{Duration, Instant};
+
+use http::{HeaderName, HeaderValue, Method};
+use sandtest_stack::{Cursors, Info, Stack};
+use serde::Serialize;
+use serde_json::Value;
+use url::Url;
+
+use crate::event::milliseconds;
+use crate::http::{self as client, Client, Request, Response};
+use crate::observed::shorten;
+use crate::step::add_usual_headers;
+use crate::trace::quiet_after;
+use crate::{Answer, BODY_LIMIT, Error, Excerpt, Items, Result, Trace, dial, report};
+
+/// A request with no body yet. `target` is a URL inside the sandbox, or a path on `service` or else on
+/// the tests' service.
+pub fn request<'a>(
+    info: &Info,
+    method: &str,
+    target: &str,
+    service: Option<&str>,
+    headers: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> Result<Request> {
+    let parsed = Method::from_bytes(method.to_ascii_uppercase().as_bytes());
+    let method = parsed.map_err(|_| Error::Usage(format!("{method:?} is not an HTTP method")))?;
+    let mut request =
+        Request { cookies: true, ..Request::new(method, url(info, target, service).map_err(Error::Usage)?) };
+    for (name, value) in headers {
+        let invalid = |part| Error::Usage(format!("the header {name:?} has an invalid {part}"));
+        let name = HeaderName::try_from(name).map_err(|_| invalid("name"))?;
+        request.headers.append(name, HeaderValue::try_from(value).map_err(|_| invalid("value"))?);
+    }
+    add_usual_headers(&mut request.headers);
+    Ok(request)
+}
+
+fn url(info: &Info, target: &str, service: Option<&str>) -> Result<Url, String> {
+    let invalid = |reason: &dyn std::fmt::Display| {
+        format!(
+            "cannot request {target:?}: {reason}\ngive a path such as /items, or a URL such as http://localhost:8080/items"
+        )
+    };
+    if !target.starts_with('/') {
+        if service.is_some() {
+            return Err("a whole URL names its port itself; give a path, or no service".to_owned());
+        }
+        let url = Url::parse(target).map_err(|error| invalid(&error))?;
+        return dial::local_port(&url).map(|_| url).map_err(|reason| invalid(&reason));
+    }
+    let listening = || {
+        let names: Vec<_> =
+            info.services.iter().filter_map(|(name, port)| port.and(Some(name.as_str()))).collect();
+        match names.is_empty() {
+            true => "no service has a port, so give a URL such as http://localhost:8080/".to_owned(),
+            false => format!("name one of these services: {}", names.join(", ")),
+        }
+    };
+    let name = service.or(info.default_service.as_deref());
+    let name = name.ok_or_else(|| format!("cannot tell where {target} goes; {}", listening()))?;
+    let port = info.services.get(name).copied().flatten();
+    let port = port.ok_or_else(|| format!("there is no service `{name}` with a port; {}", listening()))?;
+    Url::parse(&format!("http://localhost:{port}{target}")).map_err(|error| invalid(&error))
+}
+
+/// Sends requests and says what the stack did about them.
+pub struct Probe<'a> {
+    stack: &'a Stack,
+    client: Client,
+    start: Cursors,
+}
+
+impl<'a> Probe<'a> {
+    /// Starts the trace.
+    pub async fn start(stack: &'a Stack) -> Result<Self> {
+        Ok(Self { stack, client: dial::client(stack), start: stack.cursors().await? })
+    }
+
+    /// Sends a request, for a caller that streams the answer. The deadline is the caller's.
+    pub async fn send(&self, request: Request) -> Result<Response, client::Error> {
+        self.client.send(request).await
+    }
+
+    /// What the stack has done since the start. `status` is the answer's, if one came.
+    pub async fn trace(self, status: Option<u16>) -> Result<Trace> {
+        Trace::collect(self.stack, self.start, quiet_after(status)).await
+    }
+}
+
+/// Where to stop reading an answer.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// For the whole exchange.
+    pub timeout: Duration,
+    /// How many bytes of a body to keep.
+    pub body_bytes: usize,
+    /// How many events to read from a stream.
+    pub events: usize,
+}
+
+/// A request's answer and trace.
+#[derive(Debug, Clone, Serialize)]
+pub struct Exchange {
+    /// As much of the answer as arrived.
+    pub response: Option<Answer>,
+    /// Why the answer is missing or not whole.
+    pub incomplete: Option<String>,
+    /// How long the exchange took.
+    #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
+    pub duration: Duration,
+    /// What the stack did meanwhile.
+    pub trace: Trace,
+}
+
+/// Sends `request` and gathers the answer: its body, or the events of a stream.
+pub async fn exchange(stack: &Stack, request: Request, limits: Limits) -> Result<Exchange> {
+    let probe = Probe::start(stack).await?;
+    let started = Instant::now();
+    let (mut head, mut bytes, mut events) = (None, Vec::new(), Vec::new());
+    let reading = async {
+        let mut response = probe.send(request).await?;
+        if !head.insert(response.head).is_event_stream() {
+            return response.body.read_into(&mut bytes, BODY_LIMIT).await.map(|()| None);
+        }
+        let mut stream = response.body.events();
+        while let Some(event) = stream.next().await? {
+            if events.len() == limits.events {
+                return Ok(Some(format!(
+                    "stopped after {}; the stream goes on",
+                    report::counted(events.len(), "event")
+                )));
+            }
+            events.push(shorten(&Value::from(event)));
+        }
+        Ok(None)
+    };
+    let incomplete = match tokio::time::timeout(limits.timeout, reading).await {
+        Ok(Ok(stopped)) => stopped,
+        Ok(Err(error)) => Some(error.to_string()),
+        Err(_) => Some(format!("the answer did not end in {}", report::duration(limits.timeout))),
+    };
+    let duration = started.elapsed();
+
+    let response = head.map(|head| match head.is_event_stream() {
+        true => {
+            Answer { events: Some(Items { total: events.len() as u64, items: events }), ..Answer::new(&head) }
+        }
+        false => Answer {
+            body: Some(Excerpt::first(&head.decode(&bytes).text, limits.body_bytes)),
+            ..Answer::new(&head)
+        },
+    });
+    let trace = probe.trace(response.as_ref().map(|answer| answer.status)).await?;
+    Ok(Exchange { response, incomplete, duration, trace })
+}

@@ -1,0 +1,36 @@
+//! One thing that was wrong in a step.
+
+use sandtest_spec::Diagnostic;
+use serde::Serialize;
+
+/// One thing that was wrong, and the place in the test file that it concerns.
+#[derive(Debug, Clone, Serialize)]
+pub struct Problem {
+    /// What was wrong.
+    pub message: String,
+    /// Hints on what to do.
+    pub help: Vec<String>,
+    /// The file, which may be one that the test's file includes.
+    pub file: String,
+    /// The line, counted from 1.
+    pub line: usize,
+    /// The character in that line, counted from 1.
+    pub column: usize,
+    #[serde(skip)]
+    diagnostic: Diagnostic,
+}
+
+impl Problem {
+    /// The message with its source snippet, in colour.
+    pub(crate) fn render(&self) -> String {
+        self.diagnostic.render(true)
+    }
+}
+
+impl From<Diagnostic> for Problem {
+    fn from(diagnostic: Diagnostic) -> Self {
+        let Diagnostic { message, span, help } = diagnostic.clone();
+        let file = span.file().unwrap_or_default().to_owned();
+        Self { message, help, file, line: span.line(), column: span.column(), diagnostic }
+    }
+}

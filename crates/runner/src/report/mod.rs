@@ -1,0 +1,72 @@
+//! Renderings of a run's events: for people, for programs and for CI servers.
+
+mod failure;
+mod junit;
+mod terminal;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+
+pub use self::failure::{FailureText, TraceText};
+pub use self::junit::Junit;
+pub use self::terminal::Terminal;
+use crate::Event;
+
+const GOOD: Style = AnsiColor::Green.on_default();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+const NOTICE: Style = AnsiColor::Yellow.on_default();
+const HEADING: Style = Style::new().bold();
+const FAINT: Style = Style::new().dimmed();
+
+/// Takes the events of one run, in order.
+pub trait Report: Send {
+    /// Takes the next event. The report is complete after [`Event::Summary`].
+    fn event(&mut self, event: &Event) -> io::Result<()>;
+}
+
+/// Keeps the events, for a front end that answers once the run is over.
+impl Report for Vec<Event> {
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        self.push(event.clone());
+        Ok(())
+    }
+}
+
+/// Feeds several reports. One that fails does not keep the event from the others.
+impl Report for Vec<Box<dyn Report>> {
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        let results: Vec<_> = self.iter_mut().map(|report| report.event(event)).collect();
+        results.into_iter().collect()
+    }
+}
+
+/// Writes each event as a line of JSON.
+pub struct JsonLines<W>(pub W);
+
+impl<W: Write + Send> Report for JsonLines<W> {
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        let mut line = serde_json::to_vec(event)?;
+        line.push(b'\n');
+        self.0.write_all(&line)?;
+        self.0.flush()
+    }
+}
+
+/// A duration as the files write it: `200ms`, `1.5s`.
+pub fn duration(duration: Duration) -> String {
+    match duration.as_millis() {
+        millis @ ..1000 => format!("{millis}ms"),
+        millis if millis % 1000 < 100 => format!("{}s", millis / 1000),
+        millis => format!("{}.{}s", millis / 1000, millis % 1000 / 100),
+    }
+}
+
+/// `1 event`, `2 events`.
+pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}

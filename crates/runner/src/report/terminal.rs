@@ -1,0 +1,106 @@
+//! The report for people: a line for each test, then each failure, then the totals.
+
+use std::io::{self, Write};
+
+use sandtest_spec::harmless;
+
+use super::failure::{FailureText, OutboundText};
+use super::{BAD, FAINT, GOOD, HEADING, NOTICE, Report, duration};
+use crate::{Event, Outcome, Summary, TestResult, Verdict};
+
+/// Writes with colour codes, so give it streams that strip them where they are unwanted.
+pub struct Terminal<W, E> {
+    results: W,
+    errors: E,
+    file: Option<String>,
+    /// What is shown after the list of tests, where the eye goes.
+    epilogue: Vec<Event>,
+}
+
+impl<W: Write, E: Write> Terminal<W, E> {
+    /// A report on `results`. Warnings, and errors that stop the run, go to `errors`.
+    pub fn new(results: W, errors: E) -> Self {
+        Self { results, errors, file: None, epilogue: Vec::new() }
+    }
+
+    fn list(&mut self, result: &TestResult) -> io::Result<()> {
+        let TestResult { test, outcome, .. } = result;
+        if self.file.as_ref() != Some(&test.file) {
+            writeln!(self.results, "{HEADING}{}{HEADING:#}", harmless(&test.file))?;
+            self.file = Some(test.file.clone());
+        }
+        let (style, word, remark) = match outcome {
+            Outcome::Passed => (GOOD, "pass", duration(result.duration)),
+            Outcome::Failed(_) => (BAD, "FAIL", duration(result.duration)),
+            Outcome::Skipped { reason } => (NOTICE, "skip", harmless(reason).to_string()),
+        };
+        writeln!(
+            self.results,
+            "  {style}{word}{style:#}  {} {FAINT}({remark}){FAINT:#}",
+            harmless(&test.name)
+        )
+    }
+
+    fn explain(&mut self, event: &Event) -> io::Result<()> {
+        match event {
+            Event::TestFinished(TestResult { test, outcome: Outcome::Failed(failure), .. }) => {
+                write!(self.results, "\n{BAD}FAIL {}{BAD:#}\n{}", harmless(&test.name), FailureText(failure))
+            }
+            Event::Unanswered(call) => {
+                write!(
+                    self.results,
+                    "\n{NOTICE}An outbound call got no answer:{NOTICE:#}\n{}",
+                    OutboundText(call)
+                )
+            }
+            Event::Recorded { file } => writeln!(self.results, "\nRecorded {}", file.display()),
+            Event::Kept { name } => writeln!(
+                self.results,
+                "\nThe stack is still up as the test left it. Pass `--name {name}` to `sandtest request`, `psql`, \
+                 `exec` or `logs`.\nRemove it with `sandtest down --name {name}`."
+            ),
+            Event::Warning { message } => {
+                writeln!(self.errors, "{NOTICE}warning:{NOTICE:#} {}", harmless(message))
+            }
+            Event::Error { message } => {
+                // Diagnostics bring their own label.
+                let message = harmless(message);
+                writeln!(
+                    self.errors,
+                    "{BAD}error:{BAD:#} {}",
+                    message.trim_start_matches("error: ").trim_end()
+                )
+            }
+            Event::TestStarted(_) | Event::TestFinished(_) | Event::Summary(_) => Ok(()),
+        }
+    }
+
+    fn conclude(&mut self, summary: &Summary) -> io::Result<()> {
+        for event in std::mem::take(&mut self.epilogue) {
+            self.explain(&event)?;
+            self.results.flush()?;
+        }
+        if self.file.is_none() {
+            return Ok(());
+        }
+        let style = if summary.verdict == Verdict::Passed { GOOD } else { BAD };
+        writeln!(self.results, "\n{style}{summary}{style:#}")
+    }
+}
+
+impl<W: Write + Send, E: Write + Send> Report for Terminal<W, E> {
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        match event {
+            Event::TestStarted(_) => {}
+            Event::TestFinished(result) => {
+                self.list(result)?;
+                if let Outcome::Failed(_) = result.outcome {
+                    self.epilogue.push(event.clone());
+                }
+            }
+            Event::Summary(summary) => self.conclude(summary)?,
+            _ => self.epilogue.push(event.clone()),
+        }
+        self.results.flush()
+    }
+}

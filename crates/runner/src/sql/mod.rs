@@ -1,0 +1,224 @@
+//! Runs a user's SQL as typed, and gives its rows as JSON.
+//!
+//! Each call has a connection of its own, so no role, setting or open transaction outlives it.
+
+mod text;
+mod values;
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use futures_util::future::try_join_all;
+use sandtest_stack::Stack;
+use serde::Serialize;
+use serde_json::Value;
+use tokio_postgres::error::DbError;
+use tokio_postgres::types::{Json, Type};
+use tokio_postgres::{Client, Row, SimpleQueryMessage, Statement};
+
+use self::text::Shape;
+use self::values::{Binary, Parameter};
+use crate::BODY_LIMIT;
+
+/// What to run.
+#[derive(Debug, Clone, Copy)]
+pub struct Query<'a> {
+    /// One statement; or several, which then take no parameters and give no rows.
+    pub text: &'a str,
+    /// Values for `$1`, `$2` and so on. Postgres infers their types.
+    pub params: &'a [Value],
+    /// The role to run as.
+    pub role: Option<&'a str>,
+    /// The value of `request.jwt.claims`.
+    pub claims: Option<&'a Value>,
+    /// How many rows to keep. The rest are only counted.
+    pub max_rows: usize,
+    /// When to give up. Postgres then stops the statement too.
+    pub timeout: Duration,
+}
+
+/// What a statement gave.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Rows {
+    /// The first rows, as objects with values as `to_jsonb` gives them. `None` after several statements.
+    pub rows: Option<Vec<Value>>,
+    /// How many rows the (last) statement returned or affected.
+    pub count: u64,
+    /// Whether it returned more rows than were kept.
+    pub truncated: bool,
+}
+
+/// Why SQL gave no result.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Postgres refused the user's statement.
+    #[error("{} (SQLSTATE {})", .0.message(), .0.code().code())]
+    Refused(Box<DbError>),
+    /// The role could not be taken, so the statement was not tried.
+    #[error("cannot run as that role: {0}")]
+    Role(String),
+    /// There are too many or too few parameters.
+    #[error("the SQL takes {wanted} parameters, but {given} were given")]
+    ParameterCount {
+        /// How many it has places for.
+        wanted: usize,
+        /// How many there are.
+        given: usize,
+    },
+    /// Parameters came with several statements.
+    #[error("parameters need a single statement; give each statement a step of its own")]
+    ScriptWithParameters,
+    /// There is nothing but space and comments.
+    #[error("the SQL holds no statement")]
+    Empty,
+    /// The rows are too large to hold.
+    #[error("the rows are larger than the limit of {} MiB; select less", BODY_LIMIT >> 20)]
+    TooLarge,
+    /// The deadline passed.
+    #[error("the SQL did not finish in {}", crate::report::duration(*.0))]
+    TimedOut(Duration),
+    /// The statement ran, but its rows have no JSON form.
+    #[error("the rows cannot be turned into JSON: {0}")]
+    Conversion(String),
+    /// The connection broke.
+    #[error("the connection to Postgres failed: {0}")]
+    Connection(tokio_postgres::Error),
+    /// There is no database to connect to.
+    #[error(transparent)]
+    Stack(#[from] sandtest_stack::Error),
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        match error.as_db_error() {
+            Some(refusal) => Self::Refused(Box::new(refusal.clone())),
+            None => Self::Connection(error),
+        }
+    }
+}
+
+/// Runs `query` on the stack's database and commits.
+pub async fn execute(stack: &Stack, query: Query<'_>) -> Result<Rows, Error> {
+    let shape = Shape::of(query.text);
+    let work = async {
+        let client = stack.database().await?;
+        configure(&client, &query).await?;
+        match shape.statements {
+            0 => Err(Error::Empty),
+            1 => statement(&client, &query, shape.trimmed).await,
+            _ => script(&client, &query, shape.opens_transaction).await,
+        }
+    };
+    tokio::time::timeout(query.timeout, work).await.unwrap_or(Err(Error::TimedOut(query.timeout)))
+}
+
+async fn configure(client: &Client, query: &Query<'_>) -> Result<(), Error> {
+    // Later than our own deadline, so that this cancellation is never taken for the statement's error.
+    let cancel_after = (query.timeout.as_millis() + 200).min(i32::MAX as u128).to_string();
+    let claims = query.claims.map(Value::to_string);
+    let names: &[&str] = &["statement_timeout", "request.jwt.claims", "role"];
+    let values: &[Option<&str>] = &[Some(&cancel_after), claims.as_deref(), query.role];
+    let set = "select set_config(n, v, false) from unnest($1, $2) as s (n, v) where v is not null";
+    match client.execute_typed(set, &[(&names, Type::TEXT_ARRAY), (&values, Type::TEXT_ARRAY)]).await {
+        Ok(_) => Ok(()),
+        Err(error) => Err(match error.into() {
+            Error::Refused(refusal) => Error::Role(refusal.message().to_owned()),
+            other => other,
+        }),
+    }
+}
+
+async fn script(client: &Client, query: &Query<'_>, opens_transaction: bool) -> Result<Rows, Error> {
+    if !query.params.is_empty() {
+        return Err(Error::ScriptWithParameters);
+    }
+    let mut messages = pin!(client.simple_query_raw(query.text).await?);
+    let mut count = 0;
+    while let Some(message) = messages.try_next().await? {
+        if let SimpleQueryMessage::CommandComplete(rows) = message {
+            count = rows;
+        }
+    }
+    if opens_transaction {
+        client.batch_execute("commit").await?;
+    }
+    Ok(Rows { rows: None, count, truncated: false })
+}
+
+async fn statement(client: &Client, query: &Query<'_>, text: &str) -> Result<Rows, Error> {
+    let mut statement = client.prepare(text).await?;
+    if statement.params().len() != query.params.len() {
+        return Err(Error::ParameterCount { wanted: statement.params().len(), given: query.params.len() });
+    }
+    // An anonymous record cannot be sent back for conversion, so it is converted where it arises.
+    let anonymous = [Type::RECORD, Type::RECORD_ARRAY];
+    let wrapped = statement.columns().iter().any(|column| anonymous.contains(column.type_()));
+    if wrapped {
+        let wrapper = format!("with sandtest as ({text}\n) select to_json(sandtest.*) from sandtest");
+        statement = client.prepare(&wrapper).await.map_err(conversion)?;
+    }
+
+    let mut stream = pin!(client.query_raw(&statement, query.params.iter().map(Parameter)).await?);
+    let (mut kept, mut returned, mut bytes) = (Vec::new(), 0, 0);
+    while let Some(row) = stream.try_next().await? {
+        returned += 1;
+        if kept.len() < query.max_rows {
+            bytes += row.raw_size_bytes();
+            if bytes > BODY_LIMIT {
+                return Err(Error::TooLarge);
+            }
+            kept.push(row);
+        }
+    }
+    let rows = if wrapped {
+        kept.iter().map(|row| row.try_get(0)).collect()
+    } else {
+        to_json(client, &statement, &kept).await
+    };
+    Ok(Rows {
+        rows: Some(rows.map_err(conversion)?),
+        count: stream.rows_affected().unwrap_or(0).max(returned),
+        truncated: returned > kept.len() as u64,
+    })
+}
+
+/// Has Postgres convert the rows, since only it knows every type. Wrapping the statement instead would
+/// not work for `SHOW`, `EXPLAIN`, `CALL` or a `WITH` that writes.
+async fn to_json(
+    client: &Client,
+    statement: &Statement,
+    rows: &[Row],
+) -> Result<Vec<Value>, tokio_postgres::Error> {
+    if rows.is_empty() {
+        return Ok(Vec::new());
+    }
+    let columns = statement.columns();
+    // `void` cannot be a parameter. It is sent as no bytes, which is also the empty text that it stands for.
+    let types = columns.iter().map(|column| column.type_());
+    let types: Vec<_> =
+        types.map(|kind| if *kind == Type::VOID { Type::TEXT } else { kind.clone() }).collect();
+    let calls: Vec<_> = (1..=columns.len()).map(|number| format!("to_jsonb(${number})")).collect();
+    let converter = client.prepare_typed(&format!("select {}", calls.join(", ")), &types).await?;
+
+    let pending: Vec<_> = rows.iter().map(|row| convert(client, &converter, row)).collect();
+    try_join_all(pending).await
+}
+
+async fn convert(client: &Client, converter: &Statement, row: &Row) -> Result<Value, tokio_postgres::Error> {
+    let cells: Vec<Option<Binary>> =
+        (0..row.len()).map(|index| row.try_get(index)).collect::<Result<_, _>>()?;
+    let params: Vec<_> = cells.iter().map(|cell| cell as _).collect();
+    let converted = client.query_one(converter, &params).await?;
+    let entries = row.columns().iter().enumerate().map(|(index, column)| {
+        let value: Option<Json<Value>> = converted.try_get(index)?;
+        Ok((column.name().to_owned(), value.map_or(Value::Null, |json| json.0)))
+    });
+    entries.collect::<Result<_, _>>().map(Value::Object)
+}
+
+fn conversion(error: tokio_postgres::Error) -> Error {
+    Error::Conversion(
+        error.as_db_error().map_or_else(|| error.to_string(), |refusal| refusal.message().to_owned()),
+    )
+}

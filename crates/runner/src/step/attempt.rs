@@ -1,0 +1,124 @@
+//! One try of a step, and what it found.
+
+use std::fmt;
+use std::time::Duration;
+
+use sandtest_spec::suite::{CaptureInput, CaptureSource};
+use sandtest_spec::{Capture, Diagnostic, Matcher, Mismatch, Span, Step};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::{Observed, report};
+
+/// When a try must be over. It shows as the time that was allowed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Deadline {
+    pub at: Instant,
+    allowed: Duration,
+}
+
+impl Deadline {
+    pub fn after(allowed: Duration) -> Self {
+        Self { at: Instant::now() + allowed, allowed }
+    }
+
+    pub fn remaining(self) -> Duration {
+        self.at.saturating_duration_since(Instant::now())
+    }
+
+    /// The result of `work`, if it comes in time.
+    pub async fn limit<T>(self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::time::timeout_at(self.at, work).await.ok()
+    }
+}
+
+impl fmt::Display for Deadline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&report::duration(self.allowed))
+    }
+}
+
+pub(crate) struct Attempt {
+    pub problems: Vec<Diagnostic>,
+    pub observed: Option<Observed>,
+    pub captured: Vec<(String, Value)>,
+    /// How many tries there have been, with this one.
+    pub tries: u32,
+    /// Whether the result rests on a connection having closed, which a crash would explain too.
+    pub hung_up: bool,
+    pub(super) deadline: Deadline,
+    span: Span,
+    captures: Vec<Capture>,
+}
+
+impl Attempt {
+    pub(super) fn new(step: &Step, deadline: Deadline) -> Self {
+        Self {
+            problems: Vec::new(),
+            observed: None,
+            captured: Vec::new(),
+            tries: 1,
+            hung_up: false,
+            deadline,
+            span: step.span.clone(),
+            captures: step.captures.clone(),
+        }
+    }
+
+    pub fn passed(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    /// Notes a problem with the step as a whole.
+    pub(super) fn fail(&mut self, message: impl fmt::Display) {
+        self.problems.push(self.problem(message));
+    }
+
+    pub(super) fn fail_with_help(&mut self, message: impl fmt::Display, help: impl Into<String>) {
+        self.problems.push(self.problem(message).help(help));
+    }
+
+    pub(super) fn span(&self) -> Span {
+        self.span.clone()
+    }
+
+    fn problem(&self, message: impl fmt::Display) -> Diagnostic {
+        Diagnostic::new(message.to_string(), self.span())
+    }
+
+    /// Matches `value`, which messages call `name`, if the step expects anything of it.
+    pub(super) fn check(&mut self, matcher: Option<&Matcher>, name: &str, value: &Value) {
+        if let Some(matcher) = matcher {
+            self.note(matcher.check_as(name, value));
+        }
+    }
+
+    pub(super) fn note(&mut self, mismatches: Vec<Mismatch>) {
+        self.problems.extend(mismatches.into_iter().map(Diagnostic::from));
+    }
+
+    pub(super) fn has_captures(&self) -> bool {
+        !self.captures.is_empty()
+    }
+
+    pub(super) fn captures_text(&self) -> bool {
+        self.captures.iter().any(|capture| matches!(capture.source, CaptureSource::Text))
+    }
+
+    pub(super) fn capture_from(&mut self, json: &Value) {
+        self.capture(&CaptureInput { json: Some(json), ..CaptureInput::default() });
+    }
+
+    /// Takes the step's captures. After a mismatch they would only repeat it, so they are left.
+    pub(super) fn capture(&mut self, input: &CaptureInput<'_>) {
+        if !self.passed() {
+            return;
+        }
+        for capture in &self.captures {
+            match capture.take(input) {
+                Ok(value) => self.captured.push((capture.name.clone(), value)),
+                Err(problem) => self.problems.push(problem),
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Checking `events`, `no_events` and `ends` against a stream.
+
+use http::header;
+use sandtest_spec::suite::EventsExpect;
+use sandtest_spec::{Diagnostic, Matcher, Span};
+use serde_json::Value;
+
+use super::Attempt;
+use super::attempt::Deadline;
+use crate::BODY_LIMIT;
+use crate::http::{Body, Error, Events, Head};
+use crate::report::counted;
+
+/// Roughly what holding an event costs beyond its data.
+const EVENT_OVERHEAD: usize = 256;
+
+pub(super) struct OpenStream {
+    pub head: Head,
+    source: Events,
+    /// The events since the last step that passed. A repeated step must judge them all again.
+    seen: Vec<Value>,
+    bytes: usize,
+    /// Set once no more events can come: to `Ok` only if the stream ended properly.
+    end: Option<Result<(), Error>>,
+}
+
+impl OpenStream {
+    pub fn new(head: &Head, body: Body) -> Self {
+        Self { head: head.clone(), source: body.events(), seen: Vec::new(), bytes: 0, end: None }
+    }
+
+    pub fn seen(&self) -> &[Value] {
+        &self.seen
+    }
+
+    /// Forgets the events that were read, so that the next step starts after them.
+    pub fn advance(&mut self) {
+        self.seen.clear();
+        self.bytes = 0;
+    }
+
+    /// Reads as far as `expect` needs.
+    pub async fn check(&mut self, expect: &EventsExpect, attempt: &mut Attempt) {
+        let mut wanted = expect.events.iter().peekable();
+        let (mut index, mut after_match) = (0, 0);
+        while wanted.peek().is_some() || expect.needs_end() {
+            if index == self.seen.len() && !self.read(attempt.deadline).await {
+                break;
+            }
+            let event = &self.seen[index];
+            index += 1;
+            if let Some(forbidden) = expect.no_events.iter().find(|matcher| matcher.matches(event)) {
+                let message = format!("event {index} ({}) must not arrive", event["event"]);
+                return attempt.problems.push(Diagnostic::new(message, forbidden.span().clone()));
+            }
+            if wanted.next_if(|matcher| matcher.matches(event)).is_some() {
+                after_match = index;
+            }
+        }
+
+        let stop = self.stop(attempt.deadline);
+        attempt.hung_up = match &self.end {
+            Some(Ok(())) => expect.needs_end() && self.ends_by_closing(),
+            Some(Err(error)) => matches!(error, Error::Cut(_)),
+            None => false,
+        };
+        if let Some(missing) = wanted.next() {
+            let read = counted(self.seen.len(), "event");
+            let problem = Diagnostic::new(
+                format!("this event did not arrive: {stop} after {read}"),
+                missing.span().clone(),
+            );
+            let too_early = self.seen[..after_match].iter().any(|event| missing.matches(event));
+            attempt.problems.push(match too_early {
+                true => problem.help("one like it came earlier, but events must arrive in the order listed"),
+                false => problem,
+            });
+            attempt.problems.extend(near_miss(missing, &self.seen, after_match));
+        } else if !matches!(self.end, Some(Ok(()))) {
+            attempt.problems.extend(end_needed_at(expect).map(|(message, span)| {
+                Diagnostic::new(
+                    format!("{message}: {stop} after {}", counted(self.seen.len(), "event")),
+                    span.clone(),
+                )
+            }));
+        }
+    }
+
+    /// Adds the next event to those seen, if one comes in time.
+    async fn read(&mut self, deadline: Deadline) -> bool {
+        // A deadline is only noticed while waiting, and a flood of events never makes us wait.
+        if self.end.is_some() || deadline.remaining().is_zero() {
+            return false;
+        }
+        match deadline.limit(self.source.next()).await {
+            Some(Ok(Some(_))) if self.bytes > BODY_LIMIT => {
+                self.end = Some(Err(Error::TooLarge { what: "the stream", limit: BODY_LIMIT }));
+            }
+            Some(Ok(Some(event))) => {
+                self.bytes += event.data.len() + event.event.len() + event.id.as_ref().map_or(0, String::len);
+                self.bytes += EVENT_OVERHEAD;
+                self.seen.push(event.into());
+                return true;
+            }
+            Some(end) => self.end = Some(end.map(drop)),
+            None => {}
+        }
+        false
+    }
+
+    /// Why no more events were read.
+    fn stop(&self, deadline: Deadline) -> String {
+        match &self.end {
+            Some(Ok(())) => "the stream ended".to_owned(),
+            Some(Err(Error::Cut(how))) => format!("the stream was cut off ({how})"),
+            Some(Err(error)) => format!("reading failed ({error})"),
+            None => format!("the {deadline} ran out"),
+        }
+    }
+
+    fn ends_by_closing(&self) -> bool {
+        ![header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
+            .iter()
+            .any(|name| self.head.headers.contains_key(name))
+    }
+}
+
+fn end_needed_at(expect: &EventsExpect) -> Option<(&'static str, &Span)> {
+    let ends = expect.ends.as_ref().map(|span| ("the stream did not end properly", span));
+    ends.or_else(|| {
+        Some(("only a stream that ends can rule this event out", expect.no_events.first()?.span()))
+    })
+}
+
+/// What is wrong with the event that came closest to `wanted`, among those of the type that it asks for.
+fn near_miss(wanted: &Matcher, events: &[Value], from: usize) -> Vec<Diagnostic> {
+    let candidates = events.iter().enumerate().skip(from).rev();
+    let misses = candidates.filter_map(|(index, event)| {
+        let root = format!("events[{index}]");
+        let mismatches = wanted.check_as(&root, event);
+        let other_type = mismatches.iter().any(|mismatch| mismatch.path == format!("{root}.event"));
+        (!other_type).then_some(mismatches)
+    });
+    misses.min_by_key(Vec::len).into_iter().flatten().map(Diagnostic::from).collect()
+}

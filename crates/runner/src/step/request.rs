@@ -1,0 +1,136 @@
+//! `request` and `stream` steps.
+
+use http::header;
+use sandtest_spec::suite::{CaptureInput, EventsExpect, Request, RequestExpect, Stream};
+use sandtest_spec::{Diagnostic, headers_value, parse_json};
+use serde_json::Value;
+
+use super::events::OpenStream;
+use super::{Attempt, Session, message};
+use crate::http::{Body, Error, Head, Response, Text};
+use crate::{Answer, BODY_LIMIT, Excerpt, Items, Observed};
+
+impl Session<'_> {
+    pub(super) async fn request(&mut self, step: &Request, attempt: &mut Attempt) {
+        let Some(Response { head, body }) = self.send(step, attempt).await else { return };
+        let expect = &step.expect;
+        check_head(expect, &head, attempt);
+
+        let wants_events = expect.events.is_some() || step.open.is_some();
+        let wants_body = expect.body.is_some() || expect.json.is_some() || attempt.captures_text();
+        let mut answer = Answer::new(&head);
+        if head.is_event_stream() && !wants_body {
+            let mut stream = OpenStream::new(&head, body);
+            // With nothing to look for, a stream is read to its end, as any other body is.
+            let to_the_end =
+                EventsExpect { ends: (!wants_events).then(|| attempt.span()), ..EventsExpect::default() };
+            stream.check(expect.events.as_ref().unwrap_or(&to_the_end), attempt).await;
+            answer.events = Some(Items::last_events(stream.seen()));
+            self.capture_events(&mut stream, attempt);
+            if let Some(name) = step.open.as_ref().filter(|_| attempt.passed()) {
+                self.streams.insert(name.clone(), stream);
+            }
+        } else {
+            if wants_events {
+                let found =
+                    answer.headers.get(header::CONTENT_TYPE.as_str()).map_or("missing", String::as_str);
+                attempt.fail(format!("expected a text/event-stream, but the Content-Type is {found}"));
+            }
+            let (text, complete) = read_body(&head, body, attempt).await;
+            answer.body = Some(Excerpt::of_body(&text.text));
+            if complete {
+                check_body(expect, &text, attempt);
+                if attempt.has_captures() {
+                    let json = parse_json(text.text.as_bytes()).ok();
+                    self.capture(&head, json.as_ref(), Some(&text.text), attempt);
+                }
+            }
+        }
+        attempt.observed = Some(Observed::Response(answer));
+    }
+
+    pub(super) async fn stream(&mut self, step: &Stream, attempt: &mut Attempt) {
+        let Some((name, mut stream)) = self.streams.remove_entry(&step.name) else {
+            return attempt.fail(format!("no request has left a stream open as `{}`", step.name));
+        };
+        stream.check(&step.expect, attempt).await;
+        attempt.observed = Some(Observed::Events(Items::last_events(stream.seen())));
+        self.capture_events(&mut stream, attempt);
+        self.streams.insert(name, stream);
+    }
+
+    async fn send(&mut self, step: &Request, attempt: &mut Attempt) -> Option<Response> {
+        let deadline = attempt.deadline;
+        let exchange = async { Ok::<_, Diagnostic>(self.client.send(message::build(step).await?).await) };
+        match deadline.limit(exchange).await {
+            Some(Ok(Ok(response))) => return Some(response),
+            Some(Ok(Err(error))) => {
+                attempt.hung_up = matches!(error, Error::NoAnswer(_) | Error::Connect { .. });
+                attempt.fail(error);
+            }
+            Some(Err(problem)) => attempt.problems.push(problem),
+            None => attempt.fail(format!("no answer came in {deadline}")),
+        }
+        None
+    }
+
+    /// Captures from the events that the step read; if it passed, later steps start after them.
+    fn capture_events(&self, stream: &mut OpenStream, attempt: &mut Attempt) {
+        if attempt.has_captures() {
+            self.capture(&stream.head, Some(&stream.seen().into()), None, attempt);
+        }
+        if attempt.passed() {
+            stream.advance();
+        }
+    }
+
+    fn capture(&self, head: &Head, json: Option<&Value>, text: Option<&str>, attempt: &mut Attempt) {
+        let cookies = &self.client.cookies(head);
+        attempt.capture(&CaptureInput { json, text, headers: Some(&head.headers), cookies });
+    }
+}
+
+fn check_head(expect: &RequestExpect, head: &Head, attempt: &mut Attempt) {
+    let status = head.status.as_u16();
+    if expect.status.is_none() && !head.status.is_success() {
+        let help = match status {
+            300..400 => format!("add `follow: true`, or `expect: {{ status: {status} }}`"),
+            _ => format!("if that is right, add `expect: {{ status: {status} }}`"),
+        };
+        attempt.fail_with_help(format!("status: expected 2xx, got {status}"), help);
+    }
+    attempt.check(expect.status.as_ref(), "status", &status.into());
+    if expect.headers.is_some() {
+        attempt.check(expect.headers.as_ref(), "headers", &headers_value(&head.headers));
+    }
+}
+
+/// What arrived of the body, and whether that is all of it.
+async fn read_body(head: &Head, mut body: Body, attempt: &mut Attempt) -> (Text, bool) {
+    let mut bytes = Vec::new();
+    let result = attempt.deadline.limit(body.read_into(&mut bytes, BODY_LIMIT)).await;
+    match &result {
+        Some(Ok(())) => {}
+        Some(Err(error)) => {
+            attempt.hung_up = matches!(error, Error::Cut(_));
+            attempt.fail(error);
+        }
+        None => attempt.fail(format!("the body did not end in {}", attempt.deadline)),
+    }
+    (head.decode(&bytes), matches!(result, Some(Ok(()))))
+}
+
+fn check_body(expect: &RequestExpect, body: &Text, attempt: &mut Attempt) {
+    if let (Some(charset), Some(matcher)) = (body.malformed, expect.body.as_ref().or(expect.json.as_ref())) {
+        let problem = Diagnostic::new(format!("the body is not valid {charset}"), matcher.span().clone());
+        return attempt
+            .problems
+            .push(problem.help("the Content-Type names the charset; without one, it is UTF-8"));
+    }
+    if let Some(matcher) = &expect.body {
+        attempt.note(matcher.check_as("body", &body.text.as_str().into()));
+    }
+    if let Some(matcher) = &expect.json {
+        attempt.note(matcher.check_json(body.text.as_bytes()));
+    }
+}
