@@ -3,6 +3,7 @@
 mod outcome;
 mod project;
 mod tester;
+pub mod tools;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -1,0 +1,74 @@
+//! Other people's clients: fetched at pinned versions, kept outside the clone, and run with no way out.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Project, Run, repository, shared_home};
+
+/// Root needs no user namespace to make a network namespace, and so stays the real root.
+const UNSHARE: &str = r#"
+[ "$(id -u)" = 0 ] || user='--user --map-current-user --keep-caps'
+exec unshare $user --net "$@"
+"#;
+
+/// `ip link set lo up`, which not every machine has.
+const RAISE_LOOPBACK: &str = r#"
+import fcntl, os, socket, struct, sys
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+os.execvp(sys.argv[1], sys.argv[1:])
+"#;
+
+/// Undoes what the two steps above would pass on: capabilities, and the signals that Python ignores.
+const TIDY: [&str; 5] = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all", "env", "--default-signal"];
+
+impl Project {
+    /// Like [`Self::program`], in a new network namespace that has only loopback. The program keeps
+    /// the child's process id.
+    pub fn offline(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.program("sh");
+        command.args(["-c", UNSHARE, "sh", "python3", "-IS", "-c", RAISE_LOOPBACK]).args(TIDY).arg(program);
+        command
+    }
+}
+
+/// The interpreter of a virtual environment with `requirements`, a file named from the checkout's top.
+pub fn python(requirements: &str) -> PathBuf {
+    let requirements = repository().join(requirements);
+    let venv = cached("python", fs::read(&requirements).unwrap(), |venv| {
+        Command::new("python3").args(["-m", "venv"]).arg(venv).run().succeeds();
+        Command::new(venv.join("bin/pip")).args(["install", "-qr"]).arg(&requirements).run().succeeds();
+    });
+    venv.join("bin/python")
+}
+
+/// A `node_modules` with `packages`, each given as `name@version`.
+pub fn node_modules(packages: &[&str]) -> PathBuf {
+    let prefix = cached("npm", packages, |prefix| {
+        let install = ["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"];
+        Command::new("npm").args(install).arg(prefix).args(packages).run().succeeds();
+    });
+    prefix.join("node_modules")
+}
+
+/// A folder that `fill` fills once for each `recipe`. It is filled where it stays, as a virtual
+/// environment needs.
+pub fn cached(kind: &str, recipe: impl Hash, fill: impl FnOnce(&Path)) -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    recipe.hash(&mut hasher);
+    let folder = shared_home().join(format!("tools/{kind}-{:016x}", hasher.finish()));
+    fs::create_dir_all(&folder).unwrap();
+    let lock = File::create(folder.with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    let done = folder.with_extension("done");
+    if !done.exists() {
+        fs::remove_dir_all(&folder).unwrap();
+        fs::create_dir(&folder).unwrap();
+        fill(&folder);
+        File::create(done).unwrap();
+    }
+    folder
+}
