@@ -71,8 +71,10 @@ impl Session {
     {
         let started = Instant::now();
         loop {
-            self.client.batch_execute("BEGIN; SET LOCAL lock_timeout = '50ms'").await?;
-            let result = work().await;
+            // Requests go out in the order of their first poll, so this saves a round trip.
+            let begin = self.client.batch_execute("BEGIN; SET LOCAL lock_timeout = '50ms'");
+            let (begun, result) = tokio::join!(biased; begin, work());
+            begun?;
             self.client.batch_execute(if result.is_ok() { "COMMIT" } else { "ROLLBACK" }).await?;
             let contended = [Some(&SqlState::LOCK_NOT_AVAILABLE), Some(&SqlState::T_R_DEADLOCK_DETECTED)];
             if !matches!(&result, Err(Obstacle::Database(error)) if contended.contains(&error.code())) {
