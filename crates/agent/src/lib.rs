@@ -18,7 +18,7 @@ use std::os::fd::AsFd;
 use sandtest_wire::agent::{Context, Fault};
 
 pub use launch::{PROGRAM_NAME, launch};
-pub use sys::watch;
+pub use sys::{watch, withhold_descriptors};
 
 /// Runs the agent until the host is gone. The binary calls this when it is started as [`PROGRAM_NAME`].
 pub fn run() -> Result<(), Fault> {

@@ -4,6 +4,7 @@ mod attach;
 mod commands;
 mod failure;
 mod interrupt;
+mod named;
 mod options;
 mod output;
 
@@ -27,10 +28,14 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let outcome = if std::env::args_os().next().is_some_and(|name| name == sandtest_agent::PROGRAM_NAME) {
-        sandtest_agent::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
-    } else {
-        run(Cli::parse())
+    let outcome = match std::env::args_os().next().unwrap_or_default().to_str() {
+        Some(sandtest_agent::PROGRAM_NAME) => {
+            sandtest_agent::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
+        }
+        Some(sandtest_stack::KEEPER_NAME) => {
+            block_on(async { Ok(sandtest_stack::keep().await.map(|()| ExitCode::SUCCESS)?) })
+        }
+        _ => run(Cli::parse()),
     };
     outcome.unwrap_or_else(Failure::report)
 }
@@ -42,8 +47,12 @@ fn run(cli: Cli) -> Outcome {
     }
     let cwd = std::env::current_dir()
         .map_err(|error| Failure::usage(format!("cannot find the working directory: {error}")))?;
+    block_on(cli.command.run(&cwd))
+}
+
+fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(cli.command.run(&cwd));
+    let outcome = runtime.block_on(work);
     // A thread that waits for standard input would keep us here for ever.
     runtime.shutdown_background();
     outcome

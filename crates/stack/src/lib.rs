@@ -29,7 +29,7 @@ mod wait;
 pub use copy::{copy_in, copy_out};
 pub use error::{Error, NotReady, Reported, Result};
 pub use handle::{Lease, Stack};
-pub use keeper::{Ending, KEEPER_COMMAND, Record, Status, Up, Urgency, keep, remove, stop};
+pub use keeper::{Ending, KEEPER_NAME, Record, Status, Up, Urgency, keep, remove, stop};
 pub use model::{
     Cursors, Info, LogCursor, LogLine, LogPage, LogQuery, NETWORK, POSTGRES, Published, Reset, ResetOutcome,
     ServiceExit, Variables,

@@ -12,7 +12,7 @@ use sandtest_store::{Reuse, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::project::Globs;
-use crate::{Error, Name, Published, Result};
+use crate::{Error, LogQuery, NETWORK, Name, POSTGRES, Published, Result};
 
 /// A stack that has not been started.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,9 +119,10 @@ impl Plan {
         }
     }
 
-    /// The same plan, with what its file says now.
+    /// The plan to resume with: the same, with what its file says now, and using the caches.
     pub fn reloaded(&self) -> Result<Self> {
         let mut plan = self.clone();
+        plan.options.no_cache = false;
         if let Some(file) = &self.file {
             plan.config = loader(&self.config.dir).config(file)?;
             self.applied.iter().for_each(|(overrides, cwd)| plan.config.apply(overrides.clone(), cwd));
@@ -136,7 +137,7 @@ impl Plan {
     }
 
     /// A warning if the file no longer says what a running stack was started from.
-    pub fn outdated(&self) -> Option<String> {
+    pub(crate) fn outdated(&self) -> Option<String> {
         let file =
             self.file.as_ref().filter(|_| !self.reloaded().is_ok_and(|now| now.config == self.config))?;
         Some(format!(
@@ -174,6 +175,23 @@ impl Plan {
         options.declared_ports.sort_unstable();
         options.declared_ports.dedup();
         options
+    }
+
+    /// Checks that `name` is a service or one of `others`.
+    pub(crate) fn check_service(&self, name: &str, others: &[&str]) -> Result<()> {
+        let known: Vec<_> =
+            self.config.services.keys().map(String::as_str).chain(others.iter().copied()).collect();
+        let help = match known.as_slice() {
+            known if known.contains(&name) => return Ok(()),
+            [] => "this stack has none".to_owned(),
+            known => format!("choose from {}", known.join(", ")),
+        };
+        Err(Error::Usage(format!("there is no service `{name}`; {help}")))
+    }
+
+    pub(crate) fn check_log_source(&self, query: &LogQuery) -> Result<()> {
+        let others = if self.config.postgres.is_some() { &[POSTGRES, NETWORK][..] } else { &[NETWORK] };
+        query.source.as_deref().map_or(Ok(()), |source| self.check_service(source, others))
     }
 
     /// Whether the command line, rather than the file, asked to publish `port`.

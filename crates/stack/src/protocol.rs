@@ -28,6 +28,7 @@ pub(crate) enum Request {
     Exits,
     NextExit,
     Warnings,
+    Outdated,
     SetStubs(Vec<Stub>, Option<String>),
     SetStackStubs(Vec<Stub>),
     Calls(Cursor, Option<Duration>),

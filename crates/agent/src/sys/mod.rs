@@ -66,3 +66,11 @@ pub(crate) fn with_file_identity<T>(id: u32, work: impl FnOnce() -> T) -> T {
     set(0);
     result
 }
+
+/// Keeps the descriptors that this process inherited from the programs that it starts.
+pub fn withhold_descriptors() -> io::Result<()> {
+    // SAFETY: with this flag nothing is closed, so every owner of a descriptor still has it.
+    let result =
+        unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

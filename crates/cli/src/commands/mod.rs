@@ -1,18 +1,52 @@
 //! One module for each command.
 
 mod completions;
+mod cp;
+mod down;
+mod exec;
+mod logs;
+mod ls;
+mod psql;
+mod reset;
+mod restart;
 mod run;
+mod snapshot;
+mod stop;
+mod up;
 
 use std::path::Path;
 
 use clap::Subcommand;
 
 use crate::failure::{Failure, Outcome};
+use crate::named::Named;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Start the stack, run one command in it, and remove it
     Run(run::Args),
+    /// Start the stack and leave it running
+    Up(up::Args),
+    /// Run a command, or a shell, in a running stack
+    Exec(exec::Args),
+    /// Run psql on a running stack's database
+    Psql(psql::Args),
+    /// Show the output of services, Postgres and outbound calls
+    Logs(logs::Args),
+    /// Restart services with the project's current files
+    Restart(restart::Args),
+    /// Put the database back to its baseline or a snapshot
+    Reset(reset::Args),
+    /// Save the database's rows under a name
+    Snapshot(snapshot::Args),
+    /// Copy files into or out of a running stack
+    Cp(cp::Args),
+    /// List long-lived stacks
+    Ls(ls::Args),
+    /// End a stack's processes and keep its files
+    Stop(Named),
+    /// End a stack and remove its files
+    Down(down::Args),
     /// Print completions for a shell
     Completions(completions::Args),
 }
@@ -21,6 +55,17 @@ impl Command {
     pub(crate) async fn run(self, cwd: &Path) -> Outcome {
         match self {
             Self::Run(args) => run::run(args, cwd).await.map_err(Failure::beside_a_command),
+            Self::Up(args) => up::run(args, cwd).await,
+            Self::Exec(args) => exec::run(args, cwd).await.map_err(Failure::beside_a_command),
+            Self::Psql(args) => psql::run(args, cwd).await.map_err(Failure::beside_a_command),
+            Self::Logs(args) => logs::run(args, cwd).await,
+            Self::Restart(args) => restart::run(args, cwd).await,
+            Self::Reset(args) => reset::run(args, cwd).await,
+            Self::Snapshot(args) => snapshot::run(args, cwd).await,
+            Self::Cp(args) => cp::run(args, cwd).await,
+            Self::Ls(args) => ls::run(&args),
+            Self::Stop(args) => stop::run(&args, cwd).await,
+            Self::Down(args) => down::run(args, cwd).await,
             Self::Completions(args) => completions::run(&args),
         }
     }

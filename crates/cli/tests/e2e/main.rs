@@ -6,3 +6,4 @@ mod support;
 
 mod postgres;
 mod run;
+mod stack;

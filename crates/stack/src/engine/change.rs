@@ -72,7 +72,7 @@ impl Engine {
     }
 
     pub(super) async fn restart(&self, service: Option<&str>) -> Result<Vec<String>> {
-        service.map(|name| self.check_name(name, &[])).transpose()?;
+        service.map(|name| self.plan.check_service(name, &[])).transpose()?;
         let state = &mut *self.state.write().await;
         // A set-up step that fails leaves the services as they are.
         let ground = state.scene.ground.clone();

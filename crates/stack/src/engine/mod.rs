@@ -21,9 +21,9 @@ pub(crate) use self::writes::Writes;
 use crate::keeper::Home;
 use crate::log::Log;
 use crate::network::{self, Network};
-use crate::protocol::Request;
+use crate::protocol::{Placed, Request};
 use crate::services::Services;
-use crate::{Cursors, Error, Info, LogPage, LogQuery, NETWORK, POSTGRES, Plan, Result, ServiceExit};
+use crate::{Cursors, Error, Info, LogPage, LogQuery, POSTGRES, Plan, Result, ServiceExit};
 
 /// How often a wait for an exit asks about Postgres, which does not announce its own.
 const POSTGRES_CHECK: Duration = Duration::from_millis(250);
@@ -63,10 +63,7 @@ impl Engine {
             Request::Info => reply(&self.info),
             Request::View => reply(self.view().id()),
             Request::Credentials => reply(self.state.write().await.postgres()?.credentials()),
-            Request::Psql => {
-                let (view, command) = self.state.write().await.postgres()?.psql();
-                reply((view.id(), command))
-            }
+            Request::Psql => reply(self.psql().await?),
             Request::Reset(reset) => reply(Box::pin(self.reset(reset)).await?),
             Request::Snapshot(name) => reply(self.state.write().await.postgres()?.snapshot(&name).await?),
             Request::Restart(service) => reply(Box::pin(self.restart(service.as_deref())).await?),
@@ -75,6 +72,7 @@ impl Engine {
             Request::Exits => reply(self.exits().await?),
             Request::NextExit => reply(self.next_exit().await),
             Request::Warnings => reply(self.warnings().await?),
+            Request::Outdated => reply(self.outdated()),
             Request::SetStubs(stubs, test) => {
                 outside.set_stubs(stubs, test);
                 Ok(Value::Null)
@@ -97,6 +95,21 @@ impl Engine {
         self.view.lock().clone()
     }
 
+    async fn psql(&self) -> Result<Placed> {
+        let mut state = self.state.write().await;
+        let (beside_server, mut command) = state.postgres()?.psql();
+        if !state.scene.ground.image.is_host() {
+            return Ok((beside_server.id(), command));
+        }
+        (command.cwd, command.user) = (None, None);
+        command.env.retain(|name, _| name.starts_with("PG"));
+        Ok((self.view().id(), command))
+    }
+
+    fn outdated(&self) -> Option<String> {
+        self.home.as_ref().and_then(|_| self.plan.outdated())
+    }
+
     /// Waits until all that has been written so far is in the log.
     async fn catch_up(&self) -> Result<Cursors> {
         let postgres = async {
@@ -114,23 +127,9 @@ impl Engine {
     }
 
     async fn logs(&self, query: &LogQuery) -> Result<LogPage> {
-        let others = if self.info.has_database { &[POSTGRES, NETWORK][..] } else { &[NETWORK] };
-        query.source.as_deref().map(|source| self.check_name(source, others)).transpose()?;
+        self.plan.check_log_source(query)?;
         self.catch_up().await?;
         Ok(self.log.read_waiting(query).await)
-    }
-
-    /// Checks that `name` is a service or one of `others`.
-    fn check_name(&self, name: &str, others: &[&str]) -> Result<()> {
-        let known: Vec<_> =
-            self.info.services.keys().map(String::as_str).chain(others.iter().copied()).collect();
-        match known.as_slice() {
-            known if known.contains(&name) => Ok(()),
-            [] => Err(Error::Usage(format!("there is no service `{name}`; this stack has none"))),
-            known => {
-                Err(Error::Usage(format!("there is no service `{name}`; choose from {}", known.join(", "))))
-            }
-        }
     }
 
     async fn exits(&self) -> Result<Vec<ServiceExit>> {
@@ -156,7 +155,7 @@ impl Engine {
     async fn warnings(&self) -> Result<Vec<String>> {
         let mut warnings = self.info.warnings.clone();
         warnings.extend(self.log.warning());
-        warnings.extend(self.home.as_ref().and_then(|_| self.plan.outdated()));
+        warnings.extend(self.outdated());
         if let Some(postgres) = &self.state.read().await.postgres
             && !self.info.services.is_empty()
         {

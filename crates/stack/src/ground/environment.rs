@@ -83,7 +83,8 @@ fn setup_variables(config: &Config, step: &SetupStep) -> Variables {
 }
 
 fn service_variables(config: &Config, service: &Service) -> Result<Variables> {
-    let from_file = service.env_file.as_deref().map(|file| loader(&config.dir).dotenv(file)).transpose()?;
+    let from_file =
+        service.env_file.as_deref().map(|file| loader(&config.dir).env_file(file, config)).transpose()?;
     let mut variables = from_file.unwrap_or_default();
     variables.extend(config.variables());
     variables.extend(service.port.map(|port| ("PORT".to_owned(), port.to_string())));

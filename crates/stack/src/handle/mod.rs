@@ -3,7 +3,7 @@
 mod link;
 mod observe;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -101,16 +101,17 @@ impl Stack {
         Command::new(argv).envs(env).cwd(workdir).user(*user)
     }
 
-    /// Like [`Self::command`], for a caller in the folder `cwd`: inside the project, it starts there too.
+    /// Like [`Self::command`], in the [folder for](Self::folder_for) a caller in `cwd`.
     pub fn command_in(&self, cwd: &Path, argv: impl IntoIterator<Item = impl Into<String>>) -> Command {
-        let mut command = self.command(argv);
-        if let (Some(root), Ok(cwd)) = (&self.info().root, cwd.canonicalize())
-            && cwd.starts_with(root)
-            && self.info().workdir.starts_with(root)
-        {
-            command.cwd = Some(cwd);
-        }
-        command
+        self.command(argv).cwd(self.folder_for(cwd))
+    }
+
+    /// Where a caller in the host's folder `cwd` works inside: there too, if that is in the project.
+    pub fn folder_for(&self, cwd: &Path) -> PathBuf {
+        let Info { root, workdir, .. } = self.info();
+        let in_project = |folder: &PathBuf| root.as_ref().is_some_and(|root| folder.starts_with(root));
+        let own = cwd.canonicalize().ok().filter(|cwd| in_project(cwd) && in_project(workdir));
+        own.unwrap_or_else(|| workdir.clone())
     }
 
     /// Starts a command in the [view](Self::view).
@@ -125,8 +126,12 @@ impl Stack {
     }
 
     /// The `psql` of the stack's Postgres, to add arguments to, and the view to run it in.
-    pub async fn psql(&self) -> Result<(View, Command)> {
-        let (view, command): Placed = self.0.link.call(Request::Psql).await?;
+    ///
+    /// On the host image it sees the project, from the [folder for](Self::folder_for) `cwd`. Another
+    /// image may be unable to run it, so there it runs beside the server.
+    pub async fn psql(&self, cwd: &Path) -> Result<(View, Command)> {
+        let (view, mut command): Placed = self.0.link.call(Request::Psql).await?;
+        command.cwd.get_or_insert_with(|| self.folder_for(cwd));
         Ok((self.sandbox().view_by_id(view), command))
     }
 

@@ -42,6 +42,11 @@ impl Stack {
         self.0.link.call(Request::Warnings).await
     }
 
+    /// One of the [warnings](Self::warnings): that `sandtest.toml` has changed under a long-lived stack.
+    pub async fn outdated(&self) -> Result<Option<String>> {
+        self.0.link.call(Request::Outdated).await
+    }
+
     /// Replaces the stubs of the test named `test`, which end with the [lease](Self::lease).
     /// Every list of answers starts again.
     pub async fn set_stubs(&self, stubs: Vec<Stub>, test: Option<String>) -> Result<()> {

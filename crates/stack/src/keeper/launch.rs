@@ -17,8 +17,8 @@ use crate::error::Reported;
 use crate::wait::poll;
 use crate::{Error, Name, Plan, Result};
 
-/// The hidden command with which the program must call [`keep`](super::keep).
-pub const KEEPER_COMMAND: &str = "__keeper";
+/// Started under this name, the program must call [`keep`](super::keep).
+pub const KEEPER_NAME: &str = "sandtest-keeper";
 
 /// How long a keeper whose launcher has gone may take to give up.
 const ABANDONED_DEADLINE: Duration = Duration::from_secs(30);
@@ -110,11 +110,15 @@ fn check_same_ground(home: &Home, old: &Plan, new: &Plan) -> Result<()> {
 async fn launch(home: &Home, plan: Plan, progress: &Progress) -> Result<()> {
     let crash_log = home.dir.join("keeper.log");
     let spawn = || {
+        // A keeper that inherited a lock or a pipe from a script would hold it for days.
+        sandtest_agent::withhold_descriptors()?;
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         // This link still works after an upgrade has replaced the program's file.
         let program = std::env::current_exe().ok().filter(|path| path.exists());
         tokio::process::Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()))
-            .args([KEEPER_COMMAND, home.name.as_str()])
+            .arg0(KEEPER_NAME)
+            // Only for `ps` to show.
+            .arg(home.name.as_str())
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(File::create(&crash_log)?)

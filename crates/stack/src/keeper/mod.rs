@@ -11,6 +11,6 @@ mod serve;
 pub use self::end::{Urgency, remove, stop};
 pub(crate) use self::home::{Door, Home, names_in};
 pub(crate) use self::launch::{IfPresent, bring_up};
-pub use self::launch::{KEEPER_COMMAND, Up};
+pub use self::launch::{KEEPER_NAME, Up};
 pub use self::process::keep;
 pub use self::record::{Ending, Record, Status};

@@ -78,6 +78,7 @@ impl Record {
 
     /// The part of the log that is saved on disk. It serves a stopped stack too.
     pub fn logs(&self, store: &Store, query: &LogQuery) -> Result<LogPage> {
+        self.plan.check_log_source(query)?;
         let dir = Home::new(store, &self.name).dir;
         Ok(Log::load(&dir).map_err(Error::io("read the log in", &dir))?.read(query))
     }

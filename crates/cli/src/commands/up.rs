@@ -1,0 +1,59 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use sandtest_stack::{Error, Record, Stack, Status, Up};
+use sandtest_store::{Progress, Store};
+use serde_json::json;
+
+use crate::failure::Outcome;
+use crate::interrupt::interruptible;
+use crate::named::Named;
+use crate::options::StackOptions;
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    named: Named,
+    #[command(flatten)]
+    stack: StackOptions,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
+    let (store, name) = (Store::open()?, args.named.name(cwd)?);
+    let has_options = args.stack != StackOptions::default();
+    let plan = match Record::get(&store, &name) {
+        Ok(_) if has_options => args.stack.plan(cwd)?,
+        Ok(record) if record.status == Status::Running => record.plan,
+        Ok(record) => record.plan.reloaded()?,
+        Err(Error::NotFound(_)) => args.stack.plan(cwd)?,
+        Err(error) => return Err(error.into()),
+    };
+    let (stack, up) = interruptible(Stack::up(&name, plan.clone(), &store, &Progress::stderr())).await?;
+
+    let info = stack.info();
+    info.warnings.iter().chain(&stack.outdated().await?).for_each(output::warning);
+    for exit in stack.exits().await? {
+        output::warning(format_args!("{exit}\n`sandtest reset` starts it again."));
+    }
+    if up == Up::AlreadyRunning && has_options && Record::get(&store, &name)?.plan != plan {
+        output::warning("these options were not applied; `sandtest stop` first, then `up` with them");
+    }
+    if args.json {
+        let (services, published) = (&info.services, &info.published);
+        output::json(&json!({"name": name, "up": up, "services": services, "published": published}))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    output::line(match up {
+        Up::Created => format!("{name} is up"),
+        Up::Resumed => format!("{name} is up again"),
+        Up::AlreadyRunning => format!("{name} is already running"),
+    })?;
+    for published in &info.published {
+        output::line(format_args!("port {} is published on {}", published.port, published.host))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,97 @@
+//! A stack's Postgres: cached migration commands, resets, snapshots and resuming.
+
+use rustix::process::Signal;
+
+use super::{Site, wait_until};
+use crate::support::Tester;
+
+const SCHEMA: &str = "create table notes (id serial primary key, body text);";
+
+fn sql(site: &Site, text: &str) -> String {
+    site.ok(&["psql", "-qAt", "-c", text])
+}
+
+fn bodies(site: &Site) -> String {
+    sql(site, "select string_agg(id || body, ' ' order by id) from notes").trim().to_owned()
+}
+
+#[test]
+fn reset_snapshot_stop_and_a_killed_keeper_each_keep_what_they_should() {
+    let site = Site::sharing_caches(
+        Tester::Ordinary,
+        r#"
+        [postgres]
+        migrations = "schema.sql"
+        seed = { run = "psql -c \"insert into notes (body) values ('seed')\"" }
+        [services.app]
+        run = "psql -qc \"insert into notes (body) values ('boot')\" && echo up && exec sleep 600"
+        ready = { log = "^up" }
+        "#,
+    );
+    site.write("schema.sql", SCHEMA).ok(&["up"]);
+    assert_eq!(bodies(&site), "1boot 2seed");
+    sql(&site, "insert into notes (body) values ('a')");
+    site.ok(&["snapshot", "with-a"]);
+    site.ok(&["reset"]);
+    assert_eq!(bodies(&site), "1boot 2seed");
+    assert!(site.outcome(&["reset", "wiht-a"]).stderr.contains("only `with-a`"));
+    assert_eq!(site.ok(&["logs", "app"]), "up\n");
+
+    // A change of schema cannot be undone quickly.
+    sql(&site, "drop table notes");
+    assert!(site.outcome(&["reset", "with-a"]).stderr.contains("restored in full"));
+    assert_eq!((bodies(&site).as_str(), site.ok(&["logs", "app"]).as_str()), ("1boot 2seed 3a", "up\nup\n"));
+
+    site.ok(&["stop"]);
+    site.ok(&["up"]);
+    assert_eq!(bodies(&site), "1boot 2seed 3a 4boot");
+    site.signal_keeper(Signal::KILL);
+    wait_until("the stack to stop", || site.status() == "stopped");
+    site.ok(&["up"]);
+    assert!(bodies(&site).starts_with("1boot 2seed 3a "));
+    site.ok(&["reset"]);
+    assert_eq!(bodies(&site), "1boot 2seed");
+
+    // What a service writes as it starts again must not end up on top of the baseline.
+    site.exec("for p in /proc/[0-9]*; do if grep -qx sleep $p/comm; then kill ${p#/proc/}; fi; done");
+    wait_until("the exit to show", || site.outcome(&["up"]).stderr.contains("service `app` was killed"));
+    site.ok(&["reset"]);
+    assert_eq!(bodies(&site), "1boot 2seed");
+}
+
+#[test]
+fn a_migration_command_runs_again_only_when_its_inputs_change() {
+    let site = Site::sharing_caches(
+        Tester::Caller,
+        r#"
+        [[setup]]
+        run = "psql -Atc \"select count(*) from pg_tables where schemaname = 'public'\" > tables"
+        inputs = []
+        postgres = true
+        [[setup]]
+        run = "test -z \"$DATABASE_URL\""
+        inputs = []
+        [postgres]
+        migrations = { run = "test ! -e ignored && psql -f stamp.sql && touch left", inputs = ["stamp.sql"] }
+        "#,
+    );
+    let migration = "create table stamp as select gen_random_uuid()";
+    site.write("stamp.sql", migration).write(".gitignore", "ignored").write("ignored", "");
+    let stamp = || site.sh("test ! -e left; grep -qx 0 tables; psql -Atc 'table stamp'");
+    let first = stamp();
+    site.write("unrelated", "");
+    assert_eq!(stamp(), first);
+    site.write("stamp.sql", &format!("{migration};"));
+    assert_ne!(stamp(), first);
+
+    site.write("ignored", "").write(".gitignore", "").write("stamp.sql", "");
+    assert!(site.fails(3, &["up"]).contains("migration command `test ! -e ignored"));
+}
+
+#[test]
+fn a_stack_without_postgres_says_how_to_get_one() {
+    let site = Site::new("");
+    site.ok(&["up"]);
+    assert!(site.fails(125, &["psql"]).contains("has no database; add a `[postgres]` table"));
+    assert!(site.fails(2, &["snapshot", "a"]).contains("has no database"));
+}

@@ -1,0 +1,146 @@
+//! Stacks: how they start, what they cache, and the commands on long-lived ones.
+
+mod database;
+mod lifecycle;
+mod setup;
+mod start;
+mod working;
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rustix::process::{Pid, Signal};
+use sandtest_stack::Name;
+use serde_json::Value;
+
+use crate::support::{Outcome, Project, Run, Running, Tester, processes_with, wait_until};
+
+const SERVER: &str = include_str!("server.py");
+
+/// A project whose long-lived stacks are removed with it.
+struct Site {
+    project: Project,
+    shares_home: bool,
+}
+
+impl Site {
+    /// With this `sandtest.toml` and a `SANDTEST_HOME` of its own.
+    fn new(config: &str) -> Self {
+        Self::of(Tester::Caller, config)
+    }
+
+    fn of(tester: Tester, config: &str) -> Self {
+        Self {
+            project: Project::of(tester, &[("sandtest.toml", config)]).with_own_home(),
+            shares_home: false,
+        }
+    }
+
+    /// For a test that needs a download.
+    fn sharing_caches(tester: Tester, config: &str) -> Self {
+        Self { project: Project::of(tester, &[("sandtest.toml", config)]), shares_home: true }
+    }
+
+    fn path(&self) -> &Path {
+        self.project.path()
+    }
+
+    fn home(&self) -> &Path {
+        self.project.home()
+    }
+
+    fn write(&self, name: &str, contents: &str) -> &Self {
+        self.project.write(name, contents);
+        self
+    }
+
+    fn read(&self, name: &str) -> String {
+        self.project.read(name)
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        self.project.command(arguments)
+    }
+
+    fn spawn(&self, arguments: &[&str]) -> Running {
+        self.command(arguments).start_with(Stdio::piped())
+    }
+
+    #[track_caller]
+    fn outcome(&self, arguments: &[&str]) -> Outcome {
+        self.project.sandtest(arguments)
+    }
+
+    /// The stdout of a command that must succeed.
+    #[track_caller]
+    fn ok(&self, arguments: &[&str]) -> String {
+        self.outcome(arguments).succeeds().stdout
+    }
+
+    /// The stderr of a command that must exit with `code`.
+    #[track_caller]
+    fn fails(&self, code: i32, arguments: &[&str]) -> String {
+        self.outcome(arguments).exits(code).stderr
+    }
+
+    #[track_caller]
+    fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.ok(arguments)).unwrap()
+    }
+
+    /// Runs a script in a throwaway stack.
+    #[track_caller]
+    fn sh(&self, script: &str) -> String {
+        self.ok(&["run", "--", "sh", "-ec", script])
+    }
+
+    /// Runs a script in the long-lived stack.
+    #[track_caller]
+    fn exec(&self, script: &str) -> String {
+        self.ok(&["exec", "--", "sh", "-ec", script])
+    }
+
+    /// What the service on port 8080 answers: the body, or else the status or `cut`.
+    #[track_caller]
+    fn get(&self, path: &str) -> String {
+        const CLIENT: &str = "import sys, urllib.request as r\n\
+            try: print(r.urlopen('http://localhost:8080' + sys.argv[1]).read().decode(), end='')\n\
+            except OSError as error: print(getattr(error, 'code', 'cut'), end='')";
+        self.ok(&["exec", "--", "python3", "-c", CLIENT, path])
+    }
+
+    fn listed(&self) -> Vec<Value> {
+        serde_json::from_value(self.json(&["ls", "--json"])).unwrap()
+    }
+
+    fn name(&self) -> Name {
+        Name::for_project(self.path()).unwrap()
+    }
+
+    fn status(&self) -> Value {
+        self.listed().into_iter().find(|stack| stack["name"] == self.name().as_str()).unwrap()["status"]
+            .take()
+    }
+
+    fn signal_keeper(&self, signal: Signal) {
+        let [keeper] = processes_with(&format!("sandtest-keeper\0{}\0", self.name())).try_into().unwrap();
+        rustix::process::kill_process(Pid::from_raw(keeper.cast_signed()).unwrap(), signal).unwrap();
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        self.outcome(if self.shares_home { &["down"] } else { &["down", "--all"] });
+    }
+}
+
+/// A long time to `sleep` for, by which that process can be told from all others.
+fn marker() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    format!("600.{}{:04}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+fn is_running(marker: &str) -> bool {
+    !processes_with(&format!("sleep\0{marker}\0")).is_empty()
+}
