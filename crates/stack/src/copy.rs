@@ -50,15 +50,12 @@ pub async fn copy_in(files: &Files, from: &Path, to: &Path) -> Result<()> {
 /// writes nothing outside its folder.
 pub async fn copy_out(files: &Files, from: &Path, to: &Path) -> Result<()> {
     let metadata = files.stat(from).await?;
-    let top = std::path::absolute(destination(from, to, to.is_dir())?).map_err(Error::io("write", to))?;
-    // A folder is its own boundary. A single file can only take the one name that it is given.
-    let (boundary, name) = match (metadata.kind, top.parent(), top.file_name()) {
-        (FileKind::File, Some(parent), Some(name)) => (parent.to_owned(), PathBuf::from(name)),
-        _ => (top, PathBuf::new()),
-    };
-    if name.as_os_str().is_empty() && !boundary.is_dir() {
-        std::fs::create_dir(&boundary).map_err(Error::io("create", &boundary))?;
-    }
+    let is_folder = to.is_dir();
+    let top = destination(from, to, is_folder)?;
+    // Only the folders that the caller named are trusted: a link beneath them may be from an earlier copy.
+    let boundary = if is_folder { to } else { to.parent().unwrap_or(to) };
+    let name = top.strip_prefix(boundary).unwrap_or(&top).to_owned();
+    let boundary = Path::new(".").join(boundary);
     let (reader, writer) = io::pipe().map_err(Error::io("copy", from))?;
     let (sender, receiver) = mpsc::channel(1);
     let archive = blocking(move || Ok(write_archive(receiver, writer)));

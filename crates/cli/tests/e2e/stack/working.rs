@@ -72,11 +72,11 @@ fn restart_sees_edited_added_and_deleted_files() {
 #[test]
 fn restarting_one_service_kills_all_of_it_and_none_of_the_others() {
     let (first, second) = (marker(), marker());
-    let site = Site::new(&format!(
+    let site = Site::new(
         "[services.rude]\nrun = \"trap '' TERM; (setsid sleep $NAP &); echo up; sleep 600\"\n\
-         env_file = 'nap'\nready = {{ log = 'up' }}\n\
-         [services.other]\nrun = 'echo once; sleep 600'\nready = {{ log = 'once' }}"
-    ));
+         env_file = 'nap'\nready = { log = 'up' }\n\
+         [services.other]\nrun = 'echo once; sleep 600'\nready = { log = 'once' }",
+    );
     site.write("nap", &format!("NAP={first}")).ok(&["up"]);
     wait_until("the detached child", || is_running(&first));
     site.write("nap", &format!("NAP={second}")).ok(&["restart", "rude"]);
