@@ -6,6 +6,7 @@
 
 mod caches;
 mod copy;
+pub mod doctor;
 mod engine;
 mod error;
 mod ground;

@@ -2,6 +2,7 @@
 
 mod completions;
 mod cp;
+mod doctor;
 mod down;
 mod exec;
 mod logs;
@@ -47,6 +48,8 @@ pub(crate) enum Command {
     Stop(Named),
     /// End a stack and remove its files
     Down(down::Args),
+    /// Try each thing that a sandbox needs, and print the fix for what fails
+    Doctor(doctor::Args),
     /// Print completions for a shell
     Completions(completions::Args),
 }
@@ -66,6 +69,7 @@ impl Command {
             Self::Ls(args) => ls::run(&args),
             Self::Stop(args) => stop::run(&args, cwd).await,
             Self::Down(args) => down::run(args, cwd).await,
+            Self::Doctor(args) => doctor::run(args).await,
             Self::Completions(args) => completions::run(&args),
         }
     }

@@ -4,6 +4,9 @@
 
 mod support;
 
+mod behaviour;
+mod doctor;
+mod isolation;
 mod postgres;
 mod run;
 mod stack;

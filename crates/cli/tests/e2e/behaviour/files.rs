@@ -1,0 +1,88 @@
+use std::io::ErrorKind;
+
+use sandtest_sandbox::{
+    Derive, ExtraFile, FileKind, Layer, Mount, MountSource, ProjectWrites, ViewSpec, WriteMode, Writes,
+};
+
+use super::{Subject, sh, sh_fails};
+
+#[tokio::test]
+async fn commands_and_the_handle_see_the_same_files() {
+    let subject = Subject::start().await;
+    let files = subject.view.files();
+    let bytes: Vec<u8> = (0..=255).cycle().take(3 << 20).collect();
+    files.create_dir_all("/tmp/a/b").await.unwrap();
+    files.write("/tmp/a/b/big", &bytes).await.unwrap();
+    files.create("/tmp/a/b/big", WriteMode::Append).await.unwrap().write_from(&b"!"[..]).await.unwrap();
+    files.set_mode("/tmp/a/b/big", 0o640).await.unwrap();
+    files.symlink("b/big", "/tmp/a/link").await.unwrap();
+    files.copy("/tmp/a", "/tmp/copy").await.unwrap();
+    files.rename(subject.path("folder"), "/tmp/moved").await.unwrap();
+    let script = "stat -Lc '%s %a' /tmp/copy/link; readlink /tmp/copy/link; cat /tmp/moved/*; ls -A";
+    assert_eq!(sh(&subject.view, script).await, "3145729 640\nb/big\ninnerkept.txt\n");
+
+    assert_eq!(files.read("/tmp/a/link", 4 << 20).await.unwrap()[..3 << 20], bytes);
+    assert_eq!(files.open("/tmp/a/link", 254, 3).await.unwrap().into_bytes().await.unwrap(), [254, 255, 0]);
+    let listed = files.list("/tmp/a").await.unwrap();
+    let listed: Vec<_> = listed.iter().map(|entry| (entry.name.as_str(), entry.metadata.kind)).collect();
+    assert_eq!(listed, [("b", FileKind::Directory), ("link", FileKind::Symlink)]);
+    assert_eq!(files.canonicalize("/workspace/kept.txt").await.unwrap(), subject.path("kept.txt"));
+    files.remove_all("/tmp/a").await.unwrap();
+    sh_fails(&subject.view, "ls /tmp/a").await;
+}
+
+#[tokio::test]
+async fn errors_have_their_kind_and_lose_nothing() {
+    let subject = Subject::start().await;
+    let small = Mount::new("/small", MountSource::Memory(Some(64 << 10)));
+    let view = subject.view.derive(&Derive { mounts: vec![small], ..Derive::default() }).await.unwrap();
+    let (files, kept, folder) = (view.files(), subject.path("kept.txt"), subject.path("folder"));
+    sh(&view, "mkfifo /tmp/pipe").await;
+    assert_eq!(files.stat("/missing").await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(files.read(&folder, 10).await.unwrap_err().kind(), ErrorKind::IsADirectory);
+    assert_eq!(files.read("/tmp/pipe", 10).await.unwrap_err().kind(), ErrorKind::InvalidInput);
+    assert_eq!(files.read(&kept, 5).await.unwrap_err().kind(), ErrorKind::FileTooLarge);
+    assert_eq!(files.remove(&folder).await.unwrap_err().kind(), ErrorKind::DirectoryNotEmpty);
+    assert_eq!(
+        files.copy(&folder, folder.join("deeper/still")).await.unwrap_err().kind(),
+        ErrorKind::InvalidInput
+    );
+    assert_eq!(files.copy(&kept, &kept).await.unwrap_err().kind(), ErrorKind::InvalidInput);
+    assert_eq!(
+        files.write("/small/file", &vec![0; 4 << 20]).await.unwrap_err().kind(),
+        ErrorKind::StorageFull
+    );
+    assert_eq!(files.read(&kept, 100).await.unwrap(), b"from the host");
+}
+
+#[tokio::test]
+async fn a_kept_layer_carries_every_kind_of_change() {
+    let subject = Subject::start().await;
+    let layer = Layer::at(subject.project.beside("layer"));
+    let mut writing = ViewSpec { writes: Writes::Keep(layer.clone()), ..subject.spec.clone() };
+    writing.project.as_mut().unwrap().writes = ProjectWrites::Private(Writes::Keep(layer.clone()));
+    writing.files = vec![ExtraFile { path: subject.path("extra"), contents: "not kept".into() }];
+    for script in
+        ["rm -r kept.txt folder; mkdir folder; echo 1 > folder/new", "test -f extra; echo 2 > ~/file"]
+    {
+        let view = subject.sandbox.view(&writing).await.unwrap();
+        sh(&view, script).await;
+        view.close(std::time::Duration::ZERO).await.unwrap();
+    }
+    let reading =
+        subject.sandbox.view(&ViewSpec { layers: vec![layer], ..subject.spec.clone() }).await.unwrap();
+    assert_eq!(sh(&reading, "find . -type f; cat folder/new ~/file").await, "./folder/new\n1\n2\n");
+    assert_eq!(subject.project.read("kept.txt"), "from the host");
+}
+
+#[tokio::test]
+async fn a_fresh_project_shows_the_hosts_edits_and_keeps_the_rest() {
+    let subject = Subject::start().await;
+    sh(&subject.view, "cat folder/*; echo changed > kept.txt; echo stays > /tmp/file").await;
+    subject.project.write("kept.txt", "edited\n");
+    subject.project.write("added.txt", "added\n");
+    std::fs::remove_dir_all(subject.path("folder")).unwrap();
+    let fresh = Derive { project: subject.spec.project.clone(), ..Derive::default() };
+    let view = subject.view.derive(&fresh).await.unwrap();
+    assert_eq!(sh(&view, "cat * /tmp/file").await, "added\nedited\nstays\n");
+}

@@ -1,0 +1,118 @@
+//! What every backend must do, written against the sandbox handle alone.
+//!
+//! The tests need only `sh`, coreutils and Perl inside. [`Subject::with`] is the one place that says
+//! how a sandbox is started.
+
+mod cleanup;
+mod files;
+mod isolation;
+mod limits;
+mod network;
+mod processes;
+mod terminal;
+
+use std::path::{Path, PathBuf};
+
+use sandtest_sandbox::{
+    Capture, Command, Event, Image, Options, Output, Process, ProjectWrites, Sandbox, View, ViewSpec, Writes,
+};
+use sandtest_store::Store;
+
+use crate::support::{PATIENCE, Project, Run, Tester};
+
+/// A running sandbox with one view of a small project.
+struct Subject {
+    sandbox: Sandbox,
+    view: View,
+    spec: ViewSpec,
+    project: Project,
+}
+
+impl Subject {
+    async fn start() -> Self {
+        Self::with(Options::default()).await
+    }
+
+    async fn with(options: Options) -> Self {
+        let project =
+            Project::new(&[("kept.txt", "from the host"), ("folder/inner.txt", "inner"), (".env", "")]);
+        let agent = std::env::var_os("SANDTEST").map_or(env!("CARGO_BIN_EXE_sandtest").into(), PathBuf::from);
+        let store = Store::at(project.home()).unwrap();
+        let sandbox = Sandbox::start(&store, &Options { agent: Some(agent), ..options }).await.unwrap();
+        let shown = sandtest_sandbox::Project {
+            path: project.path().to_owned(),
+            hide: vec![".env".into()],
+            writes: ProjectWrites::Private(Writes::Discard),
+        };
+        let spec = ViewSpec { project: Some(shown), ..ViewSpec::new(Image::host_system()) };
+        Self { view: sandbox.view(&spec).await.unwrap(), sandbox, spec, project }
+    }
+
+    fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.project.path().join(name)
+    }
+}
+
+async fn output(view: &View, command: Command) -> Output {
+    view.output(command, Capture::within(PATIENCE)).await.unwrap()
+}
+
+/// The output of a script that must succeed.
+async fn sh(view: &View, script: &str) -> String {
+    let output = output(view, Command::shell(script)).await;
+    assert!(output.success(), "`{script}` {}: {}", output.exit, output.stderr.text());
+    output.stdout.text()
+}
+
+/// The error output of a script that must fail.
+async fn sh_fails(view: &View, script: &str) -> String {
+    let output = output(view, Command::shell(script)).await;
+    assert!(!output.success(), "`{script}` succeeded: {}", output.stdout.text());
+    output.stderr.text()
+}
+
+fn perl(script: &str) -> Command {
+    Command::new(["perl", "-MIO::Socket::INET", "-MSocket=:all", "-e", &format!("$| = 1; {script}")])
+}
+
+/// Reads a process's output until it holds `text`, and returns all of it.
+async fn read_until(process: &mut Process, text: &str) -> String {
+    let mut seen = String::new();
+    while !seen.contains(text) {
+        match tokio::time::timeout(PATIENCE, process.events.next()).await.unwrap().unwrap() {
+            Some(Event::Output(_, bytes)) => seen += &String::from_utf8_lossy(&bytes),
+            Some(Event::Exited(_)) => {}
+            None => panic!("no `{text}` in: {seen}"),
+        }
+    }
+    seen
+}
+
+/// Starts a command and waits for it to print `ready`.
+async fn started(view: &View, command: Command) -> Process {
+    let mut process = view.spawn(command).await.unwrap();
+    read_until(&mut process, "ready").await;
+    process
+}
+
+#[test]
+fn an_ordinary_user_gets_the_same() {
+    if !Tester::both().contains(&Tester::Ordinary) {
+        return;
+    }
+    let project = Project::of(Tester::Ordinary, &[]);
+    let copy = project.beside("tests");
+    project.write(&copy, "");
+    assert!(
+        std::process::Command::new("cp")
+            .arg(std::env::current_exe().unwrap())
+            .arg(&copy)
+            .status()
+            .unwrap()
+            .success()
+    );
+    std::fs::set_permissions(&copy, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    // Cgroups are root's on some machines; `limits::reported` covers both answers.
+    let filters = ["behaviour::", "--skip", "an_ordinary_user", "--skip", "limits::enforced"];
+    project.program(&copy).args(filters).run().succeeds().says("behaviour::isolation::").says(" 0 failed");
+}

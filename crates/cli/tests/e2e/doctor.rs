@@ -1,0 +1,65 @@
+//! `sandtest doctor` tries the real steps, and names the one that fails.
+
+use serde_json::Value;
+
+use crate::support::{Project, Run, Tester};
+
+#[test]
+fn a_working_machine_passes() {
+    for tester in Tester::both() {
+        let report = Project::of(tester, &[]).sandtest(&["doctor", "--json"]).succeeds().stdout;
+        let report: Value = serde_json::from_str(&report).unwrap();
+        let findings = report["findings"].as_array().unwrap();
+        let checks: Vec<_> = findings.iter().map(|finding| finding["check"].as_str().unwrap()).collect();
+        assert_eq!(
+            checks,
+            [
+                "store",
+                "namespaces",
+                "overlays",
+                "commands",
+                "interception",
+                "memory limit",
+                "cpus limit",
+                "processes limit"
+            ]
+        );
+        assert!(findings[..5].iter().all(|finding| finding["status"] == "ok"), "{report}");
+    }
+}
+
+/// Runs `script` as root of a user and mount namespace of its own, whose settings touch nothing else.
+fn on_a_changed_machine(project: &Project, script: &str) -> crate::support::Outcome {
+    project.program("unshare").args(["--map-root-user", "--mount", "sh", "-ec", script]).run()
+}
+
+#[test]
+fn without_user_namespaces_it_prints_the_setting() {
+    let project = Project::new(&[]).with_own_home();
+    let run = |command| {
+        on_a_changed_machine(
+            &project,
+            &format!(r#"echo 0 > /proc/sys/user/max_user_namespaces; "$SANDTEST" {command}"#),
+        )
+    };
+    run("doctor")
+        .exits(1)
+        .says("fault   namespaces: cannot create namespaces")
+        .says("user.max_user_namespaces=");
+    run("run -- touch ran").exits(125).says("run `sandtest doctor` for the fix");
+    assert!(!project.path().join("ran").exists());
+}
+
+#[test]
+fn with_a_masked_proc_it_names_that_step() {
+    let script = r#"mount -t tmpfs masked /proc/tty; "$SANDTEST" doctor"#;
+    on_a_changed_machine(&Project::new(&[]).with_own_home(), script)
+        .exits(1)
+        .says("namespaces: cannot mount /proc");
+}
+
+#[test]
+fn without_the_packet_filter_it_warns() {
+    let outcome = Project::new(&[]).command(&["doctor"]).env("SANDTEST_INTERCEPT", "ports").run();
+    outcome.succeeds().says("warning interception: stubs and `allow` work only by name").says("modprobe");
+}
