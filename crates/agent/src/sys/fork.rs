@@ -75,10 +75,14 @@ pub(super) unsafe fn fork(
 
 /// Undoes ignored and blocked signals, which would otherwise be inherited from whoever started us.
 pub(super) fn reset_signals() {
-    // SAFETY: the default action needs no handler, and a zeroed set is a valid empty one.
+    const LAST_SIGNAL: c_int = 64;
+    const SET_BYTES: usize = 8;
+    let default_action = [0_u64; 4];
+    // SAFETY: all zeroes are the kernel's default action and an empty set; neither call writes anything.
     unsafe {
-        for signal in 1..=libc::SIGRTMAX() {
-            libc::signal(signal, libc::SIG_DFL);
+        for signal in 1..=LAST_SIGNAL {
+            // Not through libc, which will not touch the signals that it keeps for itself.
+            libc::syscall(libc::SYS_rt_sigaction, signal, default_action.as_ptr(), 0_usize, SET_BYTES);
         }
         libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), ptr::null_mut());
     }
