@@ -60,12 +60,7 @@ impl<'a> Loader<'a> {
         errors.or_ok(stubs)
     }
 
-    /// Loads a dotenv file. A `$` in it is plain text.
-    pub fn dotenv(&self, path: &Path) -> Result<Environment, Diagnostics> {
-        Ok(dotenv::parse(&self.source(path, &Span::NONE)?)?)
-    }
-
-    /// Loads the `env_file` of one of `config`'s services. If it is missing, the error points there.
+    /// Loads the `env_file` of one of `config`'s services. A `$` in it is plain text.
     pub fn env_file(&self, path: &Path, config: &Config) -> Result<Environment, Diagnostics> {
         let owner = config.services.iter().find(|(_, service)| service.env_file.as_deref() == Some(path));
         let named_at = owner.map(|(name, _)| config.locate(&format!("services.{name}.env_file")));

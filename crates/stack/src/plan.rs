@@ -164,7 +164,7 @@ impl Plan {
         let Config { sandbox, network, secrets, .. } = &self.config;
         let mut options = sandtest_sandbox::Options::default();
         options.hostname = self.options.hostname.clone().unwrap_or(options.hostname);
-        options.limits = Limits { memory: sandbox.memory, cpus: sandbox.cpus, processes: None };
+        options.limits = Limits { memory: sandbox.memory, cpus: sandbox.cpus, processes: sandbox.processes };
         let allowed = network.allow.iter().filter_map(|allow| match allow {
             Allow::Public => None,
             Allow::HostLoopback(port) => Some(*port),

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use super::network::parse_port;
+use super::sandbox::parse_processes;
 use super::{
     Config, Env, Image, Mount, Network, Origins, Postgres, Preset, Ready, Reset, Run, Sandbox, Secret,
     Service, SetupStep, SqlSource, Tests, Writes, parse_cpus, parse_size,
@@ -79,8 +80,18 @@ impl Run {
 }
 
 fn sandbox(node: &Node) -> Result<Sandbox> {
-    let table =
-        node.table(&["image", "packages", "root", "writes", "hide", "mounts", "cache", "memory", "cpus"])?;
+    let table = node.table(&[
+        "image",
+        "packages",
+        "root",
+        "writes",
+        "hide",
+        "mounts",
+        "cache",
+        "memory",
+        "cpus",
+        "processes",
+    ])?;
     let dir = node.span.folder();
     let writes = [("private", Writes::Private), ("shared", Writes::Shared)];
     let mount = |node: &Node| Ok(node.parse(str::parse::<Mount>)?.relative_to(dir));
@@ -94,6 +105,7 @@ fn sandbox(node: &Node) -> Result<Sandbox> {
         cache: table.or_default("cache", |node| node.each(Node::path))?,
         memory: table.optional("memory", |node| node.parse(parse_size))?,
         cpus: table.optional("cpus", |node| node.parse(parse_cpus))?,
+        processes: table.optional("processes", |node| node.parse(parse_processes))?,
     })
 }
 

@@ -29,6 +29,8 @@ pub struct Sandbox {
     pub memory: Option<u64>,
     /// The processor ceiling, in cores; above zero.
     pub cpus: Option<f64>,
+    /// The most processes and threads; above zero.
+    pub processes: Option<u32>,
 }
 
 /// Where a sandbox's root file system comes from.
@@ -168,5 +170,14 @@ pub fn parse_cpus(text: &str) -> Result<f64, Invalid> {
     text.parse().ok().filter(|cpus| (0.01..=65536.0).contains(cpus)).ok_or_else(|| {
         Invalid::new(format!("`{text}` is not a number of cores"))
             .help("write a number from 0.01 up, such as 2 or 0.5")
+    })
+}
+
+pub(super) fn parse_processes(text: &str) -> Result<u32, Invalid> {
+    /// Linux has no more process ids than this.
+    const MOST: u32 = 1 << 22;
+    text.parse().ok().filter(|count| (1..=MOST).contains(count)).ok_or_else(|| {
+        Invalid::new(format!("`{text}` is not a number of processes"))
+            .help(format!("write a whole number from 1 to {MOST}"))
     })
 }

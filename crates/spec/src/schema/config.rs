@@ -70,6 +70,7 @@ fn sandbox() -> Value {
             ("cache", "Folders inside that are kept between runs", list(string())),
             ("memory", "The memory ceiling, such as 2GiB", string()),
             ("cpus", "The processor ceiling, in cores", of_type(["number", "string"])),
+            ("processes", "The most processes and threads", of_type(["integer", "string"])),
         ],
     )
 }

@@ -23,7 +23,7 @@ fn every_key_is_read() {
     assert_eq!(sandbox.image, Image::Layout { dir: "/p/images/app".into(), tag: Some("v1".into()) });
     assert_eq!((sandbox.root.as_deref(), &*sandbox.cache[0]), (Some(Path::new("/")), Path::new("/p/target")));
     assert_eq!((&*sandbox.mounts[0].host, sandbox.mounts[0].read_only), (Path::new("/p/data"), true));
-    assert_eq!((sandbox.memory, sandbox.cpus), (Some(2 << 30), Some(1.5)));
+    assert_eq!((sandbox.memory, sandbox.cpus, sandbox.processes), (Some(2 << 30), Some(1.5), Some(300)));
 
     let setup = &config.setup[0];
     assert_eq!(setup.run.argv(), ["uv", "sync", ""]);
@@ -64,7 +64,7 @@ fn a_configuration_and_its_positions_survive_json() {
     let config = load_config(FULL_CONFIG).unwrap();
     let copy = through_json(&config);
     assert_eq!(copy, config);
-    assert_eq!(copy.locate("services.api.env_file").to_string(), "sandtest.toml:45:12");
+    assert_eq!(copy.locate("services.api.env_file").to_string(), "sandtest.toml:46:12");
     assert_eq!(copy.locate("services.cache.cwd").text(), "[services.cache]");
 }
 

@@ -40,6 +40,7 @@ fn values() {
         "sandbox.mounts = ['a:/x/..']",
         "sandbox.memory = 512",
         "sandbox.cpus = nan",
+        "sandbox.processes = 0",
         "setup = [{ run = 'x', postgres = 'yes' }]",
         "setup = [{ run = { a = 1 } }]",
         "setup = [{ run = \"a\\u0000\" }]",

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::{loader, refusals};
-use crate::Diagnostics;
 use crate::config::Environment;
+use crate::{Config, Diagnostics};
 
 fn load(text: &str) -> Result<Environment, Diagnostics> {
-    loader(&[(".env", text.as_bytes())]).dotenv(Path::new(".env"))
+    loader(&[(".env", text.as_bytes())]).env_file(Path::new(".env"), &Config::new("/p"))
 }
 
 #[test]

@@ -9,6 +9,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::{FULL_CONFIG, FULL_TESTS, load_config, load_tests_with, loader, matcher, request};
+use crate::Config;
 use crate::suite::Body;
 
 fn text() -> impl Strategy<Value = String> {
@@ -119,7 +120,7 @@ proptest! {
     #[test]
     fn a_damaged_file_is_read_or_refused_with_a_place(toml in damaged(FULL_CONFIG), yaml in damaged(FULL_TESTS)) {
         let [toml_text, yaml_text] = [&toml, &yaml].map(|bytes| String::from_utf8_lossy(bytes));
-        let dotenv = loader(&[(".env", &toml)]).dotenv(Path::new(".env")).err();
+        let dotenv = loader(&[(".env", &toml)]).env_file(Path::new(".env"), &Config::new("/p")).err();
         let errors = [load_config(&toml_text).err(), load_tests_with(FULL_CONFIG, &yaml_text).err(), dotenv];
         for error in errors.iter().flatten().flat_map(|errors| &errors.0) {
             prop_assert!(error.to_string().contains(&format!("--> {}:{}", error.span.file().unwrap(), error.span.line())), "{error}");
