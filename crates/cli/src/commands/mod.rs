@@ -7,6 +7,7 @@ mod down;
 mod exec;
 mod logs;
 mod ls;
+mod prune;
 mod psql;
 mod reset;
 mod restart;
@@ -50,6 +51,8 @@ pub(crate) enum Command {
     Down(down::Args),
     /// Try each thing that a sandbox needs, and print the fix for what fails
     Doctor(doctor::Args),
+    /// Remove the caches that no sandbox uses
+    Prune(prune::Args),
     /// Print completions for a shell
     Completions(completions::Args),
 }
@@ -70,6 +73,7 @@ impl Command {
             Self::Stop(args) => stop::run(&args, cwd).await,
             Self::Down(args) => down::run(args, cwd).await,
             Self::Doctor(args) => doctor::run(args).await,
+            Self::Prune(args) => prune::run(&args),
             Self::Completions(args) => completions::run(&args),
         }
     }

@@ -6,7 +6,11 @@ mod support;
 
 mod behaviour;
 mod doctor;
+mod images;
 mod isolation;
+mod packages;
 mod postgres;
+mod prune;
+mod pulls;
 mod run;
 mod stack;

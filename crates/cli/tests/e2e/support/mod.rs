@@ -1,5 +1,6 @@
 //! What the end-to-end tests share.
 
+pub mod images;
 mod outcome;
 mod project;
 mod tester;
