@@ -55,6 +55,12 @@ impl From<sandtest_stack::Error> for Failure {
     }
 }
 
+impl From<sandtest_runner::Error> for Failure {
+    fn from(error: sandtest_runner::Error) -> Self {
+        Self::new(error.verdict().exit_code(), error)
+    }
+}
+
 impl From<sandtest_spec::Diagnostics> for Failure {
     fn from(error: sandtest_spec::Diagnostics) -> Self {
         Self::usage(error)

@@ -9,11 +9,13 @@ mod logs;
 mod ls;
 mod prune;
 mod psql;
+mod request;
 mod reset;
 mod restart;
 mod run;
 mod snapshot;
 mod stop;
+mod test;
 mod up;
 
 use std::path::Path;
@@ -25,12 +27,16 @@ use crate::named::Named;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Start the stack, run the tests, and remove it
+    Test(test::Args),
     /// Start the stack, run one command in it, and remove it
     Run(run::Args),
     /// Start the stack and leave it running
     Up(up::Args),
     /// Run a command, or a shell, in a running stack
     Exec(exec::Args),
+    /// Send one HTTP request to a running stack, and show what it did
+    Request(request::Args),
     /// Run psql on a running stack's database
     Psql(psql::Args),
     /// Show the output of services, Postgres and outbound calls
@@ -60,9 +66,11 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, cwd: &Path) -> Outcome {
         match self {
+            Self::Test(args) => test::run(args, cwd).await,
             Self::Run(args) => run::run(args, cwd).await.map_err(Failure::beside_a_command),
             Self::Up(args) => up::run(args, cwd).await,
             Self::Exec(args) => exec::run(args, cwd).await.map_err(Failure::beside_a_command),
+            Self::Request(args) => request::run(args, cwd).await,
             Self::Psql(args) => psql::run(args, cwd).await.map_err(Failure::beside_a_command),
             Self::Logs(args) => logs::run(args, cwd).await,
             Self::Restart(args) => restart::run(args, cwd).await,

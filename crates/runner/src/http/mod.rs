@@ -17,6 +17,7 @@ use std::io;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
+use encoding_rs::Encoding;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Method, StatusCode, header};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -96,11 +97,32 @@ impl Head {
 
     /// `body` as text: by its byte-order mark, else by the declared charset, else as UTF-8.
     pub fn decode(&self, body: &[u8]) -> Text {
-        let declared = self.media_type().and_then(|media| {
-            encoding_rs::Encoding::for_label(media.get_param(mime::CHARSET)?.as_str().as_bytes())
-        });
-        let (text, encoding, malformed) = declared.unwrap_or(encoding_rs::UTF_8).decode(body);
+        let (text, encoding, malformed) = self.charset().decode(body);
         Text { text: text.into_owned(), malformed: malformed.then(|| encoding.name()) }
+    }
+
+    /// Like [`Self::decode`], for a body that comes in pieces.
+    pub fn text_stream(&self) -> TextStream {
+        TextStream(self.charset().new_decoder())
+    }
+
+    fn charset(&self) -> &'static Encoding {
+        let declared =
+            || Encoding::for_label(self.media_type()?.get_param(mime::CHARSET)?.as_str().as_bytes());
+        declared().unwrap_or(encoding_rs::UTF_8)
+    }
+}
+
+/// Decodes a body piece by piece, wherever the pieces split its characters.
+pub struct TextStream(encoding_rs::Decoder);
+
+impl TextStream {
+    /// The characters that `chunk` completes.
+    pub fn decode(&mut self, chunk: &[u8]) -> String {
+        let mut text = String::with_capacity(self.0.max_utf8_buffer_length(chunk.len()).unwrap_or_default());
+        // With that much room, all of the chunk is read.
+        let _ = self.0.decode_to_string(chunk, &mut text, false);
+        text
     }
 }
 

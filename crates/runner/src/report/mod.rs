@@ -64,7 +64,7 @@ pub fn duration(duration: Duration) -> String {
 }
 
 /// `1 event`, `2 events`.
-pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
         count => format!("{count} {noun}s"),

@@ -1,0 +1,170 @@
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use sandtest_runner::http::{Head, Request, TextStream};
+use sandtest_runner::probe::{self, Probe};
+use sandtest_runner::report::{TraceText, duration};
+use sandtest_spec::{harmless, parse_duration, parse_json};
+use sandtest_stack::Info;
+use tokio::time::timeout;
+
+use crate::failure::{FAILED, Failure, Outcome};
+use crate::interrupt::interruptible;
+use crate::named::Named;
+use crate::output;
+
+/// The most that `@FILE` may hold.
+const BODY_LIMIT: u64 = 256 << 20;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// GET, POST and so on
+    method: String,
+    /// A path on the tests' service, or a URL inside the sandbox
+    path: String,
+    /// Add a header
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = parse_header)]
+    headers: Vec<(String, String)>,
+    /// Send JSON; @FILE reads a file, and @- standard input
+    #[arg(long, value_name = "BODY", allow_hyphen_values = true)]
+    json: Option<String>,
+    /// Send a body as it is, by default as a form; takes @FILE too
+    #[arg(short, long, value_name = "BODY", conflicts_with = "json", allow_hyphen_values = true)]
+    data: Option<String>,
+    /// The service that gets a path
+    #[arg(long)]
+    service: Option<String>,
+    /// Follow redirects
+    #[arg(long)]
+    follow: bool,
+    /// How long to wait for the answer, and for each piece of its body
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    named: Named,
+}
+
+pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
+    let stack = args.named.attach(cwd).await?;
+    let request = args.request(stack.info())?;
+    let probe = Probe::start(&stack).await?;
+    let mut status = None;
+    // An endless stream is ended with Ctrl-C, and its trace is wanted then too.
+    let result = interruptible(show_answer(&probe, request, args.timeout, &mut status)).await;
+    let trace = probe.trace(status).await?;
+    write!(anstream::stderr(), "{}", TraceText(&trace))?;
+    stack
+        .exits()
+        .await?
+        .iter()
+        .for_each(|exit| output::warning(format_args!("service `{}` {}", exit.service, exit.how)));
+    result.map(|()| ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn request(&self, info: &Info) -> Result<Request, Failure> {
+        let (body, content_type) = match (&self.json, &self.data) {
+            (Some(json), _) => {
+                let body = read_body(json)?;
+                parse_json(&body).map_err(|error| {
+                    Failure::usage(format!(
+                        "--json is not valid JSON: {error}; to send it all the same, use -d"
+                    ))
+                })?;
+                (body, Some("application/json"))
+            }
+            (None, Some(data)) => (read_body(data)?, Some("application/x-www-form-urlencoded")),
+            (None, None) => (Vec::new(), None),
+        };
+        let has_type = self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        let implied = content_type.filter(|_| !has_type).map(|value| ("content-type", value));
+        let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(implied);
+        let request = probe::request(info, &self.method, &self.path, self.service.as_deref(), headers)?;
+        Ok(Request { body: body.into(), follow: self.follow, ..request })
+    }
+}
+
+fn parse_header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once(':').ok_or("a header is written `Name: value`")?;
+    Ok((name.to_owned(), value.trim().to_owned()))
+}
+
+fn read_body(argument: &str) -> Result<Vec<u8>, Failure> {
+    let Some(path) = argument.strip_prefix('@') else { return Ok(argument.into()) };
+    let mut body = Vec::new();
+    let read = match path {
+        "-" => io::stdin().take(BODY_LIMIT + 1).read_to_end(&mut body),
+        _ => std::fs::File::open(path).and_then(|file| file.take(BODY_LIMIT + 1).read_to_end(&mut body)),
+    };
+    match read {
+        Ok(length) if length as u64 <= BODY_LIMIT => Ok(body),
+        Ok(_) => Err(Failure::usage(format!("{argument} is larger than {} MiB", BODY_LIMIT >> 20))),
+        Err(error) => Err(Failure::usage(format!("cannot read {path}: {error}"))),
+    }
+}
+
+async fn show_answer(
+    probe: &Probe<'_>,
+    request: Request,
+    patience: Duration,
+    status: &mut Option<u16>,
+) -> Result<(), Failure> {
+    let silent = |_| {
+        Failure::new(FAILED, format!("nothing came for {}; `--timeout` waits longer", duration(patience)))
+    };
+    let failed = |error| Failure::new(FAILED, error);
+    let mut response = timeout(patience, probe.send(request)).await.map_err(silent)?.map_err(failed)?;
+    *status = Some(response.head.status.as_u16());
+    show_head(&response.head);
+    let mut screen = Screen::new(&response.head);
+    while let Some(chunk) =
+        timeout(patience, response.body.try_next()).await.map_err(silent)?.map_err(failed)?
+    {
+        screen.show(&chunk)?;
+    }
+    Ok(())
+}
+
+fn show_head(head: &Head) {
+    output::note(head.status);
+    for (name, value) in &head.headers {
+        output::note(format_args!("{name}: {}", harmless(&String::from_utf8_lossy(value.as_bytes()))));
+    }
+    output::note("");
+}
+
+/// Standard output. A pipe gets the body's bytes; a terminal gets text that cannot control it.
+struct Screen {
+    decoder: Option<TextStream>,
+    is_mid_line: bool,
+}
+
+impl Screen {
+    fn new(head: &Head) -> Self {
+        Self { decoder: io::stdout().is_terminal().then(|| head.text_stream()), is_mid_line: false }
+    }
+
+    fn show(&mut self, chunk: &[u8]) -> io::Result<()> {
+        let mut stdout = io::stdout();
+        match &mut self.decoder {
+            Some(decoder) => {
+                stdout.write_all(harmless(&decoder.decode(chunk).replace('\r', "")).as_bytes())?
+            }
+            None => stdout.write_all(chunk)?,
+        }
+        self.is_mid_line = chunk.last().map_or(self.is_mid_line, |last| *last != b'\n');
+        stdout.flush()
+    }
+}
+
+impl Drop for Screen {
+    /// Ends the line on stderr, so that the body stays exact and what follows starts at the margin.
+    fn drop(&mut self) {
+        if self.is_mid_line {
+            output::note("");
+        }
+    }
+}
