@@ -1,10 +1,10 @@
 //! Why a stack could not do what was asked.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
 
-use sandtest_spec::config::{Config, FILE_NAME};
+use sandtest_spec::config::{Config, FILE_NAME, SqlSource};
 use sandtest_spec::{Diagnostic, Diagnostics};
 use sandtest_store::packages;
 use serde::{Deserialize, Serialize};
@@ -99,6 +99,27 @@ impl Error {
     /// A fault in the value of a dotted `key` of the configuration.
     pub(crate) fn at(config: &Config, key: &str, message: String, help: &str) -> Self {
         Self::Invalid(Diagnostic::new(message, config.locate(key)).help(help).into())
+    }
+
+    /// Adds the position in `sandtest.toml` to a fault that Postgres found in one of its keys.
+    pub(crate) fn in_postgres(config: &Config, error: sandtest_postgres::Error) -> Self {
+        let (sandtest_postgres::Error::Unusable { place, problem, help }, Some(postgres)) =
+            (&error, &config.postgres)
+        else {
+            return error.into();
+        };
+        let item = |list: &str, sources: &[SqlSource]| {
+            let is_it = |source: &SqlSource| matches!(source, SqlSource::Files(path) if Path::new(path) == Path::new(place));
+            sources.iter().position(is_it).map(|index| format!("postgres.{list}.{index}"))
+        };
+        let key = place.starts_with("postgres.").then(|| place.clone());
+        let key = key
+            .or_else(|| item("migrations", &postgres.migrations))
+            .or_else(|| item("seed", postgres.seed.as_deref()?));
+        match key {
+            Some(key) => Self::at(config, &key, format!("{place}: {problem}"), help),
+            None => error.into(),
+        }
     }
 
     /// For `map_err`. `action` is a verb that takes `path` as its object.

@@ -136,16 +136,6 @@ impl Plan {
         crate::ground::check(self, store)
     }
 
-    /// A warning if the file no longer says what a running stack was started from.
-    pub(crate) fn outdated(&self) -> Option<String> {
-        let file =
-            self.file.as_ref().filter(|_| !self.reloaded().is_ok_and(|now| now.config == self.config))?;
-        Some(format!(
-            "{} has changed since this stack started; `sandtest stop` and `sandtest up` apply that",
-            file.display()
-        ))
-    }
-
     /// The files that `[tests] files` means, sorted and absolute. It blocks.
     pub fn test_files(&self) -> Result<Vec<PathBuf>> {
         Ok(Globs::new(&self.config.dir, &self.config.tests.files)?.files()?.into_iter().collect())

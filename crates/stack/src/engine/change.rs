@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use sandtest_postgres::Reset as Attempt;
+use sandtest_sandbox::View;
 use sandtest_spec::config::Reset as Mode;
 use sandtest_store::{Progress, Reuse};
 
@@ -16,7 +18,7 @@ use crate::{Error, Reset, ResetOutcome, Result};
 /// How long a service has to end by itself, when its files are going to be used again.
 const GRACE: Duration = Duration::from_secs(2);
 /// How many views from before restarts are kept track of. Processes in older ones end with the sandbox.
-const RETIRED_VIEWS: usize = 16;
+const TRACKED_VIEWS: usize = 16;
 
 impl Engine {
     pub(super) async fn reset(&self, Reset { mode, snapshot, verify }: Reset) -> Result<ResetOutcome> {
@@ -60,6 +62,8 @@ impl Engine {
         self.services.stop_named(None, if files_too { Duration::ZERO } else { GRACE }).await?;
         if files_too {
             state.root.start_afresh();
+        }
+        if files_too || state.views.is_empty() {
             self.rebuild_views(state).await?;
         }
         if let Some(postgres) = &mut state.postgres {
@@ -79,40 +83,38 @@ impl Engine {
         let prepared = Prepared::new(&ground, Reuse::IfPresent, &Progress::silent()).await?;
         let same_set_up = prepared.layers(&ground) == state.scene.prepared.layers(&ground);
         let scene = Scene::new(&ground, prepared, &self.network.outside, true).await?;
+        let base = state.views.first().filter(|_| same_set_up).cloned();
 
-        self.services.stop_named(service.filter(|_| same_set_up), GRACE).await?;
+        self.services.stop_named(service.filter(|_| base.is_some()), GRACE).await?;
         // The earlier layers stay in the store for as long as a view has them mounted.
         let _earlier = std::mem::replace(&mut state.scene, Arc::new(scene));
-        if same_set_up {
+        if let Some(base) = base {
             state.project.start_afresh();
-            let view = state.base.derive(&state.scene.remount(state.project.destination())).await?;
-            let earlier = std::mem::replace(&mut *self.view.lock(), view);
-            if earlier.id() != state.base.id() {
-                state.retired.push(earlier);
-            }
-            if state.retired.len() > RETIRED_VIEWS {
-                state.retired.remove(0).release().await?;
+            self.adopt(base.derive(&state.scene.remount(state.project.destination())).await?, state);
+            if state.views.len() > TRACKED_VIEWS {
+                state.views.remove(1).release().await?;
             }
         } else {
-            self.rebuild_views(state).await?;
             self.pin(state)?;
+            self.rebuild_views(state).await?;
         }
         self.start_services(state).await
     }
 
     /// Ends every command, and builds the view anew with nothing written to the project.
     async fn rebuild_views(&self, state: &mut State) -> Result<()> {
-        let current = Some(self.view()).filter(|view| view.id() != state.base.id());
-        for view in state.retired.drain(..).chain(current).chain([state.base.clone()]) {
+        while let Some(view) = state.views.pop() {
             view.close(Duration::ZERO).await?;
         }
         state.project.start_afresh();
-        state.base = self
-            .sandbox
-            .view(&state.scene.view(state.root.destination(), state.project.destination()))
-            .await?;
-        *self.view.lock() = state.base.clone();
+        let spec = state.scene.view(state.root.destination(), state.project.destination());
+        self.adopt(self.sandbox.view(&spec).await?, state);
         state.root.remove_earlier().and(state.project.remove_earlier())
+    }
+
+    fn adopt(&self, view: View, state: &mut State) {
+        state.views.push(view.clone());
+        *self.view.lock() = view;
     }
 
     pub(super) async fn start_services(&self, state: &State) -> Result<Vec<String>> {
@@ -139,8 +141,8 @@ impl Engine {
     /// Lets the services and commands end by themselves, and shuts Postgres down cleanly.
     pub async fn wind_down(&self) -> Result<()> {
         let state = &mut *self.state.write().await;
-        let view = self.view();
-        tokio::try_join!(self.services.stop_named(None, GRACE), async { Ok(view.close(GRACE).await?) })?;
+        let commands = try_join_all(state.views.iter().map(async |view| Ok(view.close(GRACE).await?)));
+        tokio::try_join!(self.services.stop_named(None, GRACE), commands)?;
         match state.postgres.take() {
             Some(postgres) => Ok(postgres.stop().await?),
             None => Ok(()),

@@ -2,6 +2,7 @@
 
 mod change;
 mod commands;
+mod origin;
 mod scene;
 mod start;
 mod writes;
@@ -16,6 +17,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
+use self::origin::Origin;
 use self::scene::Scene;
 pub(crate) use self::writes::Writes;
 use crate::keeper::Home;
@@ -34,6 +36,8 @@ pub(crate) struct Engine {
     pub network: Network,
     plan: Plan,
     home: Option<Home>,
+    /// Only a long-lived stack has time to fall behind its files.
+    origin: Option<Origin>,
     log: Log,
     services: Services,
     /// Where new commands run: the base view, or after a restart one that is derived from it.
@@ -48,9 +52,9 @@ struct State {
     scene: Arc<Scene>,
     root: Writes,
     project: Writes,
-    base: View,
-    /// The views from before restarts, in which a user's shell may still run.
-    retired: Vec<View>,
+    /// The base view, then those from restarts, in which a user's shell may still run. It is empty
+    /// only after the base could not be built again.
+    views: Vec<View>,
     postgres: Option<Postgres>,
     /// Whether a full restore failed part-way, so that the next reset must be one too.
     half_restored: bool,
@@ -72,7 +76,7 @@ impl Engine {
             Request::Exits => reply(self.exits().await?),
             Request::NextExit => reply(self.next_exit().await),
             Request::Warnings => reply(self.warnings().await?),
-            Request::Outdated => reply(self.outdated()),
+            Request::Outdated => reply(self.outdated().await?),
             Request::SetStubs(stubs, test) => {
                 outside.set_stubs(stubs, test);
                 Ok(Value::Null)
@@ -106,8 +110,11 @@ impl Engine {
         Ok((self.view().id(), command))
     }
 
-    fn outdated(&self) -> Option<String> {
-        self.home.as_ref().and_then(|_| self.plan.outdated())
+    async fn outdated(&self) -> Result<Option<String>> {
+        match &self.origin {
+            Some(origin) => origin.outdated().await,
+            None => Ok(None),
+        }
     }
 
     /// Waits until all that has been written so far is in the log.
@@ -155,7 +162,7 @@ impl Engine {
     async fn warnings(&self) -> Result<Vec<String>> {
         let mut warnings = self.info.warnings.clone();
         warnings.extend(self.log.warning());
-        warnings.extend(self.outdated());
+        warnings.extend(self.outdated().await?);
         if let Some(postgres) = &self.state.read().await.postgres
             && !self.info.services.is_empty()
         {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use sandtest_sandbox::{Interception, LimitKind, Limits, Sandbox};
+use sandtest_sandbox::{Interception, LimitKind, Limits, Sandbox, View};
 use sandtest_spec::Stub;
 use sandtest_spec::config::{Config, Env};
 use sandtest_store::{Progress, Reuse, Store};
 use tokio::task::JoinSet;
 
 use super::commands::{Commands, Kind};
+use super::origin::Origin;
 use super::scene::Scene;
 use super::{Engine, State, Writes};
 use crate::ground::Ground;
@@ -35,6 +36,10 @@ impl Engine {
             Some(home) => Log::resume(&home.dir).map_err(Error::io("open the log in", &home.dir))?,
             None => Log::default(),
         };
+        let origin = match home {
+            Some(_) => Some(Origin::note(&ground).await?),
+            None => None,
+        };
         let network = Network::configured(&ground.plan, log.clone());
         let variables =
             ground.environment(&network.outside.variables().into_iter().collect(), &Env::default())?;
@@ -51,16 +56,18 @@ impl Engine {
             let mut tasks = JoinSet::new();
             network.serve(&sandbox, &mut tasks);
             let state = State::new(Arc::new(scene), &sandbox, home, &log, reuse).await?;
-            let mut info = describe(&state, &sandbox, home).await?;
+            let view = state.views[0].clone();
+            let mut info = describe(&state, &view, home).await?;
             info.published = ports.serve(&sandbox, &mut tasks);
             let engine = Self {
                 info,
                 sandbox: sandbox.clone(),
                 services: Services::new(sandbox.clone(), log.clone()),
-                view: state.base.clone().into(),
+                view: view.into(),
                 state: state.into(),
                 home: home.cloned(),
                 plan: ground.plan.clone(),
+                origin,
                 log,
                 network,
                 tasks: tasks.into(),
@@ -111,11 +118,12 @@ impl State {
         };
         let (postgres, base) =
             tokio::try_join!(postgres, async { Result::<_>::Ok(sandbox.view(&spec).await?) })?;
-        Ok(Self { scene, root, project, base, retired: Vec::new(), postgres, half_restored: false })
+        Ok(Self { scene, root, project, views: vec![base], postgres, half_restored: false })
     }
 }
 
-async fn describe(state: &State, sandbox: &Sandbox, home: Option<&Home>) -> Result<Info> {
+async fn describe(state: &State, view: &View, home: Option<&Home>) -> Result<Info> {
+    let sandbox = view.sandbox();
     let Scene { ground, variables, .. } = &*state.scene;
     let (config, env) = (ground.config(), ground.environment(variables, &Env::default())?);
     let mut warnings = state.scene.warnings();
@@ -133,7 +141,7 @@ async fn describe(state: &State, sandbox: &Sandbox, home: Option<&Home>) -> Resu
         root: ground.root.clone(),
         workdir: ground.workdir(),
         user: match &ground.plan.options.user {
-            Some(user) => state.base.find_user(user).await?,
+            Some(user) => view.find_user(user).await?,
             None => ground.image.user(),
         },
         variables: for_tests(config, &env),

@@ -48,7 +48,8 @@ impl Ground {
         let postgres = match &config.postgres {
             Some(postgres) => {
                 let root = root.as_deref().unwrap_or(&config.dir);
-                Some(Blueprint::new(postgres, &config.dir, root, &store, progress).await?)
+                let blueprint = Blueprint::new(postgres, &config.dir, root, &store, progress).await;
+                Some(blueprint.map_err(|error| Error::in_postgres(config, error))?)
             }
             None => None,
         };
@@ -152,10 +153,8 @@ pub(crate) fn check(plan: &Plan, store: &Store) -> Result<()> {
     user_mounts(plan, store)?;
     check_variables(config)?;
     config.network.stubs.as_ref().map(|file| loader(&config.dir).stubs(file, config)).transpose()?;
-    Ok(config
-        .postgres
-        .iter()
-        .try_for_each(|postgres| sandtest_postgres::check(postgres, &config.dir, &root))?)
+    let Some(postgres) = &config.postgres else { return Ok(()) };
+    sandtest_postgres::check(postgres, &config.dir, &root).map_err(|error| Error::in_postgres(config, error))
 }
 
 fn layered(stored: &images::Image, user: Option<&str>) -> Result<Image> {

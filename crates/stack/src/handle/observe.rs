@@ -42,7 +42,8 @@ impl Stack {
         self.0.link.call(Request::Warnings).await
     }
 
-    /// One of the [warnings](Self::warnings): that `sandtest.toml` has changed under a long-lived stack.
+    /// One of the [warnings](Self::warnings): that a long-lived stack is behind `sandtest.toml` or
+    /// the migrations, which a restart does not apply.
     pub async fn outdated(&self) -> Result<Option<String>> {
         self.0.link.call(Request::Outdated).await
     }

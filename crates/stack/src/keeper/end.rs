@@ -15,7 +15,7 @@ use crate::wait::{blocking, poll};
 use crate::{Error, Name, Result};
 
 /// How long a keeper gets to kill its sandbox, and the kernel to kill a keeper.
-const KILL_DEADLINE: Duration = Duration::from_secs(10);
+const KILL_DEADLINE: Duration = Duration::from_secs(5);
 /// Marks a folder that is being removed. No name starts with a dot.
 const DISCARDED: &str = ".discarded-";
 

@@ -52,6 +52,13 @@ fn reset_snapshot_stop_and_a_killed_keeper_each_keep_what_they_should() {
     site.ok(&["reset"]);
     assert_eq!(bodies(&site), "1boot 2seed");
 
+    site.write("schema.sql", &format!("{SCHEMA} create table newer ();"));
+    site.outcome(&["snapshot", "b"]).succeeds().says("the migrations have changed");
+    site.ok(&["stop"]);
+    site.ok(&["up"]);
+    site.outcome(&["reset"]).succeeds().says("restored in full");
+    assert_eq!(site.write("ask.sql", "select count(*) from newer").ok(&["psql", "-Atf", "ask.sql"]), "0\n");
+
     // What a service writes as it starts again must not end up on top of the baseline.
     site.exec("for p in /proc/[0-9]*; do if grep -qx sleep $p/comm; then kill ${p#/proc/}; fi; done");
     wait_until("the exit to show", || site.outcome(&["up"]).stderr.contains("service `app` was killed"));

@@ -182,8 +182,9 @@ fn a_keeper_holds_none_of_the_callers_descriptors() {
 
 #[test]
 fn a_published_port_leads_to_the_service_until_the_stack_stops() {
-    let site =
-        Site::new("[network]\npublish = [8080]\n[services.web]\nrun = 'exec python3 server.py'\nport = 8080");
+    let site = Site::new(
+        "[network]\npublish = [8080]\n[services.web]\nrun = 'exec python3 -Eu server.py'\nport = 8080",
+    );
     site.write("server.py", SERVER).write("text", "hello");
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let clash = format!("{}:8080", taken.local_addr().unwrap().port());

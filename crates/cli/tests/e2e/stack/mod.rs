@@ -2,8 +2,10 @@
 
 mod database;
 mod lifecycle;
+mod options;
 mod setup;
 mod start;
+mod testing;
 mod working;
 
 use std::path::Path;
@@ -16,7 +18,9 @@ use serde_json::Value;
 
 use crate::support::{Outcome, Project, Run, Running, Tester, processes_with, wait_until};
 
+/// Run with `-E`, Python uses the system's own bytecode and does not compile its library for each test.
 const SERVER: &str = include_str!("server.py");
+const WEB: &str = "[services.web]\nrun = 'exec python3 -Eu server.py'\nport = 8080\n";
 
 /// A project whose long-lived stacks are removed with it.
 struct Site {
@@ -107,7 +111,7 @@ impl Site {
         const CLIENT: &str = "import sys, urllib.request as r\n\
             try: print(r.urlopen('http://localhost:8080' + sys.argv[1]).read().decode(), end='')\n\
             except OSError as error: print(getattr(error, 'code', 'cut'), end='')";
-        self.ok(&["exec", "--", "python3", "-c", CLIENT, path])
+        self.ok(&["exec", "--", "python3", "-E", "-c", CLIENT, path])
     }
 
     fn listed(&self) -> Vec<Value> {

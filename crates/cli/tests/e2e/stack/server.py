@@ -7,6 +7,8 @@ from pathlib import Path
 
 class Handler(SimpleHTTPRequestHandler):
     def do_GET(self) -> None:
+        if self.path.startswith("/flood"):
+            print("noise\n" * 20_000, end="")
         print("asked for", self.path)
         if self.path == "/exit":
             os._exit(3)

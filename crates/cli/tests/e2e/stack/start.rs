@@ -40,8 +40,9 @@ fn a_missing_host_variable_or_file_is_named_before_anything_runs() {
     let step = "[[setup]]\nrun = 'true'\n";
     for (rest, problem) in [
         ("[env]\nA = '${host:NOT_SET_ANYWHERE}'", "sandtest.toml:4:"),
-        ("[services.a]\nrun = 'true'\nenv_file = 'absent.env'", "absent.env does not exist"),
+        ("[services.a]\nrun = 'true'\nenv_file = 'absent.env'", "sandtest.toml:5:12"),
         ("[sandbox]\nmounts = ['absent:/data']", "cannot mount"),
+        ("[postgres]\nmigrations = 'absent'", "sandtest.toml:4:14"),
         ("[sandbox]\nroot = '/'", "holds your home folder"),
     ] {
         let said = Site::new(&format!("{step}{rest}")).fails(2, &["up"]);
@@ -58,16 +59,19 @@ fn services_start_in_order_once_each_kind_of_fact_holds() {
         ready = { log = "^up$" }
         after = ["ran"]
         [services.ran]
-        run = """python3 -c 'import socket; socket.create_connection(("::1", 7000))' && touch /tmp/ran && exec sleep 600"""
+        run = """python3 -E -c 'import socket; socket.create_connection(("::1", 7000))' && touch /tmp/ran && exec sleep 600"""
         ready = { run = "test -e /tmp/ran" }
         after = ["six"]
         [services.six]
-        run = "exec python3 -m http.server 7000 --bind ::1"
+        run = "exec python3 -E -m http.server 7000 --bind ::1"
         port = 7000
         [services.web]
-        run = "exec python3 server.py"
+        run = "exec python3 -Eu server.py"
         port = 8080
         ready = "/third-time"
+        [services.python]
+        run = ["python3", "-S", "-c", "print('not flushed'); __import__('time').sleep(600)"]
+        ready = { log = "not flushed" }
         "#,
     );
     site.write("server.py", SERVER);
@@ -103,7 +107,7 @@ fn a_service_that_never_gets_ready_says_what_was_probed_and_what_listens() {
     // The first service makes sure that something listens by the time the second is probed.
     let config = |probe: &str| {
         format!(
-            "[services.web]\nrun = 'exec python3 server.py'\nport = 8000\n\
+            "[services.web]\nrun = 'exec python3 -Eu server.py'\nport = 8000\n\
              [services.api]\nrun = 'echo hello; sleep 600'\nafter = ['web']\ntimeout = '500ms'\n{probe}"
         )
     };
@@ -124,7 +128,7 @@ fn a_service_that_never_gets_ready_says_what_was_probed_and_what_listens() {
 
 #[test]
 fn two_stacks_use_the_same_ports_at_once() {
-    let config = "[services.web]\nrun = 'exec python3 server.py'\nport = 8080";
+    let config = "[services.web]\nrun = 'exec python3 -Eu server.py'\nport = 8080";
     let sites = ["one", "two"].map(|text| {
         let site = Site::new(config);
         site.write("server.py", SERVER).write("text", text).ok(&["up"]);

@@ -5,10 +5,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use rustix::process::Signal;
 
-use super::{SERVER, Site, is_running, marker, wait_until};
+use super::{SERVER, Site, WEB, is_running, marker, wait_until};
 use crate::support::Run;
-
-const WEB: &str = "[services.web]\nrun = 'exec python3 server.py'\nport = 8080\n";
 
 #[test]
 fn exec_passes_on_pipes_codes_and_signals() {
@@ -102,7 +100,7 @@ fn logs_have_every_line_so_far_follow_new_ones_and_stay_capped() {
     site.write("server.py", SERVER).ok(&["up"]);
     site.get("/first");
     assert_eq!(site.ok(&["logs", "web", "--tail", "1"]), "asked for /first\n");
-    site.exec("python3 -c 'import socket; socket.create_connection((\"api.test\", 9)).recv(1)' || true");
+    site.exec("python3 -E -c 'import socket; socket.create_connection((\"api.test\", 9)).recv(1)' || true");
     assert!(site.ok(&["logs"]).lines().last().unwrap().starts_with("network | api.test:9 -> refused"));
 
     let mut follower = site.spawn(&["logs", "web", "-f", "--tail", "1"]);
