@@ -53,9 +53,9 @@ fn is_credential(name: &str, value: &[u8]) -> bool {
 
 /// Whether a header's name is that of a credential.
 pub fn is_credential_header(name: &str) -> bool {
-    ["auth", "cookie", "key", "token", "secret", "password", "signature", "session"]
-        .iter()
-        .any(|word| name.contains(word))
+    const WORDS: [&str; 8] = ["auth", "cookie", "key", "token", "secret", "password", "signature", "session"];
+    // A challenge is public, and rate limits count a model's tokens.
+    WORDS.iter().any(|word| name.contains(word)) && name != "www-authenticate" && !name.contains("limit")
 }
 
 /// The credentials that have been seen.
@@ -148,10 +148,11 @@ mod tests {
         credentials.learn_header("authorization", "Basic c2tfdGVzdF8xMjM6");
         credentials.learn_header("set-cookie", "sid=abcdef123; Domain=example.com");
         credentials.learn_header("cookie", "lang=en");
+        credentials.learn_header("x-ratelimit-remaining-tokens", "10000000");
         credentials.take_from(b"password=password");
         assert_eq!(
-            credentials.scrubber().text("sk-12345678 sk_test_123 abcdef123 example.com en password"),
-            "<removed> <removed> <removed> example.com en password"
+            credentials.scrubber().text("sk-12345678 sk_test_123 abcdef123 example.com en password 10000000"),
+            "<removed> <removed> <removed> example.com en password 10000000"
         );
     }
 }

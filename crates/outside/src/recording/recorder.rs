@@ -251,5 +251,5 @@ impl Take {
 fn is_worth_keeping(header: &str) -> bool {
     let is_passing =
         PASSING_HEADERS.contains(&header) || PASSING_WORDS.iter().any(|word| header.contains(word));
-    !is_passing && (header == "www-authenticate" || !is_credential_header(header))
+    !is_passing && !is_credential_header(header)
 }
