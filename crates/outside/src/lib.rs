@@ -6,6 +6,7 @@
 mod call;
 mod connection;
 mod destination;
+mod files;
 mod guest;
 mod journal;
 mod llm;

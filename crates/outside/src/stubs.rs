@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use http::request::Parts;
-use sandtest_spec::stub::{Answer, LlmReply, Response, Route, Stub};
+use sandtest_spec::stub::{Answer, LlmReply, Response, ResponseBody, Route, Stub};
 
 use crate::call::Request;
 use crate::destination::Destination;
@@ -61,11 +61,11 @@ impl Stubs {
     }
 
     pub fn with_test(&self, stubs: Vec<Stub>, test: Option<String>) -> Self {
-        Self::new(stubs, copies(&self.entries[self.of_test..]), test)
+        Self::new(pinned(stubs), copies(&self.entries[self.of_test..]), test)
     }
 
     pub fn with_stack(&self, stubs: Vec<Stub>) -> Self {
-        Self::new(copies(&self.entries[..self.of_test]), stubs, self.test.clone())
+        Self::new(copies(&self.entries[..self.of_test]), pinned(stubs), self.test.clone())
     }
 
     pub fn interest(&self, destination: &Destination) -> Interest {
@@ -139,6 +139,22 @@ impl Entry {
         let turn = self.answered.fetch_add(1, Ordering::Relaxed);
         answers.get(turn).or(answers.last()).ok_or_else(|| "it has no answers".to_owned())
     }
+}
+
+/// Resolves links now. Files are then read without following any, so that a sandbox which writes to the
+/// checkout cannot swap one for a link to another file of the host.
+fn pinned(mut stubs: Vec<Stub>) -> Vec<Stub> {
+    for stub in &mut stubs {
+        let Answer::Respond(responses) = &mut stub.answer else { continue };
+        for response in responses {
+            if let ResponseBody::File(path) = &mut response.body
+                && let Ok(real) = path.canonicalize()
+            {
+                path.value = real;
+            }
+        }
+    }
+    stubs
 }
 
 fn copies(entries: &[Entry]) -> Vec<Stub> {

@@ -1,5 +1,6 @@
 //! Whole connections over real sockets, for what the usual clients cannot be made to do on cue.
 
+mod files;
 mod forwarding;
 mod tunnels;
 
@@ -55,7 +56,11 @@ impl Scene {
     }
 
     fn stub(&self, request: &str) {
-        let response = Response { body: ResponseBody::Text("stubbed".into()), ..Response::default() };
+        self.stub_with(request, ResponseBody::Text("stubbed".into()));
+    }
+
+    fn stub_with(&self, request: &str, body: ResponseBody) {
+        let response = Response { body, ..Response::default() };
         let stub = Stub {
             name: "stub".into(),
             span: Span::NONE,

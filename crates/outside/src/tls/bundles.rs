@@ -1,11 +1,10 @@
 //! Finds the bundles of root certificates in a view, by looking at the host folders that it is made of.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags, ResolveFlags};
+use crate::files::read_without_links;
 
 /// Where distributions keep the real file: Debian and Alpine, Fedora, Arch, SUSE, and then older layouts.
 pub const SYSTEM: [&str; 6] = [
@@ -42,7 +41,7 @@ const BARREN: [&str; 16] = [
 ];
 /// The search goes breadth first and ends here, so that a huge project starts no slower.
 const MAX_FOLDERS: usize = 1500;
-const MAX_BUNDLE_BYTES: u64 = 8 << 20;
+const MAX_BUNDLE_BYTES: usize = 8 << 20;
 
 /// A folder of the host that a view shows: an image's layer, a package set, the project, a set-up step's layer.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -68,7 +67,9 @@ pub fn find(trees: &[Tree], search_path: &str) -> BTreeMap<PathBuf, Vec<u8>> {
                     .extend(packages.iter().flat_map(|folder| PYTHON.map(|bundle| folder.join(bundle))));
             }
         }
-        bundles.extend(candidates.iter().filter_map(|path| Some((tree.guest.join(path), tree.read(path)?))));
+        bundles.extend(candidates.iter().filter_map(|path| {
+            Some((tree.guest.join(path), read_without_links(&tree.host, path, MAX_BUNDLE_BYTES).ok()?))
+        }));
     }
     bundles
 }
@@ -78,7 +79,7 @@ impl Tree {
     /// The `lib` folders of what may be Python environments.
     fn libraries(&self, search_path: &str) -> Vec<PathBuf> {
         if self.host == Path::new("/") {
-            return self.libraries_on(search_path);
+            return libraries_on(search_path);
         }
         let mut libraries = Vec::new();
         let mut queue = VecDeque::from([PathBuf::new()]);
@@ -95,22 +96,6 @@ impl Tree {
         libraries
     }
 
-    /// Of the host's own root, a view shows only the system and the toolchains on `PATH`.
-    fn libraries_on(&self, search_path: &str) -> Vec<PathBuf> {
-        let mut prefixes = Vec::new();
-        for folder in search_path.split(':').filter_map(|folder| Path::new(folder).strip_prefix("/").ok()) {
-            let Some(prefix) = folder.parent() else { continue };
-            if folder.ends_with("shims") {
-                prefixes.extend(self.folders_in(&prefix.join("versions")));
-                prefixes.extend(self.folders_in(&prefix.join("installs/python")));
-            }
-            prefixes.push(prefix.to_owned());
-        }
-        prefixes.sort();
-        prefixes.dedup();
-        prefixes.iter().flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")]).collect()
-    }
-
     fn folders_in(&self, parent: &Path) -> impl Iterator<Item = PathBuf> {
         let entries = fs::read_dir(self.host.join(parent)).into_iter().flatten().flatten();
         let parent = parent.to_owned();
@@ -118,18 +103,15 @@ impl Tree {
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
             .map(move |entry| parent.join(entry.file_name()))
     }
+}
 
-    /// Follows no link, since a link in an image or a project must not bring a file of the host inside.
-    fn read(&self, path: &Path) -> Option<Vec<u8>> {
-        let root = fs::File::open(&self.host).ok()?;
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH;
-        let file = fs::File::from(rustix::fs::openat2(root, path, flags, Mode::empty(), resolve).ok()?);
-        file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_BUNDLE_BYTES)?;
-        let mut contents = Vec::new();
-        file.take(MAX_BUNDLE_BYTES).read_to_end(&mut contents).ok()?;
-        Some(contents)
-    }
+/// The host's own root is too large to search, and of its Pythons only those on `PATH` matter.
+fn libraries_on(search_path: &str) -> Vec<PathBuf> {
+    let prefixes = search_path.split(':').filter_map(|bin| Path::new(bin).strip_prefix("/").ok()?.parent());
+    BTreeSet::from_iter(prefixes)
+        .iter()
+        .flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")])
+        .collect()
 }
 
 fn is_named(path: &Path, test: impl Fn(&str) -> bool) -> bool {

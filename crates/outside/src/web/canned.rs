@@ -1,6 +1,7 @@
 //! Answers that are made here: by `respond`, by `llm`, or from a recording.
 
 use std::io;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -11,6 +12,7 @@ use sandtest_spec::stub::{Event, Fault, ResponseBody};
 use serde_json::Value;
 
 use super::body::{self, Body};
+use crate::files::read_without_links;
 
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -54,7 +56,7 @@ impl Canned {
             ResponseBody::Json(value) => Self::json(value),
             ResponseBody::Text(text) => Self::new(Some(TEXT), text.clone()),
             ResponseBody::Events(events) => Self::events(events.iter().map(encode).collect()),
-            ResponseBody::File(path) => Self::file(&path.value).await.map_err(|error| {
+            ResponseBody::File(path) => Self::file(path.value.clone()).await.map_err(|error| {
                 io::Error::new(error.kind(), format!("cannot read {}: {error}", path.value.display()))
             })?,
         };
@@ -69,11 +71,7 @@ impl Canned {
         Ok(canned)
     }
 
-    async fn file(path: &std::path::Path) -> io::Result<Self> {
-        let metadata = tokio::fs::metadata(path).await?;
-        if !metadata.is_file() || metadata.len() > body::MAX_BYTES as u64 {
-            return Err(io::Error::other("it must be a file of at most 64 MiB"));
-        }
+    async fn file(path: PathBuf) -> io::Result<Self> {
         let kind = match path.extension().and_then(|extension| extension.to_str()).unwrap_or_default() {
             "json" => JSON,
             "txt" => TEXT,
@@ -85,7 +83,8 @@ impl Canned {
             "jpg" | "jpeg" => "image/jpeg",
             _ => "application/octet-stream",
         };
-        Ok(Self::new(Some(kind), tokio::fs::read(path).await?))
+        let read = move || read_without_links(Path::new("/"), &path, body::MAX_BYTES);
+        Ok(Self::new(Some(kind), tokio::task::spawn_blocking(read).await??))
     }
 
     pub fn into_response(self) -> http::Result<Response<Body>> {
