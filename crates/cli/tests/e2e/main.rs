@@ -8,6 +8,7 @@ mod behaviour;
 mod doctor;
 mod images;
 mod isolation;
+mod outside;
 mod packages;
 mod postgres;
 mod prune;

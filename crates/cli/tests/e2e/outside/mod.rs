@@ -1,0 +1,7 @@
+//! The outside world. No test here dials anything but servers that it starts on loopback.
+
+mod clients;
+mod policy;
+mod recording;
+mod secrets;
+mod server;

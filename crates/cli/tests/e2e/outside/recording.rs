@@ -1,0 +1,105 @@
+//! `--record` and `replay`.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, mpsc};
+
+use super::server::Server;
+use crate::support::{PATIENCE, Project, Run};
+
+const TEST_FILE: &str = "tests/replay.sandtest.yaml";
+const RECORDING: &str = "tests/recorded/real.json";
+
+fn project(server: &Server, tests: &str) -> Project {
+    let host = server.host();
+    let config = format!("network.allow = [\"{host}\"]\nenv.REAL = \"https://{host}\"");
+    let stubs =
+        format!("stubs: [{{ name: real, request: '* https://{host}/*', replay: recorded/real.json }}]");
+    Project::new(&[("sandtest.toml", &config), (TEST_FILE, &format!("{stubs}\ntests:{tests}"))])
+}
+
+fn head(client: &mut dyn Write, kind: &str) -> io::Result<()> {
+    static SERIAL: AtomicUsize = AtomicUsize::new(0);
+    let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+    write!(
+        client,
+        "HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nConnection: close\r\nX-Request-Id: {serial}\r\n\
+         Set-Cookie: session=cookie-{serial}; Secure\r\n\r\n"
+    )
+}
+
+/// Sends its second event only once the client says that it has the first, so a held chunk is a deadlock.
+fn slow_stream() -> Server {
+    let (seen, has_seen) = mpsc::channel();
+    let has_seen = Mutex::new(has_seen);
+    Server::start(move |request, client| {
+        if request.starts_with("GET /seen") {
+            seen.send(()).unwrap();
+            return head(client, "text/plain");
+        }
+        head(client, "text/event-stream")?;
+        write!(client, "data: first\n\n")?;
+        client.flush()?;
+        has_seen.lock().unwrap().recv_timeout(PATIENCE).unwrap();
+        write!(client, "data: you sent key-0123456789\n\n")
+    })
+}
+
+const STREAM_TEST: &str = r#"
+  - name: stream
+    steps:
+      - run: |
+          curl -sSN -H 'Authorization: Bearer key-0123456789' -d '{"prompt": "Hello"}' "$REAL/chat?api_key=in-the-url" |
+            { read -r first; curl -sS "$REAL/seen"; echo "$first"; cat; }
+        expect: { stdout: { $regex: "^data: first\n\ndata: you sent \\S+\n\n$" } }
+"#;
+
+#[test]
+fn a_slow_stream_is_recorded_without_delay_and_replayed_with_the_server_gone() {
+    let server = slow_stream();
+    let project = project(&server, STREAM_TEST);
+    project.sandtest(&["test"]).exits(1).says("there is no recording at");
+    assert_eq!(server.requests(), [""; 0]);
+
+    server.sandtest(&project, &["test", "--record"]).run().succeeds();
+    let recording = project.read(RECORDING);
+    insta::assert_snapshot!("stream", recording.replace(&server.host(), "HOST"));
+    server.sandtest(&project, &["test", "--record"]).run().succeeds();
+    assert_eq!(project.read(RECORDING), recording);
+
+    drop(server);
+    project.sandtest(&["test"]).succeeds().says("1 passed");
+    project.write(TEST_FILE, project.read(TEST_FILE).replace("Hello", "Goodbye"));
+    let miss = project.sandtest(&["test"]).exits(1).says("does not have this request");
+    miss.says(r#"body.json.prompt: recorded "Hello", sent "Goodbye""#);
+}
+
+#[test]
+fn tests_that_share_a_recording_keep_their_own_answers() {
+    let count = AtomicUsize::new(1);
+    let server = Server::start(move |_, client| {
+        head(client, "text/plain")?;
+        write!(client, "<{}>", count.fetch_add(1, Ordering::Relaxed))
+    });
+    let test = |name: &str, answers: &str| {
+        format!(
+            "\n  - {{ name: {name}, steps: [{{ run: curl -sS $REAL $REAL, expect: {{ stdout: {answers} }} }}] }}"
+        )
+    };
+    let project = project(&server, &(test("early", "<1><2>") + &test("late", "<3><4>")));
+    for name in ["early", "late"] {
+        server.sandtest(&project, &["test", "--record", name]).run().succeeds();
+    }
+    drop(server);
+    project.sandtest(&["test"]).succeeds().says("2 passed");
+}
+
+#[test]
+fn a_file_that_is_no_recording_is_reported_and_left_alone() {
+    let server = slow_stream();
+    let project = project(&server, STREAM_TEST);
+    project.write(RECORDING, r#"{"version": 99}"#);
+    project.sandtest(&["test"]).exits(1).says("it has version 99");
+    assert_ne!(server.sandtest(&project, &["test", "--record"]).run().says("it has version 99").code, 0);
+    assert_eq!(project.read(RECORDING), r#"{"version": 99}"#);
+}
