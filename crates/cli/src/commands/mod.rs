@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod check;
 mod completions;
 mod cp;
 mod doctor;
@@ -13,6 +14,7 @@ mod request;
 mod reset;
 mod restart;
 mod run;
+mod schema;
 mod snapshot;
 mod stop;
 mod test;
@@ -31,6 +33,8 @@ pub(crate) enum Command {
     Test(test::Args),
     /// Start the stack, run one command in it, and remove it
     Run(run::Args),
+    /// Validate the configuration and the tests, without starting anything
+    Check(check::Args),
     /// Start the stack and leave it running
     Up(up::Args),
     /// Run a command, or a shell, in a running stack
@@ -59,6 +63,8 @@ pub(crate) enum Command {
     Doctor(doctor::Args),
     /// Remove the caches that no sandbox uses
     Prune(prune::Args),
+    /// Print the JSON Schema of sandtest.toml or of a test file
+    Schema(schema::Args),
     /// Print completions for a shell
     Completions(completions::Args),
 }
@@ -68,6 +74,7 @@ impl Command {
         match self {
             Self::Test(args) => test::run(args, cwd).await,
             Self::Run(args) => run::run(args, cwd).await.map_err(Failure::beside_a_command),
+            Self::Check(args) => check::run(&args, cwd),
             Self::Up(args) => up::run(args, cwd).await,
             Self::Exec(args) => exec::run(args, cwd).await.map_err(Failure::beside_a_command),
             Self::Request(args) => request::run(args, cwd).await,
@@ -82,6 +89,7 @@ impl Command {
             Self::Down(args) => down::run(args, cwd).await,
             Self::Doctor(args) => doctor::run(args).await,
             Self::Prune(args) => prune::run(&args),
+            Self::Schema(args) => schema::run(&args),
             Self::Completions(args) => completions::run(&args),
         }
     }

@@ -4,6 +4,7 @@
 
 mod support;
 
+mod check;
 mod behaviour;
 mod doctor;
 mod images;

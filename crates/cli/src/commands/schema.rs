@@ -1,0 +1,29 @@
+use std::process::ExitCode;
+
+use sandtest_spec::schema;
+
+use crate::failure::Outcome;
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The kind of file to describe
+    file: File,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum File {
+    /// sandtest.toml
+    Config,
+    /// A test file
+    Tests,
+}
+
+pub(crate) fn run(args: &Args) -> Outcome {
+    let schema = match args.file {
+        File::Config => schema::config(),
+        File::Tests => schema::tests(),
+    };
+    output::line(format_args!("{schema:#}"))?;
+    Ok(ExitCode::SUCCESS)
+}
