@@ -12,6 +12,7 @@ use crate::output;
 
 /// How long one request waits for more lines.
 const PATIENCE: Duration = Duration::from_secs(60);
+const REREAD: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,11 +35,18 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let (store, name) = (Store::open()?, args.named.name(cwd)?);
     let mut query = LogQuery { source: args.source.clone(), tail: args.tail, ..LogQuery::default() };
-    let record = Record::get(&store, &name)?;
+    let mut record = Record::get(&store, &name)?;
+    // A keeper that is starting answers nobody, but it already writes its log.
+    while args.follow && record.status == Status::Starting {
+        let page = record.logs(&store, &query)?;
+        args.print(&query, &page)?;
+        (query.since, query.tail) = (page.next, None);
+        tokio::time::sleep(REREAD).await;
+        record = Record::get(&store, &name)?;
+    }
     let stack = match record.status {
-        Status::Stopped => None,
-        Status::Starting if !args.follow => None,
-        Status::Starting | Status::Running => Some(Stack::attach(&name, &store).await?),
+        Status::Running => Some(Stack::attach(&name, &store).await?),
+        Status::Starting | Status::Stopped => None,
     };
     while let Some(stack) = &stack {
         let page = match stack.logs(query.clone()).await {

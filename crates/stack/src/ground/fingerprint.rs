@@ -29,6 +29,7 @@ impl Ground {
         key.add_path(self.root.as_deref().unwrap_or(Path::new("")));
         key.add_all(self.packages.iter().map(|packages| packages.id().to_string()));
         key.add_all(self.config().sandbox.cache.iter().map(|folder| folder.as_os_str().as_encoded_bytes()));
+        key.add_all(self.plan.options.layers.iter().map(|layer| layer.as_os_str().as_encoded_bytes()));
         match &self.stored_image {
             Some(image) => drop(key.add_key(image.id())),
             None => self.add_host(&mut key),

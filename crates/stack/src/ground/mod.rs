@@ -142,7 +142,8 @@ impl Ground {
 
     /// The cached folders that a stopped stack needs in order to resume.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.stored_image.iter().flat_map(images::Image::entries).chain(&self.packages)
+        let postgres = self.postgres.iter().filter_map(Blueprint::prefix);
+        self.stored_image.iter().flat_map(images::Image::entries).chain(&self.packages).chain(postgres)
     }
 }
 

@@ -9,8 +9,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::{Error, Result};
-
 /// The top of the work tree that holds `dir`.
 pub(super) fn work_tree(dir: &Path) -> Option<&Path> {
     dir.ancestors().find(|dir| dir.join(".git").exists())
@@ -19,7 +17,7 @@ pub(super) fn work_tree(dir: &Path) -> Option<&Path> {
 /// The files in git's index, relative to one folder. Git is asked only when an answer is needed.
 pub(super) struct Tracked {
     dir: PathBuf,
-    files: OnceCell<BTreeSet<PathBuf>>,
+    files: OnceCell<io::Result<BTreeSet<PathBuf>>>,
 }
 
 impl Tracked {
@@ -28,25 +26,24 @@ impl Tracked {
     }
 
     pub fn nothing() -> Self {
-        Self { dir: PathBuf::new(), files: BTreeSet::new().into() }
+        Self { dir: PathBuf::new(), files: Ok(BTreeSet::new()).into() }
     }
 
     /// Whether `path`, or anything beneath it, is tracked.
-    pub fn holds(&self, path: &Path) -> Result<bool> {
-        let files = match self.files.get() {
-            Some(files) => files,
-            None => {
-                let files = list(&self.dir)?;
-                self.files.get_or_init(|| files)
-            }
-        };
+    pub fn holds(&self, path: &Path) -> bool {
+        let Ok(files) = self.files.get_or_init(|| list(&self.dir)) else { return false };
         let mut from_here = files.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
-        Ok(from_here.next().is_some_and(|next| next.starts_with(path)))
+        from_here.next().is_some_and(|next| next.starts_with(path))
+    }
+
+    /// If git could not answer, nothing counted as tracked, which only ever hides more.
+    pub fn warning(&self) -> Option<String> {
+        let error = self.files.get()?.as_ref().err()?;
+        Some(format!("cannot ask git which files it tracks, so all count as untracked: {error}"))
     }
 }
 
-/// Nothing is tracked outside a work tree, or on a machine without git.
-fn list(dir: &Path) -> Result<BTreeSet<PathBuf>> {
+fn list(dir: &Path) -> io::Result<BTreeSet<PathBuf>> {
     if work_tree(dir).is_none() {
         return Ok(BTreeSet::new());
     }
@@ -56,13 +53,9 @@ fn list(dir: &Path) -> Result<BTreeSet<PathBuf>> {
     git.current_dir(dir).stdin(Stdio::null());
     // Inside a git hook, these point at the repository that ran the hook.
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    let output = match git.output() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeSet::new()),
-        output => output.map_err(Error::io("run git in", dir))?,
-    };
+    let output = git.output()?;
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-        return Err(Error::io("list the files that git tracks in", dir)(io::Error::other(said)));
+        return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim()));
     }
     let paths = output.stdout.split(|&byte| byte == 0).filter(|path| !path.is_empty());
     Ok(paths.map(|path| OsStr::from_bytes(path).into()).collect())

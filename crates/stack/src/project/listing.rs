@@ -62,7 +62,7 @@ impl Walk<'_> {
             let (path, absolute) = (relative.join(&name), dir.join(&name));
             let is_kept = self.keep.starts_with(&absolute);
             let ignored = !is_kept && (in_ignored || self.ignores(&absolute, is_folder));
-            if ignored && !self.tracked.holds(&path)? {
+            if ignored && !self.tracked.holds(&path) {
                 self.listing.ignored_files.extend((!is_folder).then(|| path.clone()));
                 self.listing.ignored.push(path);
             } else if is_folder {

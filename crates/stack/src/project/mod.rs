@@ -9,7 +9,7 @@ mod tests;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sandtest_spec::config::Config;
+use sandtest_spec::config::{Config, SetupStep, SqlSource};
 use sandtest_store::Store;
 
 use self::git::Tracked;
@@ -25,6 +25,7 @@ pub(crate) struct Project {
     pub listing: Listing,
     /// What no command sees, relative to the root.
     pub hidden: Vec<PathBuf>,
+    pub warning: Option<String>,
 }
 
 impl Project {
@@ -32,21 +33,30 @@ impl Project {
     pub fn read(root: &Path, config: &Config) -> Result<Self> {
         let tracked = Tracked::new(root);
         // Only a cached step needs to know about tracked files that a rule ignores.
-        let has_steps = !config.setup.is_empty() || config.postgres.is_some();
+        let has_steps = cached_steps(config).next().is_some();
         let nothing = Tracked::nothing();
         let mut listing = Listing::read(root, &config.dir, if has_steps { &tracked } else { &nothing })?;
         let hidden = match &config.sandbox.hide {
             Some(patterns) => matching(root, &Globs::new(&config.dir, patterns)?)?,
-            None => untracked_dotenv(root, &listing, &tracked)?,
+            None => untracked_dotenv(root, &listing, &tracked),
         };
         listing.files.retain(|file| !hidden.iter().any(|hidden| file.starts_with(hidden)));
-        Ok(Self { root: root.to_owned(), listing, hidden })
+        Ok(Self { root: root.to_owned(), listing, hidden, warning: tracked.warning() })
     }
 
     /// What a cached step does not see: all that is hidden or ignored.
     pub fn unseen_by_steps(&self) -> Vec<PathBuf> {
         outermost(self.hidden.iter().chain(&self.listing.ignored).cloned().collect())
     }
+}
+
+/// The set-up steps and migration commands.
+pub(crate) fn cached_steps(config: &Config) -> impl Iterator<Item = &SetupStep> {
+    let migrations = config.postgres.iter().flat_map(|postgres| &postgres.migrations);
+    config.setup.iter().chain(migrations.filter_map(|source| match source {
+        SqlSource::Command(step) => Some(step),
+        SqlSource::Files(_) => None,
+    }))
 }
 
 /// The folder that a sandbox sees as the project.
@@ -78,20 +88,14 @@ pub(crate) fn root(config: &Config, store: &Store, home: Option<&Path>) -> Resul
     }
 }
 
-fn untracked_dotenv(root: &Path, listing: &Listing, tracked: &Tracked) -> Result<Vec<PathBuf>> {
+fn untracked_dotenv(root: &Path, listing: &Listing, tracked: &Tracked) -> Vec<PathBuf> {
     let is_dotenv = |path: &&PathBuf| {
         // A folder called `.env` is a virtual environment.
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"))
             && !root.join(path).is_dir()
     };
-    let mut hidden = Vec::new();
-    for path in listing.files.iter().chain(&listing.ignored_files).filter(is_dotenv) {
-        if !tracked.holds(path)? {
-            hidden.push(path.clone());
-        }
-    }
-    hidden.sort_unstable();
-    Ok(hidden)
+    let dotenv = listing.files.iter().chain(&listing.ignored_files).filter(is_dotenv);
+    outermost(dotenv.filter(|path| !tracked.holds(path)).cloned().collect())
 }
 
 fn matching(root: &Path, globs: &Globs) -> Result<Vec<PathBuf>> {

@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use sandtest_spec::config::{Run, SetupStep};
+use sandtest_spec::config::Run;
 use tempfile::TempDir;
 
 use super::*;
@@ -51,6 +51,14 @@ fn sorts_files_as_git_does_and_hides_untracked_dotenv_files() {
     let unseen = [".env", ".venv", "a.log", "api/.env.local", "build/output", "only"];
     assert_eq!(names(&project.unseen_by_steps()), unseen);
     assert_eq!(names(project.listing.beneath(Path::new("api"))), ["api/main.py"]);
+}
+
+#[test]
+fn a_repository_that_git_cannot_read_hides_more_and_says_so() {
+    let dir = tree(&[(".git", "gitdir: /moved/away"), (".env.example", "")]);
+    let project = Project::read(dir.path(), &Config::new(dir.path())).unwrap();
+    assert_eq!(names(&project.hidden), [".env.example"]);
+    assert!(project.warning.unwrap().contains("all count as untracked"));
 }
 
 #[test]

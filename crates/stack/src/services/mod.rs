@@ -58,7 +58,12 @@ impl Services {
             let may_start = |recipe: &mut &Recipe| {
                 recipe.service.after.iter().all(|name| self.get(name).is_some_and(|other| other.is_ready()))
             };
-            starting.extend(waiting.extract_if(.., may_start).map(|recipe| self.start(recipe, view, hidden)));
+            for recipe in waiting.extract_if(.., may_start).collect::<Vec<_>>() {
+                // Not among the futures below, whose cancellation would lose track of the process.
+                let running = Running::start(recipe, view, &self.log, self.ended.clone()).await?;
+                self.running.lock().insert(recipe.name.clone(), running.clone());
+                starting.push(self.await_readiness(recipe, running, hidden));
+            }
             let ended = self.ended.notified();
             // One that was ready and has ended since fails the start too.
             if let Some(exit) = self.exits().into_iter().next() {
@@ -74,9 +79,12 @@ impl Services {
         }
     }
 
-    async fn start(&self, recipe: &Recipe, view: &View, hidden: &[PathBuf]) -> Result<()> {
-        let running = Running::start(recipe, view, &self.log, self.ended.clone()).await?;
-        self.running.lock().insert(recipe.name.clone(), running.clone());
+    async fn await_readiness(
+        &self,
+        recipe: &Recipe,
+        running: Arc<Running>,
+        hidden: &[PathBuf],
+    ) -> Result<()> {
         let verdict = ready::wait(recipe, &running, &self.sandbox).await?;
         running.catch_up().await?;
         match verdict {

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use sandtest_sandbox::Layer;
-use sandtest_spec::config::{SetupStep, SqlSource};
+use sandtest_spec::config::SetupStep;
 use sandtest_store::{Claim, Entry, Key, Progress, Reuse, Staging};
 use serde::{Deserialize, Serialize};
 
 use self::inputs::{Inputs, step_key};
 use crate::ground::Ground;
-use crate::project::Project;
+use crate::project::{Project, cached_steps};
 use crate::wait::blocking;
 use crate::{Error, Result, Variables};
 
@@ -53,13 +53,8 @@ impl Prepared {
         let mut prepared = Self { project: project.clone(), steps: Vec::new(), warnings: Vec::new() };
         let Some(project) = project else { return Ok(prepared) };
         let config = ground.config();
-        let migrations = config.postgres.iter().flat_map(|postgres| &postgres.migrations);
-        let migrations = migrations.filter_map(|source| match source {
-            SqlSource::Command(step) => Some(step),
-            SqlSource::Files(_) => None,
-        });
-        let cached_steps: Vec<_> = config.setup.iter().chain(migrations).collect();
-        for step in cached_steps {
+        prepared.warnings.extend(project.warning.clone());
+        for step in cached_steps(config) {
             prepared.warnings.extend(inputs::unmatched(step, &project, config)?);
         }
         for index in 0..config.setup.len() {

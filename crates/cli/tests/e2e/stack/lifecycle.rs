@@ -89,10 +89,12 @@ fn several_ups_at_once_give_one_stack() {
 fn an_up_that_is_cut_short_leaves_nothing() {
     for ending in [Some(Signal::INT), Some(Signal::KILL), None] {
         let nap = marker();
-        let site = Site::new(&format!("[services.a]\nrun = 'sleep {nap}'\nport = 1\ntimeout = '10m'"));
+        let site =
+            Site::new(&format!("[services.a]\nrun = 'echo slow; sleep {nap}'\nport = 1\ntimeout = '10m'"));
         let up = site.spawn(&["up"]);
         wait_until("the service to start", || is_running(&nap));
         assert_eq!(site.status(), "starting");
+        site.spawn(&["logs", "-f"]).wait_for_text("a | slow");
         match ending {
             Some(ending) => up.signal(ending),
             None => drop(site.ok(&["down"])),

@@ -1,6 +1,8 @@
 //! Cached set-up steps. Each step stamps its output with a fresh id, which shows whether it ran.
 
-use super::{Site, wait_until};
+use rustix::process::Signal;
+
+use super::{Site, is_running, marker, wait_until};
 
 const STAMP: &str = "cat /proc/sys/kernel/random/uuid";
 
@@ -78,6 +80,22 @@ fn a_failed_step_shows_its_output_and_is_not_cached() {
 
     site.write("sandtest.toml", "[[setup]]\nrun = 'sleep 600'\ntimeout = '100ms'");
     assert!(site.fails(125, &["run", "--", "true"]).contains("within its `timeout` of 100ms"));
+}
+
+#[test]
+fn what_a_killed_step_wrote_is_never_used_and_goes_at_the_next_run() {
+    let nap = marker();
+    let site =
+        Site::new("[[setup]]\nrun = 'echo half > out; sleep $(cat nap); echo whole > out'\ninputs = []");
+    let run = site.write("nap", &nap).spawn(&["run", "--", "true"]);
+    wait_until("the step", || is_running(&nap));
+    run.signal(Signal::KILL);
+    run.finish();
+    wait_until("the step's end", || !is_running(&nap));
+
+    assert_eq!(site.write("nap", "0").sh("cat out"), "whole\n");
+    let files = walkdir::WalkDir::new(site.home()).into_iter().flatten();
+    assert_eq!(files.filter(|file| file.file_name() == "out").count(), 1);
 }
 
 #[test]
