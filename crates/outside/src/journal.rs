@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 const MAX_ENTRIES: usize = 100_000;
 const MAX_BYTES: usize = 128 << 20;
+const BATCH_BYTES: usize = 4 << 20;
 
 /// A position in a [`Journal`]. The default is its very start.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,8 +20,26 @@ pub struct Page<T> {
     pub entries: Vec<T>,
     /// Where to read on from.
     pub next: Cursor,
+    /// Where the journal ended. Only a batch stops before that.
+    pub end: Cursor,
     /// How many entries after the cursor have made room for newer ones. Counts are unknown unless it is 0.
     pub dropped: u64,
+}
+
+impl<T> Page<T> {
+    /// Reads on, with `read`, to where the journal ended when this batch was taken.
+    pub async fn complete<F, E>(mut self, read: impl Fn(Cursor) -> F) -> Result<Self, E>
+    where
+        F: Future<Output = Result<Self, E>>,
+    {
+        while self.next < self.end {
+            let batch = read(self.next).await?;
+            self.entries.extend(batch.entries);
+            self.dropped += batch.dropped;
+            self.next = batch.next;
+        }
+        Ok(self)
+    }
 }
 
 /// The newest entries of a sequence.
@@ -66,13 +85,29 @@ impl<T: Clone> Journal<T> {
 
     /// The entries after `cursor`.
     pub fn since(&self, cursor: Cursor) -> Page<T> {
+        self.page(cursor, usize::MAX)
+    }
+
+    /// As many of the entries after `cursor` as fit in one message between processes, and at least one.
+    pub fn batch_since(&self, cursor: Cursor) -> Page<T> {
+        self.page(cursor, BATCH_BYTES)
+    }
+
+    fn page(&self, cursor: Cursor, mut room: usize) -> Page<T> {
         let log = self.log.borrow();
-        let seen = usize::try_from(cursor.0.saturating_sub(log.start)).unwrap_or(usize::MAX);
-        Page {
-            entries: log.entries.iter().skip(seen).map(|(entry, _)| entry.clone()).collect(),
-            next: log.end(),
-            dropped: log.start.saturating_sub(cursor.0),
+        let first = cursor.0.clamp(log.start, log.end().0);
+        let mut entries = Vec::new();
+        for (entry, bytes) in
+            log.entries.iter().skip(usize::try_from(first - log.start).unwrap_or(usize::MAX))
+        {
+            if *bytes > room && !entries.is_empty() {
+                break;
+            }
+            room = room.saturating_sub(*bytes);
+            entries.push(entry.clone());
         }
+        let next = Cursor(first + entries.len() as u64);
+        Page { entries, next, end: log.end(), dropped: log.start.saturating_sub(cursor.0) }
     }
 
     /// Waits until there is an entry after `cursor`. The deadline is the caller's.
@@ -101,6 +136,19 @@ mod tests {
         let page = journal.since(cursor);
         assert_eq!((page.entries, page.dropped), (vec!["new"], 0));
         assert!(journal.since(page.next).entries.is_empty());
+    }
+
+    #[tokio::test]
+    async fn batches_add_up_to_the_whole() {
+        let journal = Journal::new();
+        for (entry, bytes) in [(0, 1), (1, 1), (2, 2 * BATCH_BYTES), (3, 1)] {
+            journal.push(entry, bytes);
+        }
+        let first = journal.batch_since(Cursor::default());
+        assert_eq!(first.entries, [0, 1]);
+        let whole =
+            first.complete(|next| std::future::ready(Ok::<_, ()>(journal.batch_since(next)))).await.unwrap();
+        assert_eq!((whole.entries, whole.next), (vec![0, 1, 2, 3], journal.cursor()));
     }
 
     #[test]
