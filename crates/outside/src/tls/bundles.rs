@@ -21,7 +21,7 @@ const PYTHON: [&str; 4] =
     ["certifi/cacert.pem", "botocore/cacert.pem", "httplib2/cacerts.txt", "stripe/data/ca-certificates.crt"];
 
 /// Large folders that hold no Python environment.
-const BARREN: [&str; 16] = [
+const BARREN: [&str; 19] = [
     ".cargo",
     ".git",
     ".npm",
@@ -29,6 +29,7 @@ const BARREN: [&str; 16] = [
     "__pycache__",
     "archive-v0",
     "bin",
+    "conda-meta",
     "doc",
     "etc",
     "include",
@@ -37,7 +38,9 @@ const BARREN: [&str; 16] = [
     "locale",
     "man",
     "node_modules",
+    "plugins",
     "target",
+    "terminfo",
 ];
 /// The search goes breadth first and ends here, so that a huge project starts no slower.
 const MAX_FOLDERS: usize = 1500;

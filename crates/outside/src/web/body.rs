@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
@@ -38,6 +38,14 @@ pub fn streamed(frames: impl Stream<Item = io::Result<Frame<Bytes>>> + Send + 's
         Err(error)
     });
     StreamBody::new(frames).boxed_unsync()
+}
+
+/// The answer to `HEAD`. Over HTTP/2, hyper would send the body.
+pub fn omit(mut response: Response<Body>) -> Response<Body> {
+    if let Some(length) = hyper::body::Body::size_hint(response.body()).exact() {
+        response.headers_mut().entry(CONTENT_LENGTH).or_insert(length.into());
+    }
+    response.map(|_| whole(Bytes::new()))
 }
 
 pub async fn collect(body: Body) -> io::Result<Bytes> {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::header::HOST;
 use http::request::Parts;
 use http::uri::Authority;
-use http::{Response, Version};
+use http::{Method, Response, Version};
 use hyper::body::Incoming;
 use sandtest_spec::stub::Fault;
 use tokio::time::{sleep, timeout};
@@ -158,7 +158,7 @@ impl Exchange<'_> {
             .map_err(|error| self.failed(format!("its answer is not valid: {error}")))?;
         self.note_answer(&answer);
         pause(delay).await;
-        Ok(Some(response))
+        Ok(Some(if head.method == Method::HEAD { body::omit(response) } else { response }))
     }
 
     /// Asking to record allows a host that the stub or a secret names, but not any host that the app may pick.

@@ -22,7 +22,7 @@ fn unconfigured_clients_trust_https_stubs() {
 
 #[test]
 fn stubs_answer_and_fail_as_told() {
-    passes("respond", "3 passed, 0 failed");
+    passes("respond", "4 passed, 0 failed");
 }
 
 #[test]
