@@ -69,7 +69,7 @@ impl Agent {
             Request::CloseView(id, grace) => {
                 let close = async {
                     processes.end_all_in(views.get(id)?.identity(), grace).await?;
-                    views.remove(id).await
+                    views.discard(id).await
                 };
                 reply(host, close.await).await
             }

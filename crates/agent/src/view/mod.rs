@@ -16,26 +16,31 @@ use parking_lot::Mutex;
 use rustix::mount::UnmountFlags;
 use sandtest_wire::agent::{Context, Fault, ViewId, ViewPlan};
 
+use self::stage::Scratch;
 pub(crate) use self::stage::Stage;
 use crate::sys;
 
 pub(crate) struct Views {
-    stage: Arc<Stage>,
+    stage: Stage,
     open: Mutex<HashMap<ViewId, Arc<View>>>,
+    /// Apart from the views, since a view may be dropped on a thread that is inside it.
+    scratch: Mutex<HashMap<ViewId, Arc<Scratch>>>,
     created: AtomicU64,
 }
 
 impl Views {
     pub(crate) fn new(stage: Stage) -> Self {
-        Self { stage: Arc::new(stage), open: Mutex::default(), created: AtomicU64::new(0) }
+        Self { stage, open: Mutex::default(), scratch: Mutex::default(), created: AtomicU64::new(0) }
     }
 
     pub(crate) async fn create(&self, plan: ViewPlan) -> Result<ViewId, Fault> {
         let base = plan.base.map(|base| self.get(base)).transpose()?;
-        let stage = Arc::clone(&self.stage);
+        let (stage, scratch) =
+            self.stage.for_view(plan.base.and_then(|base| self.scratch.lock().get(&base).cloned()));
         let view = on_own_thread(move || build::build(&stage, base.as_deref(), &plan)).await?;
         let id = ViewId(self.created.fetch_add(1, Ordering::Relaxed));
         self.open.lock().insert(id, Arc::new(view));
+        self.scratch.lock().insert(id, Arc::new(scratch));
         Ok(id)
     }
 
@@ -47,6 +52,13 @@ impl Views {
     pub(crate) async fn remove(&self, id: ViewId) -> Result<(), Fault> {
         let view = self.open.lock().remove(&id);
         tokio::task::spawn_blocking(|| drop(view)).await.context("unmount a view")
+    }
+
+    /// Removes a view in which nothing runs any more, and gives back the memory that its writes took.
+    pub(crate) async fn discard(&self, id: ViewId) -> Result<(), Fault> {
+        self.remove(id).await?;
+        let scratch = self.scratch.lock().remove(&id);
+        tokio::task::spawn_blocking(|| drop(scratch)).await.context("remove a view's writes")
     }
 }
 

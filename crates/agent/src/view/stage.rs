@@ -3,8 +3,8 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use rustix::mount::{MountAttrFlags, MountFlags, MountPropagationFlags, mount, mount_bind_recursive};
 use sandtest_wire::agent::{Context, Fault};
@@ -29,7 +29,20 @@ static OWN_MOUNTS: OnceLock<File> = OnceLock::new();
 
 pub(crate) struct Stage {
     scratch: PathBuf,
-    used: AtomicU64,
+    used: Arc<AtomicU64>,
+}
+
+/// The folder with one view's throwaway writes. It goes once no view is left that may show them.
+pub(super) struct Scratch {
+    folder: PathBuf,
+    _of_base: Option<Arc<Scratch>>,
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // It may never have been made, and what cannot go now goes with the sandbox.
+        fs::remove_dir_all(&self.folder).ok();
+    }
 }
 
 impl Stage {
@@ -47,7 +60,16 @@ impl Stage {
         mount("sysfs", Self::sys(), "sysfs", plain | MountFlags::NOEXEC | MountFlags::RDONLY, None).ok();
         let own_mounts = File::open("/proc/self/ns/mnt").context("open the mount namespace")?;
         OWN_MOUNTS.get_or_init(|| own_mounts);
-        Ok(Self { scratch: scratch.unwrap_or_else(|| STAGE.into()), used: AtomicU64::new(0) })
+        Ok(Self { scratch: scratch.unwrap_or_else(|| STAGE.into()), used: Arc::default() })
+    }
+
+    /// The stage to build one view on.
+    pub(super) fn for_view(&self, of_base: Option<Arc<Scratch>>) -> (Self, Scratch) {
+        let folder = self.fresh_scratch();
+        (
+            Self { scratch: folder.clone(), used: Arc::clone(&self.used) },
+            Scratch { folder, _of_base: of_base },
+        )
     }
 
     pub(crate) fn proc() -> PathBuf {

@@ -58,6 +58,16 @@ async fn every_kind_of_write_is_undone_under_a_prepared_statement() {
 }
 
 #[tokio::test]
+async fn a_query_keeps_its_plan() {
+    let mut database = Database::with(&format!("{NOTES} analyze;")).await;
+    let explain = "explain select * from authors where id > 0";
+    let plan = database.app.run(explain).await;
+    database.app.run("delete from authors").await;
+    database.reset().await;
+    assert_eq!(database.app.run(explain).await, plan);
+}
+
+#[tokio::test]
 async fn sequences_that_are_unused_or_cached_go_back_too() {
     let mut database = Database::with("create sequence unused; create sequence cached cache 20;").await;
     let other = database.connect().await;
@@ -190,6 +200,21 @@ async fn what_triggers_cannot_undo_takes_a_full_restore_and_says_why() {
     drop(client);
     assert!(database.reset_fully().await.contains("another database"));
     database.reset().await;
+}
+
+#[tokio::test]
+async fn full_restores_give_back_the_memory_of_the_old_server() {
+    let mut database = Database::with(NOTES).await;
+    let used_blocks = async |database: &Database| -> i64 {
+        let df =
+            "create temp table df (n int8); copy df from program 'df -k --output=used . | tail -1'; table df";
+        database.app.run(df).await.parse().unwrap()
+    };
+    let before = used_blocks(&database).await;
+    for _ in 0..3 {
+        database.restore().await;
+    }
+    assert!(used_blocks(&database).await < 2 * before);
 }
 
 #[tokio::test]
