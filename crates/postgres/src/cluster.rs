@@ -134,7 +134,7 @@ async fn migrate(
     }
     let layer = Layer::at(staging.path());
     let source = MountSource::Private(vec![empty.path().into()], Writes::Keep(layer.clone()));
-    let server =
+    let mut server =
         Server::start(blueprint, server::open_view(blueprint, sandbox, source, None).await?, None).await?;
     let applied = async {
         within(300, "creating the database", provision(blueprint, sandbox)).await??;

@@ -20,12 +20,14 @@ const FIXED: &[(&str, &str)] = &[
     ("logging_collector", "off"),
     ("port", "5432"),
     ("track_activities", "on"),
+    ("track_counts", "on"),
     ("unix_socket_directories", SOCKET_FOLDER),
 ];
 
 /// For a database that is small, short-lived and one of many.
 const DEFAULTS: &[(&str, &str)] = &[
     ("autovacuum", "off"),
+    ("checkpoint_warning", "0"),
     ("fsync", "off"),
     ("full_page_writes", "off"),
     ("jit", "off"),

@@ -92,6 +92,8 @@ impl Project {
         match text
             .find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER))
         {
+            // Elsewhere a carriage return may be part of a string, and so is left alone.
+            None if !text.contains('\n') => Ok(text.replace('\r', "\n")),
             None => Ok(text.into_owned()),
             Some(at) => {
                 let line = text[..at].matches('\n').count() + 1;

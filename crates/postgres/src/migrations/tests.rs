@@ -89,6 +89,8 @@ fn goose() {
     assert_eq!(order(&files), "9_a.sql+ 10_b.sql");
     let text = &scripts("m", &files).unwrap()[0].1.text;
     assert_eq!(text, ";\n-- +goose StatementBegin\r\nselect 1\r\n;\n-- +goose Down\r\n\n");
+    let old_mac = scripts("m", &[("m/9_a.sql", &first.replace('\n', ""))]).unwrap();
+    assert_eq!(old_mac[0].1.text, text.replace('\r', ""));
     assert!(refusal(&[files[1], ("m/11_c.go", "")]).starts_with("m/11_c.go: is a migration in code"));
     let variable = refusal(&[("m/1_a.sql", "-- +goose Up\n-- +goose ENVSUB ON\nselect '${A}';")]);
     assert!(variable.starts_with("m/1_a.sql:3: has a variable") && variable.contains("run ="), "{variable}");

@@ -147,6 +147,7 @@ impl<'a> Complaint<'a> {
             "25001" | "2D000" | "55P04" | "55006" => {
                 "run the file without a transaction: make `-- no-transaction` its first line, or use its tool's marker"
             }
+            "42601" if says(&["\u{a0}"]) => "replace the no-break space here with an ordinary one",
             "42601" => "correct the syntax, or set `version` under [postgres] if it is a newer Postgres's",
             _ => "correct the file and run again; nothing of this attempt is kept",
         }

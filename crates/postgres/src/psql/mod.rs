@@ -65,10 +65,10 @@ async fn apply_script(blueprint: &Blueprint, view: &View, script: &Script) -> Re
     let mut psql = command(blueprint).cwd(&cwd).envs([("PGCLIENTENCODING", "UTF8")]);
     let flags =
         ["--no-psqlrc", "--quiet", "--output=/dev/null", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=verbose"];
-    psql.argv.extend(
-        flags.into_iter().chain(script.transaction.then_some("--single-transaction")).map(Into::into),
-    );
+    psql.argv.extend(flags.map(Into::into));
     psql.argv.push(format!("--file={}", staged(&main).display()));
+    // Without the COMMIT, a transaction that the file leaves open would be rolled back in silence.
+    psql.argv.push(if script.transaction { "--single-transaction" } else { "--command=COMMIT" }.into());
     let output = view.output(psql, Capture::within(FILE_DEADLINE)).await?;
     if output.success() {
         return Ok(files.remove_all(STAGE).await?);

@@ -24,6 +24,8 @@ pub(super) struct Table {
     /// A statement that names the parent fires no statement trigger here.
     has_parent: bool,
     has_rules: bool,
+    /// The planner's `relpages, reltuples, relallvisible`.
+    estimates: String,
     /// Large and part of an extension, as PostGIS's `spatial_ref_sys` is: watched, but not copied.
     pub is_reference_data: bool,
 }
@@ -56,6 +58,7 @@ impl Catalog {
                 columns: row.try_get("columns")?,
                 has_parent: row.try_get("has_parent")?,
                 has_rules: row.try_get("has_rules")?,
+                estimates: row.try_get("estimates")?,
                 is_reference_data: row.try_get("is_reference_data")?,
             })
         };
@@ -103,6 +106,16 @@ impl Table {
         )
     }
 
+    /// Undoes [`suspend_triggers`]. `TRUNCATE` also forgets the table's size, and another plan could
+    /// return rows in another order.
+    pub fn resume_triggers(&self) -> String {
+        let Self { oid, estimates, .. } = self;
+        format!(
+            "UPDATE pg_catalog.pg_class SET (relhastriggers, relpages, reltuples, relallvisible) = \
+             (true, {estimates}) WHERE oid = {oid};"
+        )
+    }
+
     /// Deletes the row versions that the log saw come, and inserts those that it only saw go.
     pub fn undo(&self) -> String {
         let Self { oid, name, .. } = self;
@@ -129,6 +142,12 @@ impl Sequence {
             if self.cached { format!("ALTER SEQUENCE {} RESTART;", self.name) } else { String::new() };
         format!("{restart} SELECT pg_catalog.setval({}, '{last_value}', {is_called});", literal(&self.name))
     }
+}
+
+/// Without this flag no trigger fires, not even an `ENABLE ALWAYS` one, and `TRUNCATE` takes a table
+/// that foreign keys point to. Nobody else sees it, since it is set again before the commit.
+pub(super) fn suspend_triggers(oids: &str) -> String {
+    format!("UPDATE pg_catalog.pg_class SET relhastriggers = false WHERE oid IN ({oids});")
 }
 
 /// Locks tables until the transaction ends.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::catalog::{Position, Sequence, Table, lock};
+use super::catalog::{Position, Sequence, Table, lock, suspend_triggers};
 use super::session::{Changes, Session};
 use super::{Obstacle, Snapshot, State, verify};
 
@@ -83,11 +83,7 @@ fn restore_tables(state: &State, target: &Snapshot, changes: &Changes, tables: &
     let (undone, refilled): (Vec<_>, Vec<_>) = tables.iter().copied().partition(is_worth_undoing);
     let oids = tables.iter().map(|table| table.oid.to_string()).collect::<Vec<_>>().join(", ");
 
-    // Without this flag no trigger fires, not even an `ENABLE ALWAYS` one, and TRUNCATE takes a
-    // table that foreign keys point to. Nobody else sees it: it is set again before we commit.
-    let triggers =
-        |on| format!("UPDATE pg_catalog.pg_class SET relhastriggers = {on} WHERE oid IN ({oids});");
-    let mut sql = triggers(false);
+    let mut sql = suspend_triggers(&oids);
     // A new file keeps the rows in order, with no gaps for the next test's rows to fall into.
     // Frozen rows are visible even to a snapshot that was taken while its reader waited for us.
     for table in refilled {
@@ -97,7 +93,7 @@ fn restore_tables(state: &State, target: &Snapshot, changes: &Changes, tables: &
         }
     }
     sql.extend(undone.into_iter().map(Table::undo));
-    sql += &triggers(true);
+    sql.extend(tables.iter().map(|table| table.resume_triggers()));
     sql += &format!("DELETE FROM sandtest.marks WHERE relid IN ({oids});");
     if !state.logged.is_empty() {
         sql += &format!("DELETE FROM sandtest.row_log WHERE relid IN ({oids});");

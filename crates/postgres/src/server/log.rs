@@ -26,7 +26,12 @@ pub(super) struct Status {
 pub(super) fn follow(mut events: Events, sink: Option<LogSink>) -> watch::Receiver<Status> {
     let (sender, receiver) = watch::channel(Status::default());
     tokio::spawn(async move {
-        while let Ok(Some(event)) = events.next().await {
+        loop {
+            let event = tokio::select! {
+                event = events.next() => event,
+                () = sender.closed() => break,
+            };
+            let Ok(Some(event)) = event else { break };
             let mut lines = Vec::new();
             sender.send_modify(|status| match &event {
                 Event::Output(_, bytes) => lines = status.read(bytes),

@@ -17,8 +17,10 @@ use crate::{Blueprint, Error, LogSink, settings};
 const START_SECONDS: u64 = 120;
 const STOP_SECONDS: u64 = 60;
 
+/// Dropping it kills the server.
 pub(crate) struct Server {
     pub view: View,
+    view_is_closed: bool,
     control: Control,
     status: watch::Receiver<Status>,
 }
@@ -28,8 +30,14 @@ impl Server {
     pub async fn start(blueprint: &Blueprint, view: View, sink: Option<LogSink>) -> Result<Self, Error> {
         let mut postgres = command(&blueprint.build, "postgres");
         postgres.argv.extend(settings::arguments(&blueprint.config, blueprint.build.version));
+        postgres.kill_on_drop = true;
         let process = view.spawn(postgres).await?;
-        let server = Self { view, control: process.control, status: log::follow(process.events, sink) };
+        let server = Self {
+            view,
+            view_is_closed: false,
+            control: process.control,
+            status: log::follow(process.events, sink),
+        };
         let started = server.until(START_SECONDS, "starting Postgres", |status| status.ready).await;
         let failure = match (started, server.exited()) {
             (Ok(()), None) => return Ok(server),
@@ -63,7 +71,7 @@ impl Server {
     }
 
     /// Ends all sessions, writes everything to the cluster, and closes the view.
-    pub async fn shut_down(&self) -> Result<(), Error> {
+    pub async fn shut_down(&mut self) -> Result<(), Error> {
         self.end(Signal::INT).await?;
         match self.exited() {
             Some((exit, output)) if !exit.success() => {
@@ -74,16 +82,18 @@ impl Server {
     }
 
     /// Ends at once, for a cluster that will not be used again, and closes the view.
-    pub async fn abandon(&self) -> Result<(), Error> {
+    pub async fn abandon(&mut self) -> Result<(), Error> {
         self.end(Signal::QUIT).await
     }
 
-    async fn end(&self, signal: Signal) -> Result<(), Error> {
+    async fn end(&mut self, signal: Signal) -> Result<(), Error> {
         if self.status.borrow().exit.is_none() {
             self.control.signal(signal).await?;
         }
         let ended = self.until(STOP_SECONDS, "stopping Postgres", |_| false).await;
-        self.view.close(Duration::ZERO).await?;
+        if !std::mem::replace(&mut self.view_is_closed, true) {
+            self.view.close(Duration::ZERO).await?;
+        }
         ended
     }
 

@@ -31,13 +31,14 @@ async fn whatever_psql_applies_applies() {
             "m/6_dump.sql",
             "\\restrict key\nSELECT pg_catalog.set_config('search_path', '', false);\n\\unrestrict key\n",
         ),
+        ("m/7_open.sql", "begin; insert into kept values (8);"),
         ("m/10_x.sql", "\\ir ../lib/more.sql\n\\copy atomic_test from 'lib/rows.csv' csv"),
         ("lib/more.sql", "insert into atomic_test values (f(), 'zoë')"),
         ("lib/rows.csv", "3,three\n"),
     ]);
     let database = project.start().await.unwrap();
     assert_eq!(database.app.run("table atomic_test").await, "1|it's; here 2|zoë 3|three");
-    assert_eq!(database.app.run("table moods; table kept").await, "glad 7");
+    assert_eq!(database.app.run("table moods; table kept").await, "glad 7 8");
     assert_eq!(
         database.app.run("select count(*) from pg_indexes where tablename = 'atomic_test'").await,
         "2"

@@ -6,6 +6,7 @@ SELECT c.oid,
              ORDER BY attnum) AS columns,
        c.oid IN (SELECT inhrelid FROM pg_inherits) AS has_parent,
        c.relhasrules AS has_rules,
+       format('%s, %s, %s', c.relpages, c.reltuples, c.relallvisible) AS estimates,
        pg_relation_size(c.oid) > 1024 * 1024
            AND EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
            AS is_reference_data

@@ -37,8 +37,8 @@ async fn the_database_equals_its_baseline_after_every_reset() {
     let mut tally = Tally::default();
     for seed in (first_seed..).take(rounds.div_ceil(ROUNDS_PER_SCHEMA).try_into().unwrap()) {
         try_schema(seed, &mut tally).await;
+        eprintln!("after seed {seed}: {tally:?}");
     }
-    eprintln!("{tally:?}");
     assert!(tally.resets_with_changes > rounds / 2 && tally.full_restores > 0, "{tally:?}");
 }
 
