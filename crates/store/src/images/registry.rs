@@ -48,8 +48,7 @@ impl Registry {
             host,
         };
         // As with Docker, a registry on this machine may do without TLS.
-        if is_loopback(&registry.host) && matches!(registry.log_in().await, Err(ClientError::RequestError(_)))
-        {
+        if is_loopback(&registry.host) && registry.log_in().await.is_err_and(|error| lacks_tls(&error)) {
             registry.client = client(&registry.host, ClientProtocol::Http)?;
         }
         registry.retrying(|| registry.log_in()).await?;
@@ -243,6 +242,11 @@ fn client(host: &str, protocol: ClientProtocol) -> Result<Client, Fault> {
     };
     Client::try_from(config)
         .map_err(|error| Fault::Network { registry: host.to_owned(), reason: with_causes(&error) })
+}
+
+/// A server that showed a certificate does speak TLS, and our distrust of it is the fault to report.
+fn lacks_tls(error: &ClientError) -> bool {
+    matches!(error, ClientError::RequestError(_)) && !with_causes(error).contains("peer certificate")
 }
 
 fn is_loopback(host: &str) -> bool {

@@ -155,3 +155,27 @@ async fn prune_spares_an_image_in_use_and_a_lost_layer_is_fetched_again() {
     assert_eq!(mounted(&pull(&store, &server, "").await.unwrap().layers()), ["a=1"]);
     assert_eq!(server.requests_for(&layer).len(), 2);
 }
+
+#[tokio::test]
+async fn an_untrusted_certificate_on_loopback_is_reported_and_not_bypassed() {
+    let (_home, store) = new_store();
+    crate::network::choose_tls_provider();
+    let provider = rustls::crypto::CryptoProvider::get_default().unwrap().clone();
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = own.signing_key.serialize_der().try_into().unwrap();
+    let config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![own.cert.der().clone()], key);
+    let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config.unwrap()));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let image = format!("{}/app", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            drop(acceptor.accept(stream).await);
+        }
+    });
+    let error = get(&store, &image, Pull::IfMissing).await.unwrap_err().to_string();
+    assert!(error.contains("invalid peer certificate"), "{error}");
+}
