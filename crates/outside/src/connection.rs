@@ -20,8 +20,11 @@ use crate::{mail, web};
 
 /// How long a client may take to speak before we find out whether its server wants to speak first.
 const CLIENTS_TURN: Duration = Duration::from_millis(100);
-/// How long a client may be silent, or stop in its first words, on a port that says nothing of its protocol.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a client that a stub might answer may be silent. Many load their roots after connecting, which
+/// takes seconds on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// The same for a client that will be refused whatever it says.
+const COURTESY: Duration = Duration::from_millis(500);
 /// Pools open connections before they have a request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const TUNNEL_BUFFER: usize = 64 << 10;
@@ -71,9 +74,10 @@ impl Connection {
         let port = self.destination.port;
         let patience = match self.interest() {
             Interest::ThisHost | Interest::AnyHost if port == 80 || port == 443 => IDLE_TIMEOUT,
-            Interest::ThisHost => 5 * PATIENCE,
+            Interest::ThisHost => PATIENCE,
             _ if SERVER_FIRST_PORTS.contains(&port) => Duration::ZERO,
-            Interest::AnyHost | Interest::None => PATIENCE,
+            Interest::AnyHost => PATIENCE,
+            Interest::None => COURTESY,
         };
         let opening = timeout(patience, read_opening(guest, PATIENCE)).await.unwrap_or(Opening::Other);
         // Even with no stub, the request makes for a better refusal, if the client will trust us with it.
