@@ -22,6 +22,7 @@ mod protocol;
 mod publish;
 mod services;
 mod setup;
+mod snapshot;
 mod state_file;
 mod task;
 mod volume;
@@ -37,4 +38,5 @@ pub use model::{
 };
 pub use name::Name;
 pub use plan::{ExtraMount, MountSource, Options, Plan};
+pub use snapshot::Snapshot;
 pub use volume::Volume;

@@ -136,6 +136,12 @@ impl Plan {
         crate::ground::check(self, store)
     }
 
+    /// The folder that the sandbox would see as its project, if it is to have one.
+    pub fn root(&self, store: &Store) -> Result<Option<PathBuf>> {
+        let root = || crate::project::root(&self.config, store, std::env::home_dir().as_deref());
+        (!self.options.without_project).then(root).transpose()
+    }
+
     /// The files that `[tests] files` means, sorted and absolute. It blocks.
     pub fn test_files(&self) -> Result<Vec<PathBuf>> {
         Ok(Globs::new(&self.config.dir, &self.config.tests.files)?.files()?.into_iter().collect())

@@ -25,6 +25,7 @@ pub(crate) enum Request {
     Restart(Option<String>),
     Cursors,
     Logs(LogQuery),
+    Log(String, String),
     Exits,
     NextExit,
     Warnings,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use sandtest_store::{Store, remove_tree};
@@ -89,11 +89,7 @@ impl Volume {
 
     /// The disk space that its readable files take.
     pub fn used_bytes(&self) -> u64 {
-        let files = walkdir::WalkDir::new(self.path())
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| entry.metadata().ok());
-        files.filter(fs::Metadata::is_file).map(|file| file.blocks() * 512).sum()
+        used_bytes(&self.path())
     }
 
     /// Keeps the volume from being removed until the result is dropped.
@@ -102,6 +98,11 @@ impl Volume {
         lock.try_lock_shared().map_err(|_| Error::NoVolume(self.name.clone()))?;
         Ok(lock)
     }
+}
+
+pub(crate) fn used_bytes(folder: &Path) -> u64 {
+    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
+    files.filter(fs::Metadata::is_file).map(|file| file.blocks() * 512).sum()
 }
 
 fn folder(store: &Store) -> PathBuf {

@@ -73,6 +73,10 @@ impl Engine {
             Request::Restart(service) => reply(Box::pin(self.restart(service.as_deref())).await?),
             Request::Cursors => reply(self.catch_up().await?),
             Request::Logs(query) => reply(self.logs(&query).await?),
+            Request::Log(source, text) => {
+                self.log.append(&source, text.lines().map(|line| sandtest_spec::harmless(line).into()));
+                Ok(Value::Null)
+            }
             Request::Exits => reply(self.exits().await?),
             Request::NextExit => reply(self.next_exit().await),
             Request::Warnings => reply(self.warnings().await?),

@@ -40,8 +40,7 @@ pub(crate) struct Ground {
 impl Ground {
     pub async fn prepare(plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
         let (config, store) = (&plan.config, store.reporting_to(progress));
-        let root = || project::root(config, &store, std::env::home_dir().as_deref());
-        let root = (!plan.options.without_project).then(root).transpose()?;
+        let root = plan.root(&store)?;
         let (mounts, volumes) = user_mounts(&plan, &store)?;
         check_variables(config)?;
 

@@ -26,6 +26,11 @@ impl Stack {
         self.0.link.call(Request::Logs(query)).await
     }
 
+    /// Adds the lines of `text` to the log, for a front end that keeps what its commands printed.
+    pub async fn log(&self, source: String, text: String) -> Result<()> {
+        self.0.link.call(Request::Log(source, text)).await
+    }
+
     /// The services that have ended by themselves before this call, and Postgres if it has.
     pub async fn exits(&self) -> Result<Vec<ServiceExit>> {
         self.0.link.call(Request::Exits).await

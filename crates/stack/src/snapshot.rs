@@ -1,0 +1,178 @@
+//! Copies of what a stopped sandbox wrote, from which others can start.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use jiff::Timestamp;
+use sandtest_sandbox::Layer;
+use sandtest_store::images::{self, Image, Pull};
+use sandtest_store::{Key, Progress, Store, remove_tree};
+use serde::{Deserialize, Serialize};
+
+use crate::keeper::{Home, names_in};
+use crate::volume::used_bytes;
+use crate::wait::blocking;
+use crate::{Error, Name, Options, Plan, Record, Result, Status, state_file};
+
+const FACTS: &str = "snapshot.json";
+
+/// The files of a sandbox with no project, as they once were. Its methods that are not `async` block.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// Its name.
+    pub name: Name,
+    /// The sandbox that it was taken from.
+    pub sandbox: Name,
+    /// What that was started from.
+    pub plan: Plan,
+    /// When it was taken.
+    pub created: Timestamp,
+    /// Whatever its creator wants to remember.
+    pub labels: BTreeMap<String, String>,
+    /// The image beneath it, since a tag can move. `None` for the host.
+    image: Option<Key>,
+    #[serde(skip)]
+    dir: PathBuf,
+}
+
+impl Snapshot {
+    /// Copies the files of `sandbox`, which must be stopped. With `replace`, an earlier `name` goes.
+    pub async fn take(
+        store: &Store,
+        name: &Name,
+        sandbox: &Name,
+        labels: BTreeMap<String, String>,
+        replace: bool,
+    ) -> Result<Self> {
+        Record::get(store, sandbox)?;
+        // Nobody starts or removes it meanwhile.
+        let turn = Home::new(store, sandbox).take_turn(&Progress::silent()).await?;
+        let record = Record::get(store, sandbox)?;
+        if record.status != Status::Stopped {
+            return Err(Error::Usage(format!("sandbox `{sandbox}` is running; stop it first")));
+        }
+        if !record.plan.options.without_project {
+            return Err(Error::Usage(format!(
+                "`{sandbox}` is a project's stack; take a snapshot of its database"
+            )));
+        }
+        let (own_layer, image) = (record.files(store)?, stored_image(store, &record.plan).await?);
+        let snapshot = Self {
+            name: name.clone(),
+            sandbox: record.name,
+            plan: record.plan,
+            created: Timestamp::now(),
+            labels,
+            image: image.as_ref().map(Image::id),
+            dir: folder(store).join(name.as_str()),
+        };
+        let store = store.clone();
+        blocking(move || {
+            let _turn = turn;
+            snapshot.save(&store, &own_layer, replace)?;
+            image.iter().flat_map(Image::entries).try_for_each(|entry| entry.pin(&snapshot.dir))?;
+            Ok(snapshot)
+        })
+        .await
+    }
+
+    /// Finds a snapshot.
+    pub fn get(store: &Store, name: &Name) -> Result<Self> {
+        let dir = folder(store).join(name.as_str());
+        let snapshot = state_file::read(&dir.join(FACTS))?;
+        let missing = || Error::Usage(format!("snapshot `{name}` not found"));
+        snapshot.map(|snapshot| Self { dir, ..snapshot }).ok_or_else(missing)
+    }
+
+    /// Every snapshot, by name.
+    pub fn list(store: &Store) -> Result<Vec<Self>> {
+        names_in(&folder(store))?.iter().map(|name| Self::get(store, name)).collect()
+    }
+
+    /// The plan of a new sandbox with these files. It has none of the first one's mounts, ports,
+    /// labels or time limits.
+    pub async fn restored(&self, store: &Store) -> Result<Plan> {
+        if stored_image(store, &self.plan).await?.as_ref().map(Image::id) != self.image {
+            let (name, image) = (&self.name, &self.plan.config.sandbox.image);
+            return Err(Error::Usage(format!("{image} has changed since snapshot `{name}`; take a new one")));
+        }
+        let mut plan = Plan::new(self.plan.config.clone());
+        let Options { user, workdir, hostname, public_only, layers, .. } = self.plan.options.clone();
+        let layers = (0..=layers.len()).map(|index| self.dir.join(index.to_string())).collect();
+        plan.options = Options {
+            user,
+            workdir,
+            hostname,
+            public_only,
+            layers,
+            without_project: true,
+            ..Options::default()
+        };
+        Ok(plan)
+    }
+
+    /// Removes it, unless a sandbox stands on it, even a stopped one.
+    pub fn remove(self, store: &Store) -> Result<()> {
+        let uses_this =
+            |record: &Record| record.plan.options.layers.iter().any(|layer| layer.starts_with(&self.dir));
+        match Record::list(store)?.into_iter().filter_map(|(_, record)| record.ok()).find(uses_this) {
+            Some(Record { name, .. }) => Err(Error::Usage(format!(
+                "snapshot `{}` is in use by sandbox `{name}`; remove that first",
+                self.name
+            ))),
+            None => remove_tree(&self.dir).map(drop).map_err(Error::io("remove", &self.dir)),
+        }
+    }
+
+    /// The disk space that its readable files take.
+    pub fn used_bytes(&self) -> u64 {
+        used_bytes(&self.dir)
+    }
+
+    /// It is made under another name, so that nobody sees half of it.
+    fn save(&self, store: &Store, own_layer: &Path, replace: bool) -> Result<()> {
+        if self.dir.exists() && !replace {
+            return Err(Error::AlreadyExists { kind: "snapshot", name: self.name.clone() });
+        }
+        let all = folder(store);
+        let new = fs::create_dir_all(&all).and_then(|()| tempfile::tempdir_in(&all));
+        let new = new.map_err(Error::io("create a folder in", &all))?;
+        let layers = self.plan.options.layers.iter().map(PathBuf::as_path).chain([own_layer]);
+        for (index, layer) in layers.enumerate() {
+            copy_layer(layer, &new.path().join(index.to_string())).map_err(Error::io("copy", layer))?;
+        }
+        state_file::write(&new.path().join(FACTS), self)?;
+        if replace && self.dir.exists() {
+            self.clone().remove(store)?;
+        }
+        fs::rename(new.path(), &self.dir).map_err(Error::io("create", &self.dir))
+    }
+}
+
+async fn stored_image(store: &Store, plan: &Plan) -> Result<Option<Image>> {
+    Ok(images::resolve(store, &plan.config.sandbox.image, Pull::Never, &Progress::silent()).await?)
+}
+
+/// `cp` keeps the device nodes and attributes with which a layer hides files, and shares blocks where it can.
+fn copy_layer(from: &Path, to: &Path) -> std::io::Result<()> {
+    fs::create_dir(to)?;
+    for part in fs::read_dir(from)? {
+        let part = part?.path();
+        if part != Layer::at(from).work() {
+            let copied = Command::new("cp")
+                .args(["-a", "--preserve=xattr", "--reflink=auto"])
+                .args([&part, to])
+                .output()?;
+            if !copied.status.success() {
+                return Err(std::io::Error::other(String::from_utf8_lossy(&copied.stderr).trim_end()));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn folder(store: &Store) -> PathBuf {
+    store.state_dir().join("snapshots")
+}
