@@ -8,6 +8,7 @@ mod down;
 mod exec;
 mod logs;
 mod ls;
+mod mcp;
 mod prune;
 mod psql;
 mod request;
@@ -15,6 +16,7 @@ mod reset;
 mod restart;
 mod run;
 mod schema;
+mod skill;
 mod snapshot;
 mod stop;
 mod test;
@@ -65,6 +67,11 @@ pub(crate) enum Command {
     Prune(prune::Args),
     /// Print the JSON Schema of sandtest.toml or of a test file
     Schema(schema::Args),
+    /// Serve coding agents over MCP, on standard input and output
+    Mcp(mcp::Args),
+    /// Teach coding agents to use sandtest
+    #[command(subcommand)]
+    Skill(skill::Args),
     /// Print completions for a shell
     Completions(completions::Args),
 }
@@ -90,6 +97,8 @@ impl Command {
             Self::Doctor(args) => doctor::run(args).await,
             Self::Prune(args) => prune::run(&args),
             Self::Schema(args) => schema::run(&args),
+            Self::Mcp(args) => mcp::run(args, cwd).await,
+            Self::Skill(args) => skill::run(&args, cwd),
             Self::Completions(args) => completions::run(&args),
         }
     }

@@ -1,0 +1,74 @@
+//! Reaching named sandboxes, and starting and stopping them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use sandtest_sandbox::View;
+use sandtest_stack::{Name, Plan, Record, Stack, Up, Urgency};
+
+use crate::call::Call;
+use crate::failure::Result;
+
+/// How long processes get to end by themselves, unless the agent says otherwise.
+pub(crate) const STOP_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Connections to keepers, kept so that a command costs no handshake.
+#[derive(Default)]
+pub(crate) struct Connections(Mutex<HashMap<Name, (Stack, Arc<Record>)>>);
+
+/// A running sandbox, for the length of one call.
+pub(crate) struct Connected {
+    pub stack: Stack,
+    pub view: View,
+    /// As it was when the sandbox started.
+    pub record: Arc<Record>,
+}
+
+impl Call {
+    /// Connects to a running sandbox, unless someone else gave it more of the host than the agent may have.
+    pub async fn connect(&self, name: &Name) -> Result<Connected> {
+        let connections = &self.shared.connections.0;
+        let known = connections.lock().get(name).cloned();
+        if let Some((stack, record)) = known
+            && let Ok(view) = stack.view().await
+        {
+            return Ok(Connected { stack, view, record });
+        }
+        connections.lock().retain(|_, (stack, _)| stack.sandbox().ended().now_or_never().is_none());
+
+        let stack = Stack::attach(name, &self.store).await?;
+        let record = Arc::new(Record::get(&self.store, name)?);
+        self.admit(&record.plan).await?;
+        let view = stack.view().await?;
+        connections.lock().insert(name.clone(), (stack.clone(), record.clone()));
+        Ok(Connected { stack, view, record })
+    }
+
+    /// Starts or resumes the sandbox `name`.
+    pub async fn bring_up(&self, name: &Name, plan: Plan) -> Result<(Stack, Up)> {
+        let plan = self.confine(plan).await?;
+        Ok(Stack::up(name, plan, &self.store, &self.progress).await?)
+    }
+
+    /// Stops the sandbox `name`, and returns whether it was running.
+    pub async fn stop(&self, name: &Name, urgency: Urgency) -> Result<bool> {
+        self.shared.connections.0.lock().remove(name);
+        Ok(sandtest_stack::stop(&self.store, name, urgency).await?)
+    }
+
+    pub async fn remove(&self, name: &Name) -> Result<()> {
+        self.shared.connections.0.lock().remove(name);
+        Ok(sandtest_stack::remove(&self.store, name, &self.progress).await?)
+    }
+
+    /// The record of the sandbox `name`, if there is one.
+    pub fn find(&self, name: &Name) -> Result<Option<Record>> {
+        match Record::get(&self.store, name) {
+            Err(sandtest_stack::Error::NotFound(_)) => Ok(None),
+            record => Ok(Some(record?)),
+        }
+    }
+}

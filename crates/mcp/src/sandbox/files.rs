@@ -1,0 +1,310 @@
+//! A sandbox's files, and copies between it and the host.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use sandtest_sandbox::{FileKind, Files, Metadata, WriteMode};
+use sandtest_stack::Name;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::command::whole_characters;
+use super::{BASE64, LARGEST_REPLY, Named, byte_limit, decode, time};
+use crate::call::Call;
+use crate::failure::{Failure, Result};
+use crate::tool::Effect::{Adds, Changes, Reads};
+use crate::tool::Tool;
+
+const MAX_ENTRIES: usize = 5000;
+
+pub(super) fn tools() -> Vec<Tool> {
+    vec![
+        Tool::new("sandbox_fs_read", Reads, read, "Read a file in a sandbox."),
+        Tool::new("sandbox_fs_write", Changes, write, "Write a file in a sandbox, and its parent folders."),
+        Tool::new("sandbox_fs_list", Reads, list, "List a folder in a sandbox."),
+        Tool::new("sandbox_fs_stat", Reads, stat, "Show a path's kind, size, mode and times."),
+        Tool::new("sandbox_fs_exists", Reads, exists, "Say whether a path exists in a sandbox."),
+        Tool::new("sandbox_fs_mkdir", Adds, mkdir, "Create a folder in a sandbox, and its parents."),
+        Tool::new("sandbox_fs_remove", Changes, remove, "Remove a file, or a folder with all that it holds."),
+        Tool::new("sandbox_fs_rename", Changes, rename, "Move a file or folder within a sandbox."),
+        Tool::new("sandbox_fs_copy", Changes, copy, "Copy one file within a sandbox, or to another."),
+        Tool::new("sandbox_fs_copy_from_host", Changes, from_host, "Copy a file from an allowed host path."),
+        Tool::new("sandbox_fs_copy_to_host", Changes, to_host, "Copy one file to an allowed host path."),
+    ]
+}
+
+/// A path in one sandbox.
+pub(super) struct Place {
+    pub files: Files,
+    pub path: PathBuf,
+}
+
+impl Place {
+    /// A relative `path` starts where commands do.
+    async fn find(call: &Call, sandbox: &Name, path: &str) -> Result<Self> {
+        if path.is_empty() {
+            return Err(Failure::invalid("a path cannot be empty"));
+        }
+        let connected = call.connect(sandbox).await?;
+        Ok(Self { files: connected.view.files(), path: connected.stack.info().workdir.join(path) })
+    }
+
+    pub async fn create_parents(&self) -> Result<()> {
+        Ok(self.files.create_dir_all(self.path.parent().unwrap_or(Path::new("/"))).await?)
+    }
+
+    pub async fn exists(&self) -> Result<bool> {
+        match self.files.stat_link(&self.path).await {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(false),
+            found => Ok(found.map(|_| true)?),
+        }
+    }
+
+    async fn one_file(&self) -> Result<Metadata> {
+        let metadata = self.files.stat(&self.path).await?;
+        if metadata.kind != FileKind::File {
+            return Err(Failure::new(format!(
+                "{} is not a file; pack a folder with tar first",
+                self.path.display()
+            )));
+        }
+        Ok(metadata)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct At {
+    #[serde(flatten)]
+    sandbox: Named,
+    path: String,
+}
+
+impl At {
+    async fn find(&self, call: &Call) -> Result<Place> {
+        Place::find(call, &self.sandbox.parse()?, &self.path).await
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize, serde::Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Encoding {
+    #[default]
+    Utf8,
+    Base64,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct ReadArgs {
+    #[serde(flatten)]
+    at: At,
+    #[serde(default)]
+    encoding: Encoding,
+    max_bytes: Option<usize>,
+}
+
+async fn read(call: Call, ReadArgs { at, encoding, max_bytes }: ReadArgs) -> Result<Value> {
+    let Place { files, path } = at.find(&call).await?;
+    // A cut binary is of no use, so only an explicit limit applies to it.
+    let limit = match encoding {
+        Encoding::Utf8 => byte_limit(&call, max_bytes),
+        Encoding::Base64 => byte_limit(&call, max_bytes.or(Some(LARGEST_REPLY))),
+    };
+    let mut bytes = files.open(&path, 0, limit as u64).await?.into_bytes().await?;
+    if bytes.len() == limit
+        && let size = files.stat(&path).await?.size
+        && size > limit as u64
+    {
+        if let Encoding::Utf8 = encoding {
+            bytes.truncate(whole_characters(&bytes));
+        }
+        call.note_cut("content", bytes.len(), size);
+    }
+    let content = match encoding {
+        Encoding::Base64 => BASE64.encode(bytes),
+        Encoding::Utf8 => String::from_utf8(bytes).unwrap_or_else(|invalid| {
+            call.warn("bytes that are not UTF-8 were replaced; `encoding: \"base64\"` keeps them");
+            String::from_utf8_lossy(invalid.as_bytes()).into_owned()
+        }),
+    };
+    Ok(json!({ "path": at.path, "encoding": encoding, "content": content }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct WriteArgs {
+    #[serde(flatten)]
+    at: At,
+    content: String,
+    #[serde(default)]
+    encoding: Encoding,
+}
+
+async fn write(call: Call, WriteArgs { at, content, encoding }: WriteArgs) -> Result<Value> {
+    let bytes = match encoding {
+        Encoding::Utf8 => content.into_bytes(),
+        Encoding::Base64 => decode("content", content)?,
+    };
+    let place = at.find(&call).await?;
+    place.create_parents().await?;
+    place.files.write(&place.path, &bytes).await?;
+    Ok(json!({ "path": at.path, "encoding": encoding, "written": bytes.len() }))
+}
+
+fn describe(Metadata { kind, size, mode, modified, .. }: Metadata) -> Value {
+    let kind = match kind {
+        FileKind::File => "file",
+        FileKind::Directory => "directory",
+        FileKind::Symlink => "symlink",
+        FileKind::Other => "other",
+    };
+    json!({ "kind": kind, "size": size, "mode": mode, "modified": modified.and_then(time) })
+}
+
+async fn list(call: Call, at: At) -> Result<Value> {
+    let Place { files, path } = at.find(&call).await?;
+    let entries = files.list(&path).await?;
+    if entries.len() > MAX_ENTRIES {
+        call.warn(format!(
+            "these are the first {MAX_ENTRIES} of {} entries; use `find` for more",
+            entries.len()
+        ));
+    }
+    let rows = entries.into_iter().take(MAX_ENTRIES).map(|entry| {
+        let mut row = describe(entry.metadata);
+        row["path"] = path.join(entry.name).to_string_lossy().into();
+        row
+    });
+    Ok(rows.collect())
+}
+
+async fn stat(call: Call, at: At) -> Result<Value> {
+    let Place { files, path } = at.find(&call).await?;
+    let metadata = files.stat(path).await?;
+    let mut data = describe(metadata);
+    data["readonly"] = (metadata.mode & 0o222 == 0).into();
+    data["created"] = json!(metadata.created.and_then(time));
+    Ok(data)
+}
+
+async fn exists(call: Call, at: At) -> Result<Value> {
+    Ok(json!({ "exists": at.find(&call).await?.exists().await?, "path": at.path }))
+}
+
+async fn mkdir(call: Call, at: At) -> Result<Value> {
+    let Place { files, path } = at.find(&call).await?;
+    files.create_dir_all(path).await?;
+    Ok(json!({ "path": at.path, "created": true }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RemoveArgs {
+    #[serde(flatten)]
+    at: At,
+    kind: Option<Removed>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Removed {
+    Auto,
+    File,
+    Dir,
+}
+
+async fn remove(call: Call, RemoveArgs { at, kind }: RemoveArgs) -> Result<Value> {
+    let Place { files, path } = at.find(&call).await?;
+    match (kind, files.stat_link(&path).await?.kind == FileKind::Directory) {
+        (Some(Removed::File), true) => return Err(Failure::new(format!("{} is a folder", at.path))),
+        (Some(Removed::Dir), false) => return Err(Failure::new(format!("{} is not a folder", at.path))),
+        _ => files.remove_all(path).await?,
+    }
+    Ok(json!({ "path": at.path, "removed": true }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Between {
+    #[serde(flatten)]
+    sandbox: Named,
+    from: String,
+    to: String,
+}
+
+async fn rename(call: Call, Between { sandbox, from, to }: Between) -> Result<Value> {
+    let name = sandbox.parse()?;
+    let (source, target) = (Place::find(&call, &name, &from).await?, Place::find(&call, &name, &to).await?);
+    source.files.stat_link(&source.path).await?;
+    target.create_parents().await?;
+    source.files.rename(&source.path, &target.path).await?;
+    Ok(json!({ "from": from, "to": to, "renamed": true }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct CopyArgs {
+    #[serde(flatten)]
+    between: Between,
+    to_sandbox: Option<String>,
+}
+
+async fn copy(call: Call, CopyArgs { between, to_sandbox }: CopyArgs) -> Result<Value> {
+    let Between { sandbox, from, to } = between;
+    let (here, there) = (sandbox.parse()?, Name::new(to_sandbox.as_ref().unwrap_or(&sandbox.name))?);
+    let (source, target) = (Place::find(&call, &here, &from).await?, Place::find(&call, &there, &to).await?);
+    let metadata = source.one_file().await?;
+    target.create_parents().await?;
+    // Both may be one file, through a link or a shared mount, so it is replaced only once it has been read.
+    let partial = target.path.with_file_name(format!(".sandtest-copy-{}", uuid::Uuid::new_v4().simple()));
+    let (files, leftover) = (target.files.clone(), partial.clone());
+    let discard = call.on_drop(async move { Ok(files.remove(leftover).await?) });
+    let contents = source.files.open(&source.path, 0, u64::MAX).await?;
+    target.files.create(&partial, WriteMode::Replace).await?.write_from(contents).await?;
+    target.files.set_mode(&partial, metadata.mode & 0o777).await?;
+    target.files.rename(&partial, &target.path).await?;
+    discard.dismiss();
+    Ok(json!({
+        "from": { "sandbox": here, "path": from },
+        "to": { "sandbox": there, "path": to },
+        "copied": true,
+        "bytes": metadata.size,
+    }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct HostArgs {
+    #[serde(flatten)]
+    sandbox: Named,
+    host_path: String,
+    guest_path: String,
+}
+
+impl HostArgs {
+    async fn find(&self, call: &Call) -> Result<(PathBuf, Place)> {
+        let host = call.settings.host_path(&self.host_path)?;
+        Ok((host, Place::find(call, &self.sandbox.parse()?, &self.guest_path).await?))
+    }
+
+    fn copied(&self) -> Value {
+        json!({ "hostPath": self.host_path, "guestPath": self.guest_path, "copied": true })
+    }
+}
+
+async fn from_host(call: Call, args: HostArgs) -> Result<Value> {
+    let (host, guest) = args.find(&call).await?;
+    guest.create_parents().await?;
+    sandtest_stack::copy_in(&guest.files, &host, &guest.path).await?;
+    Ok(args.copied())
+}
+
+async fn to_host(call: Call, args: HostArgs) -> Result<Value> {
+    let (host, guest) = args.find(&call).await?;
+    guest.one_file().await?;
+    if let Some(folder) = host.parent() {
+        let failed = |error| Failure::new(format!("cannot create {}: {error}", folder.display()));
+        tokio::fs::create_dir_all(folder).await.map_err(failed)?;
+    }
+    sandtest_stack::copy_out(&guest.files, &guest.path, &host).await?;
+    Ok(args.copied())
+}

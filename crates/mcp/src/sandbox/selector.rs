@@ -1,0 +1,80 @@
+//! Choosing sandboxes by name, label and status.
+
+use sandtest_stack::{Ending, Record, Status};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Labels, all_names};
+use crate::call::Call;
+use crate::failure::{Failure, Result};
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Selector {
+    name: Option<String>,
+    #[serde(default)]
+    names: Vec<String>,
+    #[serde(default)]
+    labels: Labels,
+    pub status: Option<Wanted>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Wanted {
+    Running,
+    Stopped,
+    Crashed,
+    Draining,
+    All,
+}
+
+impl Selector {
+    /// Whether it says anything beyond a status.
+    pub fn is_specific(&self) -> bool {
+        self.name.is_some() || !self.names.is_empty() || !self.labels.is_empty()
+    }
+
+    /// The sandboxes that have one of the names or all of the labels, and the status.
+    pub fn matching(&self, call: &Call) -> Result<Vec<Record>> {
+        let names = all_names(self.name.as_ref(), &self.names)?;
+        let is_labelled = |record: &Record| {
+            let has = |(key, value)| record.plan.options.labels.get(key) == Some(value);
+            !self.labels.is_empty() && self.labels.iter().all(has)
+        };
+        let has_status = |record: &Record| match self.status.unwrap_or(Wanted::All) {
+            Wanted::All => true,
+            Wanted::Running => status(record) == "running",
+            Wanted::Stopped => status(record) == "stopped",
+            Wanted::Crashed => status(record) == "crashed",
+            Wanted::Draining => false,
+        };
+        let readable = Record::list(&call.store)?
+            .into_iter()
+            .filter_map(|(_, record)| record.map_err(|error| call.warn(error.to_string())).ok());
+        Ok(readable
+            .filter(|record| !self.is_specific() || names.contains(&record.name) || is_labelled(record))
+            .filter(has_status)
+            .collect())
+    }
+
+    /// Like [`Self::matching`], for tools that act: it must ask for something, and every name must exist.
+    pub fn targets(&self, call: &Call) -> Result<Vec<Record>> {
+        if !self.is_specific() && self.status.is_none() {
+            return Err(Failure::invalid("give `name`, `names`, `labels` or `status`"));
+        }
+        for name in all_names(self.name.as_ref(), &self.names)? {
+            Record::get(&call.store, &name)?;
+        }
+        self.matching(call)
+    }
+}
+
+/// A sandbox's status in microsandbox's words.
+pub(super) fn status(record: &Record) -> &'static str {
+    match (record.status, record.ending) {
+        (Status::Starting, _) => "starting",
+        (Status::Running, _) => "running",
+        (Status::Stopped, Some(Ending::Crashed)) => "crashed",
+        (Status::Stopped, _) => "stopped",
+    }
+}

@@ -1,0 +1,328 @@
+//! Commands that run on while the agent polls them, feeds them and signals them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sandtest_sandbox::{Channel, Command, Control, Event, Events, Process, Signal, Writer};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::command::{Options, Program, exit_code};
+use super::create::Defaults;
+use super::observe::Logger;
+use super::transcript::{Entry, Transcript};
+use super::{Named, byte_limit, bytes};
+use crate::call::{Call, Cleanup};
+use crate::connections::Connected;
+use crate::failure::{Failure, Result};
+use crate::tool::Effect::{Changes, Reads};
+use crate::tool::Tool;
+
+const MAX_SESSIONS: usize = 128;
+
+pub(super) fn tools() -> Vec<Tool> {
+    vec![
+        Tool::new(
+            "sandbox_exec_start",
+            Changes,
+            start,
+            "Start a command, such as a server, and do not wait for it.",
+        ),
+        Tool::new(
+            "sandbox_exec_poll",
+            Reads,
+            poll,
+            "Read a started command's events from `cursor` on, without waiting.",
+        ),
+        Tool::new(
+            "sandbox_exec_write_stdin",
+            Changes,
+            write,
+            "Write to a started command's input, or close it.",
+        ),
+        Tool::new("sandbox_exec_signal", Changes, signal, "Signal a started command's process group."),
+        Tool::new(
+            "sandbox_exec_close",
+            Changes,
+            close,
+            "Forget a started command, and kill it if it still runs.",
+        ),
+    ]
+}
+
+/// A server's sessions, each with when it was last used. One that is forgotten leaves its process running.
+#[derive(Default)]
+pub(crate) struct Sessions(Mutex<HashMap<String, (Arc<Session>, Instant)>>);
+
+struct Session {
+    control: Control,
+    stdin: Arc<tokio::sync::Mutex<Option<Writer>>>,
+    transcript: Arc<Mutex<Transcript>>,
+    max_bytes: Option<usize>,
+    _tasks: [AbortOnDropHandle<()>; 2],
+}
+
+impl Sessions {
+    /// Forgets the idle ones, and returns how many are left.
+    fn sweep(&self, ttl: Duration) -> usize {
+        let mut sessions = self.0.lock();
+        sessions.retain(|_, (_, used)| used.elapsed() < ttl);
+        sessions.len()
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Id {
+    exec_session_id: String,
+}
+
+impl Id {
+    fn find(&self, call: &Call) -> Result<Arc<Session>> {
+        let (id, sessions) = (&self.exec_session_id, &call.shared.sessions);
+        sessions.sweep(call.settings.session_ttl);
+        let mut sessions = sessions.0.lock();
+        let (session, used) = sessions.get_mut(id).ok_or_else(|| {
+            Failure::new(format!(
+                "exec session `{id}` not found; it was closed, left idle, or another server's"
+            ))
+        })?;
+        *used = Instant::now();
+        Ok(session.clone())
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct StartArgs {
+    #[serde(flatten)]
+    sandbox: Named,
+    command: String,
+    #[serde(default)]
+    args: Vec<String>,
+    /// `command` is a shell script
+    #[serde(default)]
+    shell: bool,
+    #[serde(default)]
+    close_stdin: bool,
+    #[serde(flatten)]
+    options: Options,
+}
+
+async fn start(call: Call, args: StartArgs) -> Result<Value> {
+    let StartArgs { sandbox, command, args, shell, close_stdin, mut options } = args;
+    if call.shared.sessions.sweep(call.settings.session_ttl) >= MAX_SESSIONS {
+        return Err(Failure::new(format!("{MAX_SESSIONS} exec sessions are open; sandbox_exec_close some")));
+    }
+    let program = match (shell, args.is_empty()) {
+        (true, false) => return Err(Failure::invalid("with `shell`, put the arguments in `command`")),
+        (true, true) => Program::Script { script: command, shell: None },
+        (false, _) => Program::Arguments([vec![command], args].concat()),
+    };
+    let (first_input, name) = (options.take_stdin(&call)?.unwrap_or_default(), sandbox.parse()?);
+    let (Connected { stack, view, record }, stop) = options.connect(&call, &name).await?;
+    let command = options.command(&call, &stack, Defaults::of(&record.plan)?, program).await?;
+    let Process { stdin, events, control } = view.spawn(Command { piped_stdin: true, ..command }).await?;
+
+    let id = format!("exec-{}", uuid::Uuid::new_v4().simple());
+    let data = json!({ "execSessionId": id, "sandbox": name, "stopSandboxOnExit": stop.is_some() });
+    let stdin = Arc::new(tokio::sync::Mutex::new(stdin));
+    // It is locked here, so that no later write comes first.
+    let mut input = stdin.clone().lock_owned().await;
+    let feed = async move {
+        // A command may exit without reading its input; its exit code tells.
+        feed(&mut input, &first_input, close_stdin).await.ok();
+    };
+    let transcript = Arc::new(Mutex::new(Transcript::new(control.pid())));
+    let follower = Follower {
+        logger: Logger::new(&stack, control.pid(), options.tty),
+        control: control.clone(),
+        transcript: transcript.clone(),
+        timeout: options.time_limit(&call),
+        non_zero_is_error: options.treat_non_zero_as_error,
+        stop,
+    };
+    let tasks = [tokio::spawn(feed), tokio::spawn(follower.follow(events))].map(AbortOnDropHandle::new);
+    let session = Session { control, stdin, transcript, max_bytes: options.max_bytes, _tasks: tasks };
+    call.shared.sessions.0.lock().insert(id, (session.into(), Instant::now()));
+    Ok(data)
+}
+
+struct Follower {
+    logger: Logger,
+    control: Control,
+    transcript: Arc<Mutex<Transcript>>,
+    timeout: Option<Duration>,
+    non_zero_is_error: bool,
+    stop: Option<Cleanup>,
+}
+
+impl Follower {
+    async fn follow(mut self, events: Events) {
+        if let Err(failure) = self.record(events).await {
+            let mut transcript = self.transcript.lock();
+            if transcript.exit.is_none() {
+                transcript.error = Some(failure.message);
+            }
+        }
+    }
+
+    async fn record(&mut self, mut events: Events) -> Result<()> {
+        let mut deadline = std::pin::pin!(tokio::time::sleep(self.timeout.unwrap_or_default()));
+        let mut problem = None;
+        loop {
+            tokio::select! {
+                event = events.next() => match event? {
+                    Some(Event::Output(channel, chunk)) => {
+                        self.transcript.lock().output(channel, &chunk);
+                        // If the keeper has gone, the next event says so.
+                        self.logger.write(channel, &chunk).await.ok();
+                    }
+                    Some(Event::Exited(exit)) => {
+                        let failed = (self.non_zero_is_error && !exit.success()).then(|| format!("the command {exit}"));
+                        let mut transcript = self.transcript.lock();
+                        transcript.error = problem.take().or(failed);
+                        transcript.exited(exit);
+                        (self.timeout, self.stop) = (None, None);
+                    }
+                    None => return Ok(()),
+                },
+                () = &mut deadline, if self.timeout.is_some() => {
+                    self.timeout = None;
+                    problem = Some("the command timed out and was killed".to_owned());
+                    self.control.signal_group(Signal::KILL).await?;
+                }
+            }
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct PollArgs {
+    #[serde(flatten)]
+    id: Id,
+    #[serde(default)]
+    cursor: usize,
+    /// Events. Default 100
+    #[schemars(range(min = 1, max = 1000))]
+    limit: Option<usize>,
+    /// For each event
+    max_bytes: Option<usize>,
+}
+
+async fn poll(call: Call, PollArgs { id, cursor, limit, max_bytes }: PollArgs) -> Result<Value> {
+    let session = id.find(&call)?;
+    let max_bytes = byte_limit(&call, max_bytes.or(session.max_bytes));
+    let transcript = session.transcript.lock();
+    if let dropped @ 1.. = transcript.dropped_since(cursor) {
+        call.warn(format!(
+            "{dropped} earlier events were dropped; poll more often, or send the output to a file"
+        ));
+    }
+    let (mut events, mut next, mut size) = (Vec::new(), cursor, 0);
+    for (index, entry) in transcript.since(cursor).take(limit.unwrap_or(100)) {
+        size += entry.weight().min(max_bytes);
+        if size > max_bytes.max(call.settings.max_output_bytes) {
+            break;
+        }
+        let event = match entry {
+            Entry::Started(pid) => json!({ "kind": "started", "pid": pid }),
+            Entry::Exited(exit) => json!({ "kind": "exited", "code": exit_code(*exit) }),
+            Entry::Output(channel, text) => json!({
+                "kind": if *channel == Channel::Stdout { "stdout" } else { "stderr" },
+                "data": call.cut(&format!("events[{}].event.data", events.len()), text, max_bytes),
+            }),
+        };
+        events.push(json!({ "index": index, "event": event }));
+        next = index + 1;
+    }
+    Ok(json!({
+        "events": events,
+        "nextCursor": next,
+        "done": transcript.is_done(),
+        "exitStatus": transcript.exit.map(|exit| json!({ "code": exit_code(exit), "success": exit.success() })),
+        "error": transcript.error,
+    }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct WriteArgs {
+    #[serde(flatten)]
+    id: Id,
+    data: Option<String>,
+    data_base64: Option<String>,
+    #[serde(default)]
+    close: bool,
+}
+
+async fn write(call: Call, WriteArgs { id, data, data_base64, close }: WriteArgs) -> Result<Value> {
+    let (session, data) = (id.find(&call)?, bytes(&call, "data", data, data_base64)?.unwrap_or_default());
+    let write = async {
+        let mut stdin = session.stdin.lock().await;
+        feed(&mut stdin, &data, close).await.map(|()| stdin.is_none())
+    };
+    let stuck = |_| Failure::new("timed out because the command does not read its input");
+    let closed = tokio::time::timeout(call.settings.default_timeout, write).await.map_err(stuck)??;
+    Ok(json!({ "execSessionId": id.exec_session_id, "written": data.len(), "stdinClosed": closed }))
+}
+
+async fn feed(stdin: &mut Option<Writer>, data: &[u8], close: bool) -> Result<()> {
+    if !data.is_empty() {
+        let closed = || Failure::new("the command's input is closed");
+        stdin.as_mut().ok_or_else(closed)?.write_all(data).await.map_err(|_| closed())?;
+    }
+    stdin.take_if(|_| close);
+    Ok(())
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SignalArgs {
+    #[serde(flatten)]
+    id: Id,
+    signal: WhichSignal,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum WhichSignal {
+    Number(i32),
+    Name(SignalName),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum SignalName {
+    Hup,
+    Int,
+    Term,
+    Kill,
+}
+
+async fn signal(call: Call, SignalArgs { id, signal }: SignalArgs) -> Result<Value> {
+    let signal = match signal {
+        WhichSignal::Name(SignalName::Hup) => Signal::HUP,
+        WhichSignal::Name(SignalName::Int) => Signal::INT,
+        WhichSignal::Name(SignalName::Term) => Signal::TERM,
+        WhichSignal::Name(SignalName::Kill) => Signal::KILL,
+        WhichSignal::Number(number) => Signal::from_named_raw(number)
+            .ok_or_else(|| Failure::invalid(format!("`signal` must be from 1 to 31, not {number}")))?,
+    };
+    let signaled = id.find(&call)?.control.signal_group(signal).await?;
+    Ok(json!({ "execSessionId": id.exec_session_id, "signaled": signaled }))
+}
+
+async fn close(call: Call, id: Id) -> Result<Value> {
+    let session = id.find(&call)?;
+    call.shared.sessions.0.lock().remove(&id.exec_session_id);
+    if !session.transcript.lock().is_done() {
+        session.control.signal_group(Signal::KILL).await?;
+    }
+    Ok(json!({ "execSessionId": id.exec_session_id, "closed": true }))
+}

@@ -1,0 +1,148 @@
+//! The protocol's side: listing, calling, progress and cancellation.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
+    ProgressNotificationParam, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use sandtest_store::{Progress, Store, Update};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::call::Call;
+use crate::failure::Failure;
+use crate::tool::Tool;
+use crate::{Settings, sandbox, stack};
+
+/// How long a call may be silent before a client that wants progress hears that it still runs.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// Updates that wait for a slow client. More are dropped.
+const PROGRESS_QUEUE: usize = 64;
+/// How long the cleaning up after calls may hold up the server's exit.
+const EXIT_DEADLINE: Duration = Duration::from_secs(15);
+
+/// Which tools to offer. Each one that is listed costs the agent some of its context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ToolSet {
+    /// Those for testing a project.
+    Stack,
+    /// microsandbox's.
+    Sandbox,
+    /// Both.
+    All,
+}
+
+/// Why the server ended early.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The client did not open as the protocol says.
+    #[error("cannot talk to the MCP client: {0}")]
+    Opening(Box<ServerInitializeError>),
+    /// The task that served the client died.
+    #[error("the MCP server failed: {0}")]
+    Crashed(#[from] tokio::task::JoinError),
+}
+
+/// Serves one client on standard input and output, until the input ends or `stop` does.
+pub async fn serve(
+    set: ToolSet,
+    settings: Settings,
+    store: Store,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let tools = match set {
+        ToolSet::Stack => stack::tools(),
+        ToolSet::Sandbox => sandbox::tools(),
+        ToolSet::All => stack::tools().into_iter().chain(sandbox::tools()).collect(),
+    };
+    let (blank, ending) = (Call::blank(settings, store), CancellationToken::new());
+    let server = Server { tools, blank: blank.clone() };
+    let session = async {
+        match server.serve_with_ct(rmcp::transport::stdio(), ending.child_token()).await {
+            Ok(running) => Ok(running.waiting().await.map(drop)?),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(Error::Opening(error.into())),
+        }
+    };
+    let result = tokio::select! {
+        result = session => result,
+        () = stop => Ok(()),
+    };
+    ending.cancel();
+    timeout(EXIT_DEADLINE, blank.shared.wind_down()).await.ok();
+    result
+}
+
+struct Server {
+    tools: Vec<Tool>,
+    blank: Call,
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("sandtest", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.tools.iter().map(Tool::listing).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(tool) = self.tools.iter().find(|tool| tool.name == request.name) else {
+            return Err(ErrorData::invalid_params(format!("tool `{}` not found", request.name), None));
+        };
+        let _running = self.blank.shared.tasks.token();
+        let (sender, updates) = mpsc::channel(PROGRESS_QUEUE);
+        let call = self.blank.fresh(Progress::callback(move |update| drop(sender.try_send(update))));
+        let finished = CancellationToken::new();
+        let work = async {
+            let _finished = finished.drop_guard_ref();
+            tool.run(call.clone(), request.arguments.unwrap_or_default()).await
+        };
+        // Cancelling drops the work, which undoes what it had begun.
+        let outcome = tokio::select! {
+            (outcome, ()) = async { tokio::join!(work, report(&context, updates, &finished)) } => outcome,
+            () = context.ct.cancelled() => Err(Failure::new("the call was cancelled")),
+        };
+        Ok(tool.result(call.envelope(outcome)).into())
+    }
+}
+
+/// Passes on a call's progress until it has finished, if the client asked for that.
+async fn report(
+    context: &RequestContext<RoleServer>,
+    mut updates: mpsc::Receiver<Update>,
+    finished: &CancellationToken,
+) {
+    let Some(token) = context.meta.get_progress_token() else { return };
+    let (started, mut finished) = (Instant::now(), pin!(finished.cancelled()));
+    for count in 1..=u32::MAX {
+        let message = tokio::select! {
+            biased;
+            Some(Update { message, bytes }) = updates.recv() => match bytes {
+                Some((done, total)) => format!("{message} ({done} of {total} bytes)"),
+                None => message,
+            },
+            () = &mut finished => return,
+            () = tokio::time::sleep(HEARTBEAT) => format!("Still running after {}s", started.elapsed().as_secs()),
+        };
+        let update = ProgressNotificationParam::new(token.clone(), count.into()).with_message(message);
+        if context.peer.notify_progress(update).await.is_err() {
+            return;
+        }
+    }
+}

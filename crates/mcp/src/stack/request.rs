@@ -1,0 +1,112 @@
+//! One request, with its trace.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http::HeaderValue;
+use http::header::CONTENT_TYPE;
+use sandtest_runner::Answer;
+use sandtest_runner::probe::{self, Exchange, Limits};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Target;
+use crate::call::Call;
+use crate::failure::{Failure, Result};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Args {
+    /// Default: GET, or POST with a body
+    method: Option<String>,
+    /// `/items?q=1`, or a URL on the sandbox's localhost
+    path: String,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    /// A JSON body
+    json: Option<Value>,
+    /// A text body
+    body: Option<String>,
+    /// Which service gets a path, if there are several
+    service: Option<String>,
+    /// Default 30000. What has arrived by then is returned
+    #[schemars(range(min = 1, max = 3_600_000))]
+    timeout_ms: Option<u64>,
+    /// Of the body. Default 8192
+    #[schemars(range(max = 16_777_216))]
+    max_bytes: Option<usize>,
+    /// Default 50
+    #[schemars(range(min = 1, max = 10_000))]
+    max_events: Option<usize>,
+    #[serde(flatten)]
+    target: Target,
+}
+
+pub(super) async fn send(call: Call, args: Args) -> Result<Value> {
+    let stack = args.target.connect(&call).await?.stack;
+    let body = match (&args.json, args.body) {
+        (Some(_), Some(_)) => return Err(Failure::invalid("give `json` or `body`, not both")),
+        (Some(json), None) => Some(json.to_string()),
+        (None, body) => body,
+    };
+    let method = args.method.as_deref().unwrap_or(if body.is_some() { "POST" } else { "GET" });
+    let headers = args.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let mut request = probe::request(stack.info(), method, &args.path, args.service.as_deref(), headers)?;
+    request.body = body.unwrap_or_default().into();
+    if args.json.is_some() {
+        request.headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+    }
+    let limits = Limits {
+        timeout: Duration::from_millis(args.timeout_ms.unwrap_or(30_000)),
+        body_bytes: args.max_bytes.unwrap_or(8192),
+        events: args.max_events.unwrap_or(50),
+    };
+
+    let Exchange { response, incomplete, duration, trace } = probe::exchange(&stack, request, limits).await?;
+    stack.exits().await?.iter().for_each(|exit| call.warn(exit.to_string()));
+    if trace.omitted_logs > 0 {
+        call.warn("the trace has only the last log lines; stack_logs has the rest");
+    }
+    let mut trace = json!(trace);
+    if let Value::Object(parts) = &mut trace {
+        parts.retain(|_, part| *part != 0 && *part != json!([]));
+    }
+    let Some(answer) = response else {
+        return Err(Failure::new(incomplete.unwrap_or_default()).details(json!({ "trace": trace })));
+    };
+    let mut data = describe(&call, answer);
+    if let Some(why) = incomplete {
+        call.warn("the answer is not whole; `timeoutMs` and `maxEvents` say how long to listen");
+        data["incomplete"] = why.into();
+    }
+    data["durationMs"] = json!(duration.as_millis());
+    data["trace"] = trace;
+    Ok(data)
+}
+
+fn describe(call: &Call, Answer { status, headers, body, events, .. }: Answer) -> Value {
+    let is_json = headers.get("content-type").is_some_and(|kind| kind.contains("json"));
+    let mut data = json!({ "status": status, "headers": headers });
+    if let Some(body) = body {
+        let is_whole = body.omitted_bytes == 0;
+        if !is_whole {
+            call.note_cut("body", body.text.len(), (body.text.len() + body.omitted_bytes) as u64);
+            call.warn("the body is cut; raise `maxBytes` for more");
+        }
+        match serde_json::from_str(&body.text) {
+            Ok(json) if is_json && is_whole => data["json"] = json,
+            _ => data["body"] = body.text.into(),
+        }
+    }
+    if let Some(mut events) = events {
+        // An event has its data twice when that is JSON.
+        for event in events.items.iter_mut().filter_map(Value::as_object_mut) {
+            if event.contains_key("json") {
+                event.shift_remove("data");
+            }
+        }
+        data["events"] = events.items.into();
+    }
+    data
+}
