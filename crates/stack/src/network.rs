@@ -88,10 +88,10 @@ pub(crate) fn extra_files(files: Vec<File>) -> Vec<ExtraFile> {
     files.into_iter().map(text).collect()
 }
 
-/// The entries after `since`, once there is one or `wait` has passed.
+/// A batch of the entries after `since`, once there is one or `wait` has passed.
 pub(crate) async fn read<T: Clone>(journal: &Journal<T>, since: Cursor, wait: Option<Duration>) -> Page<T> {
     if let Some(wait) = wait {
         tokio::time::timeout(wait, journal.wait(since)).await.ok();
     }
-    journal.since(since)
+    journal.batch_since(since)
 }

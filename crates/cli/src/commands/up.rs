@@ -37,7 +37,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let info = stack.info();
     info.warnings.iter().chain(&stack.outdated().await?).for_each(output::warning);
     for exit in stack.exits().await? {
-        output::warning(format_args!("{exit}\n`sandtest reset` starts it again."));
+        output::warning(format_args!("{exit}\n`sandtest restart` starts it again."));
     }
     if up == Up::AlreadyRunning && has_options && Record::get(&store, &name)?.plan != plan {
         output::warning("these options were not applied; `sandtest stop` first, then `up` with them");

@@ -4,8 +4,8 @@
 
 mod support;
 
-mod check;
 mod behaviour;
+mod check;
 mod doctor;
 mod images;
 mod isolation;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use sandtest_outside::{Call, Cursor, Message, Page};
 use sandtest_spec::Stub;
+use serde::de::DeserializeOwned;
 
 use super::Stack;
 use crate::protocol::Request;
@@ -66,12 +67,23 @@ impl Stack {
 
     /// The attempts to reach the outside after `since`. With `wait`, it waits that long for one.
     pub async fn calls(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Call>> {
-        self.0.link.call(Request::Calls(since, wait)).await
+        self.read(Request::Calls, since, wait).await
     }
 
     /// The mail that was caught after `since`. With `wait`, it waits that long for a message.
     pub async fn mail(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Message>> {
-        self.0.link.call(Request::Mail(since, wait)).await
+        self.read(Request::Mail, since, wait).await
+    }
+
+    /// A journal can hold more than one message may, so it comes in batches.
+    async fn read<T: DeserializeOwned>(
+        &self,
+        request: fn(Cursor, Option<Duration>) -> Request,
+        since: Cursor,
+        wait: Option<Duration>,
+    ) -> Result<Page<T>> {
+        let batch = |since, wait| self.0.link.call::<Page<T>>(request(since, wait));
+        batch(since, wait).await?.complete(|next| batch(next, None)).await
     }
 
     /// From now on `replay` stubs ask the real host.

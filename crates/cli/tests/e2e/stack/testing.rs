@@ -44,6 +44,17 @@ fn a_step_gets_the_last_line_before_its_answer_behind_any_flood() {
 }
 
 #[test]
+fn calls_too_large_for_one_message_still_cross_the_keepers_socket() {
+    // JSON takes six bytes for each of these, which makes 72 MB.
+    let sender = "import os, urllib.request as r\nfor _ in range(4): r.urlopen(os.environ['STUB_URL'], b'\\1' * 3_000_000)";
+    let tests = "stubs: [{ name: sink, request: POST /, respond: { status: 200 } }]\n\
+        tests: [{ name: only, steps: [run: python3 -E send.py, { calls: sink, timeout: 5m, expect: { count: 4 } }] }]";
+    let site = Site::new("");
+    site.write("send.py", sender).write(FILE, tests).ok(&["up"]);
+    site.outcome(&["test", "--name"]).succeeds().says("1 passed");
+}
+
+#[test]
 fn each_mode_of_reset_puts_back_what_it_says() {
     let site = Site::sharing_caches(
         Tester::Caller,
