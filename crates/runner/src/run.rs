@@ -153,6 +153,11 @@ impl<'a> Run<'a> {
                 }
             }
         }
+        if last_passed {
+            for exit in stack.exits().await? {
+                self.warn(format!("just after the last test, {exit}"))?;
+            }
+        }
         Ok(())
     }
 

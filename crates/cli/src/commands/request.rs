@@ -161,9 +161,9 @@ impl Screen {
 }
 
 impl Drop for Screen {
-    /// Ends the line on stderr, so that the body stays exact and what follows starts at the margin.
+    /// What follows on the terminal should start at the margin.
     fn drop(&mut self) {
-        if self.is_mid_line {
+        if self.is_mid_line && self.decoder.is_some() {
             output::note("");
         }
     }

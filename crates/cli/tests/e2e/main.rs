@@ -15,4 +15,5 @@ mod postgres;
 mod prune;
 mod pulls;
 mod run;
+mod runner;
 mod stack;

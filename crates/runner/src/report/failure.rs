@@ -56,12 +56,12 @@ impl Display for TraceText<'_> {
         let Trace { logs, omitted_logs, calls, omitted_calls, mail, omitted_mail } = self.0;
         if !logs.is_empty() {
             heading(f, "Logs")?;
-            omission(f, *omitted_logs, "earlier line")?;
             let width = logs.iter().map(|line| line.source.len()).max().unwrap_or(0);
             for line in logs {
                 let text = clip(&line.text, WIDTH);
                 writeln!(f, "  {FAINT}{:width$} |{FAINT:#} {}", line.source, harmless(&text))?;
             }
+            omission(f, *omitted_logs, "other line")?;
         }
         if !calls.is_empty() {
             heading(f, "Outbound calls")?;

@@ -59,7 +59,7 @@ pub enum Error {
     #[error("cannot run as that role: {0}")]
     Role(String),
     /// There are too many or too few parameters.
-    #[error("the SQL takes {wanted} parameters, but {given} were given")]
+    #[error("the SQL takes {}, but `params` has {given}", crate::report::counted(*wanted, "parameter"))]
     ParameterCount {
         /// How many it has places for.
         wanted: usize,

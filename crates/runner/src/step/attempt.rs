@@ -13,7 +13,7 @@ use crate::{Observed, report};
 /// When a try must be over. It shows as the time that was allowed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Deadline {
-    pub at: Instant,
+    at: Instant,
     allowed: Duration,
 }
 

@@ -50,7 +50,7 @@ impl OpenStream {
             let event = &self.seen[index];
             index += 1;
             if let Some(forbidden) = expect.no_events.iter().find(|matcher| matcher.matches(event)) {
-                let message = format!("event {index} ({}) must not arrive", event["event"]);
+                let message = format!("events[{}]: {} must not arrive", index - 1, event["event"]);
                 return attempt.problems.push(Diagnostic::new(message, forbidden.span().clone()));
             }
             if wanted.next_if(|matcher| matcher.matches(event)).is_some() {
@@ -67,7 +67,7 @@ impl OpenStream {
         if let Some(missing) = wanted.next() {
             let read = counted(self.seen.len(), "event");
             let problem = Diagnostic::new(
-                format!("this event did not arrive: {stop} after {read}"),
+                format!("expected this event, but {stop} after {read}"),
                 missing.span().clone(),
             );
             let too_early = self.seen[..after_match].iter().any(|event| missing.matches(event));
@@ -79,7 +79,7 @@ impl OpenStream {
         } else if !matches!(self.end, Some(Ok(()))) {
             attempt.problems.extend(end_needed_at(expect).map(|(message, span)| {
                 Diagnostic::new(
-                    format!("{message}: {stop} after {}", counted(self.seen.len(), "event")),
+                    format!("{message}, but {stop} after {}", counted(self.seen.len(), "event")),
                     span.clone(),
                 )
             }));
@@ -126,10 +126,8 @@ impl OpenStream {
 }
 
 fn end_needed_at(expect: &EventsExpect) -> Option<(&'static str, &Span)> {
-    let ends = expect.ends.as_ref().map(|span| ("the stream did not end properly", span));
-    ends.or_else(|| {
-        Some(("only a stream that ends can rule this event out", expect.no_events.first()?.span()))
-    })
+    let ends = expect.ends.as_ref().map(|span| ("expected a proper end", span));
+    ends.or_else(|| Some(("only a proper end can rule this event out", expect.no_events.first()?.span())))
 }
 
 /// What is wrong with the event that came closest to `wanted`, among those of the type that it asks for.

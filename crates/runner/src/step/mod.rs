@@ -14,7 +14,6 @@ use std::time::Duration;
 use sandtest_spec::Step;
 use sandtest_spec::suite::Action;
 use sandtest_stack::{Cursors, Stack};
-use tokio::time::Instant;
 
 pub(crate) use self::attempt::Attempt;
 use self::attempt::Deadline;
@@ -49,13 +48,14 @@ impl<'a> Session<'a> {
         let end = Deadline::after(within);
         let mut last = self.attempt(step, Deadline::after(step.timeout).min(end)).await?;
         let mut pause = FIRST_PAUSE;
-        while !last.passed() && Instant::now() + pause < end.at {
-            tokio::time::sleep(pause).await;
+        while !last.passed() && end.remaining() > FIRST_PAUSE {
+            // Pauses shrink again near the end, so that what comes true just in time is seen.
+            tokio::time::sleep(pause.min(end.remaining() / 2)).await;
             pause = (pause * 2).min(LAST_PAUSE);
             let tries = last.tries + 1;
             let next = self.attempt(step, Deadline::after(step.timeout).min(end)).await?;
             // A try that `within` cut short says less than the whole one before it.
-            if next.passed() || Instant::now() < end.at {
+            if next.passed() || !end.remaining().is_zero() {
                 last = next;
             }
             last.tries = tries;

@@ -60,7 +60,7 @@ fn check_refusal(expected: Option<&Matcher>, refusal: &DbError, attempt: &mut At
     let code = refusal.code().code();
     match expected {
         Some(matcher) => {
-            attempt.note(matcher.check_as("error", &code.into()));
+            attempt.note(matcher.check_as("SQLSTATE", &code.into()));
             attempt.capture_from(&serde_json::json!([]));
         }
         None => attempt.fail(format!("Postgres refused it with SQLSTATE {code}")),

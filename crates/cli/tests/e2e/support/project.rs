@@ -40,13 +40,18 @@ impl Project {
 
     /// A copy of one of the repository's examples.
     pub fn example(tester: Tester, name: &str) -> Self {
-        let (project, example) = (Self::of(tester, &[]), repository().join("examples").join(name));
+        Self::copy(tester, &repository().join("examples").join(name))
+    }
+
+    /// A copy of a folder, without what Python may have left in it.
+    pub fn copy(tester: Tester, folder: &Path) -> Self {
+        let project = Self::of(tester, &[]);
         let is_source = |entry: &walkdir::DirEntry| {
             ![".venv", "__pycache__"].iter().any(|name| entry.file_name() == *name)
         };
-        for entry in walkdir::WalkDir::new(&example).into_iter().filter_entry(is_source).map(Result::unwrap) {
+        for entry in walkdir::WalkDir::new(folder).into_iter().filter_entry(is_source).map(Result::unwrap) {
             if entry.file_type().is_file() {
-                project.write(entry.path().strip_prefix(&example).unwrap(), fs::read(entry.path()).unwrap());
+                project.write(entry.path().strip_prefix(folder).unwrap(), fs::read(entry.path()).unwrap());
             }
         }
         project

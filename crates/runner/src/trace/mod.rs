@@ -1,5 +1,7 @@
 //! What a stack did during a step: log lines, outbound calls and mail.
 
+mod condense;
+
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -8,20 +10,21 @@ use sandtest_stack::{Cursors, LogQuery, NETWORK, ServiceExit, Stack};
 use serde::Serialize;
 use tokio::time::Instant;
 
+use self::condense::condense;
 use crate::Result;
 use crate::observed::{ITEM_LIMIT, clip};
 
-/// How many log lines are kept: the last ones, where a traceback has its cause.
-const LOG_LINES: usize = 30;
+/// How many of the latest log lines there are to choose from.
+const LOG_LINES: usize = 1000;
 /// How many bytes of a line are kept.
 const LINE_BYTES: usize = 2000;
 
 /// What a stack did.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Trace {
-    /// The last lines that the services and Postgres wrote.
+    /// What the services and Postgres wrote; of much, the last lines that are not libraries' stack frames.
     pub logs: Vec<LogEntry>,
-    /// How many came before them.
+    /// How many lines were left out.
     pub omitted_logs: u64,
     /// Outbound calls, with repeats folded. Those that went wrong are the last to be left out.
     pub calls: Vec<Outbound>,
@@ -99,13 +102,14 @@ impl Trace {
         }
         // The log has a line for each call too.
         let lines = log.lines.into_iter().filter(|line| line.source != NETWORK);
+        let lines: Vec<_> =
+            lines.map(|line| LogEntry { text: clip(&line.text, LINE_BYTES), source: line.source }).collect();
+        let (written, logs) = (log.omitted + lines.len() as u64, condense(lines));
         let earlier_mail = mail.entries.len().saturating_sub(ITEM_LIMIT);
         let letters = mail.entries.into_iter().skip(earlier_mail);
         Ok(Self {
-            logs: lines
-                .map(|line| LogEntry { text: clip(&line.text, LINE_BYTES), source: line.source })
-                .collect(),
-            omitted_logs: log.omitted,
+            omitted_logs: written - logs.len() as u64,
+            logs,
             omitted_calls: calls.dropped + calls.entries.len() as u64
                 - kept.iter().map(|c| c.times).sum::<u64>(),
             calls: kept,
