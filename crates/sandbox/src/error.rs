@@ -28,15 +28,8 @@ pub enum Error {
         mount: PathBuf,
     },
     /// A user or group name that the image does not know.
-    #[error("the image has no {kind} named `{name}`; use a name from its {file}, or a number")]
-    UnknownAccount {
-        /// `user` or `group`.
-        kind: &'static str,
-        /// What was asked for.
-        name: String,
-        /// Where such names are listed.
-        file: &'static str,
-    },
+    #[error(transparent)]
+    UnknownAccount(#[from] sandtest_store::images::UnknownAccount),
     /// The store could not give us a folder.
     #[error(transparent)]
     Store(#[from] sandtest_store::Error),

@@ -3,11 +3,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use sandtest_store::images;
 use sandtest_wire::agent::{self, Request, Spawn};
 use serde::{Deserialize, Serialize};
 
-use crate::image::accounts;
 use crate::{Capture, Command, Derive, Error, Files, Output, Process, Sandbox, User, ViewSpec, plan};
+
+const MAX_ACCOUNT_FILE_BYTES: u64 = 16 << 20;
 
 /// Names a view, so that another handle on its sandbox can use it too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,11 +115,12 @@ impl View {
 
     /// Looks up `NAME`, `UID`, `NAME:GROUP` or `UID:GID` in the view's account files.
     pub async fn find_user(&self, user: &str) -> Result<User, Error> {
-        let read = async |path| match self.files().read(path, accounts::MAX_FILE_BYTES).await {
+        let read = async |path| match self.files().read(path, MAX_ACCOUNT_FILE_BYTES).await {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
             read => read.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
         };
-        Ok(accounts::find(user, &read(accounts::USERS).await?, &read(accounts::GROUPS).await?)?.user)
+        let account = images::User::look_up(user, &read("/etc/passwd").await?, &read("/etc/group").await?)?;
+        Ok(User { uid: account.uid, gid: account.gid })
     }
 
     /// Ends every process that runs in this view, however it detached itself, and removes the view.

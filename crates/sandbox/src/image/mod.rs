@@ -1,11 +1,12 @@
 //! The system files that a view starts from.
 
-pub(crate) mod accounts;
 pub(crate) mod host;
 mod toolchains;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+use sandtest_store::images;
 
 use crate::{Error, User};
 
@@ -50,24 +51,17 @@ impl Image {
         image
     }
 
-    /// Unpacked `layers`, lowest first, with an OCI configuration's `Env`, `User` and `WorkingDir`.
-    pub fn layered(
-        layers: Vec<PathBuf>,
-        env: impl IntoIterator<Item = (String, String)>,
-        user: Option<&str>,
-        workdir: Option<&Path>,
-    ) -> Result<Self, Error> {
-        let read = |file| accounts::read_from_layers(&layers, file);
-        let user = user.filter(|user| !user.is_empty()).unwrap_or("0");
-        let account = accounts::find(user, &read(accounts::USERS), &read(accounts::GROUPS))?;
-        let mut variables = base_env(&account.home);
-        variables.extend(env);
+    /// An image from the store, whose commands run as `user` or else as its own `USER`.
+    pub fn stored(stored: &images::Image, user: Option<&str>) -> Result<Self, Error> {
+        let account = user.map_or_else(|| Ok(stored.user().clone()), |user| stored.find_user(user))?;
+        let mut env = base_env(&account.home);
+        env.extend(stored.env().iter().cloned());
         Ok(Self {
-            files: ImageFiles::Layers(layers),
+            files: ImageFiles::Layers(stored.layers().into_iter().map(Path::to_owned).collect()),
+            user: User { uid: account.uid, gid: account.gid },
             home: account.home,
-            env: variables,
-            user: account.user,
-            workdir: Path::new("/").join(workdir.unwrap_or(Path::new(""))),
+            env,
+            workdir: stored.workdir().unwrap_or(Path::new("/")).to_owned(),
         })
     }
 

@@ -4,11 +4,12 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use sandtest_store::images;
 use sandtest_wire::agent::{Attachment, Context, Entry, Lower, NAME_SERVER, Overlay, Source};
 
 use super::Planner;
 use crate::image::host::{SYSTEM_FOLDERS, is_system};
-use crate::image::{ImageFiles, accounts};
+use crate::image::ImageFiles;
 use crate::layout::Part;
 use crate::{Error, Image, Writes};
 
@@ -84,10 +85,10 @@ impl Planner<'_> {
         }
         // A directory service may know the caller, but it cannot be asked from inside.
         let user = image.user();
-        let users = fs::read_to_string(accounts::USERS).unwrap_or_default();
-        if accounts::find_row(&users, &user.uid.to_string()).is_none() {
+        let users = fs::read_to_string("/etc/passwd").unwrap_or_default();
+        if images::User::look_up(&user.uid.to_string(), &users, "")?.name.is_none() {
             let row = format!("tester:x:{}:{}::{}:/bin/sh", user.uid, user.gid, image.home.display());
-            self.replace(accounts::USERS, Entry::Text(format!("{}\n{row}\n", users.trim_end())));
+            self.replace("/etc/passwd", Entry::Text(format!("{}\n{row}\n", users.trim_end())));
         }
         Ok(())
     }

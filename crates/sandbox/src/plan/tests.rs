@@ -1,8 +1,10 @@
 use super::*;
 use crate::Image;
+use crate::image::ImageFiles;
 
 fn spec(project: &str) -> ViewSpec {
-    let image = Image::layered(vec!["/layers/base".into(), "/layers/top".into()], [], None, None).unwrap();
+    let mut image = Image::host_system();
+    image.files = ImageFiles::Layers(vec!["/layers/base".into(), "/layers/top".into()]);
     let project = Project {
         path: project.into(),
         hide: vec![".env".into()],

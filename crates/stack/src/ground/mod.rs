@@ -59,7 +59,7 @@ impl Ground {
         let pull = if plan.options.no_cache { Pull::Always } else { Pull::IfMissing };
         let stored_image = images::resolve(&store, &config.sandbox.image, pull, progress).await?;
         let image = match &stored_image {
-            Some(stored) => layered(stored, plan.options.user.as_deref())?,
+            Some(stored) => Image::stored(stored, plan.options.user.as_deref())?,
             None => Image::host(&root.iter().flat_map(|root| [&*config.dir, root]).collect::<Vec<_>>()),
         };
         let caches = match root {
@@ -155,12 +155,6 @@ pub(crate) fn check(plan: &Plan, store: &Store) -> Result<()> {
     config.network.stubs.as_ref().map(|file| loader(&config.dir).stubs(file, config)).transpose()?;
     let Some(postgres) = &config.postgres else { return Ok(()) };
     sandtest_postgres::check(postgres, &config.dir, &root).map_err(|error| Error::in_postgres(config, error))
-}
-
-fn layered(stored: &images::Image, user: Option<&str>) -> Result<Image> {
-    let own_user = format!("{}:{}", stored.user().uid, stored.user().gid);
-    let layers = stored.layers().into_iter().map(Path::to_owned).collect();
-    Ok(Image::layered(layers, stored.env().iter().cloned(), user.or(Some(&own_user)), stored.workdir())?)
 }
 
 fn user_mounts(plan: &Plan, store: &Store) -> Result<(Vec<Mount>, Vec<File>)> {

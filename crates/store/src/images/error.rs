@@ -81,6 +81,9 @@ pub enum Fault {
     /// It is not a container image that we can read.
     #[error("{0}")]
     Malformed(String),
+    /// Its `USER` is not among its accounts.
+    #[error("its USER is unknown: {0}")]
+    User(#[from] super::UnknownAccount),
     /// A layer could not be unpacked.
     #[error("layer {digest}: {cause}")]
     Layer {

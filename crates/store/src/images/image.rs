@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::manifest::{Descriptor, Manifest};
 use super::{Fault, User, layers};
-use crate::unpack::Merged;
 use crate::{Entry, Key, Store};
 
 /// A root file system, and how to run commands in it. `prune` spares it while any clone lives.
@@ -126,14 +125,8 @@ impl Image {
     }
 
     /// Looks up another `USER[:GROUP]`, each a name or a number, in its `/etc/passwd` and `/etc/group`.
-    pub fn find_user(&self, text: &str) -> Result<User, Fault> {
+    pub fn find_user(&self, text: &str) -> Result<User, super::UnknownAccount> {
         User::find(text, &self.layers())
-    }
-
-    /// Where on the host the regular file is that the image shows at `path`, once whiteouts and
-    /// links are taken into account.
-    pub fn file(&self, path: &Path) -> std::io::Result<Option<PathBuf>> {
-        Merged::root(self.layers()).file(path)
     }
 
     /// Its `WORKDIR`, which need not exist.

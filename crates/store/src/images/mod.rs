@@ -28,7 +28,7 @@ use self::manifest::Manifest;
 use self::origin::Origin;
 use self::reference::{Reference, Version};
 use self::registry::Registry;
-pub use self::user::User;
+pub use self::user::{UnknownAccount, User};
 use crate::tree::children;
 use crate::{Claim, Key, Progress, Reuse, Staging, Store, blocking};
 

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Fault;
 use super::layout::read_capped;
 use crate::unpack::Merged;
 
@@ -21,9 +20,16 @@ pub struct User {
     pub home: PathBuf,
 }
 
+/// A user or group name that an image does not list.
+#[derive(Debug, thiserror::Error)]
+#[error("the image's {file} does not list `{name}`; use a name from that file, or a number")]
+pub struct UnknownAccount {
+    name: String,
+    file: &'static str,
+}
+
 impl User {
-    /// `text` is `USER[:GROUP]`, each a name or a number; empty means root.
-    pub(super) fn find(text: &str, layers: &[&Path]) -> Result<Self, Fault> {
+    pub(super) fn find(text: &str, layers: &[&Path]) -> Result<Self, UnknownAccount> {
         let root = Merged::root(layers.iter().copied());
         // An unreadable file lists nobody, which is an error only if a name is needed.
         let read = |path: &str| {
@@ -33,11 +39,11 @@ impl User {
         Self::look_up(text, &read("/etc/passwd"), &read("/etc/group"))
     }
 
-    fn look_up(text: &str, passwd: &str, groups: &str) -> Result<Self, Fault> {
+    /// Finds `USER[:GROUP]`, each a name or a number, in the text of the account files. Empty means root.
+    pub fn look_up(text: &str, passwd: &str, groups: &str) -> Result<Self, UnknownAccount> {
         let (user, group) = text.split_once(':').unwrap_or((text, ""));
         let user = if matches!(user, "" | "root") { "0" } else { user };
-        let unknown =
-            |name, file| Fault::Malformed(format!("its USER names {name:?}, which is not in its {file}"));
+        let unknown = |name: &str, file| UnknownAccount { name: name.to_owned(), file };
         let number = user.parse().ok();
         let listed = rows(passwd).find_map(|row| {
             let [name, _, uid, gid, _, home, ..] = row[..] else { return None };
@@ -92,7 +98,7 @@ mod tests {
     fn an_unknown_name_never_falls_back_to_root() {
         for (text, file) in [("ghost", "/etc/passwd"), ("app:ghost", "/etc/group")] {
             let error = User::look_up(text, PASSWD, GROUPS).unwrap_err();
-            assert_eq!(error.to_string(), format!("its USER names \"ghost\", which is not in its {file}"));
+            assert_eq!((error.name.as_str(), error.file), ("ghost", file));
         }
     }
 }

@@ -85,11 +85,6 @@ pub async fn install(store: &Store, specs: &[impl AsRef<str>], progress: &Progre
     }
 }
 
-/// What [`install`] would return without any download, if anything.
-pub fn installed(store: &Store, specs: &[impl AsRef<str>]) -> Result<Option<Entry>, Error> {
-    Ok(store.get(KIND, Request::new(specs).key())?)
-}
-
 struct Request {
     specs: Vec<String>,
     glibc: String,

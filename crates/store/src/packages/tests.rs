@@ -14,7 +14,7 @@ async fn a_prefix_works_where_it_is_and_is_installed_once() {
     let updates = Arc::new(Mutex::new(Vec::new()));
     let heard = Arc::clone(&updates);
     let progress = Progress::callback(move |update| heard.lock().push(update));
-    assert!(installed(&store, &["ncurses=6"]).unwrap().is_none());
+    assert!(store.get(KIND, Request::new(&["ncurses=6"]).key()).unwrap().is_none());
 
     let prefix = install(&store, &["ncurses=6"], &progress).await.unwrap();
     // It prints the search path that is compiled into its library.
