@@ -52,8 +52,19 @@ impl Agent {
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).context("hide the agent")?;
         rustix::process::umask(0o022.into());
         rustix::system::sethostname(start.hostname.as_bytes()).context("set the host name")?;
-        let views = Views::new(view::Stage::prepare(start.scratch)?);
-        let network = Network::start(start.declared_ports_only, start.declared_ports)?;
+        let runtime = tokio::runtime::Handle::current();
+        // Each takes about as long as the other.
+        let (stage, network) = std::thread::scope(|scope| {
+            let network = scope.spawn(|| {
+                let _in_runtime = runtime.enter();
+                Network::start(start.declared_ports_only, start.declared_ports)
+            });
+            (view::Stage::prepare(start.scratch), network.join())
+        });
+        let views = Views::new(stage?);
+        let network = network.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        // Commands have no capability over this network, and apps do listen on port 80.
+        std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").context("open the low ports")?;
         Ok(Self { views, processes: Processes::start(start.oom_events)?, network })
     }
 
@@ -64,7 +75,13 @@ impl Agent {
             Request::Start(_) => {
                 reply::<()>(host, Err(Fault::new("start the sandbox", "it is running"))).await
             }
-            Request::CreateView(plan) => reply(host, views.create(plan).await).await,
+            Request::CreateView(plan) => {
+                // The view is built on a thread of its own, which leaves this one free to get ready.
+                let user = plan.user;
+                let prepare = async { user.map_or(Ok(()), |user| processes.prepare_for(user)) };
+                let (view, prepared) = tokio::join!(biased; views.create(plan), prepare);
+                reply(host, prepared.and(view)).await
+            }
             Request::ReleaseView(id) => reply(host, views.remove(id).await).await,
             Request::CloseView(id, grace) => {
                 let close = async {

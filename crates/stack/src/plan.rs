@@ -153,7 +153,8 @@ impl Plan {
 
     /// Whether anything in the plan, or a test file beside it, could have HTTPS answered by a stub.
     pub(crate) fn may_stub(&self) -> bool {
-        self.file.is_some() || self.config.network.stubs.is_some() || !self.config.secrets.is_empty()
+        let may_run_tests = self.file.is_some() && !self.options.skip_baseline;
+        may_run_tests || self.config.network.stubs.is_some() || !self.config.secrets.is_empty()
     }
 
     pub(crate) fn sandbox_options(&self) -> sandtest_sandbox::Options {

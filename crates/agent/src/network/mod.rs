@@ -40,8 +40,6 @@ pub(crate) struct Network {
 
 impl Network {
     pub(crate) fn start(declared_ports_only: bool, declared_ports: Vec<u16>) -> Result<Self, Fault> {
-        // Commands have no capability over this network, and apps do listen on port 80.
-        fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").context("open the low ports")?;
         let mut routing = Netlink::routing().context("bring up the loopback")?;
         redirect::raise_loopback(&mut routing).context("bring up the loopback")?;
         let filter = if declared_ports_only {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use sandtest_wire::agent::Fault;
 use seccompiler::{
     BackendError, BpfProgram, BpfProgramRef, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
-    SeccompFilter, SeccompRule,
+    SeccompFilter, SeccompRule, sock_filter,
 };
 
 /// Ways to leave a view or reach beyond the sandbox, and parts of the kernel that are often attacked
@@ -56,8 +56,17 @@ const PRETENDED: &[i64] = &[
     libc::SYS_setgroups,
     libc::SYS_capset,
 ];
-/// On x86-64, the same calls exist a second time under numbers with this bit.
-const X32_BIT: i64 = 0x4000_0000;
+/// On x86-64, every call exists a second time under a number with bit 30 set. This refuses those.
+const REFUSE_X32: [sock_filter; 3] = {
+    const LOAD_WORD: u16 = 0x20;
+    const JUMP_IF_SET: u16 = 0x45;
+    const RETURN: u16 = 0x06;
+    [
+        sock_filter { code: LOAD_WORD, jt: 0, jf: 0, k: 0 },
+        sock_filter { code: JUMP_IF_SET, jt: 0, jf: 1, k: 1 << 30 },
+        sock_filter { code: RETURN, jt: 0, jf: 0, k: libc::SECCOMP_RET_ERRNO | libc::ENOSYS.cast_unsigned() },
+    ]
+};
 
 type Rules = BTreeMap<i64, Vec<SeccompRule>>;
 
@@ -73,11 +82,8 @@ static REFUSE: LazyLock<Result<BpfProgram, BackendError>> = LazyLock::new(|| {
         libc::SYS_socket,
         vec![first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK.cast_unsigned().into())?],
     );
-    if cfg!(target_arch = "x86_64") {
-        rules.extend(rules.clone().into_iter().map(|(number, rules)| (number | X32_BIT, rules)));
-    }
     // "Not implemented" makes programs try another way, where "not permitted" makes them give up.
-    compile(rules, libc::ENOSYS)
+    Ok(REFUSE_X32.into_iter().chain(compile(rules, libc::ENOSYS)?).collect())
 });
 static PRETEND: LazyLock<Result<BpfProgram, BackendError>> = LazyLock::new(|| compile(always(PRETENDED), 0));
 

@@ -1,6 +1,6 @@
 //! Starting a command in a view.
 
-use std::collections::hash_map::Entry;
+use std::collections::hash_map::{Entry, HashMap};
 use std::ffi::CString;
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -36,6 +36,12 @@ const RESOURCES: [(&str, Resource); 16] = [
 ];
 
 impl Processes {
+    /// Does ahead of time what the first command of `user` would wait for.
+    pub(crate) fn prepare_for(&self, user: User) -> Result<(), Fault> {
+        namespace_of(&mut self.users.lock(), user)?;
+        seccomp::filters(false).map(drop)
+    }
+
     pub(crate) fn spawn(&self, view: &View, spawn: &Spawn) -> Result<Started, Fault> {
         let name = spawn.argv.first().ok_or_else(|| Fault::new("start a process", "the command is empty"))?;
         let program = program(name, spawn).context(format_args!("start {name}"))?;
@@ -44,10 +50,7 @@ impl Processes {
         let limits = spawn.limits.iter().map(resource_limit).collect::<Result<Vec<_>, _>>()?;
         let (ours, theirs) = stdio::open(spawn).context("connect a process's streams")?;
         let mut users = self.users.lock();
-        let user = match users.entry(spawn.user) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(user_namespace(spawn.user)?),
-        };
+        let user = namespace_of(&mut users, spawn.user)?;
         let confinement = Confinement {
             stdio: theirs.each_ref().map(AsFd::as_fd),
             on_terminal: spawn.terminal.is_some(),
@@ -93,6 +96,13 @@ fn resource_limit(limit: &ResourceLimit) -> Result<(Resource, Rlimit), Fault> {
         Fault::new(format_args!("limit `{}`", limit.resource), format_args!("the resources are {names}"))
     })?;
     Ok((*resource, Rlimit { current: Some(limit.soft), maximum: Some(limit.hard) }))
+}
+
+fn namespace_of(users: &mut HashMap<User, File>, user: User) -> Result<&File, Fault> {
+    Ok(match users.entry(user) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(new) => new.insert(user_namespace(user)?),
+    })
 }
 
 /// A namespace in which the sandbox's root appears as `user`. It owns none of the sandbox's mounts or

@@ -25,7 +25,12 @@ pub(crate) fn view(spec: &ViewSpec, hostname: &str) -> Result<ViewPlan, Error> {
         plan.put(Path::new(WORKSPACE), Entry::Link(project.path.clone()));
     }
     plan.files(&spec.files);
-    Ok(ViewPlan { base: None, steps: plan.into_steps().collect(), offline: false })
+    Ok(ViewPlan {
+        base: None,
+        steps: plan.into_steps().collect(),
+        offline: false,
+        user: Some(spec.image.user()),
+    })
 }
 
 pub(crate) fn derived(base: ViewId, changes: &Derive) -> Result<ViewPlan, Error> {
@@ -36,7 +41,7 @@ pub(crate) fn derived(base: ViewId, changes: &Derive) -> Result<ViewPlan, Error>
     plan.mounts(&changes.mounts)?;
     plan.files(&changes.files);
     let steps = changes.read_only.then_some(Step::FreezeAll).into_iter().chain(plan.into_steps());
-    Ok(ViewPlan { base: Some(base), steps: steps.collect(), offline: changes.offline })
+    Ok(ViewPlan { base: Some(base), steps: steps.collect(), offline: changes.offline, user: None })
 }
 
 /// Whether the view would hold a layer on the host open for writing.

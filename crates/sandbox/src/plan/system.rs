@@ -8,8 +8,8 @@ use sandtest_store::images;
 use sandtest_wire::agent::{Attachment, Context, Entry, Lower, NAME_SERVER, Overlay, Source};
 
 use super::Planner;
-use crate::image::host::{SYSTEM_FOLDERS, is_system};
 use crate::image::ImageFiles;
+use crate::image::host::{SYSTEM_FOLDERS, is_system};
 use crate::layout::Part;
 use crate::{Error, Image, Writes};
 

@@ -15,6 +15,8 @@ pub struct ViewPlan {
     pub steps: Vec<Step>,
     /// Gives the view's processes an empty network in place of the sandbox's.
     pub offline: bool,
+    /// Who is likely to run its first command.
+    pub user: Option<super::User>,
 }
 
 /// One change to a view.
