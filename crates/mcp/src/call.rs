@@ -9,6 +9,7 @@ use sandtest_store::{Progress, Store};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::Settings;
 use crate::connections::Connections;
@@ -47,6 +48,7 @@ impl Shared {
     }
 
     pub async fn wind_down(&self) {
+        self.sessions.forget_all();
         self.tasks.close();
         self.tasks.wait().await;
         let work = std::mem::take(&mut *self.at_exit.lock());
@@ -117,7 +119,7 @@ impl Call {
 
     /// Has `work` done when the result is dropped, as it is when the call is cancelled.
     pub fn on_drop(&self, work: impl Future<Output = Result<()>> + Send + 'static) -> Cleanup {
-        Cleanup { work: Some(work.boxed()), tasks: self.shared.tasks.clone() }
+        Cleanup { work: Mutex::new(Some(work.boxed())), owed: self.shared.tasks.token() }
     }
 
     pub fn envelope(&self, outcome: Result<Value>) -> Value {
@@ -140,28 +142,30 @@ impl Call {
 /// Work that is owed however a call ends.
 #[must_use = "the work is done when this is dropped"]
 pub(crate) struct Cleanup {
-    work: Option<BoxFuture<'static, Result<()>>>,
-    tasks: TaskTracker,
+    /// The lock is never taken; it lets a task that holds this be shared.
+    work: Mutex<Option<BoxFuture<'static, Result<()>>>>,
+    owed: TaskTrackerToken,
 }
 
 impl Cleanup {
     pub async fn now(mut self) -> Result<()> {
-        match self.work.take() {
-            Some(work) => self.tasks.spawn(work).await?,
+        match self.work.get_mut().take() {
+            Some(work) => self.owed.task_tracker().spawn(work).await?,
             None => Ok(()),
         }
     }
 
     pub fn dismiss(mut self) {
-        self.work = None;
+        self.work.get_mut().take();
     }
 }
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
         // Nobody is left to hear of a failure.
-        if let (Some(work), Ok(runtime)) = (self.work.take(), tokio::runtime::Handle::try_current()) {
-            self.tasks.spawn_on(work, &runtime);
+        if let (Some(work), Ok(runtime)) = (self.work.get_mut().take(), tokio::runtime::Handle::try_current())
+        {
+            self.owed.task_tracker().spawn_on(work, &runtime);
         }
     }
 }

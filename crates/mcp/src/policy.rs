@@ -18,11 +18,20 @@ use crate::call::Call;
 use crate::failure::{Code, Failure, Result};
 use crate::settings::SecretGrant;
 
+const OPEN_PRIVATE_NETWORK: &str = "set SANDTEST_MCP_PRIVATE_NETWORK=1";
+
 impl Call {
     /// Refuses a plan that takes more of the host than the owner allows.
     pub async fn admit(&self, plan: &Plan) -> Result<()> {
         let plan = plan.clone();
         self.blocking(move |call| call.settings.admit(&plan, &call.store)).await
+    }
+
+    /// A refused connection is reported from deep inside a start, which knows nothing of our settings.
+    pub fn suggest_private_network(&self, failure: &Failure) {
+        if !self.settings.private_network && failure.message.contains("is a private address") {
+            self.warn(format!("the host's private network is closed; {}", remedy(OPEN_PRIVATE_NETWORK)));
+        }
     }
 
     /// A plan as the agent may start it.
@@ -85,7 +94,7 @@ impl Settings {
         self.admit_ports(plan)?;
         if !self.private_network && options.ports.iter().any(|port| !port.host.ip().is_loopback()) {
             let what = "publishing a port beyond the host's loopback";
-            return Err(denied(what, "set SANDTEST_MCP_PRIVATE_NETWORK=1"));
+            return Err(denied(what, OPEN_PRIVATE_NETWORK));
         }
         let stubs = self.configured_stubs(config)?;
         if !stubs.is_empty() {

@@ -29,6 +29,9 @@ fn tidy(schema: &mut Schema) {
     {
         schema.insert("type".into(), only.clone());
     }
+    if let Some(items) = schema.get_mut("items").filter(|items| **items == true) {
+        *items = json!({});
+    }
     if let Some(Value::Array(choices)) = schema.get_mut("enum") {
         choices.retain(|choice| !choice.is_null());
     }

@@ -80,7 +80,9 @@ impl Tool {
     pub async fn run(&self, call: Call, arguments: JsonObject) -> Result<Value> {
         let mut arguments = Value::Object(arguments);
         arguments::check(&mut arguments, self.schema()).map_err(Failure::invalid)?;
-        (self.handler)(call, arguments).await
+        (self.handler)(call.clone(), arguments)
+            .await
+            .inspect_err(|failure| call.suggest_private_network(failure))
     }
 
     pub fn result(&self, envelope: Value) -> CallToolResult {

@@ -1,10 +1,10 @@
-//! A sandbox's files, and copies between it and the host.
+//! A sandbox's files, one path at a time.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
-use sandtest_sandbox::{FileKind, Files, Metadata, WriteMode};
+use sandtest_sandbox::{FileKind, Files, Metadata};
 use sandtest_stack::Name;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -28,10 +28,6 @@ pub(super) fn tools() -> Vec<Tool> {
         Tool::new("sandbox_fs_exists", Reads, exists, "Say whether a path exists in a sandbox."),
         Tool::new("sandbox_fs_mkdir", Adds, mkdir, "Create a folder in a sandbox, and its parents."),
         Tool::new("sandbox_fs_remove", Changes, remove, "Remove a file, or a folder with all that it holds."),
-        Tool::new("sandbox_fs_rename", Changes, rename, "Move a file or folder within a sandbox."),
-        Tool::new("sandbox_fs_copy", Changes, copy, "Copy one file within a sandbox, or to another."),
-        Tool::new("sandbox_fs_copy_from_host", Changes, from_host, "Copy a file from an allowed host path."),
-        Tool::new("sandbox_fs_copy_to_host", Changes, to_host, "Copy one file to an allowed host path."),
     ]
 }
 
@@ -43,7 +39,7 @@ pub(super) struct Place {
 
 impl Place {
     /// A relative `path` starts where commands do.
-    async fn find(call: &Call, sandbox: &Name, path: &str) -> Result<Self> {
+    pub async fn find(call: &Call, sandbox: &Name, path: &str) -> Result<Self> {
         if path.is_empty() {
             return Err(Failure::invalid("a path cannot be empty"));
         }
@@ -62,7 +58,7 @@ impl Place {
         }
     }
 
-    async fn one_file(&self) -> Result<Metadata> {
+    pub async fn one_file(&self) -> Result<Metadata> {
         let metadata = self.files.stat(&self.path).await?;
         if metadata.kind != FileKind::File {
             return Err(Failure::new(format!(
@@ -221,90 +217,4 @@ async fn remove(call: Call, RemoveArgs { at, kind }: RemoveArgs) -> Result<Value
         _ => files.remove_all(path).await?,
     }
     Ok(json!({ "path": at.path, "removed": true }))
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Between {
-    #[serde(flatten)]
-    sandbox: Named,
-    from: String,
-    to: String,
-}
-
-async fn rename(call: Call, Between { sandbox, from, to }: Between) -> Result<Value> {
-    let name = sandbox.parse()?;
-    let (source, target) = (Place::find(&call, &name, &from).await?, Place::find(&call, &name, &to).await?);
-    source.files.stat_link(&source.path).await?;
-    target.create_parents().await?;
-    source.files.rename(&source.path, &target.path).await?;
-    Ok(json!({ "from": from, "to": to, "renamed": true }))
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct CopyArgs {
-    #[serde(flatten)]
-    between: Between,
-    to_sandbox: Option<String>,
-}
-
-async fn copy(call: Call, CopyArgs { between, to_sandbox }: CopyArgs) -> Result<Value> {
-    let Between { sandbox, from, to } = between;
-    let (here, there) = (sandbox.parse()?, Name::new(to_sandbox.as_ref().unwrap_or(&sandbox.name))?);
-    let (source, target) = (Place::find(&call, &here, &from).await?, Place::find(&call, &there, &to).await?);
-    let metadata = source.one_file().await?;
-    target.create_parents().await?;
-    // Both may be one file, through a link or a shared mount, so it is replaced only once it has been read.
-    let partial = target.path.with_file_name(format!(".sandtest-copy-{}", uuid::Uuid::new_v4().simple()));
-    let (files, leftover) = (target.files.clone(), partial.clone());
-    let discard = call.on_drop(async move { Ok(files.remove(leftover).await?) });
-    let contents = source.files.open(&source.path, 0, u64::MAX).await?;
-    target.files.create(&partial, WriteMode::Replace).await?.write_from(contents).await?;
-    target.files.set_mode(&partial, metadata.mode & 0o777).await?;
-    target.files.rename(&partial, &target.path).await?;
-    discard.dismiss();
-    Ok(json!({
-        "from": { "sandbox": here, "path": from },
-        "to": { "sandbox": there, "path": to },
-        "copied": true,
-        "bytes": metadata.size,
-    }))
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct HostArgs {
-    #[serde(flatten)]
-    sandbox: Named,
-    host_path: String,
-    guest_path: String,
-}
-
-impl HostArgs {
-    async fn find(&self, call: &Call) -> Result<(PathBuf, Place)> {
-        let host = call.settings.host_path(&self.host_path)?;
-        Ok((host, Place::find(call, &self.sandbox.parse()?, &self.guest_path).await?))
-    }
-
-    fn copied(&self) -> Value {
-        json!({ "hostPath": self.host_path, "guestPath": self.guest_path, "copied": true })
-    }
-}
-
-async fn from_host(call: Call, args: HostArgs) -> Result<Value> {
-    let (host, guest) = args.find(&call).await?;
-    guest.create_parents().await?;
-    sandtest_stack::copy_in(&guest.files, &host, &guest.path).await?;
-    Ok(args.copied())
-}
-
-async fn to_host(call: Call, args: HostArgs) -> Result<Value> {
-    let (host, guest) = args.find(&call).await?;
-    guest.one_file().await?;
-    if let Some(folder) = host.parent() {
-        let failed = |error| Failure::new(format!("cannot create {}: {error}", folder.display()));
-        tokio::fs::create_dir_all(folder).await.map_err(failed)?;
-    }
-    sandtest_stack::copy_out(&guest.files, &guest.path, &host).await?;
-    Ok(args.copied())
 }

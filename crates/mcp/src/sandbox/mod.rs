@@ -1,8 +1,10 @@
 //! microsandbox's tools. They take the arguments of both its generations and answer as the second does.
 
 mod command;
+mod copies;
 mod create;
 mod files;
+mod follower;
 mod images;
 mod life;
 mod observe;
@@ -32,6 +34,7 @@ pub(crate) fn tools() -> Vec<Tool> {
         command::tools,
         session::tools,
         files::tools,
+        copies::tools,
         observe::tools,
         volumes::tools,
         images::tools,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sandtest_sandbox::{Channel, Command, Control, Event, Events, Process, Signal, Writer};
+use sandtest_sandbox::{Channel, Command, Control, Process, Signal, Writer};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,10 +14,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::command::{Options, Program, exit_code};
 use super::create::Defaults;
+use super::follower::Follower;
 use super::observe::Logger;
 use super::transcript::{Entry, Transcript};
 use super::{Named, byte_limit, bytes};
-use crate::call::{Call, Cleanup};
+use crate::call::Call;
 use crate::connections::Connected;
 use crate::failure::{Failure, Result};
 use crate::tool::Effect::{Changes, Reads};
@@ -68,6 +69,10 @@ struct Session {
 }
 
 impl Sessions {
+    pub fn forget_all(&self) {
+        self.0.lock().clear();
+    }
+
     /// Forgets the idle ones, and returns how many are left.
     fn sweep(&self, ttl: Duration) -> usize {
         let mut sessions = self.0.lock();
@@ -151,55 +156,6 @@ async fn start(call: Call, args: StartArgs) -> Result<Value> {
     let session = Session { control, stdin, transcript, max_bytes: options.max_bytes, _tasks: tasks };
     call.shared.sessions.0.lock().insert(id, (session.into(), Instant::now()));
     Ok(data)
-}
-
-struct Follower {
-    logger: Logger,
-    control: Control,
-    transcript: Arc<Mutex<Transcript>>,
-    timeout: Option<Duration>,
-    non_zero_is_error: bool,
-    stop: Option<Cleanup>,
-}
-
-impl Follower {
-    async fn follow(mut self, events: Events) {
-        if let Err(failure) = self.record(events).await {
-            let mut transcript = self.transcript.lock();
-            if transcript.exit.is_none() {
-                transcript.error = Some(failure.message);
-            }
-        }
-    }
-
-    async fn record(&mut self, mut events: Events) -> Result<()> {
-        let mut deadline = std::pin::pin!(tokio::time::sleep(self.timeout.unwrap_or_default()));
-        let mut problem = None;
-        loop {
-            tokio::select! {
-                event = events.next() => match event? {
-                    Some(Event::Output(channel, chunk)) => {
-                        self.transcript.lock().output(channel, &chunk);
-                        // If the keeper has gone, the next event says so.
-                        self.logger.write(channel, &chunk).await.ok();
-                    }
-                    Some(Event::Exited(exit)) => {
-                        let failed = (self.non_zero_is_error && !exit.success()).then(|| format!("the command {exit}"));
-                        let mut transcript = self.transcript.lock();
-                        transcript.error = problem.take().or(failed);
-                        transcript.exited(exit);
-                        (self.timeout, self.stop) = (None, None);
-                    }
-                    None => return Ok(()),
-                },
-                () = &mut deadline, if self.timeout.is_some() => {
-                    self.timeout = None;
-                    problem = Some("the command timed out and was killed".to_owned());
-                    self.control.signal_group(Signal::KILL).await?;
-                }
-            }
-        }
-    }
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,0 +1,83 @@
+//! The task that watches an exec session's process.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sandtest_sandbox::{Channel, Control, Event, Events, Signal};
+use tokio::sync::mpsc;
+
+use super::observe::Logger;
+use super::transcript::Transcript;
+use crate::call::Cleanup;
+use crate::failure::Result;
+
+/// How many pieces of output may wait for the sandbox's log.
+const LOG_QUEUE: usize = 64;
+const GAP: &str = "[output came too fast for the log]";
+
+type Piece = (Channel, Vec<u8>);
+
+pub(super) struct Follower {
+    pub logger: Logger,
+    pub control: Control,
+    pub transcript: Arc<Mutex<Transcript>>,
+    pub timeout: Option<Duration>,
+    pub non_zero_is_error: bool,
+    /// As it is dropped, it stops a sandbox that was started for this command alone.
+    pub stop: Option<Cleanup>,
+}
+
+impl Follower {
+    pub async fn follow(self, events: Events) {
+        let (sender, mut pieces) = mpsc::channel::<Piece>(LOG_QUEUE);
+        let log = async {
+            while let Some((channel, piece)) = pieces.recv().await {
+                // If the keeper has gone, the process's events say so.
+                self.logger.write(channel, &piece).await.ok();
+            }
+        };
+        let record = async {
+            if let Err(failure) = self.record(events, sender).await {
+                let mut transcript = self.transcript.lock();
+                if transcript.exit.is_none() {
+                    transcript.error = Some(failure.message);
+                }
+            }
+        };
+        tokio::join!(record, log);
+    }
+
+    async fn record(&self, mut events: Events, log: mpsc::Sender<Piece>) -> Result<()> {
+        let mut deadline = std::pin::pin!(tokio::time::sleep(self.timeout.unwrap_or_default()));
+        let (mut has_deadline, mut problem) = (self.timeout.is_some(), None);
+        loop {
+            tokio::select! {
+                event = events.next() => match event? {
+                    Some(Event::Output(channel, chunk)) => {
+                        self.transcript.lock().output(channel, &chunk);
+                        // The log never holds a command up. Its queue's last place is for saying so.
+                        let piece = if log.capacity() > 1 { chunk.into() } else { GAP.into() };
+                        log.try_send((channel, piece)).ok();
+                    }
+                    Some(Event::Exited(exit)) => {
+                        let failed = self.non_zero_is_error && !exit.success();
+                        let mut transcript = self.transcript.lock();
+                        transcript.error = problem.take().or(failed.then(|| format!("the command {exit}")));
+                        transcript.exited(exit);
+                        has_deadline = false;
+                        if self.stop.is_some() {
+                            return Ok(());
+                        }
+                    }
+                    None => return Ok(()),
+                },
+                () = &mut deadline, if has_deadline => {
+                    has_deadline = false;
+                    problem = Some("the command timed out and was killed".to_owned());
+                    self.control.signal_group(Signal::KILL).await?;
+                }
+            }
+        }
+    }
+}
