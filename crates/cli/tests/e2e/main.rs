@@ -9,6 +9,7 @@ mod check;
 mod doctor;
 mod images;
 mod isolation;
+mod mcp;
 mod outside;
 mod packages;
 mod postgres;

@@ -140,7 +140,7 @@ impl Drop for Site {
 }
 
 /// A long time to `sleep` for, by which that process can be told from all others.
-fn marker() -> String {
+pub(crate) fn marker() -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     format!("600.{}{:04}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
 }

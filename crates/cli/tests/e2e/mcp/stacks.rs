@@ -1,0 +1,160 @@
+//! The stack tools, and the skill that teaches them.
+
+use sandtest_stack::Name;
+use serde_json::{Value, json};
+
+use super::client::{Client, mentions};
+use super::{Home, Leftover};
+use crate::support::{Project, Tester};
+
+const SKILL_FILES: [&str; 2] =
+    [".claude/skills/sandbox-tester/SKILL.md", ".agents/skills/sandbox-tester/SKILL.md"];
+
+#[test]
+fn every_call_that_the_skill_shows_works_on_the_example() {
+    let project = Project::example(Tester::Caller, "notes");
+    let _stack = Leftover(&project, Name::for_project(project.path()).unwrap().to_string());
+    let printed = project.sandtest(&["skill", "install"]).succeeds().stdout;
+    // The server is started just as the printed registration says.
+    let registration = printed.lines().find(|line| line.starts_with('{')).unwrap();
+    let server = &serde_json::from_str::<Value>(registration).unwrap()["mcpServers"]["sandtest"];
+    let arguments = server["args"].as_array().unwrap().iter().map(|argument| argument.as_str().unwrap());
+    let mut server = project.program(server["command"].as_str().unwrap());
+    // Set-up installs packages, and the machine's mirror of them may have a private address.
+    let mut client = Client::of(server.args(arguments).env("SANDTEST_MCP_PRIVATE_NETWORK", "1"));
+
+    let skill = project.read(SKILL_FILES[0]);
+    let blocks = skill.split("```mcp\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+    let mut results = Vec::new();
+    for (tool, arguments) in blocks.flat_map(str::lines).map(|line| line.split_once(' ').unwrap()) {
+        let data = client.ok(tool, serde_json::from_str(arguments).unwrap());
+        if tool == "stack_reset" {
+            results.push(
+                client.ok("stack_sql", json!({ "sql": "select title from notes order by id" }))["rows"]
+                    .take(),
+            );
+        } else {
+            results.push(data);
+        }
+    }
+    let [all, inline, up, posted, row, log, stubs, summary, _saved, at_snapshot, at_start, fresh, down] =
+        results.try_into().unwrap();
+    assert!(all["verdict"] == "passed" && all["passed"].as_u64() > Some(1), "{all:#}");
+    assert!(inline["verdict"] == "passed" && inline["passed"] == 1, "{inline:#}");
+    assert_eq!((&up["state"], &up["services"]), (&json!("created"), &json!({ "api": 8080 })));
+    assert_eq!((&posted["status"], &posted["json"]["title"]), (&json!(201), &json!("Cards")));
+    mentions(&posted["trace"]["logs"], "POST /notes");
+    assert_eq!(row["rows"], json!([{ "id": posted["json"]["id"], "title": "Cards" }]));
+    mentions(&log["lines"], "201 Created");
+    assert_eq!(stubs["stubs"], json!(["model"]));
+    let last = summary["events"].as_array().unwrap().last().unwrap();
+    assert_eq!(*last, json!({ "event": "done", "json": { "summary": "A short summary." } }));
+    mentions(&summary["trace"]["calls"], "api.openai.com");
+    assert_eq!(at_snapshot, json!([{ "title": "Engine" }, { "title": "Cards" }]));
+    assert_eq!(at_start, json!([{ "title": "Engine" }]));
+    assert_eq!((&fresh["state"], &down["removed"]), (&json!("created"), &json!(true)));
+}
+
+#[test]
+fn installing_the_skill_serves_both_clients_and_loses_no_edit() {
+    let project = Project::new(&[]);
+    let printed = project.sandtest(&["skill", "install"]).succeeds().stdout;
+    let codex: toml::Table = printed[printed.find("[mcp_servers").unwrap()..].parse().unwrap();
+    assert_eq!(codex["mcp_servers"]["sandtest"]["args"][0].as_str(), Some("mcp"));
+    let skill = project.read(SKILL_FILES[1]);
+    assert!(skill.starts_with("---\nname: sandbox-tester\ndescription: "));
+
+    project.sandtest(&["skill", "install"]).succeeds();
+    project.write(SKILL_FILES[1], "mine");
+    project.sandtest(&["skill", "install"]).exits(2).says("--force");
+    assert_eq!(project.read(SKILL_FILES[1]), "mine");
+    project.sandtest(&["skill", "install", "--force"]).succeeds();
+    assert_eq!(SKILL_FILES.map(|file| project.read(file)), [skill.as_str(); 2]);
+}
+
+const FILES: &str = "[services.web]\nrun = 'exec python3 -Eu -m http.server 8080'\nport = 8080\n";
+
+#[test]
+fn a_run_that_did_not_pass_never_looks_as_if_it_had() {
+    let wrong = |number| {
+        format!("- {{name: wrong {number}, steps: [{{request: GET /missing, expect: {{status: 200}}}}]}}\n")
+    };
+    let tests = format!(
+        "tests:\n{}- {{name: right, steps: [{{request: GET /}}]}}\n",
+        (1..=4).map(wrong).collect::<String>()
+    );
+    let home = Home::new(&[("sandtest.toml", FILES), ("tests/a.sandtest.yaml", &tests)]);
+    let mut client = Client::new(&home);
+
+    let envelope = client.call("stack_test", json!({}));
+    let data = &envelope["data"];
+    assert_eq!(
+        (&data["verdict"], &data["passed"], &data["failed"]),
+        (&json!("failed"), &json!(1), &json!(4))
+    );
+    mentions(&data["failures"][0]["report"], "GET /missing HTTP/1.1");
+    assert_eq!(data["failures"][3], json!({ "test": "wrong 4", "at": "tests/a.sandtest.yaml:5" }));
+    mentions(&envelope["warnings"], "pass its `at` in `filters`");
+    let one =
+        client.ok("stack_test", json!({ "filters": [data["failures"][3]["at"], "right"], "failFast": true }));
+    mentions(&one["failures"][0]["report"], "404");
+    assert_eq!(one["notRun"], 1);
+
+    client.refused("stack_test", json!({ "filters": ["typo"] }), "no test matches");
+    client.refused("stack_test", json!({ "yaml": "tests: [{name: t, step: []}]" }), "inline.sandtest.yaml:1");
+    client.refused(
+        "stack_test",
+        json!({ "yaml": "tests: [{name: t, skip: later, steps: [{run: x}]}]" }),
+        "skipped",
+    );
+    home.write("sandtest.toml", "[services.web]\nrun = 'echo no luck; exit 3'\nport = 8080");
+    assert_eq!(client.refused("stack_test", json!({}), "no luck")["details"]["verdict"], "broken");
+    assert_eq!(client.ok("sandbox_list", json!({})), json!([]));
+}
+
+#[test]
+fn a_running_stack_follows_edits_and_says_what_it_cut() {
+    let home = Home::new(&[("sandtest.toml", FILES), ("page.txt", "before")]);
+    let mut client = Client::new(&home);
+    client.refused("stack_request", json!({ "path": "/" }), "stack_up");
+    let name = client.ok("stack_up", json!({}))["name"].take();
+    home.write("page.txt", "after");
+    assert_eq!(client.ok("stack_up", json!({}))["state"], "restarted");
+    let cut = client.call("stack_request", json!({ "path": "/page.txt", "maxBytes": 3 }));
+    assert_eq!((&cut["data"]["body"], &cut["truncated"][0]["totalBytes"]), (&json!("aft"), &json!(5)));
+    mentions(&cut["warnings"], "`maxBytes`");
+
+    let since = client.ok("stack_logs", json!({}))["next"].take();
+    let yaml = "tests: [{name: t, steps: [{request: GET /page.txt?seen, expect: {body: after}}]}]";
+    assert_eq!(client.ok("stack_test", json!({ "name": name, "yaml": yaml }))["verdict"], "passed");
+    let [line]: [Value; 1] =
+        serde_json::from_value(client.ok("stack_logs", json!({ "since": since }))["lines"].take()).unwrap();
+    mentions(&line, "?seen");
+    client.refused("stack_reset", json!({}), "no database");
+    client.refused("stack_request", json!({ "path": "http://localhost:1/" }), "1");
+
+    home.write("sandtest.toml", FILES.replace("8080", "9090"));
+    assert_eq!(client.ok("stack_up", json!({}))["services"]["web"], 9090);
+    client.ok("sandbox_create", json!({ "name": "other" }));
+    client.refused("stack_up", json!({ "name": "other", "fresh": true }), "not this project's");
+}
+
+#[test]
+fn sql_says_what_it_cut_and_why_it_failed() {
+    let project = Project::new(&[("sandtest.toml", "[postgres]")]);
+    let mut client = Client::new(&project);
+    let _stack = Leftover(&project, client.ok("stack_up", json!({}))["name"].as_str().unwrap().to_owned());
+    let many = client.call("stack_sql", json!({ "sql": "select generate_series(1, 99) as n", "maxRows": 1 }));
+    assert_eq!(many["data"], json!({ "rows": [{ "n": 1 }], "count": 99 }));
+    mentions(&many["warnings"], "`maxRows`");
+    let wide =
+        client.call("stack_sql", json!({ "sql": "select repeat('x', 20000) from generate_series(1, 3)" }));
+    mentions(&wide["warnings"], "only 1 of 3 rows");
+    assert_eq!(
+        client.refused("stack_sql", json!({ "sql": "select 1 / 0" }), "zero")["details"]["sqlstate"],
+        "22012"
+    );
+    let exact = r#"{"sql": "select $1::numeric::text as n, current_user::text", "params": [0.10000000000000000001], "role": "pg_monitor"}"#;
+    let row = json!([{ "n": "0.10000000000000000001", "current_user": "pg_monitor" }]);
+    assert_eq!(client.ok("stack_sql", serde_json::from_str(exact).unwrap())["rows"], row);
+}
