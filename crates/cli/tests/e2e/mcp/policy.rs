@@ -154,7 +154,7 @@ fn set_up_reaches_the_private_network_only_with_permission() {
         fcntl.ioctl(socket.socket(), 0x8916, address)\n\
         server = socket.create_server(('10.1.2.3', 8000))\n\
         import subprocess, threading\n\
-        def greet():\n    while True: server.accept()[0].sendall(b'neighbour\\n')\n\
+        def greet():\n    while peer := server.accept()[0]: peer.recv(1) and peer.sendall(b'neighbour\\n')\n\
         threading.Thread(target=greet, daemon=True).start()\n\
         subprocess.run([os.environ['SANDTEST'], 'mcp'])";
     if rustix::process::geteuid().as_raw() != 0 {
