@@ -1,0 +1,38 @@
+"""Row 4: a whole `sandtest test` on `examples/notes`."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from harness import REPOSITORY, Bench, Result, timed
+from rows._database import by_hand
+
+ROWS = ("4",)
+ALLOWED_MS = 300
+
+
+def measure(bench: Bench) -> list[Result]:
+    """The peer has the same Python and packages, and a database that is migrated and running."""
+    notes, ours = bench.work / "by-hand", bench.work / "notes"
+    for folder in (notes, ours):
+        shutil.copytree(REPOSITORY / "examples/notes", folder, ignore=shutil.ignore_patterns(".venv", "__pycache__"))
+    uv, python = bench.program("uv", "uv"), bench.program("python", "python=3.13")
+    bench.run([uv, "venv", "--python", python], notes)
+    bench.run([uv, "pip", "install", "--system-certs", "--compile-bytecode", "-r", "requirements.txt"], notes)
+    schema = bench.work / "schema.sql"
+    schema.write_text("".join(path.read_text() for path in sorted((notes / "migrations").iterdir())))
+
+    with by_hand(bench, schema) as cluster, cluster.running():
+
+        def peer() -> float:
+            empty = "truncate users, signups, notes restart identity"
+            bench.run(cluster.psql("-d", "app", "-c", empty, "-f", notes / "seed.sql"))
+            driver = Path(__file__).with_name("_notes_by_hand.py")
+            return float(
+                bench.run(["unshare", "--map-root-user", "--net", sys.executable, driver, cluster.data], notes)
+            )
+
+        whole, by_hand_ms = bench.interleave(15, timed(lambda: bench.sandtest("test", cwd=ours)), peer)
+    work = "Whole `sandtest test` on `examples/notes`"
+    beside = "its app started by hand on a running database, and the same requests"
+    return [Result("4", work, whole, beside, by_hand_ms, "at most 0.3 s more", whole <= by_hand_ms + ALLOWED_MS)]
