@@ -7,7 +7,7 @@ use rustix::process::DumpableBehavior;
 use sandtest_wire::agent::{Context, Fault, Interception, PROTOCOL, Request, Start};
 use sandtest_wire::{Server, Stream, join, receive, send};
 use serde::Serialize;
-use tokio::net::UnixStream;
+use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::OnceCell;
 
 use crate::network::{self, Network};
@@ -44,6 +44,14 @@ async fn answer(agent: Arc<OnceCell<Agent>>, mut stream: Stream) -> io::Result<(
 
 pub(crate) async fn reply<T: Serialize>(stream: &mut Stream, outcome: Result<T, Fault>) -> io::Result<()> {
     send(stream, &outcome).await
+}
+
+async fn hand_over(mut stream: Stream, connection: Result<TcpStream, Fault>) -> io::Result<()> {
+    reply(&mut stream, connection.as_ref().map(drop).map_err(Clone::clone)).await?;
+    if let Ok(connection) = connection {
+        join(stream, connection).await;
+    }
+    Ok(())
 }
 
 impl Agent {
@@ -104,14 +112,8 @@ impl Agent {
                 Ok(view) => files::answer(view, op, stream).await,
                 Err(fault) => reply::<()>(host, Err(fault)).await,
             },
-            Request::Dial(port) => match network::dial(port).await {
-                Ok(connection) => {
-                    reply(host, Ok(())).await?;
-                    join(stream, connection).await;
-                    Ok(())
-                }
-                Err(fault) => reply::<()>(host, Err(fault)).await,
-            },
+            Request::Dial(port) => hand_over(stream, network::dial(port).await).await,
+            Request::Connect(destination) => hand_over(stream, network.connect(&destination).await).await,
             Request::AcceptOutbound => {
                 let (destination, connection) = network.next_outbound().await?;
                 reply(host, Ok(destination)).await?;

@@ -100,6 +100,11 @@ impl Sandbox {
         self.open(&Request::Dial(port)).await.map(|((), stream)| stream)
     }
 
+    /// Connects to a name or an address as a process inside would, so that stubs and `allow` apply.
+    pub async fn connect(&self, destination: Destination) -> Result<Stream, Error> {
+        self.open(&Request::Connect(destination)).await.map(|((), stream)| stream)
+    }
+
     /// The TCP ports that the sandbox's processes listen on, in order.
     pub async fn listening_ports(&self) -> Result<Vec<u16>, Error> {
         self.call(&Request::ListeningPorts).await

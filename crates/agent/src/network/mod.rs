@@ -33,6 +33,7 @@ type Outbound = (Destination, TcpStream);
 
 pub(crate) struct Network {
     interception: Interception,
+    catcher: Catcher,
     outbound: tokio::sync::Mutex<mpsc::Receiver<Outbound>>,
     /// Closing it would make us wait for the kernel to tidy up after the rule.
     _filter: Option<Netlink>,
@@ -49,26 +50,44 @@ impl Network {
         };
         let first_address = if filter.is_ok() { REDIRECTED_ADDRESSES } else { LISTENED_ADDRESSES };
         let (sender, outbound) = mpsc::channel(1);
-        let catcher = Catcher { names: Arc::new(Mutex::new(Names::new(first_address))), sender };
-        let (interception, ports_per_name) = match &filter {
+        let ports_per_name = if filter.is_ok() { Arc::default() } else { declared_ports.into() };
+        let catcher =
+            Catcher { names: Arc::new(Mutex::new(Names::new(first_address))), ports_per_name, sender };
+        let interception = match &filter {
             Ok(_) => {
                 catcher
                     .listen((Ipv4Addr::LOCALHOST, REDIRECT_PORT).into())
                     .context("listen for outgoing connections")?;
                 // The kernel may have no IPv6, and then nothing tries it either.
                 catcher.listen((Ipv6Addr::LOCALHOST, REDIRECT_PORT).into()).ok();
-                (Interception::Everything, Vec::new())
+                Interception::Everything
             }
-            Err(fault) => (Interception::DeclaredPorts { reason: fault.to_string() }, declared_ports),
+            Err(fault) => Interception::DeclaredPorts { reason: fault.to_string() },
         };
         let name_server = std::net::UdpSocket::bind((NAME_SERVER, 53))
             .and_then(|socket| socket.set_nonblocking(true).and_then(|()| UdpSocket::from_std(socket)));
-        tokio::spawn(catcher.serve_names(name_server.context("start the name server")?, ports_per_name));
-        Ok(Self { interception, outbound: outbound.into(), _filter: filter.ok() })
+        tokio::spawn(catcher.clone().serve_names(name_server.context("start the name server")?));
+        Ok(Self { interception, catcher, outbound: outbound.into(), _filter: filter.ok() })
     }
 
     pub(crate) fn interception(&self) -> &Interception {
         &self.interception
+    }
+
+    /// Connects as a process would: to the loopback, or to an address that is caught on its way out.
+    pub(crate) async fn connect(&self, Destination { host, port }: &Destination) -> Result<TcpStream, Fault> {
+        let action = format!("connect to {host} on port {port}");
+        let is_own = rustix::system::uname().nodename().to_bytes().eq_ignore_ascii_case(host.as_bytes());
+        let address = match host.parse::<IpAddr>() {
+            Ok(literal) => literal,
+            Err(_) if is_own => return dial(*port).await,
+            Err(_) => match self.catcher.resolve(host) {
+                Some(Ipv4Addr::LOCALHOST) => return dial(*port).await,
+                Some(address) => address.into(),
+                None => return Err(Fault::new(action, "the sandbox has looked up too many names")),
+            },
+        };
+        connect((address, *port).into()).await.context(action)
     }
 
     pub(crate) async fn next_outbound(&self) -> io::Result<Outbound> {
@@ -79,23 +98,37 @@ impl Network {
 #[derive(Clone)]
 struct Catcher {
     names: Arc<Mutex<Names>>,
+    /// Where to listen on each name's address, when no rule catches connections.
+    ports_per_name: Arc<[u16]>,
     sender: mpsc::Sender<Outbound>,
 }
 
 impl Catcher {
-    async fn serve_names(self, socket: UdpSocket, ports_per_name: Vec<u16>) {
+    async fn serve_names(self, socket: UdpSocket) {
         let mut query = [0; 1500];
         loop {
             // An error concerns one datagram, whose sender will ask again.
             let Ok((length, asker)) = socket.recv_from(&mut query).await else { continue };
             let Some(answer) = self.names.lock().answer(&query[..length]) else { continue };
             if let Some(address) = answer.new_address {
-                for &port in &ports_per_name {
-                    // The app may have this port on every address; then it gets these connections itself.
-                    self.listen((address, port).into()).ok();
-                }
+                self.listen_on_ports(address);
             }
             socket.send_to(&answer.packet, asker).await.ok();
+        }
+    }
+
+    fn resolve(&self, name: &str) -> Option<Ipv4Addr> {
+        let (address, is_new) = self.names.lock().resolve(name.trim_end_matches('.').to_ascii_lowercase())?;
+        if is_new {
+            self.listen_on_ports(address);
+        }
+        Some(address)
+    }
+
+    fn listen_on_ports(&self, address: Ipv4Addr) {
+        for &port in &*self.ports_per_name {
+            // The app may have this port on every address; then it gets these connections itself.
+            self.listen((address, port).into()).ok();
         }
     }
 
@@ -138,20 +171,21 @@ impl Catcher {
 
 /// Connects to a port on the loopback, whichever IP version it listens on.
 pub(crate) async fn dial(port: u16) -> Result<TcpStream, Fault> {
-    let connect = async |address: IpAddr| {
-        let connection = tokio::time::timeout(DIAL_TIMEOUT, TcpStream::connect((address, port))).await??;
-        // Dialling a closed port in the kernel's own range can pick that very port, and reach itself.
-        if connection.local_addr()?.port() == port {
-            connection.abort();
-            return Err(rustix::io::Errno::CONNREFUSED.into());
-        }
-        connection.set_nodelay(true).map(|()| connection)
-    };
-    let connection: io::Result<_> = match connect(Ipv4Addr::LOCALHOST.into()).await {
-        Err(error) => connect(Ipv6Addr::LOCALHOST.into()).await.or(Err(error)),
+    let connection = match connect((Ipv4Addr::LOCALHOST, port).into()).await {
+        Err(error) => connect((Ipv6Addr::LOCALHOST, port).into()).await.or(Err(error)),
         connected => connected,
     };
     connection.context(format_args!("connect to port {port}"))
+}
+
+async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+    let connection = tokio::time::timeout(DIAL_TIMEOUT, TcpStream::connect(address)).await??;
+    // Dialling a closed port in the kernel's own range can pick that very port, and reach itself.
+    if connection.local_addr()? == connection.peer_addr().unwrap_or(address) {
+        connection.abort();
+        return Err(rustix::io::Errno::CONNREFUSED.into());
+    }
+    connection.set_nodelay(true).map(|()| connection)
 }
 
 /// The TCP ports that listen, without the agent's own.

@@ -40,9 +40,9 @@ impl Names {
         let mut reply = Packet::new_reply(query.id());
         reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
         reply.questions.push(question.clone());
-        let (known, mut new_address) = (self.addresses.len(), None);
+        let mut new_address = None;
         if question.qtype == QTYPE::TYPE(TYPE::A) {
-            if let Some(address) = self.address_of(question.qname.to_string().to_ascii_lowercase()) {
+            if let Some((address, is_new)) = self.resolve(question.qname.to_string().to_ascii_lowercase()) {
                 let record = RData::A(address.into());
                 reply.answers.push(ResourceRecord::new(
                     question.qname.clone(),
@@ -50,12 +50,18 @@ impl Names {
                     TIME_TO_LIVE,
                     record,
                 ));
-                new_address = (self.addresses.len() > known).then_some(address);
+                new_address = is_new.then_some(address);
             } else {
                 *reply.rcode_mut() = RCODE::ServerFailure;
             }
         }
         Some(Answer { packet: reply.build_bytes_vec_compressed().ok()?, new_address })
+    }
+
+    /// The address of a name in lower case, and whether it was dealt out just now.
+    pub(super) fn resolve(&mut self, name: String) -> Option<(Ipv4Addr, bool)> {
+        let known = self.addresses.len();
+        self.address_of(name).map(|address| (address, self.addresses.len() > known))
     }
 
     fn address_of(&mut self, name: String) -> Option<Ipv4Addr> {

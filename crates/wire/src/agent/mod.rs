@@ -47,6 +47,8 @@ pub enum Request {
     File(ViewId, FileOp),
     /// Connects to a loopback port. Gives `()`; then the stream is the connection.
     Dial(u16),
+    /// Connects to any host, as a process in the sandbox would. Gives the same as `Dial`.
+    Connect(Destination),
     /// Gives the TCP ports that listen, as `Vec<u16>`.
     ListeningPorts,
     /// Waits for a connection to the outside. Gives [`Destination`]; then the stream is the connection.
