@@ -20,6 +20,8 @@ pub struct Command {
     pub cwd: Option<PathBuf>,
     /// Who it runs as.
     pub user: Option<User>,
+    /// Keeps it from tracing other commands or using their `/proc/PID/root`, which lead to other views.
+    pub apart: bool,
     /// Whether [`Process::stdin`](crate::Process::stdin) feeds it. Otherwise its input is empty.
     pub piped_stdin: bool,
     /// Sends stderr down stdout's pipe, which keeps their order.

@@ -91,6 +91,7 @@ impl View {
             env: env.into_iter().collect(),
             cwd: command.cwd.map_or_else(|| defaults.cwd.clone(), |cwd| defaults.cwd.join(cwd)),
             user,
+            apart: command.apart,
             emulate_root: defaults.emulate_root && user.uid == 0,
             piped_stdin,
             merge_stderr: command.merge_stderr,

@@ -50,7 +50,11 @@ impl Processes {
         let limits = spawn.limits.iter().map(resource_limit).collect::<Result<Vec<_>, _>>()?;
         let (ours, theirs) = stdio::open(spawn).context("connect a process's streams")?;
         let mut users = self.users.lock();
-        let user = namespace_of(&mut users, spawn.user)?;
+        let own = spawn.apart.then(|| user_namespace(spawn.user)).transpose()?;
+        let user: &File = match &own {
+            Some(own) => own,
+            None => namespace_of(&mut users, spawn.user)?,
+        };
         let confinement = Confinement {
             stdio: theirs.each_ref().map(AsFd::as_fd),
             on_terminal: spawn.terminal.is_some(),

@@ -59,6 +59,8 @@ pub struct Spawn {
     pub cwd: PathBuf,
     /// Who it runs as.
     pub user: User,
+    /// Gives it a user namespace of its own, so that it cannot act through other processes.
+    pub apart: bool,
     /// Lets `chown`, `setuid` and the like succeed without effect, as package managers need.
     pub emulate_root: bool,
     /// Whether the host feeds its input. Otherwise that is empty.
