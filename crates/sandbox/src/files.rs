@@ -7,7 +7,7 @@ use sandtest_wire::agent::{FileOp, Request, ViewId};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
 
-use crate::{DirEntry, Error, Fault, Metadata, Sandbox, Stream, WriteMode};
+use crate::{Blocks, DirEntry, Error, Fault, Metadata, Sandbox, Stream, WriteMode};
 
 /// A view's files, as its root user sees them. Paths are absolute, and links never lead out of the view.
 #[derive(Clone, Debug)]
@@ -52,6 +52,13 @@ impl Files {
         let ((), stream) =
             self.sandbox.open(&Request::File(self.view, FileOp::Write(own(path), mode))).await?;
         Ok(FileWriter { sandbox: self.sandbox.clone(), stream })
+    }
+
+    /// Opens a regular file to read blocks of, or with `replace`, creates or empties it to write them.
+    pub async fn blocks(&self, path: impl AsRef<Path>, replace: bool) -> Result<Blocks, Error> {
+        let open = FileOp::Open { path: own(path), replace };
+        let ((), stream) = self.sandbox.open(&Request::File(self.view, open)).await?;
+        Ok(Blocks::new(self.sandbox.clone(), stream))
     }
 
     /// Facts about what a path leads to.

@@ -4,6 +4,7 @@
 //! and a [`Process`] runs in a view. Everything here is a request to the sandbox's agent, so it
 //! works the same whichever backend started that agent.
 
+mod blocks;
 mod command;
 mod error;
 mod files;
@@ -17,6 +18,7 @@ mod process;
 mod sandbox;
 mod view;
 
+pub use blocks::Blocks;
 pub use command::Command;
 pub use error::Error;
 pub use files::{FileReader, FileWriter, Files};

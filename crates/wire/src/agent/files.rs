@@ -17,6 +17,13 @@ pub enum FileOp {
     },
     /// Gives `()` once the file is open, takes the rest of the stream, and gives `()` again.
     Write(PathBuf, WriteMode),
+    /// Gives `()` once a regular file is open, and then answers each [`BlockOp`] on the stream.
+    Open {
+        /// The file.
+        path: PathBuf,
+        /// Creates or empties it, to be written rather than read.
+        replace: bool,
+    },
     /// Gives the [`Metadata`] of what a path leads to.
     Stat(PathBuf),
     /// Gives the [`Metadata`] of a path itself, even if it is a link.
@@ -48,6 +55,28 @@ pub enum FileOp {
     },
     /// Sets permission bits.
     SetMode(PathBuf, u32),
+}
+
+/// The most that one [`BlockOp`] moves.
+pub const MAX_BLOCK_BYTES: u32 = 1 << 20;
+
+/// Work on a file that [`FileOp::Open`] holds.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum BlockOp {
+    /// Gives the number of bytes, as `u32`, that then follow. It is less only at the file's end.
+    Read {
+        /// Where to start.
+        offset: u64,
+        /// How many to read.
+        length: u32,
+    },
+    /// Takes the bytes that follow, and gives `()`.
+    Write {
+        /// Where they go.
+        offset: u64,
+        /// How many follow.
+        length: u32,
+    },
 }
 
 /// What happens to a file's old contents.

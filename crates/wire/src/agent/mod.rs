@@ -13,7 +13,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use fault::{Context, Fault};
-pub use files::{DirEntry, FileKind, FileOp, Metadata, WriteMode};
+pub use files::{BlockOp, DirEntry, FileKind, FileOp, MAX_BLOCK_BYTES, Metadata, WriteMode};
 pub use process::{
     Activity, Channel, Event, EventCodec, Exit, Pid, ResourceLimit, Spawn, TerminalSize, Usage, User,
 };

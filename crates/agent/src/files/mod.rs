@@ -1,5 +1,7 @@
 //! Work on a view's files. Inside [`View::with_files`], plain paths mean what they mean in the view.
 
+mod blocks;
+
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
@@ -23,6 +25,7 @@ pub(crate) async fn answer(view: Arc<View>, op: FileOp, stream: Stream) -> io::R
     match op {
         FileOp::Read { path, offset, limit } => call.read(path, offset, limit).await,
         FileOp::Write(path, mode) => call.write(path, mode).await,
+        FileOp::Open { path, replace } => call.open(path, replace).await,
         FileOp::Stat(path) => call.on("find", path, |path| fs::metadata(path).map(describe)).await,
         FileOp::StatLink(path) => {
             call.on("find", path, |path| fs::symlink_metadata(path).map(describe)).await
@@ -86,6 +89,20 @@ impl Call {
             tokio::io::copy_buf(&mut contents, &mut self.stream).await?;
         }
         Ok(())
+    }
+
+    async fn open(mut self, path: PathBuf, replace: bool) -> io::Result<()> {
+        let open = move || {
+            open_regular(
+                &path,
+                File::options().read(!replace).write(replace).create(replace).truncate(replace),
+            )
+            .context(format_args!("open {}", path.display()))
+        };
+        let opened = self.view.with_files(open).await;
+        reply(&mut self.stream, opened.as_ref().map(drop).map_err(Clone::clone)).await?;
+        let Ok(file) = opened else { return Ok(()) };
+        blocks::serve(file, self.stream).await
     }
 
     async fn write(mut self, path: PathBuf, mode: WriteMode) -> io::Result<()> {
