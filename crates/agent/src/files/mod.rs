@@ -4,7 +4,7 @@ mod blocks;
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -19,6 +19,7 @@ use crate::serve::reply;
 use crate::view::View;
 
 const BLOCK_BYTES: usize = 256 << 10;
+const SMALL_BYTES: usize = 64 << 10;
 
 pub(crate) async fn answer(view: Arc<View>, op: FileOp, stream: Stream) -> io::Result<()> {
     let call = Call { view, stream };
@@ -74,6 +75,10 @@ impl Call {
     }
 
     async fn read(mut self, path: PathBuf, offset: u64, limit: u64) -> io::Result<()> {
+        if let Some(contents) = self.read_small(&path, offset, limit) {
+            reply(&mut self.stream, Ok(contents.len())).await?;
+            return self.stream.write_all(&contents).await;
+        }
         let action = format!("read {}", path.display());
         let open = move || {
             let mut file = open_regular(&path, File::options().read(true))?;
@@ -89,6 +94,15 @@ impl Call {
             tokio::io::copy_buf(&mut contents, &mut self.stream).await?;
         }
         Ok(())
+    }
+
+    /// Reads on the agent's own thread, if that takes less than starting another. Errors are left to [`Self::read`].
+    fn read_small(&self, path: &Path, offset: u64, limit: u64) -> Option<Vec<u8>> {
+        let file = self.view.open_here(path)?;
+        let size = file.metadata().ok().filter(fs::Metadata::is_file)?.len();
+        let length = usize::try_from(size.saturating_sub(offset).min(limit)).ok();
+        let mut contents = vec![0; length.filter(|&length| length <= SMALL_BYTES)?];
+        file.read_exact_at(&mut contents, offset).ok().map(|()| contents)
     }
 
     async fn open(mut self, path: PathBuf, replace: bool) -> io::Result<()> {

@@ -7,12 +7,14 @@ mod stage;
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::mount::UnmountFlags;
 use sandtest_wire::agent::{Context, Fault, ViewId, ViewPlan};
 
@@ -69,12 +71,20 @@ pub(crate) struct View {
     network: Option<Arc<File>>,
     /// The same mounts without `/proc`, made when files are first worked on.
     mounts_for_files: OnceLock<Result<File, Fault>>,
+    /// The top of those mounts.
+    root_for_files: OnceLock<OwnedFd>,
 }
 
 impl View {
     fn new(mounts: File, network: Option<Arc<File>>) -> Result<Self, Fault> {
         let identity = mounts.metadata().context("identify a view")?.ino();
-        Ok(Self { mounts, identity, network, mounts_for_files: OnceLock::new() })
+        Ok(Self {
+            mounts,
+            identity,
+            network,
+            mounts_for_files: OnceLock::new(),
+            root_for_files: OnceLock::new(),
+        })
     }
 
     /// The inode that `/proc/PID/ns/mnt` leads to for the view's processes.
@@ -85,6 +95,15 @@ impl View {
     /// What a process must join to run in the view.
     pub(crate) fn namespaces(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.network.as_deref().into_iter().chain([&self.mounts]).map(File::as_fd)
+    }
+
+    /// Opens a file for reading without the cost of a thread, once [`Self::with_files`] has run.
+    pub(crate) fn open_here(&self, path: &Path) -> Option<File> {
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let within = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        rustix::fs::openat2(self.root_for_files.get()?, path, flags, Mode::empty(), within)
+            .ok()
+            .map(File::from)
     }
 
     /// Runs `work` on a thread whose root is the view's, so that plain paths cannot lead anywhere else.
@@ -99,6 +118,8 @@ impl View {
                 enter(&self.mounts)?;
                 let mounts = unshare_mounts()?;
                 rustix::mount::unmount("/proc", UnmountFlags::DETACH).context("leave /proc out")?;
+                let root = build::open_path(Path::new("/")).context("open a view")?;
+                self.root_for_files.get_or_init(|| root);
                 Ok(mounts)
             });
             enter(mounts.as_ref().map_err(Fault::clone)?)?;
