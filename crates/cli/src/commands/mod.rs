@@ -6,6 +6,7 @@ mod cp;
 mod doctor;
 mod down;
 mod exec;
+mod exec_server;
 mod logs;
 mod ls;
 mod mcp;
@@ -67,6 +68,8 @@ pub(crate) enum Command {
     Prune(prune::Args),
     /// Print the JSON Schema of sandtest.toml or of a test file
     Schema(schema::Args),
+    /// Let Codex run commands, edit files and make requests in a stack
+    ExecServer(exec_server::Args),
     /// Serve coding agents over MCP, on standard input and output
     Mcp(mcp::Args),
     /// Teach coding agents to use sandtest
@@ -97,6 +100,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args).await,
             Self::Prune(args) => prune::run(&args),
             Self::Schema(args) => schema::run(&args),
+            Self::ExecServer(args) => exec_server::run(args, cwd).await,
             Self::Mcp(args) => mcp::run(args, cwd).await,
             Self::Skill(args) => skill::run(&args, cwd),
             Self::Completions(args) => completions::run(&args),

@@ -1,0 +1,150 @@
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use sandtest_exec_server::{Address, Error, Listener, Secret, Server};
+use sandtest_spec::config::Writes;
+use sandtest_spec::{harmless, parse_duration};
+use sandtest_stack::{Name, Stack};
+use sandtest_store::{Progress, Store};
+
+use crate::failure::{Failure, Outcome};
+use crate::interrupt::interruptible;
+use crate::options::StackOptions;
+use crate::output;
+
+/// As long as Codex's own server waits.
+const RESUME_PERIOD: Duration = Duration::from_secs(80);
+/// A client that starts us may never read our stderr, which must not fill up.
+const MAX_CALLS_SHOWN: usize = 50;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// ws://IP:PORT, where port 0 is a free one, or `stdio`
+    #[arg(long, value_name = "ADDRESS", default_value = "ws://127.0.0.1:0")]
+    listen: Address,
+    /// Take the secret from this file, and print the URL without it
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Let in anyone on this machine; only for a loopback address
+    #[arg(long, conflicts_with = "token_file")]
+    no_auth: bool,
+    /// How long processes outlive their connection [default: 80s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    resume_period: Option<Duration>,
+    /// Serve this running stack in place of a new one
+    #[arg(long, conflicts_with = "StackOptions")]
+    name: Option<Name>,
+    #[command(flatten)]
+    stack: StackOptions,
+}
+
+pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
+    let listener = args.bind().await?;
+    let store = Store::open()?;
+    let stack = if let Some(name) = &args.name {
+        Stack::attach(name, &store).await?
+    } else {
+        let mut plan = args.stack.clone().plan(cwd)?;
+        plan.config.sandbox.writes.get_or_insert(Writes::Shared);
+        plan.options.skip_baseline = true;
+        interruptible(Stack::start(plan, &store, &Progress::stderr())).await?
+    };
+    let outcome = serve(&stack, listener, &args, &store).await;
+    stack.close().await;
+    outcome
+}
+
+impl Args {
+    async fn bind(&self) -> Result<Option<Listener>, Failure> {
+        let Address::Socket(address) = self.listen else {
+            if self.token_file.is_some() || self.no_auth || self.resume_period.is_some() {
+                return Err(Failure::usage(
+                    "--token-file, --no-auth and --resume-period need a ws:// address",
+                ));
+            }
+            return Ok(None);
+        };
+        let secret = match &self.token_file {
+            Some(file) => Some(read_secret(file)?),
+            None => (!self.no_auth).then(Secret::random),
+        };
+        Ok(Some(Listener::bind(address, secret).await?))
+    }
+}
+
+fn read_secret(file: &Path) -> Result<Secret, Failure> {
+    let secret = std::fs::read_to_string(file).and_then(|text| text.parse().map_err(std::io::Error::other));
+    secret.map_err(|error| Failure::usage(format!("cannot use the token in {}: {error}", file.display())))
+}
+
+async fn serve(stack: &Stack, listener: Option<Listener>, args: &Args, store: &Store) -> Outcome {
+    let server = Server::new(stack.clone(), args.resume_period.unwrap_or(RESUME_PERIOD)).await?;
+    let serving = async {
+        let Some(listener) = &listener else {
+            describe(stack, store)?;
+            return Ok(server.serve_pipes(tokio::io::stdin(), tokio::io::stdout()).await?);
+        };
+        output::line(if args.token_file.is_some() { listener.url() } else { listener.url_with_secret() })?;
+        describe(stack, store)?;
+        match server.serve(listener).await {}
+    };
+    let outcome = interruptible(async {
+        tokio::select! {
+            served = serving => served,
+            failure = watch(stack) => Err::<(), _>(failure),
+        }
+    });
+    let outcome = outcome.await;
+    server.close().await;
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn describe(stack: &Stack, store: &Store) -> Result<(), Failure> {
+    let info = stack.info();
+    info.warnings.iter().for_each(output::warning);
+    for published in &info.published {
+        output::note(format_args!("port {} is published on {}", published.port, published.host));
+    }
+    if let Some(name) = &info.name
+        && sandtest_stack::Record::get(store, name)?.plan.config.sandbox.writes.is_none()
+    {
+        output::warning(
+            "edits stay in the sandbox; for them to reach the checkout, set `writes = \"shared\"` under [sandbox]",
+        );
+    }
+    Ok(())
+}
+
+/// Explains calls that a command only saw as a reset connection, until the stack ends.
+async fn watch(stack: &Stack) -> Failure {
+    let explain = async {
+        let (mut cursor, mut shown) = (stack.cursors().await?.calls, HashSet::new());
+        while shown.len() < MAX_CALLS_SHOWN {
+            let calls = stack.calls(cursor, Some(Duration::from_hours(1))).await?;
+            for call in calls.entries.iter().filter(|call| call.problem().is_some()) {
+                if shown.len() < MAX_CALLS_SHOWN && shown.insert(call.destination.to_string()) {
+                    output::warning(harmless(&call.to_string()));
+                }
+            }
+            cursor = calls.next;
+        }
+        Ok::<(), Failure>(())
+    };
+    tokio::select! {
+        biased;
+        () = stack.sandbox().ended() => Failure::broken("the stack has ended"),
+        Err(failure) = explain => failure,
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::NeedsSecret(_) => Self::usage(format!("{error}; leave out --no-auth")),
+            Error::Stack(error) => error.into(),
+            other => Self::broken(other),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What a client is told about the place where its commands run.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use sandtest_stack::Stack;
+use serde_json::{Value, json};
+
+use crate::rpc::uri;
+
+const SHELLS: [(&str, &str); 3] = [("bash", "/bin/bash"), ("bash", "/usr/bin/bash"), ("sh", "/bin/sh")];
+const WORKSPACE: &str = "/workspace";
+
+pub(crate) struct Environment {
+    /// The answer to `environment/info`.
+    pub info: Value,
+    /// Where `/workspace` leads, if it is our link to the project.
+    workspace: Option<PathBuf>,
+}
+
+impl Environment {
+    pub async fn of(stack: &Stack) -> sandtest_stack::Result<Self> {
+        let (files, facts) = (stack.view().await?.files(), stack.info());
+        let [.., mut shell] = SHELLS;
+        for candidate @ (_, path) in SHELLS {
+            if files.stat(path).await.is_ok() {
+                shell = candidate;
+                break;
+            }
+        }
+        let folder = |name: &str| facts.env.get(name).map(Path::new).filter(|path| path.is_absolute());
+        // A login shell's profile may replace PATH, and the client then puts these back in front.
+        let search_path = facts.env.get("PATH").into_iter().flat_map(std::env::split_paths);
+        let search_path: Vec<_> =
+            search_path.filter(|path| path.is_absolute()).map(|path| uri(&path)).collect();
+        let info = json!({
+            "shell": { "name": shell.0, "path": shell.1 },
+            "cwd": uri(&facts.workdir),
+            "userHomeDir": folder("HOME").map(uri),
+            "tempDir": uri(folder("TMPDIR").unwrap_or(Path::new("/tmp"))),
+            "temporaryDirectories": Vec::from_iter(folder("TMPDIR").map(uri)),
+            "prependPathDirs": search_path,
+            "platformOs": "linux",
+            "capabilities": {
+                "fileWriteStreaming": true,
+                "fsMetadataBatch": true,
+                "fsWatchMissing": true,
+                "httpHeaderEnvVars": true,
+                "sandboxedFileStreaming": true,
+            },
+        });
+        let workspace = files.read_link(WORKSPACE).await.ok();
+        Ok(Self { info, workspace: workspace.filter(|target| Some(target) == facts.root.as_ref()) })
+    }
+
+    /// `path` by way of the project's own path, since `/workspace` is not a link of the user's making.
+    pub fn without_workspace_link<'a>(&self, path: &'a Path) -> Cow<'a, Path> {
+        match (&self.workspace, path.strip_prefix(WORKSPACE)) {
+            (Some(project), Ok(rest)) => project.iter().chain(rest).collect::<PathBuf>().into(),
+            _ => path.into(),
+        }
+    }
+}

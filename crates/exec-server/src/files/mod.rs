@@ -1,0 +1,14 @@
+//! The `fs/` methods.
+
+mod change;
+mod handles;
+mod look;
+mod scope;
+mod walk;
+mod watch;
+
+pub(crate) use self::change::{copy, create_directory, remove, write};
+pub(crate) use self::handles::{Handles, close, open, read_block, write_block};
+pub(crate) use self::look::{canonicalize, metadata, metadata_batch, read};
+pub(crate) use self::walk::{read_directory, walk};
+pub(crate) use self::watch::{Watch, watch_missing};

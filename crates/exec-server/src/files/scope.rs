@@ -1,0 +1,102 @@
+//! The files as one call may see them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sandtest_sandbox::{FileKind, Files, View};
+use serde::Deserialize;
+
+use crate::connection::Peer;
+use crate::policy::{Access, Confinement, Policy, Purpose, Rules, resolve};
+use crate::rpc::{Error, Location, Result};
+use crate::server::Shared;
+
+/// The params of a call that needs no more than a path.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Target {
+    pub path: Location,
+    pub follow_symlinks: Option<bool>,
+    pub sandbox: Option<Policy>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Intent {
+    Look,
+    Change,
+}
+
+pub(super) struct Scope {
+    server: Arc<Shared>,
+    base: View,
+    rules: Rules,
+}
+
+impl Scope {
+    /// Runs `work` on the files that `policy` leaves.
+    pub async fn with<T>(
+        peer: &Peer,
+        policy: Option<&Policy>,
+        intent: Intent,
+        work: impl AsyncFnOnce(Self, Files) -> Result<T>,
+    ) -> Result<T> {
+        let (server, base) = (&peer.server, peer.server.stack.view().await?);
+        let rules = Rules::of(policy, &server.stack, &base.files()).await?;
+        let is_free =
+            if intent == Intent::Look { rules.allow_all_reading() } else { rules.allow_everything() };
+        let confinement =
+            if is_free { None } else { Some(Confinement::new(server, &base, &rules, Purpose::Files).await?) };
+        let files = confinement.as_ref().map_or(&base, Confinement::view).files();
+        let outcome = work(Self { server: server.clone(), base, rules }, files).await;
+        if let Some(confinement) = confinement {
+            confinement.end(server).await?;
+        }
+        outcome
+    }
+
+    /// The path that `location` names, if the call may use it.
+    pub async fn admit(&self, location: &Location, follow_symlinks: Option<bool>) -> Result<PathBuf> {
+        let path = location.path()?;
+        if follow_symlinks == Some(false) {
+            self.refuse_links(&self.server.environment.without_workspace_link(&path)).await?;
+        }
+        // The view only makes a denied path look empty, which a client must not take for the truth.
+        if !self.rules.allow_all_reading() && self.is_denied(&path).await? {
+            return Err(Error::refused(format_args!("the sandbox policy denies {}", path.display())));
+        }
+        Ok(path)
+    }
+
+    async fn is_denied(&self, path: &Path) -> Result<bool> {
+        Ok(self.rules.access(&resolve(&self.base.files(), path).await?) == Access::Deny)
+    }
+
+    async fn refuse_links(&self, path: &Path) -> Result<()> {
+        let files = self.base.files();
+        for step in path.ancestors() {
+            // What cannot be looked at is for the call itself to report.
+            if files.stat_link(step).await.is_ok_and(|found| found.kind == FileKind::Symlink) {
+                return Err(Error::refused(format_args!(
+                    "{} is a link, and followSymlinks is false",
+                    step.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Target {
+    /// Runs `work` on the path, under the call's policy.
+    pub(super) async fn with<T>(
+        &self,
+        peer: &Peer,
+        intent: Intent,
+        work: impl AsyncFnOnce(Files, PathBuf) -> Result<T>,
+    ) -> Result<T> {
+        Scope::with(peer, self.sandbox.as_ref(), intent, async |scope, files| {
+            work(files, scope.admit(&self.path, self.follow_symlinks).await?).await
+        })
+        .await
+    }
+}

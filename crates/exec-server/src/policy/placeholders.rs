@@ -1,0 +1,68 @@
+//! Only what exists can be mounted over. So a protected path that is missing gets an empty folder,
+//! for as long as any confinement needs it.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use sandtest_sandbox::{FileKind, Files};
+use tokio::sync::Mutex;
+
+use crate::rpc::Result;
+
+/// The folders that we made, each with the number of its users. Removing one ends every mount on it.
+#[derive(Default)]
+pub(crate) struct Placeholders(Mutex<HashMap<PathBuf, usize>>);
+
+impl Placeholders {
+    /// Adds to `held` those on the way to `path`. With `create`, what is missing of it is made first.
+    pub(super) async fn hold(
+        &self,
+        files: &Files,
+        path: &Path,
+        create: bool,
+        held: &mut Vec<PathBuf>,
+    ) -> Result<()> {
+        let mut users = self.0.lock().await;
+        let create = create && files.stat_link(path).await.is_err();
+        for folder in Vec::from_iter(path.ancestors()).into_iter().rev() {
+            if create && files.stat_link(folder).await.is_err() {
+                match files.create_dir(folder).await {
+                    Ok(()) => drop(users.entry(folder.to_owned()).or_default()),
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                    // What we cannot create, the confined cannot either.
+                    Err(error)
+                        if matches!(
+                            error.kind(),
+                            ErrorKind::ReadOnlyFilesystem | ErrorKind::NotADirectory
+                        ) =>
+                    {
+                        break;
+                    }
+                    Err(error) => return Err(super::unenforceable(error)),
+                }
+            }
+            if let Some(count) = users.get_mut(folder) {
+                *count += 1;
+                held.push(folder.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn release(&self, files: &Files, held: Vec<PathBuf>) {
+        let mut users = self.0.lock().await;
+        for folder in held.into_iter().rev() {
+            match users.get_mut(&folder) {
+                Some(count @ 2..) => *count -= 1,
+                _ => {
+                    users.remove(&folder);
+                    // This fails if someone has put files in it meanwhile, and then it is theirs.
+                    if files.stat_link(&folder).await.is_ok_and(|found| found.kind == FileKind::Directory) {
+                        files.remove(&folder).await.ok();
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Sessions, which keep a client's processes while it reconnects.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sandtest_sandbox::{Derive, View, ViewId};
+use serde::Serialize;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use uuid::Uuid;
+
+use crate::process::Table;
+use crate::rpc::{Error, Outbox, Result};
+
+pub(crate) struct Sessions {
+    live: Mutex<HashMap<String, Arc<Session>>>,
+    resume_period: Duration,
+    tasks: TaskTracker,
+    closing: CancellationToken,
+}
+
+pub(crate) struct Session {
+    pub id: String,
+    pub processes: Table,
+    pub ended: CancellationToken,
+    client: watch::Sender<Option<Outbox>>,
+    /// A view of its own for each that the stack has had, so that no process of it can be missed.
+    views: tokio::sync::Mutex<Vec<(ViewId, View)>>,
+}
+
+/// A connection's hold on a session.
+pub(crate) struct Attachment {
+    pub session: Arc<Session>,
+}
+
+impl Sessions {
+    pub fn new(resume_period: Duration, tasks: TaskTracker, closing: CancellationToken) -> Self {
+        Self { live: Mutex::default(), resume_period, tasks, closing }
+    }
+
+    /// Attaches a client to the session that it names, or to a new one.
+    pub fn attach(self: &Arc<Self>, resumed: Option<&str>, client: Outbox) -> Result<Attachment> {
+        let mut live = self.live.lock();
+        if let Some(id) = resumed {
+            let session =
+                live.get(id).ok_or_else(|| Error::refused("the session is unknown or has expired"))?;
+            if session.client.borrow().is_some() {
+                return Err(Error::already_attached());
+            }
+            session.client.send_replace(Some(client));
+            return Ok(Attachment { session: session.clone() });
+        }
+        let session = Arc::new(Session {
+            id: Uuid::new_v4().to_string(),
+            processes: Table::default(),
+            ended: self.closing.child_token(),
+            client: watch::Sender::new(Some(client)),
+            views: tokio::sync::Mutex::default(),
+        });
+        live.insert(session.id.clone(), session.clone());
+        self.tasks.spawn(self.clone().keep(session.clone()));
+        Ok(Attachment { session })
+    }
+
+    async fn keep(self: Arc<Self>, session: Arc<Session>) {
+        session.ended.run_until_cancelled(self.expire(&session)).await;
+        session.ended.cancel();
+        for (_, view) in session.views.lock().await.drain(..) {
+            // This fails when the sandbox has ended, and its processes with it.
+            view.close(Duration::ZERO).await.ok();
+        }
+    }
+
+    /// Forgets the session once it has been without a client for the resume period.
+    async fn expire(&self, session: &Session) {
+        let mut client = session.client.subscribe();
+        while client.wait_for(Option::is_none).await.is_ok() {
+            if tokio::time::timeout(self.resume_period, client.changed()).await.is_err() {
+                let mut live = self.live.lock();
+                if client.borrow().is_none() {
+                    live.remove(&session.id);
+                    return;
+                }
+            }
+        }
+    }
+}
+
+impl Session {
+    /// Tells the client, if there is one, and waits while it is slow.
+    pub async fn notify(&self, method: &str, params: impl Serialize) {
+        let client = self.client.borrow().clone();
+        if let Some(client) = client {
+            self.ended.run_until_cancelled(client.notify(method, params)).await;
+        }
+    }
+
+    /// The view in which its processes see the files of `base`.
+    pub async fn view_of(&self, base: &View) -> Result<View> {
+        let (mut views, id) = (self.views.lock().await, base.id());
+        if self.ended.is_cancelled() {
+            return Err(Error::refused("the session has ended"));
+        }
+        if let Some((_, view)) = views.iter().find(|(known, _)| *known == id) {
+            return Ok(view.clone());
+        }
+        let view = base.derive(&Derive::default()).await.map_err(Error::failed)?;
+        views.push((id, view.clone()));
+        Ok(view)
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        self.session.client.send_replace(None);
+    }
+}
