@@ -7,6 +7,7 @@ mod support;
 mod behaviour;
 mod check;
 mod doctor;
+mod exec_server;
 mod images;
 mod isolation;
 mod mcp;

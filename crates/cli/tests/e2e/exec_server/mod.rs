@@ -1,0 +1,8 @@
+//! `sandtest exec-server`, driven by the real Codex, by the conformance suite, and by a small client.
+
+mod acceptance;
+mod access;
+mod client;
+mod http;
+mod policy;
+mod sessions;
