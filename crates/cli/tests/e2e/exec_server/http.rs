@@ -11,12 +11,15 @@ use crate::support::{PATIENCE, Project, wait_until};
 
 const STUBS: &str = r#"
 stubs:
-  - request: POST https://example.test/mcp
+  - name: mcp
+    request: POST https://example.test/mcp
     when: { headers: { authorization: Bearer test }, body: body }
     respond: { status: 201, headers: { content-type: text/plain }, body: sandbox-http }
-  - request: GET https://example.test/sse
+  - name: sse
+    request: GET https://example.test/sse
     respond: { status: 202, headers: { content-type: text/event-stream }, body: "event: ok\n\n" }
-  - request: GET https://example.test/hang
+  - name: hang
+    request: GET https://example.test/hang
     respond: { fail: hang }
 "#;
 
