@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use sandtest_sandbox::Command;
 use sandtest_stack::Stack;
 use serde_json::{Value, json};
 
@@ -14,6 +15,7 @@ const WORKSPACE: &str = "/workspace";
 pub(crate) struct Environment {
     /// The answer to `environment/info`.
     pub info: Value,
+    shell: &'static str,
     /// Where `/workspace` leads, if it is our link to the project.
     workspace: Option<PathBuf>,
 }
@@ -29,17 +31,12 @@ impl Environment {
             }
         }
         let folder = |name: &str| facts.env.get(name).map(Path::new).filter(|path| path.is_absolute());
-        // A login shell's profile may replace PATH, and the client then puts these back in front.
-        let search_path = facts.env.get("PATH").into_iter().flat_map(std::env::split_paths);
-        let search_path: Vec<_> =
-            search_path.filter(|path| path.is_absolute()).map(|path| uri(&path)).collect();
         let info = json!({
             "shell": { "name": shell.0, "path": shell.1 },
             "cwd": uri(&facts.workdir),
             "userHomeDir": folder("HOME").map(uri),
             "tempDir": uri(folder("TMPDIR").unwrap_or(Path::new("/tmp"))),
             "temporaryDirectories": Vec::from_iter(folder("TMPDIR").map(uri)),
-            "prependPathDirs": search_path,
             "platformOs": "linux",
             "capabilities": {
                 "fileWriteStreaming": true,
@@ -50,7 +47,21 @@ impl Environment {
             },
         });
         let workspace = files.read_link(WORKSPACE).await.ok();
-        Ok(Self { info, workspace: workspace.filter(|target| Some(target) == facts.root.as_ref()) })
+        Ok(Self {
+            info,
+            shell: shell.1,
+            workspace: workspace.filter(|target| Some(target) == facts.root.as_ref()),
+        })
+    }
+
+    /// Codex runs scripts in a login shell, and Debian's profile replaces `PATH`. That would lose the
+    /// stack's packages and virtual environment, so the script first puts the given `PATH` back in front.
+    pub fn keep_search_path(&self, command: &mut Command) {
+        if let ([shell, options, script], Some(path)) = (&mut command.argv[..], command.env.get("PATH"))
+            && (shell.as_str(), options.as_str()) == (self.shell, "-lc")
+        {
+            *script = format!("PATH='{}':$PATH; {script}", path.replace('\'', r"'\''"));
+        }
     }
 
     /// `path` by way of the project's own path, since `/workspace` is not a link of the user's making.

@@ -46,7 +46,8 @@ struct Metadata {
 }
 
 pub(crate) async fn start(peer: &Peer, mut params: Start) -> Result<Value> {
-    let command = params.take_command(&peer.server)?;
+    let mut command = params.take_command(&peer.server)?;
+    peer.server.environment.keep_search_path(&mut command);
     let id = params.process_id.clone();
     let process = peer.session.processes.reserve(&id)?;
     let mut input = process.input.lock().await;
