@@ -1,11 +1,13 @@
 //! From a plan to a stack that is ready.
 
+use std::path::Path;
 use std::sync::Arc;
 
+use sandtest_postgres::{NoCommands, Postgres};
 use sandtest_sandbox::{Interception, LimitKind, Limits, Sandbox, View};
 use sandtest_spec::Stub;
-use sandtest_spec::config::{Config, Env};
-use sandtest_store::{Progress, Reuse, Store};
+use sandtest_spec::config::{Config, Env, SqlSource};
+use sandtest_store::{Progress, Store};
 use tokio::task::JoinSet;
 
 use super::commands::{Commands, Kind};
@@ -52,10 +54,10 @@ impl Engine {
         let sandbox = sandbox?;
         let engine = async {
             let needs_trust = home.is_some() || ground.plan.may_stub();
-            let scene = Scene::new(&ground, prepared?, &network.outside, needs_trust).await?;
+            let scene = Scene::new(&ground, prepared?, &network.outside, needs_trust);
             let mut tasks = JoinSet::new();
             network.serve(&sandbox, &mut tasks);
-            let state = State::new(Arc::new(scene), &sandbox, home, &log, reuse).await?;
+            let state = State::new(&ground, scene, &sandbox, home, &log).await?;
             let view = state.views[0].clone();
             let mut info = describe(&state, &view, home).await?;
             info.published = ports.serve(&sandbox, &mut tasks);
@@ -94,32 +96,49 @@ impl Engine {
 
 impl State {
     async fn new(
-        scene: Arc<Scene>,
+        ground: &Ground,
+        scene: impl Future<Output = Result<Scene>>,
         sandbox: &Sandbox,
         home: Option<&Home>,
         log: &Log,
-        reuse: Reuse,
     ) -> Result<Self> {
         let folder = home.map(|home| home.dir.as_path());
         let (root, project) = (Writes::root(folder)?, Writes::project(folder)?);
-        let spec = scene.view(root.destination(), project.destination());
-        let postgres = async {
-            let Some(blueprint) = &scene.ground.postgres else { return Ok(None) };
-            let log = log.clone();
-            let options = sandtest_postgres::Options {
-                keep_in: folder.map(|folder| folder.join("postgres")),
-                reuse,
-                log: Some(Arc::new(move |line: &str| {
-                    log.append(POSTGRES, [sandtest_spec::harmless(line).into()])
-                })),
-            };
-            let commands = Commands { scene: &scene, kind: Kind::Migration(sandbox) };
-            Result::<_>::Ok(Some(blueprint.start(sandbox, &commands, options).await?))
+        let (to_root, to_project) = (root.destination(), project.destination());
+        let view = async {
+            let scene = Arc::new(scene.await?);
+            let view = sandbox.view(&scene.view(to_root, to_project)).await?;
+            Result::<_>::Ok((scene, view))
         };
-        let (postgres, base) =
-            tokio::try_join!(postgres, async { Result::<_>::Ok(sandbox.view(&spec).await?) })?;
+        let mut migrations = ground.config().postgres.iter().flat_map(|postgres| &postgres.migrations);
+        // Only a command among the migrations makes Postgres wait for the scene.
+        let ((scene, base), postgres) = if migrations.any(|item| matches!(item, SqlSource::Command(_))) {
+            let (scene, base) = view.await?;
+            let commands = Commands { scene: &scene, kind: Kind::Migration(sandbox) };
+            let postgres = start_postgres(ground, sandbox, &commands, folder, log).await?;
+            ((scene, base), postgres)
+        } else {
+            tokio::try_join!(view, start_postgres(ground, sandbox, &NoCommands, folder, log))?
+        };
         Ok(Self { scene, root, project, views: vec![base], postgres, half_restored: false })
     }
+}
+
+async fn start_postgres(
+    ground: &Ground,
+    sandbox: &Sandbox,
+    commands: &dyn sandtest_postgres::Commands,
+    folder: Option<&Path>,
+    log: &Log,
+) -> Result<Option<Postgres>> {
+    let Some(blueprint) = &ground.postgres else { return Ok(None) };
+    let log = log.clone();
+    let options = sandtest_postgres::Options {
+        keep_in: folder.map(|folder| folder.join("postgres")),
+        reuse: ground.plan.reuse(),
+        log: Some(Arc::new(move |line: &str| log.append(POSTGRES, [sandtest_spec::harmless(line).into()]))),
+    };
+    Ok(Some(blueprint.start(sandbox, commands, options).await?))
 }
 
 async fn describe(state: &State, view: &View, home: Option<&Home>) -> Result<Info> {
