@@ -94,13 +94,13 @@ mod tests {
 
     #[test]
     fn globs_start_at_the_folder_whatever_it_is_called() {
-        let patterns = ["*.lock", "../shared", "./src/**/*.py", "db/*"].map(String::from);
+        let patterns = ["*.lock", "../common", "./src/**/*.py", "db/*"].map(String::from);
         let globs = Globs::new(Path::new("/p/[ä b]"), &patterns).unwrap();
-        for path in ["[ä b]/uv.lock", "shared/x/y", "[ä b]/src/a.py", "[ä b]/src/a/b.py", "[ä b]/db/1/up.sql"]
+        for path in ["[ä b]/uv.lock", "common/x/y", "[ä b]/src/a.py", "[ä b]/src/a/b.py", "[ä b]/db/1/up.sql"]
         {
             assert!(globs.matches(&Path::new("/p").join(path)), "{path}");
         }
-        for path in ["[ä b]/sub/uv.lock", "uv.lock", "shared2", "[ä b]/src/a.rs", "[ä b]/db"] {
+        for path in ["[ä b]/sub/uv.lock", "uv.lock", "common2", "[ä b]/src/a.rs", "[ä b]/db"] {
             assert!(!globs.matches(&Path::new("/p").join(path)), "{path}");
         }
     }

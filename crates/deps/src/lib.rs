@@ -1,1 +1,0 @@
-//! Selects every third-party crate, so that building one member reuses the workspace's features.
