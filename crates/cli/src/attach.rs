@@ -21,7 +21,7 @@ const TO_PROCESS: [Signal; 3] = [Signal::TERM, Signal::USR1, Signal::USR2];
 /// The command never gets our terminal itself, only a new one whose bytes we pass on.
 pub(crate) async fn attach(view: &View, mut command: Command) -> Outcome {
     let on_terminal = io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
-    command.piped_stdin = true;
+    command.piped_stdin = !stdin_is_null();
     command.kill_on_drop = true;
     if on_terminal {
         command.terminal = Some(terminal_size()?);
@@ -83,6 +83,12 @@ async fn show_output(mut events: Events, control: &Control) -> Result<Exit, Fail
         }
     }
     Ok(events.exit().await?)
+}
+
+/// Then the command can have its own `/dev/null`, which spares us a thread that reads ours.
+fn stdin_is_null() -> bool {
+    let (stdin, null) = (rustix::fs::fstat(io::stdin()), rustix::fs::stat("/dev/null"));
+    stdin.is_ok_and(|stdin| null.is_ok_and(|null| (stdin.st_dev, stdin.st_ino) == (null.st_dev, null.st_ino)))
 }
 
 fn terminal_size() -> io::Result<TerminalSize> {

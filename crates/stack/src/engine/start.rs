@@ -32,25 +32,28 @@ impl Engine {
         store: &Store,
         progress: &Progress,
     ) -> Result<Arc<Self>> {
-        let ports = Ports::take(&plan, home.is_some()).await?;
-        let ground = Arc::new(Ground::prepare(plan, store, progress).await?);
-        let log = match home {
-            Some(home) => Log::resume(&home.dir).map_err(Error::io("open the log in", &home.dir))?,
-            None => Log::default(),
+        let (options, reuse) = (plan.sandbox_options(), plan.reuse());
+        let preparation = async {
+            let ports = Ports::take(&plan, home.is_some()).await?;
+            let ground = Arc::new(Ground::prepare(plan, store, progress).await?);
+            let log = match home {
+                Some(home) => Log::resume(&home.dir).map_err(Error::io("open the log in", &home.dir))?,
+                None => Log::default(),
+            };
+            let origin = match home {
+                Some(_) => Some(Origin::note(&ground).await?),
+                None => None,
+            };
+            let network = Network::configured(&ground.plan, log.clone());
+            let variables =
+                ground.environment(&network.outside.variables().into_iter().collect(), &Env::default())?;
+            network.outside.set_stack_stubs(stack_stubs(ground.config(), &variables)?);
+            let prepared = Prepared::new(&ground, reuse, progress).await;
+            Result::<_>::Ok((ports, ground, log, origin, network, prepared))
         };
-        let origin = match home {
-            Some(_) => Some(Origin::note(&ground).await?),
-            None => None,
-        };
-        let network = Network::configured(&ground.plan, log.clone());
-        let variables =
-            ground.environment(&network.outside.variables().into_iter().collect(), &Env::default())?;
-        network.outside.set_stack_stubs(stack_stubs(ground.config(), &variables)?);
-
-        // The agent gets going while the project is read.
-        let (options, reuse) = (ground.plan.sandbox_options(), ground.plan.reuse());
-        let (sandbox, prepared) =
-            tokio::join!(Sandbox::start(store, &options), Prepared::new(&ground, reuse, progress));
+        // The agent's program loads while the rest is prepared. Returning early ends the empty sandbox.
+        let (sandbox, preparation) = tokio::join!(biased; Sandbox::start(store, &options), preparation);
+        let (ports, ground, log, origin, network, prepared) = preparation?;
         let sandbox = sandbox?;
         let engine = async {
             let needs_trust = home.is_some() || ground.plan.may_stub();
