@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
-use clap::{Args, ValueEnum};
-use sandtest_spec::config::{Allow, Env, Image, Mount, Overrides, Postgres, Publish, parse_cpus, parse_size};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use sandtest_spec::config::{
+    Allow, Backend, Env, Image, Mount, Overrides, Postgres, Publish, parse_cpus, parse_size,
+};
 use sandtest_stack::Plan;
 
-/// What isolates a sandbox.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Backend {
-    /// Linux namespaces, which share the host's kernel
-    Namespace,
+/// Reads `--backend`, and offers its values to `--help` and to completions.
+pub(crate) fn backend_parser() -> impl TypedValueParser<Value = Backend> {
+    PossibleValuesParser::new(Backend::ALL.map(Backend::name)).try_map(|name| name.parse::<Backend>())
 }
 
 #[derive(Args, Clone, Debug, Default, PartialEq)]
@@ -46,7 +47,7 @@ pub(crate) struct StackOptions {
     #[arg(long, value_name = "N", value_parser = parse_cpus)]
     cpus: Option<f64>,
     /// What isolates the sandbox
-    #[arg(long, value_name = "B")]
+    #[arg(long, value_name = "B", value_parser = backend_parser())]
     backend: Option<Backend>,
     /// Repeat set-up and migrations, whatever is cached
     #[arg(long)]
@@ -70,9 +71,10 @@ impl StackOptions {
             backend,
             no_cache,
         } = self;
-        let (None | Some(Backend::Namespace)) = backend;
         let mut plan = if bare { Plan::bare(cwd) } else { Plan::find(cwd) }?;
-        plan.apply(Overrides { image, postgres, packages, mounts, env, allow, publish, memory, cpus }, cwd);
+        let overrides =
+            Overrides { image, backend, postgres, packages, mounts, env, allow, publish, memory, cpus };
+        plan.apply(overrides, cwd);
         plan.options.no_cache = no_cache;
         Ok(plan)
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sandtest_runner::FileAccess;
-use sandtest_spec::config::{Allow, Config, Env, Image, SqlSource};
+use sandtest_spec::config::{Allow, Backend, Config, Env, Image, Overrides, SqlSource};
 use sandtest_spec::{Loader, Stub, StubTemplate, Variables};
 use sandtest_stack::{MountSource, Plan};
 use sandtest_store::Store;
@@ -36,6 +36,7 @@ impl Call {
 
     /// A plan as the agent may start it.
     pub async fn confine(&self, mut plan: Plan) -> Result<Plan> {
+        plan.apply(Overrides { backend: self.settings.backend, ..Overrides::default() }, &self.settings.cwd);
         plan.options.public_only = !self.settings.private_network;
         self.admit(&plan).await.map(|()| plan)
     }
@@ -90,6 +91,7 @@ impl Settings {
         let Plan { config, options, .. } = plan;
         let root = plan.root(store)?;
         host_paths(plan).chain(&root).try_for_each(|path| self.host_path(path).map(drop))?;
+        self.admit_backend(config.sandbox.backend)?;
         self.admit_variables(config)?;
         self.admit_ports(plan)?;
         if !self.private_network && options.ports.iter().any(|port| !port.host.ip().is_loopback()) {
@@ -101,6 +103,14 @@ impl Settings {
             self.admit_stubs(&stubs, &variables_before_start(config)?)?;
         }
         Ok(())
+    }
+
+    /// The owner's choice holds for sandboxes that others made too, and a cluster is used only by that choice.
+    fn admit_backend(&self, backend: Backend) -> Result<()> {
+        match self.backend.map_or(backend != Backend::Kubernetes, |chosen| chosen == backend) {
+            true => Ok(()),
+            false => Err(denied(&format!("the {backend} backend"), &format!("pass `--backend {backend}`"))),
+        }
     }
 
     fn admit_variables(&self, config: &Config) -> Result<()> {

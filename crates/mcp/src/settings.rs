@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use sandtest_spec::config::HostPattern;
+use sandtest_spec::config::{Backend, HostPattern};
 
 /// The first is ours, and wins.
 const PREFIXES: [&str; 2] = ["SANDTEST_MCP_", "MICROSANDBOX_MCP_"];
@@ -14,6 +14,8 @@ const PREFIXES: [&str; 2] = ["SANDTEST_MCP_", "MICROSANDBOX_MCP_"];
 #[derive(Debug)]
 pub struct Settings {
     pub(crate) cwd: PathBuf,
+    /// What isolates every sandbox. `None` leaves it to each `sandtest.toml`.
+    pub(crate) backend: Option<Backend>,
     /// The folders that the agent may use, without links. `None` means all.
     pub(crate) host_paths: Option<Vec<PathBuf>>,
     /// The variable that gave them, or that would.
@@ -77,6 +79,7 @@ impl Settings {
         };
         Ok(Self {
             cwd: cwd.to_owned(),
+            backend: None,
             host_paths: is_restricted.unwrap_or(true).then_some(allowed),
             host_paths_variable: find("HOST_PATHS")
                 .map_or_else(|| format!("{}HOST_PATHS", PREFIXES[0]), |(variable, _)| variable),
@@ -89,6 +92,12 @@ impl Settings {
             default_timeout: milliseconds("DEFAULT_TIMEOUT_MS", 120_000)?,
             session_ttl: milliseconds("SESSION_TTL_MS", 900_000)?,
         })
+    }
+
+    /// The same, with a backend that no `sandtest.toml` can overrule.
+    #[must_use]
+    pub fn on_backend(self, backend: Option<Backend>) -> Self {
+        Self { backend, ..self }
     }
 }
 

@@ -9,6 +9,9 @@ pub enum Error {
     /// This machine does not let us make a sandbox.
     #[error("this machine does not allow a sandbox: {0}\nrun `sandtest doctor` for the fix")]
     Unavailable(Fault),
+    /// A backend could not start, or cannot do what was asked. The text says why and what to do.
+    #[error("{0}")]
+    Backend(String),
     /// The agent tried, and the system said no.
     #[error(transparent)]
     Refused(#[from] Fault),

@@ -4,6 +4,7 @@
 //! and a [`Process`] runs in a view. Everything here is a request to the sandbox's agent, so it
 //! works the same whichever backend started that agent.
 
+mod backend;
 mod blocks;
 mod command;
 mod error;
@@ -18,6 +19,7 @@ mod process;
 mod sandbox;
 mod view;
 
+pub use backend::Backend;
 pub use blocks::Blocks;
 pub use command::Command;
 pub use error::Error;

@@ -4,18 +4,21 @@ use std::sync::Arc;
 
 use sandtest_store::Store;
 use sandtest_wire::Client;
-use sandtest_wire::agent::{PROTOCOL, Request, Start};
+use sandtest_wire::agent::{self, PROTOCOL, Request, Start, ViewPlan};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::namespace::Agent;
+use crate::backend::{self, Owner};
 use crate::{
-    Destination, Error, Fault, Interception, Limit, Limits, Stream, Usage, View, ViewId, ViewSpec, plan,
+    Backend, Destination, Error, Fault, Interception, Limit, Limits, Stream, Usage, View, ViewId, ViewSpec,
+    plan,
 };
 
 /// How to start a sandbox.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// What isolates it.
+    pub backend: Backend,
     /// Its host name.
     pub hostname: String,
     /// Ceilings, in force where the machine allows. See [`Sandbox::limits`].
@@ -29,10 +32,24 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            backend: Backend::default(),
             hostname: "sandbox".to_owned(),
             limits: Limits::default(),
             declared_ports: vec![25, 80, 443, 587],
             agent: None,
+        }
+    }
+}
+
+impl Options {
+    /// The first request for an agent that keeps throwaway writes in memory and has no cgroup to read.
+    pub(crate) fn start_request(&self) -> Start {
+        Start {
+            hostname: self.hostname.clone(),
+            scratch: None,
+            oom_events: None,
+            declared_ports_only: std::env::var_os("SANDTEST_INTERCEPT").is_some_and(|how| how == "ports"),
+            declared_ports: self.declared_ports.clone(),
         }
     }
 }
@@ -45,7 +62,7 @@ impl Default for Options {
 pub struct Sandbox {
     client: Client,
     /// Absent when another process owns the sandbox.
-    agent: Option<Arc<Agent>>,
+    owner: Option<Arc<dyn Owner>>,
     interception: Interception,
     hostname: Arc<str>,
 }
@@ -53,17 +70,18 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts an empty sandbox.
     pub async fn start(store: &Store, options: &Options) -> Result<Self, Error> {
-        let (agent, socket) = Agent::launch(store, options)?;
-        let start = Start {
-            hostname: options.hostname.clone(),
-            scratch: agent.scratch(),
-            oom_events: agent.oom_events(),
-            declared_ports_only: std::env::var_os("SANDTEST_INTERCEPT").is_some_and(|how| how == "ports"),
-            declared_ports: options.declared_ports.clone(),
-        };
-        let mut sandbox = Self::attach(socket).await?;
-        sandbox.agent = Some(Arc::new(agent));
-        sandbox.hostname = options.hostname.as_str().into();
+        backend::start(store, options).await
+    }
+
+    /// Starts the sandbox of the agent that `owner` holds and that speaks on `io`.
+    pub(crate) async fn owned(
+        owner: impl Owner + 'static,
+        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        start: Start,
+    ) -> Result<Self, Error> {
+        let mut sandbox = Self::attach(io).await?;
+        sandbox.owner = Some(Arc::new(owner));
+        sandbox.hostname = start.hostname.as_str().into();
         sandbox.interception = sandbox.call(&Request::Start(start)).await.map_err(|error| match error {
             Error::Refused(fault) => Error::Unavailable(fault),
             other => other,
@@ -75,12 +93,22 @@ impl Sandbox {
     pub async fn attach(io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Self, Error> {
         let client = Client::connect(io, PROTOCOL).await.map_err(Error::Lost)?;
         let hostname = Options::default().hostname.into();
-        Ok(Self { client, agent: None, interception: Interception::Everything, hostname })
+        Ok(Self { client, owner: None, interception: Interception::Everything, hostname })
     }
 
     /// Passes one request of an [`attach`](Self::attach)ed handle to the agent, until its stream ends.
-    pub async fn relay(&self, request: Stream) -> io::Result<()> {
-        sandtest_wire::join(request, self.client.open_empty().await?).await;
+    pub async fn relay(&self, mut stream: Stream) -> io::Result<()> {
+        match sandtest_wire::receive(&mut stream).await? {
+            // Only the owner can bring a plan's folders within the agent's reach.
+            Request::CreateView(plan) => {
+                let created = self.create_view(plan).await.map_err(|error| match error {
+                    Error::Refused(fault) => fault,
+                    other => Fault::new("build a view", other),
+                });
+                sandtest_wire::send(&mut stream, &created).await?;
+            }
+            request => sandtest_wire::join(stream, self.client.open(&request).await?).await,
+        }
         Ok(())
     }
 
@@ -127,7 +155,12 @@ impl Sandbox {
 
     /// The limits that were asked for, and whether each is in force. Known to the owner only.
     pub fn limits(&self) -> &[Limit] {
-        self.agent.as_deref().map_or(&[], Agent::limits)
+        self.owner.as_deref().map_or(&[], Owner::limits)
+    }
+
+    /// What the user should know about how it runs. Known to the owner only.
+    pub fn warnings(&self) -> Vec<String> {
+        self.owner.as_deref().map(Owner::warnings).unwrap_or_default()
     }
 
     /// Waits until the sandbox has ended.
@@ -137,20 +170,16 @@ impl Sandbox {
 
     /// Kills every process and ends the sandbox. Folders that its views wrote to are then free.
     pub async fn close(&self) {
-        if let Some(agent) = &self.agent {
-            agent.end(self.call::<()>(&Request::KillAll)).await;
+        if let Some(owner) = &self.owner {
+            owner.end(self).await;
         }
     }
 
-    pub(crate) async fn create_view(
-        &self,
-        plan: sandtest_wire::agent::ViewPlan,
-    ) -> Result<sandtest_wire::agent::ViewId, Error> {
-        if let Some(agent) = &self.agent
-            && plan::keeps_writes(&plan)
-        {
-            agent.note_writes_on_host();
-        }
+    pub(crate) async fn create_view(&self, plan: ViewPlan) -> Result<agent::ViewId, Error> {
+        let plan = match &self.owner {
+            Some(owner) => owner.prepare_view(self, plan).await?,
+            None => plan,
+        };
         self.call(&Request::CreateView(plan)).await
     }
 
@@ -173,7 +202,7 @@ impl Sandbox {
     /// Explains a broken stream with the agent's last words, if it had any.
     pub(crate) fn lost(&self, error: io::Error) -> Error {
         let ended = matches!(error.kind(), io::ErrorKind::ConnectionAborted | io::ErrorKind::UnexpectedEof);
-        match self.agent.as_deref().and_then(Agent::last_words) {
+        match self.owner.as_deref().and_then(Owner::last_words) {
             Some(words) => Error::Lost(io::Error::new(error.kind(), words)),
             None if ended => Error::Lost(io::Error::new(error.kind(), "it was stopped or killed")),
             None => Error::Lost(error),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use sandtest_sandbox::{Limits, User};
+use sandtest_spec::config::Backend;
 use serde::{Deserialize, Serialize};
 
 /// The source of Postgres's lines in the log.
@@ -20,6 +21,9 @@ pub type Variables = IndexMap<String, String>;
 pub struct Info {
     /// The name of a long-lived stack.
     pub name: Option<crate::Name>,
+    /// What isolates it.
+    #[serde(default)]
+    pub backend: Backend,
     /// The project's folder, which has the same path inside. `None` for a sandbox with no project.
     pub root: Option<PathBuf>,
     /// Where commands start.

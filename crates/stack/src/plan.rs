@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use sandtest_sandbox::Limits;
 use sandtest_spec::Loader;
-use sandtest_spec::config::{Allow, Config, FILE_NAME, Overrides, SMTP_PORT};
+use sandtest_spec::config::{Allow, Backend, Config, FILE_NAME, Overrides, SMTP_PORT};
 use sandtest_store::{Reuse, Store};
 use serde::{Deserialize, Serialize};
 
@@ -160,6 +160,11 @@ impl Plan {
     pub(crate) fn sandbox_options(&self) -> sandtest_sandbox::Options {
         let Config { sandbox, network, secrets, .. } = &self.config;
         let mut options = sandtest_sandbox::Options::default();
+        options.backend = match sandbox.backend {
+            Backend::Namespace => sandtest_sandbox::Backend::Namespace,
+            Backend::Microvm => sandtest_sandbox::Backend::Microvm,
+            Backend::Kubernetes => sandtest_sandbox::Backend::Kubernetes,
+        };
         options.hostname = self.options.hostname.clone().unwrap_or(options.hostname);
         options.limits = Limits { memory: sandbox.memory, cpus: sandbox.cpus, processes: sandbox.processes };
         let allowed = network.allow.iter().filter_map(|allow| match allow {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use sandtest_runner::report::{JsonLines, Junit, Report, Terminal};
 use sandtest_runner::{Error, Event, Options, Result, Run, Suite};
-use sandtest_spec::config::{Image, Overrides};
+use sandtest_spec::config::{Backend, Image, Overrides};
 use sandtest_spec::harmless;
 use sandtest_stack::{Name, Plan, Record, Stack};
 use sandtest_store::{Progress, Store};
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::failure::{Failure, Outcome};
 use crate::interrupt::interruptible;
-use crate::options::Backend;
+use crate::options::backend_parser;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ pub(crate) struct Args {
     #[arg(long)]
     verify_reset: bool,
     /// What isolates the sandbox
-    #[arg(long, value_name = "B")]
+    #[arg(long, value_name = "B", value_parser = backend_parser())]
     backend: Option<Backend>,
     /// `host`, an OCI reference, oci:DIR[:TAG], or a folder
     #[arg(long, value_name = "REF", value_parser = |text: &str| text.parse().map(|image: Image| (image, text.to_owned())))]
@@ -58,7 +58,6 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
-    let (None | Some(Backend::Namespace)) = args.backend;
     if args.list {
         return list(&args, cwd);
     }
@@ -161,7 +160,7 @@ impl Args {
             return Ok(if started.file == plan.file { started.reloaded()? } else { plan });
         }
         let image = self.image.as_ref().map(|(image, _)| image.clone());
-        plan.apply(Overrides { image, ..Overrides::default() }, cwd);
+        plan.apply(Overrides { image, backend: self.backend, ..Overrides::default() }, cwd);
         plan.options.no_cache = self.no_cache;
         Ok(plan)
     }
@@ -171,6 +170,7 @@ impl Args {
         let options = [
             ("-C", self.directory.as_ref().map(|directory| directory.display().to_string())),
             ("--name", running.map(Name::to_string)),
+            ("--backend", self.backend.map(|backend| backend.to_string())),
             ("--image", self.image.as_ref().map(|(_, typed)| typed.clone())),
         ];
         let given = options.into_iter().filter_map(|(option, value)| Some([option.to_owned(), value?]));

@@ -197,6 +197,7 @@ async fn check(call: Call, _: Nothing) -> Result<Value> {
     let settings = &call.settings;
     let mut plan = Plan::new(Config::new(&settings.cwd));
     plan.options.without_project = true;
+    plan.config.sandbox.backend = settings.backend.unwrap_or_default();
     let (installed, message) = match Stack::start(plan, &call.store, &call.progress).await {
         Ok(stack) => {
             stack.close().await;

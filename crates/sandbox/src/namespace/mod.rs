@@ -12,24 +12,32 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use rustix::fs::MemfdFlags;
 use rustix::process::{PidfdFlags, Signal, WaitId, WaitIdOptions};
 use sandtest_store::{Scratch, Store};
-use sandtest_wire::agent::Context;
+use sandtest_wire::agent::{Context, Request, Start, ViewPlan};
 use tokio::io::unix::AsyncFd;
 use tokio::net::UnixStream;
 use tokio_util::sync::CancellationToken;
 
 use self::cgroup::Cgroups;
 pub use self::remedy::remedy;
-use crate::{Error, Limit, Options};
+use crate::backend::Owner;
+use crate::{Error, Limit, Options, Sandbox, plan};
 
 /// A process that is stuck in the kernel cannot be killed, and must not hang us too.
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
+pub(crate) async fn start(store: &Store, options: &Options) -> Result<Sandbox, Error> {
+    let (agent, socket) = Agent::launch(store, options)?;
+    let (scratch, oom_events) = (agent.scratch.clone(), agent.oom_events.clone());
+    Sandbox::owned(agent, socket, Start { scratch, oom_events, ..options.start_request() }).await
+}
+
 /// The agent's process. Dropping this kills it, and with it the whole sandbox.
 #[derive(Debug)]
-pub(crate) struct Agent {
+struct Agent {
     process: Arc<AsyncFd<OwnedFd>>,
     /// Cancelled once it has been reaped and all that it used on the host is removed.
     gone: CancellationToken,
@@ -41,7 +49,7 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
-    pub(crate) fn launch(store: &Store, options: &Options) -> Result<(Self, UnixStream), Error> {
+    fn launch(store: &Store, options: &Options) -> Result<(Self, UnixStream), Error> {
         let scratch = (!tmpfs_can_take_writes()).then(|| store.scratch()).transpose()?;
         let cgroups = Cgroups::create(&options.limits);
         let (near, far) = std::os::unix::net::UnixStream::pair().context("create a socket")?;
@@ -65,46 +73,41 @@ impl Agent {
         Ok((agent, near.context("use a socket")?))
     }
 
-    pub(crate) fn scratch(&self) -> Option<PathBuf> {
-        self.scratch.clone()
+    fn kill(&self) {
+        // This fails only when it has ended already.
+        rustix::process::pidfd_send_signal(&*self.process, Signal::KILL).ok();
     }
+}
 
-    pub(crate) fn oom_events(&self) -> Option<PathBuf> {
-        self.oom_events.clone()
-    }
-
-    pub(crate) fn limits(&self) -> &[Limit] {
+impl Owner for Agent {
+    fn limits(&self) -> &[Limit] {
         &self.limits
     }
 
-    pub(crate) fn note_writes_on_host(&self) {
-        self.uses_host.store(true, Ordering::Relaxed);
-    }
-
     /// What the agent printed, which it does only as it fails.
-    pub(crate) fn last_words(&self) -> Option<String> {
+    fn last_words(&self) -> Option<String> {
         let mut words = [0; 2048];
         let length = self.stderr.read_at(&mut words, 0).ok().filter(|&length| length > 0)?;
         Some(String::from_utf8_lossy(&words[..length]).trim().to_owned())
     }
 
-    /// Ends the sandbox, and returns once none of its commands runs and nothing of the host's is in use.
-    ///
-    /// The kernel takes a while to dismantle namespaces. When they hold nothing that anyone waits
-    /// for, it is enough that the agent answers `kill_all`.
-    pub(crate) async fn end(&self, kill_all: impl Future<Output = Result<(), Error>>) {
-        let all_killed = !self.uses_host.load(Ordering::Relaxed)
-            && matches!(tokio::time::timeout(KILL_TIMEOUT, kill_all).await, Ok(Ok(())));
-        self.kill();
-        if !all_killed {
-            // What is left after that is swept up by the next run.
-            tokio::time::timeout(KILL_TIMEOUT, self.gone.cancelled()).await.ok();
-        }
+    fn prepare_view(&self, _: &Sandbox, plan: ViewPlan) -> BoxFuture<'_, Result<ViewPlan, Error>> {
+        self.uses_host.fetch_or(plan::keeps_writes(&plan), Ordering::Relaxed);
+        Box::pin(std::future::ready(Ok(plan)))
     }
 
-    fn kill(&self) {
-        // This fails only when it has ended already.
-        rustix::process::pidfd_send_signal(&*self.process, Signal::KILL).ok();
+    /// The kernel takes a while to dismantle namespaces. When they hold nothing that anyone waits
+    /// for, it is enough that the agent has killed every process.
+    fn end<'a>(&'a self, sandbox: &'a Sandbox) -> BoxFuture<'a, ()> {
+        Box::pin(async {
+            let kill_all = tokio::time::timeout(KILL_TIMEOUT, sandbox.call::<()>(&Request::KillAll));
+            let all_killed = !self.uses_host.load(Ordering::Relaxed) && matches!(kill_all.await, Ok(Ok(())));
+            self.kill();
+            if !all_killed {
+                // What is left after that is swept up by the next run.
+                tokio::time::timeout(KILL_TIMEOUT, self.gone.cancelled()).await.ok();
+            }
+        })
     }
 }
 

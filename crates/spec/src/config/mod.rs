@@ -21,7 +21,7 @@ pub use self::env::{Env, Environment, SMTP_HOST, SMTP_PORT, STUB_HOST, STUB_URL}
 pub use self::network::{Allow, HOST_LOOPBACK, HostPattern, Network, Publish, Secret};
 pub use self::overrides::Overrides;
 pub use self::postgres::{Postgres, Preset, SqlSource};
-pub use self::sandbox::{Image, Mount, Sandbox, Writes, parse_cpus, parse_size};
+pub use self::sandbox::{Backend, Image, Mount, Sandbox, Writes, parse_cpus, parse_size};
 use crate::{Pattern, Span};
 
 /// The name of the configuration file.

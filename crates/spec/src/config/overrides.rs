@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Allow, Config, Env, Image, Mount, Publish};
+use super::{Allow, Backend, Config, Env, Image, Mount, Publish};
 
 /// Options given beside or instead of `sandtest.toml`. Lists add to the file's; the rest replace.
 ///
@@ -14,6 +14,9 @@ use super::{Allow, Config, Env, Image, Mount, Publish};
 pub struct Overrides {
     /// `--image`.
     pub image: Option<Image>,
+    /// `--backend`.
+    #[serde(default)]
+    pub backend: Option<Backend>,
     /// `--postgres [VERSION]`; see [`Postgres::parse_version`](super::Postgres::parse_version).
     pub postgres: Option<Option<u32>>,
     /// `--package`.
@@ -35,10 +38,15 @@ pub struct Overrides {
 impl Config {
     /// Applies `overrides`, whose relative paths start from `cwd`.
     pub fn apply(&mut self, overrides: Overrides, cwd: &Path) {
-        let Overrides { image, postgres, packages, mounts, env, allow, publish, memory, cpus } = overrides;
+        let Overrides { image, backend, postgres, packages, mounts, env, allow, publish, memory, cpus } =
+            overrides;
         if let Some(image) = image {
             self.sandbox.image = image.relative_to(cwd);
             self.origins.0.shift_remove("sandbox.image");
+        }
+        if let Some(backend) = backend {
+            self.sandbox.backend = backend;
+            self.origins.0.shift_remove("sandbox.backend");
         }
         if let Some(version) = postgres {
             let postgres = self.postgres.get_or_insert_default();

@@ -82,6 +82,7 @@ impl Run {
 fn sandbox(node: &Node) -> Result<Sandbox> {
     let table = node.table(&[
         "image",
+        "backend",
         "packages",
         "root",
         "writes",
@@ -97,6 +98,7 @@ fn sandbox(node: &Node) -> Result<Sandbox> {
     let mount = |node: &Node| Ok(node.parse(str::parse::<Mount>)?.relative_to(dir));
     Ok(Sandbox {
         image: table.or_default("image", |node| node.parse(str::parse::<Image>))?.relative_to(dir),
+        backend: table.or_default("backend", |node| node.parse(str::parse))?,
         packages: table.or_default("packages", |node| node.each(Node::word))?,
         root: table.optional("root", Node::path)?,
         writes: table.optional("writes", |node| node.choice("mode", &writes))?,

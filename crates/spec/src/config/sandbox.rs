@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::node::choose;
 use crate::{Invalid, paths};
 
 /// What the sandbox is made of.
@@ -13,6 +14,9 @@ use crate::{Invalid, paths};
 pub struct Sandbox {
     /// The root file system.
     pub image: Image,
+    /// What isolates it.
+    #[serde(default)]
+    pub backend: Backend,
     /// conda-forge packages to put on `PATH`.
     pub packages: Vec<String>,
     /// The folder seen as the project; `None` means the git work tree's top, else the file's folder.
@@ -31,6 +35,47 @@ pub struct Sandbox {
     pub cpus: Option<f64>,
     /// The most processes and threads; above zero.
     pub processes: Option<u32>,
+}
+
+/// What isolates a sandbox.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    /// Linux namespaces, which share the host's kernel.
+    #[default]
+    Namespace,
+    /// A virtual machine with a kernel of its own.
+    Microvm,
+    /// A pod in a cluster.
+    Kubernetes,
+}
+
+impl Backend {
+    /// Every backend.
+    pub const ALL: [Self; 3] = [Self::Namespace, Self::Microvm, Self::Kubernetes];
+
+    /// How users write it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Namespace => "namespace",
+            Self::Microvm => "microvm",
+            Self::Kubernetes => "kubernetes",
+        }
+    }
+}
+
+impl FromStr for Backend {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        choose("backend", text, &Self::ALL.map(|backend| (backend.name(), backend)))
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
 }
 
 /// Where a sandbox's root file system comes from.

@@ -6,6 +6,7 @@ use super::{
     Key, any_of, document, duration, list, map, named, of_type, one_of_words, one_or_more, reset, string,
     table, text,
 };
+use crate::config::Backend;
 
 /// The schema of `sandtest.toml`.
 pub fn config() -> Value {
@@ -58,6 +59,7 @@ fn sandbox() -> Value {
         &[],
         [
             ("image", "host, an OCI reference, oci:DIR[:TAG] or ./FOLDER", string()),
+            ("backend", "What isolates the sandbox", one_of_words(&Backend::ALL.map(Backend::name))),
             ("packages", "conda-forge packages to put on PATH", list(string())),
             ("root", "The folder that the sandbox sees as the project", string()),
             (

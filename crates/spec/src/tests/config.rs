@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{FULL_CONFIG, load_config, through_json};
 use crate::Config;
-use crate::config::{Env, Environment, HostPattern, Image, Overrides, Ready, Reset, Run, SqlSource};
+use crate::config::{Backend, Env, Environment, HostPattern, Image, Overrides, Ready, Reset, Run, SqlSource};
 
 fn strings<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<String> {
     items.into_iter().map(|item| item.to_string()).collect()
@@ -23,6 +23,7 @@ fn every_key_is_read() {
     assert_eq!(sandbox.image, Image::Layout { dir: "/p/images/app".into(), tag: Some("v1".into()) });
     assert_eq!((sandbox.root.as_deref(), &*sandbox.cache[0]), (Some(Path::new("/")), Path::new("/p/target")));
     assert_eq!((&*sandbox.mounts[0].host, sandbox.mounts[0].read_only), (Path::new("/p/data"), true));
+    assert_eq!(sandbox.backend, Backend::Microvm);
     assert_eq!((sandbox.memory, sandbox.cpus, sandbox.processes), (Some(2 << 30), Some(1.5), Some(300)));
 
     let setup = &config.setup[0];
@@ -132,6 +133,7 @@ fn options_add_to_lists_and_replace_the_rest() {
     let mut config = load_config(FULL_CONFIG).unwrap();
     let overrides = Overrides {
         image: Some("./root".parse().unwrap()),
+        backend: Some(Backend::Namespace),
         postgres: Some(None),
         packages: vec!["jq".into()],
         env: vec![Env::parse_assignment("RATE=a=${b}").unwrap()],
@@ -140,6 +142,7 @@ fn options_add_to_lists_and_replace_the_rest() {
     };
     config.apply(overrides, Path::new("/here"));
     assert_eq!(config.sandbox.image, Image::Folder("/here/root".into()));
+    assert_eq!(config.sandbox.backend, Backend::Namespace);
     assert_eq!(config.sandbox.packages, ["python=3.13", "jq"]);
     assert_eq!(config.postgres.as_ref().unwrap().version, Some(17));
     assert_eq!(
@@ -164,4 +167,15 @@ fn a_host_pattern_matches_whole_labels() {
     ] {
         assert_eq!(pattern.parse::<HostPattern>().unwrap().matches(host, port), expected, "{pattern} {host}");
     }
+}
+
+#[test]
+fn what_was_stored_without_a_backend_is_on_namespaces() {
+    fn without_backend<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
+        let mut json = serde_json::to_value(value).unwrap();
+        json.as_object_mut().unwrap().remove("backend").unwrap();
+        serde_json::from_str(&json.to_string()).unwrap()
+    }
+    assert_eq!(without_backend(&load_config(FULL_CONFIG).unwrap().sandbox).backend, Backend::Namespace);
+    assert_eq!(without_backend(&Overrides::default()), Overrides::default());
 }

@@ -149,6 +149,7 @@ async fn describe(state: &State, view: &View, home: Option<&Home>) -> Result<Inf
     let Scene { ground, variables, .. } = &*state.scene;
     let (config, env) = (ground.config(), ground.environment(variables, &Env::default())?);
     let mut warnings = state.scene.warnings();
+    warnings.extend(sandbox.warnings());
     warnings.extend(
         sandbox.limits().iter().filter(|limit| limit.not_in_force.is_some()).map(ToString::to_string),
     );
@@ -160,6 +161,7 @@ async fn describe(state: &State, view: &View, home: Option<&Home>) -> Result<Inf
     let wanted = ground.plan.sandbox_options().limits;
     Ok(Info {
         name: home.map(|home| home.name.clone()),
+        backend: config.sandbox.backend,
         root: ground.root.clone(),
         workdir: ground.workdir(),
         user: match &ground.plan.options.user {

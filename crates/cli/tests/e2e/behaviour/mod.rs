@@ -1,7 +1,7 @@
 //! What every backend must do, written against the sandbox handle alone.
 //!
-//! The tests need only `sh`, coreutils and Perl inside. [`Subject::with`] is the one place that says
-//! how a sandbox is started.
+//! The tests need only `sh`, coreutils and Perl inside. They run on namespaces, and each other
+//! backend has a test that runs them again through [`suite`].
 
 mod cleanup;
 mod files;
@@ -14,11 +14,24 @@ mod terminal;
 use std::path::{Path, PathBuf};
 
 use sandtest_sandbox::{
-    Capture, Command, Event, Image, Options, Output, Process, ProjectWrites, Sandbox, View, ViewSpec, Writes,
+    Backend, Capture, Command, Event, Image, Options, Output, Process, ProjectWrites, Sandbox, View,
+    ViewSpec, Writes,
 };
 use sandtest_store::Store;
 
 use crate::support::{PATIENCE, Project, Run, Tester};
+
+const BACKEND_VARIABLE: &str = "SANDTEST_TEST_BACKEND";
+
+/// The backend that this run of the suite is about.
+fn backend() -> Backend {
+    match std::env::var(BACKEND_VARIABLE).as_deref() {
+        Err(_) | Ok("namespace") => Backend::Namespace,
+        Ok("microvm") => Backend::Microvm,
+        Ok("kubernetes") => Backend::Kubernetes,
+        Ok(other) => panic!("{BACKEND_VARIABLE} cannot be `{other}`"),
+    }
+}
 
 /// A running sandbox with one view of a small project.
 struct Subject {
@@ -38,7 +51,8 @@ impl Subject {
             Project::new(&[("kept.txt", "from the host"), ("folder/inner.txt", "inner"), (".env", "")]);
         let agent = std::env::var_os("SANDTEST").map_or(env!("CARGO_BIN_EXE_sandtest").into(), PathBuf::from);
         let store = Store::at(project.home()).unwrap();
-        let sandbox = Sandbox::start(&store, &Options { agent: Some(agent), ..options }).await.unwrap();
+        let options = Options { backend: backend(), agent: Some(agent), ..options };
+        let sandbox = Sandbox::start(&store, &options).await.unwrap();
         let shown = sandtest_sandbox::Project {
             path: project.path().to_owned(),
             hide: vec![".env".into()],
@@ -95,24 +109,25 @@ async fn started(view: &View, command: Command) -> Process {
     process
 }
 
+/// Runs this suite on `backend` as the user of `project`, without the tests whose names hold one of `skips`.
+pub fn suite(project: &Project, backend: &str, skips: &[&str]) -> std::process::Command {
+    let copy = project.beside("tests");
+    project.write(&copy, "");
+    std::process::Command::new("cp").arg(std::env::current_exe().unwrap()).arg(&copy).run().succeeds();
+    std::fs::set_permissions(&copy, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = project.program(&copy);
+    command.env(BACKEND_VARIABLE, backend).args(["behaviour::", "--skip", "an_ordinary_user"]);
+    command.args(skips.iter().flat_map(|skip| ["--skip", skip]));
+    command
+}
+
 #[test]
 fn an_ordinary_user_gets_the_same() {
     if !Tester::both().contains(&Tester::Ordinary) {
         return;
     }
-    let project = Project::of(Tester::Ordinary, &[]);
-    let copy = project.beside("tests");
-    project.write(&copy, "");
-    assert!(
-        std::process::Command::new("cp")
-            .arg(std::env::current_exe().unwrap())
-            .arg(&copy)
-            .status()
-            .unwrap()
-            .success()
-    );
-    std::fs::set_permissions(&copy, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     // Cgroups are root's on some machines; `limits::reported` covers both answers.
-    let filters = ["behaviour::", "--skip", "an_ordinary_user", "--skip", "limits::enforced"];
-    project.program(&copy).args(filters).run().succeeds().says("behaviour::isolation::").says(" 0 failed");
+    let project = Project::of(Tester::Ordinary, &[]);
+    let outcome = suite(&project, "namespace", &["limits::enforced"]).run();
+    outcome.succeeds().says("behaviour::isolation::").says(" 0 failed");
 }

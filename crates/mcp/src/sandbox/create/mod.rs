@@ -13,6 +13,7 @@ mod root;
 use std::time::Duration;
 
 use sandtest_sandbox::{Capture, Keep};
+use sandtest_spec::config::Backend;
 use sandtest_stack::{Name, Plan, Snapshot, Stack, Urgency};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -148,7 +149,9 @@ async fn launch(call: &Call, name: &Name, plan: Plan) -> Result<Stack> {
 }
 
 fn announce(call: &Call, stack: &Stack) {
-    call.warn(SHARED_KERNEL);
+    if stack.info().backend == Backend::Namespace {
+        call.warn(SHARED_KERNEL);
+    }
     stack.info().warnings.iter().for_each(|warning| call.warn(warning));
 }
 
@@ -231,8 +234,9 @@ async fn restore(call: Call, mut args: RestoreArgs) -> Result<Value> {
     }
     args.tuning.disk_only.take_if(|only| *only);
     call.warn_of_unused("", &args.tuning);
-    let snapshot = Snapshot::get(&call.store, &Name::new(&args.snapshot)?)?;
-    call.admit(&snapshot.plan).await?;
+    let mut snapshot = Snapshot::get(&call.store, &Name::new(&args.snapshot)?)?;
+    // Its files are the same on every backend.
+    snapshot.plan = call.confine(snapshot.plan).await?;
     let mut plan = snapshot.restored(&call.store).await?;
     Defaults::of(&snapshot.plan)?.store_in(&mut plan)?;
     plan.options.user = args.user.or(plan.options.user);

@@ -70,7 +70,7 @@ pub(super) async fn take_into(
         }
         Some(Rootfs { kind: Kind::Snapshot, path_or_name, .. }) => {
             let snapshot = Snapshot::get(&call.store, &Name::new(&needed("pathOrName", path_or_name)?)?)?;
-            call.admit(&snapshot.plan).await?;
+            call.confine(snapshot.plan.clone()).await?;
             let restored = snapshot.restored(&call.store).await?;
             plan.options.layers = restored.options.layers;
             restored.config.sandbox.image

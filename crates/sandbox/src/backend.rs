@@ -1,0 +1,54 @@
+//! What differs between backends. Each starts an agent, and gives its stream and an [`Owner`] to
+//! [`Sandbox::owned`].
+
+use std::fmt::Debug;
+
+use futures_util::future::BoxFuture;
+use sandtest_store::Store;
+use sandtest_wire::agent::ViewPlan;
+
+use crate::{Error, Limit, Options, Sandbox, namespace};
+
+/// What isolates a sandbox.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Backend {
+    /// Linux namespaces, which share the host's kernel.
+    #[default]
+    Namespace,
+    /// A virtual machine with a kernel of its own.
+    Microvm,
+    /// A pod in a cluster.
+    Kubernetes,
+}
+
+/// Whatever holds an agent. Dropping it ends the sandbox.
+pub(crate) trait Owner: Debug + Send + Sync {
+    /// The limits that were asked for, and whether each is in force.
+    fn limits(&self) -> &[Limit];
+
+    /// What the user should know about how this sandbox runs.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Why the agent's stream broke, if that is known.
+    fn last_words(&self) -> Option<String>;
+
+    /// Brings what a plan names on the host within the agent's reach, and returns the plan to send.
+    fn prepare_view<'a>(
+        &'a self,
+        sandbox: &'a Sandbox,
+        plan: ViewPlan,
+    ) -> BoxFuture<'a, Result<ViewPlan, Error>>;
+
+    /// Ends the sandbox, and returns once none of its commands runs and nothing of the host's is in use.
+    fn end<'a>(&'a self, sandbox: &'a Sandbox) -> BoxFuture<'a, ()>;
+}
+
+pub(crate) async fn start(store: &Store, options: &Options) -> Result<Sandbox, Error> {
+    match &options.backend {
+        Backend::Namespace => namespace::start(store, options).await,
+        Backend::Microvm => Err(Error::Backend("this build has no microvm backend".to_owned())),
+        Backend::Kubernetes => Err(Error::Backend("this build has no kubernetes backend".to_owned())),
+    }
+}
