@@ -11,6 +11,8 @@ use crate::sys;
 
 /// The `argv[0]` that tells the sandtest binary to be an agent.
 pub const PROGRAM_NAME: &str = "sandtest-agent";
+/// The agent's threads are brief, and glibc would map a heap for each.
+const ONE_HEAP: &str = "MALLOC_ARENA_MAX=1";
 
 /// Starts `binary` as the first process of new namespaces, with `socket` as its standard input.
 ///
@@ -22,7 +24,7 @@ pub fn launch(
     admit: impl FnOnce(Pid) -> Result<(), Fault>,
 ) -> Result<Pid, Fault> {
     let null = File::options().write(true).open("/dev/null").context("open /dev/null")?;
-    let program = sys::Program::new([binary.as_os_str().as_encoded_bytes()], [PROGRAM_NAME], [""; 0])
+    let program = sys::Program::new([binary.as_os_str().as_encoded_bytes()], [PROGRAM_NAME], [ONE_HEAP])
         .context(format_args!("run {}", binary.display()))?;
     let with_stranger = geteuid().is_root() && has_nobody();
     sys::start_agent(&program, [socket, null.as_fd(), stderr], with_stranger, |pid| {

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::pipe::PipeFlags;
-use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::process::{Pid, Resource, Rlimit};
 use rustix::thread::move_into_link_name_space;
 use sandtest_wire::agent::{Context, Fault};
 use seccompiler::BpfProgramRef;
@@ -30,7 +30,6 @@ pub(crate) fn start_agent(
 ) -> Result<Pid, Fault> {
     let (gate, opener) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC).context("create a pipe")?;
     let in_child = |report| {
-        reset_signals();
         // Without a session it has no terminal, and Ctrl-C reaches the host's side alone.
         rustix::process::setsid().step("start a session")?;
         redirect(stdio).step("redirect the agent's streams")?;
@@ -39,6 +38,7 @@ pub(crate) fn start_agent(
         if rustix::io::read(&gate, &mut [0]).step("wait for ids")? == 0 {
             return Err(Failure("wait for ids", Errno::PIPE));
         }
+        reset_signals();
         if drop_groups {
             rustix::thread::set_thread_groups(&[]).step("leave root's groups")?;
         }
@@ -46,13 +46,11 @@ pub(crate) fn start_agent(
         unsafe { close_all_but(report) }.step("close inherited descriptors")?;
         Err(Failure("run the agent", program.execute()))
     };
-    // SAFETY: the child only makes system calls.
-    let child = unsafe { fork(SANDBOX_NAMESPACES, in_child) }.context("create namespaces")?;
-    let pid = child.pid;
-    let started = prepare(pid)
-        .and_then(|()| rustix::io::write(&opener, b"!").context("release the agent"))
-        .and_then(|_| child.started().or_else(|(action, error)| Err(error).context(action)));
-    started.inspect_err(|_| discard(pid))
+    // SAFETY: the child only makes system calls, and none that sets `errno` until we wait for it.
+    let child = unsafe { fork(SANDBOX_NAMESPACES, &in_child) }.context("create namespaces")?;
+    prepare(child.pid)?;
+    rustix::io::write(&opener, b"!").context("release the agent")?;
+    child.started().or_else(|(action, error)| Err(error).context(action))
 }
 
 /// Keeps a process in a new user namespace for as long as `configure` takes.
@@ -61,16 +59,8 @@ pub(crate) fn hold_user_namespace<T>(configure: impl FnOnce(Pid) -> Result<T, Fa
         rustix::event::pause();
     };
     // SAFETY: the child only sleeps.
-    let child = unsafe { fork(libc::CLONE_NEWUSER, in_child) }.context("create a nested user namespace")?;
-    let configured = configure(child.pid);
-    discard(child.pid);
-    configured
-}
-
-fn discard(child: Pid) {
-    // Either fails only if the child is gone already.
-    rustix::process::kill_process(child, Signal::KILL).ok();
-    rustix::process::waitpid(Some(child), WaitOptions::empty()).ok();
+    let child = unsafe { fork(libc::CLONE_NEWUSER, &in_child) }.context("create a nested user namespace")?;
+    configure(child.pid)
 }
 
 /// Where a command runs, and what it may not do.
@@ -99,8 +89,11 @@ pub(crate) fn start_command(
         unsafe { close_all_but(report) }.step("close the agent's descriptors")?;
         Err(Failure("run", program.execute()))
     };
-    // SAFETY: the child only makes system calls.
-    unsafe { fork(0, in_child) }.map_err(|error| ("start a process".to_owned(), error))?.started()
+    // Without the flag, the child's out-of-memory score would become ours too.
+    // SAFETY: the child only makes system calls, while we wait.
+    unsafe { fork(libc::CLONE_VFORK, &in_child) }
+        .map_err(|error| ("start a process".to_owned(), error))?
+        .started()
 }
 
 impl Confinement<'_> {

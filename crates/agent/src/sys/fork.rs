@@ -1,18 +1,22 @@
 //! Forking and executing by hand.
 //!
 //! `std::process::Command` cannot create a PID namespace, say which step failed, or close every
-//! descriptor before the program's path is looked up.
+//! descriptor before the program's path is looked up. As with `posix_spawn`, a child shares our
+//! memory until it runs its program: a copy would cost more than all the rest.
 
 use std::convert::Infallible;
-use std::ffi::{CString, c_char, c_int, c_uint};
+use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::ptr;
 
 use rustix::io::Errno;
 use rustix::pipe::PipeFlags;
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, WaitOptions};
+
+const STACK_BYTES: usize = 96 << 10;
 
 /// The step at which a child gave up, in words that follow "cannot".
 pub(super) struct Failure(pub(super) &'static str, pub(super) Errno);
@@ -27,20 +31,36 @@ impl<T> Step<T> for Result<T, Errno> {
     }
 }
 
-pub(super) struct Child {
+/// What a child does. It gets the one descriptor that it must keep open.
+type Body<'a> = &'a dyn Fn(RawFd) -> Result<Infallible, Failure>;
+
+/// A process that has yet to run its program. Dropping it before that kills it.
+pub(super) struct Child<'a> {
     pub(super) pid: Pid,
     /// Closes without a word when the child executes its program.
     report: File,
+    has_started: bool,
+    _memory: Box<MaybeUninit<Memory<'a>>>,
 }
 
-impl Child {
+/// All that a child has to itself. The stack grows down from `start`.
+#[repr(C, align(16))]
+struct Memory<'a> {
+    stack: [u8; STACK_BYTES],
+    start: (Body<'a>, RawFd),
+}
+
+impl Child<'_> {
     /// Waits until the child runs its program. Otherwise returns the step that failed, and why.
     pub(super) fn started(mut self) -> Result<Pid, (String, io::Error)> {
         let mut report = Vec::new();
         self.report
             .read_to_end(&mut report)
             .map_err(|error| ("hear from a new process".to_owned(), error))?;
-        let Some((errno, action)) = report.split_first_chunk() else { return Ok(self.pid) };
+        let Some((errno, action)) = report.split_first_chunk() else {
+            self.has_started = true;
+            return Ok(self.pid);
+        };
         Err((
             String::from_utf8_lossy(action).into_owned(),
             io::Error::from_raw_os_error(i32::from_ne_bytes(*errno)),
@@ -48,29 +68,59 @@ impl Child {
     }
 }
 
-/// Forks into new `namespaces` and runs `child` there, which gets the descriptor to keep open.
+impl Drop for Child<'_> {
+    fn drop(&mut self) {
+        if !self.has_started && rustix::process::kill_process(self.pid, Signal::KILL).is_ok() {
+            // Its stack must outlast it. Any other failure means that it is gone already.
+            rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(self.pid), WaitOptions::empty())).ok();
+        }
+    }
+}
+
+/// Runs `body` in a new process, which is cloned with `flags` and has every signal blocked.
 ///
 /// # Safety
 ///
-/// Other threads may hold locks at the fork, so `child` must not allocate, lock or panic.
-pub(super) unsafe fn fork(
-    namespaces: c_int,
-    child: impl FnOnce(RawFd) -> Result<Infallible, Failure>,
-) -> io::Result<Child> {
+/// The child shares our memory and this thread's `errno`. So `body` must not allocate, lock or panic,
+/// and may call libc only while this thread waits for it. The result must not be leaked.
+pub(super) unsafe fn fork<'a>(flags: c_int, body: Body<'a>) -> io::Result<Child<'a>> {
     let (report, reporter) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
-    // Not clone3, which container runtimes answer with ENOSYS.
-    // SAFETY: with no stack and no shared memory this is a plain fork; the child never leaves this function.
-    let pid =
-        unsafe { libc::syscall(libc::SYS_clone, libc::c_long::from(namespaces | libc::SIGCHLD), 0, 0, 0, 0) };
-    if pid == 0 {
-        let Err(Failure(action, errno)) = child(reporter.as_raw_fd());
-        let errno = errno.raw_os_error().to_ne_bytes();
-        rustix::io::writev(&reporter, &[io::IoSlice::new(&errno), io::IoSlice::new(action.as_bytes())]).ok();
-        // SAFETY: it ends the process at once, which skips the destructors that belong to the parent.
-        unsafe { libc::_exit(127) }
+    let mut memory = Box::<Memory<'a>>::new_uninit();
+    // SAFETY: `start` lies in `memory`, above the stack, and `Child` keeps both for as long as they are used.
+    let pid = with_signals_blocked(|| unsafe {
+        let start = &raw mut (*memory.as_mut_ptr()).start;
+        start.write((body, reporter.as_raw_fd()));
+        match libc::clone(run_child, start.cast(), flags | libc::CLONE_VM | libc::SIGCHLD, start.cast()) {
+            pid @ 1.. => Ok(Pid::from_raw_unchecked(pid)),
+            _ => Err(io::Error::last_os_error()),
+        }
+    })?;
+    Ok(Child { pid, report: report.into(), has_started: false, _memory: memory })
+}
+
+/// Returning ends the process at once, with none of the parent's destructors.
+extern "C" fn run_child(start: *mut c_void) -> c_int {
+    // SAFETY: `fork` wrote this pair.
+    let (body, reporter) = unsafe { start.cast::<(Body<'_>, RawFd)>().read() };
+    let Err(Failure(action, errno)) = body(reporter);
+    let errno = errno.raw_os_error().to_ne_bytes();
+    // SAFETY: the child has its own copy of the descriptor, which `body` keeps open.
+    let reporter = unsafe { BorrowedFd::borrow_raw(reporter) };
+    rustix::io::writev(reporter, &[io::IoSlice::new(&errno), io::IoSlice::new(action.as_bytes())]).ok();
+    127
+}
+
+/// One of our handlers must not run in a child, where it would tell us of a signal that we never got.
+fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is written before it is read, and these calls cannot fail with such arguments.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let result = work();
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
+        result
     }
-    let pid = i32::try_from(pid).ok().filter(|&pid| pid > 0).and_then(Pid::from_raw);
-    Ok(Child { pid: pid.ok_or_else(io::Error::last_os_error)?, report: report.into() })
 }
 
 /// Undoes ignored and blocked signals, which would otherwise be inherited from whoever started us.
