@@ -1,12 +1,14 @@
 //! Answers the host's requests, each on a task of its own.
 
 use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 
 use rustix::process::DumpableBehavior;
-use sandtest_wire::agent::{Context, Fault, Interception, PROTOCOL, Request, Start};
+use sandtest_wire::agent::{Context, Fault, Interception, Loan, PROTOCOL, Request, Start};
 use sandtest_wire::{Server, Stream, join, receive, send};
 use serde::Serialize;
+use tokio::io::AsyncReadExt;
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::OnceCell;
 
@@ -54,6 +56,11 @@ async fn hand_over(mut stream: Stream, connection: Result<TcpStream, Fault>) -> 
     Ok(())
 }
 
+async fn lend(mut stream: Stream, descriptor: Result<OwnedFd, Fault>) -> io::Result<()> {
+    reply(&mut stream, descriptor.as_ref().map(AsRawFd::as_raw_fd).map_err(Clone::clone)).await?;
+    stream.read(&mut [0]).await.map(drop)
+}
+
 impl Agent {
     async fn start(start: Start) -> Result<Self, Fault> {
         // Commands are the same user to the kernel; this keeps them out of our memory and descriptors.
@@ -74,6 +81,18 @@ impl Agent {
         // Commands have no capability over this network, and apps do listen on port 80.
         std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").context("open the low ports")?;
         Ok(Self { views, processes: Processes::start(start.oom_events)?, network })
+    }
+
+    async fn open(&self, loan: Loan) -> Result<OwnedFd, Fault> {
+        let connection = match loan {
+            Loan::Dial(port) => network::dial(port).await?,
+            Loan::Connect(destination) => self.network.connect(&destination).await?,
+            Loan::Root(id) => {
+                let open = || std::fs::File::open("/").map(OwnedFd::from).context("open a view");
+                return self.views.get(id)?.with_files(open).await;
+            }
+        };
+        connection.into_std().map(OwnedFd::from).context("lend a connection")
     }
 
     async fn answer(&self, request: Request, mut stream: Stream) -> io::Result<()> {
@@ -114,6 +133,7 @@ impl Agent {
             },
             Request::Dial(port) => hand_over(stream, network::dial(port).await).await,
             Request::Connect(destination) => hand_over(stream, network.connect(&destination).await).await,
+            Request::Lend(loan) => lend(stream, self.open(loan).await).await,
             Request::AcceptOutbound => {
                 let (destination, connection) = network.next_outbound().await?;
                 reply(host, Ok(destination)).await?;

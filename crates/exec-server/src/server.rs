@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sandtest_sandbox::{Files, ViewId};
 use sandtest_stack::Stack;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
@@ -44,6 +45,8 @@ pub struct Server(Arc<Shared>);
 
 pub(crate) struct Shared {
     pub stack: Stack,
+    /// The quickest way to the files of the view that the stack started with.
+    pub files: (ViewId, Files),
     pub environment: Environment,
     pub sessions: Arc<Sessions>,
     pub dialler: Arc<Dialler>,
@@ -57,7 +60,10 @@ impl Server {
     /// A server whose sessions keep their processes for `resume_period` after their connection ends.
     pub async fn new(stack: Stack, resume_period: Duration) -> Result<Self, Error> {
         let (tasks, closing) = (TaskTracker::new(), CancellationToken::new());
+        let view = stack.view().await?;
+        let files = view.files().with_shortcut().await.map_err(sandtest_stack::Error::from)?;
         Ok(Self(Arc::new(Shared {
+            files: (view.id(), files),
             environment: Environment::of(&stack).await?,
             sessions: Arc::new(Sessions::new(resume_period, tasks.clone(), closing.clone())),
             dialler: Arc::new(Dialler::new(stack.clone())),

@@ -2,6 +2,7 @@
 //! [`Sandbox::owned`].
 
 use std::fmt::Debug;
+use std::os::fd::BorrowedFd;
 
 use futures_util::future::BoxFuture;
 use sandtest_store::Store;
@@ -29,6 +30,11 @@ pub(crate) trait Owner: Debug + Send + Sync {
     /// What the user should know about how this sandbox runs.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// The agent's pidfd, if it runs on this kernel.
+    fn process(&self) -> Option<BorrowedFd<'_>> {
+        None
     }
 
     /// Why the agent's stream broke, if that is known.

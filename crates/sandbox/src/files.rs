@@ -1,12 +1,14 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use sandtest_wire::agent::{FileOp, Request, ViewId};
+use sandtest_wire::agent::{FileOp, Loan, Request, ViewId};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
 
+use crate::shortcut::Shortcut;
 use crate::{Blocks, DirEntry, Error, Fault, Metadata, Sandbox, Stream, WriteMode};
 
 /// A view's files, as its root user sees them. Paths are absolute, and links never lead out of the view.
@@ -14,16 +16,34 @@ use crate::{Blocks, DirEntry, Error, Fault, Metadata, Sandbox, Stream, WriteMode
 pub struct Files {
     sandbox: Sandbox,
     view: ViewId,
+    shortcut: Option<Arc<Shortcut>>,
 }
 
 impl Files {
     pub(crate) fn new(sandbox: Sandbox, view: ViewId) -> Self {
-        Self { sandbox, view }
+        Self { sandbox, view, shortcut: None }
+    }
+
+    /// The same files, read and replaced without the agent where that comes to the same.
+    ///
+    /// The view's layers stay in use until the result and its clones are dropped.
+    pub async fn with_shortcut(self) -> Result<Self, Error> {
+        // What we wrote ourselves would not count against the sandbox's memory.
+        if !self.sandbox.limits().is_empty() {
+            return Ok(self);
+        }
+        let root = self.sandbox.borrow(Loan::Root(self.view)).await?;
+        Ok(Self { shortcut: root.and_then(Shortcut::new).map(Arc::new), ..self })
     }
 
     /// A whole file. One of more than `max_bytes` is an error of kind `FileTooLarge`.
     pub async fn read(&self, path: impl AsRef<Path>, max_bytes: u64) -> Result<Vec<u8>, Error> {
         let path = path.as_ref();
+        if let Some(shortcut) = &self.shortcut
+            && let Some(contents) = shortcut.read(path, max_bytes).await
+        {
+            return Ok(contents);
+        }
         let reader = self.open(path, 0, max_bytes.saturating_add(1)).await?;
         if reader.remaining > max_bytes {
             let fault = Fault::new(
@@ -44,6 +64,12 @@ impl Files {
 
     /// Creates or replaces a file. Its folder must exist.
     pub async fn write(&self, path: impl AsRef<Path>, contents: &[u8]) -> Result<(), Error> {
+        let path = path.as_ref();
+        if let Some(shortcut) = &self.shortcut
+            && let Some(written) = shortcut.replace(path, contents).await
+        {
+            return Ok(written?);
+        }
         self.create(path, WriteMode::Replace).await?.write_from(contents).await
     }
 

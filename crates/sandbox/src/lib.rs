@@ -17,6 +17,7 @@ mod output;
 mod plan;
 mod process;
 mod sandbox;
+mod shortcut;
 mod view;
 
 pub use backend::Backend;
@@ -30,7 +31,7 @@ pub use limits::{Limit, LimitKind, Limits};
 pub use namespace::remedy;
 pub use output::{Capture, Captured, Keep, Output};
 pub use process::{Control, Events, Process, Signal};
-pub use sandbox::{Options, Sandbox};
+pub use sandbox::{Connection, Options, Sandbox};
 pub use sandtest_wire::agent::{
     Activity, Channel, Destination, DirEntry, Event, Exit, Fault, FileKind, Interception, Metadata, Pid,
     ResourceLimit, TerminalSize, Usage, User, WriteMode,

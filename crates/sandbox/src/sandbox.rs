@@ -1,18 +1,25 @@
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 use sandtest_store::Store;
 use sandtest_wire::Client;
-use sandtest_wire::agent::{self, PROTOCOL, Request, Start, ViewPlan};
+use sandtest_wire::agent::{self, Context, Loan, PROTOCOL, Request, Start, ViewPlan};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_util::either::Either;
 
 use crate::backend::{self, Owner};
 use crate::{
     Backend, Destination, Error, Fault, Interception, Limit, Limits, Stream, Usage, View, ViewId, ViewSpec,
     plan,
 };
+
+/// A TCP connection inside a sandbox: the socket itself where we can have it, else a stream to it.
+pub type Connection = Either<TcpStream, Stream>;
 
 /// How to start a sandbox.
 #[derive(Clone, Debug)]
@@ -124,13 +131,32 @@ impl Sandbox {
     }
 
     /// Connects to a port on the sandbox's loopback, over IPv4 or else IPv6.
-    pub async fn dial(&self, port: u16) -> Result<Stream, Error> {
-        self.open(&Request::Dial(port)).await.map(|((), stream)| stream)
+    pub async fn dial(&self, port: u16) -> Result<Connection, Error> {
+        self.connection(Loan::Dial(port), Request::Dial(port)).await
     }
 
     /// Connects to a name or an address as a process inside would, so that stubs and `allow` apply.
-    pub async fn connect(&self, destination: Destination) -> Result<Stream, Error> {
-        self.open(&Request::Connect(destination)).await.map(|((), stream)| stream)
+    pub async fn connect(&self, destination: Destination) -> Result<Connection, Error> {
+        self.connection(Loan::Connect(destination.clone()), Request::Connect(destination)).await
+    }
+
+    async fn connection(&self, socket: Loan, relayed: Request) -> Result<Connection, Error> {
+        Ok(match self.borrow(socket).await? {
+            Some(socket) => Either::Left(TcpStream::from_std(socket.into()).context("use a socket")?),
+            None => Either::Right(self.open::<()>(&relayed).await?.1),
+        })
+    }
+
+    /// A descriptor from inside, if the agent is our own child and the kernel lets us copy one.
+    pub(crate) async fn borrow(&self, loan: Loan) -> Result<Option<OwnedFd>, Error> {
+        let Some(agent) = self.owner.as_deref().and_then(Owner::process) else { return Ok(None) };
+        let copy = |number| pidfd_getfd(agent, number, PidfdGetfdFlags::empty());
+        // A container's seccomp filter may forbid it, which we must know before anything is opened.
+        if copy(rustix::stdio::raw_stdout()).is_err() {
+            return Ok(None);
+        }
+        let (number, _held_open) = self.open(&Request::Lend(loan)).await?;
+        copy(number).map(Some).map_err(|errno| self.lost(errno.into()))
     }
 
     /// The TCP ports that the sandbox's processes listen on, in order.

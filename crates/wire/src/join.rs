@@ -1,5 +1,6 @@
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio_util::either::Either;
 
 use crate::Stream;
 
@@ -21,6 +22,15 @@ impl Abort for TcpStream {
     fn abort(self) {
         // On a connection that is already broken this fails, and is not needed.
         self.set_zero_linger().ok();
+    }
+}
+
+impl<L: Abort, R: Abort> Abort for Either<L, R> {
+    fn abort(self) {
+        match self {
+            Self::Left(connection) => connection.abort(),
+            Self::Right(connection) => connection.abort(),
+        }
     }
 }
 

@@ -46,7 +46,9 @@ impl Scope {
             if intent == Intent::Look { rules.allow_all_reading() } else { rules.allow_everything() };
         let confinement =
             if is_free { None } else { Some(Confinement::new(server, &base, &rules, Purpose::Files).await?) };
-        let files = confinement.as_ref().map_or(&base, Confinement::view).files();
+        let view = confinement.as_ref().map_or(&base, Confinement::view);
+        let (first_view, its_files) = &server.files;
+        let files = if view.id() == *first_view { its_files.clone() } else { view.files() };
         let outcome = work(Self { server: server.clone(), base, rules }, files).await;
         if let Some(confinement) = confinement {
             confinement.end(server).await?;

@@ -5,7 +5,7 @@ mod remedy;
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -82,6 +82,10 @@ impl Agent {
 impl Owner for Agent {
     fn limits(&self) -> &[Limit] {
         &self.limits
+    }
+
+    fn process(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.process.as_fd())
     }
 
     /// What the agent printed, which it does only as it fails.

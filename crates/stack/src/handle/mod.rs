@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use sandtest_postgres::Credentials;
-use sandtest_sandbox::{Command, Process, Sandbox, Stream, View};
+use sandtest_sandbox::{Command, Connection, Process, Sandbox, View};
 use sandtest_spec::config::Reset as Mode;
 use sandtest_store::{Progress, Store};
 
@@ -86,7 +86,7 @@ impl Stack {
     }
 
     /// Connects to a port inside.
-    pub async fn dial(&self, port: u16) -> Result<Stream> {
+    pub async fn dial(&self, port: u16) -> Result<Connection> {
         Ok(self.sandbox().dial(port).await?)
     }
 

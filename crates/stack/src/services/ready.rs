@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::header::{ACCEPT, HOST, USER_AGENT};
 use http_body_util::Empty;
 use hyper_util::rt::TokioIo;
-use sandtest_sandbox::{Command, Sandbox, Stream};
+use sandtest_sandbox::{Command, Connection, Sandbox};
 use sandtest_spec::config::Ready;
 
 use super::Recipe;
@@ -74,11 +74,11 @@ async fn courteously(verdict: Verdict, seen: &mut String) -> Verdict {
     verdict
 }
 
-async fn connect(sandbox: &Sandbox, port: u16) -> Result<Stream, String> {
+async fn connect(sandbox: &Sandbox, port: u16) -> Result<Connection, String> {
     sandbox.dial(port).await.map_err(|error| error.to_string())
 }
 
-async fn get(stream: Stream, port: u16, path: &str) -> Verdict {
+async fn get(stream: Connection, port: u16, path: &str) -> Verdict {
     let request = http::Request::get(path)
         .header(HOST, format!("localhost:{port}"))
         .header(ACCEPT, "*/*")

@@ -49,6 +49,9 @@ pub enum Request {
     Dial(u16),
     /// Connects to any host, as a process in the sandbox would. Gives the same as `Dial`.
     Connect(Destination),
+    /// Opens something for a host on the same kernel to copy. Gives the number of the agent's
+    /// descriptor, which stays open until the stream ends.
+    Lend(Loan),
     /// Gives the TCP ports that listen, as `Vec<u16>`.
     ListeningPorts,
     /// Waits for a connection to the outside. Gives [`Destination`]; then the stream is the connection.
@@ -57,6 +60,17 @@ pub enum Request {
     Usage,
     /// Kills every process. Gives `()` once they are all gone.
     KillAll,
+}
+
+/// A descriptor that spares its borrower the way through the agent.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Loan {
+    /// The socket of a [`Request::Dial`].
+    Dial(u16),
+    /// The socket of a [`Request::Connect`].
+    Connect(Destination),
+    /// The top folder of a view's files.
+    Root(ViewId),
 }
 
 /// What holds for a sandbox's whole life.

@@ -1,4 +1,5 @@
 use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
 
 use sandtest_sandbox::{
     Derive, ExtraFile, FileKind, Layer, Mount, MountSource, ProjectWrites, ViewSpec, WriteMode, Writes,
@@ -85,4 +86,35 @@ async fn a_fresh_project_shows_the_hosts_edits_and_keeps_the_rest() {
     let fresh = Derive { project: subject.spec.project.clone(), ..Derive::default() };
     let view = subject.view.derive(&fresh).await.unwrap();
     assert_eq!(sh(&view, "cat * /tmp/file").await, "added\nedited\nstays\n");
+}
+
+#[tokio::test]
+async fn the_shortcut_opens_no_more_than_the_agent() {
+    let subject = Subject::start().await;
+    let (shared, secret) = (subject.project.beside("shared"), subject.project.beside("secret"));
+    for file in [&secret, &shared.join("small"), &shared.join("foreign")] {
+        subject.project.write(file, "old");
+    }
+    std::os::unix::fs::symlink(&secret, shared.join("link")).unwrap();
+    std::fs::set_permissions(shared.join("foreign"), PermissionsExt::from_mode(0o600)).unwrap();
+    let is_foreign = std::os::unix::fs::chown(shared.join("foreign"), Some(4321), Some(4321)).is_ok();
+    let source = MountSource::Host(shared.clone());
+    let mounts = vec![Mount::new("/open", source.clone()), Mount::new("/closed", source).read_only()];
+    let view = subject.view.derive(&Derive { mounts, ..Derive::default() }).await.unwrap();
+    let files = view.files().with_shortcut().await.unwrap();
+
+    for contents in [vec![7; 1 << 20], b"n".to_vec()] {
+        files.write("/open/small", &contents).await.unwrap();
+        assert_eq!(files.read("/closed/small", 1 << 20).await.unwrap(), contents);
+    }
+    files.write(subject.path("kept.txt"), b"private").await.unwrap();
+    assert_eq!(sh(&view, "cat kept.txt /open/small").await, "privaten");
+    assert_eq!(subject.project.read("kept.txt"), "from the host");
+    assert_eq!(files.write("/closed/small", b"").await.unwrap_err().kind(), ErrorKind::ReadOnlyFilesystem);
+    assert_eq!(files.read("/open/small", 0).await.unwrap_err().kind(), ErrorKind::FileTooLarge);
+    let climbing = format!("/open/../..{}", secret.display());
+    for closed in ["/open/link", &climbing, "/etc/shadow", "/proc/1/environ"] {
+        assert!(files.read(closed, 1 << 20).await.is_err(), "{closed}");
+    }
+    assert_eq!(files.read("/open/foreign", 10).await.is_err(), is_foreign);
 }
