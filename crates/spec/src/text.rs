@@ -36,8 +36,33 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, (String, Invalid)> {
     Err((text, Invalid::new(message).help("save it as UTF-8")))
 }
 
-/// Escapes what could drive a terminal or reorder a line. Tabs and line feeds stay.
+/// Escapes what could drive a terminal or a CI server, or reorder a line. Tabs and line feeds stay.
 pub fn harmless(text: &str) -> Cow<'_, str> {
+    let text = visible(text);
+    if !text.contains("::") && !text.contains("##") {
+        return text;
+    }
+    text.split_inclusive('\n').map(without_commands).collect::<String>().into()
+}
+
+/// CI servers obey a line of a job's log that starts like `::error::`, or that has `##[` or `##vso[` in it.
+fn without_commands(line: &str) -> String {
+    let brackets = line
+        .match_indices('[')
+        .map(|(at, _)| at)
+        .filter(|&at| line[..at].trim_end_matches(|c: char| c.is_ascii_lowercase()).ends_with("##"));
+    let command = line.trim_start().strip_prefix("::");
+    let command = command.filter(|rest| rest.starts_with(char::is_alphabetic) && rest.contains("::"));
+    let (mut escaped, mut copied) = (String::new(), 0);
+    for at in command.map(|rest| line.len() - rest.len() - 2).into_iter().chain(brackets) {
+        escaped.extend([&line[copied..at], "\\"]);
+        copied = at;
+    }
+    escaped + &line[copied..]
+}
+
+/// Escapes control characters and those that reorder a line. Tabs and line feeds stay.
+pub fn visible(text: &str) -> Cow<'_, str> {
     let is_harmful = |c: char| match c {
         '\n' | '\t' => false,
         '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
@@ -115,6 +140,15 @@ mod tests {
     #[test]
     fn control_characters_are_escaped() {
         assert_eq!(harmless("a\x1b[2J\r\u{9b}\u{202e}\tü\n"), "a\\u{1b}[2J\\r\\u{9b}\\u{202e}\tü\n");
+    }
+
+    #[test]
+    fn commands_for_ci_servers_are_defused_and_their_lookalikes_are_not() {
+        let defused = harmless("ok\n \t::error file=a::b\nx ##[group]y ##vso[task]");
+        assert_eq!(defused, "ok\n \t\\::error file=a::b\nx ##\\[group]y ##vso\\[task]");
+        for text in [&*defused, "::1 - GET /a::b", "::ffff:127.0.0.1 - GET /", "a::b::c", "## Title [1]"] {
+            assert_eq!(harmless(text), text);
+        }
     }
 
     #[test]
