@@ -186,7 +186,8 @@ fn env_tables(config: &Config) -> impl Iterator<Item = &Env> {
         SqlSource::Files(_) => None,
     });
     let steps = config.setup.iter().chain(commands).map(|step| &step.env);
-    steps.chain(config.services.values().map(|service| &service.env)).chain([&config.env])
+    let suites = config.suites.values().map(|suite| &suite.env);
+    steps.chain(config.services.values().map(|service| &service.env)).chain(suites).chain([&config.env])
 }
 
 /// `path` without links. Its last parts may be missing, but not a link that leads nowhere.

@@ -6,6 +6,7 @@
 
 pub mod config;
 pub mod limits;
+pub mod openapi;
 pub mod schema;
 pub mod stub;
 pub mod suite;
@@ -33,7 +34,7 @@ pub use self::pattern::Pattern;
 pub use self::span::{Source, Span, Spanned};
 pub use self::stub::{Stub, StubTemplate};
 pub use self::suite::{Capture, Step, StepTemplate, Test, TestFile};
-pub use self::text::{decode_text, harmless, nearest};
+pub use self::text::{decode_text, harmless, nearest, visible};
 
 /// The values of a test's variables, by name.
 pub type Variables = indexmap::IndexMap<String, serde_json::Value>;

@@ -16,6 +16,10 @@ pub const EXPANDED_BYTES: usize = 64 << 20;
 pub const VALUE_BYTES: usize = 16 << 20;
 /// How many files one test file may include, directly or not.
 pub const INCLUDES: usize = 64;
+/// How many files an OpenAPI document may be spread over.
+pub const OPENAPI_FILES: usize = 5000;
+/// How many URLs the variables of one of its servers may stand for.
+pub const OPENAPI_SERVERS: usize = 256;
 /// How many of one file's errors are shown.
 pub const ERRORS_SHOWN: usize = 20;
 /// The longest duration, in days. Adding it to a clock cannot overflow.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::config::Environment;
 use crate::node::{Node, Result};
+use crate::openapi::Document;
 use crate::syntax::{dotenv, toml, yaml};
 use crate::{
     Config, Diagnostic, Diagnostics, Source, Span, StubTemplate, TestFile, limits, paths, stub, suite, text,
@@ -65,6 +66,11 @@ impl<'a> Loader<'a> {
         let owner = config.services.iter().find(|(_, service)| service.env_file.as_deref() == Some(path));
         let named_at = owner.map(|(name, _)| config.locate(&format!("services.{name}.env_file")));
         Ok(dotenv::parse(&self.source(path, &named_at.unwrap_or_default())?)?)
+    }
+
+    /// Loads an OpenAPI document and the files that it refers to.
+    pub fn openapi(&self, path: &Path, named_at: &Span) -> Result<Document, Diagnostics> {
+        Document::load(&self.source(path, named_at)?, self)
     }
 
     /// Reads and decodes any text file. If it cannot be read, the error points to `named_at`.

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::text::{either, shorten};
 use crate::{Diagnostic, Invalid, Span, limits, paths};
 
@@ -76,6 +78,17 @@ impl Node {
             Kind::List(items) => 1 + items.iter().map(Self::depth).max().unwrap_or(0),
             Kind::Map(entries) => 1 + entries.iter().map(|entry| entry.value.depth()).max().unwrap_or(0),
             _ => 0,
+        }
+    }
+
+    pub fn to_json(&self) -> Value {
+        match &self.kind {
+            Kind::Null => Value::Null,
+            Kind::Bool(value) => (*value).into(),
+            Kind::Number(digits) => digits.parse().map_or_else(|_| (**digits).into(), Value::Number),
+            Kind::Text(text) => (**text).into(),
+            Kind::List(items) => items.iter().map(Self::to_json).collect(),
+            Kind::Map(entries) => entries.iter().map(|entry| (&*entry.key, entry.value.to_json())).collect(),
         }
     }
 

@@ -89,6 +89,10 @@ impl Span {
         self.source.as_ref().map_or("", |source| &source.text[self.start..self.end])
     }
 
+    pub(crate) fn source(&self) -> Option<&Arc<Source>> {
+        self.source.as_ref()
+    }
+
     /// The rest of the file.
     pub(crate) fn following(&self) -> &str {
         self.source.as_ref().map_or("", |source| &source.text[self.end..])

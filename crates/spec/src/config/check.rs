@@ -2,31 +2,18 @@
 
 use indexmap::IndexMap;
 
-use super::env::DATABASE_VARIABLES;
-use super::{Config, Env, Environment, Image, Postgres, SqlSource};
+use super::env::{DATABASE_VARIABLES, HostVariable};
+use super::{Config, Env, Environment, Image, Postgres, SqlSource, Suite};
 use crate::node::Result;
 use crate::{Diagnostic, Diagnostics, Invalid};
 
 impl Config {
     /// Checks that every `env` table can be filled in, with `host` for the caller's variables.
     /// Loading has already checked all that does not depend on them.
-    pub fn check_variables(&self, host: &dyn Fn(&str) -> Option<String>) -> Result<(), Diagnostics> {
+    pub fn check_variables(&self, host: HostVariable<'_>) -> Result<(), Diagnostics> {
         let mut errors = Diagnostics::default();
         let mut check = |own: &Env, has_database: bool, has_port: bool| {
-            let mut names: Vec<String> =
-                self.variables().into_keys().chain(self.secrets.keys().cloned()).collect();
-            names.retain(|name| !DATABASE_VARIABLES.contains(&name.as_str()));
-            names.extend(["PATH", "HOME", "LANG", "TZ"].map(String::from));
-            names.extend(DATABASE_VARIABLES.into_iter().filter(|_| has_database).map(String::from));
-            names.extend(has_port.then(|| "PORT".into()));
-            if self.sandbox.image != Image::Host {
-                // Any other name may be one of the image's, which are not known until it is pulled.
-                let is_ours = |name: &&str| DATABASE_VARIABLES.contains(name) || *name == "APP_URL";
-                let used = self.env.used_names().chain(own.used_names());
-                names.extend(used.filter(|name| !is_ours(name)).map(String::from));
-            }
-            let base: Environment = names.into_iter().map(|name| (name, String::new())).collect();
-            errors.keep(self.environment(base, own, host));
+            errors.keep(self.check_table(own, has_database, has_port, host));
         };
         let has_database = self.postgres.is_some();
         check(&Env::default(), has_database, false);
@@ -46,12 +33,45 @@ impl Config {
         errors.or_ok(())
     }
 
+    /// Like [`Self::check_variables`] for a suite, whose needs matter only when it is to run.
+    pub fn check_suite(&self, suite: &Suite, host: HostVariable<'_>) -> Result<(), Diagnostics> {
+        self.check_table(&suite.env, self.postgres.is_some(), false, host)
+    }
+
+    fn check_table(
+        &self,
+        own: &Env,
+        has_database: bool,
+        has_port: bool,
+        host: HostVariable<'_>,
+    ) -> Result<(), Diagnostics> {
+        let mut names: Vec<String> =
+            self.variables().into_keys().chain(self.secrets.keys().cloned()).collect();
+        names.retain(|name| !DATABASE_VARIABLES.contains(&name.as_str()));
+        names.extend(["PATH", "HOME", "LANG", "TZ"].map(String::from));
+        names.extend(DATABASE_VARIABLES.into_iter().filter(|_| has_database).map(String::from));
+        names.extend(has_port.then(|| "PORT".into()));
+        if self.sandbox.image != Image::Host {
+            // Any other name may be one of the image's, which are not known until it is pulled.
+            let is_ours = |name: &&str| DATABASE_VARIABLES.contains(name) || *name == "APP_URL";
+            let used = self.env.used_names().chain(own.used_names());
+            names.extend(used.filter(|name| !is_ours(name)).map(String::from));
+        }
+        let base: Environment = names.into_iter().map(|name| (name, String::new())).collect();
+        self.environment(base, own, host).map(drop)
+    }
+
     /// Checks the whole and puts the services in their order.
     pub(super) fn finish(mut self) -> Result<Self, Diagnostics> {
         let mut errors = Diagnostics::default();
         errors.keep(self.check_ports());
         if errors.keep(self.check_tests_service()).is_some() {
-            errors.keep(self.check_variables(&|_| Some(String::new())));
+            let any_value = &|_: &str| Some(String::new());
+            errors.keep(self.check_variables(any_value));
+            for suite in self.suites.values() {
+                errors.keep(self.check_suite(suite, any_value));
+            }
+            errors.keep(self.check_openapi());
         }
         errors.keep(self.check_secrets());
         errors.keep(self.order_services());
@@ -74,6 +94,15 @@ impl Config {
     fn check_tests_service(&self) -> Result<()> {
         let Some(name) = &self.tests.service else { return Ok(()) };
         self.service_port(name).map(drop).map_err(|invalid| invalid.at(&self.locate("tests.service")))
+    }
+
+    fn check_openapi(&self) -> Result<()> {
+        if self.tests.openapi.is_none() || self.default_service().is_some() {
+            return Ok(());
+        }
+        let error =
+            Diagnostic::new("cannot tell which service the document describes", self.locate("tests.openapi"));
+        Err(error.help("give one service a `port`, or name one as `service` under `[tests]`"))
     }
 
     /// The port of a service that requests are sent to.

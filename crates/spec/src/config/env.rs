@@ -28,7 +28,7 @@ pub(super) const DATABASE_VARIABLES: [&str; 6] =
 pub type Environment = IndexMap<String, String>;
 
 /// Looks up a variable of the caller's: `&|name| std::env::var(name).ok()`.
-type HostVariable<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(super) type HostVariable<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// An `env` table, whose values may refer to other variables. Each entry comes after those that it uses.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -143,6 +143,26 @@ impl Config {
         own: &Env,
         host: HostVariable<'_>,
     ) -> Result<Environment, Diagnostics> {
+        self.fill(base, &self.env, own, host)
+    }
+
+    /// Like [`Self::environment`], for a `base` that has `[env]` in it already.
+    pub fn extend_environment(
+        &self,
+        base: Environment,
+        own: &Env,
+        host: HostVariable<'_>,
+    ) -> Result<Environment, Diagnostics> {
+        self.fill(base, &Env::default(), own, host)
+    }
+
+    fn fill(
+        &self,
+        base: Environment,
+        shared: &Env,
+        own: &Env,
+        host: HostVariable<'_>,
+    ) -> Result<Environment, Diagnostics> {
         let stack = self.variables();
         let has_port = self.services.values().any(|service| service.port.is_some());
         let mut optional: HashSet<&str> =
@@ -150,7 +170,7 @@ impl Config {
         optional.extend(has_port.then_some("PORT"));
 
         let (mut environment, mut errors) = (base, Diagnostics::default());
-        let shared = self.env.0.iter().map(|entry| (entry, true));
+        let shared = shared.0.iter().map(|entry| (entry, true));
         for ((name, template), is_shared) in shared.chain(own.0.iter().map(|entry| (entry, false))) {
             let missing: Vec<_> =
                 template.variables().filter(|&used| !environment.contains_key(used)).collect();

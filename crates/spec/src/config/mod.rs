@@ -9,6 +9,7 @@ mod overrides;
 mod parse;
 mod postgres;
 mod sandbox;
+mod suites;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -22,6 +23,7 @@ pub use self::network::{Allow, HOST_LOOPBACK, HostPattern, Network, Publish, Sec
 pub use self::overrides::Overrides;
 pub use self::postgres::{Postgres, Preset, SqlSource};
 pub use self::sandbox::{Backend, Image, Mount, Sandbox, Writes, parse_cpus, parse_size};
+pub use self::suites::{OpenApi, Suite};
 use crate::{Pattern, Span};
 
 /// The name of the configuration file.
@@ -48,6 +50,9 @@ pub struct Config {
     pub secrets: IndexMap<String, Secret>,
     /// `[tests]`.
     pub tests: Tests,
+    /// `[suites]`, by name.
+    #[serde(default)]
+    pub suites: IndexMap<String, Suite>,
     origins: Origins,
 }
 
@@ -64,6 +69,7 @@ impl Config {
             network: Network::default(),
             secrets: IndexMap::new(),
             tests: Tests::default(),
+            suites: IndexMap::new(),
             origins: Origins::default(),
         }
     }
@@ -222,6 +228,9 @@ pub struct Tests {
     pub reset: Reset,
     /// How long one step may take, unless a file or step says otherwise.
     pub timeout: Duration,
+    /// The document that the service's answers are checked against.
+    #[serde(default)]
+    pub openapi: Option<OpenApi>,
 }
 
 impl Default for Tests {
@@ -231,6 +240,7 @@ impl Default for Tests {
             service: None,
             reset: Reset::default(),
             timeout: Duration::from_secs(30),
+            openapi: None,
         }
     }
 }

@@ -5,13 +5,14 @@ use indexmap::IndexMap;
 use super::network::parse_port;
 use super::sandbox::parse_processes;
 use super::{
-    Config, Env, Image, Mount, Network, Origins, Postgres, Preset, Ready, Reset, Run, Sandbox, Secret,
-    Service, SetupStep, SqlSource, Tests, Writes, parse_cpus, parse_size,
+    Config, Env, Image, Mount, Network, OpenApi, Origins, Postgres, Preset, Ready, Reset, Run, Sandbox,
+    Secret, Service, SetupStep, SqlSource, Suite, Tests, Writes, parse_cpus, parse_size,
 };
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
 use crate::{Diagnostics, Invalid, paths};
 
-const TABLES: &[&str] = &["sandbox", "env", "setup", "postgres", "services", "network", "secrets", "tests"];
+const TABLES: &[&str] =
+    &["sandbox", "env", "setup", "postgres", "services", "network", "secrets", "tests", "suites"];
 
 impl Config {
     pub(crate) fn read(root: &Node) -> Result<Self, Diagnostics> {
@@ -43,6 +44,9 @@ impl Config {
             "network" => self.network = network(node)?,
             "secrets" => {
                 self.secrets = node.entries()?.iter().filter_map(|entry| errors.keep(secret(entry))).collect()
+            }
+            "suites" => {
+                self.suites = node.entries()?.iter().filter_map(|it| errors.keep(Suite::read(it))).collect()
             }
             _ => self.tests = tests(node)?,
         }
@@ -196,17 +200,25 @@ fn sql_sources(node: &Node) -> Result<Vec<SqlSource>> {
     node.one_or_more().iter().map(source).collect()
 }
 
-fn service(entry: &Entry) -> Result<(String, Service)> {
+/// The name in `[services.NAME]` or `[suites.NAME]`.
+pub(super) fn table_name(entry: &Entry, kind: &str) -> Result<String> {
     let Entry { key: name, value: node, .. } = entry;
     if !node.is_map() {
-        return Err(node.expected("a service's table").help("start each service with `[services.NAME]`"));
+        return Err(node
+            .expected(&format!("a {kind}'s table"))
+            .help(format!("start each {kind} with `[{kind}s.NAME]`")));
     }
     let is_plain = |c: char| c.is_alphanumeric() || "_-".contains(c);
     if name.is_empty() || name.starts_with('-') || name.len() > 63 || !name.chars().all(is_plain) {
         return Err(entry
-            .error(format!("`{name}` is not a name for a service"))
+            .error(format!("`{name}` is not a name for a {kind}"))
             .help("use up to 63 letters, digits, `_` and `-`"));
     }
+    Ok(name.to_string())
+}
+
+fn service(entry: &Entry) -> Result<(String, Service)> {
+    let (name, node) = (table_name(entry, "service")?, &entry.value);
     let table = node.table(&["run", "cwd", "env", "env_file", "port", "ready", "after", "timeout"])?;
     let port = table.optional("port", |node| node.parse(parse_port))?;
     let default = Service::new(Run::read(table.required("run")?)?, node.span.folder(), port);
@@ -220,7 +232,7 @@ fn service(entry: &Entry) -> Result<(String, Service)> {
         timeout: table.optional("timeout", |node| node.parse(parse_timeout))?.unwrap_or(default.timeout),
         run: default.run,
     };
-    Ok((name.to_string(), service))
+    Ok((name, service))
 }
 
 fn ready(node: &Node, port: Option<u16>) -> Result<Ready> {
@@ -275,12 +287,13 @@ fn secret(entry: &Entry) -> Result<(String, Secret)> {
 }
 
 fn tests(node: &Node) -> Result<Tests> {
-    let table = node.table(&["files", "service", "reset", "timeout"])?;
+    let table = node.table(&["files", "service", "reset", "timeout", "openapi"])?;
     let default = Tests::default();
     Ok(Tests {
         files: table.optional("files", |node| node.each(glob))?.unwrap_or(default.files),
         service: table.optional("service", Node::word)?,
         reset: table.or_default("reset", |node| node.choice("mode", Reset::NAMES))?,
+        openapi: table.optional("openapi", OpenApi::read)?,
         timeout: table.optional("timeout", |node| node.parse(parse_timeout))?.unwrap_or(default.timeout),
     })
 }

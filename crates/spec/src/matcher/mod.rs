@@ -19,6 +19,7 @@ pub(crate) use self::shape::Shape;
 use self::types::{Schema, Type};
 pub(crate) use self::values::query_value;
 pub use self::values::{headers_value, parse_json, preview};
+pub(crate) use self::walk::{describe_violation, path_of};
 use crate::text::shorten;
 use crate::{Diagnostic, Pattern, Span};
 

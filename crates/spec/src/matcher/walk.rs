@@ -174,16 +174,22 @@ impl Walk {
     fn schema(&mut self, matcher: &Matcher, schema: &Schema, value: &Value, path: &Path<'_>) -> bool {
         const SHOWN: usize = 10;
         self.all(schema.validator.iter_errors(value).take(SHOWN), |walk, error| {
-            let pointer = error.instance_path().to_string();
-            let inner = follow(path, value, &mut pointer.split('/').skip(1));
-            walk.fail(matcher, &Path::Root(&inner), || {
-                (shorten(&error.masked_with(preview(error.instance())).to_string(), 400).into_owned(), None)
-            })
+            let inner = path_of(&path.to_string(), value, error.instance_path().as_str());
+            walk.fail(matcher, &Path::Root(&inner), || (describe_violation(&error), None))
         })
     }
 }
 
-/// The path that the parts of a JSON Pointer lead to.
+/// What a JSON Schema found wrong, on one line however large the value is.
+pub(crate) fn describe_violation(error: &jsonschema::ValidationError<'_>) -> String {
+    shorten(&error.masked_with(preview(error.instance())).to_string(), 400).into_owned()
+}
+
+/// The path that a JSON Pointer leads to in `value`, which messages call `root`.
+pub(crate) fn path_of(root: &str, value: &Value, pointer: &str) -> String {
+    follow(&Path::Root(root), value, &mut pointer.split('/').skip(1))
+}
+
 fn follow<'a>(path: &Path<'_>, value: &Value, parts: &mut impl Iterator<Item = &'a str>) -> String {
     let Some(part) = parts.next() else { return path.to_string() };
     let key = part.replace("~1", "/").replace("~0", "~");

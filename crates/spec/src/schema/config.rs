@@ -28,6 +28,7 @@ pub fn config() -> Value {
             ("network", "What may leave the sandbox and come in", network()),
             ("secrets", "Variables whose real values never enter the sandbox", map(secret)),
             ("tests", "Where the tests are and how they run", tests()),
+            ("suites", "Other test runners that run in the stack, by name", map(suite())),
         ],
     );
     let definitions = json!({
@@ -134,6 +135,15 @@ fn tests() -> Value {
             ("service", "Where a request with only a path goes", string()),
             reset(),
             ("timeout", "How long one step may take; 30s by default", duration()),
+            ("openapi", "A file, or a path on the service: check every answer against it", string()),
         ],
     )
+}
+
+fn suite() -> Value {
+    let keys = [
+        ("timeout", "How long it may take; 15m by default", duration()),
+        ("junit", "The JUnit report that it writes", string()),
+    ];
+    table(&["run"], command().chain(keys))
 }

@@ -11,12 +11,22 @@ use serde_saphyr::granit_parser::{self as granit, Event, Parser, ScalarStyle, Sc
 use super::{common_hint, line_of, yaml_scalar};
 use crate::node::{Entry, Kind, Node, Result};
 use crate::text::shorten;
-use crate::{Diagnostic, Source, Span, limits};
+use crate::{Diagnostic, Invalid, Source, Span, limits};
 
 /// Parses the only document of a file; an empty file is null.
 pub(crate) fn parse(source: &Arc<Source>) -> Result<Node> {
+    parse_as(source, true)
+}
+
+/// Like [`parse`] for a file that was written for other tools, which may have what ours refuse as a
+/// likely slip.
+pub(crate) fn parse_foreign(source: &Arc<Source>) -> Result<Node> {
+    parse_as(source, false)
+}
+
+fn parse_as(source: &Arc<Source>, is_strict: bool) -> Result<Node> {
     let events = Parser::new_from_str(source.text());
-    let mut builder = Builder { source, events, anchors: HashMap::new(), size: Size::default() };
+    let mut builder = Builder { source, events, is_strict, anchors: HashMap::new(), size: Size::default() };
     let mut root = Node { kind: Kind::Null, span: source.span(0..0) };
     loop {
         match builder.next()? {
@@ -37,6 +47,7 @@ pub(crate) fn parse(source: &Arc<Source>) -> Result<Node> {
 struct Builder<'a> {
     source: &'a Arc<Source>,
     events: Parser<'a, StrInput<'a>>,
+    is_strict: bool,
     anchors: HashMap<usize, (Node, Size)>,
     /// Of everything so far, as if aliases were copies.
     size: Size,
@@ -67,11 +78,14 @@ impl<'a> Builder<'a> {
             return Err(limits::too_deep(span));
         }
         let (before, anchor) = (self.size, event.anchor_id());
-        let is_text = is_tagged_text(event.tag(), &span)?;
+        let is_text =
+            is_tagged_text(event.tag(), &span).or_else(|error| self.unless_foreign(error, false))?;
         self.grow(Size { values: 1, bytes: event.scalar().map_or(0, |(text, _)| text.len()) }, &span)?;
         let node = match event {
             Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if !is_text => {
-                Node { kind: yaml_scalar::resolve(&value).map_err(|invalid| invalid.at(&span))?, span }
+                let guess =
+                    |invalid: Invalid| self.unless_foreign(invalid.at(&span), yaml_scalar::guess(&value));
+                Node { kind: yaml_scalar::resolve(&value).or_else(guess)?, span }
             }
             Event::Scalar { value, .. } => Node { kind: Kind::Text(value.into()), span },
             Event::SequenceStart { .. } => self.list(&span, depth)?,
@@ -85,6 +99,10 @@ impl<'a> Builder<'a> {
             self.anchors.insert(anchor, (node.clone(), size));
         }
         Ok(node)
+    }
+
+    fn unless_foreign<T>(&self, error: Diagnostic, meant: T) -> Result<T> {
+        if self.is_strict { Err(error) } else { Ok(meant) }
     }
 
     fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Node> {
@@ -139,7 +157,7 @@ impl<'a> Builder<'a> {
             let (event, span) = self.next()?;
             // A value that is left out has no place of its own.
             let is_left_out = matches!(event.scalar(), Some((_, ScalarStyle::Plain { implicit: true, .. })));
-            if is_left_out && !key_span.following().trim_start().starts_with(':') {
+            if self.is_strict && is_left_out && !key_span.following().trim_start().starts_with(':') {
                 return Err(no_colon(&key, key_span));
             }
             let span = if is_left_out { key_span.clone() } else { span };

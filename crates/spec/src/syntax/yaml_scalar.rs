@@ -30,6 +30,15 @@ pub(super) fn resolve(text: &str) -> Result<Kind, Invalid> {
     })
 }
 
+/// What a scalar that [`resolve`] refuses most likely means: `.5` and `+1` are numbers, `01234` is text.
+pub(super) fn guess(text: &str) -> Kind {
+    let is_padded = text.starts_with('0') && !text.starts_with("0.");
+    match text.parse().ok().filter(|number: &f64| number.is_finite() && !is_padded) {
+        Some(number) => Kind::Number(number.to_string().into()),
+        None => Kind::Text(text.into()),
+    }
+}
+
 fn is_yaml_number(text: &str) -> bool {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let has_radix = |prefix, radix| {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::{FULL_CONFIG, load_config, through_json};
 use crate::Config;
-use crate::config::{Backend, Env, Environment, HostPattern, Image, Overrides, Ready, Reset, Run, SqlSource};
+use crate::config::{
+    Backend, Env, Environment, HostPattern, Image, OpenApi, Overrides, Ready, Reset, Run, SqlSource,
+};
 
 fn strings<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<String> {
     items.into_iter().map(|item| item.to_string()).collect()
@@ -58,6 +60,20 @@ fn every_key_is_read() {
         config.network.publish.iter().map(|publish| (publish.host_port, publish.port)).collect();
     assert_eq!(publish, [(None, 8080), (Some(15432), 5432)]);
     assert_eq!((config.tests.reset, config.tests.timeout), (Reset::Restart, Duration::from_secs(5)));
+    assert_eq!(config.tests.openapi, Some(OpenApi::File("/p/docs/openapi.yaml".into())));
+
+    let suite = &config.suites["pytest"];
+    assert_eq!((&*suite.cwd, suite.timeout), (Path::new("/p/server"), Duration::from_mins(1)));
+    assert_eq!(suite.junit, Some("/p/server/out/junit.xml".into()));
+    assert_eq!(config.suite_lines("pytest").count(), 6);
+}
+
+#[test]
+fn a_configuration_that_was_stored_without_suites_or_openapi_opens() {
+    let mut stored = serde_json::to_value(Config::new("/p")).unwrap();
+    stored.as_object_mut().unwrap().remove("suites").unwrap();
+    stored["tests"].as_object_mut().unwrap().remove("openapi").unwrap();
+    assert_eq!(serde_json::from_value::<Config>(stored).unwrap(), Config::new("/p"));
 }
 
 #[test]
@@ -65,7 +81,7 @@ fn a_configuration_and_its_positions_survive_json() {
     let config = load_config(FULL_CONFIG).unwrap();
     let copy = through_json(&config);
     assert_eq!(copy, config);
-    assert_eq!(copy.locate("services.api.env_file").to_string(), "sandtest.toml:46:12");
+    assert_eq!(copy.locate("services.api.env_file").to_string(), "sandtest.toml:47:12");
     assert_eq!(copy.locate("services.cache.cwd").text(), "[services.cache]");
 }
 

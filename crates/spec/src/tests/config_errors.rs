@@ -117,3 +117,20 @@ fn variables() {
     ];
     assert_snapshot!(refusals(&inputs, |text| load_config(text)?.check_variables(&|_| None)));
 }
+
+#[test]
+fn suites_and_openapi() {
+    insta::assert_snapshot!(refusals(
+        &[
+            "[suites]\nrun = 'pytest'",
+            "[suites.'a b']\nrun = 'pytest'",
+            "[suites.a]\njunit = 'a.xml'",
+            "[suites.a]\nrun = 'x'\njunit = 'out/*.xml'",
+            "[suites.a]\nrun = 'x'\nenv = { URL = '${APP_URL}' }",
+            "[tests]\nopenapi = 'http://localhost/openapi.json'",
+            "[tests]\nopenapi = '/open api'",
+            "[tests]\nopenapi = '/openapi.json'",
+        ],
+        load_config
+    ));
+}

@@ -5,6 +5,7 @@ mod config_errors;
 mod docs;
 mod dotenv;
 mod matcher;
+mod openapi;
 mod properties;
 mod schema;
 mod suite;

@@ -5,20 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{FULL_CONFIG, FULL_TESTS, load_config, load_tests_with};
-use crate::node::{Kind, Node};
 use crate::syntax::{toml, yaml};
 use crate::{Diagnostics, Source, schema};
-
-fn to_json(node: &Node) -> Value {
-    match &node.kind {
-        Kind::Null => Value::Null,
-        Kind::Bool(value) => (*value).into(),
-        Kind::Number(digits) => super::json(digits),
-        Kind::Text(text) => (**text).into(),
-        Kind::List(items) => items.iter().map(to_json).collect(),
-        Kind::Map(entries) => entries.iter().map(|entry| (&*entry.key, to_json(&entry.value))).collect(),
-    }
-}
 
 /// Every object in `value`, with its JSON Pointer.
 fn objects(value: &Value, pointer: &str) -> Vec<(String, serde_json::Map<String, Value>)> {
@@ -79,7 +67,7 @@ fn the_configurations_schema_knows_the_same_keys() {
     fn pairs(fields: &serde_json::Map<String, Value>) -> Vec<String> {
         fields.iter().map(|(key, value)| format!("{key} = {}", inline(value))).collect()
     }
-    let full = to_json(&toml::parse(&Source::new("", "", FULL_CONFIG)).unwrap());
+    let full = toml::parse(&Source::new("", "", FULL_CONFIG)).unwrap().to_json();
     assert_agreement(&schema::config(), &full, |value| {
         load_config(&pairs(value.as_object().unwrap()).join("\n")).err()
     });
@@ -87,6 +75,6 @@ fn the_configurations_schema_knows_the_same_keys() {
 
 #[test]
 fn the_test_files_schema_knows_the_same_keys() {
-    let full = to_json(&yaml::parse(&Source::new("", "", FULL_TESTS)).unwrap());
+    let full = yaml::parse(&Source::new("", "", FULL_TESTS)).unwrap().to_json();
     assert_agreement(&schema::tests(), &full, |value| load_tests_with(FULL_CONFIG, &value.to_string()).err());
 }

@@ -1,0 +1,127 @@
+//! OpenAPI 3 documents: their operations, and whether an answer is one that they describe.
+
+mod check;
+mod files;
+mod read;
+mod route;
+mod schema;
+mod translate;
+
+use std::fmt;
+use std::sync::Arc;
+
+use http::Method;
+
+pub use self::check::Answer;
+use self::files::{Files, Place};
+use self::route::Route;
+use self::schema::LazySchema;
+use crate::{Diagnostics, Loader, Source};
+
+/// A document in JSON or YAML. Its schemas are compiled as answers need them.
+#[derive(Debug)]
+pub struct Document {
+    files: Files,
+    operations: Vec<Operation>,
+}
+
+/// A method on a path.
+#[derive(Debug)]
+pub struct Operation {
+    /// The method.
+    pub method: Method,
+    /// The path as the document has it, such as `/notes/{id}`.
+    pub path: String,
+    /// The path of its first server, such as `/v1`, or nothing.
+    pub base: String,
+    /// Whether it has a required parameter or body.
+    pub needs_input: bool,
+    /// Whether each of its security requirements asks for something.
+    pub needs_credentials: bool,
+    /// The path beneath each server's.
+    routes: Vec<Route>,
+    responses: Vec<Response>,
+    /// Of its `responses`.
+    place: Place,
+}
+
+#[derive(Debug)]
+struct Response {
+    /// `200`, `2XX` or `default`.
+    status: String,
+    headers: Vec<Header>,
+    content: Vec<Media>,
+    /// Of its `content`.
+    place: Place,
+}
+
+#[derive(Debug)]
+struct Header {
+    name: String,
+    /// Where it is said to be required, if it is.
+    required: Option<Place>,
+    schema: Option<LazySchema>,
+}
+
+#[derive(Debug)]
+struct Media {
+    /// `text/plain`, `text/*` or `*/*`, in lower case and without parameters.
+    range: String,
+    schema: Option<LazySchema>,
+}
+
+impl Document {
+    /// Reads a document that is in no file, such as one that a service gave. It must be whole in itself.
+    pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostics> {
+        Self::read(Files::single(source)?)
+    }
+
+    pub(crate) fn load(source: &Arc<Source>, loader: &Loader<'_>) -> Result<Self, Diagnostics> {
+        Self::read(Files::load(source, loader)?)
+    }
+
+    fn read(files: Files) -> Result<Self, Diagnostics> {
+        Ok(Self { operations: read::operations(&files)?, files })
+    }
+
+    /// The operations, in the document's order.
+    pub fn operations(&self) -> &[Operation] {
+        &self.operations
+    }
+
+    /// Which of the [operations](Self::operations) a request is for. `path` is as it is in the URL.
+    pub fn find(&self, method: &Method, path: &str) -> Option<usize> {
+        let segments = route::segments(path);
+        let operations = self.operations.iter().enumerate().filter(|(_, it)| it.method == method);
+        let routes = operations.flat_map(|(index, it)| it.routes.iter().map(move |route| (index, route)));
+        let matching = routes.filter(|(_, route)| route.matches(&segments));
+        matching.min_by_key(|(_, route)| route.vagueness()).map(|(index, _)| index)
+    }
+
+    /// Compiles every schema now, to find those that could not judge an answer.
+    pub fn check_schemas(&self) -> Result<(), Diagnostics> {
+        let mut errors = Diagnostics::default();
+        for response in self.operations.iter().flat_map(|operation| &operation.responses) {
+            let of_headers = response.headers.iter().map(|header| &header.schema);
+            let json = response.content.iter().filter(|media| check::may_be_json(&media.range));
+            for schema in of_headers.chain(json.map(|media| &media.schema)).flatten() {
+                errors.keep(schema.compiled(&self.files));
+            }
+        }
+        errors.or_ok(())
+    }
+}
+
+impl Operation {
+    /// The statuses that it lists: `200`, `4XX`, `default`.
+    pub fn statuses(&self) -> impl Iterator<Item = &str> {
+        self.responses.iter().map(|response| response.status.as_str())
+    }
+}
+
+/// `GET /notes/{id}`.
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.method, self.path)
+    }
+}

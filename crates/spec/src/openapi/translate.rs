@@ -1,0 +1,138 @@
+//! From a schema in a document to a JSON Schema 2020-12 for answers.
+//!
+//! Each schema that is referred to becomes an entry of `$defs` with the same layout, so the place of a
+//! keyword in the result leads back to its place in the document.
+
+use indexmap::IndexSet;
+use serde_json::{Map, Value, json};
+
+use super::files::{At, Files, Place};
+use super::read;
+use crate::node::Result;
+
+/// Keywords that judge a value. The rest only describe it, and generators often get their form wrong.
+const PLAIN: &str = "type enum const format pattern minLength maxLength multipleOf minimum maximum \
+    exclusiveMinimum exclusiveMaximum minItems maxItems uniqueItems minContains maxContains minProperties \
+    maxProperties required dependentRequired";
+const WITH_ONE: &str = "items contains unevaluatedItems additionalProperties propertyNames unevaluatedProperties not if then else";
+const WITH_LIST: &str = "allOf anyOf oneOf prefixItems";
+const WITH_MAP: &str = "properties patternProperties dependentSchemas";
+
+/// Names of properties that an answer does not have.
+type WriteOnly<'a> = IndexSet<&'a str>;
+
+/// Returns the schema, and where each of its `$defs` came from.
+pub(super) fn translate(files: &Files, start: &Place) -> Result<(Value, IndexSet<Place>)> {
+    let is_3_0 = read::version(files).starts_with("3.0");
+    let mut translator = Translator { files, is_3_0, places: IndexSet::from([start.clone()]) };
+    let mut definitions = Map::new();
+    while let Some(at) = translator.places.get_index(definitions.len()).and_then(|it| files.at(it.clone())) {
+        files.follow(&at)?;
+        definitions.insert(definitions.len().to_string(), translator.schema(&at, &WriteOnly::new())?);
+    }
+    Ok((json!({ "$ref": "#/$defs/0", "$defs": definitions }), translator.places))
+}
+
+/// The place in the document of `pointer` in a translated schema.
+pub(super) fn origin(files: &Files, places: &IndexSet<Place>, pointer: &str) -> Option<Place> {
+    let mut parts = pointer.strip_prefix("/$defs/")?.split('/');
+    let start = places.get_index(parts.next()?.parse().ok()?)?.clone();
+    // The parts that the document lacks were added here.
+    Some(
+        parts.fold(start, |place, part| {
+            files.at(place.join(&format!("/{part}"))).map_or(place, |at| at.place)
+        }),
+    )
+}
+
+struct Translator<'a> {
+    files: &'a Files,
+    is_3_0: bool,
+    places: IndexSet<Place>,
+}
+
+impl<'a> Translator<'a> {
+    /// `outer` comes from the schemas that apply to the same value.
+    fn schema(&mut self, at: &At<'a>, outer: &WriteOnly<'a>) -> Result<Value> {
+        let Some(keywords) = at.value.as_object() else { return Ok(at.value.clone()) };
+        if at.value["format"] == "binary" {
+            return Ok(true.into());
+        }
+        let mut schema = Map::new();
+        if let Some(target) = self.files.target(at)? {
+            schema
+                .insert("$ref".into(), format!("#/$defs/{}", self.places.insert_full(target.place).0).into());
+        }
+        if schema.is_empty() || !self.is_3_0 {
+            let write_only = &self.write_only(at)? | outer;
+            for keyword in keywords.keys() {
+                schema.extend(self.keyword(at, keyword, &write_only)?.map(|value| (keyword.clone(), value)));
+            }
+            if let Some(Value::Array(required)) = schema.get_mut("required") {
+                required.retain(|name| name.as_str().is_none_or(|name| !write_only.contains(name)));
+            }
+            make_bounds_numeric(&mut schema);
+        }
+        // By the letter, `nullable` does nothing beside `enum`, `allOf` or `$ref`, but generators put it there.
+        Ok(match self.is_3_0 && at.is("nullable") {
+            true => json!({ "if": { "type": "null" }, "else": schema }),
+            false => schema.into(),
+        })
+    }
+
+    fn keyword(&mut self, at: &At<'a>, keyword: &str, write_only: &WriteOnly<'a>) -> Result<Option<Value>> {
+        let is_in = |list: &str| list.split(' ').any(|known| known == keyword);
+        let (value, none) = (&at.value[keyword], &WriteOnly::new());
+        Ok(Some(match value {
+            _ if keyword == "$dynamicRef" => {
+                return Err(self.files.error(&at.place.key(keyword), "`$dynamicRef` cannot be followed"));
+            }
+            _ if is_in(WITH_ONE) => self.schema(&At { value, place: at.place.key(keyword) }, none)?,
+            Value::Array(_) if is_in(WITH_LIST) => {
+                let outer = if keyword == "prefixItems" { none } else { write_only };
+                at.items_of(keyword).iter().map(|item| self.schema(item, outer)).collect::<Result<_>>()?
+            }
+            Value::Object(_) if is_in(WITH_MAP) => {
+                let property = |(name, at)| match self.is_write_only(&at)? {
+                    // The inner schema accepts everything, and says in an error why it is there.
+                    true => Ok((name, json!({ "not": { "writeOnly": true } }))),
+                    false => Ok((name, self.schema(&at, none)?)),
+                };
+                at.entries_of(keyword).into_iter().map(property).collect::<Result<_>>()?
+            }
+            _ if [PLAIN, WITH_LIST, WITH_MAP].into_iter().any(is_in) => value.clone(),
+            _ => return Ok(None),
+        }))
+    }
+
+    fn is_write_only(&self, property: &At<'a>) -> Result<bool> {
+        Ok(property.is("writeOnly") || self.files.follow(property)?.is("writeOnly"))
+    }
+
+    /// Looks through `allOf` too, since one part may require what another marks.
+    fn write_only(&self, at: &At<'a>) -> Result<WriteOnly<'a>> {
+        let (mut names, mut seen, mut waiting) = (WriteOnly::new(), IndexSet::new(), vec![at.clone()]);
+        while let Some(part) = waiting.pop() {
+            if !seen.insert(part.place.clone()) {
+                continue;
+            }
+            for (name, property) in part.entries_of("properties") {
+                names.extend(self.is_write_only(&property)?.then_some(name));
+            }
+            waiting.extend(part.items_of("allOf").into_iter().chain(self.files.target(&part)?));
+        }
+        Ok(names)
+    }
+}
+
+/// In 3.0, `exclusiveMinimum` is a flag on `minimum`.
+fn make_bounds_numeric(schema: &mut Map<String, Value>) {
+    for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
+        if schema.get(flag).is_some_and(Value::is_boolean)
+            && schema.remove(flag) == Some(true.into())
+            && let Some(limit) = schema.remove(bound)
+        {
+            schema.insert(flag.into(), limit);
+        }
+    }
+}
