@@ -112,6 +112,24 @@ impl Blueprint {
         Postgres::start(self.clone(), sandbox, cluster, Options::default()).await
     }
 
+    /// Whether the project's files, as they are now, still give this seed and `cluster`.
+    pub(crate) async fn is_current(&self, cluster: &Cluster, commands: &dyn Commands) -> Result<bool, Error> {
+        let blueprint = self.clone();
+        // Whoever reads the files in earnest reports what is wrong with them.
+        let read = move || Reading::new(&blueprint.config, &blueprint.project);
+        let Ok(now) = crate::blocking(read).await else { return Ok(false) };
+        let digest = |seed: &[Step]| {
+            let mut key = Key::builder("seed");
+            for step in seed {
+                if let Step::Sql(script) = step {
+                    script.add_to(&mut key, &self.project.dir);
+                }
+            }
+            key.finish()
+        };
+        Ok(digest(&now.seed) == digest(&self.seed) && cluster.is_for(self, &now.migrations, commands).await?)
+    }
+
     /// The folder that has `psql` and the other programs.
     pub fn bin_dir(&self) -> &Path {
         &self.build.bin

@@ -60,6 +60,17 @@ impl Cluster {
         ))
     }
 
+    /// Whether [`obtain`](Self::obtain) would give this very cluster for `steps`.
+    pub async fn is_for(
+        &self,
+        blueprint: &Blueprint,
+        steps: &[Step],
+        commands: &dyn Commands,
+    ) -> Result<bool, Error> {
+        let wanted = blueprint.store.get(KIND, key(blueprint, &self.empty, steps, commands).await?)?;
+        Ok(wanted.is_some_and(|wanted| wanted.id() == self.migrated.id()))
+    }
+
     pub fn mount(&self, writes: Writes) -> MountSource {
         let changes = Layer::at(self.migrated.path()).mounted_at(CLUSTER_FOLDER.as_ref());
         MountSource::Private(vec![self.empty.path().into(), changes], writes)

@@ -62,11 +62,10 @@ impl fmt::Debug for FileAccess {
 
 #[cfg(test)]
 mod tests {
-    use sandtest_spec::{Config, Variables};
+    use sandtest_spec::{Config, Loader, Variables};
     use sandtest_stack::Plan;
 
     use super::*;
-    use crate::Suite;
 
     #[test]
     fn a_path_from_a_variable_is_judged_wherever_it_is_used() {
@@ -82,7 +81,9 @@ tests:
       - { request: "PUT http://localhost/", multipart: { a: x, b: { file: "${path}" } } }
 "#;
         let plan = Plan::new(Config::new(env!("CARGO_MANIFEST_DIR")));
-        let file = &Suite::inline(&plan, yaml, &|path| std::fs::File::open(path)).unwrap().files[0];
+        let path = plan.config.dir.join("t.yaml");
+        let open = |named: &Path| Ok(if named == path { yaml.as_bytes() } else { &[][..] });
+        let file = Loader::new(&plan.config.dir, open).test_file(&path, &plan.config, &[]).unwrap();
         let access =
             FileAccess::judged_by(|path| if path.ends_with("secret") { Err("no".into()) } else { Ok(()) });
         for (path, allowed) in [("public", true), ("secret", false)] {

@@ -32,9 +32,18 @@ pub enum Error {
         /// Why not.
         source: Box<sandtest_stack::Error>,
     },
+    /// A stack was taken away, and its test cannot go to another.
+    #[error("{0}")]
+    Lost(String),
     /// The user stopped it.
     #[error("interrupted")]
     Interrupted,
+    /// An edit stopped a run that was being watched.
+    #[error("stopped early, because files were edited")]
+    Superseded,
+    /// Edits cannot be noticed.
+    #[error("cannot watch the project: {0}")]
+    Watch(String),
     /// A report could not be written.
     #[error("cannot write the report: {0}")]
     Report(io::Error),
@@ -47,8 +56,10 @@ impl Error {
             Self::Files(_) | Self::Usage(_) => Verdict::Invalid,
             Self::Stack(error) if error.is_usage() => Verdict::Invalid,
             Self::NoTests(_) => Verdict::Empty,
-            Self::Interrupted => Verdict::Interrupted,
-            Self::Stack(_) | Self::Reset { .. } | Self::Report(_) => Verdict::Broken,
+            Self::Interrupted | Self::Superseded => Verdict::Interrupted,
+            Self::Stack(_) | Self::Reset { .. } | Self::Lost(_) | Self::Watch(_) | Self::Report(_) => {
+                Verdict::Broken
+            }
         }
     }
 }

@@ -18,9 +18,34 @@ pub const FORMAT: u32 = 1;
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
     /// A test is about to start.
-    TestStarted(TestId),
+    TestStarted(TestStart),
     /// A test has its result.
     TestFinished(TestResult),
+    /// The tests run in a random order.
+    Shuffled {
+        /// What gives this order again.
+        seed: u64,
+    },
+    /// Another stack is being started. From here on, the events of several tests may interleave.
+    WorkerAdded {
+        /// Its number, from 2.
+        worker: usize,
+        /// When, since the run began.
+        #[serde(rename = "at_ms", serialize_with = "milliseconds")]
+        at: Duration,
+    },
+    /// A stack was taken away from outside. That attempt has no result, and the test runs again.
+    StackLost {
+        /// Whose stack.
+        worker: usize,
+        /// When it was noticed, since the run began.
+        #[serde(rename = "at_ms", serialize_with = "milliseconds")]
+        at: Duration,
+        /// The test that it had, if any.
+        test: Option<TestId>,
+        /// What the backend says.
+        reason: String,
+    },
     /// Something that the user should know, and that fails no test.
     Warning {
         /// What it is.
@@ -64,18 +89,59 @@ impl fmt::Display for TestId {
     }
 }
 
+/// Where and when a test ran.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Turn {
+    /// On whose stack, counted from 1.
+    pub worker: usize,
+    /// In which round of `--repeat`, counted from 1.
+    pub round: u32,
+    /// When its first step began, since the run did.
+    #[serde(rename = "started_ms", serialize_with = "milliseconds")]
+    pub started: Duration,
+}
+
+/// A test that is about to start.
+#[derive(Debug, Clone, Serialize)]
+pub struct TestStart {
+    /// Which test.
+    #[serde(flatten)]
+    pub test: TestId,
+    /// Where and when.
+    #[serde(flatten)]
+    pub turn: Turn,
+}
+
 /// How a test went.
 #[derive(Debug, Clone, Serialize)]
 pub struct TestResult {
     /// Which test.
     #[serde(flatten)]
     pub test: TestId,
+    /// Where and when it ran.
+    #[serde(flatten)]
+    pub turn: Turn,
     /// How long its steps took, without the reset before them.
     #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
     pub duration: Duration,
     /// The result.
     #[serde(flatten)]
     pub outcome: Outcome,
+}
+
+impl TestResult {
+    /// Whether the test failed.
+    pub fn is_failure(&self) -> bool {
+        matches!(self.outcome, Outcome::Failed(_))
+    }
+
+    /// The test's name, and its round if that is not the first.
+    pub fn title(&self) -> String {
+        match self.turn.round {
+            1 => self.test.name.clone(),
+            round => format!("{} [round {round}]", self.test.name),
+        }
+    }
 }
 
 /// A test's result.

@@ -1,6 +1,6 @@
 //! Runs tests on a stack and reports them.
 //!
-//! A [`Suite`] is the tests that were asked for. A [`Run`] takes them through a stack and tells a
+//! A [`Suite`] is the tests that were asked for. A [`Run`] takes them through [`Stacks`] and tells a
 //! [`Report`](report::Report) of each [`Event`]. For a single request or statement outside any test,
 //! there are [`probe`] and [`sql`].
 
@@ -15,31 +15,49 @@ mod dial;
 mod error;
 mod event;
 mod filter;
+mod job;
 mod observed;
+mod options;
 mod problem;
 mod run;
+mod schedule;
+mod stacks;
 mod step;
 mod suite;
+mod task;
 mod trace;
+mod watch;
 
 pub use self::access::FileAccess;
 pub use self::error::{Error, Result};
-pub use self::event::{Event, FORMAT, Failure, Outcome, StepId, Summary, TestId, TestResult, Verdict};
+pub use self::event::{
+    Event, FORMAT, Failure, Outcome, StepId, Summary, TestId, TestResult, TestStart, Turn, Verdict,
+};
 pub use self::observed::{Answer, Excerpt, Items, Observed};
+pub use self::options::{Options, Shard};
 pub use self::problem::Problem;
-pub use self::run::{Options, Run};
+pub use self::run::Run;
+pub use self::stacks::{Stacks, Supply};
 pub use self::suite::{Open, Suite};
 pub use self::trace::{Letter, LogEntry, Outbound, Trace};
+pub use self::watch::{Reload, Watch};
 
 /// The most that a step holds of a body, a stream's events, rows, or a command's output.
 const BODY_LIMIT: usize = 64 << 20;
 
 /// Servers run these on any thread, so they must stay `Send`.
 #[cfg(test)]
-const _: fn(&sandtest_stack::Stack, &Suite, &mut Run<'_>, http::Request, probe::Limits, sql::Query<'_>) =
-    |stack, suite, run, request, limits, query| {
-        fn send(_: impl Future + Send) {}
-        send(run.execute(stack, suite, &Options::default(), &sandtest_store::Progress::silent()));
-        send(probe::exchange(stack, request, limits));
-        send(sql::execute(stack, query));
-    };
+const _: fn(
+    &sandtest_stack::Stack,
+    &Stacks,
+    &Suite,
+    &mut Run<'_>,
+    http::Request,
+    probe::Limits,
+    sql::Query<'_>,
+) = |stack, stacks, suite, run, request, limits, query| {
+    fn send(_: impl Future + Send) {}
+    send(run.execute(stacks, suite, &Options::default()));
+    send(probe::exchange(stack, request, limits));
+    send(sql::execute(stack, query));
+};

@@ -4,24 +4,23 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use sandtest_spec::config::Reset;
-use sandtest_spec::{Diagnostics, Loader, Test, TestFile};
+use sandtest_spec::{Diagnostics, Loader, TestFile};
 use sandtest_stack::Plan;
 
 use crate::filter::Filter;
-use crate::{Error, Result, TestId};
+use crate::job::{Item, Job};
+use crate::report::counted;
+use crate::{Error, Result, Shard, TestId};
 
 /// What messages call tests that were given as text.
 const INLINE_FILE: &str = "inline.sandtest.yaml";
 
-/// Test files, each with only its chosen tests. There is at least one test.
+/// The chosen tests, in the order of their files. There is at least one.
 #[derive(Debug)]
 pub struct Suite {
-    pub(crate) files: Vec<TestFile>,
-    /// Whether the tests are in files, so that a command can repeat one.
+    pub(crate) jobs: Vec<Job>,
+    /// Whether the tests are in files, so that they may run again.
     pub(crate) is_stored: bool,
-    /// The configuration's `reset`.
-    pub(crate) reset: Reset,
 }
 
 impl Suite {
@@ -67,25 +66,35 @@ impl Suite {
         Self::new(plan, files, false).ok_or_else(|| Error::NoTests("the YAML holds no tests".to_owned()))
     }
 
-    fn new(plan: &Plan, mut files: Vec<TestFile>, is_stored: bool) -> Option<Self> {
-        files.retain(|file| !file.tests.is_empty());
-        (!files.is_empty()).then_some(Self { files, is_stored, reset: plan.config.tests.reset })
+    fn new(plan: &Plan, files: Vec<TestFile>, is_stored: bool) -> Option<Self> {
+        let jobs = Job::group(files.into_iter().flat_map(|file| Item::of_file(file, &plan.config)));
+        (!jobs.is_empty()).then_some(Self { jobs, is_stored })
     }
 
-    /// Each test in the order in which it runs, with the reason why it is skipped, if it is.
+    /// One part of the suite. The jobs are dealt out in turn, which needs nothing but the test files, so
+    /// every machine makes the same parts.
+    pub fn shard(self, Shard { number, count }: Shard) -> Result<Self> {
+        let all = self.jobs.len();
+        let jobs: Vec<_> = self.jobs.into_iter().skip(number - 1).step_by(count).collect();
+        if jobs.is_empty() {
+            let most = counted(all, "shard");
+            return Err(Error::NoTests(format!("shard {number}/{count} is empty: these tests fill {most}")));
+        }
+        Ok(Self { jobs, ..self })
+    }
+
+    /// Each test in the order of the files, with the reason why it is skipped, if it is.
     pub fn tests(&self) -> impl Iterator<Item = (TestId, Option<&str>)> {
-        self.files
-            .iter()
-            .flat_map(|file| file.tests.iter().map(|test| (id(file, test), test.skip.as_deref())))
+        self.items().map(|item| (item.task.id(), item.task.skip()))
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = &Item> {
+        self.jobs.iter().flat_map(|job| &job.items)
     }
 }
 
 /// Opens a file that a test file names.
 pub type Open<'a> = dyn Fn(&Path) -> io::Result<File> + Send + Sync + 'a;
-
-pub(crate) fn id(file: &TestFile, test: &Test) -> TestId {
-    TestId { name: test.name.clone(), file: file.name.clone(), line: *test.lines.start() }
-}
 
 /// Reports the mistakes of all files at once.
 fn read(plan: &Plan, loader: &Loader<'_>, paths: &[PathBuf]) -> Result<Vec<TestFile>, Diagnostics> {

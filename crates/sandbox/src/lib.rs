@@ -12,6 +12,7 @@ mod files;
 mod image;
 mod layout;
 mod limits;
+pub mod machine;
 mod namespace;
 mod output;
 mod plan;

@@ -23,6 +23,7 @@ mod publish;
 mod services;
 mod setup;
 mod snapshot;
+mod sources;
 mod state_file;
 mod task;
 mod volume;
@@ -39,4 +40,5 @@ pub use model::{
 pub use name::Name;
 pub use plan::{ExtraMount, MountSource, Options, Plan};
 pub use snapshot::Snapshot;
+pub use sources::Sources;
 pub use volume::Volume;

@@ -105,10 +105,15 @@ impl Plan {
 
     /// Reads the `sandtest.toml` in `dir` or above.
     pub fn require(dir: &Path) -> Result<Self> {
-        let dir = real_folder(dir)?;
-        let file = config_folder(&dir).ok_or_else(|| Error::NoConfig(dir.clone()))?.join(FILE_NAME);
-        let config = loader(&dir).config(&file)?;
+        let file = Self::locate(dir)?;
+        let config = loader(&real_folder(dir)?).config(&file)?;
         Ok(Self { file: Some(file), ..Self::new(config) })
+    }
+
+    /// The path of the `sandtest.toml` in `dir` or above.
+    pub fn locate(dir: &Path) -> Result<PathBuf> {
+        let dir = real_folder(dir)?;
+        config_folder(&dir).map(|folder| folder.join(FILE_NAME)).ok_or(Error::NoConfig(dir))
     }
 
     /// Applies command-line options, whose relative paths start from `cwd`.

@@ -1,11 +1,12 @@
 //! Running tests, and telling an agent how they went in few words.
 
 use std::io;
+use std::num::NonZero;
 use std::path::Path;
 
 use sandtest_runner::report::{FailureText, Report};
-use sandtest_runner::{Event, Options, Outcome, Run, Suite, Summary, TestResult, Verdict};
-use sandtest_stack::{Name, Plan, Stack};
+use sandtest_runner::{Event, Options, Outcome, Run, Stacks, Suite, Summary, Supply, TestResult, Verdict};
+use sandtest_stack::{Name, Plan};
 use sandtest_store::Progress;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,6 +20,9 @@ use crate::failure::{Failure, Result};
 const EXPLAINED: usize = 3;
 const NAMED: usize = 50;
 const REPORT_BYTES: usize = 8 << 10;
+/// What one call may ask of the machine.
+const MOST_JOBS: u16 = 8;
+const MOST_ROUNDS: u32 = 100;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -36,39 +40,47 @@ pub(super) struct Args {
     /// Stop at the first failure
     #[serde(default)]
     fail_fast: bool,
+    /// Stacks to run tests on at once. Default: as many as help
+    #[schemars(range(max = MOST_JOBS))]
+    jobs: Option<NonZero<u16>>,
+    /// Run each test this many times, to find flaky ones
+    #[schemars(range(max = MOST_ROUNDS))]
+    repeat: Option<NonZero<u32>>,
+    /// Seed for a random order
+    shuffle: Option<u64>,
 }
 
-pub(super) async fn run(call: Call, Args { filters, yaml, name, dir, fail_fast }: Args) -> Result<Value> {
-    let (plan, running) = match (name, dir) {
+pub(super) async fn run(call: Call, args: Args) -> Result<Value> {
+    let Args { filters, yaml, name, dir, fail_fast, jobs, repeat, shuffle } = args;
+    if jobs.is_some_and(|jobs| jobs.get() > MOST_JOBS)
+        || repeat.is_some_and(|times| times.get() > MOST_ROUNDS)
+    {
+        return Err(Failure::invalid(format!("`jobs` is at most {MOST_JOBS}, and `repeat` {MOST_ROUNDS}")));
+    }
+    let (plan, supply) = match (name, dir) {
         (Some(_), Some(_)) => return Err(Failure::invalid("give `name` or `dir`, not both")),
         (Some(name), None) => {
             let connected = call.connect(&Name::new(&name)?).await?;
             // Between tests it may restart, and read its files again.
             call.admit(&connected.record.plan).await?;
-            (connected.record.plan.clone(), Some(connected.stack))
+            (connected.record.plan.clone(), Supply::Running(connected.stack))
         }
-        (None, dir) => (project(&call, dir.as_deref()).await?, None),
+        (None, dir) => (project(&call, dir.as_deref()).await?, Supply::Throwaway),
     };
     let (plan, suite) =
         call.blocking(move |call| load(call, &plan, &filters, yaml).map(|suite| (plan, suite))).await?;
-    let options = Options { fail_fast, files: call.settings.file_access(), ..Options::default() };
+    let files = call.settings.file_access();
+    let options = Options { fail_fast, jobs, repeat, shuffle, files, ..Options::default() };
+    let stacks = Stacks::new(supply, plan, &call.store, &call.progress);
 
     let mut events = Events { kept: Vec::new(), progress: call.progress.clone() };
     let mut run = Run::new(&mut events);
-    let result = async {
-        if !run.select(&suite)? {
-            return Ok(());
-        }
-        if let Some(stack) = running {
-            return run.execute(&stack, &suite, &options, &call.progress).await;
-        }
-        let stack = Stack::start(plan, &call.store, &call.progress).await?;
-        let result = run.execute(&stack, &suite, &options, &call.progress).await;
-        stack.close().await;
-        result
+    let result = match run.select(&suite, &options) {
+        Ok(true) => run.execute(&stacks, &suite, &options).await,
+        other => other.map(drop),
     };
-    let result = result.await;
-    let summary = run.finish(result).map_err(Failure::new)?;
+    let closed = stacks.close(false).await.map(drop);
+    let summary = run.finish(result.and(closed)).map_err(Failure::new)?;
     describe(&call, &summary, events.kept)
 }
 
@@ -88,8 +100,8 @@ struct Events {
 
 impl Report for Events {
     fn event(&mut self, event: &Event) -> io::Result<()> {
-        if let Event::TestStarted(test) = event {
-            self.progress.message(test.to_string());
+        if let Event::TestStarted(start) = event {
+            self.progress.message(start.test.to_string());
         }
         self.kept.event(event)
     }
@@ -99,8 +111,11 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
     let (mut failures, mut unanswered, mut trouble) = (Vec::new(), Vec::new(), String::new());
     for event in events {
         match event {
-            Event::TestFinished(TestResult { test, outcome: Outcome::Failed(failure), .. }) => {
+            Event::TestFinished(TestResult { test, turn, outcome: Outcome::Failed(failure), .. }) => {
                 let mut entry = json!({ "test": test.name, "at": format!("{}:{}", test.file, test.line) });
+                if turn.round > 1 {
+                    entry["round"] = turn.round.into();
+                }
                 if failures.len() < EXPLAINED {
                     let report = anstream::adapter::strip_str(&FailureText(&failure).to_string()).to_string();
                     entry["report"] =
@@ -109,6 +124,7 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
                 failures.push(entry);
             }
             Event::Warning { message } => call.warn(message),
+            Event::StackLost { reason, .. } => call.warn(format!("a stack was lost: {reason}")),
             Event::Unanswered(outbound) => unanswered.push(outbound),
             Event::Error { message } => trouble = message,
             _ => {}

@@ -90,6 +90,11 @@ impl Postgres {
         psql::apply(&self.blueprint, &self.server.view, steps, commands).await
     }
 
+    /// Whether its migrations and seed are still those of the project's files.
+    pub async fn is_current(&self, commands: &dyn Commands) -> Result<bool, Error> {
+        self.blueprint.is_current(&self.cluster, commands).await
+    }
+
     /// Starts a new server on the migrated cluster, which ends every connection. Named snapshots stay.
     pub async fn restore(&mut self) -> Result<(), Error> {
         self.baseline = Baseline::Missing("the last restore was not finished".into());

@@ -68,7 +68,7 @@ fn case(result: &TestResult) -> TestCase {
             status
         }
     };
-    let mut case = TestCase::new(xml_text(&result.test.name), status);
+    let mut case = TestCase::new(xml_text(&result.title()), status);
     case.set_time(result.duration);
     case.extra.insert("file".into(), xml_text(&result.test.file).into());
     case.extra.insert("line".into(), result.test.line.to_string().into());

@@ -13,6 +13,8 @@ pub struct Terminal<W, E> {
     results: W,
     errors: E,
     file: Option<String>,
+    /// Whether files' tests come mixed, so that each line must name its own.
+    is_mixed: bool,
     /// What is shown after the list of tests, where the eye goes.
     epilogue: Vec<Event>,
 }
@@ -20,15 +22,18 @@ pub struct Terminal<W, E> {
 impl<W: Write, E: Write> Terminal<W, E> {
     /// A report on `results`. Warnings, and errors that stop the run, go to `errors`.
     pub fn new(results: W, errors: E) -> Self {
-        Self { results, errors, file: None, epilogue: Vec::new() }
+        Self { results, errors, file: None, is_mixed: false, epilogue: Vec::new() }
     }
 
     fn list(&mut self, result: &TestResult) -> io::Result<()> {
         let TestResult { test, outcome, .. } = result;
-        if self.file.as_ref() != Some(&test.file) {
+        let mut place = String::new();
+        if self.is_mixed {
+            place = format!("{FAINT}{}:{}:{FAINT:#} ", harmless(&test.file), test.line);
+        } else if self.file.as_ref() != Some(&test.file) {
             writeln!(self.results, "{HEADING}{}{HEADING:#}", harmless(&test.file))?;
-            self.file = Some(test.file.clone());
         }
+        self.file = Some(test.file.clone());
         let (style, word, remark) = match outcome {
             Outcome::Passed => (GOOD, "pass", duration(result.duration)),
             Outcome::Failed(_) => (BAD, "FAIL", duration(result.duration)),
@@ -36,15 +41,20 @@ impl<W: Write, E: Write> Terminal<W, E> {
         };
         writeln!(
             self.results,
-            "  {style}{word}{style:#}  {} {FAINT}({remark}){FAINT:#}",
-            harmless(&test.name)
+            "  {style}{word}{style:#}  {place}{} {FAINT}({remark}){FAINT:#}",
+            harmless(&result.title())
         )
     }
 
     fn explain(&mut self, event: &Event) -> io::Result<()> {
         match event {
-            Event::TestFinished(TestResult { test, outcome: Outcome::Failed(failure), .. }) => {
-                write!(self.results, "\n{BAD}FAIL {}{BAD:#}\n{}", harmless(&test.name), FailureText(failure))
+            Event::TestFinished(result @ TestResult { outcome: Outcome::Failed(failure), .. }) => {
+                write!(
+                    self.results,
+                    "\n{BAD}FAIL {}{BAD:#}\n{}",
+                    harmless(&result.title()),
+                    FailureText(failure)
+                )
             }
             Event::Unanswered(call) => {
                 write!(
@@ -52,6 +62,12 @@ impl<W: Write, E: Write> Terminal<W, E> {
                     "\n{NOTICE}An outbound call got no answer:{NOTICE:#}\n{}",
                     OutboundText(call)
                 )
+            }
+            Event::Shuffled { seed } => writeln!(self.results, "\nFor this order again: --shuffle {seed}"),
+            Event::StackLost { worker, test, reason, .. } => {
+                let under = test.as_ref().map(|test| format!(" under `{}`", test.name)).unwrap_or_default();
+                let message = format!("the stack of worker {worker} was lost{under}: {reason}");
+                writeln!(self.errors, "{NOTICE}warning:{NOTICE:#} {}", harmless(&message))
             }
             Event::Recorded { file } => writeln!(self.results, "\nRecorded {}", file.display()),
             Event::Kept { name } => writeln!(
@@ -71,11 +87,21 @@ impl<W: Write, E: Write> Terminal<W, E> {
                     message.trim_start_matches("error: ").trim_end()
                 )
             }
-            Event::TestStarted(_) | Event::TestFinished(_) | Event::Summary(_) => Ok(()),
+            Event::TestStarted(_)
+            | Event::TestFinished(_)
+            | Event::WorkerAdded { .. }
+            | Event::Summary(_) => Ok(()),
         }
     }
 
     fn conclude(&mut self, summary: &Summary) -> io::Result<()> {
+        // However the tests were spread, their failures come in the order of the files, and first.
+        if self.is_mixed {
+            self.epilogue.sort_by_cached_key(|event| match event {
+                Event::TestFinished(TestResult { test, .. }) => Ok((test.file.clone(), test.line)),
+                _ => Err(()),
+            });
+        }
         for event in std::mem::take(&mut self.epilogue) {
             self.explain(&event)?;
             self.results.flush()?;
@@ -98,6 +124,12 @@ impl<W: Write + Send, E: Write + Send> Report for Terminal<W, E> {
                     self.epilogue.push(event.clone());
                 }
             }
+            Event::WorkerAdded { .. } => self.is_mixed = true,
+            Event::Shuffled { .. } => {
+                self.is_mixed = true;
+                self.epilogue.push(event.clone());
+            }
+            Event::StackLost { .. } => self.explain(event)?,
             Event::Summary(summary) => self.conclude(summary)?,
             _ => self.epilogue.push(event.clone()),
         }

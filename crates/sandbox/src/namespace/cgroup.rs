@@ -112,6 +112,22 @@ impl Drop for Cgroups {
     }
 }
 
+/// The memory that this process's cgroup, and each one above it, still allows. `None` if none has a limit.
+pub(crate) fn memory_allowance() -> Option<u64> {
+    let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let (version, own) = own_cgroup("memory", &membership, &host::mounts().ok()?)?;
+    let (limit, usage, cached) = match version {
+        Version::One => ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file "),
+        Version::Two => ("memory.max", "memory.current", "inactive_file "),
+    };
+    let allowance = |group: &Path| {
+        let number = |file, label| crate::machine::number_after(&group.join(file), label);
+        let used = number(usage, "")?.saturating_sub(number("memory.stat", cached)?);
+        Some(number(limit, "")?.saturating_sub(used))
+    };
+    own.ancestors().filter_map(allowance).min()
+}
+
 /// Where this process's cgroup for `controller` is.
 fn own_cgroup(controller: &str, membership: &str, mounts: &[HostMount]) -> Option<(Version, PathBuf)> {
     let lists = |list: &str| list.split(',').any(|name| name == controller);

@@ -22,6 +22,7 @@ use tokio::net::UnixStream;
 use tokio_util::sync::CancellationToken;
 
 use self::cgroup::Cgroups;
+pub(crate) use self::cgroup::memory_allowance;
 pub use self::remedy::remedy;
 use crate::backend::Owner;
 use crate::{Error, Limit, Options, Sandbox, plan};

@@ -35,6 +35,8 @@ pub struct TestFile {
     pub path: PathBuf,
     /// Its path as messages show it.
     pub name: String,
+    /// The files that it includes, directly or not.
+    pub includes: Vec<PathBuf>,
     /// What happens between its tests: its own `reset`, else the configuration's.
     pub reset: Reset,
     /// Stubs for each of its tests; its own come first, so that they win over included ones.

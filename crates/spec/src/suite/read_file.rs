@@ -64,6 +64,7 @@ pub(crate) fn read_file(
     errors.or_ok(TestFile {
         path,
         name,
+        includes: includes.seen.into_iter().collect(),
         reset: reset.unwrap_or(config.tests.reset),
         stubs,
         setup,

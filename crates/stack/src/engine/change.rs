@@ -101,6 +101,28 @@ impl Engine {
         self.start_services(state).await
     }
 
+    /// Repeats the start on the project's current files, unless they call for another set-up or database.
+    pub async fn refresh(&self, progress: &Progress) -> Result<bool> {
+        let state = &mut *self.state.write().await;
+        let ground = state.scene.ground.clone();
+        let prepared = Prepared::new(&ground, Reuse::IfPresent, progress).await?;
+        if prepared.layers(&ground) != state.scene.prepared.layers(&ground) {
+            return Ok(false);
+        }
+        let scene = Arc::new(Scene::new(&ground, prepared, &self.network.outside, true).await?);
+        let commands = Commands { scene: &scene, kind: Kind::Migration(&self.sandbox) };
+        if let Some(postgres) = &state.postgres
+            && !postgres.is_current(&commands).await?
+        {
+            return Ok(false);
+        }
+        state.scene = scene;
+        let _restarting =
+            (!self.info.services.is_empty()).then(|| progress.spinner("Restarting the services"));
+        // The new code may write other rows as it starts, so the baseline is taken again too.
+        self.restore(state, true).await.map(|_| true)
+    }
+
     /// Ends every command, and builds the view anew with nothing written to the project.
     async fn rebuild_views(&self, state: &mut State) -> Result<()> {
         while let Some(view) = state.views.pop() {

@@ -31,6 +31,7 @@ impl Engine {
         home: Option<&Home>,
         store: &Store,
         progress: &Progress,
+        caches_built: impl FnOnce(),
     ) -> Result<Arc<Self>> {
         let (options, reuse) = (plan.sandbox_options(), plan.reuse());
         let preparation = async {
@@ -61,6 +62,7 @@ impl Engine {
             let mut tasks = JoinSet::new();
             network.serve(&sandbox, &mut tasks);
             let state = State::new(&ground, scene, &sandbox, home, &log).await?;
+            caches_built();
             let view = state.views[0].clone();
             let mut info = describe(&state, &view, home).await?;
             info.published = ports.serve(&sandbox, &mut tasks);

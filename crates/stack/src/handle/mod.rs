@@ -39,7 +39,18 @@ struct Shared {
 impl Stack {
     /// Starts a throwaway stack. It ends with [`Self::close`], its last clone, or this process.
     pub async fn start(plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
-        let engine = Box::pin(Engine::start(plan, None, store, progress)).await?;
+        Self::start_first(plan, store, progress, || ()).await
+    }
+
+    /// Like [`Self::start`], and calls `caches_built` once another stack would find all that it needs
+    /// in the store. That is before the services start.
+    pub async fn start_first(
+        plan: Plan,
+        store: &Store,
+        progress: &Progress,
+        caches_built: impl FnOnce(),
+    ) -> Result<Self> {
+        let engine = Box::pin(Engine::start(plan, None, store, progress, caches_built)).await?;
         let (info, sandbox) = (engine.info.clone(), engine.sandbox.clone());
         Ok(Self::new(Link::Local(engine), info, sandbox))
     }
@@ -162,6 +173,21 @@ impl Stack {
     /// Starts one service, or all, on the project's current files. Returns those that were started.
     pub async fn restart(&self, service: Option<&str>) -> Result<Vec<String>> {
         self.change(Request::Restart(service.map(str::to_owned))).await
+    }
+
+    /// Makes a throwaway stack as good as one that was started on the project's current files.
+    /// Returns `false` if it takes a new stack: because set-up, migrations or seed have changed.
+    pub async fn refresh(&self, progress: &Progress) -> Result<bool> {
+        let Link::Local(engine) = &self.0.link else { return Ok(false) };
+        let refreshed = Box::pin(engine.refresh(progress)).await?;
+        self.0.untouched.store(refreshed, Ordering::Relaxed);
+        Ok(refreshed)
+    }
+
+    /// Why the sandbox is gone, if something outside has taken it away. Only a backend that runs it
+    /// on another machine can tell that from a crash.
+    pub async fn loss(&self) -> Option<String> {
+        None
     }
 
     async fn change<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T> {

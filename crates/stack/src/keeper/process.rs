@@ -126,7 +126,7 @@ async fn start_reporting(
 ) -> Result<Arc<Engine>> {
     let (sender, mut updates) = mpsc::channel(PROGRESS_QUEUE);
     let progress = Progress::callback(move |update| drop(sender.try_send(update)));
-    let mut start = Box::pin(Engine::start(plan, Some(home), store, &progress));
+    let mut start = Box::pin(Engine::start(plan, Some(home), store, &progress, || ()));
     let mut byte = [0];
     loop {
         tokio::select! {

@@ -9,11 +9,13 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::git::{self, Tracked};
 use crate::{Error, Result};
 
-/// A project's files, relative to its root and sorted. `.git` is in neither list.
+/// A project's files, relative to its root and sorted. `.git` is in no list.
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
     /// Files and links that are not ignored.
     pub files: Vec<PathBuf>,
+    /// The folders that were searched, empty ones too.
+    pub folders: Vec<PathBuf>,
     /// What is ignored. A folder stands for all that it holds.
     pub ignored: Vec<PathBuf>,
     /// Ignored files that the walk came across, also in folders that hold nothing else.
@@ -54,6 +56,7 @@ impl Walk<'_> {
     fn folder(&mut self, relative: &Path, in_ignored: bool) -> Result<()> {
         let dir = self.root.join(relative);
         let entries = entries(&dir).map_err(Error::io("list", &dir))?;
+        self.listing.folders.push(relative.to_owned());
         let outer = self.rules.len();
         if entries.iter().any(|(name, _)| name == Path::new(".gitignore")) {
             self.rules.push(rules(&dir, &dir.join(".gitignore")));
@@ -66,6 +69,7 @@ impl Walk<'_> {
                 self.listing.ignored_files.extend((!is_folder).then(|| path.clone()));
                 self.listing.ignored.push(path);
             } else if is_folder {
+                let folders = self.listing.folders.len();
                 let (files, ignored_before) = (self.listing.files.len(), self.listing.ignored.len());
                 self.folder(&path, ignored)?;
                 // A virtual environment ignores itself with a `.gitignore` of `*`.
@@ -73,6 +77,7 @@ impl Walk<'_> {
                     && self.listing.files.len() == files
                     && self.listing.ignored.len() > ignored_before
                 {
+                    self.listing.folders.truncate(folders + 1);
                     self.listing.ignored.truncate(ignored_before);
                     self.listing.ignored.push(path);
                 }

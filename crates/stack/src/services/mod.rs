@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use sandtest_sandbox::{Command, Sandbox, View};
 use sandtest_spec::config::Service;
 use tokio::sync::Notify;
+use tokio::task::JoinSet;
 
 use self::running::Running;
 use crate::log::Log;
@@ -32,13 +33,15 @@ pub(crate) struct Services {
     sandbox: Sandbox,
     log: Log,
     running: Mutex<IndexMap<String, Arc<Running>>>,
+    /// They read the services' output. Each has a handle on the sandbox, so they must end with this.
+    followers: Mutex<JoinSet<()>>,
     /// Told whenever a service ends.
     pub ended: Arc<Notify>,
 }
 
 impl Services {
     pub fn new(sandbox: Sandbox, log: Log) -> Self {
-        Self { sandbox, log, running: Mutex::default(), ended: Arc::default() }
+        Self { sandbox, log, running: Mutex::default(), followers: Mutex::default(), ended: Arc::default() }
     }
 
     /// Starts every service that is not running, each as soon as those in its `after` are ready.
@@ -60,7 +63,7 @@ impl Services {
             };
             for recipe in waiting.extract_if(.., may_start).collect::<Vec<_>>() {
                 // Not among the futures below, whose cancellation would lose track of the process.
-                let running = Running::start(recipe, view, &self.log, self.ended.clone()).await?;
+                let running = Running::start(recipe, view, self).await?;
                 self.running.lock().insert(recipe.name.clone(), running.clone());
                 starting.push(self.await_readiness(recipe, running, hidden));
             }

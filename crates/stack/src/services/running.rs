@@ -8,7 +8,7 @@ use sandtest_spec::Pattern;
 use sandtest_spec::config::Ready;
 use tokio::sync::{Notify, watch};
 
-use super::Recipe;
+use super::{Recipe, Services};
 use crate::log::{Lines, Log};
 use crate::{Error, LogCursor, Result, ServiceExit};
 
@@ -39,7 +39,8 @@ struct State {
 }
 
 impl Running {
-    pub async fn start(recipe: &Recipe, view: &View, log: &Log, ended: Arc<Notify>) -> Result<Arc<Self>> {
+    pub async fn start(recipe: &Recipe, view: &View, all: &Services) -> Result<Arc<Self>> {
+        let Services { log, ended, followers, .. } = all;
         let (name, since) = (recipe.name.clone(), log.end());
         let view = view.derive(&Derive::default()).await?;
         let process = match view.spawn(recipe.command.clone()).await {
@@ -55,7 +56,9 @@ impl Running {
             Ready::Log(pattern) => Some(pattern.clone()),
             _ => None,
         };
-        tokio::spawn(running.clone().follow(process.events, announcement, ended));
+        let mut followers = followers.lock();
+        while followers.try_join_next().is_some() {}
+        followers.spawn(running.clone().follow(process.events, announcement, ended.clone()));
         Ok(running)
     }
 

@@ -24,7 +24,11 @@ fn three_drivers_pools_live_through_a_thousand_resets() {
         }
     }
     project.write("tests/pools.sandtest.yaml", tests);
-    project.sandtest(&["test", "--fail-fast"]).succeeds().says("1001 passed").never_says("in full");
+    project
+        .sandtest(&["test", "--fail-fast", "--jobs=1"])
+        .succeeds()
+        .says("1001 passed")
+        .never_says("in full");
 }
 
 #[test]

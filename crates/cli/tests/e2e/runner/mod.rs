@@ -39,7 +39,7 @@ fn steady(project: &Project) -> insta::Settings {
     settings.set_prepend_module_to_snapshot(false);
     settings.add_filter(r"(?m) \([\d.]+m?s\)$", "");
     settings.add_filter(r", tried \d+ times", ", tried N times");
-    settings.add_filter(r#"("duration_ms":|time=")[\d.]+"#, "${1}0");
+    settings.add_filter(r#"("(?:duration|started)_ms":|time=")[\d.]+"#, "${1}0");
     settings.add_filter(&project.path().display().to_string().replace('.', r"\."), "PROJECT");
     settings
 }

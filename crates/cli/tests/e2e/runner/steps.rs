@@ -11,7 +11,7 @@ fn every_kind_of_step_passes() {
 #[track_caller]
 fn failures_of(kind: &str) {
     let project = fixture();
-    let outcome = project.sandtest(&["test", &format!("failing/{kind}.sandtest.yaml")]).exits(1);
+    let outcome = project.sandtest(&["test", "--jobs=1", &format!("failing/{kind}.sandtest.yaml")]).exits(1);
     steady(&project).bind(|| insta::assert_snapshot!(format!("failing_{kind}"), outcome.stdout));
 }
 

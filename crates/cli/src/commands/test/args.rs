@@ -1,0 +1,126 @@
+//! The command line, and the plan, tests and options that it means.
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use sandtest_runner::{Options, Result, Shard, Suite};
+use sandtest_spec::config::{Backend, Image, Overrides};
+use sandtest_stack::{Name, Plan, Record};
+
+use super::open_store;
+use crate::options::backend_parser;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A file, a folder, file:line, or part of a test's name
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// Run tests on N stacks at once [default: as many as end the run sooner]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZero<u16>>,
+    /// Stop after the first test that fails
+    #[arg(long)]
+    fail_fast: bool,
+    /// Stay, and run tests again after each edit
+    #[arg(long, conflicts_with_all = ["name", "keep", "record"])]
+    pub(super) watch: bool,
+    /// Run each test N times
+    #[arg(long, value_name = "N", conflicts_with = "record")]
+    repeat: Option<NonZero<u32>>,
+    /// Run the tests in a random order, or in the one that SEED gives
+    #[arg(long, value_name = "SEED", value_parser = seed)]
+    shuffle: Option<Option<u64>>,
+    /// Run only part K of N; every machine makes the same parts
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
+    /// Print the tests and start nothing
+    #[arg(long, conflicts_with_all = ["fail_fast", "keep", "record", "verify_reset", "no_cache", "junit"])]
+    #[arg(conflicts_with_all = ["jobs", "watch", "repeat", "shuffle"])]
+    pub(super) list: bool,
+    /// Use this running stack; without a name, this project's
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["backend", "image", "no_cache"])]
+    name: Option<Option<Name>>,
+    /// Stop after the first test that fails, and leave its stack up
+    #[arg(long)]
+    pub(super) keep: bool,
+    /// Let `replay` stubs ask the real hosts, and save their answers
+    #[arg(long)]
+    record: bool,
+    /// Compare the database with its baseline after each reset
+    #[arg(long)]
+    verify_reset: bool,
+    /// What isolates the sandbox
+    #[arg(long, value_name = "B", value_parser = backend_parser())]
+    backend: Option<Backend>,
+    /// `host`, an OCI reference, oci:DIR[:TAG], or a folder
+    #[arg(long, value_name = "REF", value_parser = |text: &str| text.parse().map(|image: Image| (image, text.to_owned())))]
+    image: Option<(Image, String)>,
+    /// Repeat set-up and migrations, whatever is cached
+    #[arg(long)]
+    no_cache: bool,
+    /// Print one JSON event a line
+    #[arg(long)]
+    pub(super) json: bool,
+    /// Also write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    pub(super) junit: Option<PathBuf>,
+    #[arg(from_global)]
+    directory: Option<PathBuf>,
+}
+
+impl Args {
+    pub(super) fn running_stack(&self, cwd: &Path) -> Result<Option<Name>> {
+        Ok(self.name.clone().map(|name| name.map_or_else(|| Name::for_project(cwd), Ok)).transpose()?)
+    }
+
+    pub(super) fn plan(&self, cwd: &Path) -> Result<Plan> {
+        let mut plan = Plan::require(cwd)?;
+        if let Some(name) = self.running_stack(cwd)? {
+            // What `up` was told on its command line, such as `--env`, counts for the tests too.
+            let started = Record::get(&open_store()?, &name)?.plan;
+            return Ok(if started.file == plan.file { started.reloaded()? } else { plan });
+        }
+        let image = self.image.as_ref().map(|(image, _)| image.clone());
+        plan.apply(Overrides { image, backend: self.backend, ..Overrides::default() }, cwd);
+        plan.options.no_cache = self.no_cache;
+        Ok(plan)
+    }
+
+    pub(super) fn suite(&self, plan: &Plan, cwd: &Path) -> Result<Suite> {
+        let suite = Suite::load(plan, cwd, &self.filters)?;
+        match self.shard {
+            Some(shard) => suite.shard(shard),
+            None => Ok(suite),
+        }
+    }
+
+    pub(super) fn options(&self, running: Option<&Name>) -> Options {
+        Options {
+            fail_fast: self.fail_fast || self.keep,
+            record: self.record,
+            verify_reset: self.verify_reset,
+            jobs: self.jobs,
+            // A seed that is made up is short, to be typed again.
+            shuffle: self.shuffle.map(|seed| seed.unwrap_or_else(|| fastrand::u64(..1_000_000))),
+            repeat: self.repeat,
+            repeat_with: Some(self.repeat_with(running)),
+            ..Options::default()
+        }
+    }
+
+    /// This command line, with only the options that decide where and how a test runs.
+    fn repeat_with(&self, running: Option<&Name>) -> Vec<String> {
+        let options = [
+            ("-C", self.directory.as_ref().map(|directory| directory.display().to_string())),
+            ("--name", running.map(Name::to_string)),
+            ("--backend", self.backend.map(|backend| backend.to_string())),
+            ("--image", self.image.as_ref().map(|(_, typed)| typed.clone())),
+        ];
+        let given = options.into_iter().filter_map(|(option, value)| Some([option.to_owned(), value?]));
+        ["sandtest", "test"].map(str::to_owned).into_iter().chain(given.flatten()).collect()
+    }
+}
+
+fn seed(text: &str) -> Result<u64, &'static str> {
+    text.parse().map_err(|_| "a seed is a whole number; a filter goes before `--shuffle`")
+}

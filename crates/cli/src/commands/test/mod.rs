@@ -1,0 +1,72 @@
+//! `sandtest test`.
+
+mod args;
+mod reports;
+mod watch;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use sandtest_runner::{Error, Event, Result, Run, Stacks, Supply};
+use sandtest_spec::harmless;
+use sandtest_stack::Stack;
+use sandtest_store::{Progress, Store};
+use serde_json::json;
+
+pub(crate) use self::args::Args;
+use crate::failure::{Failure, Outcome};
+use crate::interrupt::interruptible;
+use crate::output;
+
+pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
+    if args.list {
+        return list(&args, cwd);
+    } else if args.watch {
+        return watch::run(&args, cwd).await;
+    }
+    let mut reports = reports::open(&args)?;
+    let mut run = Run::new(&mut reports);
+    let mut stacks = None;
+    let work = async { Ok::<_, Failure>(test(&args, cwd, &mut run, &mut stacks).await) };
+    let result = interruptible(work).await.unwrap_or(Err(Error::Interrupted));
+    let cleared = clear(stacks, result.is_ok(), &mut run).await;
+    Ok(run.finish(result.and(cleared))?.verdict.exit_code().into())
+}
+
+fn list(args: &Args, cwd: &Path) -> Outcome {
+    for (test, skip) in args.suite(&args.plan(cwd)?, cwd)?.tests() {
+        if args.json {
+            output::json(&json!({ "name": test.name, "file": test.file, "line": test.line, "skip": skip }))?;
+        } else {
+            let remark = skip.map(|reason| format!(" (skipped: {reason})")).unwrap_or_default();
+            output::line(harmless(&format!("{test}{remark}")))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What it starts goes into `stacks`, to be cleared away after an interruption too.
+async fn test(args: &Args, cwd: &Path, run: &mut Run<'_>, stacks: &mut Option<Stacks>) -> Result<()> {
+    let (plan, running) = (args.plan(cwd)?, args.running_stack(cwd)?);
+    let (suite, options) = (args.suite(&plan, cwd)?, args.options(running.as_ref()));
+    if !run.select(&suite, &options)? {
+        return Ok(());
+    }
+    let store = open_store()?;
+    let supply = match &running {
+        Some(name) => Supply::Running(Stack::attach(name, &store).await?),
+        None if args.keep => Supply::Kept,
+        None => Supply::Throwaway,
+    };
+    let stacks = stacks.insert(Stacks::new(supply, plan, &store, &Progress::stderr()));
+    run.execute(stacks, &suite, &options).await
+}
+
+async fn clear(stacks: Option<Stacks>, completed: bool, run: &mut Run<'_>) -> Result<()> {
+    let Some(stacks) = stacks else { return Ok(()) };
+    stacks.close(completed).await?.map_or(Ok(()), |name| run.emit(&Event::Kept { name: name.to_string() }))
+}
+
+fn open_store() -> Result<Store> {
+    Ok(Store::open().map_err(sandtest_stack::Error::from)?)
+}

@@ -1,0 +1,272 @@
+//! The loop that hands out jobs. It never waits for anything but the next piece of [`News`], so no
+//! worker is ever held up by another.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use sandtest_stack::Stack;
+use tokio::sync::oneshot;
+
+use super::Shift;
+use super::forecast::{Forecast, Load};
+use super::queue::{Queue, Ticket};
+use super::worker::{Loss, Worker};
+use crate::job::Job;
+use crate::report::counted;
+use crate::{Error, Event, Result, Supply};
+
+/// How many stacks may be lost under one job before the run gives up.
+const MOST_LOSSES: u32 = 3;
+/// How often the number of workers is thought over.
+const REVIEW: Duration = Duration::from_millis(200);
+
+/// How many workers a run has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Crew {
+    Fixed(usize),
+    AsNeeded,
+}
+
+enum News<'a> {
+    /// Other stacks would now find all that they need in the store.
+    CachesBuilt,
+    Started(usize, Result<Worker>),
+    Finished(Worker, Ticket<'a>, Result<bool>),
+    ReviewDue,
+    Measured(Option<Load>),
+}
+
+/// A job that a worker has.
+struct Busy<'a> {
+    job: &'a Job,
+    since: Instant,
+    stack: Stack,
+}
+
+pub(super) struct Dispatcher<'a, 'run, 'report> {
+    shift: &'a Shift<'run, 'report>,
+    queue: Queue<'a>,
+    crew: Crew,
+    pending: FuturesUnordered<BoxFuture<'a, News<'a>>>,
+    /// The highest number that a worker has had.
+    hired: usize,
+    starting: usize,
+    busy: BTreeMap<usize, Busy<'a>>,
+    idle: Vec<Worker>,
+    has_had_worker: bool,
+    /// It is told at the end, since the same fault may yet stop the whole run.
+    failed_start: Option<Error>,
+}
+
+impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
+    pub fn new(shift: &'a Shift<'run, 'report>, queue: Queue<'a>, crew: Crew) -> Self {
+        let (pending, busy, idle, failed_start) = Default::default();
+        Self {
+            shift,
+            queue,
+            crew,
+            pending,
+            hired: 1,
+            starting: 0,
+            busy,
+            idle,
+            has_had_worker: false,
+            failed_start,
+        }
+    }
+
+    /// Runs the queue, and returns the workers. Stacks that are still starting by then are given up.
+    pub async fn run(mut self) -> Result<Vec<Worker>> {
+        self.start_first()?;
+        while let Some(news) = self.pending.next().await {
+            match news {
+                News::CachesBuilt => self.start_the_others(),
+                News::Started(number, worker) => self.started(number, worker)?,
+                News::Finished(worker, ticket, was_lost) => self.finished(worker, ticket, was_lost?),
+                News::ReviewDue => self.review(),
+                News::Measured(load) => self.grow(load)?,
+            }
+            self.hand_out();
+            if self.has_had_worker && self.busy.is_empty() && !self.has_work() {
+                break;
+            }
+        }
+        if let Some(error) = self.failed_start {
+            self.shift.run.lock().warn(format!("the run went on without one of its stacks: {error}"))?;
+        }
+        Ok(self.idle)
+    }
+
+    fn has_work(&self) -> bool {
+        self.queue.len() > 0 && !self.shift.is_stopping()
+    }
+
+    /// The first stack builds the caches alone, so that each is built once and its progress is shown.
+    fn start_first(&mut self) -> Result<()> {
+        let (built, told) = oneshot::channel();
+        self.start(1, Some(built));
+        match self.crew {
+            Crew::AsNeeded => self.review_in(REVIEW),
+            Crew::Fixed(workers) => {
+                (2..=workers).try_for_each(|number| self.announce(number))?;
+                self.pending.push(
+                    async {
+                        match told.await {
+                            Ok(()) => News::CachesBuilt,
+                            // It has failed, and that is the news.
+                            Err(_) => std::future::pending().await,
+                        }
+                    }
+                    .boxed(),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn start_the_others(&mut self) {
+        (2..=self.hired).for_each(|number| self.start(number, None));
+    }
+
+    fn announce(&mut self, worker: usize) -> Result<()> {
+        self.hired = worker;
+        self.queue.put_longest_first(&self.shift.timings.lock());
+        let mut run = self.shift.run.lock();
+        let at = run.elapsed();
+        run.emit(&Event::WorkerAdded { worker, at })
+    }
+
+    fn start(&mut self, number: usize, mut built: Option<oneshot::Sender<()>>) {
+        let shift = self.shift;
+        let start = async move {
+            let mut tell = || built.take().map(|built| built.send(()));
+            let mut since = None;
+            let caches_built = || {
+                since = Some(Instant::now());
+                tell();
+            };
+            let began = Instant::now();
+            let supplied = shift.stacks.supply(number, caches_built).await?;
+            tell();
+            if let Some(since) = since {
+                shift.timings.lock().note_start(began.elapsed(), since.elapsed());
+            }
+            Worker::new(number, supplied, shift).await
+        };
+        self.starting += 1;
+        self.pending.push(start.map(move |worker| News::Started(number, worker)).boxed());
+    }
+
+    fn started(&mut self, number: usize, worker: Result<Worker>) -> Result<()> {
+        self.starting -= 1;
+        let has_others = self.starting + self.busy.len() + self.idle.len() > 0;
+        match worker {
+            Ok(worker) => {
+                self.has_had_worker = true;
+                self.idle.push(worker);
+            }
+            Err(error) if has_others && (number > 1 || self.has_had_worker) => {
+                self.crew = Crew::Fixed(self.hired);
+                self.failed_start.get_or_insert(error);
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn hand_out(&mut self) {
+        let shift = self.shift;
+        while self.has_work()
+            && let Some(mut worker) = self.idle.pop()
+        {
+            let Some(mut ticket) = self.queue.pop(&shift.timings.lock()) else {
+                return self.idle.push(worker);
+            };
+            let busy = Busy { job: ticket.job, since: Instant::now(), stack: worker.stack.clone() };
+            self.busy.insert(worker.number, busy);
+            let work = async move {
+                let was_lost = work(&mut worker, &mut ticket, shift).await;
+                News::Finished(worker, ticket, was_lost)
+            };
+            self.pending.push(work.boxed());
+        }
+    }
+
+    fn finished(&mut self, worker: Worker, ticket: Ticket<'a>, was_lost: bool) {
+        self.busy.remove(&worker.number);
+        if !was_lost {
+            return self.idle.push(worker);
+        }
+        self.queue.put_back(ticket);
+        if self.idle.is_empty() {
+            self.start(worker.number, None);
+        }
+    }
+
+    fn review_in(&mut self, pause: Duration) {
+        self.pending.push(tokio::time::sleep(pause).map(|()| News::ReviewDue).boxed());
+    }
+
+    /// Measuring takes some of what it measures, so it is done only if the times call for more workers.
+    fn review(&mut self) {
+        let workers = self.busy.len();
+        match self.busy.values().next() {
+            Some(Busy { stack, .. }) if self.worthwhile(Load::NONE) > 0 => {
+                let stack = stack.clone();
+                self.pending
+                    .push(async move { News::Measured(Load::measure(&stack, workers).await) }.boxed());
+            }
+            _ => self.review_in(REVIEW),
+        }
+    }
+
+    fn grow(&mut self, load: Option<Load>) -> Result<()> {
+        let more = load.map_or(0, |load| self.worthwhile(load));
+        if more > 0 {
+            let stacks = counted(more, "more stack");
+            self.shift.stacks.progress_of(1).message(format!("Starting {stacks}, to finish sooner"));
+        }
+        for number in self.hired + 1..=self.hired + more {
+            self.announce(number)?;
+            self.start(number, None);
+        }
+        // Tests that took all of the machine a moment ago will not soon take less.
+        self.review_in(if more == 0 { 10 * REVIEW } else { REVIEW });
+        Ok(())
+    }
+
+    fn worthwhile(&self, load: Load) -> usize {
+        if self.crew != Crew::AsNeeded || self.starting > 0 || !self.has_work() {
+            return 0;
+        }
+        let timings = self.shift.timings.lock();
+        let Some(start) = timings.start() else { return 0 };
+        let estimate = timings.estimator();
+        let running =
+            self.busy.values().map(|busy| (estimate(busy.job).saturating_sub(busy.since.elapsed()), 1));
+        let (mut total, mut longest) = (0.0, 0.0_f64);
+        for (time, count) in running.chain(self.queue.estimates(&timings)) {
+            total += time.as_secs_f64() * f64::from(count);
+            longest = longest.max(time.as_secs_f64());
+        }
+        let (workers, waiting) = (self.busy.len(), self.queue.len());
+        Forecast { workers, waiting, total, longest, start: start.as_secs_f64() }.worthwhile(load)
+    }
+}
+
+/// Returns whether the stack was lost, and the ticket is to go to another.
+async fn work(worker: &mut Worker, ticket: &mut Ticket<'_>, shift: &Shift<'_, '_>) -> Result<bool> {
+    let Some(Loss { test, reason }) = worker.work(ticket, shift).await? else { return Ok(false) };
+    shift.report_loss(worker.number, Some(test.clone()), reason.clone()).await?;
+    ticket.losses += 1;
+    let why = match shift.stacks.supply {
+        Supply::Running(_) => "the run has no other".to_owned(),
+        _ if shift.options.record => "so is what it had recorded".to_owned(),
+        _ if ticket.losses == MOST_LOSSES => format!("that has now happened {MOST_LOSSES} times"),
+        _ => return Ok(true),
+    };
+    Err(Error::Lost(format!("the stack that ran `{}` is lost, and {why}: {reason}", test.name)))
+}

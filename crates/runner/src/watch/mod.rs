@@ -1,0 +1,158 @@
+//! Running the tests again after each edit, on stacks that stay warm.
+
+mod edits;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use sandtest_spec::config::FILE_NAME;
+use sandtest_stack::Plan;
+use sandtest_store::{Key, Progress, Store};
+
+use self::edits::{Edits, Scope};
+use crate::schedule::Steering;
+use crate::{Error, Options, Result, Run, Stacks, Suite, Supply};
+
+/// Reads what a [`Watch`] is to run, from the files as they are now.
+pub trait Reload {
+    /// The stack to run on.
+    fn plan(&self) -> Result<Plan>;
+    /// The tests to run.
+    fn suite(&self, plan: &Plan) -> Result<Suite>;
+}
+
+/// What is kept from one run to the next.
+pub struct Watch {
+    edits: Edits,
+    stacks: Stacks,
+    /// Edits that no run has acted on yet, because the files could not be read.
+    unapplied: BTreeSet<PathBuf>,
+    /// The test files, and what they include, when they were last read.
+    test_files: BTreeSet<PathBuf>,
+    /// The tests that have passed, and that no edit has concerned since.
+    settled: HashSet<Key>,
+    failed: HashSet<Key>,
+}
+
+impl Watch {
+    /// Watches the project in `cwd` or above, except for `outputs`: the files that reports go to.
+    pub async fn new(cwd: &Path, outputs: Vec<PathBuf>, store: &Store, progress: &Progress) -> Result<Self> {
+        // The configuration may be wrong for now, so only its place is taken.
+        let file = Plan::locate(cwd)?;
+        let plan = Plan::bare(file.parent().unwrap_or(cwd))?;
+        let stacks = Stacks::new(Supply::Throwaway, plan.clone(), store, progress);
+        let edits = Edits::new(Scope { plan, also: [file].into(), except: outputs }, store).await?;
+        let (unapplied, test_files, settled, failed) = Default::default();
+        Ok(Self { edits, stacks, unapplied, test_files, settled, failed })
+    }
+
+    /// Runs the tests that failed last time, and then those that the edits concern. Another edit stops it.
+    pub async fn run(&mut self, run: &mut Run<'_>, source: &impl Reload, options: &Options) -> Result<()> {
+        let (plan, suite) = self.read(source).await?;
+        self.apply_edits(plan, &suite).await?;
+        let suite = self.unsettled(suite);
+        if !run.select(&suite, options)? {
+            return Ok(());
+        }
+        let steering = Steering { first: self.failed.clone(), ..Steering::default() };
+        let writes_to_host = self.stacks.writes_to_host();
+        let stop_on_edit = async {
+            if !writes_to_host {
+                self.edits.wait().await?;
+                steering.stop.cancel();
+            }
+            std::future::pending().await
+        };
+        let result = tokio::select! {
+            result = run.execute_steered(&self.stacks, &suite, options, &steering) => result,
+            error = stop_on_edit => error,
+        };
+        for (&key, &passed) in &run.outcomes {
+            let (to, from) = if passed {
+                (&mut self.settled, &mut self.failed)
+            } else {
+                (&mut self.failed, &mut self.settled)
+            };
+            to.insert(key);
+            from.remove(&key);
+        }
+        if result.is_err() {
+            // Tests may have been cut off anywhere.
+            self.stacks.discard_all().await;
+        }
+        if writes_to_host {
+            // What the tests wrote themselves would start run after run.
+            self.edits.scan().await?;
+            self.edits.changed.retain(|file| self.test_files.contains(file) || file.ends_with(FILE_NAME));
+        }
+        result?;
+        if steering.stop.is_cancelled() && !run.is_complete() { Err(Error::Superseded) } else { Ok(()) }
+    }
+
+    /// Waits until files have been edited since the last run began, and returns them.
+    pub async fn next_edit(&mut self) -> Result<&BTreeSet<PathBuf>> {
+        self.edits.wait().await.map(|()| &self.edits.changed)
+    }
+
+    /// Ends the stacks.
+    pub async fn close(self) {
+        self.stacks.discard_all().await;
+    }
+
+    /// Reads the files, and makes sure that each was already being watched when it was read.
+    async fn read(&mut self, source: &impl Reload) -> Result<(Plan, Suite)> {
+        loop {
+            self.unapplied.append(&mut self.edits.changed);
+            let plan = source.plan()?;
+            if plan != self.edits.scope.plan {
+                self.edits.scope.plan = plan;
+            } else {
+                let suite = source.suite(&plan)?;
+                let scope = &self.edits.scope;
+                let is_new = |file: &&Path| !self.edits.knows(file) && !scope.also.contains(*file);
+                let new: Vec<_> = files_of(&suite).filter(is_new).map(Path::to_owned).collect();
+                if new.is_empty() {
+                    return Ok((plan, suite));
+                }
+                self.edits.scope.also.extend(new);
+            }
+            self.edits.scan().await?;
+        }
+    }
+
+    /// Unsettles the tests that the edits concern, and decides what becomes of the stacks.
+    async fn apply_edits(&mut self, plan: Plan, suite: &Suite) -> Result<()> {
+        let test_files = plan.test_files()?.into_iter().chain(files_of(suite).map(Path::to_owned)).collect();
+        let earlier_test_files = std::mem::replace(&mut self.test_files, test_files);
+        let edited = std::mem::take(&mut self.unapplied);
+        let is_test = |file| self.test_files.contains(file) || earlier_test_files.contains(file);
+
+        // A stack reads these two once, as it starts.
+        let stubs = plan.config.network.stubs.as_ref();
+        if plan != self.stacks.plan || stubs.is_some_and(|stubs| edited.contains(stubs)) {
+            self.stacks.discard_all().await;
+            self.stacks.plan = plan;
+            self.settled.clear();
+        } else if !edited.iter().all(is_test) {
+            self.stacks.outdate();
+            self.settled.clear();
+        }
+        for item in suite.items().filter(|item| item.task.files().iter().any(|file| edited.contains(*file))) {
+            self.settled.remove(&item.key);
+        }
+        Ok(())
+    }
+
+    /// The jobs that have a test to run again. If there is none, the edit was a wish to see them all.
+    fn unsettled(&self, mut suite: Suite) -> Suite {
+        let is_due = |job: &crate::job::Job| job.running().any(|item| !self.settled.contains(&item.key));
+        if suite.jobs.iter().any(is_due) {
+            suite.jobs.retain(is_due);
+        }
+        suite
+    }
+}
+
+fn files_of(suite: &Suite) -> impl Iterator<Item = &Path> {
+    suite.items().flat_map(|item| item.task.files())
+}
