@@ -80,7 +80,7 @@ impl Stacks {
     }
 
     /// The stack of `worker`. It may call `caches_built` early, once other stacks would build nothing.
-    pub(crate) async fn supply(&self, worker: usize, caches_built: impl FnOnce()) -> Result<Supplied> {
+    pub(crate) async fn supply(&self, worker: usize, caches_built: impl FnOnce() + Send) -> Result<Supplied> {
         let progress = self.progress_of(worker);
         // While it is out of the table, a cancellation drops it, and no half-refreshed stack is left.
         let held = self.state.lock().held.remove(&worker);
@@ -101,7 +101,7 @@ impl Stacks {
         Ok(supplied)
     }
 
-    async fn start(&self, progress: &Progress, caches_built: impl FnOnce()) -> Result<Supplied> {
+    async fn start(&self, progress: &Progress, caches_built: impl FnOnce() + Send) -> Result<Supplied> {
         let mut plan = self.plan.clone();
         plan.options.no_cache &= !self.state.lock().has_started;
         let (stack, first_call) = match &self.supply {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use sandtest_sandbox::{
     self as sandbox, Capture, Command, Fault, Image, Interception, Layer, Limits, Project, ProjectWrites,
     Sandbox, ViewSpec, Writes, remedy,
@@ -61,11 +62,13 @@ impl Finding {
 }
 
 /// Runs the checks in order. Each builds on the last, so they stop at a fault.
-pub async fn examine() -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let fault = check_all(&mut findings).await.err();
-    findings.extend(fault);
-    findings
+pub fn examine() -> BoxFuture<'static, Vec<Finding>> {
+    Box::pin(async {
+        let mut findings = Vec::new();
+        let fault = check_all(&mut findings).await.err();
+        findings.extend(fault);
+        findings
+    })
 }
 
 async fn check_all(findings: &mut Vec<Finding>) -> Result<(), Finding> {

@@ -10,6 +10,7 @@ mod writes;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use sandtest_postgres::Postgres;
 use sandtest_sandbox::{Sandbox, View};
@@ -61,7 +62,12 @@ struct State {
 }
 
 impl Engine {
-    pub async fn answer(&self, request: Request) -> Result<Value> {
+    /// Boxed, or each crate that awaits a request would compile the whole engine again.
+    pub fn answer(&self, request: Request) -> BoxFuture<'_, Result<Value>> {
+        Box::pin(self.dispatch(request))
+    }
+
+    async fn dispatch(&self, request: Request) -> Result<Value> {
         let outside = &self.network.outside;
         match request {
             Request::Info => reply(&self.info),

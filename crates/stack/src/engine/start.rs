@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use sandtest_postgres::{NoCommands, Postgres};
 use sandtest_sandbox::{Interception, LimitKind, Limits, Sandbox, View};
 use sandtest_spec::Stub;
@@ -26,7 +27,17 @@ use crate::{Error, Info, POSTGRES, Plan, Result, Variables};
 
 impl Engine {
     /// With a `home`, the stack is long-lived, and keeps its files, database and log there.
-    pub async fn start(
+    pub fn start<'a>(
+        plan: Plan,
+        home: Option<&'a Home>,
+        store: &'a Store,
+        progress: &'a Progress,
+        caches_built: Box<dyn FnOnce() + Send + 'a>,
+    ) -> BoxFuture<'a, Result<Arc<Self>>> {
+        Box::pin(Self::assemble(plan, home, store, progress, caches_built))
+    }
+
+    async fn assemble(
         plan: Plan,
         home: Option<&Home>,
         store: &Store,

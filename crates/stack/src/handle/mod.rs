@@ -48,9 +48,9 @@ impl Stack {
         plan: Plan,
         store: &Store,
         progress: &Progress,
-        caches_built: impl FnOnce(),
+        caches_built: impl FnOnce() + Send,
     ) -> Result<Self> {
-        let engine = Box::pin(Engine::start(plan, None, store, progress, caches_built)).await?;
+        let engine = Engine::start(plan, None, store, progress, Box::new(caches_built)).await?;
         let (info, sandbox) = (engine.info.clone(), engine.sandbox.clone());
         Ok(Self::new(Link::Local(engine), info, sandbox))
     }

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use sandtest_store::{Progress, Store};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
@@ -24,7 +25,11 @@ use crate::{Error, Plan, Result};
 const PROGRESS_QUEUE: usize = 256;
 
 /// Makes this process the keeper that its standard input asks for. It returns when the stack has ended.
-pub async fn keep() -> Result<()> {
+pub fn keep() -> LocalBoxFuture<'static, Result<()>> {
+    Box::pin(run())
+}
+
+async fn run() -> Result<()> {
     let mut launcher =
         launcher().map_err(|_| Error::Usage("this command is only for sandtest itself".into()))?;
     let Launch { name, plan } = sandtest_wire::receive(&mut launcher).await.map_err(Error::Connection)?;
@@ -126,7 +131,7 @@ async fn start_reporting(
 ) -> Result<Arc<Engine>> {
     let (sender, mut updates) = mpsc::channel(PROGRESS_QUEUE);
     let progress = Progress::callback(move |update| drop(sender.try_send(update)));
-    let mut start = Box::pin(Engine::start(plan, Some(home), store, &progress, || ()));
+    let mut start = Engine::start(plan, Some(home), store, &progress, Box::new(|| ()));
     let mut byte = [0];
     loop {
         tokio::select! {

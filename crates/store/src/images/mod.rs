@@ -17,6 +17,7 @@ mod user;
 
 use std::path::Path;
 
+use futures_util::future::BoxFuture;
 pub use sandtest_spec::config::Image as Source;
 
 use self::digest::Digest;
@@ -51,7 +52,16 @@ pub enum Pull {
 }
 
 /// The image that `source` names, fetched and unpacked as needed; `None` for the host.
-pub async fn resolve(
+pub fn resolve<'a>(
+    store: &'a Store,
+    source: &'a Source,
+    pull: Pull,
+    progress: &'a Progress,
+) -> BoxFuture<'a, Result<Option<Image>, Error>> {
+    Box::pin(find(store, source, pull, progress))
+}
+
+async fn find(
     store: &Store,
     source: &Source,
     pull: Pull,

@@ -8,6 +8,7 @@ mod tests;
 use std::io;
 use std::path::Path;
 
+use futures_util::future::BoxFuture;
 use rattler::install::Installer;
 use rattler::package_cache::PackageCache;
 use rattler_conda_types::{MatchSpec, ParseStrictness};
@@ -74,15 +75,12 @@ pub enum Error {
 ///
 /// The prefix's path is written into its files, so it works only where it is. Once a set is
 /// installed, asking again needs no network and never picks newer versions.
-pub async fn install(store: &Store, specs: &[impl AsRef<str>], progress: &Progress) -> Result<Entry, Error> {
-    let request = Request::new(specs);
-    match store.reporting_to(progress).claim(KIND, request.key(), Reuse::IfPresent).await? {
-        Claim::Ready(entry) => Ok(entry),
-        Claim::Vacant(staging) => {
-            Box::pin(request.install(store, &staging, progress)).await?;
-            Ok(staging.publish().await?)
-        }
-    }
+pub fn install<'a>(
+    store: &'a Store,
+    specs: &[impl AsRef<str>],
+    progress: &'a Progress,
+) -> BoxFuture<'a, Result<Entry, Error>> {
+    Request::new(specs).prefix(store, progress)
 }
 
 struct Request {
@@ -96,6 +94,18 @@ impl Request {
         specs.sort();
         specs.dedup();
         Self { specs, glibc: setting("CONDA_OVERRIDE_GLIBC").unwrap_or_else(|| DEFAULT_GLIBC.to_owned()) }
+    }
+
+    fn prefix<'a>(self, store: &'a Store, progress: &'a Progress) -> BoxFuture<'a, Result<Entry, Error>> {
+        Box::pin(async move {
+            match store.reporting_to(progress).claim(KIND, self.key(), Reuse::IfPresent).await? {
+                Claim::Ready(entry) => Ok(entry),
+                Claim::Vacant(staging) => {
+                    Box::pin(self.install(store, &staging, progress)).await?;
+                    Ok(staging.publish().await?)
+                }
+            }
+        })
     }
 
     fn key(&self) -> Key {
