@@ -49,6 +49,16 @@ impl From<Result<Tracker, Obstacle>> for Baseline {
 }
 
 impl Postgres {
+    /// Uses the time in which the services start to make the seed and the baseline quicker.
+    pub async fn warm_up(&self) {
+        // An app may end our connection as it migrates. Any lasting fault shows again in the baseline.
+        if !self.resumed
+            && let Ok(client) = self.admin().await
+        {
+            within(COPY_SECONDS, "warming up", Tracker::rehearse(client)).await.ok();
+        }
+    }
+
     /// Makes the database as it is now the one that [`reset`](Self::reset) goes back to. A resumed
     /// database keeps the baseline that it had.
     pub async fn take_baseline(&mut self) -> Result<(), Error> {

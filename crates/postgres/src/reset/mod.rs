@@ -61,6 +61,14 @@ impl Tracker {
         Ok(Self { session, state })
     }
 
+    /// Does the first part of [`install`](Self::install) and takes it back, so that the catalogs are
+    /// in the server's memory when it counts.
+    pub async fn rehearse(client: Client) -> Result<(), tokio_postgres::Error> {
+        client.batch_execute(concat!("BEGIN;", include_str!("sql/install.sql"))).await?;
+        Catalog::read(&client).await?;
+        client.batch_execute(concat!(include_str!("sql/untracked.sql"), "; ROLLBACK")).await
+    }
+
     /// Goes on where [`into_state`](Self::into_state) left off.
     pub async fn resume(client: Client, state: State) -> Result<Self, Obstacle> {
         Ok(Self { session: Session::new(client, &state.catalog).await?, state })

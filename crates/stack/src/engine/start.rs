@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use sandtest_postgres::{NoCommands, Postgres};
 use sandtest_sandbox::{Interception, LimitKind, Limits, Sandbox, View};
 use sandtest_spec::Stub;
@@ -105,8 +105,11 @@ impl Engine {
         let _starting =
             (!names.is_empty()).then(|| progress.spinner(format!("Starting {}", names.join(", "))));
         self.pin(&state)?;
-        self.start_services(&state).await?;
-        self.seed(&mut state, !self.plan.options.skip_baseline).await
+        let take_baseline = !self.plan.options.skip_baseline;
+        let to_warm = state.postgres.as_ref().filter(|_| take_baseline && !names.is_empty());
+        let warming = OptionFuture::from(to_warm.map(Postgres::warm_up));
+        tokio::join!(biased; self.start_services(&state), warming).0?;
+        self.seed(&mut state, take_baseline).await
     }
 }
 
