@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use sandtest_store::Key;
 
 use crate::job::Item;
@@ -48,18 +49,13 @@ impl<'a> Run<'a> {
     }
 
     /// Runs the tests that were [selected](Self::select). Dropping this future stops the run.
-    pub async fn execute(&mut self, stacks: &Stacks, suite: &Suite, options: &Options) -> Result<()> {
-        self.execute_steered(stacks, suite, options, &Steering::default()).await
-    }
-
-    pub(crate) async fn execute_steered(
-        &mut self,
-        stacks: &Stacks,
-        suite: &Suite,
-        options: &Options,
-        steering: &Steering,
-    ) -> Result<()> {
-        Box::pin(schedule::execute(self, stacks, suite, options, steering)).await
+    pub fn execute<'b>(
+        &'b mut self,
+        stacks: &'b Stacks,
+        suite: &'b Suite,
+        options: &'b Options,
+    ) -> BoxFuture<'b, Result<()>> {
+        Box::pin(async { schedule::execute(self, stacks, suite, options, &Steering::default()).await })
     }
 
     /// Whether a test has failed so far.

@@ -115,3 +115,40 @@ fn crew(run: &mut Run<'_>, stacks: &Stacks, suite: &Suite, options: &Options) ->
     }
     Ok(Crew::Fixed(workers))
 }
+
+#[cfg(test)]
+mod tests {
+    use sandtest_spec::Loader;
+    use sandtest_stack::Plan;
+    use sandtest_store::{Progress, Store};
+
+    use super::*;
+
+    fn may_grow(config: &str, supply: Supply, options: &Options) -> bool {
+        let home = tempfile::tempdir().unwrap();
+        let loader = Loader::new("/project", |_| Ok(config.as_bytes()));
+        let plan = Plan::new(loader.config("sandtest.toml".as_ref()).unwrap());
+        let suite =
+            Suite::inline(&plan, "tests: [{ name: a, steps: [run: x] }]", &|path| std::fs::File::open(path));
+        let stacks = Stacks::new(supply, plan, &Store::at(home.path()).unwrap(), &Progress::silent());
+        crew(&mut Run::new(&mut Vec::<Event>::new()), &stacks, &suite.unwrap(), options).unwrap()
+            == Crew::AsNeeded
+    }
+
+    #[test]
+    fn no_stack_is_added_unasked_where_stacks_could_meet() {
+        let usual = &Options::default();
+        assert!(may_grow("sandbox.mounts = ['a:/a:ro']", Supply::Throwaway, usual));
+        for config in [
+            "sandbox.writes = 'shared'",
+            "sandbox.mounts = ['a:/a']",
+            "sandbox.cache = ['target']",
+            "network.allow = ['host.sandtest.internal:6379']",
+            "secrets.KEY.hosts = ['api.example.com']",
+        ] {
+            assert!(!may_grow(config, Supply::Throwaway, usual), "{config}");
+        }
+        assert!(!may_grow("", Supply::Kept, usual));
+        assert!(!may_grow("", Supply::Throwaway, &Options { record: true, ..Options::default() }));
+    }
+}

@@ -5,16 +5,18 @@ mod edits;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use futures_util::future::BoxFuture;
 use sandtest_spec::config::FILE_NAME;
 use sandtest_stack::Plan;
 use sandtest_store::{Key, Progress, Store};
 
 use self::edits::{Edits, Scope};
-use crate::schedule::Steering;
+use crate::job::Job;
+use crate::schedule::{self, Steering};
 use crate::{Error, Options, Result, Run, Stacks, Suite, Supply};
 
 /// Reads what a [`Watch`] is to run, from the files as they are now.
-pub trait Reload {
+pub trait Reload: Sync {
     /// The stack to run on.
     fn plan(&self) -> Result<Plan>;
     /// The tests to run.
@@ -47,7 +49,16 @@ impl Watch {
     }
 
     /// Runs the tests that failed last time, and then those that the edits concern. Another edit stops it.
-    pub async fn run(&mut self, run: &mut Run<'_>, source: &impl Reload, options: &Options) -> Result<()> {
+    pub fn run<'a>(
+        &'a mut self,
+        run: &'a mut Run<'_>,
+        source: &'a dyn Reload,
+        options: &'a Options,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(self.run_once(run, source, options))
+    }
+
+    async fn run_once(&mut self, run: &mut Run<'_>, source: &dyn Reload, options: &Options) -> Result<()> {
         let (plan, suite) = self.read(source).await?;
         self.apply_edits(plan, &suite).await?;
         let suite = self.unsettled(suite);
@@ -64,7 +75,7 @@ impl Watch {
             std::future::pending().await
         };
         let result = tokio::select! {
-            result = run.execute_steered(&self.stacks, &suite, options, &steering) => result,
+            result = schedule::execute(run, &self.stacks, &suite, options, &steering) => result,
             error = stop_on_edit => error,
         };
         for (&key, &passed) in &run.outcomes {
@@ -100,7 +111,7 @@ impl Watch {
     }
 
     /// Reads the files, and makes sure that each was already being watched when it was read.
-    async fn read(&mut self, source: &impl Reload) -> Result<(Plan, Suite)> {
+    async fn read(&mut self, source: &dyn Reload) -> Result<(Plan, Suite)> {
         loop {
             self.unapplied.append(&mut self.edits.changed);
             let plan = source.plan()?;
@@ -145,7 +156,7 @@ impl Watch {
 
     /// The jobs that have a test to run again. If there is none, the edit was a wish to see them all.
     fn unsettled(&self, mut suite: Suite) -> Suite {
-        let is_due = |job: &crate::job::Job| job.running().any(|item| !self.settled.contains(&item.key));
+        let is_due = |job: &Job| job.running().any(|item| !self.settled.contains(&item.key));
         if suite.jobs.iter().any(is_due) {
             suite.jobs.retain(is_due);
         }

@@ -100,6 +100,9 @@ fn a_run_that_did_not_pass_never_looks_as_if_it_had() {
     mentions(&one["failures"][0]["report"], "404");
     assert_eq!(one["notRun"], 1);
 
+    let spread = json!({ "filters": ["right"], "jobs": 2, "repeat": 3, "shuffle": 1 });
+    assert_eq!(client.ok("stack_test", spread)["passed"], 3);
+    client.refused("stack_test", json!({ "jobs": 500 }), "at most 8");
     client.refused("stack_test", json!({ "filters": ["typo"] }), "no test matches");
     client.refused("stack_test", json!({ "yaml": "tests: [{name: t, step: []}]" }), "inline.sandtest.yaml:1");
     client.refused(

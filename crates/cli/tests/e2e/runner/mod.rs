@@ -1,12 +1,15 @@
 //! `sandtest test` and `sandtest request`.
 
 mod examples;
+mod jobs;
 mod long_lived;
+mod order;
 mod reports;
 mod selection;
 mod steps;
+mod watch;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Outcome, Project, Tester, repository};
 
@@ -23,6 +26,23 @@ fn project(config: &str, tests: &str) -> Project {
 /// The lines of `--json`.
 fn events(outcome: &Outcome) -> Vec<Value> {
     outcome.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// A test file with a test on each line from the second, made of a name and a command.
+fn tests_that_run<C: AsRef<str>>(tests: impl IntoIterator<Item = (impl AsRef<str>, C)>) -> String {
+    let line = |name: &str, run: &str| format!("- {}\n", json!({ "name": name, "steps": [{ "run": run }] }));
+    tests
+        .into_iter()
+        .fold("tests:\n".to_owned(), |file, (name, run)| file + &line(name.as_ref(), run.as_ref()))
+}
+
+fn of_type<'a>(events: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    events.iter().filter(move |event| event["type"] == kind)
+}
+
+/// The names of the tests in the events of one type.
+fn named(events: &[Value], kind: &str) -> Vec<String> {
+    of_type(events, kind).map(|event| event["name"].as_str().unwrap().to_owned()).collect()
 }
 
 /// `pass NAME`, `FAIL NAME` or `skip NAME` for each test of a terminal report.
