@@ -1,6 +1,7 @@
 //! The stacks that a run's workers use, and where they come from.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -155,18 +156,25 @@ impl Stacks {
         }
     }
 
-    /// Whether a test can write to the user's folders.
-    pub(crate) fn writes_to_host(&self) -> bool {
+    /// The user's folders that a test can write to.
+    pub(crate) fn writable_folders(&self) -> Vec<PathBuf> {
         let sandbox = &self.plan.config.sandbox;
-        sandbox.writes == Some(Writes::Shared) || sandbox.mounts.iter().any(|mount| !mount.read_only)
+        let mounts = sandbox.mounts.iter().filter(|mount| !mount.read_only);
+        let mounts = mounts.map(|mount| mount.host.canonicalize().unwrap_or_else(|_| mount.host.clone()));
+        // A project whose root is wrong does not start.
+        let root = || self.plan.root(&self.store).ok().flatten();
+        mounts.chain((sandbox.writes == Some(Writes::Shared)).then(root).flatten()).collect()
     }
 
     /// What several stacks would all write to on the host, if anything.
     pub(crate) fn shared_folders(&self) -> Option<&'static str> {
-        let has_caches = !self.plan.config.sandbox.cache.is_empty();
-        self.writes_to_host()
-            .then_some("the same host folders")
-            .or(has_caches.then_some("the same `cache` folders"))
+        if !self.writable_folders().is_empty() {
+            Some("the same host folders")
+        } else if !self.plan.config.sandbox.cache.is_empty() {
+            Some("the same `cache` folders")
+        } else {
+            None
+        }
     }
 
     /// Whether nothing that a test does on one stack could be seen from another.

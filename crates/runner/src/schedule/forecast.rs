@@ -12,6 +12,8 @@ const LEAST_SAVING: f64 = 2.0;
 const LEAST_SHARE: f64 = 0.1;
 /// How long the work is watched, to see what it takes of the machine.
 const WINDOW: Duration = Duration::from_millis(300);
+/// A stack takes more than its processes do: the files that it writes, and in a microVM a kernel.
+const LEAST_MEMORY: u64 = 256 << 20;
 
 /// The rest of a run. Times are in seconds.
 #[derive(Debug, Clone, Copy)]
@@ -73,7 +75,7 @@ impl Load {
         tokio::time::sleep(WINDOW).await;
         let (until, cpu_after, memory) = sample().await?;
         // Half is left for stacks that grow, and for everything else.
-        let room = machine::spare_memory()? / 2 / memory.max(1);
+        let room = machine::spare_memory()? / 2 / memory.max(LEAST_MEMORY);
         Some(Self {
             busy: (cpu_after - cpu_before).max(0.0) / (until - from).as_secs_f64(),
             cores: std::thread::available_parallelism().ok()?.get() as f64,

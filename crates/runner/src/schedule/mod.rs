@@ -125,8 +125,8 @@ mod tests {
     use super::*;
 
     fn may_grow(config: &str, supply: Supply, options: &Options) -> bool {
-        let home = tempfile::tempdir().unwrap();
-        let loader = Loader::new("/project", |_| Ok(config.as_bytes()));
+        let [home, project] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let loader = Loader::new(project.path(), |_| Ok(config.as_bytes()));
         let plan = Plan::new(loader.config("sandtest.toml".as_ref()).unwrap());
         let suite =
             Suite::inline(&plan, "tests: [{ name: a, steps: [run: x] }]", &|path| std::fs::File::open(path));

@@ -27,7 +27,7 @@ pub trait Reload: Sync {
 pub struct Watch {
     edits: Edits,
     stacks: Stacks,
-    /// Edits that no run has acted on yet, because the files could not be read.
+    /// Edits that no run has acted on yet.
     unapplied: BTreeSet<PathBuf>,
     /// The test files, and what they include, when they were last read.
     test_files: BTreeSet<PathBuf>,
@@ -66,12 +66,20 @@ impl Watch {
             return Ok(());
         }
         let steering = Steering { first: self.failed.clone(), ..Steering::default() };
-        let writes_to_host = self.stacks.writes_to_host();
+        // What the tests write themselves would start run after run. It still counts for the next one.
+        let writable = self.stacks.writable_folders();
+        let is_theirs = |file: &PathBuf| {
+            let is_users = self.test_files.contains(file) || file.ends_with(FILE_NAME);
+            !is_users && writable.iter().any(|folder| file.starts_with(folder))
+        };
+        let mut set_aside =
+            |edits: &mut Edits| self.unapplied.extend(edits.changed.extract_if(.., is_theirs));
         let stop_on_edit = async {
-            if !writes_to_host {
+            while self.edits.changed.is_empty() {
                 self.edits.wait().await?;
-                steering.stop.cancel();
+                set_aside(&mut self.edits);
             }
+            steering.stop.cancel();
             std::future::pending().await
         };
         let result = tokio::select! {
@@ -91,10 +99,9 @@ impl Watch {
             // Tests may have been cut off anywhere.
             self.stacks.discard_all().await;
         }
-        if writes_to_host {
-            // What the tests wrote themselves would start run after run.
+        if !writable.is_empty() {
             self.edits.scan().await?;
-            self.edits.changed.retain(|file| self.test_files.contains(file) || file.ends_with(FILE_NAME));
+            set_aside(&mut self.edits);
         }
         result?;
         if steering.stop.is_cancelled() && !run.is_complete() { Err(Error::Superseded) } else { Ok(()) }

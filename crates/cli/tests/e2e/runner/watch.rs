@@ -186,7 +186,8 @@ fn what_tests_write_to_the_project_starts_no_run() {
         project("sandbox.writes = 'shared'", &tests_that_run([("a", "date +%N > stamp"), ("b", "true")]));
     let mut watch = Watching::new(project, &[]);
     assert_eq!(watch.outcome(), "passed: a b");
-    assert_eq!(watch.after("tests/c.sandtest.yaml", &tests_that_run([("c", "true")])), "passed: c");
+    // It might have been the user's edit all the same, so the next run is a whole one.
+    assert_eq!(watch.after("tests/c.sandtest.yaml", &tests_that_run([("c", "true")])), "passed: a b c");
 }
 
 #[test]
