@@ -20,7 +20,7 @@ impl Backoff {
     }
 
     pub async fn pause(&self) {
-        sleep((self.elapsed() / 200).clamp(Duration::from_millis(2), Duration::from_millis(200))).await;
+        sleep((self.elapsed() / 100).clamp(Duration::from_millis(2), Duration::from_millis(200))).await;
     }
 }
 
