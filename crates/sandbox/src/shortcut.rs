@@ -13,8 +13,8 @@ use rustix::process::{getegid, geteuid, getgroups};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use sandtest_wire::agent::{Context, Fault};
 
-/// Moving more than this takes longer than waking another thread.
-const SMALL_BYTES: u64 = 64 << 10;
+/// How much is moved before other tasks get a turn. Waking a thread would take longer.
+const BLOCK_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Shortcut {
@@ -29,18 +29,26 @@ impl Shortcut {
     }
 
     pub(crate) async fn read(&self, path: &Path, max_bytes: u64) -> Option<Vec<u8>> {
-        let (file, size) = self.open(path, OFlags::RDONLY).filter(|&(_, size)| size <= max_bytes)?;
-        let mut contents = Vec::with_capacity(size.try_into().ok()?);
-        let read = move || file.take(size).read_to_end(&mut contents).map(|_| contents);
-        transfer(size, read).await.ok().filter(|contents| contents.len() as u64 == size)
+        let (mut file, size) = self.open(path, OFlags::RDONLY).filter(|&(_, size)| size <= max_bytes)?;
+        let mut contents = vec![0; size.try_into().ok()?];
+        for block in contents.chunks_mut(BLOCK_BYTES) {
+            file.read_exact(block).ok()?;
+            take_turns(block).await;
+        }
+        Some(contents)
     }
 
     /// Only for a file that exists: a new one would get our umask.
     pub(crate) async fn replace(&self, path: &Path, contents: &[u8]) -> Option<Result<(), Fault>> {
         let (mut file, _) = self.open(path, OFlags::WRONLY | OFlags::TRUNC)?;
-        let contents = contents.to_vec();
-        let written = transfer(contents.len() as u64, move || file.write_all(&contents)).await;
-        Some(written.context(format_args!("write {}", path.display())))
+        let write = async {
+            for block in contents.chunks(BLOCK_BYTES) {
+                file.write_all(block)?;
+                take_turns(block).await;
+            }
+            io::Result::Ok(())
+        };
+        Some(write.await.context(format_args!("write {}", path.display())))
     }
 
     /// A regular file and its size.
@@ -62,9 +70,8 @@ fn without_capabilities<T>(work: impl FnOnce() -> rustix::io::Result<T>) -> rust
     set_capabilities(None, before).and(outcome)
 }
 
-async fn transfer<T: Send + 'static>(
-    bytes: u64,
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    if bytes <= SMALL_BYTES { work() } else { tokio::task::spawn_blocking(work).await? }
+async fn take_turns(moved: &[u8]) {
+    if moved.len() == BLOCK_BYTES {
+        tokio::task::yield_now().await;
+    }
 }

@@ -1,14 +1,16 @@
 //! Bytes, which travel as base64.
 
-use std::fmt;
 use std::sync::LazyLock;
+use std::{fmt, io};
 
 use base64::Engine;
 use base64::engine::Simd;
 use base64::engine::general_purpose::PAD;
+use base64::write::EncoderWriter;
 use bytes::Bytes;
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::ser::Formatter;
 
 use super::{Error, Result};
 
@@ -18,13 +20,32 @@ pub(crate) fn encode(bytes: &[u8]) -> String {
     BASE64.encode(bytes)
 }
 
+/// A message as JSON, with its [`Data`] as base64.
+pub(super) fn to_json(message: &impl Serialize) -> String {
+    let mut json = Vec::new();
+    let written = message.serialize(&mut serde_json::Serializer::with_formatter(&mut json, BytesAsBase64));
+    written.ok().and_then(|()| String::from_utf8(json).ok()).expect("our messages have only string keys")
+}
+
+/// Encodes in place. As a string, megabytes would be copied and searched for characters to escape.
+struct BytesAsBase64;
+
+impl Formatter for BytesAsBase64 {
+    fn write_byte_array<W: ?Sized + io::Write>(&mut self, json: &mut W, bytes: &[u8]) -> io::Result<()> {
+        json.write_all(b"\"")?;
+        let mut encoder = EncoderWriter::new(json, &*BASE64);
+        io::Write::write_all(&mut encoder, bytes)?;
+        encoder.finish()?.write_all(b"\"")
+    }
+}
+
 /// Bytes to send.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Data(pub Bytes);
 
 impl Serialize for Data {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        serializer.serialize_str(&encode(&self.0))
+        serializer.serialize_bytes(&self.0)
     }
 }
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use tokio::sync::mpsc;
 
+use super::data::to_json;
 use super::{Error, Id, Result};
 
 /// Beyond so many unsent messages, processes and HTTP bodies wait for the client.
@@ -47,7 +48,7 @@ impl Outbox {
 
     async fn send(&self, message: Outgoing<'_, impl Serialize>) {
         if let Ok(place) = self.0.reserve().await {
-            place.send(serde_json::to_string(&message).expect("our messages have only string keys"));
+            place.send(to_json(&message));
         }
     }
 }
