@@ -11,11 +11,15 @@ pub const MAX_MESSAGE_BYTES: u32 = 64 << 20;
 
 /// Writes one message.
 pub async fn send(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
+    to.write_all(&frame(message)?).await
+}
+
+pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut frame = vec![0; 4];
     serde_json::to_writer(&mut frame, message)?;
     let length = within_limit(frame.len() as u64 - 4)?;
     frame[..4].copy_from_slice(&length.to_be_bytes());
-    to.write_all(&frame).await
+    Ok(frame)
 }
 
 /// Reads one message and not a byte more. Cancelling it loses the stream's place.

@@ -3,7 +3,8 @@
 use std::io;
 
 use bytes::Bytes;
-use h2::RecvStream;
+use h2::client::ResponseFuture;
+use h2::{RecvStream, SendStream};
 use http::{Request, Response, StatusCode, Uri};
 use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -52,20 +53,26 @@ impl Client {
 
     /// Opens a stream whose first message is `request`.
     pub async fn open(&self, request: &impl Serialize) -> io::Result<Stream> {
-        let mut stream = self.open_empty().await?;
-        crate::send(&mut stream, request).await?;
-        Ok(stream)
+        let frame = crate::message::frame(request)?;
+        let (response, mut sink) = self.send_head().await?;
+        // A write would wait for the head to go out, and wake the other side a second time.
+        sink.send_data(frame.into(), false).map_err(io_error)?;
+        Ok(Stream::new(Source::Opening(response), sink))
     }
 
     /// Opens a stream with nothing written yet.
     pub async fn open_empty(&self) -> io::Result<Stream> {
+        let (response, sink) = self.send_head().await?;
+        Ok(Stream::new(Source::Opening(response), sink))
+    }
+
+    async fn send_head(&self) -> io::Result<(ResponseFuture, SendStream<Bytes>)> {
         let head = Request::post(Uri::from_static("http://sandtest/"))
             .header(PROTOCOL_HEADER, self.protocol)
             .body(())
             .map_err(io::Error::other)?;
         let mut sender = self.sender.clone().ready().await.map_err(io_error)?;
-        let (response, sink) = sender.send_request(head, false).map_err(io_error)?;
-        Ok(Stream::new(Source::Opening(response), sink))
+        sender.send_request(head, false).map_err(io_error)
     }
 
     /// Waits until the connection has ended.
@@ -114,6 +121,8 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> Server<Io> {
     ///
     /// This also moves the bytes of all earlier streams, so call it again at once.
     pub async fn accept(&mut self) -> Option<Stream> {
+        // If the last stream can be answered at once, its head and its answer go out in one write.
+        tokio::task::yield_now().await;
         loop {
             let (request, mut responder) = self.connection.accept().await?.ok()?;
             let understood = request.headers().get(PROTOCOL_HEADER).is_some_and(|name| name == self.protocol);
@@ -160,6 +169,17 @@ mod tests {
         let mut near = client.open_empty().await.unwrap();
         tokio::spawn(async move { near.write_all(&vec![7; 1 << 20]).await.unwrap() });
         assert_eq!(read_all(streams.recv().await.unwrap()).await.unwrap().len(), 1 << 20);
+    }
+
+    #[tokio::test]
+    async fn a_first_message_beyond_the_window_arrives_before_what_follows_it() {
+        let (client, mut streams) = pair("test/1").await;
+        let request = "x".repeat(4 * STREAM_WINDOW as usize);
+        let mut near = client.open(&request).await.unwrap();
+        tokio::spawn(async move { near.write_all(b"rest").await.unwrap() });
+        let mut far = streams.recv().await.unwrap();
+        assert_eq!(crate::receive::<String>(&mut far).await.unwrap(), request);
+        assert_eq!(read_all(far).await.unwrap(), b"rest");
     }
 
     #[tokio::test]
