@@ -53,7 +53,7 @@ impl Tracked {
     pub(super) fn activity(&self) -> io::Result<Activity> {
         let waiting = self.outputs.iter().filter_map(Weak::upgrade).map(rustix::io::ioctl_fionread);
         let written = self.bytes_read.load(Ordering::Relaxed) + waiting.sum::<Result<u64, _>>()?;
-        Ok(Activity { written, exit: self.exit() })
+        Ok(Activity { written, exit: self.exit(), now: Some(std::time::SystemTime::now()) })
     }
 
     /// What can be read at once; empty at the end.

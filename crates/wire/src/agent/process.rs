@@ -117,6 +117,9 @@ pub struct Activity {
     pub written: u64,
     /// How it ended, if it has.
     pub exit: Option<Exit>,
+    /// This moment by the sandbox's clock, which need not be the host's. An older agent does not say.
+    #[serde(default)]
+    pub now: Option<std::time::SystemTime>,
 }
 
 /// What a sandbox's processes have used.
