@@ -146,7 +146,8 @@ async fn migrate(
     let layer = Layer::at(staging.path());
     let source = MountSource::Private(vec![empty.path().into()], Writes::Keep(layer.clone()));
     let mut server =
-        Server::start(blueprint, server::open_view(blueprint, sandbox, source, None).await?, None).await?;
+        Server::start(blueprint, server::open_view(blueprint, sandbox, source, None).await?, None, None)
+            .await?;
     let applied = async {
         within(300, "creating the database", provision(blueprint, sandbox)).await??;
         psql::apply(blueprint, &server.view, steps, commands).await?;

@@ -22,6 +22,7 @@ mod reset;
 mod server;
 mod settings;
 mod sql;
+pub mod trace;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -64,6 +65,8 @@ pub struct Options {
     pub reuse: Reuse,
     /// Receives each line of the server's log, once it has started.
     pub log: Option<LogSink>,
+    /// Whether anybody may ask for a [trace](Postgres::trace). The configuration can still turn that off.
+    pub trace: bool,
 }
 
 /// Takes one line of the server's log.

@@ -10,43 +10,53 @@ use tokio::time::timeout;
 
 use crate::step::{Attempt, Session};
 use crate::trace::{self, Trace};
-use crate::{Failure, FileAccess, Observed, Problem, Result, StepId};
+use crate::{Failure, Observed, Options, Problem, Result, StepId, StepRecord};
 
 /// A dying process closes its connections a moment before its exit is known, and the other way round for
 /// a wrapper's child. This is how long one is awaited after the other.
 const EXIT_LAG: Duration = Duration::from_millis(300);
 
-/// Runs `test` on a stack that has been reset. Returns how long it took and, if it failed, why.
-pub(crate) async fn run(
-    stack: &Stack,
-    file: &TestFile,
-    test: &Test,
-    access: &FileAccess,
-) -> Result<(Duration, Option<Failure>)> {
+/// Finding where a step's trace starts takes as long as a quick request. Once this many steps in a row have
+/// logged nothing, the start stays where it is until something is logged.
+const SILENT_STEPS: u32 = 8;
+
+/// How a test went.
+pub(crate) struct Finished {
+    pub duration: Duration,
+    pub failure: Option<Failure>,
+    pub steps: Vec<StepRecord>,
+}
+
+/// Runs `test` on a stack that has been reset.
+pub(crate) async fn run(stack: &Stack, file: &TestFile, test: &Test, options: &Options) -> Result<Finished> {
     let started = Instant::now();
-    let mark = stack.cursors().await?;
-    let mut case = Case { stack, mark, step: None, span: test.span.clone(), observed: None };
-    let problems = case.run(file, test, access).await?;
-    let duration = started.elapsed();
-    if problems.is_empty() && stack.exits().await?.is_empty() {
-        return Ok((duration, None));
-    }
-    Ok((duration, Some(case.failure(problems).await?)))
+    let (mark, span) = (stack.cursors().await?, test.span.clone());
+    let mut case =
+        Case { stack, started, mark, silent_steps: 0, step: None, span, observed: None, records: Vec::new() };
+    let problems = case.run(file, test, options).await?;
+    let (duration, steps) = (started.elapsed(), std::mem::take(&mut case.records));
+    let passed = problems.is_empty() && stack.exits().await?.is_empty();
+    let failure = if passed { None } else { Some(case.failure(problems).await?) };
+    Ok(Finished { duration, failure, steps })
 }
 
 /// How far a test has come.
 struct Case<'a> {
     stack: &'a Stack,
+    started: Instant,
     /// Where a trace would start. Calls and mail count from the test's beginning.
     mark: Cursors,
+    silent_steps: u32,
     step: Option<StepId>,
     span: Span,
     observed: Option<Observed>,
+    records: Vec<StepRecord>,
 }
 
 impl Case<'_> {
     /// Stops at the first step with problems, and returns them; or when a service exits.
-    async fn run(&mut self, file: &TestFile, test: &Test, access: &FileAccess) -> Result<Vec<Diagnostic>> {
+    async fn run(&mut self, file: &TestFile, test: &Test, options: &Options) -> Result<Vec<Diagnostic>> {
+        let access = &options.files;
         let prepared = self.variables(file).and_then(|variables| {
             let stubs =
                 test.stubs.iter().chain(&file.stubs).map(|stub| access.admit_stub(stub.resolve(&variables)?));
@@ -60,7 +70,8 @@ impl Case<'_> {
 
         let mut session = Session::new(self.stack, self.mark);
         for (id, template) in numbered(&file.setup, true).chain(numbered(&test.steps, false)) {
-            (self.step, self.span, self.observed) = (None, template.span.clone(), None);
+            let is_first = self.step.take().is_none();
+            (self.span, self.observed) = (template.span.clone(), None);
             let step = match template.resolve(&variables).and_then(|step| access.admit_step(step)) {
                 Ok(step) => step,
                 Err(Diagnostics(problems)) => {
@@ -68,20 +79,44 @@ impl Case<'_> {
                     return Ok(problems);
                 }
             };
-            // Other steps only look at what the last of these caused, so its log lines are theirs too.
-            if matches!(step.action, Action::Request(_) | Action::Run(_)) {
-                self.mark.log = self.stack.log_cursor().await?;
+            // Other steps only look at what the last of these caused, so its trace is theirs too.
+            if !is_first && matches!(step.action, Action::Request(_) | Action::Run(_)) {
+                self.move_mark().await?;
             }
-            let (attempt, service_exited) = self.watch(&mut session, &step).await?;
-            self.step = Some(StepId { attempts: attempt.as_ref().map_or(1, |attempt| attempt.tries), ..id });
+            let own_mark = if options.trace_steps { Some(self.stack.cursors().await?) } else { None };
+            let started = self.started.elapsed();
+            let (mut attempt, service_exited) = self.watch(&mut session, &step).await?;
+            let id = StepId { attempts: attempt.as_ref().map_or(1, |attempt| attempt.tries), ..id };
+            self.observed = attempt.as_mut().and_then(|attempt| attempt.observed.take());
+            if let Some(mark) = own_mark {
+                self.record(id.clone(), started, mark).await?;
+            }
+            self.step = Some(id);
             let Some(attempt) = attempt else { return Ok(Vec::new()) };
-            self.observed = attempt.observed;
             if service_exited || !attempt.problems.is_empty() {
                 return Ok(attempt.problems);
             }
             variables.extend(attempt.captured);
         }
         Ok(Vec::new())
+    }
+
+    async fn move_mark(&mut self) -> Result<()> {
+        if self.silent_steps >= SILENT_STEPS && !self.stack.may_have_logged_since(&self.mark) {
+            return Ok(());
+        }
+        let now = self.stack.cursors().await?;
+        self.silent_steps =
+            if self.stack.may_have_logged_since(&self.mark) { 0 } else { self.silent_steps + 1 };
+        (self.mark.log, self.mark.database) = (now.log, now.database);
+        Ok(())
+    }
+
+    async fn record(&mut self, step: StepId, started: Duration, mark: Cursors) -> Result<()> {
+        let duration = self.started.elapsed() - started;
+        let trace = Trace::collect(self.stack, mark, Duration::ZERO).await?;
+        self.records.push(StepRecord { step, started, duration, observed: self.observed.clone(), trace });
+        Ok(())
     }
 
     fn variables(&self, file: &TestFile) -> Result<Variables, Diagnostics> {
@@ -113,7 +148,7 @@ impl Case<'_> {
         };
         let mut trace = Trace::collect(self.stack, self.mark, trace::quiet_after(status)).await?;
         let exits = self.stack.exits().await?;
-        exits.iter().for_each(|exit| trace.include(exit));
+        exits.iter().for_each(|exit| trace.include(self.stack, exit));
         let exits = exits.iter().map(|exit| {
             Diagnostic::new(format!("service `{}` {}", exit.service, exit.how), self.span.clone())
         });

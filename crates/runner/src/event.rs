@@ -127,6 +127,9 @@ pub struct TestResult {
     /// The result.
     #[serde(flatten)]
     pub outcome: Outcome,
+    /// The steps that ran, with [`Options::trace_steps`](crate::Options::trace_steps).
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepRecord>,
 }
 
 impl TestResult {
@@ -185,6 +188,23 @@ pub struct StepId {
     pub setup: bool,
     /// How often it was tried; more than once only with `within`.
     pub attempts: u32,
+}
+
+/// What one step did.
+#[derive(Debug, Clone, Serialize)]
+pub struct StepRecord {
+    /// Which step.
+    pub step: StepId,
+    /// When it began, since the test did.
+    #[serde(rename = "started_ms", serialize_with = "milliseconds")]
+    pub started: Duration,
+    /// How long it took.
+    #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
+    pub duration: Duration,
+    /// What it got back, if anything.
+    pub observed: Option<Observed>,
+    /// What the stack did between its start and its end.
+    pub trace: Trace,
 }
 
 /// The totals of a run.

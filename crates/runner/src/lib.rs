@@ -28,10 +28,13 @@ mod task;
 mod trace;
 mod watch;
 
+pub use sandtest_stack::database::{Change, ChangedRow, RowChanges, Statement, StatementError};
+
 pub use self::access::FileAccess;
 pub use self::error::{Error, Result};
 pub use self::event::{
-    Event, FORMAT, Failure, Outcome, StepId, Summary, TestId, TestResult, TestStart, Turn, Verdict,
+    Event, FORMAT, Failure, Outcome, StepId, StepRecord, Summary, TestId, TestResult, TestStart, Turn,
+    Verdict,
 };
 pub use self::observed::{Answer, Excerpt, Items, Observed};
 pub use self::options::{Options, Shard};

@@ -14,6 +14,8 @@ pub struct Options {
     pub record: bool,
     /// Compare the database with its baseline after each reset.
     pub verify_reset: bool,
+    /// Give every step its trace, whether or not the test passes. This slows each step.
+    pub trace_steps: bool,
     /// How many stacks to run tests on. By default, as many as make the run end sooner.
     pub jobs: Option<NonZero<u16>>,
     /// Run the tests in the order that this seed gives.

@@ -98,7 +98,13 @@ impl<'a> Run<'a> {
         let turn = Turn { worker, round: 1, started: self.elapsed() };
         self.finished(
             item,
-            vec![TestResult { test: item.task.id(), turn, duration: Duration::ZERO, outcome }],
+            vec![TestResult {
+                test: item.task.id(),
+                turn,
+                duration: Duration::ZERO,
+                outcome,
+                steps: Vec::new(),
+            }],
         )
     }
 

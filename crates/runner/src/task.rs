@@ -39,13 +39,13 @@ impl Task {
     pub async fn run(&self, stack: &Stack, options: &Options, turn: Turn) -> Result<Vec<TestResult>> {
         let Self::Test(file, index) = self;
         let test = &file.tests[*index];
-        let (duration, failure) = case::run(stack, file, test, &options.files).await?;
+        let case::Finished { duration, failure, steps } = case::run(stack, file, test, options).await?;
         let outcome = failure.map_or(Outcome::Passed, |mut failure| {
             failure.repeat =
                 options.repeat_with.as_ref().and_then(|command| repeat_command(command, file, test));
             Outcome::Failed(Box::new(failure))
         });
-        Ok(vec![TestResult { test: self.id(), turn, duration, outcome }])
+        Ok(vec![TestResult { test: self.id(), turn, duration, outcome, steps }])
     }
 }
 

@@ -39,6 +39,7 @@ pub use model::{
 };
 pub use name::Name;
 pub use plan::{ExtraMount, MountSource, Options, Plan};
+pub use sandtest_postgres::trace as database;
 pub use snapshot::Snapshot;
 pub use sources::Sources;
 pub use volume::Volume;

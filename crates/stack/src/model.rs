@@ -40,6 +40,12 @@ pub struct Info {
     pub default_service: Option<String>,
     /// Whether the stack runs Postgres.
     pub has_database: bool,
+    /// Whether that is traced. A keeper from before there was tracing does not say.
+    #[serde(default)]
+    pub traces_database: bool,
+    /// Values that the services have from the caller and that traces hide, each with its variable's name.
+    #[serde(default)]
+    pub confidential: Vec<(String, String)>,
     /// Ports offered on the host.
     pub published: Vec<Published>,
     /// The ceilings that are in force.
@@ -128,6 +134,9 @@ pub struct Cursors {
     pub calls: sandtest_outside::Cursor,
     /// For [`Stack::mail`](crate::Stack::mail).
     pub mail: sandtest_outside::Cursor,
+    /// For [`Stack::database_trace`](crate::Stack::database_trace), if there is a database that is traced.
+    #[serde(default)]
+    pub database: Option<crate::database::Mark>,
 }
 
 /// One line of output, without its line ending or colour codes.

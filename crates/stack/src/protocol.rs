@@ -8,6 +8,7 @@ use sandtest_spec::Stub;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::database::Mark;
 use crate::{LogQuery, Reset};
 
 /// Changes whenever a message here or to the agent does, because a keeper can outlive an upgrade.
@@ -26,6 +27,8 @@ pub(crate) enum Request {
     Cursors,
     Logs(LogQuery),
     Log(String, String),
+    DatabaseTrace(Mark),
+    Tally,
     Exits,
     NextExit,
     Warnings,

@@ -42,7 +42,7 @@ pub(crate) fn tools() -> Vec<Tool> {
             Changes,
             request::send,
             "Send one HTTP request to the running stack. Returns the answer (for SSE, its events) and the \
-             trace: log lines, outbound calls and mail. Follows no redirects and keeps no cookies.",
+             trace: log lines, SQL, changed rows, outbound calls and mail. Follows no redirects and keeps no cookies.",
         ),
         Tool::new(
             "stack_sql",

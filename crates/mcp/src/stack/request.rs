@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
-use sandtest_runner::Answer;
 use sandtest_runner::probe::{self, Exchange, Limits};
+use sandtest_runner::{Answer, Trace};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -68,10 +68,7 @@ pub(super) async fn send(call: Call, args: Args) -> Result<Value> {
     if trace.omitted_logs > 0 {
         call.warn("the trace has only the last log lines; stack_logs has the rest");
     }
-    let mut trace = json!(trace);
-    if let Value::Object(parts) = &mut trace {
-        parts.retain(|_, part| *part != 0 && *part != json!([]));
-    }
+    let trace = brief(&trace);
     let Some(answer) = response else {
         return Err(Failure::new(incomplete.unwrap_or_default()).details(json!({ "trace": trace })));
     };
@@ -83,6 +80,30 @@ pub(super) async fn send(call: Call, args: Args) -> Result<Value> {
     data["durationMs"] = json!(duration.as_millis());
     data["trace"] = trace;
     Ok(data)
+}
+
+/// The trace without what is empty or as usual, since an agent pays for every word.
+fn brief(trace: &Trace) -> Value {
+    fn trim(part: &mut Value, is_usual: impl Fn(&str, &Value) -> bool) {
+        let nothing = [json!(null), json!([]), json!({})];
+        if let Value::Object(fields) = part {
+            fields.retain(|name, value| !nothing.contains(value) && !is_usual(name, value));
+        }
+    }
+    fn items<'a>(part: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+        part.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
+    }
+
+    let mut trace = json!(trace);
+    for statement in items(&mut trace, "sql") {
+        trim(statement, |name, value| *value == (name == "counted"));
+    }
+    for changes in items(&mut trace, "rows") {
+        trim(changes, |_, value| *value == false);
+        items(changes, "rows").for_each(|row| trim(row, |_, value| *value == false));
+    }
+    trim(&mut trace, |_, value| *value == 0);
+    trace
 }
 
 fn describe(call: &Call, Answer { status, headers, body, events, .. }: Answer) -> Value {

@@ -63,6 +63,7 @@ impl Postgres {
     /// database keeps the baseline that it had.
     pub async fn take_baseline(&mut self) -> Result<(), Error> {
         if self.resumed {
+            self.watch_rows().await;
             return Ok(());
         }
         self.snapshots.generation += 1;
@@ -71,6 +72,7 @@ impl Postgres {
         if let Baseline::Tracked(tracker) = &self.baseline {
             self.advisory_locks = tracker.advisory_locks().await?;
         }
+        self.watch_rows().await;
         self.save(None)?;
         self.remove_unused_files().await
     }
@@ -98,6 +100,7 @@ impl Postgres {
             Ok(locks) => {
                 self.baseline = Baseline::Tracked(Box::new(tracker));
                 self.report_advisory_locks(locks);
+                self.forget_rows_now_and_then().await;
                 Ok(Reset::Done)
             }
             Err(obstacle) => {

@@ -1,12 +1,14 @@
 //! A running database.
 
 mod baseline;
+mod tracing;
 
 use sandtest_sandbox::{Command, Exit, MountSource, Sandbox, View, Writes};
 use sandtest_store::Key;
 
 use self::baseline::Baseline;
 pub use self::baseline::Reset;
+use self::tracing::Tracing;
 use crate::client::connect_as_admin;
 use crate::cluster::Cluster;
 use crate::kept::{FORMAT, Kept, Record, Snapshots};
@@ -33,6 +35,7 @@ pub struct Postgres {
     /// Whether the app connected to a server that a full restore has ended since.
     app_connected_earlier: bool,
     advisory_locks: Vec<i64>,
+    tracing: Tracing,
 }
 
 impl Postgres {
@@ -49,8 +52,10 @@ impl Postgres {
         }
         let (record, mounted) = earlier.unzip();
         let mounted = mounted.unwrap_or_else(|| cluster.clone());
+        let tracing = Tracing::new(&blueprint, options.trace);
         let mut postgres = Self {
-            server: launch(&blueprint, sandbox, &mounted, kept.as_ref(), options.log.clone()).await?,
+            server: launch(&blueprint, sandbox, &mounted, kept.as_ref(), options.log.clone(), &tracing)
+                .await?,
             blueprint,
             cluster,
             mounted,
@@ -61,6 +66,7 @@ impl Postgres {
             resumed: record.is_some(),
             app_connected_earlier: false,
             advisory_locks: Vec::new(),
+            tracing,
         };
         if let Some(record) = record {
             postgres.resume(record).await?;
@@ -104,9 +110,15 @@ impl Postgres {
             kept.start_over(&self.blueprint.store, &self.cluster).await?;
         }
         (self.mounted, self.resumed) = (self.cluster.clone(), false);
-        self.server =
-            launch(&self.blueprint, self.sandbox(), &self.mounted, self.kept.as_ref(), self.log.clone())
-                .await?;
+        self.server = launch(
+            &self.blueprint,
+            self.sandbox(),
+            &self.mounted,
+            self.kept.as_ref(),
+            self.log.clone(),
+            &self.tracing,
+        )
+        .await?;
         Ok(())
     }
 
@@ -134,7 +146,7 @@ impl Postgres {
     /// Returns once every line that the server has written so far has reached [`Options::log`], and
     /// [`exited`](Self::exited) is up to date.
     pub async fn sync_log(&self) -> Result<(), Error> {
-        self.server.sync_log().await
+        self.server.sync_log().await.map(drop)
     }
 
     /// For [`connect`](crate::connect).
@@ -181,13 +193,14 @@ async fn launch(
     cluster: &Cluster,
     kept: Option<&Kept>,
     log: Option<LogSink>,
+    tracing: &Tracing,
 ) -> Result<Server, Error> {
     let (writes, snapshots) = match kept {
         Some(kept) => (kept.writes(), kept.snapshot_folder()?),
         None => (Writes::Discard, MountSource::Shared(SNAPSHOT_SHARE.into())),
     };
     let view = server::open_view(blueprint, sandbox, cluster.mount(writes), Some(snapshots)).await?;
-    Server::start(blueprint, view, log).await
+    Server::start(blueprint, view, log, tracing.recorder()).await
 }
 
 /// What an earlier start left, if it can be run.

@@ -4,6 +4,7 @@
 //! has rows, so it adds nothing to the catalog that the app's own DDL could trip over.
 
 mod catalog;
+mod lend;
 mod rewind;
 mod session;
 mod snapshot;

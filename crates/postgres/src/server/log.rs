@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use crate::LogSink;
 use crate::client::ADMIN;
+use crate::trace::Recorder;
 
 const TAIL_LINES: usize = 20;
 const MAX_LINE_BYTES: usize = 16 * 1024;
@@ -23,7 +24,11 @@ pub(super) struct Status {
 }
 
 /// The channel closes without an exit if the sandbox is lost.
-pub(super) fn follow(mut events: Events, sink: Option<LogSink>) -> watch::Receiver<Status> {
+pub(super) fn follow(
+    mut events: Events,
+    sink: Option<LogSink>,
+    mut recorder: Option<Recorder>,
+) -> watch::Receiver<Status> {
     let (sender, receiver) = watch::channel(Status::default());
     tokio::spawn(async move {
         loop {
@@ -34,7 +39,10 @@ pub(super) fn follow(mut events: Events, sink: Option<LogSink>) -> watch::Receiv
             let Ok(Some(event)) = event else { break };
             let mut lines = Vec::new();
             sender.send_modify(|status| match &event {
-                Event::Output(_, bytes) => lines = status.read(bytes),
+                Event::Output(_, bytes) => {
+                    let sifted = recorder.as_mut().map(|recorder| recorder.sift(bytes));
+                    lines = status.read(sifted.as_ref().map_or(bytes, |text| text.as_bytes()));
+                }
                 Event::Exited(exit) => status.exit = Some(*exit),
             });
             if let Some(sink) = &sink {

@@ -3,7 +3,7 @@
 mod log;
 mod view;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use sandtest_sandbox::{Control, Exit, Signal, View};
 use tokio::sync::watch;
@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use self::log::Status;
 pub(crate) use self::view::{CLUSTER_FOLDER, command, open_view};
 use crate::error::within;
+use crate::trace::{self, Recorder};
 use crate::{Blueprint, Error, LogSink, settings};
 
 /// Long enough to recover a kept database that was killed.
@@ -27,16 +28,22 @@ pub(crate) struct Server {
 
 impl Server {
     /// Starts the server on the view's cluster, and returns once it says that it is ready.
-    pub async fn start(blueprint: &Blueprint, view: View, sink: Option<LogSink>) -> Result<Self, Error> {
+    pub async fn start(
+        blueprint: &Blueprint,
+        view: View,
+        sink: Option<LogSink>,
+        recorder: Option<Recorder>,
+    ) -> Result<Self, Error> {
         let mut postgres = command(&blueprint.build, "postgres");
         postgres.argv.extend(settings::arguments(&blueprint.config, blueprint.build.version));
+        postgres.argv.extend(recorder.iter().flat_map(|_| trace::arguments()));
         postgres.kill_on_drop = true;
         let process = view.spawn(postgres).await?;
         let server = Self {
             view,
             view_is_closed: false,
             control: process.control,
-            status: log::follow(process.events, sink),
+            status: log::follow(process.events, sink, recorder),
         };
         let started = server.until(START_SECONDS, "starting Postgres", |status| status.ready).await;
         let failure = match (started, server.exited()) {
@@ -60,14 +67,15 @@ impl Server {
         self.status.borrow().app_connected
     }
 
-    /// Waits until all that it has written so far has been read.
-    pub async fn sync_log(&self) -> Result<(), Error> {
+    /// Waits until all that it has written so far has been read. If it runs, returns when that was, by its clock.
+    pub async fn sync_log(&self) -> Result<Option<SystemTime>, Error> {
         if self.status.borrow().exit.is_some() {
-            return Ok(());
+            return Ok(None);
         }
         let activity = self.control.activity().await?;
         let caught_up = |status: &Status| status.bytes >= activity.written && activity.exit.is_none();
-        self.until(STOP_SECONDS, "reading Postgres's log", caught_up).await
+        self.until(STOP_SECONDS, "reading Postgres's log", caught_up).await?;
+        Ok(activity.now)
     }
 
     /// Ends all sessions, writes everything to the cluster, and closes the view.

@@ -1,10 +1,12 @@
 //! Just enough reading and writing of SQL. Running it is left to `psql` and the server.
 
 mod facts;
+mod purpose;
 mod split;
 
 pub(crate) use facts::Extension;
-pub(crate) use split::{Item, Statement, split};
+pub(crate) use purpose::{Purpose, on_one_line, shape};
+pub(crate) use split::{Item, Statement, split, statements, tokens};
 
 /// Quotes a name.
 pub(crate) fn identifier(name: &str) -> String {

@@ -49,6 +49,20 @@ pub(crate) fn split(script: &str) -> impl Iterator<Item = Item<'_>> {
     Splitter { rest: script, line: 1 }
 }
 
+/// Splits a string as the server does, to which neither backslash commands nor copied rows are sent in it.
+pub(crate) fn statements(sql: &str) -> impl Iterator<Item = Statement<'_>> {
+    let mut splitter = Splitter { rest: sql, line: 1 };
+    std::iter::from_fn(move || {
+        splitter.skip_blanks();
+        let line = splitter.line;
+        let length = match statement_length(splitter.rest) {
+            0 => splitter.rest.len(),
+            length => length,
+        };
+        (length > 0).then(|| Statement { text: splitter.advance(length), lines: line..=splitter.line })
+    })
+}
+
 struct Splitter<'a> {
     rest: &'a str,
     line: usize,
@@ -58,8 +72,7 @@ impl<'a> Iterator for Splitter<'a> {
     type Item = Item<'a>;
 
     fn next(&mut self) -> Option<Item<'a>> {
-        let between = tokens(self.rest).take_while(|(kind, _)| is_blank(*kind) || *kind == TokenKind::Semi);
-        self.advance(between.map(|(_, text)| text.len()).sum());
+        self.skip_blanks();
         if self.rest.is_empty() {
             return None;
         }
@@ -81,6 +94,11 @@ impl<'a> Iterator for Splitter<'a> {
 }
 
 impl<'a> Splitter<'a> {
+    fn skip_blanks(&mut self) {
+        let between = tokens(self.rest).take_while(|(kind, _)| is_blank(*kind) || *kind == TokenKind::Semi);
+        self.advance(between.map(|(_, text)| text.len()).sum());
+    }
+
     fn advance(&mut self, length: usize) -> &'a str {
         let (taken, rest) = self.rest.split_at(length);
         self.line += taken.matches('\n').count();
@@ -118,7 +136,7 @@ fn statement_length(script: &str) -> usize {
     length
 }
 
-fn tokens(mut text: &str) -> impl Iterator<Item = (TokenKind, &str)> {
+pub(crate) fn tokens(mut text: &str) -> impl Iterator<Item = (TokenKind, &str)> {
     tokenize(text).map(move |token| {
         let (taken, rest) = text.split_at(token.len as usize);
         text = rest;
@@ -126,7 +144,7 @@ fn tokens(mut text: &str) -> impl Iterator<Item = (TokenKind, &str)> {
     })
 }
 
-fn is_blank(kind: TokenKind) -> bool {
+pub(super) fn is_blank(kind: TokenKind) -> bool {
     matches!(kind, TokenKind::Whitespace | TokenKind::LineComment | TokenKind::BlockComment { .. })
 }
 

@@ -6,14 +6,14 @@ use http::StatusCode;
 use sandtest_spec::harmless;
 use serde_json::Value;
 
-use super::{FAINT, HEADING, counted};
+use super::{FAINT, HEADING, NOTICE, counted, database};
 use crate::observed::clip;
 use crate::{Answer, Excerpt, Failure, Items, Observed, Outbound, StepId, Trace};
 
 /// How many lines of a body or an output are shown.
 const LINES: usize = 20;
 /// How many bytes of a line are shown.
-const WIDTH: usize = 400;
+pub(super) const WIDTH: usize = 400;
 /// How many problems of one step are shown.
 const PROBLEMS: usize = 10;
 /// Headers that say nothing about why a step failed.
@@ -48,12 +48,12 @@ impl Display for FailureText<'_> {
     }
 }
 
-/// Shows log lines, outbound calls and mail; nothing if there are none.
+/// Shows log lines, SQL, changed rows, outbound calls and mail; nothing if there are none.
 pub struct TraceText<'a>(pub &'a Trace);
 
 impl Display for TraceText<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Trace { logs, omitted_logs, calls, omitted_calls, mail, omitted_mail } = self.0;
+        let Trace { logs, omitted_logs, calls, omitted_calls, mail, omitted_mail, notes, .. } = self.0;
         if !logs.is_empty() {
             heading(f, "Logs")?;
             let width = logs.iter().map(|line| line.source.len()).max().unwrap_or(0);
@@ -63,6 +63,8 @@ impl Display for TraceText<'_> {
             }
             omission(f, *omitted_logs, "other line")?;
         }
+        database::write_sql(f, self.0)?;
+        database::write_rows(f, self.0)?;
         if !calls.is_empty() {
             heading(f, "Outbound calls")?;
             calls.iter().try_for_each(|call| OutboundText(call).fmt(f))?;
@@ -75,7 +77,9 @@ impl Display for TraceText<'_> {
                 line(f, &format!("to {}: {}", message.to.join(", "), message.subject))?;
             }
         }
-        Ok(())
+        notes
+            .iter()
+            .try_for_each(|note| write!(f, "\n{NOTICE}Note:{NOTICE:#} {}\n", harmless(&clip(note, WIDTH))))
     }
 }
 
@@ -175,14 +179,14 @@ fn write_output(f: &mut Formatter<'_>, title: &str, output: &Excerpt) -> fmt::Re
     output.text.lines().skip(earlier).try_for_each(|text| line(f, text))
 }
 
-fn heading(f: &mut Formatter<'_>, title: &str) -> fmt::Result {
+pub(super) fn heading(f: &mut Formatter<'_>, title: &str) -> fmt::Result {
     write!(f, "\n{HEADING}{title}:{HEADING:#}\n")
 }
 
-fn line(f: &mut Formatter<'_>, text: &str) -> fmt::Result {
+pub(super) fn line(f: &mut Formatter<'_>, text: &str) -> fmt::Result {
     writeln!(f, "  {}", harmless(&clip(text, WIDTH)))
 }
 
-fn omission(f: &mut Formatter<'_>, count: u64, noun: &str) -> fmt::Result {
+pub(super) fn omission(f: &mut Formatter<'_>, count: u64, noun: &str) -> fmt::Result {
     if count == 0 { Ok(()) } else { writeln!(f, "  {FAINT}… {}{FAINT:#}", counted(count, noun)) }
 }

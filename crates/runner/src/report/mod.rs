@@ -1,5 +1,6 @@
 //! Renderings of a run's events: for people, for programs and for CI servers.
 
+mod database;
 mod failure;
 mod junit;
 mod terminal;

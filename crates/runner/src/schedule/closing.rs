@@ -32,7 +32,10 @@ pub(super) async fn report(workers: &[Worker], shift: &Shift<'_, '_>) -> Result<
         common.retain(|warning| remarks.warnings.contains(warning));
     }
     let mut run = shift.run.lock();
-    run.unanswered(Outbound::fold(&calls), ITEM_LIMIT)?;
+    // All stacks have the same values to hide.
+    if let Some(worker) = workers.first() {
+        run.unanswered(Outbound::fold(&worker.stack, &calls), ITEM_LIMIT)?;
+    }
     common.into_iter().flatten().try_for_each(|warning| run.warn(warning))
 }
 

@@ -5,6 +5,7 @@ mod command;
 mod events;
 mod journal;
 mod message;
+mod queries;
 mod request;
 mod sql;
 
@@ -19,6 +20,7 @@ pub(crate) use self::attempt::Attempt;
 use self::attempt::Deadline;
 use self::events::OpenStream;
 pub(crate) use self::message::add_usual_headers;
+use self::queries::Counter;
 use crate::http::Client;
 use crate::{Result, dial};
 
@@ -66,7 +68,13 @@ impl<'a> Session<'a> {
     async fn attempt(&mut self, step: &Step, deadline: Deadline) -> Result<Attempt> {
         let mut attempt = Attempt::new(step, deadline);
         match &step.action {
-            Action::Request(request) => self.request(request, &mut attempt).await,
+            Action::Request(request) => {
+                let counter = Counter::start(self.stack, request.expect.queries.as_ref()).await?;
+                self.request(request, &mut attempt).await;
+                if let Some(counter) = counter {
+                    counter.judge(&mut attempt).await?;
+                }
+            }
             Action::Stream(stream) => self.stream(stream, &mut attempt).await,
             Action::Sql(sql) => sql::run(self.stack, sql, &mut attempt).await,
             Action::Run(command) => command::run(self.stack, command, &mut attempt).await?,

@@ -1,23 +1,25 @@
-//! What a stack did during a step: log lines, outbound calls and mail.
+//! What a stack did during a step: log lines, SQL, changed rows, outbound calls and mail.
 
+mod censor;
 mod condense;
 
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use sandtest_outside::Call;
+use sandtest_stack::database::{self, RowChanges, Statement};
 use sandtest_stack::{Cursors, LogQuery, NETWORK, ServiceExit, Stack};
 use serde::Serialize;
 use tokio::time::Instant;
 
+pub(crate) use self::censor::fit_sql;
+use self::censor::{Censor, LINE_BYTES};
 use self::condense::condense;
 use crate::Result;
 use crate::observed::{ITEM_LIMIT, clip};
 
 /// How many of the latest log lines there are to choose from.
 const LOG_LINES: usize = 1000;
-/// How many bytes of a line are kept.
-const LINE_BYTES: usize = 2000;
 
 /// What a stack did.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -26,6 +28,16 @@ pub struct Trace {
     pub logs: Vec<LogEntry>,
     /// How many lines were left out.
     pub omitted_logs: u64,
+    /// The app's SQL, with repeats folded. What failed, hangs or repeats is the last to be left out.
+    pub sql: Vec<Statement>,
+    /// How many statements were left out.
+    pub omitted_sql: u64,
+    /// The number that `expect.queries` matches, if it is known.
+    pub queries: Option<u64>,
+    /// The changes to rows that the app committed.
+    pub rows: Vec<RowChanges>,
+    /// How many rows of other tables were left out.
+    pub omitted_rows: u64,
     /// Outbound calls, with repeats folded. Those that went wrong are the last to be left out.
     pub calls: Vec<Outbound>,
     /// How many were left out.
@@ -34,6 +46,8 @@ pub struct Trace {
     pub mail: Vec<Letter>,
     /// How many came before them.
     pub omitted_mail: u64,
+    /// What may be missing, and why.
+    pub notes: Vec<String>,
 }
 
 /// A line of output.
@@ -59,16 +73,15 @@ pub struct Outbound {
 }
 
 impl Outbound {
-    pub(crate) fn fold(calls: &[Call]) -> Vec<Self> {
-        let mut folded = IndexMap::new();
+    pub(crate) fn fold(stack: &Stack, calls: &[Call]) -> Vec<Self> {
+        let (censor, mut folded) = (censor(stack), IndexMap::new());
         for call in calls {
-            let entry =
-                folded.entry(clip(&call.to_string(), LINE_BYTES)).or_insert_with_key(|summary| Self {
-                    summary: summary.clone(),
-                    times: 0,
-                    problem: call.problem().map(|problem| clip(problem, 4 * LINE_BYTES)),
-                    stub_to_paste: call.suggestion(),
-                });
+            let entry = folded.entry(censor.line(&call.to_string())).or_insert_with_key(|summary| Self {
+                summary: summary.clone(),
+                times: 0,
+                problem: call.problem().map(|problem| clip(&censor.text(problem), 4 * LINE_BYTES)),
+                stub_to_paste: call.suggestion().map(|stub| censor.wildcarded(&stub)),
+            });
             entry.times += 1;
         }
         folded.into_values().collect()
@@ -87,15 +100,23 @@ pub struct Letter {
 impl Trace {
     /// What the stack has done since `start`, once its log has been silent for `quiet`.
     pub(crate) async fn collect(stack: &Stack, start: Cursors, quiet: Duration) -> Result<Self> {
-        settle(stack, quiet).await?;
+        if !quiet.is_zero() {
+            settle(stack, quiet).await?;
+        }
         let query = LogQuery { since: start.log, tail: Some(LOG_LINES), ..LogQuery::default() };
-        let (log, calls, mail) = tokio::try_join!(
+        let (log, database, calls, mail) = tokio::try_join!(
             stack.logs(query),
+            database(stack, start),
             stack.calls(start.calls, None),
             stack.mail(start.mail, None)
         )?;
+        let censor = censor(stack);
 
-        let mut kept = Outbound::fold(&calls.entries);
+        let database::Trace { mut statements, omitted_statements, queries, mut rows, omitted_rows, notes } =
+            database;
+        statements.iter_mut().for_each(|statement| censor.statement(statement));
+        rows.iter_mut().flat_map(|changes| &mut changes.rows).for_each(|row| censor.row(row));
+        let mut kept = Outbound::fold(stack, &calls.entries);
         if kept.len() > ITEM_LIMIT {
             kept.sort_by_key(|call| call.problem.is_none());
             kept.truncate(ITEM_LIMIT);
@@ -103,33 +124,56 @@ impl Trace {
         // The log has a line for each call too.
         let lines = log.lines.into_iter().filter(|line| line.source != NETWORK);
         let lines: Vec<_> =
-            lines.map(|line| LogEntry { text: clip(&line.text, LINE_BYTES), source: line.source }).collect();
+            lines.map(|line| LogEntry { text: censor.line(&line.text), source: line.source }).collect();
         let (written, logs) = (log.omitted + lines.len() as u64, condense(lines));
         let earlier_mail = mail.entries.len().saturating_sub(ITEM_LIMIT);
         let letters = mail.entries.into_iter().skip(earlier_mail);
         Ok(Self {
             omitted_logs: written - logs.len() as u64,
             logs,
+            sql: statements,
+            omitted_sql: omitted_statements,
+            queries,
+            rows,
+            omitted_rows,
             omitted_calls: calls.dropped + calls.entries.len() as u64
                 - kept.iter().map(|c| c.times).sum::<u64>(),
             calls: kept,
             mail: letters
-                .map(|mail| Letter { subject: clip(&mail.subject, LINE_BYTES), to: mail.to })
+                .map(|mail| Letter {
+                    subject: censor.line(&mail.subject),
+                    to: mail.to.iter().map(|address| censor.line(address)).collect(),
+                })
                 .collect(),
             omitted_mail: mail.dropped + earlier_mail as u64,
+            notes,
         })
     }
 
     /// Adds a service's last words, if it said them before the trace began.
-    pub(crate) fn include(&mut self, exit: &ServiceExit) {
+    pub(crate) fn include(&mut self, stack: &Stack, exit: &ServiceExit) {
         if !self.logs.iter().any(|line| line.source == exit.service) {
+            let censor = censor(stack);
             let tail = exit
                 .tail
                 .iter()
-                .map(|text| LogEntry { source: exit.service.clone(), text: clip(text, LINE_BYTES) });
+                .map(|text| LogEntry { source: exit.service.clone(), text: censor.line(text) });
             self.logs.splice(..0, tail);
         }
     }
+}
+
+fn censor(stack: &Stack) -> Censor {
+    Censor::new(&stack.info().confidential)
+}
+
+async fn database(stack: &Stack, start: Cursors) -> sandtest_stack::Result<database::Trace> {
+    let Some(mark) = start.database else {
+        let note = "SQL and rows are not traced, since the stack was being reset or restarted";
+        let notes = stack.info().traces_database.then(|| note.to_owned()).into_iter().collect();
+        return Ok(database::Trace { notes, ..database::Trace::default() });
+    };
+    stack.database_trace(mark).await
 }
 
 /// How long to listen for more log lines after an answer. Many frameworks send their 500 first, and only

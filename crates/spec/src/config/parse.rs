@@ -152,6 +152,7 @@ fn postgres(node: &Node) -> Result<Postgres> {
         "settings",
         "migrations",
         "seed",
+        "trace",
     ])?;
     let default = Postgres::default();
     Ok(Postgres {
@@ -164,6 +165,7 @@ fn postgres(node: &Node) -> Result<Postgres> {
         settings: table.or_default("settings", |node| settings("", node))?,
         migrations: table.or_default("migrations", sql_sources)?,
         seed: table.optional("seed", sql_sources)?,
+        trace: table.optional("trace", Node::bool)?.unwrap_or(default.trace),
     })
 }
 

@@ -31,6 +31,13 @@ pub struct Postgres {
     /// Applied once the services are ready. `None` means `supabase/seed.sql` with that preset,
     /// if the file exists.
     pub seed: Option<Vec<SqlSource>>,
+    /// Whether to record the app's SQL and the rows that it changes.
+    #[serde(default = "traced_by_default")]
+    pub trace: bool,
+}
+
+fn traced_by_default() -> bool {
+    true
 }
 
 impl Postgres {
@@ -69,6 +76,7 @@ impl Default for Postgres {
             settings: IndexMap::new(),
             migrations: Vec::new(),
             seed: None,
+            trace: traced_by_default(),
         }
     }
 }

@@ -95,6 +95,11 @@ fn postgres() -> Value {
             ("settings", "Server settings", of_type("object")),
             ("migrations", "SQL files or commands, applied before the services start", named("sql")),
             ("seed", "SQL files or commands, applied once the services are ready", named("sql")),
+            (
+                "trace",
+                "Record the app's SQL and the rows that it changes; true by default",
+                of_type("boolean"),
+            ),
         ],
     )
 }

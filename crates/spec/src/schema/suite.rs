@@ -101,6 +101,7 @@ fn request() -> Value {
         matched("headers", "Headers, in any case"),
         matched("json", "The body as JSON"),
         matched("body", "The body as text"),
+        matched("queries", "How many SQL statements the app ran meanwhile"),
     ];
     step(("request", "METHOD PATH, or METHOD URL", string()), keys, expect.into_iter().chain(events()))
 }

@@ -103,6 +103,8 @@ pub struct RequestExpect {
     pub body: Option<Matcher>,
     /// Present if any of `events`, `no_events` and `ends` is; never together with `json` or `body`.
     pub events: Option<EventsExpect>,
+    /// Matches how many SQL statements the app ran during the request.
+    pub queries: Option<Matcher>,
 }
 
 /// What must and must not arrive on a stream.

@@ -2,6 +2,7 @@
 
 use super::{EventsExpect, RequestExpect};
 use crate::Matcher;
+use crate::config::Config;
 use crate::matcher::Shape;
 use crate::node::{Kind, Node, Result, Table};
 use crate::scope::Scope;
@@ -25,7 +26,8 @@ impl<'a> Expect<'a> {
 }
 
 pub(super) fn request(scope: &Scope<'_>, node: &Node, is_left_open: bool) -> Result<RequestExpect> {
-    let table = node.table(&["status", "headers", "json", "body", "events", "no_events", "ends"])?;
+    let table =
+        node.table(&["status", "headers", "json", "body", "events", "no_events", "ends", "queries"])?;
     table.keep_apart(EVENT_KEYS, &["json", "body"], "a body is read either as events or as a whole")?;
     if let Some(whole) = table.entry("json").or(table.entry("body")).filter(|_| is_left_open) {
         return Err(
@@ -46,7 +48,21 @@ pub(super) fn request(scope: &Scope<'_>, node: &Node, is_left_open: bool) -> Res
         json: expect.matcher("json", Shape::Any)?,
         body: expect.matcher("body", Shape::Text)?,
         events: has_events.then(|| events(scope, node, table)).transpose()?,
+        queries: expect.matcher("queries", Shape::Integer)?,
     })
+}
+
+/// Refuses `queries` where nothing would count them.
+pub(super) fn can_count(queries: &Node, config: &Config) -> Result<()> {
+    match &config.postgres {
+        Some(postgres) if postgres.trace => Ok(()),
+        Some(_) => Err(queries
+            .error("queries are not counted, since the database is not traced")
+            .help("remove `trace = false` from `[postgres]`")),
+        None => Err(queries
+            .error("there is no database whose queries to count")
+            .help("add a `[postgres]` table to sandtest.toml")),
+    }
 }
 
 pub(super) fn stream(scope: &Scope<'_>, node: &Node) -> Result<EventsExpect> {

@@ -22,6 +22,9 @@ pub(super) fn read(scope: &Scope<'_>, table: Table<'_>, line: &Node, defaults: &
     }
     let basic = table.optional("basic", |node| basic(scope, node))?;
     let (headers, removed_headers) = defaults.headers(scope, table.get("headers"), basic.is_some())?;
+    if let Some(queries) = table.get("expect").and_then(|expect| expect.get("queries")) {
+        read_expect::can_count(queries, &defaults.config)?;
+    }
     Ok(Request {
         method,
         target,

@@ -72,7 +72,7 @@ impl Engine {
         match request {
             Request::Info => reply(&self.info),
             Request::View => reply(self.view().id()),
-            Request::Credentials => reply(self.state.write().await.postgres()?.credentials()),
+            Request::Credentials => reply(self.state.read().await.database()?.credentials()),
             Request::Psql => reply(self.psql().await?),
             Request::Reset(reset) => reply(Box::pin(self.reset(reset)).await?),
             Request::Snapshot(name) => reply(self.state.write().await.postgres()?.snapshot(&name).await?),
@@ -83,6 +83,10 @@ impl Engine {
                 self.log.append(&source, text.lines().map(|line| sandtest_spec::harmless(line).into()));
                 Ok(Value::Null)
             }
+            Request::DatabaseTrace(start) => {
+                reply(Box::pin(self.state.read().await.database()?.trace(start)).await?)
+            }
+            Request::Tally => reply(Box::pin(self.state.read().await.database()?.tally()).await?),
             Request::Exits => reply(self.exits().await?),
             Request::NextExit => reply(self.next_exit().await),
             Request::Warnings => reply(self.warnings().await?),
@@ -110,8 +114,8 @@ impl Engine {
     }
 
     async fn psql(&self) -> Result<Placed> {
-        let mut state = self.state.write().await;
-        let (beside_server, mut command) = state.postgres()?.psql();
+        let state = self.state.read().await;
+        let (beside_server, mut command) = state.database()?.psql();
         if !state.scene.ground.image.is_host() {
             return Ok((beside_server.id(), command));
         }
@@ -134,13 +138,20 @@ impl Engine {
             if let Ok(state) = self.state.try_read()
                 && let Some(postgres) = &state.postgres
             {
-                postgres.sync_log().await?;
+                return Ok(postgres.mark().await?);
             }
-            Ok(())
+            Ok(None)
         };
-        tokio::try_join!(self.services.catch_up(), postgres)?;
+        let ((), database) = tokio::try_join!(self.services.catch_up(), postgres)?;
         let calls = self.network.catch_up();
-        Ok(Cursors { log: self.log.end(), calls, mail: self.network.outside.mail().cursor() })
+        Ok(Cursors { log: self.log.end(), calls, mail: self.network.outside.mail().cursor(), database })
+    }
+
+    pub fn may_have_logged_since(&self, start: &Cursors) -> bool {
+        let Ok(state) = self.state.try_read() else { return true };
+        let traced = state.postgres.as_ref().zip(start.database.as_ref());
+        self.log.end() != start.log
+            || traced.is_some_and(|(postgres, mark)| postgres.may_have_run_since(mark))
     }
 
     async fn logs(&self, query: &LogQuery) -> Result<LogPage> {
@@ -192,6 +203,10 @@ impl Engine {
 impl State {
     fn postgres(&mut self) -> Result<&mut Postgres> {
         self.postgres.as_mut().ok_or(Error::NoDatabase)
+    }
+
+    fn database(&self) -> Result<&Postgres> {
+        self.postgres.as_ref().ok_or(Error::NoDatabase)
     }
 
     fn postgres_exit(&self) -> Option<ServiceExit> {

@@ -155,7 +155,8 @@ async fn start_postgres(
     let options = sandtest_postgres::Options {
         keep_in: folder.map(|folder| folder.join("postgres")),
         reuse: ground.plan.reuse(),
-        log: Some(Arc::new(move |line: &str| log.append(POSTGRES, [sandtest_spec::harmless(line).into()]))),
+        trace: !ground.plan.options.skip_baseline,
+        log: Some(Arc::new(move |line: &str| log.append_text(POSTGRES, line))),
     };
     Ok(Some(blueprint.start(sandbox, commands, options).await?))
 }
@@ -189,6 +190,8 @@ async fn describe(state: &State, view: &View, home: Option<&Home>) -> Result<Inf
         services: config.services.iter().map(|(name, service)| (name.clone(), service.port)).collect(),
         default_service: config.default_service().map(|(name, _)| name.to_owned()),
         has_database: state.postgres.is_some(),
+        traces_database: state.postgres.as_ref().is_some_and(Postgres::is_traced),
+        confidential: ground.confidential()?,
         published: Vec::new(),
         limits: Limits {
             memory: wanted.memory.filter(|_| in_force(LimitKind::Memory)),

@@ -1,5 +1,6 @@
 //! What all of a stack's views stand on: image, packages, mounts and variables.
 
+mod confidential;
 mod environment;
 mod fingerprint;
 

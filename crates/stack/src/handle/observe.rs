@@ -8,6 +8,8 @@ use sandtest_spec::Stub;
 use serde::de::DeserializeOwned;
 
 use super::Stack;
+use super::link::Link;
+use crate::database::{self, Mark, Tally, Uncounted};
 use crate::protocol::Request;
 use crate::{Cursors, LogCursor, LogPage, LogQuery, Result, ServiceExit};
 
@@ -20,6 +22,27 @@ impl Stack {
     /// The log's part of [`Self::cursors`].
     pub async fn log_cursor(&self) -> Result<LogCursor> {
         Ok(self.cursors().await?.log)
+    }
+
+    /// Whether anything may have been logged since `start`. It asks nobody, so the latest lines may be on their way.
+    pub fn may_have_logged_since(&self, start: &Cursors) -> bool {
+        match &self.0.link {
+            Link::Local(engine) => engine.may_have_logged_since(start),
+            Link::Keeper { .. } => true,
+        }
+    }
+
+    /// The SQL that the app has run since `start`, and the rows that it has changed.
+    pub async fn database_trace(&self, start: Mark) -> Result<database::Trace> {
+        self.0.link.call(Request::DatabaseTrace(start)).await
+    }
+
+    /// The totals of all statements that the app has begun to run before this call.
+    pub async fn tally(&self) -> Result<Result<Tally, Uncounted>> {
+        if !self.info().traces_database {
+            return Ok(Err(Uncounted::Off));
+        }
+        self.0.link.call(Request::Tally).await
     }
 
     /// Reads the log, which has every line that was written before this call.

@@ -71,6 +71,12 @@ impl Log {
         self.0.grew.notify_waiters();
     }
 
+    /// Adds one line that may have colour codes and control characters.
+    pub fn append_text(&self, source: &str, line: &str) {
+        let plain = anstream::adapter::strip_str(line).to_string();
+        self.append(source, [sandtest_spec::harmless(&plain).into()]);
+    }
+
     pub fn end(&self) -> LogCursor {
         LogCursor(self.0.state.lock().next)
     }

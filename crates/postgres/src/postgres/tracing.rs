@@ -1,0 +1,145 @@
+//! Saying what the app has done in the database.
+
+use std::time::SystemTime;
+
+use tokio_postgres::Client;
+
+use super::{Baseline, Postgres};
+use crate::error::within;
+use crate::trace::{self, Journal, Mark, Recorder, Tally, Trace, Uncounted, rows};
+use crate::{Blueprint, Error};
+
+/// For reading our own tables.
+const READ_SECONDS: u64 = 30;
+/// How many statements it takes for a reset to look at the size of the row notes.
+const STATEMENTS_BETWEEN_CHECKS: u64 = 100;
+
+pub(super) struct Tracing {
+    is_on: bool,
+    journal: Result<Journal, Uncounted>,
+    /// Why rows are not traced, although tracing is on.
+    rows_trouble: Option<String>,
+    /// How many statements there had been when the row notes were last looked at.
+    checked_at: u64,
+}
+
+impl Tracing {
+    pub fn new(blueprint: &Blueprint, is_wanted: bool) -> Self {
+        let is_on = is_wanted && blueprint.config.trace;
+        let journal = match trace::conflicting_setting(&blueprint.config) {
+            _ if !is_on => Err(Uncounted::Off),
+            Some(setting) => Err(Uncounted::Configured(setting.into())),
+            None => Ok(Journal::default()),
+        };
+        Self { is_on, journal, rows_trouble: None, checked_at: 0 }
+    }
+
+    /// For the log of a server that is about to start.
+    pub fn recorder(&self) -> Option<Recorder> {
+        self.journal.clone().ok().map(Recorder::new)
+    }
+
+    fn tally(&self) -> Tally {
+        self.journal.as_ref().map(|journal| journal.lock().tally).unwrap_or_default()
+    }
+}
+
+impl Postgres {
+    /// Whether tracing is on.
+    pub fn is_traced(&self) -> bool {
+        self.tracing.is_on
+    }
+
+    /// Like [`sync_log`](Self::sync_log), and gives this moment as the start of a trace, if tracing is on.
+    pub async fn mark(&self) -> Result<Option<Mark>, Error> {
+        let time = self.server.sync_log().await?;
+        // A server that has ended changes no more rows, so any time will do.
+        let time = time.unwrap_or(SystemTime::UNIX_EPOCH);
+        Ok(self.tracing.is_on.then(|| Mark { tally: self.tracing.tally(), time }))
+    }
+
+    /// Whether a statement may have come since `mark`, not counting those on their way through the log.
+    pub fn may_have_run_since(&self, mark: &Mark) -> bool {
+        self.tracing.journal.is_err() || self.tracing.tally() != mark.tally
+    }
+
+    /// The totals of all statements that have begun to run before this call.
+    pub async fn tally(&self) -> Result<Result<Tally, Uncounted>, Error> {
+        let journal = match &self.tracing.journal {
+            Ok(journal) => journal,
+            Err(why) => return Ok(Err(why.clone())),
+        };
+        // A statement is in the pipe before it runs, so none is missing once the pipe has been read.
+        self.server.sync_log().await?;
+        let tally = journal.lock().trusted_tally();
+        Ok(self.silencer().await.map_or(tally, Err))
+    }
+
+    /// What the app has done since `start`.
+    pub async fn trace(&self, start: Mark) -> Result<Trace, Error> {
+        self.server.sync_log().await?;
+        let mut trace = match &self.tracing.journal {
+            Ok(journal) => journal.lock().trace(&start.tally),
+            Err(why) => {
+                Trace { notes: vec![format!("statements are not traced: {why}")], ..Trace::default() }
+            }
+        };
+        if self.exited().is_some() {
+            return Ok(trace);
+        }
+        if let Some(why) = self.silencer().await {
+            trace.queries = None;
+            trace.notes.push(format!("statements may be missing: {why}"));
+        }
+        // The rest of a trace is worth having without its rows.
+        let trouble = match &self.tracing.rows_trouble {
+            Some(trouble) => Some(trouble.clone()),
+            None => self.ask(|client| rows::read(client, start.time, &mut trace)).await.err(),
+        };
+        trace.notes.extend(trouble.map(|why| format!("rows are not traced: {why}")));
+        Ok(trace)
+    }
+
+    /// Puts the triggers that note rows on every table. A resumed database may have been traced, or not.
+    pub(super) async fn watch_rows(&mut self) {
+        let Baseline::Tracked(tracker) = &self.baseline else { return };
+        let parts = [(self.resumed, rows::UNWATCH), (self.tracing.is_on, rows::WATCH)];
+        let sql: String = parts.into_iter().filter_map(|(is_needed, sql)| is_needed.then_some(sql)).collect();
+        if !sql.is_empty() {
+            self.tracing.rows_trouble =
+                tracker.execute(&sql).await.err().map(|obstacle| obstacle.to_string());
+        }
+    }
+
+    /// Keeps the row notes small over a long run, without slowing every reset.
+    pub(super) async fn forget_rows_now_and_then(&mut self) {
+        let statements = self.tracing.tally().entries;
+        let is_due = self.tracing.journal.is_err()
+            || statements >= self.tracing.checked_at + STATEMENTS_BETWEEN_CHECKS;
+        if self.tracing.is_on && self.tracing.rows_trouble.is_none() && is_due {
+            self.tracing.checked_at = statements;
+            self.tracing.rows_trouble = self.ask(|client| client.batch_execute(rows::FORGET)).await.err();
+        }
+    }
+
+    /// A setting of a role or database that keeps statements out of the log.
+    async fn silencer(&self) -> Option<Uncounted> {
+        let query = include_str!("../trace/sql/silencers.sql");
+        // If this fails the server has ended, which fails a test by itself.
+        let found = self.ask(|client| client.query_typed(query, &[])).await.ok()?;
+        found.first()?.try_get(0).ok().map(Uncounted::Silenced)
+    }
+
+    /// Uses the tracker's connection. The error says why that did not work.
+    async fn ask<'a, T, F>(&'a self, question: impl FnOnce(&'a Client) -> F) -> Result<T, String>
+    where
+        F: Future<Output = Result<T, tokio_postgres::Error>>,
+    {
+        let tracker = match &self.baseline {
+            Baseline::Tracked(tracker) => tracker,
+            Baseline::Missing(reason) => return Err(reason.clone()),
+        };
+        let answer = within(READ_SECONDS, "reading the trace", question(tracker.client())).await;
+        answer.and_then(|answer| Ok(answer?)).map_err(|error| error.to_string())
+    }
+}

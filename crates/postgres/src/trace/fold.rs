@@ -1,0 +1,83 @@
+//! Folds statements that differ only in their values, so that one query for each row of another stands out.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+use squawk_lexer::{LiteralKind, TokenKind};
+
+use super::journal::{Entries, Entry};
+use super::{GROUPS, Statement, Tally, Trace, Uncounted, VALUE_BYTES};
+use crate::sql::{Purpose, on_one_line, shape, tokens};
+
+impl Entries {
+    /// The totals, unless statements may be missing from them unnoticed.
+    pub fn trusted_tally(&self) -> Result<Tally, Uncounted> {
+        self.silenced_by.map_or(Ok(self.tally), |setting| Err(Uncounted::Silenced(setting.into())))
+    }
+
+    /// A trace, without rows, of the statements since the totals were `start`.
+    pub fn trace(&self, start: &Tally) -> Trace {
+        let (entries, dropped) = self.since(start.entries);
+        let mut statements = fold(entries);
+        let runs = |statements: &[Statement]| statements.iter().map(|statement| statement.times).sum::<u64>();
+        let all = runs(&statements);
+        keep_the_telling(&mut statements);
+        let count = self.trusted_tally().and_then(|tally| tally.since(start));
+        Trace {
+            omitted_statements: dropped + all - runs(&statements),
+            statements,
+            queries: count
+                .as_ref()
+                .ok()
+                .filter(|count| count.start() == count.end())
+                .map(|count| *count.end()),
+            notes: count.err().map(|why| format!("statements may be missing: {why}")).into_iter().collect(),
+            ..Trace::default()
+        }
+    }
+}
+
+fn fold<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Statement> {
+    let mut folded = IndexMap::new();
+    for entry in entries.filter(|entry| entry.purpose != Purpose::Tidying || entry.error.is_some()) {
+        let key = (shape(&entry.sql), entry.error.as_ref().map(|error| &error.code), entry.running);
+        let statement = folded.entry(key).or_insert_with(|| Statement {
+            sql: on_one_line(&entry.sql),
+            params: parameters(&entry.parameters),
+            times: 0,
+            duration_ms: None,
+            running: entry.running,
+            error: entry.error.clone(),
+            counted: entry.purpose == Purpose::Query,
+        });
+        statement.times += 1;
+        if let Some(ms) = entry.duration_ms {
+            let total = statement.duration_ms.get_or_insert(0.0);
+            *total = ((*total + ms) * 1e3).round() / 1e3;
+        }
+    }
+    folded.into_values().collect()
+}
+
+fn keep_the_telling(statements: &mut Vec<Statement>) {
+    let mut ranked: Vec<_> = std::mem::take(statements).into_iter().enumerate().collect();
+    ranked.sort_by_key(|(_, it)| Reverse((it.error.is_some() || it.running, it.counted, it.times)));
+    ranked.truncate(GROUPS);
+    ranked.sort_by_key(|(place, _)| *place);
+    statements.extend(ranked.into_iter().map(|(_, statement)| statement));
+}
+
+/// Reads `$1 = 'it''s', $2 = NULL`.
+fn parameters(logged: &str) -> Vec<Option<String>> {
+    let value = |(kind, text): (TokenKind, &str)| match kind {
+        TokenKind::Ident if text == "NULL" => Some(None),
+        TokenKind::Literal { kind: LiteralKind::Str { terminated } } => {
+            let value = text[1..text.len() - usize::from(terminated)].replace("''", "'");
+            // Postgres cuts between characters, and then adds dots.
+            let cut = value.strip_suffix("...").filter(|kept| kept.len() + 4 > VALUE_BYTES);
+            Some(Some(cut.map(|kept| format!("{kept}…")).unwrap_or(value)))
+        }
+        _ => None,
+    };
+    tokens(logged).filter_map(value).collect()
+}

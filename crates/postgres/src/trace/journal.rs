@@ -1,0 +1,90 @@
+//! The app's latest statements, as they came.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{StatementError, Tally};
+use crate::sql::Purpose;
+
+/// How many bytes of statements are kept.
+const CAPACITY: usize = 2 << 20;
+
+/// Clones share it, and it outlives a full restore.
+#[derive(Clone, Default)]
+pub(crate) struct Journal(Arc<Mutex<Entries>>);
+
+#[derive(Default)]
+pub(crate) struct Entries {
+    entries: VecDeque<Entry>,
+    bytes: usize,
+    pub tally: Tally,
+    /// A setting that a statement has changed, since when the log may lack others.
+    pub silenced_by: Option<&'static str>,
+}
+
+/// One string that the app sent to be run.
+pub(super) struct Entry {
+    pub sql: String,
+    /// As the log has them: `$1 = 'a', $2 = NULL`.
+    pub parameters: String,
+    /// That of its most telling statement.
+    pub purpose: Purpose,
+    pub duration_ms: Option<f64>,
+    pub running: bool,
+    pub error: Option<StatementError>,
+}
+
+impl Journal {
+    pub fn lock(&self) -> MutexGuard<'_, Entries> {
+        self.0.lock()
+    }
+}
+
+impl Entries {
+    /// Returns its number.
+    pub(super) fn push(&mut self, entry: Entry) -> u64 {
+        self.bytes += entry.weight();
+        self.entries.push_back(entry);
+        while self.bytes > CAPACITY
+            && let Some(oldest) = self.entries.pop_front()
+        {
+            self.bytes -= oldest.weight();
+        }
+        self.tally.entries += 1;
+        self.tally.entries - 1
+    }
+
+    pub(super) fn entry(&mut self, number: u64) -> Option<&mut Entry> {
+        let index = usize::try_from(number.checked_sub(self.oldest())?).ok()?;
+        self.entries.get_mut(index)
+    }
+
+    /// An entry keeps its first error.
+    pub(super) fn fail(&mut self, number: u64, error: StatementError) {
+        let Some(entry) = self.entry(number) else { return };
+        let before = entry.weight();
+        entry.running = false;
+        entry.error.get_or_insert(error);
+        let added = entry.weight() - before;
+        self.bytes += added;
+    }
+
+    /// The entries from `number` on, and how many of them have been dropped.
+    pub(super) fn since(&self, number: u64) -> (impl Iterator<Item = &Entry>, u64) {
+        let earlier = usize::try_from(number.saturating_sub(self.oldest())).unwrap_or(usize::MAX);
+        (self.entries.iter().skip(earlier), self.oldest().saturating_sub(number))
+    }
+
+    fn oldest(&self) -> u64 {
+        self.tally.entries - self.entries.len() as u64
+    }
+}
+
+impl Entry {
+    fn weight(&self) -> usize {
+        let error = self.error.iter().flat_map(|error| error.detail.iter().chain([&error.message]));
+        size_of::<Self>() + error.chain([&self.sql, &self.parameters]).map(String::len).sum::<usize>()
+    }
+}

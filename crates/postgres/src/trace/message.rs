@@ -1,0 +1,193 @@
+//! Cuts the server's log into messages, and notices when they do not come whole.
+//!
+//! Every process of the server writes to one pipe, where a message of more than a page may be interrupted by
+//! another's. Its last line, the `LOCATION`, then turns up in the wrong place.
+
+use std::fmt;
+
+/// The process, its kind and its `application_name`, in which Postgres allows no control character.
+pub(super) const PREFIX: &str = "\x1e%p\x1f%b\x1f%a\x1f";
+const PREFIX_START: char = '\x1e';
+const SEPARATOR: char = '\x1f';
+
+/// How much of a message is kept.
+pub(super) const MAX_BYTES: usize = 16 << 20;
+
+const LOCATION: &str = "LOCATION";
+/// What the lines after a message's first start with.
+const FIELDS: [&str; 7] = ["DETAIL", "HINT", "QUERY", "CONTEXT", LOCATION, "BACKTRACE", "STATEMENT"];
+
+#[derive(Debug)]
+pub(super) enum Piece {
+    Message(Message),
+    /// A line that something wrote past Postgres's logging.
+    Stray(String),
+    /// Messages around here are not to be trusted.
+    Tear,
+}
+
+#[derive(Debug)]
+pub(super) struct Message {
+    pub pid: u32,
+    /// Whether it is about a connection that is not ours.
+    pub is_apps: bool,
+    pub severity: String,
+    /// The SQLSTATE, which is missing if the session has changed `log_error_verbosity`.
+    pub code: Option<String>,
+    pub text: String,
+    fields: Vec<(&'static str, String)>,
+    /// Whether some of its text was dropped.
+    pub is_cut: bool,
+}
+
+impl Message {
+    fn new(line: &Line<'_>) -> Self {
+        let is_code = |word: &str| {
+            word.len() == 5 && word.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'Z'))
+        };
+        let coded = line.text.split_once(": ").filter(|(code, _)| is_code(code));
+        Self {
+            pid: line.pid,
+            is_apps: line.is_apps,
+            severity: line.label.to_owned(),
+            code: coded.map(|(code, _)| code.to_owned()),
+            text: coded.map_or(line.text, |(_, text)| text).to_owned(),
+            fields: Vec::new(),
+            is_cut: false,
+        }
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.fields.iter().find(|(label, _)| *label == name).map(|(_, text)| text.as_str())
+    }
+
+    /// The function of the server that wrote it.
+    pub fn function(&self) -> Option<&str> {
+        self.field(LOCATION)?.split(',').next()
+    }
+
+    fn continue_with(&mut self, line: &str) {
+        let text = self.fields.last_mut().map_or(&mut self.text, |(_, text)| text);
+        self.is_cut |= text.len() + line.len() > MAX_BYTES;
+        if !self.is_cut {
+            text.extend(["\n", line]);
+        }
+    }
+}
+
+/// As Postgres writes it with the default verbosity and no prefix.
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fields = self.fields.iter().filter(|(label, _)| *label != LOCATION);
+        let mut parts = [(self.severity.as_str(), &self.text)]
+            .into_iter()
+            .chain(fields.map(|(label, text)| (*label, text)));
+        parts.try_for_each(|(label, text)| writeln!(f, "{label}:  {}", text.replace('\n', "\n\t")))
+    }
+}
+
+struct Line<'a> {
+    pid: u32,
+    is_apps: bool,
+    label: &'a str,
+    text: &'a str,
+}
+
+impl<'a> Line<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let mut parts = line.strip_prefix(PREFIX_START)?.splitn(4, SEPARATOR);
+        let pid = parts.next()?.parse().ok()?;
+        let (kind, application) = (parts.next()?, parts.next()?);
+        let (label, text) = parts.next()?.split_once(":  ")?;
+        Some(Self {
+            pid,
+            is_apps: kind == "client backend" && application != crate::client::ADMIN,
+            label,
+            text,
+        })
+    }
+
+    /// Whether another message starts in the middle of `line`.
+    fn is_interrupted(line: &str) -> bool {
+        line.split(PREFIX_START).skip(1 + usize::from(line.starts_with(PREFIX_START))).any(|rest| {
+            let after_pid = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+            after_pid.len() < rest.len() && after_pid.starts_with(SEPARATOR)
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Reader {
+    line: Vec<u8>,
+    message: Option<Message>,
+    pieces: Vec<Piece>,
+}
+
+impl Reader {
+    /// The pieces that `bytes` complete.
+    pub fn feed(&mut self, bytes: &[u8]) -> Vec<Piece> {
+        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
+            let text = part.strip_suffix(b"\n");
+            let kept = text.unwrap_or(part);
+            self.line.extend_from_slice(&kept[..kept.len().min(MAX_BYTES - self.line.len())]);
+            if text.is_some() {
+                let line = std::mem::take(&mut self.line);
+                self.take_line(&String::from_utf8_lossy(&line));
+                if let Some(message) = &mut self.message {
+                    message.is_cut |= line.len() == MAX_BYTES;
+                }
+            }
+        }
+        // Only an error's `STATEMENT` follows the location, and it is written at the same time.
+        let has_ended = |message: &Message| message.function().is_some() || message.code.is_none();
+        if self.message.as_ref().is_some_and(|message| has_ended(message) && !self.goes_on(message)) {
+            self.end_message();
+        }
+        std::mem::take(&mut self.pieces)
+    }
+
+    /// Whether the unfinished line belongs to `message`.
+    fn goes_on(&self, message: &Message) -> bool {
+        let start = String::from_utf8_lossy(&self.line[..self.line.len().min(256)]);
+        let is_field = |line: Line<'_>| line.pid == message.pid && FIELDS.contains(&line.label);
+        start.starts_with('\t') || Line::parse(&start).is_some_and(is_field)
+    }
+
+    fn take_line(&mut self, text: &str) {
+        if Line::is_interrupted(text) {
+            self.pieces.push(Piece::Tear);
+        }
+        let Some(line) = Line::parse(text) else {
+            match (text.strip_prefix('\t'), &mut self.message) {
+                (Some(more), Some(message)) => message.continue_with(more),
+                (more, _) => {
+                    self.end_message();
+                    self.pieces.extend(more.map(|_| Piece::Tear));
+                    self.pieces.push(Piece::Stray(text.to_owned()));
+                }
+            }
+            return;
+        };
+        match (FIELDS.into_iter().find(|field| *field == line.label), &mut self.message) {
+            (Some(field), Some(message)) if message.pid == line.pid && message.field(field).is_none() => {
+                message.fields.push((field, line.text.to_owned()));
+            }
+            (Some(_), _) => {
+                self.end_message();
+                self.pieces.push(Piece::Tear);
+            }
+            (None, _) => {
+                self.end_message();
+                self.message = Some(Message::new(&line));
+            }
+        }
+    }
+
+    fn end_message(&mut self) {
+        let Some(message) = self.message.take() else { return };
+        if message.function().is_none() {
+            self.pieces.push(Piece::Tear);
+        }
+        self.pieces.push(Piece::Message(message));
+    }
+}
