@@ -19,3 +19,4 @@ mod pulls;
 mod run;
 mod runner;
 mod stack;
+mod trace;

@@ -44,6 +44,10 @@ fn every_call_that_the_skill_shows_works_on_the_example() {
     assert_eq!((&up["state"], &up["services"]), (&json!("created"), &json!({ "api": 8080 })));
     assert_eq!((&posted["status"], &posted["json"]["title"]), (&json!(201), &json!("Cards")));
     mentions(&posted["trace"]["logs"], "POST /notes");
+    let (insert, inserted) = (&posted["trace"]["sql"][1], &posted["trace"]["rows"][0]);
+    assert_eq!((&insert["params"][1], &posted["trace"]["queries"]), (&json!("Cards"), &json!(2)));
+    assert_eq!(Vec::from_iter(insert.as_object().unwrap().keys()), ["sql", "params", "times", "duration_ms"]);
+    assert_eq!([&inserted["change"], &inserted["rows"][0]["values"]["title"]], ["inserted", "Cards"]);
     assert_eq!(row["rows"], json!([{ "id": posted["json"]["id"], "title": "Cards" }]));
     mentions(&log["lines"], "201 Created");
     assert_eq!(stubs["stubs"], json!(["model"]));

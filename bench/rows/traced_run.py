@@ -1,0 +1,49 @@
+"""Row "trace": what tracing adds to a run that passes."""
+
+import json
+import shutil
+from pathlib import Path
+
+from harness import REPOSITORY, Bench, Result, timed
+
+ROWS = ("trace",)
+ALLOWED = 1.1
+TESTS = 50
+NOTES = 10
+
+
+def busy_tests() -> str:
+    """Tests that do nothing but make the app read and write: each has 21 requests and 52 queries."""
+    create = [{"request": "POST /notes", "json": {"title": f"note {number}"}} for number in range(NOTES)]
+    delete = [{"request": f"DELETE /notes/{number + 1}"} for number in range(NOTES)]
+    steps = [*create, {"request": "GET /notes", "expect": {"json": {"$len": NOTES + 1}}}, *delete]
+    tests = [{"name": f"test {number}", "steps": steps} for number in range(TESTS)]
+    return json.dumps({"defaults": {"headers": {"Authorization": "Bearer ada-key"}}, "tests": tests})
+
+
+def project(bench: Bench, trace: bool) -> Path:
+    """`examples/notes`, with `busy.yaml` beside its own tests."""
+    folder = bench.work / f"notes-trace-{trace}"
+    shutil.copytree(REPOSITORY / "examples/notes", folder, ignore=shutil.ignore_patterns(".venv", "__pycache__"))
+    config = folder / "sandtest.toml"
+    config.write_text(config.read_text().replace("[postgres]\n", f"[postgres]\ntrace = {json.dumps(trace)}\n"))
+    (folder / "busy.yaml").write_text(busy_tests())
+    return folder
+
+
+def measure(bench: Bench) -> list[Result]:
+    """The example's own run is mostly its start, so a run that is mostly SQL is measured too."""
+    on, off = project(bench, trace=True), project(bench, trace=False)
+
+    def compare(work: str, rounds: int, tests: str) -> Result:
+        traced, untraced = bench.interleave(
+            rounds,
+            timed(lambda: bench.sandtest("test", "--jobs=1", tests, cwd=on)),
+            timed(lambda: bench.sandtest("test", "--jobs=1", tests, cwd=off)),
+        )
+        return Result("trace", work, traced, "`trace = false`", untraced, "at most 1.1x", traced <= ALLOWED * untraced)
+
+    return [
+        compare("Whole `sandtest test` on `examples/notes`", 15, "tests"),
+        compare("The same app: 1,050 requests, 2,600 queries, 1,000 changed rows", 9, "busy.yaml"),
+    ]
