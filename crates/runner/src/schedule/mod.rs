@@ -69,6 +69,8 @@ pub(crate) async fn execute(
     let whole_files = keeps_files_whole.then(|| Job::by_file(&suite.jobs));
     let queue = Queue::new(whole_files.as_ref().unwrap_or(&suite.jobs), options, &steering.first);
     if let Some(seed) = options.shuffle {
+        // A run that is killed has no closing report to give it in.
+        stacks.progress_of(1).message(format!("Shuffling with seed {seed}"));
         run.emit(&Event::Shuffled { seed })?;
     }
     let (store, dir) = (&stacks.store, &stacks.plan.config.dir);
