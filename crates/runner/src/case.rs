@@ -1,11 +1,11 @@
 //! Running one test: its stubs, the file's `setup`, and its steps, while watching the services.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::{Duration, Instant};
 
 use sandtest_spec::suite::Action;
 use sandtest_spec::{Diagnostic, Diagnostics, Span, Step, StepTemplate, Test, TestFile, Variables};
-use sandtest_stack::{Cursors, Stack};
+use sandtest_stack::{Cursors, ServiceExit, Stack};
 use tokio::time::timeout;
 
 use crate::step::{Attempt, Session};
@@ -15,10 +15,6 @@ use crate::{Failure, Observed, Options, Problem, Result, StepId, StepRecord};
 /// A dying process closes its connections a moment before its exit is known, and the other way round for
 /// a wrapper's child. This is how long one is awaited after the other.
 const EXIT_LAG: Duration = Duration::from_millis(300);
-
-/// Finding where a step's trace starts takes as long as a quick request. Once this many steps in a row have
-/// logged nothing, the start stays where it is until something is logged.
-const SILENT_STEPS: u32 = 8;
 
 /// How a test went.
 pub(crate) struct Finished {
@@ -31,8 +27,7 @@ pub(crate) struct Finished {
 pub(crate) async fn run(stack: &Stack, file: &TestFile, test: &Test, options: &Options) -> Result<Finished> {
     let started = Instant::now();
     let (mark, span) = (stack.cursors().await?, test.span.clone());
-    let mut case =
-        Case { stack, started, mark, silent_steps: 0, step: None, span, observed: None, records: Vec::new() };
+    let mut case = Case { stack, started, mark, step: None, span, observed: None, records: Vec::new() };
     let problems = case.run(file, test, options).await?;
     let (duration, steps) = (started.elapsed(), std::mem::take(&mut case.records));
     let passed = problems.is_empty() && stack.exits().await?.is_empty();
@@ -46,7 +41,6 @@ struct Case<'a> {
     started: Instant,
     /// Where a trace would start. Calls and mail count from the test's beginning.
     mark: Cursors,
-    silent_steps: u32,
     step: Option<StepId>,
     span: Span,
     observed: Option<Observed>,
@@ -69,6 +63,7 @@ impl Case<'_> {
         self.stack.set_stubs(stubs, Some(test.name.clone())).await?;
 
         let mut session = Session::new(self.stack, self.mark);
+        let mut exit = pin!(self.stack.next_exit());
         for (id, template) in numbered(&file.setup, true).chain(numbered(&test.steps, false)) {
             let is_first = self.step.take().is_none();
             (self.span, self.observed) = (template.span.clone(), None);
@@ -81,11 +76,11 @@ impl Case<'_> {
             };
             // Other steps only look at what the last of these caused, so its trace is theirs too.
             if !is_first && matches!(step.action, Action::Request(_) | Action::Run(_)) {
-                self.move_mark().await?;
+                self.stack.catch_up(&mut self.mark).await?;
             }
             let own_mark = if options.trace_steps { Some(self.stack.cursors().await?) } else { None };
             let started = self.started.elapsed();
-            let (mut attempt, service_exited) = self.watch(&mut session, &step).await?;
+            let (mut attempt, service_exited) = watch(&mut session, &step, exit.as_mut()).await?;
             let id = StepId { attempts: attempt.as_ref().map_or(1, |attempt| attempt.tries), ..id };
             self.observed = attempt.as_mut().and_then(|attempt| attempt.observed.take());
             if let Some(mark) = own_mark {
@@ -101,17 +96,6 @@ impl Case<'_> {
         Ok(Vec::new())
     }
 
-    async fn move_mark(&mut self) -> Result<()> {
-        if self.silent_steps >= SILENT_STEPS && !self.stack.may_have_logged_since(&self.mark) {
-            return Ok(());
-        }
-        let now = self.stack.cursors().await?;
-        self.silent_steps =
-            if self.stack.may_have_logged_since(&self.mark) { 0 } else { self.silent_steps + 1 };
-        (self.mark.log, self.mark.database) = (now.log, now.database);
-        Ok(())
-    }
-
     async fn record(&mut self, step: StepId, started: Duration, mark: Cursors) -> Result<()> {
         let duration = self.started.elapsed() - started;
         let trace = Trace::collect(self.stack, mark, Duration::ZERO).await?;
@@ -122,23 +106,6 @@ impl Case<'_> {
     fn variables(&self, file: &TestFile) -> Result<Variables, Diagnostics> {
         let of_stack = self.stack.info().variables.iter();
         file.variables(of_stack.map(|(name, value)| (name.clone(), value.as_str().into())).collect())
-    }
-
-    /// Runs a step, and says whether a service exited meanwhile. Then the step may not have finished.
-    async fn watch(&self, session: &mut Session<'_>, step: &Step) -> Result<(Option<Attempt>, bool)> {
-        let (mut running, mut exit) = (pin!(session.run(step)), pin!(self.stack.next_exit()));
-        tokio::select! {
-            biased;
-            attempt = &mut running => {
-                let attempt = attempt?;
-                let exited = attempt.hung_up && timeout(EXIT_LAG, exit).await.ok().transpose()?.is_some();
-                Ok((Some(attempt), exited))
-            }
-            exit = &mut exit => {
-                exit?;
-                Ok((timeout(EXIT_LAG, running).await.ok().transpose()?, true))
-            }
-        }
     }
 
     async fn failure(self, problems: Vec<Diagnostic>) -> Result<Failure> {
@@ -154,6 +121,27 @@ impl Case<'_> {
         });
         let problems = exits.chain(problems).map(Problem::from).collect();
         Ok(Failure { step: self.step, problems, observed: self.observed, trace, repeat: None })
+    }
+}
+
+/// Runs a step, and says whether `exit` came meanwhile. Then the step may not have finished.
+async fn watch(
+    session: &mut Session<'_>,
+    step: &Step,
+    mut exit: Pin<&mut impl Future<Output = sandtest_stack::Result<ServiceExit>>>,
+) -> Result<(Option<Attempt>, bool)> {
+    let mut running = pin!(session.run(step));
+    tokio::select! {
+        biased;
+        attempt = &mut running => {
+            let attempt = attempt?;
+            let exited = attempt.hung_up && timeout(EXIT_LAG, exit).await.ok().transpose()?.is_some();
+            Ok((Some(attempt), exited))
+        }
+        exit = &mut exit => {
+            exit?;
+            Ok((timeout(EXIT_LAG, running).await.ok().transpose()?, true))
+        }
     }
 }
 

@@ -4,7 +4,7 @@ mod link;
 mod observe;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -34,6 +34,8 @@ struct Shared {
     lease: Mutex<Weak<Held>>,
     /// Whether nothing can have been changed since the services started.
     untouched: AtomicBool,
+    /// How often in a row [`Stack::catch_up`] has found nothing new.
+    silent_marks: AtomicU32,
 }
 
 impl Stack {
@@ -75,7 +77,14 @@ impl Stack {
 
     fn new(link: Link, info: Info, sandbox: Sandbox) -> Self {
         let untouched = matches!(link, Link::Local(_)).into();
-        Self(Arc::new(Shared { link, info, sandbox, lease: Mutex::default(), untouched }))
+        Self(Arc::new(Shared {
+            link,
+            info,
+            sandbox,
+            lease: Mutex::default(),
+            untouched,
+            silent_marks: 0.into(),
+        }))
     }
 
     /// Ends a throwaway stack and waits until nothing is left of it. A long-lived one goes on.

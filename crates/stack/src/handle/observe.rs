@@ -1,6 +1,7 @@
 //! What a stack has done, and the world that it sees outside.
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use sandtest_outside::{Call, Cursor, Message, Page};
@@ -24,8 +25,25 @@ impl Stack {
         Ok(self.cursors().await?.log)
     }
 
+    /// Moves the log's and the database's part of `mark` to their ends, so that a trace starts there.
+    ///
+    /// That takes as long as a quick request. So on a stack that keeps logging nothing, the mark stays
+    /// where it is until something is logged: a trace may then start early, but never late.
+    pub async fn catch_up(&self, mark: &mut Cursors) -> Result<()> {
+        const ENOUGH_SILENCE: u32 = 8;
+        let silent_marks = self.0.silent_marks.load(Ordering::Relaxed);
+        if silent_marks >= ENOUGH_SILENCE && !self.may_have_logged_since(mark) {
+            return Ok(());
+        }
+        let now = self.cursors().await?;
+        let silent_marks = if self.may_have_logged_since(mark) { 0 } else { silent_marks + 1 };
+        self.0.silent_marks.store(silent_marks, Ordering::Relaxed);
+        (mark.log, mark.database) = (now.log, now.database);
+        Ok(())
+    }
+
     /// Whether anything may have been logged since `start`. It asks nobody, so the latest lines may be on their way.
-    pub fn may_have_logged_since(&self, start: &Cursors) -> bool {
+    fn may_have_logged_since(&self, start: &Cursors) -> bool {
         match &self.0.link {
             Link::Local(engine) => engine.may_have_logged_since(start),
             Link::Keeper { .. } => true,
