@@ -8,6 +8,7 @@ use sandtest_spec::{Diagnostic, Diagnostics, Span, Step, StepTemplate, Test, Tes
 use sandtest_stack::{Cursors, ServiceExit, Stack};
 use tokio::time::timeout;
 
+use crate::contract::Contract;
 use crate::step::{Attempt, Session};
 use crate::trace::{self, Trace};
 use crate::{Failure, Observed, Options, Problem, Result, StepId, StepRecord};
@@ -24,11 +25,17 @@ pub(crate) struct Finished {
 }
 
 /// Runs `test` on a stack that has been reset.
-pub(crate) async fn run(stack: &Stack, file: &TestFile, test: &Test, options: &Options) -> Result<Finished> {
+pub(crate) async fn run(
+    stack: &Stack,
+    file: &TestFile,
+    test: &Test,
+    options: &Options,
+    contract: Option<&Contract>,
+) -> Result<Finished> {
     let started = Instant::now();
     let (mark, span) = (stack.cursors().await?, test.span.clone());
     let mut case = Case { stack, started, mark, step: None, span, observed: None, records: Vec::new() };
-    let problems = case.run(file, test, options).await?;
+    let problems = case.run(file, test, options, contract).await?;
     let (duration, steps) = (started.elapsed(), std::mem::take(&mut case.records));
     let passed = problems.is_empty() && stack.exits().await?.is_empty();
     let failure = if passed { None } else { Some(case.failure(problems).await?) };
@@ -49,7 +56,13 @@ struct Case<'a> {
 
 impl Case<'_> {
     /// Stops at the first step with problems, and returns them; or when a service exits.
-    async fn run(&mut self, file: &TestFile, test: &Test, options: &Options) -> Result<Vec<Diagnostic>> {
+    async fn run(
+        &mut self,
+        file: &TestFile,
+        test: &Test,
+        options: &Options,
+        contract: Option<&Contract>,
+    ) -> Result<Vec<Diagnostic>> {
         let access = &options.files;
         let prepared = self.variables(file).and_then(|variables| {
             let stubs =
@@ -62,7 +75,7 @@ impl Case<'_> {
         };
         self.stack.set_stubs(stubs, Some(test.name.clone())).await?;
 
-        let mut session = Session::new(self.stack, self.mark);
+        let mut session = Session::new(self.stack, self.mark, contract);
         let mut exit = pin!(self.stack.next_exit());
         for (id, template) in numbered(&file.setup, true).chain(numbered(&test.steps, false)) {
             let is_first = self.step.take().is_none();

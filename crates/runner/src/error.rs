@@ -35,6 +35,9 @@ pub enum Error {
     /// A stack was taken away, and its test cannot go to another.
     #[error("{0}")]
     Lost(String),
+    /// The service gave no OpenAPI document that can be used.
+    #[error("{0}")]
+    OpenApi(Diagnostics),
     /// The user stopped it.
     #[error("interrupted")]
     Interrupted,
@@ -57,9 +60,12 @@ impl Error {
             Self::Stack(error) if error.is_usage() => Verdict::Invalid,
             Self::NoTests(_) => Verdict::Empty,
             Self::Interrupted | Self::Superseded => Verdict::Interrupted,
-            Self::Stack(_) | Self::Reset { .. } | Self::Lost(_) | Self::Watch(_) | Self::Report(_) => {
-                Verdict::Broken
-            }
+            Self::Stack(_)
+            | Self::OpenApi(_)
+            | Self::Reset { .. }
+            | Self::Lost(_)
+            | Self::Watch(_)
+            | Self::Report(_) => Verdict::Broken,
         }
     }
 }

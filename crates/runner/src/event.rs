@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 
 use crate::observed::Observed;
 use crate::problem::Problem;
+use crate::summary::Summary;
 use crate::trace::{Outbound, Trace};
 
 /// The version of the events' JSON form. It changes when a field is removed or changes its meaning.
@@ -81,6 +82,16 @@ pub struct TestId {
     pub file: String,
     /// The line on which it starts.
     pub line: usize,
+    /// The suite that it is, or is a case of. Its place is then that of the suite in the configuration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suite: Option<String>,
+}
+
+impl TestId {
+    /// What reports list it under: its file, or `suite NAME`.
+    pub fn group(&self) -> String {
+        self.suite.as_ref().map_or_else(|| self.file.clone(), |name| format!("suite {name}"))
+    }
 }
 
 impl fmt::Display for TestId {
@@ -124,6 +135,10 @@ pub struct TestResult {
     /// How long its steps took, without the reset before them.
     #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
     pub duration: Duration,
+    /// How long its whole suite took, from the same [`Turn::started`].
+    #[serde(rename = "suite_duration_ms", serialize_with = "some_milliseconds")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suite_duration: Option<Duration>,
     /// The result.
     #[serde(flatten)]
     pub outcome: Outcome,
@@ -133,6 +148,10 @@ pub struct TestResult {
 }
 
 impl TestResult {
+    pub(crate) fn new(test: TestId, turn: Turn, duration: Duration, outcome: Outcome) -> Self {
+        Self { test, turn, duration, suite_duration: None, outcome, steps: Vec::new() }
+    }
+
     /// Whether the test failed.
     pub fn is_failure(&self) -> bool {
         matches!(self.outcome, Outcome::Failed(_))
@@ -160,6 +179,12 @@ pub enum Outcome {
         /// The reason given there.
         reason: String,
     },
+}
+
+impl Outcome {
+    pub(crate) fn failure_mut(&mut self) -> Option<&mut Failure> {
+        if let Self::Failed(failure) = self { Some(failure) } else { None }
+    }
 }
 
 /// Why a test failed.
@@ -207,70 +232,10 @@ pub struct StepRecord {
     pub trace: Trace,
 }
 
-/// The totals of a run.
-#[derive(Debug, Clone, Serialize)]
-pub struct Summary {
-    /// Tests that passed.
-    pub passed: usize,
-    /// Tests that failed.
-    pub failed: usize,
-    /// Tests that have `skip`.
-    pub skipped: usize,
-    /// Tests that were selected and have no result, because the run stopped early.
-    pub not_run: usize,
-    /// What the run comes to.
-    pub verdict: Verdict,
-    /// How long it took, starting the stack included.
-    #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
-    pub duration: Duration,
-    /// Always [`FORMAT`].
-    pub format: u32,
-}
-
-impl fmt::Display for Summary {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} passed, {} failed", self.passed, self.failed)?;
-        for (count, label) in [(self.skipped, "skipped"), (self.not_run, "not run")] {
-            if count > 0 {
-                write!(f, ", {count} {label}")?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// What a run comes to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    /// At least one test ran, and all that ran passed.
-    Passed,
-    /// A test failed.
-    Failed,
-    /// The usage, configuration or a test file is wrong, so nothing was started.
-    Invalid,
-    /// The stack could not start or go on.
-    Broken,
-    /// No test ran.
-    Empty,
-    /// The user stopped it.
-    Interrupted,
-}
-
-impl Verdict {
-    /// The exit code of `sandtest test`.
-    pub fn exit_code(self) -> u8 {
-        match self {
-            Self::Passed => 0,
-            Self::Failed => 1,
-            Self::Invalid => 2,
-            Self::Broken => 3,
-            Self::Empty => 4,
-            Self::Interrupted => 130,
-        }
-    }
-}
-
 pub(crate) fn milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64((duration.as_secs_f64() * 1e6).round() / 1e3)
+}
+
+fn some_milliseconds<S: Serializer>(duration: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    milliseconds(&duration.unwrap_or_default(), serializer)
 }

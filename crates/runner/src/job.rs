@@ -7,6 +7,7 @@ use sandtest_spec::config::Reset;
 use sandtest_spec::{Config, TestFile};
 use sandtest_store::Key;
 
+use crate::external::External;
 use crate::task::Task;
 
 /// A task, and how to get a stack ready for it.
@@ -36,6 +37,12 @@ impl Item {
             let reset = if starts_anew { config.tests.reset } else { file.reset };
             Self::new(Task::Test(file.clone(), index), reset, config)
         })
+    }
+
+    /// No suite builds on what ran before it, so it starts from the baseline even with `reset = "none"`.
+    pub fn of_suite(suite: External, config: &Config) -> Self {
+        let reset = if config.tests.reset == Reset::None { Reset::Database } else { config.tests.reset };
+        Self::new(Task::Suite(Arc::new(suite)), reset, config)
     }
 
     pub fn runs(&self) -> bool {
@@ -68,7 +75,9 @@ impl Job {
         let continues = |one: &Self, next: &Self| {
             let (one, next) = (one.running().last(), next.running().next());
             one.zip(next).is_some_and(|(one, next)| {
-                next.reset != Reset::Restart && one.task.files().first() == next.task.files().first()
+                next.reset != Reset::Restart
+                    && matches!(next.task, Task::Test(..))
+                    && one.task.files().first() == next.task.files().first()
             })
         };
         let join = |jobs: &[Self]| Self { items: jobs.iter().flat_map(|job| job.items.clone()).collect() };

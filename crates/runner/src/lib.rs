@@ -11,9 +11,11 @@ pub mod sql;
 
 mod access;
 mod case;
+mod contract;
 mod dial;
 mod error;
 mod event;
+mod external;
 mod filter;
 mod job;
 mod observed;
@@ -24,6 +26,7 @@ mod schedule;
 mod stacks;
 mod step;
 mod suite;
+mod summary;
 mod task;
 mod trace;
 mod watch;
@@ -31,10 +34,10 @@ mod watch;
 pub use sandtest_stack::database::{Change, ChangedRow, RowChanges, Statement, StatementError};
 
 pub use self::access::FileAccess;
+pub use self::contract::Coverage;
 pub use self::error::{Error, Result};
 pub use self::event::{
-    Event, FORMAT, Failure, Outcome, StepId, StepRecord, Summary, TestId, TestResult, TestStart, Turn,
-    Verdict,
+    Event, FORMAT, Failure, Outcome, StepId, StepRecord, TestId, TestResult, TestStart, Turn,
 };
 pub use self::observed::{Answer, Excerpt, Items, Observed};
 pub use self::options::{Options, Shard};
@@ -42,6 +45,7 @@ pub use self::problem::Problem;
 pub use self::run::Run;
 pub use self::stacks::{Stacks, Supply};
 pub use self::suite::{Open, Suite};
+pub use self::summary::{Summary, Verdict};
 pub use self::trace::{Letter, LogEntry, Outbound, Trace};
 pub use self::watch::{Reload, Watch};
 

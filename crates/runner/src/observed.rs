@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use sandtest_sandbox::Output;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -37,6 +38,18 @@ pub enum Observed {
     Calls(Items),
     /// Messages for an address.
     Mail(Items),
+    /// What a suite's runner says about a case that failed.
+    Case {
+        /// Its failures, and then what it printed.
+        report: Excerpt,
+    },
+}
+
+impl From<&Output> for Observed {
+    fn from(output: &Output) -> Self {
+        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| Excerpt::of_output(&it.text()));
+        Self::Output { exit: (!output.timed_out).then(|| output.exit.code()), stdout, stderr }
+    }
 }
 
 /// An HTTP answer.
@@ -92,6 +105,16 @@ impl Excerpt {
     /// The beginning, which says most about a body.
     pub(crate) fn of_body(text: &str) -> Self {
         Self::first(text, TEXT_LIMIT)
+    }
+
+    /// Both ends, since some runners lead with the cause and others close with it.
+    pub(crate) fn of_ends(text: &str) -> Self {
+        if text.len() <= TEXT_LIMIT {
+            return Self::of_body(text);
+        }
+        let (end, start) =
+            (text.floor_char_boundary(TEXT_LIMIT / 2), text.ceil_char_boundary(text.len() - TEXT_LIMIT / 2));
+        Self { text: format!("{}\n…\n{}", &text[..end], &text[start..]), omitted_bytes: start - end }
     }
 
     /// The end, which says most about a command's output.

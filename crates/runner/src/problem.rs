@@ -1,7 +1,9 @@
 //! One thing that was wrong in a step.
 
-use sandtest_spec::Diagnostic;
+use sandtest_spec::{Diagnostic, Span};
 use serde::Serialize;
+
+use crate::TestId;
 
 /// One thing that was wrong, and the place in the test file that it concerns.
 #[derive(Debug, Clone, Serialize)]
@@ -21,6 +23,22 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// What another runner found. The lines of its suite would say nothing about it.
+    pub(crate) fn without_snippet(message: String, suite: &TestId) -> Self {
+        Self {
+            file: suite.file.clone(),
+            line: suite.line,
+            column: 1,
+            ..Diagnostic::new(message, Span::NONE).into()
+        }
+    }
+
+    /// The source line and the marks beneath it, each after its gutter and a `|`.
+    pub(crate) fn snippet(&self) -> Vec<String> {
+        let rendered = Diagnostic::new("", self.diagnostic.span.clone()).render(false);
+        rendered.lines().skip(3).map(str::to_owned).collect()
+    }
+
     /// The message with its source snippet, in colour.
     pub(crate) fn render(&self) -> String {
         self.diagnostic.render(true)

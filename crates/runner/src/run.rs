@@ -11,8 +11,8 @@ use crate::job::Item;
 use crate::report::Report;
 use crate::schedule::{self, Steering};
 use crate::{
-    Error, Event, FORMAT, Options, Outbound, Outcome, Result, Stacks, Suite, Summary, TestResult, Turn,
-    Verdict,
+    Coverage, Error, Event, FORMAT, Options, Outbound, Outcome, Result, Stacks, Suite, Summary, TestResult,
+    Turn, Verdict,
 };
 
 /// One run, from before its stack starts to its summary.
@@ -32,14 +32,23 @@ impl<'a> Run<'a> {
     /// Starts the clock.
     pub fn new(report: &'a mut dyn Report) -> Self {
         let (verdict, duration) = (Verdict::Empty, Duration::ZERO);
-        let summary =
-            Summary { passed: 0, failed: 0, skipped: 0, not_run: 0, verdict, duration, format: FORMAT };
+        let summary = Summary {
+            passed: 0,
+            failed: 0,
+            skipped: 0,
+            not_run: 0,
+            verdict,
+            duration,
+            openapi: None,
+            format: FORMAT,
+        };
         Self { report, started: Instant::now(), summary, shown: HashSet::new(), outcomes: HashMap::new() }
     }
 
     /// Takes the tests that are to run. Returns whether they need a stack; if not, they are all reported
     /// as skipped, and there is nothing to execute.
     pub fn select(&mut self, suite: &Suite, options: &Options) -> Result<bool> {
+        suite.check_variables()?;
         let times = |item: &Item| if item.runs() { options.rounds() as usize } else { 1 };
         self.summary.not_run = suite.items().map(times).sum();
         if suite.items().any(Item::runs) {
@@ -89,6 +98,10 @@ impl<'a> Run<'a> {
         self.summary.not_run == 0
     }
 
+    pub(crate) fn covered(&mut self, coverage: Option<Coverage>) {
+        self.summary.openapi = coverage;
+    }
+
     pub(crate) fn elapsed(&self) -> Duration {
         self.started.elapsed()
     }
@@ -96,16 +109,7 @@ impl<'a> Run<'a> {
     pub(crate) fn skipped(&mut self, item: &Item, worker: usize) -> Result<()> {
         let outcome = Outcome::Skipped { reason: item.task.skip().unwrap_or_default().to_owned() };
         let turn = Turn { worker, round: 1, started: self.elapsed() };
-        self.finished(
-            item,
-            vec![TestResult {
-                test: item.task.id(),
-                turn,
-                duration: Duration::ZERO,
-                outcome,
-                steps: Vec::new(),
-            }],
-        )
+        self.finished(item, vec![TestResult::new(item.task.id(), turn, Duration::ZERO, outcome)])
     }
 
     pub(crate) fn finished(&mut self, item: &Item, results: Vec<TestResult>) -> Result<()> {

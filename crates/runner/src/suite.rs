@@ -2,25 +2,30 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use sandtest_spec::{Diagnostics, Loader, TestFile};
 use sandtest_stack::Plan;
 
+use crate::contract::Contract;
+use crate::external::External;
 use crate::filter::Filter;
 use crate::job::{Item, Job};
 use crate::report::counted;
+use crate::task::Task;
 use crate::{Error, Result, Shard, TestId};
 
 /// What messages call tests that were given as text.
 const INLINE_FILE: &str = "inline.sandtest.yaml";
 
-/// The chosen tests, in the order of their files. There is at least one.
+/// The chosen tests, in the order of their files, and then the chosen `[suites]`. There is at least one.
 #[derive(Debug)]
 pub struct Suite {
     pub(crate) jobs: Vec<Job>,
     /// Whether the tests are in files, so that they may run again.
     pub(crate) is_stored: bool,
+    pub(crate) contract: Option<Contract>,
 }
 
 impl Suite {
@@ -35,22 +40,27 @@ impl Suite {
         // A mistake in a file that was not asked for need not stop the run.
         let only_files = !parsed.is_empty() && parsed.iter().all(|filter| filter.file().is_some());
         let mut paths = if only_files { Vec::new() } else { plan.test_files()? };
-        for named in parsed.iter().filter_map(Filter::file) {
+        let configuration = plan.file.as_deref().map(real);
+        for named in
+            parsed.iter().filter_map(Filter::file).filter(|&named| configuration.as_deref() != Some(named))
+        {
             if !paths.iter().any(|known| real(known) == named) {
                 paths.push(named.to_owned());
             }
         }
 
-        let mut files = read(plan, &Loader::new(real(cwd), open), &paths)?;
+        let loader = Loader::new(real(cwd), open);
+        let (mut files, contract) = read(plan, &loader, &paths)?;
+        let mut suites = External::all(&plan.config, &loader);
         if !filters.is_empty() {
-            let unused = keep_picked(&mut files, &parsed);
+            let unused = keep_picked(&mut files, &mut suites, &parsed);
             if let Some(index) = unused {
                 let hint =
                     "a filter is a file, a folder, `file:line`, or part of a name; `--list` shows the tests";
                 return Err(Error::NoTests(format!("no test matches `{}`\n{hint}", filters[index])));
             }
         }
-        Self::new(plan, files, true).ok_or_else(|| {
+        Self::new(plan, files, suites, contract, true).ok_or_else(|| {
             let globs = plan.config.tests.files.join(" or ");
             Error::NoTests(format!("there are no tests in {globs} under {}", plan.config.dir.display()))
         })
@@ -62,13 +72,22 @@ impl Suite {
         let loader = Loader::new(&plan.config.dir, |path: &Path| -> io::Result<Box<dyn Read + '_>> {
             Ok(if path == inline { Box::new(yaml.as_bytes()) } else { Box::new(open(path)?) })
         });
-        let files = read(plan, &loader, std::slice::from_ref(&inline))?;
-        Self::new(plan, files, false).ok_or_else(|| Error::NoTests("the YAML holds no tests".to_owned()))
+        let (files, contract) = read(plan, &loader, std::slice::from_ref(&inline))?;
+        Self::new(plan, files, Vec::new(), contract, false)
+            .ok_or_else(|| Error::NoTests("the YAML holds no tests".to_owned()))
     }
 
-    fn new(plan: &Plan, files: Vec<TestFile>, is_stored: bool) -> Option<Self> {
-        let jobs = Job::group(files.into_iter().flat_map(|file| Item::of_file(file, &plan.config)));
-        (!jobs.is_empty()).then_some(Self { jobs, is_stored })
+    fn new(
+        plan: &Plan,
+        files: Vec<TestFile>,
+        suites: Vec<External>,
+        contract: Option<Contract>,
+        is_stored: bool,
+    ) -> Option<Self> {
+        let tests = files.into_iter().flat_map(|file| Item::of_file(file, &plan.config));
+        let jobs =
+            Job::group(tests.chain(suites.into_iter().map(|suite| Item::of_suite(suite, &plan.config))));
+        (!jobs.is_empty()).then_some(Self { jobs, is_stored, contract })
     }
 
     /// One part of the suite. The jobs are dealt out in turn, which needs nothing but the test files, so
@@ -88,6 +107,23 @@ impl Suite {
         self.items().map(|item| (item.task.id(), item.task.skip()))
     }
 
+    /// Finds the mistakes that loading leaves until they matter.
+    pub fn check(&self) -> Result<(), Diagnostics> {
+        let mut errors = Diagnostics::default();
+        errors.keep(self.check_variables());
+        if let Some(document) = self.contract.as_ref().and_then(Contract::document) {
+            errors.keep(document.check_schemas());
+        }
+        errors.or_ok(())
+    }
+
+    pub(crate) fn check_variables(&self) -> Result<(), Diagnostics> {
+        self.items().try_for_each(|item| match &item.task {
+            Task::Suite(suite) => suite.check(),
+            Task::Test(..) => Ok(()),
+        })
+    }
+
     pub(crate) fn items(&self) -> impl Iterator<Item = &Item> {
         self.jobs.iter().flat_map(|job| &job.items)
     }
@@ -97,29 +133,34 @@ impl Suite {
 pub type Open<'a> = dyn Fn(&Path) -> io::Result<File> + Send + Sync + 'a;
 
 /// Reports the mistakes of all files at once.
-fn read(plan: &Plan, loader: &Loader<'_>, paths: &[PathBuf]) -> Result<Vec<TestFile>, Diagnostics> {
+fn read(
+    plan: &Plan,
+    loader: &Loader<'_>,
+    paths: &[PathBuf],
+) -> Result<(Vec<TestFile>, Option<Contract>), Diagnostics> {
     let config = &plan.config;
     let stack_stubs = config.network.stubs.as_ref().map(|path| loader.stubs(path, config)).transpose()?;
     let stack_stubs: Vec<_> = stack_stubs.into_iter().flatten().map(|stub| stub.name).collect();
     let mut errors = Diagnostics::default();
     let files =
         paths.iter().filter_map(|path| errors.keep(loader.test_file(path, config, &stack_stubs))).collect();
-    errors.or_ok(files)
+    let contract = errors.keep(Contract::load(config, loader)).flatten();
+    errors.or_ok((files, contract))
 }
 
-/// Drops the tests that no filter picks. Returns the first filter that picked none, which is likely a typo.
-fn keep_picked(files: &mut [TestFile], filters: &[Filter]) -> Option<usize> {
+/// Drops the tests and suites that no filter picks. Returns the first filter that picked none, which is
+/// likely a typo.
+fn keep_picked(files: &mut [TestFile], suites: &mut Vec<External>, filters: &[Filter]) -> Option<usize> {
     let mut used = vec![false; filters.len()];
+    let mut is_picked = |path: &Path, name: &str, lines: &RangeInclusive<usize>| {
+        let picking = filters.iter().zip(&mut used).filter(|(filter, _)| filter.picks(path, name, lines));
+        picking.map(|(_, used)| *used = true).count() > 0
+    };
     for file in files {
         let path = real(&file.path);
-        file.tests.retain(|test| {
-            let picking = filters
-                .iter()
-                .zip(&mut used)
-                .filter(|(filter, _)| filter.picks(&path, &test.name, &test.lines));
-            picking.map(|(_, used)| *used = true).count() > 0
-        });
+        file.tests.retain(|test| is_picked(&path, &test.name, &test.lines));
     }
+    suites.retain(|suite| is_picked(&real(&suite.path), &suite.id.name, &suite.lines));
     used.iter().position(|used| !used)
 }
 

@@ -7,6 +7,8 @@ use sandtest_spec::config::Reset;
 use sandtest_spec::{Test, TestFile};
 use sandtest_stack::Stack;
 
+use crate::contract::Contract;
+use crate::external::External;
 use crate::{Options, Outcome, Result, TestId, TestResult, Turn, case};
 
 /// What runs between two resets.
@@ -14,48 +16,69 @@ use crate::{Options, Outcome, Result, TestId, TestResult, Turn, case};
 pub(crate) enum Task {
     /// The test with this index in its file.
     Test(Arc<TestFile>, usize),
+    Suite(Arc<External>),
 }
 
 impl Task {
     pub fn id(&self) -> TestId {
-        let Self::Test(file, index) = self;
-        let test = &file.tests[*index];
-        TestId { name: test.name.clone(), file: file.name.clone(), line: *test.lines.start() }
+        match self {
+            Self::Test(file, index) => {
+                let Test { name, lines, .. } = &file.tests[*index];
+                TestId { name: name.clone(), file: file.name.clone(), line: *lines.start(), suite: None }
+            }
+            Self::Suite(suite) => suite.id.clone(),
+        }
     }
 
     /// Why it is skipped, if it is.
     pub fn skip(&self) -> Option<&str> {
-        let Self::Test(file, index) = self;
-        file.tests[*index].skip.as_deref()
+        match self {
+            Self::Test(file, index) => file.tests[*index].skip.as_deref(),
+            Self::Suite(_) => None,
+        }
     }
 
-    /// The test files that define it, its own first.
+    /// The files that define it, its own first.
     pub fn files(&self) -> Vec<&Path> {
-        let Self::Test(file, _) = self;
-        [&file.path].into_iter().chain(&file.includes).map(AsRef::as_ref).collect()
+        match self {
+            Self::Test(file, _) => {
+                [&file.path].into_iter().chain(&file.includes).map(AsRef::as_ref).collect()
+            }
+            Self::Suite(suite) => vec![&suite.path],
+        }
     }
 
     /// Runs it on a stack that has been reset. There is at least one result.
-    pub async fn run(&self, stack: &Stack, options: &Options, turn: Turn) -> Result<Vec<TestResult>> {
-        let Self::Test(file, index) = self;
-        let test = &file.tests[*index];
-        let case::Finished { duration, failure, steps } = case::run(stack, file, test, options).await?;
-        let outcome = failure.map_or(Outcome::Passed, |mut failure| {
-            failure.repeat =
-                options.repeat_with.as_ref().and_then(|command| repeat_command(command, file, test));
-            Outcome::Failed(Box::new(failure))
-        });
-        Ok(vec![TestResult { test: self.id(), turn, duration, outcome, steps }])
+    pub async fn run(
+        &self,
+        stack: &Stack,
+        options: &Options,
+        contract: Option<&Contract>,
+        turn: Turn,
+    ) -> Result<Vec<TestResult>> {
+        let mut results = match self {
+            Self::Test(file, index) => {
+                let case::Finished { duration, failure, steps } =
+                    case::run(stack, file, &file.tests[*index], options, contract).await?;
+                let outcome = failure.map(Box::new).map_or(Outcome::Passed, Outcome::Failed);
+                vec![TestResult { steps, ..TestResult::new(self.id(), turn, duration, outcome) }]
+            }
+            Self::Suite(suite) => suite.run(stack, turn).await?,
+        };
+        for failure in results.iter_mut().filter_map(|result| result.outcome.failure_mut()) {
+            failure.repeat = options.repeat_with.as_ref().and_then(|command| self.repeat_command(command));
+        }
+        Ok(results)
     }
-}
 
-fn repeat_command(command: &[String], file: &TestFile, test: &Test) -> Option<String> {
-    // With no reset, a test may need those before it.
-    let place = if file.reset == Reset::None {
-        file.name.clone()
-    } else {
-        format!("{}:{}", file.name, test.lines.start())
-    };
-    let place = if place.starts_with('-') { format!("./{place}") } else { place };
-    shlex::try_join(command.iter().chain([&place]).map(String::as_str)).ok()
+    fn repeat_command(&self, command: &[String]) -> Option<String> {
+        let TestId { file, line, .. } = self.id();
+        let place = match self {
+            // With no reset, a test may need those before it.
+            Self::Test(own, _) if own.reset == Reset::None => file,
+            _ => format!("{file}:{line}"),
+        };
+        let place = if place.starts_with('-') { format!("./{place}") } else { place };
+        shlex::try_join(command.iter().chain([&place]).map(String::as_str)).ok()
+    }
 }

@@ -114,7 +114,8 @@ impl<'a> Loader<'a> {
         })
     }
 
-    fn name(&self, path: &Path) -> String {
+    /// What messages call `path`.
+    pub fn name(&self, path: &Path) -> String {
         paths::relative(path, &self.cwd).display().to_string()
     }
 }

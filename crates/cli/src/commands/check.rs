@@ -55,7 +55,10 @@ impl Findings {
         self.services = plan.config.services.len();
         plan.check(&Store::open()?).or_else(|error| self.note(error))?;
         match Suite::load(&plan, cwd, &[]) {
-            Ok(suite) => self.tests = suite.tests().count(),
+            Ok(suite) => {
+                self.tests = suite.tests().count();
+                self.errors.keep(suite.check());
+            }
             Err(Error::NoTests(message)) => output::warning(message),
             Err(Error::Files(errors)) => self.errors.0.extend(errors.0),
             Err(Error::Stack(error)) => self.note(error)?,

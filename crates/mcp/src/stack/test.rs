@@ -16,7 +16,7 @@ use super::project;
 use crate::call::Call;
 use crate::failure::{Failure, Result};
 
-/// How many failures are explained, and how many are named at all.
+/// How many failures are explained, and how many failures or operations are named at all.
 const EXPLAINED: usize = 3;
 const NAMED: usize = 50;
 const REPORT_BYTES: usize = 8 << 10;
@@ -27,7 +27,7 @@ const MOST_ROUNDS: u32 = 100;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Args {
-    /// Files, folders, `file:line` or parts of test names. Default: all
+    /// Files, folders, `file:line` or parts of test or suite names. Default: all
     #[serde(default)]
     filters: Vec<String>,
     /// A test file's text, to run instead. Example: `tests: [{name: t, steps: [{request: POST /items, json:
@@ -113,6 +113,9 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
         match event {
             Event::TestFinished(TestResult { test, turn, outcome: Outcome::Failed(failure), .. }) => {
                 let mut entry = json!({ "test": test.name, "at": format!("{}:{}", test.file, test.line) });
+                if let Some(suite) = test.suite {
+                    entry["suite"] = suite.into();
+                }
                 if turn.round > 1 {
                     entry["round"] = turn.round.into();
                 }
@@ -137,7 +140,7 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
         ));
         failures.truncate(NAMED);
     }
-    let data = json!({
+    let mut data = json!({
         "verdict": summary.verdict,
         "passed": summary.passed,
         "failed": summary.failed,
@@ -147,6 +150,18 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
         "failures": failures,
         "unansweredCalls": unanswered,
     });
+    if let Some(mut coverage) = summary.openapi.clone() {
+        let touched = coverage.touched();
+        if coverage.untouched.len() > NAMED {
+            call.warn(format!(
+                "only the first {NAMED} of {} untouched operations are named",
+                coverage.untouched.len()
+            ));
+            coverage.untouched.truncate(NAMED);
+        }
+        data["openapi"] = json!(coverage);
+        data["openapi"]["touched"] = touched.into();
+    }
     match summary.verdict {
         Verdict::Passed | Verdict::Failed => Ok(data),
         _ => Err(Failure::new(trouble).details(data)),

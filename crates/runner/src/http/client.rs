@@ -28,11 +28,13 @@ impl Client {
 
     /// Sends `request` and returns once the final answer's head has arrived.
     pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
+        let mut redirects = Vec::new();
         for _ in 0..=redirect::LIMIT {
             let response = self.exchange(&request).await?;
             if !request.follow || !redirect::follow(&mut request, &response.head)? {
-                return Ok(response);
+                return Ok(Response { head: Head { redirects, ..response.head }, ..response });
             }
+            redirects.push(response.head);
         }
         Err(Error::TooManyRedirects { last: request.url.into() })
     }
@@ -56,8 +58,14 @@ impl Client {
         }
         let loan = self.pool.lend(connection, parts.status);
         let (body, decompressed) = Body::decoding(incoming, loan, &parts.headers);
-        let head =
-            Head { url: request.url.clone(), status: parts.status, headers: parts.headers, decompressed };
+        let head = Head {
+            method: request.method.clone(),
+            url: request.url.clone(),
+            status: parts.status,
+            headers: parts.headers,
+            decompressed,
+            redirects: Vec::new(),
+        };
         Ok(Response { head, body })
     }
 

@@ -74,6 +74,8 @@ pub struct Response {
 /// The status and headers of an answer.
 #[derive(Debug, Clone)]
 pub struct Head {
+    /// The method that was answered, after any redirects.
+    pub method: Method,
     /// The URL that answered, after any redirects.
     pub url: Url,
     /// The status.
@@ -82,6 +84,8 @@ pub struct Head {
     pub headers: HeaderMap,
     /// Whether [`Body`] undoes a `Content-Encoding`, so that it and `Content-Length` describe other bytes.
     pub decompressed: bool,
+    /// The answers that were followed on the way here.
+    pub redirects: Vec<Head>,
 }
 
 impl Head {

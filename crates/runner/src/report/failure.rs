@@ -108,6 +108,7 @@ fn write_observed(f: &mut Formatter<'_>, observed: &Observed) -> fmt::Result {
         Observed::Rows(rows) => write_items(f, "Rows", "row", rows),
         Observed::Calls(calls) => write_items(f, "Requests to the stub", "request", calls),
         Observed::Mail(messages) => write_items(f, "Messages", "message", messages),
+        Observed::Case { report } => write_report(f, &report.text),
         Observed::Output { stdout, stderr, .. } => {
             write_output(f, "Standard output", stdout)?;
             write_output(f, "Standard error", stderr)
@@ -177,6 +178,17 @@ fn write_output(f: &mut Formatter<'_>, title: &str, output: &Excerpt) -> fmt::Re
         omitted => line(f, &format!("… the end of {} bytes", output.text.len() + omitted))?,
     }
     output.text.lines().skip(earlier).try_for_each(|text| line(f, text))
+}
+
+fn write_report(f: &mut Formatter<'_>, report: &str) -> fmt::Result {
+    if report.is_empty() {
+        return Ok(());
+    }
+    heading(f, "Report")?;
+    let between = report.lines().count().saturating_sub(2 * LINES);
+    report.lines().take(LINES).try_for_each(|text| line(f, text))?;
+    omission(f, between as u64, "more line")?;
+    report.lines().skip(LINES + between).try_for_each(|text| line(f, text))
 }
 
 pub(super) fn heading(f: &mut Formatter<'_>, title: &str) -> fmt::Result {

@@ -1,9 +1,10 @@
-//! JUnit XML: a suite for each file and a case for each test.
+//! JUnit XML: a suite for each file or `[suites]` entry, and a case for each test.
 
 use std::io::{self, Write};
 
 use anstream::adapter::strip_str;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use sandtest_spec::harmless;
 
 use super::{FailureText, Report};
 use crate::{Event, Outcome, TestResult};
@@ -35,7 +36,7 @@ impl<W> Junit<W> {
 impl<W: Write + Send> Report for Junit<W> {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         match event {
-            Event::TestFinished(result) => self.add(&result.test.file, case(result)),
+            Event::TestFinished(result) => self.add(&result.test.group(), case(result)),
             // Without a case of its own, a run that broke would look green to a CI server.
             Event::Error { message } => {
                 self.add(
@@ -60,7 +61,11 @@ fn case(result: &TestResult) -> TestCase {
         Outcome::Passed => TestCaseStatus::success(),
         Outcome::Failed(failure) => {
             let message = failure.problems.first().map_or("", |problem| &problem.message);
-            failed(NonSuccessKind::Failure, message, &FailureText(failure).to_string())
+            failed(
+                NonSuccessKind::Failure,
+                message,
+                &strip_str(&FailureText(failure).to_string()).to_string(),
+            )
         }
         Outcome::Skipped { reason } => {
             let mut status = TestCaseStatus::skipped();
@@ -83,7 +88,7 @@ fn failed(kind: NonSuccessKind, message: &str, details: &str) -> TestCaseStatus 
     status
 }
 
-/// The writer removes control characters, but not the two others that XML forbids.
+/// XML forbids two characters besides the control ones.
 fn xml_text(text: &str) -> String {
-    strip_str(text).to_string().replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    harmless(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

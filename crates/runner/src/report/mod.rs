@@ -2,6 +2,8 @@
 
 mod database;
 mod failure;
+mod github;
+mod html;
 mod junit;
 mod terminal;
 
@@ -11,6 +13,8 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 
 pub use self::failure::{FailureText, TraceText};
+pub use self::github::Annotations;
+pub use self::html::Html;
 pub use self::junit::Junit;
 pub use self::terminal::Terminal;
 use crate::Event;
@@ -48,11 +52,21 @@ pub struct JsonLines<W>(pub W);
 
 impl<W: Write + Send> Report for JsonLines<W> {
     fn event(&mut self, event: &Event) -> io::Result<()> {
-        let mut line = serde_json::to_vec(event)?;
-        line.push(b'\n');
-        self.0.write_all(&line)?;
+        self.0.write_all((inert(&serde_json::to_string(event)?) + "\n").as_bytes())?;
         self.0.flush()
     }
+}
+
+/// The same JSON, spelt so that neither a terminal nor a CI server's log finds a command in it.
+fn inert(json: &str) -> String {
+    let mut spelt = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c.is_control() || (c == '#' && spelt.ends_with('#')) {
+            true => spelt += &format!("\\u{:04x}", u32::from(c)),
+            false => spelt.push(c),
+        }
+    }
+    spelt
 }
 
 /// A duration as the files write it: `200ms`, `1.5s`.

@@ -5,14 +5,18 @@ use std::io::{self, Write};
 use sandtest_spec::harmless;
 
 use super::failure::{FailureText, OutboundText};
-use super::{BAD, FAINT, GOOD, HEADING, NOTICE, Report, duration};
-use crate::{Event, Outcome, Summary, TestResult, Verdict};
+use super::{BAD, FAINT, GOOD, HEADING, NOTICE, Report, counted, duration};
+use crate::{Coverage, Event, Outcome, Summary, TestResult, Verdict};
+
+/// How many untouched operations are listed, and how many undocumented ones.
+const OPERATIONS: usize = 20;
 
 /// Writes with colour codes, so give it streams that strip them where they are unwanted.
 pub struct Terminal<W, E> {
     results: W,
     errors: E,
-    file: Option<String>,
+    /// The heading that the last test came under.
+    group: Option<String>,
     /// Whether files' tests come mixed, so that each line must name its own.
     is_mixed: bool,
     /// What is shown after the list of tests, where the eye goes.
@@ -22,18 +26,19 @@ pub struct Terminal<W, E> {
 impl<W: Write, E: Write> Terminal<W, E> {
     /// A report on `results`. Warnings, and errors that stop the run, go to `errors`.
     pub fn new(results: W, errors: E) -> Self {
-        Self { results, errors, file: None, is_mixed: false, epilogue: Vec::new() }
+        Self { results, errors, group: None, is_mixed: false, epilogue: Vec::new() }
     }
 
     fn list(&mut self, result: &TestResult) -> io::Result<()> {
         let TestResult { test, outcome, .. } = result;
-        let mut place = String::new();
+        let (group, mut place) = (test.group(), String::new());
         if self.is_mixed {
-            place = format!("{FAINT}{}:{}:{FAINT:#} ", harmless(&test.file), test.line);
-        } else if self.file.as_ref() != Some(&test.file) {
-            writeln!(self.results, "{HEADING}{}{HEADING:#}", harmless(&test.file))?;
+            let line = if test.suite.is_none() { format!(":{}", test.line) } else { String::new() };
+            place = format!("{FAINT}{}{line}:{FAINT:#} ", harmless(&group));
+        } else if self.group.as_ref() != Some(&group) {
+            writeln!(self.results, "{HEADING}{}{HEADING:#}", harmless(&group))?;
         }
-        self.file = Some(test.file.clone());
+        self.group = Some(group);
         let (style, word, remark) = match outcome {
             Outcome::Passed => (GOOD, "pass", duration(result.duration)),
             Outcome::Failed(_) => (BAD, "FAIL", duration(result.duration)),
@@ -94,11 +99,31 @@ impl<W: Write, E: Write> Terminal<W, E> {
         }
     }
 
+    fn cover(&mut self, coverage: &Coverage) -> io::Result<()> {
+        let all = counted(coverage.operations, "operation");
+        writeln!(
+            self.results,
+            "\n{HEADING}OpenAPI:{HEADING:#} the tests touched {} of {all}",
+            coverage.touched()
+        )?;
+        for (label, list) in [("untouched", &coverage.untouched), ("undocumented", &coverage.undocumented)] {
+            for operation in list.iter().take(OPERATIONS) {
+                writeln!(self.results, "  {NOTICE}{label:12}{NOTICE:#}  {}", harmless(operation))?;
+            }
+            if let more @ 1.. = list.len().saturating_sub(OPERATIONS) {
+                writeln!(self.results, "  {FAINT}… {more} more, which `--json` and `--html` list{FAINT:#}")?;
+            }
+        }
+        Ok(())
+    }
+
     fn conclude(&mut self, summary: &Summary) -> io::Result<()> {
         // However the tests were spread, their failures come in the order of the files, and first.
         if self.is_mixed {
             self.epilogue.sort_by_cached_key(|event| match event {
-                Event::TestFinished(TestResult { test, .. }) => Ok((test.file.clone(), test.line)),
+                Event::TestFinished(TestResult { test, .. }) => {
+                    Ok((test.suite.is_some(), test.file.clone(), test.line))
+                }
                 _ => Err(()),
             });
         }
@@ -106,9 +131,10 @@ impl<W: Write, E: Write> Terminal<W, E> {
             self.explain(&event)?;
             self.results.flush()?;
         }
-        if self.file.is_none() {
+        if self.group.is_none() {
             return Ok(());
         }
+        summary.openapi.iter().try_for_each(|coverage| self.cover(coverage))?;
         let style = if summary.verdict == Verdict::Passed { GOOD } else { BAD };
         writeln!(self.results, "\n{style}{summary}{style:#}")
     }

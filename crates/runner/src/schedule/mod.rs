@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use self::dispatcher::{Crew, Dispatcher};
 use self::queue::Queue;
 use self::timings::Timings;
+use crate::contract::Contract;
 use crate::job::Job;
 use crate::{Error, Event, Options, Result, Run, Stacks, Suite, Supply, TestId};
 
@@ -36,6 +37,7 @@ struct Shift<'a, 'report> {
     run: Mutex<&'a mut Run<'report>>,
     timings: Mutex<Timings>,
     stacks: &'a Stacks,
+    contract: Option<&'a Contract>,
     options: &'a Options,
     steering: &'a Steering,
 }
@@ -75,9 +77,11 @@ pub(crate) async fn execute(
     }
     let (store, dir) = (&stacks.store, &stacks.plan.config.dir);
     let timings = if suite.is_stored { Timings::load(store, dir).await } else { Timings::default() };
-    let shift = Shift { run: run.into(), timings: timings.into(), stacks, options, steering };
+    let contract = suite.contract.as_ref();
+    let shift = Shift { run: run.into(), timings: timings.into(), stacks, contract, options, steering };
 
     let workers = Dispatcher::new(&shift, queue, crew).run().await?;
+    shift.run.lock().covered(contract.and_then(Contract::take_coverage));
     closing::report(&workers, &shift).await?;
 
     let Shift { run, timings, .. } = shift;

@@ -98,12 +98,15 @@ impl Worker {
         let test = item.task.id();
         self.is_used = true;
         self.reset(mode, &test.name, shift).await?;
+        if let Some(contract) = shift.contract.filter(|_| test.suite.is_none()) {
+            contract.prepare(&self.stack).await?;
+        }
         let turn =
             Turn { worker: self.number, round: round.unwrap_or(1), started: shift.run.lock().elapsed() };
         if round.is_some() {
             shift.run.lock().emit(&Event::TestStarted(TestStart { test, turn }))?;
         }
-        item.task.run(&self.stack, shift.options, turn).await
+        item.task.run(&self.stack, shift.options, shift.contract, turn).await
     }
 
     async fn reset(&self, mode: Mode, test: &str, shift: &Shift<'_, '_>) -> Result<()> {

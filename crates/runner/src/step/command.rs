@@ -6,7 +6,7 @@ use sandtest_spec::suite::{CaptureInput, Command};
 use sandtest_stack::Stack;
 
 use super::Attempt;
-use crate::{BODY_LIMIT, Excerpt, Observed, Result};
+use crate::{BODY_LIMIT, Result};
 
 pub(super) async fn run(stack: &Stack, step: &Command, attempt: &mut Attempt) -> Result<()> {
     let mut command = stack.command(step.run.argv()).envs(step.env.iter().cloned());
@@ -27,11 +27,7 @@ pub(super) async fn run(stack: &Stack, step: &Command, attempt: &mut Attempt) ->
 
 fn check(step: &Command, output: &Output, attempt: &mut Attempt) {
     let (stdout, stderr) = (output.stdout.text(), output.stderr.text());
-    attempt.observed = Some(Observed::Output {
-        exit: (!output.timed_out).then(|| output.exit.code()),
-        stdout: Excerpt::of_output(&stdout),
-        stderr: Excerpt::of_output(&stderr),
-    });
+    attempt.observed = Some(output.into());
     if output.timed_out {
         return attempt.fail(format!("the command did not finish in {}", attempt.deadline));
     }

@@ -21,6 +21,7 @@ use self::attempt::Deadline;
 use self::events::OpenStream;
 pub(crate) use self::message::add_usual_headers;
 use self::queries::Counter;
+use crate::contract::Contract;
 use crate::http::Client;
 use crate::{Result, dial};
 
@@ -34,12 +35,13 @@ pub(crate) struct Session<'a> {
     /// When the test began. Calls and mail from before do not count.
     start: Cursors,
     client: Client,
+    contract: Option<&'a Contract>,
     streams: HashMap<String, OpenStream>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(stack: &'a Stack, start: Cursors) -> Self {
-        Self { stack, start, client: dial::client(stack), streams: HashMap::new() }
+    pub fn new(stack: &'a Stack, start: Cursors, contract: Option<&'a Contract>) -> Self {
+        Self { stack, start, client: dial::client(stack), contract, streams: HashMap::new() }
     }
 
     /// Runs `step`, and returns the attempt that decides it.

@@ -15,10 +15,12 @@ impl Session<'_> {
         let Some(Response { head, body }) = self.send(step, attempt).await else { return };
         let expect = &step.expect;
         check_head(expect, &head, attempt);
+        let is_as_meant = attempt.passed();
 
         let wants_events = expect.events.is_some() || step.open.is_some();
         let wants_body = expect.body.is_some() || expect.json.is_some() || attempt.captures_text();
         let mut answer = Answer::new(&head);
+        let mut whole_body = None;
         if head.is_event_stream() && !wants_body {
             let mut stream = OpenStream::new(&head, body);
             // With nothing to look for, a stream is read to its end, as any other body is.
@@ -44,7 +46,13 @@ impl Session<'_> {
                     let json = parse_json(text.text.as_bytes()).ok();
                     self.capture(&head, json.as_ref(), Some(&text.text), attempt);
                 }
+                whole_body = Some(text.text);
             }
+        }
+        if let Some(contract) = self.contract {
+            let breaches = contract.check(&head, whole_body.as_deref(), &attempt.span());
+            // That the document has no such answer either would add nothing.
+            attempt.problems.extend(breaches.into_iter().filter(|_| is_as_meant));
         }
         attempt.observed = Some(Observed::Response(answer));
     }

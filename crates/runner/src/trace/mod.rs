@@ -150,6 +150,10 @@ impl Trace {
         })
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.logs.is_empty() && self.sql.is_empty() && self.calls.is_empty() && self.mail.is_empty()
+    }
+
     /// Adds a service's last words, if it said them before the trace began.
     pub(crate) fn include(&mut self, stack: &Stack, exit: &ServiceExit) {
         if !self.logs.iter().any(|line| line.source == exit.service) {

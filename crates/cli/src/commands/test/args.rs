@@ -12,7 +12,7 @@ use crate::options::backend_parser;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A file, a folder, file:line, or part of a test's name
+    /// A file, a folder, file:line, or part of a test's or a suite's name
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
     /// Run tests on N stacks at once [default: as many as end the run sooner]
@@ -35,7 +35,7 @@ pub(crate) struct Args {
     shard: Option<Shard>,
     /// Print the tests and start nothing
     #[arg(long, conflicts_with_all = ["fail_fast", "keep", "record", "verify_reset", "no_cache", "junit"])]
-    #[arg(conflicts_with_all = ["jobs", "watch", "repeat", "shuffle"])]
+    #[arg(conflicts_with_all = ["jobs", "watch", "repeat", "shuffle", "html"])]
     pub(super) list: bool,
     /// Use this running stack; without a name, this project's
     #[arg(long, value_name = "NAME", conflicts_with_all = ["backend", "image", "no_cache"])]
@@ -64,6 +64,9 @@ pub(crate) struct Args {
     /// Also write a JUnit report
     #[arg(long, value_name = "FILE")]
     pub(super) junit: Option<PathBuf>,
+    /// Also write a page with a timeline and each step's trace
+    #[arg(long, value_name = "FILE")]
+    pub(super) html: Option<PathBuf>,
     #[arg(from_global)]
     directory: Option<PathBuf>,
 }
@@ -103,6 +106,7 @@ impl Args {
             // A seed that is made up is short, to be typed again.
             shuffle: self.shuffle.map(|seed| seed.unwrap_or_else(|| fastrand::u64(..1_000_000))),
             repeat: self.repeat,
+            trace_steps: self.html.is_some(),
             repeat_with: Some(self.repeat_with(running)),
             ..Options::default()
         }

@@ -24,7 +24,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     } else if args.watch {
         return watch::run(&args, cwd).await;
     }
-    let mut reports = reports::open(&args)?;
+    let mut reports = reports::open(&args, cwd)?;
     let mut run = Run::new(&mut reports);
     let mut stacks = None;
     let work = async { Ok::<_, Failure>(test(&args, cwd, &mut run, &mut stacks).await) };
@@ -36,9 +36,12 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
 fn list(args: &Args, cwd: &Path) -> Outcome {
     for (test, skip) in args.suite(&args.plan(cwd)?, cwd)?.tests() {
         if args.json {
-            output::json(&json!({ "name": test.name, "file": test.file, "line": test.line, "skip": skip }))?;
+            let mut listed = json!(test);
+            listed["skip"] = skip.into();
+            output::json(&listed)?;
         } else {
-            let remark = skip.map(|reason| format!(" (skipped: {reason})")).unwrap_or_default();
+            let remark = skip.map(|reason| format!(" (skipped: {reason})"));
+            let remark = remark.as_deref().unwrap_or(if test.suite.is_some() { " (suite)" } else { "" });
             output::line(harmless(&format!("{test}{remark}")))?;
         }
     }

@@ -1,13 +1,14 @@
 //! The reports that the command line asks for.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
 
 use sandtest_runner::Event;
-use sandtest_runner::report::{JsonLines, Junit, Report, Terminal};
+use sandtest_runner::report::{Annotations, Html, JsonLines, Junit, Report, Terminal};
+use sandtest_stack::Plan;
 
 use super::Args;
 use crate::failure::Failure;
@@ -16,20 +17,40 @@ use crate::failure::Failure;
 const BACKLOG: usize = 16 * 1024;
 
 /// The reports of one run.
-pub(super) fn open(args: &Args) -> Result<impl Report, Failure> {
-    let mut reports: Vec<Box<dyn Report>> = vec![match args.json {
+pub(super) fn open(args: &Args, cwd: &Path) -> Result<impl Report + use<>, Failure> {
+    let mut reports: Vec<Box<dyn Report>> = Vec::new();
+    // GitHub reads both streams. These go first, so that the totals stay the last line.
+    let commands: Box<dyn Write + Send> =
+        if args.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+    if let Some(annotations) = Annotations::in_actions(commands, cwd) {
+        reports.push(Box::new(annotations));
+    }
+    reports.push(match args.json {
         true => Box::new(JsonLines(io::stdout())),
         false => Box::new(Terminal::new(anstream::stdout(), anstream::stderr())),
-    }];
+    });
     if let Some(path) = &args.junit {
         reports.push(Box::new(Junit::new(create(path)?)));
+    }
+    if let Some(path) = &args.html {
+        let file = create(path)?;
+        if args.junit.as_ref().is_some_and(|other| other.canonicalize().ok() == path.canonicalize().ok()) {
+            return Err(Failure::usage("`--junit` and `--html` name the same file"));
+        }
+        reports.push(Box::new(Html::new(file, project_name(cwd))));
     }
     Ok(Aside::new(reports)?)
 }
 
 /// The files that [`open`] writes.
 pub(super) fn files(args: &Args) -> impl Iterator<Item = &Path> {
-    [&args.junit].into_iter().flatten().map(AsRef::as_ref)
+    [&args.junit, &args.html].into_iter().flatten().map(AsRef::as_ref)
+}
+
+fn project_name(cwd: &Path) -> String {
+    let file = Plan::locate(cwd).ok();
+    let folder = file.as_deref().and_then(Path::parent).unwrap_or(cwd);
+    folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// It is emptied now, so that a run that is killed leaves no earlier run's result behind.

@@ -23,7 +23,7 @@ pub(super) async fn run(args: &Args, cwd: &Path) -> Outcome {
 async fn repeat(watch: &mut Watch, args: &Args, cwd: &Path) -> Outcome {
     let (source, options) = (Source { args, cwd }, args.options(None));
     loop {
-        let mut reports = reports::open(args)?;
+        let mut reports = reports::open(args, cwd)?;
         let mut run = Run::new(&mut reports);
         let work = async { Ok::<_, Failure>(watch.run(&mut run, &source, &options).await) };
         let result = interruptible(work).await.unwrap_or(Err(Error::Interrupted));

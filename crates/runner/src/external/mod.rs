@@ -1,0 +1,200 @@
+//! `[suites]`: other test runners, whose results join ours.
+
+mod junit;
+mod launch;
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anstream::adapter::strip_str;
+use sandtest_sandbox::{Exit, Output};
+use sandtest_spec::config::{FILE_NAME, Suite};
+use sandtest_spec::{Config, Diagnostic, Diagnostics, Loader};
+use sandtest_stack::Stack;
+
+use self::junit::{Case, Report};
+use self::launch::ReportFile;
+use crate::observed::clip;
+use crate::trace::quiet_after;
+use crate::{Excerpt, Failure, Observed, Outcome, Problem, Result, TestId, TestResult, Trace, Turn, report};
+
+/// How many bytes of a case's name or message are kept.
+const LINE_BYTES: usize = 500;
+
+/// One of the configuration's suites.
+#[derive(Debug)]
+pub(crate) struct External {
+    /// The configuration's file.
+    pub path: PathBuf,
+    pub lines: RangeInclusive<usize>,
+    pub id: TestId,
+    config: Arc<Config>,
+}
+
+/// What came of running it.
+#[derive(Default)]
+struct Findings {
+    cases: Vec<Case>,
+    /// What is wrong with the suite as a whole.
+    problems: Vec<Diagnostic>,
+    output: Option<Output>,
+}
+
+impl External {
+    pub fn all(config: &Config, loader: &Loader<'_>) -> Vec<Self> {
+        let (path, shared) = (config.dir.join(FILE_NAME), Arc::new(config.clone()));
+        let suite = |name: &String| {
+            let (lines, file) = (config.suite_lines(name), loader.name(&path));
+            let id = TestId { name: name.clone(), file, line: *lines.start(), suite: Some(name.clone()) };
+            Self { path: path.clone(), lines, id, config: shared.clone() }
+        };
+        config.suites.keys().map(suite).collect()
+    }
+
+    /// Finds a variable that the caller lacks, before anything starts.
+    pub fn check(&self) -> Result<(), Diagnostics> {
+        self.config.check_suite(self.suite(), &host_variable)
+    }
+
+    /// A result for each case, after one under the suite's own name if the cases do not tell all.
+    pub async fn run(&self, stack: &Stack, turn: Turn) -> Result<Vec<TestResult>> {
+        let (started, mark) = (Instant::now(), stack.cursors().await?);
+        stack.set_stubs(Vec::new(), Some(self.id.name.clone())).await?;
+        let Findings { cases, problems, output } = self.launch(stack).await?;
+        let elapsed = started.elapsed();
+
+        let exits = stack.exits().await?;
+        let exited =
+            exits.iter().map(|it| self.problem("run", format!("service `{}` {}", it.service, it.how)));
+        let problems: Vec<_> = exited.chain(problems).map(Problem::from).collect();
+        let own = match problems.is_empty() {
+            true => cases.is_empty().then_some(Outcome::Passed),
+            false => Some(failed(problems, output.as_ref().map(Observed::from))),
+        };
+        let own = own.map(|outcome| (self.id.clone(), elapsed, outcome));
+        let result = |(test, duration, outcome)| TestResult {
+            suite_duration: Some(elapsed),
+            ..TestResult::new(test, turn, elapsed.min(duration), outcome)
+        };
+        let mut results: Vec<_> =
+            own.into_iter().chain(cases.into_iter().map(|it| self.case(it))).map(result).collect();
+
+        // Which case caused what is not known, so there is one trace.
+        let is_shared = results.len() > 1;
+        if let Some(first) = results.iter_mut().find_map(|result| result.outcome.failure_mut()) {
+            first.trace = Trace::collect(stack, mark, quiet_after(None)).await?;
+            exits.iter().for_each(|exit| first.trace.include(stack, exit));
+            if is_shared && !first.trace.is_empty() {
+                first.trace.notes.push("this is the trace of the whole suite, not of one case".to_owned());
+            }
+        }
+        Ok(results)
+    }
+
+    fn suite(&self) -> &Suite {
+        &self.config.suites[&self.id.name]
+    }
+
+    async fn launch(&self, stack: &Stack) -> Result<Findings> {
+        let Suite { run, cwd, env, timeout, junit } = self.suite();
+        let unstarted = |problem| Ok(Findings { problems: vec![problem], ..Findings::default() });
+        let report_file = match junit {
+            Some(path) => match ReportFile::clear(&stack.view().await?, path).await? {
+                Ok(file) => Some((path, file)),
+                Err(why) => return unstarted(self.report_problem(path, &why)),
+            },
+            None => None,
+        };
+        let env = self.config.extend_environment(stack.info().env.clone(), env, &host_variable)?;
+        let output = match launch::run(stack, stack.command(run.argv()).envs(env).cwd(cwd), *timeout).await? {
+            Ok(output) => output,
+            Err(fault) => return unstarted(self.problem("run", fault.to_string())),
+        };
+
+        let (mut cases, mut problems) = (Vec::new(), Vec::new());
+        if let Some((path, file)) = report_file {
+            let report = file.read().await?.and_then(|bytes| junit::parse(&bytes));
+            let why = match &report {
+                Ok(report) => shortcoming(report),
+                Err(why) => Some(why.as_str()),
+            };
+            // That a suite which was killed left no report needs no saying.
+            problems.extend(why.filter(|_| !was_killed(&output)).map(|why| self.report_problem(path, why)));
+            cases = report.map(|report| report.cases).unwrap_or_default();
+        }
+        problems.splice(..0, self.exit_problem(&output, &cases));
+        Ok(Findings { cases, problems, output: Some(output) })
+    }
+
+    fn exit_problem(&self, output: &Output, cases: &[Case]) -> Option<Diagnostic> {
+        if output.timed_out {
+            let limit = report::duration(self.suite().timeout);
+            return Some(self.problem("timeout", format!("the suite did not finish in {limit}")));
+        }
+        let problem = |rest| self.problem("run", format!("the suite {}{rest}", output.exit));
+        match output.exit {
+            Exit::Code(0) => None,
+            Exit::Code(_) if cases.iter().any(Case::has_failed) => None,
+            Exit::Code(_) if !cases.is_empty() => Some(problem(", although no case in its report failed")),
+            _ => Some(problem("")),
+        }
+    }
+
+    fn problem(&self, key: &str, message: String) -> Diagnostic {
+        Diagnostic::new(message, self.config.locate(&format!("suites.{}.{key}", self.id.name)))
+    }
+
+    fn report_problem(&self, path: &Path, why: &str) -> Diagnostic {
+        let shown = path.strip_prefix(&self.config.dir).unwrap_or(path).display();
+        let problem = self.problem("junit", format!("{shown} {why}"));
+        match path.starts_with(&self.suite().cwd) {
+            false if self.suite().cwd != self.config.dir => {
+                problem.help(format!("`junit` starts from the folder of {FILE_NAME}, not from `cwd`"))
+            }
+            _ => problem,
+        }
+    }
+
+    fn case(&self, case: Case) -> (TestId, Duration, Outcome) {
+        let line = |text: &str| clip(&strip_str(text).to_string().replace(['\r', '\n'], " "), LINE_BYTES);
+        let outcome = if case.has_failed() {
+            let messages = case.failures.iter().map(|it| line(it.headline().unwrap_or("the case failed")));
+            let problems = messages.map(|message| Problem::without_snippet(message, &self.id)).collect();
+            let report = Excerpt::of_ends(&strip_str(&case.account()).to_string());
+            failed(problems, Some(Observed::Case { report }))
+        } else {
+            let reason = case.skipped.map(|remark| line(remark.headline().unwrap_or("no reason given")));
+            reason.map_or(Outcome::Passed, |reason| Outcome::Skipped { reason })
+        };
+        (TestId { name: line(&case.name), ..self.id.clone() }, case.duration, outcome)
+    }
+}
+
+/// Why a report that could be read is still no proof of a good run.
+fn shortcoming(report: &Report) -> Option<&'static str> {
+    if report.cases.is_empty() {
+        return Some("has no tests");
+    }
+    let is_hidden = report.admits_failure && !report.cases.iter().any(Case::has_failed);
+    is_hidden.then_some("counts a failure that none of its cases shows")
+}
+
+fn was_killed(output: &Output) -> bool {
+    output.timed_out || !matches!(output.exit, Exit::Code(_))
+}
+
+fn failed(problems: Vec<Problem>, observed: Option<Observed>) -> Outcome {
+    Outcome::Failed(Box::new(Failure {
+        step: None,
+        problems,
+        observed,
+        trace: Trace::default(),
+        repeat: None,
+    }))
+}
+
+fn host_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}

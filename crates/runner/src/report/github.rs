@@ -1,0 +1,84 @@
+//! Annotations, which GitHub Actions shows on a run's page and beside the lines of a pull request.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anstream::adapter::strip_str;
+use sandtest_spec::harmless;
+
+use super::{FailureText, Report};
+use crate::observed::clip;
+use crate::{Event, Failure, Outcome, TestId, TestResult};
+
+/// GitHub shows no more errors or warnings than this for one step, nor more of a message.
+const SHOWN: usize = 10;
+const MESSAGE_BYTES: usize = 4000;
+
+/// Writes workflow commands when the run ends.
+pub struct Annotations<W> {
+    output: W,
+    /// What the events' paths start from, and what GitHub's do.
+    cwd: PathBuf,
+    workspace: PathBuf,
+    errors: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl<W> Annotations<W> {
+    /// A report for a run in `cwd`, if this process is a step of GitHub Actions.
+    pub fn in_actions(output: W, cwd: &Path) -> Option<Self> {
+        std::env::var_os("GITHUB_ACTIONS").filter(|value| value == "true")?;
+        let workspace = std::env::var_os("GITHUB_WORKSPACE").map_or_else(|| cwd.to_owned(), PathBuf::from);
+        let [cwd, workspace] =
+            [cwd, &workspace].map(|path| path.canonicalize().unwrap_or_else(|_| path.into()));
+        Some(Self { output, cwd, workspace, errors: Vec::new(), warnings: Vec::new() })
+    }
+
+    /// It points at the first problem, or at the test if that is not in the checkout.
+    fn failure(&self, test: &TestId, failure: &Failure) -> String {
+        let first = failure.problems.first().and_then(|problem| self.place(&problem.file, problem.line));
+        let place = first.or_else(|| self.place(&test.file, test.line)).unwrap_or_default();
+        let text = strip_str(&FailureText(failure).to_string()).to_string();
+        format!("::error {place}title={}::{}", property(&test.name), message(&text))
+    }
+
+    fn place(&self, file: &str, line: usize) -> Option<String> {
+        let path = self.cwd.join(file).canonicalize().ok().filter(|path| path.is_file())?;
+        Some(format!("file={},line={line},", property(path.strip_prefix(&self.workspace).ok()?.to_str()?)))
+    }
+}
+
+impl<W: Write + Send> Report for Annotations<W> {
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        match event {
+            Event::TestFinished(TestResult { test, outcome: Outcome::Failed(failure), .. })
+                if self.errors.len() < SHOWN =>
+            {
+                self.errors.push(self.failure(test, failure));
+            }
+            // What stopped the run matters most.
+            Event::Error { message: text } => {
+                self.errors.insert(0, format!("::error title=sandtest::{}", message(text)));
+            }
+            Event::Warning { message: text } if self.warnings.len() < SHOWN => {
+                self.warnings.push(format!("::warning title=sandtest::{}", message(text)));
+            }
+            Event::Summary(_) => {
+                for command in self.errors.drain(..).chain(self.warnings.drain(..)) {
+                    writeln!(self.output, "{command}")?;
+                }
+                self.output.flush()?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn message(text: &str) -> String {
+    clip(&harmless(text.trim()), MESSAGE_BYTES).replace('%', "%25").replace('\n', "%0A")
+}
+
+fn property(text: &str) -> String {
+    message(text).replace(':', "%3A").replace(',', "%2C")
+}

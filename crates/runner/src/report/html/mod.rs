@@ -1,0 +1,148 @@
+//! One page that needs no other file: the totals, a timeline, the failures, and every step's trace.
+//!
+//! The templates escape all that is put into them, and the page's policy lets only its own script run.
+
+mod page;
+mod test;
+mod timeline;
+mod trace;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use maud::Markup;
+use sandtest_spec::visible;
+
+use super::Report;
+use crate::{Event, Outcome, TestId, TestResult, Turn};
+
+/// Once the failures, or the other tests, take this much of the page, further ones get no traces.
+const DETAIL_BYTES: usize = 16 << 20;
+/// How many failures start unfolded.
+const UNFOLDED: usize = 5;
+
+/// Writes the page when the run ends.
+pub struct Html<W> {
+    output: W,
+    run: Record,
+}
+
+/// What the page shows.
+#[derive(Default)]
+struct Record {
+    title: String,
+    failures: Shelf,
+    others: Shelf,
+    /// Events that concern no one result.
+    notices: Vec<Event>,
+}
+
+#[derive(Default)]
+struct Shelf {
+    entries: Vec<Entry>,
+    bytes: usize,
+    /// How many came after [`DETAIL_BYTES`].
+    abridged: usize,
+}
+
+/// A result, rendered as it arrives so that its traces need not be kept.
+struct Entry {
+    anchor: String,
+    test: TestId,
+    turn: Turn,
+    /// How long it had its worker. The cases of a suite share that.
+    held: Duration,
+    state: State,
+    markup: Markup,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+impl State {
+    fn of(outcome: &Outcome) -> Self {
+        match outcome {
+            Outcome::Passed => Self::Passed,
+            Outcome::Failed(_) => Self::Failed,
+            Outcome::Skipped { .. } => Self::Skipped,
+        }
+    }
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+impl<W> Html<W> {
+    /// A page about the project `title` that will go to `output`.
+    pub fn new(output: W, title: impl Into<String>) -> Self {
+        Self { output, run: Record { title: title.into(), ..Record::default() } }
+    }
+}
+
+impl<W: Write + Send> Report for Html<W> {
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        match event {
+            Event::TestStarted(_) => {}
+            Event::TestFinished(result) => self.run.add(result),
+            Event::Summary(summary) => {
+                let page = page::render(&self.run, summary).into_string().replace("\r\n", "\n");
+                self.output.write_all(visible(&page).as_bytes())?;
+                self.output.flush()?;
+            }
+            _ => self.run.notices.push(event.clone()),
+        }
+        Ok(())
+    }
+}
+
+impl Record {
+    fn add(&mut self, result: &TestResult) {
+        let anchor = format!("test-{}", self.failures.entries.len() + self.others.entries.len() + 1);
+        let state = State::of(&result.outcome);
+        let shelf = if state == State::Failed { &mut self.failures } else { &mut self.others };
+        let is_open = state == State::Failed && shelf.entries.len() < UNFOLDED;
+        let with_traces = shelf.bytes < DETAIL_BYTES;
+        let markup = test::render(result, test::Look { anchor: &anchor, is_open, with_traces });
+        shelf.bytes += markup.0.len();
+        shelf.abridged += usize::from(!with_traces);
+        let held = result.suite_duration.unwrap_or(result.duration);
+        shelf.entries.push(Entry {
+            anchor,
+            test: result.test.clone(),
+            turn: result.turn,
+            held,
+            state,
+            markup,
+        });
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.failures.entries.iter().chain(&self.others.entries)
+    }
+}
+
+/// `0.4 ms`, `12 ms`, `1.25 s`, `2 min 5 s`.
+fn time(duration: Duration) -> String {
+    match duration.as_millis() {
+        ..10 => format!("{:.1} ms", duration.as_secs_f64() * 1e3),
+        millis @ ..1000 => format!("{millis} ms"),
+        ..60_000 => format!("{:.2} s", duration.as_secs_f64()),
+        _ => format!("{} min {} s", duration.as_secs() / 60, duration.as_secs() % 60),
+    }
+}
+
+/// The style that lays a bar of `length` from `start` on a track of `whole`.
+fn extent(start: Duration, length: Duration, whole: Duration) -> String {
+    let percent =
+        |part: Duration| 100.0 * part.div_duration_f64(whole.max(Duration::from_micros(1))).min(1.0);
+    format!("--at:{:.2}%;--long:{:.2}%", percent(start), percent(length))
+}
