@@ -1,5 +1,6 @@
 //! `sandtest mcp` and `sandtest skill`.
 
+mod checks;
 mod client;
 mod commands;
 mod official;

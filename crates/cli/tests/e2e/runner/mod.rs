@@ -1,12 +1,15 @@
 //! `sandtest test` and `sandtest request`.
 
 mod examples;
+mod html;
 mod jobs;
 mod long_lived;
+mod openapi;
 mod order;
 mod reports;
 mod selection;
 mod steps;
+mod suites;
 mod watch;
 
 use serde_json::{Value, json};

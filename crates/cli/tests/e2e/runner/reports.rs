@@ -54,3 +54,44 @@ fn only_our_own_colour_reaches_a_terminal() {
     let coloured = project.command(&["test"]).env("CLICOLOR_FORCE", "1").env_remove("NO_COLOR").run();
     coloured.says("\x1b[32mpass").says(r"\u{1b}[2J").never_says("\x1b[2J");
 }
+
+#[test]
+fn github_actions_gets_our_annotations_and_none_of_the_apps() {
+    let tests = r#"tests:
+  - name: "a, b: 100%\n::stop-commands::x"
+    steps:
+      - run: |-
+          printf '::error::one\n\r::warning::two\n x ##[group]three \302\233'; exit 1
+"#;
+    let project = project("", tests);
+    let in_actions = |options: &[&str]| {
+        let mut command = project.command(&["test"]);
+        command
+            .args(options)
+            .env("GITHUB_ACTIONS", "true")
+            .env("GITHUB_WORKSPACE", project.beside(""))
+            .run()
+            .exits(1)
+    };
+    let commands = |text: &str| {
+        assert!(!text.contains("##[") && !text.contains('\u{9b}'), "{text}");
+        let lines = text.split(['\r', '\n']).filter(|line| line.trim_start().starts_with("::"));
+        lines.map(str::to_owned).collect::<Vec<_>>()
+    };
+    let plain = in_actions(&[]);
+    let [annotation] = commands(&plain.stdout).try_into().unwrap();
+    let start = "::error file=my projé/tests/a.sandtest.yaml,line=5,\
+                 title=a%2C b%3A 100%25%0A\\%3A%3Astop-commands%3A%3Ax::at step 1";
+    assert!(
+        annotation.starts_with(start) && annotation.contains("%0Aerror: the command exited"),
+        "{annotation}"
+    );
+    assert!(plain.stdout.ends_with("0 passed, 1 failed\n"));
+
+    let json = in_actions(&["--json"]);
+    assert_eq!((commands(&json.stdout), commands(&json.stderr)), (vec![], vec![annotation]));
+    assert!(
+        events(&json)[1]["observed"]["stdout"]["text"].as_str().unwrap().ends_with("##[group]three \u{9b}")
+    );
+    assert_eq!(commands(&project.sandtest(&["test"]).stdout), [""; 0]);
+}
