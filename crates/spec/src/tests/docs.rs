@@ -11,7 +11,12 @@ fn examples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 
 #[test]
 fn configurations() {
-    for example in examples(include_str!("../../../../docs/configuration.md"), "toml\n") {
+    let pages = [
+        include_str!("../../../../docs/configuration.md"),
+        include_str!("../../../../docs/openapi.md"),
+        include_str!("../../../../docs/suites.md"),
+    ];
+    for example in pages.into_iter().flat_map(|page| examples(page, "toml\n")) {
         assert_eq!(load_config(example).err(), None, "{example}");
     }
 }
