@@ -34,6 +34,12 @@ function reveal(hash) {
   target.scrollIntoView();
 }
 
+/** The steps of thousands of tests would take seconds to parse, so each waits until it is unfolded. */
+function parseSteps({ target }) {
+  const unparsed = target.querySelector(":scope > noscript");
+  if (unparsed) unparsed.outerHTML = unparsed.textContent;
+}
+
 function moveAmongTests(by) {
   const shown = tests.filter((test) => !test.hidden);
   const at = shown.indexOf(document.activeElement.closest(".test"));
@@ -78,6 +84,7 @@ async function copy(button) {
 }
 
 filter.addEventListener("input", applyFilter);
+document.addEventListener("toggle", parseSteps, { capture: true });
 document.addEventListener("keydown", (event) => {
   if (!event.ctrlKey && !event.metaKey && !event.altKey && obey(event)) event.preventDefault();
 });

@@ -43,7 +43,8 @@ pub(super) fn render(result: &TestResult, look: Look<'_>) -> Markup {
             },
             _ if look.with_traces && !steps.is_empty() => details .test id=(look.anchor) {
                 summary { (row) }
-                div .steps { @for record in steps { (passed_step(result, record)) } }
+                // With scripts on, a browser reads this as mere text, and the script parses it on demand.
+                noscript { div .steps { @for record in steps { (passed_step(result, record)) } } }
             },
             _ => div .test id=(look.anchor) { div .summary tabindex="-1" { (row) } },
         }
@@ -96,7 +97,16 @@ fn problem(problem: &Problem) -> Markup {
                 }
                 p .place { (problem.file) ":" (problem.line) ":" (problem.column) }
             }
-            @for help in &problem.help { p .help { (help) } }
+            @for help in &problem.help { p .help { (with_code(help)) } }
+        }
+    }
+}
+
+/// Messages put code between backticks.
+fn with_code(text: &str) -> Markup {
+    html! {
+        @for (index, part) in text.split('`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
         }
     }
 }

@@ -71,6 +71,10 @@ fn the_page_tells_the_run_to_any_reader() {
     page.resize(380);
     assert_eq!(page.eval("document.documentElement.scrollWidth <= innerWidth"), true);
 
+    page.call("Emulation.setScriptExecutionDisabled", json!({ "value": true }));
+    page.call("Page.reload", json!({}));
+    page.wait_until("$('#filter')?.hidden && $$('#others .step').length == 2");
+
     for event in &page.events {
         let url = event["params"]["request"]["url"].as_str();
         assert!(url.is_none_or(|url| url.ends_with("/page.html") || url.starts_with("data:")), "{url:?}");
@@ -102,7 +106,10 @@ fn the_keyboard_reaches_each_steps_trace(page: &mut Browser) {
     page.press("/ p a s s e s");
     assert_eq!(page.texts(".test > * > .name"), ["passes"]);
     assert_eq!(page.texts(".log"), [""; 0]);
-    page.press("Enter Enter Tab Enter");
+    assert_eq!(page.eval("$$('#others .step').length"), 0, "folded steps should cost the browser nothing");
+    page.press("Enter Enter");
+    page.wait_until("$$('#others .step').length == 2");
+    page.press("Tab Enter");
     assert_eq!(page.texts(".log"), ["apifirst line"]);
     page.press("Tab Tab Enter");
     assert!(page.texts(".statement").concat().contains("insert into items"));
