@@ -30,7 +30,9 @@ use clap::Subcommand;
 use crate::failure::{Failure, Outcome};
 use crate::named::Named;
 
+// Deferred, so that a start builds the options of its own command alone.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Start the stack, run the tests, and remove it
     Test(test::Args),
