@@ -9,7 +9,13 @@ use super::{Chosen, Project};
 use crate::Error;
 
 /// Callbacks that run more than once in a migration, or on its connection.
-const REPEATED_CALLBACKS: &[&str] = &["afterConnect", "afterEachMigrate", "beforeEachMigrate"];
+const REPEATED_CALLBACKS: &[&str] = &[
+    "afterConnect",
+    "afterEachMigrate",
+    "afterEachMigrateStatement",
+    "beforeEachMigrate",
+    "beforeEachMigrateStatement",
+];
 
 pub(super) fn is_versioned(path: &Path) -> bool {
     version('V', path).is_some()
@@ -41,13 +47,16 @@ pub(super) fn choose(project: &Project, files: &[PathBuf]) -> Result<Vec<Chosen>
     versioned.sort_by_cached_key(|path| version('V', path));
     order::check_unique(project, &versioned, |path| version('V', path))?;
 
+    let repeatable = named("R");
     let ordered = [
+        named("beforeValidate"),
+        named("afterValidate"),
         named("beforeMigrate"),
         baseline.into_iter().collect(),
         versioned,
         named("afterVersioned"),
-        named("beforeRepeatables"),
-        named("R"),
+        if repeatable.is_empty() { Vec::new() } else { named("beforeRepeatables") },
+        repeatable,
         named("afterMigrateApplied"),
         named("afterMigrate"),
     ];
@@ -86,10 +95,10 @@ fn configure(project: &Project, path: PathBuf) -> Result<Chosen, Error> {
     Ok(Chosen { path, transaction })
 }
 
-/// The parts of `V1.2__name.sql` or `V1_2__name.sql`. Zeros at the end do not count.
+/// The parts of `V1.2__name.sql`, `V1_2__name.sql` or `V1.2.sql`. Zeros at the end do not count.
 fn version(prefix: char, path: &Path) -> Option<Vec<Number>> {
     let stem = stem(path);
-    let version = stem.strip_prefix(prefix)?.split_once("__")?.0;
+    let version = stem.strip_prefix(prefix)?.split("__").next()?;
     let mut parts: Vec<_> = version.split(['.', '_']).map(Number::parse).collect::<Option<_>>()?;
     while parts.pop_if(|part| *part == Number::default()).is_some() {}
     Some(parts)

@@ -23,7 +23,11 @@ pub(super) fn choose(project: &Project, folder: &Path) -> Result<Vec<Chosen>, Er
     }
     let has_sql = files.iter().any(|path| is_sql(path));
     // Beside SQL, code without a version in its name is taken for a helper, such as `embed.go`.
-    let is_migration = |path: &Path| !has_sql || starts_with_digit(path) || flyway::is_versioned(path);
+    let is_migration = |path: &Path| {
+        !has_sql
+            || flyway::is_versioned(path)
+            || (starts_with_digit(path) && !name(path).ends_with("_test.go"))
+    };
     if let Some(code) = files.iter().find(|path| has_extension(path, CODE) && is_migration(path)) {
         return Err(project.refuse(
             code,
@@ -39,8 +43,9 @@ pub(super) fn choose(project: &Project, folder: &Path) -> Result<Vec<Chosen>, Er
             |path: &&PathBuf| name(path) == script && path.parent().and_then(Path::parent) == Some(folder);
         files.iter().filter(wanted).cloned().collect()
     };
-    // Prisma, and Drizzle since version 1: by the name of the subfolder, which is how they are listed.
-    if let scripts @ [_, ..] = in_subfolder("migration.sql").as_slice() {
+    // Prisma, and Drizzle since version 1: by the name of the subfolder.
+    if let scripts @ [_, ..] = in_subfolder("migration.sql").as_mut_slice() {
+        scripts.sort_by_cached_key(|script| script.parent().map(|folder| order::collated(&name(folder))));
         return Ok(chosen(scripts.to_vec(), true));
     }
     if let scripts @ [_, ..] = in_subfolder("up.sql").as_slice() {
@@ -73,7 +78,7 @@ fn numbered_or_plain(project: &Project, mut files: Vec<PathBuf>) -> Result<Vec<C
         return Ok(chosen(files, true));
     }
     order::natural(&mut files);
-    let paired = files.iter().any(|path| version(path).is_some() && name(path).ends_with(".up.sql"));
+    let paired = files.iter().any(|path| version(path).is_some() && has_direction(path, "up"));
     if dialect == Some(Dialect::Goose) || paired {
         files.retain(|path| version(path).is_some());
         order::check_unique(project, &files, version)?;
@@ -143,12 +148,17 @@ fn starts_with_digit(path: &Path) -> bool {
     name(path).starts_with(|first: char| first.is_ascii_digit())
 }
 
+/// golang-migrate takes any extension after `.up`, and these are the ones that people use for Postgres.
 pub(super) fn is_sql(path: &Path) -> bool {
-    has_extension(path, &["sql"])
+    has_extension(path, &["sql"]) || (has_direction(path, "up") && has_extension(path, &["pgsql", "psql"]))
+}
+
+/// Whether the name is like `1_name.up.sql`.
+fn has_direction(path: &Path, direction: &str) -> bool {
+    path.with_extension("").extension().is_some_and(|found| found == direction)
 }
 
 /// Whether a file only undoes another.
 pub(super) fn is_down(path: &Path) -> bool {
-    let name = name(path);
-    name == "down.sql" || name.ends_with(".down.sql")
+    name(path) == "down.sql" || has_direction(path, "down")
 }

@@ -24,11 +24,15 @@ pub(super) struct Refusal {
 }
 
 enum Marker {
-    Up { transaction: bool },
+    Up {
+        transaction: bool,
+    },
     Down,
     NoTransaction,
     EndOfStatement,
     Substitution(bool),
+    /// One of goose's that goose would refuse. It may be a misspelt `Down`.
+    Unknown,
     Foreign,
 }
 
@@ -69,6 +73,9 @@ pub(super) fn up_part(text: String) -> Result<UpPart, Refusal> {
             Some(Marker::NoTransaction) => transaction = false,
             Some(Marker::EndOfStatement) => kept = ";\n",
             Some(Marker::Substitution(on)) => substituting = on,
+            Some(Marker::Unknown) => {
+                return refuse("is not one of goose's annotations", "correct it, or remove `+goose`");
+            }
             Some(Marker::Foreign) if !marked => {
                 return refuse("begins the down part of a tool that sandtest does not know", USE_A_COMMAND);
             }
@@ -103,6 +110,8 @@ fn marker(line: &str) -> Option<Marker> {
         ["+goose", "no", "transaction"] => Marker::NoTransaction,
         ["+goose", "statementend"] => Marker::EndOfStatement,
         ["+goose", "envsub", state] => Marker::Substitution(state == "on"),
+        ["+goose", "statementbegin"] => return None,
+        ["+goose", ..] => Marker::Unknown,
         _ if FOREIGN_DOWN.contains(&comment.as_str()) => Marker::Foreign,
         _ => return None,
     })
@@ -110,5 +119,7 @@ fn marker(line: &str) -> Option<Marker> {
 
 /// The text, in lower case, of a line that is only a comment.
 fn comment(line: &str) -> Option<String> {
-    Some(line.trim_start().strip_prefix("--")?.trim().to_ascii_lowercase())
+    let text = line.trim_start().strip_prefix("--")?.trim().to_ascii_lowercase();
+    // goose needs no space after its name.
+    Some(text.strip_prefix("+goose").map(|annotation| format!("+goose {annotation}")).unwrap_or(text))
 }

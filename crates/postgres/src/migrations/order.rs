@@ -37,6 +37,12 @@ pub(super) fn natural(paths: &mut [PathBuf]) {
     });
 }
 
+/// A key that sorts ASCII names as JavaScript's `localeCompare` does: `1_b`, `10_a`, `10_B`.
+pub(super) fn collated(name: &str) -> impl Ord + use<> {
+    let weight = |c: char| (" _-,.".find(c).unwrap_or(usize::MAX), c.to_ascii_lowercase());
+    (Vec::from_iter(name.chars().map(weight)), Vec::from_iter(name.chars().map(char::is_uppercase)))
+}
+
 /// Refuses two files with one version, as the tools that keep a ledger of versions do.
 pub(super) fn check_unique<V: Ord>(
     project: &Project,

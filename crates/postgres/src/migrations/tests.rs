@@ -64,6 +64,12 @@ fn sqlx_and_golang_migrate() {
 }
 
 #[test]
+fn golang_migrate_takes_other_extensions() {
+    let files = empty(["m/2_b.up.pgsql", "m/2_b.down.pgsql", "m/1_a.up.psql", "m/notes.pgsql"]);
+    assert_eq!(order(&files), "1_a.up.psql+ 2_b.up.pgsql+");
+}
+
+#[test]
 fn supabase() {
     let files = ["20210101000000_init.sql", "20240102_b.sql", "20240101000000_a.sql", "notes.sql"];
     let files = files.map(|name| format!("supabase/migrations/{name}"));
@@ -94,6 +100,39 @@ fn goose() {
     assert!(refusal(&[files[1], ("m/11_c.go", "")]).starts_with("m/11_c.go: is a migration in code"));
     let variable = refusal(&[("m/1_a.sql", "-- +goose Up\n-- +goose ENVSUB ON\nselect '${A}';")]);
     assert!(variable.starts_with("m/1_a.sql:3: has a variable") && variable.contains("run ="), "{variable}");
+}
+
+#[test]
+fn goose_skips_go_tests_and_knows_every_annotation() {
+    let tight = ("m/1_a.sql", "-- +gooseUp\nselect 1;\n--+gooseDown\ndrop table a;");
+    assert_eq!(order(&[tight, ("m/1_a_test.go", "")]), "1_a.sql+");
+    assert!(!scripts("m", &[tight]).unwrap()[0].1.text.contains("drop"));
+    let misspelt = refusal(&[("m/1_a.sql", "-- +goose Up\nselect 1;\n-- +goose Dwon\ndrop table a;")]);
+    assert!(misspelt.starts_with("m/1_a.sql:3: is not one of goose's annotations"), "{misspelt}");
+}
+
+#[test]
+fn flyway_needs_no_description_and_calls_back_only_for_what_happens() {
+    let callbacks =
+        ["m/afterValidate.sql", "m/afterVersioned.sql", "m/beforeMigrate.sql", "m/beforeRepeatables.sql"];
+    let with = |files: &[(&str, &str)]| order(&[&empty(callbacks), files].concat()).replace(".sql+", "");
+    assert_eq!(
+        with(&empty(["m/V2.sql", "m/V1__a.sql"])),
+        "afterValidate beforeMigrate V1__a V2 afterVersioned"
+    );
+    assert_eq!(
+        with(&empty(["m/R__a.sql", "m/V1.sql"])),
+        "afterValidate beforeMigrate V1 afterVersioned beforeRepeatables R__a"
+    );
+    assert!(refusal(&empty(["m/V1__a.sql", "m/beforeEachMigrateStatement.sql"])).contains("callback"));
+}
+
+#[test]
+fn prisma_and_drizzle_sort_as_javascript_does() {
+    let names = ["0_init", "01_x", "1_a", "10_a", "2 a", "2_a", "2_A", "2_B", "2-a", "2.a"];
+    let files = names.map(|name| format!("m/{name}/migration.sql"));
+    let found = order(&empty(files.each_ref().map(String::as_str)));
+    assert_eq!(found.replace("/migration.sql+", ""), names.join(" "));
 }
 
 #[test]
