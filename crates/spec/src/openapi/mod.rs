@@ -1,6 +1,7 @@
 //! OpenAPI 3 documents: their operations, and whether an answer is one that they describe.
 
 mod check;
+mod example;
 mod files;
 mod read;
 mod route;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use http::Method;
 
 pub use self::check::Answer;
+pub use self::example::Example;
 use self::files::{Files, Place};
 use self::route::Route;
 use self::schema::LazySchema;
@@ -38,6 +40,8 @@ pub struct Operation {
     pub needs_input: bool,
     /// Whether each of its security requirements asks for something.
     pub needs_credentials: bool,
+    /// Its parameters and its body.
+    inputs: Vec<Place>,
     /// The path beneath each server's.
     routes: Vec<Route>,
     responses: Vec<Response>,

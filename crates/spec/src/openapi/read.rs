@@ -66,7 +66,7 @@ fn operation(files: &Files, method: Method, path: &str, item: &At<'_>, own: &At<
     routes.extend(bases.iter().filter(|_| path == "/").map(|base| Route::new(base, false)));
     routes.push(Route::new(path, !bases.is_empty()));
 
-    let mut inputs =
+    let inputs =
         [item, own].into_iter().flat_map(|at| at.items_of("parameters")).chain(own.get("requestBody"));
     let security = own.get("security").or_else(|| root.get("security"));
     let choices = security.and_then(|security| security.value.as_array()).map_or(&[][..], Vec::as_slice);
@@ -77,8 +77,9 @@ fn operation(files: &Files, method: Method, path: &str, item: &At<'_>, own: &At<
         path: path.to_owned(),
         base: bases.first().cloned().unwrap_or_default(),
         needs_input: path.contains('{')
-            || inputs.any(|input| !files.follow(&input).is_ok_and(|input| !input.is("required"))),
+            || inputs.clone().any(|input| !files.follow(&input).is_ok_and(|input| !input.is("required"))),
         needs_credentials: !choices.is_empty() && !choices.iter().any(is_open),
+        inputs: inputs.map(|input| input.place).collect(),
         routes,
         responses: responses.map(|(status, at)| response(files, status, &at)).collect::<Result<_>>()?,
         place: own.place.key("responses"),
