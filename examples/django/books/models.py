@@ -1,0 +1,6 @@
+from django.db import models
+
+
+class Book(models.Model):
+    title = models.CharField(max_length=200, unique=True)
+    is_lent = models.BooleanField(default=False)

@@ -1,0 +1,1 @@
+export const seed = (knex) => knex("tasks").insert({ title: "Water the plants" });
