@@ -23,7 +23,7 @@ pub enum Error {
     Invalid(#[from] Diagnostics),
     #[error("{0}")]
     Usage(String),
-    #[error("there is no {FILE_NAME} in {} or above", .0.display())]
+    #[error("there is no {FILE_NAME} in {} or above; `sandtest init` writes one", .0.display())]
     NoConfig(PathBuf),
     #[error("this stack has no database; add a `[postgres]` table, or start it with `--postgres`")]
     NoDatabase,

@@ -7,6 +7,7 @@ mod doctor;
 mod down;
 mod exec;
 mod exec_server;
+mod init;
 mod logs;
 mod ls;
 mod mcp;
@@ -34,6 +35,8 @@ use crate::named::Named;
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Command {
+    /// Write sandtest.toml and first tests from what the project shows
+    Init(init::Args),
     /// Start the stack, run the tests, and remove it
     Test(test::Args),
     /// Start the stack, run one command in it, and remove it
@@ -84,6 +87,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, cwd: &Path) -> Outcome {
         match self {
+            Self::Init(args) => init::run(args, cwd).await,
             Self::Test(args) => test::run(args, cwd).await,
             Self::Run(args) => run::run(args, cwd).await.map_err(Failure::beside_a_command),
             Self::Check(args) => check::run(&args, cwd),

@@ -9,6 +9,7 @@ mod check;
 mod doctor;
 mod exec_server;
 mod images;
+mod init;
 mod isolation;
 mod mcp;
 mod outside;

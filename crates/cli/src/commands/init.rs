@@ -1,0 +1,58 @@
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+
+use sandtest_init::{Account, Error, Guess, Init};
+use sandtest_spec::harmless;
+use sandtest_store::{Progress, Store};
+
+use crate::failure::{Failure, Outcome};
+use crate::interrupt::interruptible;
+use crate::output::{self, GOOD};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Do not start the app, even if only the running app has its OpenAPI document
+    #[arg(long)]
+    no_start: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
+    let store = Store::open()?;
+    let mut init = Init::begin(cwd, &store)?;
+    if !args.json {
+        // Now, because a start can take a while.
+        init.account().guesses.iter().try_for_each(show_guess)?;
+    }
+    if !args.no_start {
+        interruptible(init.ask_the_app(&store, &Progress::stderr())).await?;
+    }
+    let account = init.finish()?;
+    if args.json { output::json(&account) } else { show(&account) }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show_guess(Guess { topic, value, reason }: &Guess) -> io::Result<()> {
+    output::line(harmless(&format!("{topic:<11} {value}  ({reason})")))
+}
+
+fn show(Account { written, kept, doubts, .. }: &Account) -> io::Result<()> {
+    doubts.iter().for_each(|doubt| output::warning(harmless(doubt)));
+    output::line("")?;
+    kept.iter().try_for_each(|file| output::line(format_args!("kept {}", harmless(file))))?;
+    written.iter().try_for_each(|file| output::line(format_args!("{GOOD}wrote{GOOD:#} {file}")))?;
+    output::line("next: sandtest test")
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Stack(error) => error.into(),
+            Error::NothingToWrite(_) => Self::usage(harmless(&error.to_string())),
+            Error::Write { .. } => Self::broken(error),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! `sandtest init`, on the examples and on projects that are in its way.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, Tester};
+
+/// An app that needs no set-up.
+const PLAIN: &[(&str, &str)] = &[
+    ("Procfile", "web: python3 -m http.server $PORT\n"),
+    ("db/migrations/1_notes.sql", "create table notes (id int);\n"),
+];
+
+fn bare_notes() -> Project {
+    let project = Project::example(Tester::Caller, "notes");
+    fs::remove_file(project.path().join("sandtest.toml")).unwrap();
+    project
+}
+
+#[test]
+fn notes_passes_its_own_tests_and_then_those_from_its_openapi_document() {
+    let project = bare_notes();
+    let told = project.sandtest(&["init"]).succeeds().never_says("warning");
+    insta::assert_snapshot!(format!("{}\n{}", told.stdout, project.read("sandtest.toml")));
+    project.sandtest(&["test"]).succeeds().says("\n10 passed, 0 failed\n");
+
+    fs::remove_dir_all(project.path().join("tests")).unwrap();
+    project
+        .sandtest(&["init", "--no-start"])
+        .succeeds()
+        .says("kept sandtest.toml")
+        .says("without `--no-start`");
+    project.sandtest(&["init"]).succeeds().says("wrote tests/openapi.sandtest.yaml").never_says("warning");
+    insta::assert_snapshot!(project.read("tests/openapi.sandtest.yaml"));
+    project.sandtest(&["test"]).succeeds().says("\n11 passed, 0 failed\n").never_says("warning");
+}
+
+#[test]
+fn django_passes_and_a_broken_view_does_not() {
+    let project = Project::example(Tester::Caller, "django");
+    project.sandtest(&["init"]).succeeds().says("Django").never_says("warning");
+    project.sandtest(&["test"]).succeeds().says("\n3 passed, 0 failed\n").never_says("warning");
+
+    project.write(
+        "books/views.py",
+        project.read("books/views.py").replace("order_by(\"id\")", "order_by(\"x\")"),
+    );
+    project.sandtest(&["test"]).exits(1).says("FAIL GET /books").says("\n2 passed, 1 failed\n");
+}
+
+#[test]
+fn express_with_knex_passes() {
+    let project = Project::example(Tester::Caller, "express");
+    project.sandtest(&["init"]).succeeds().says("TASKS_DATABASE_URL").never_says("warning");
+    project
+        .sandtest(&["test"])
+        .succeeds()
+        .says("\n4 passed, 0 failed, 2 skipped\n")
+        .never_says("warning")
+        .never_says("got no answer");
+
+    // The draft for a new task is right as it stands.
+    let tests = "tests/openapi.sandtest.yaml";
+    project.write(tests, project.read(tests).replace("    skip:", "    # skip:"));
+    project.sandtest(&["test", tests]).succeeds().says("\n3 passed, 0 failed\n");
+}
+
+#[test]
+fn a_procfile_is_enough_for_root_and_an_ordinary_user() {
+    for tester in Tester::both() {
+        let project = Project::of(tester, PLAIN);
+        let told: Value =
+            serde_json::from_str(&project.sandtest(&["init", "--json"]).succeeds().stdout).unwrap();
+        assert_eq!(told["written"], json!(["sandtest.toml", "tests/smoke.sandtest.yaml"]));
+        assert_eq!(
+            (&told["guesses"][1]["topic"], &told["guesses"][1]["value"]),
+            (&json!("migrations"), &json!("db/migrations"))
+        );
+        project.sandtest(&["test"]).succeeds().says("\n2 passed, 0 failed\n");
+    }
+}
+
+#[test]
+fn nothing_is_overwritten_or_written_through_a_link() {
+    let project = Project::new(PLAIN);
+    project.sandtest(&["init"]).succeeds();
+    let files = ["sandtest.toml", "tests/smoke.sandtest.yaml"];
+    let edited = files.map(|file| project.read(file) + "# mine\n");
+    files.iter().zip(&edited).for_each(|(file, text)| project.write(file, text));
+    project.sandtest(&["init"]).exits(2).says("never overwrites");
+    assert_eq!(files.map(|file| project.read(file)), edited);
+
+    let linked = Project::new(PLAIN);
+    symlink(linked.beside("elsewhere"), linked.path().join("sandtest.toml")).unwrap();
+    linked.sandtest(&["init"]).exits(2);
+    assert!(!linked.beside("elsewhere").exists());
+}
+
+#[test]
+fn what_check_would_refuse_is_left_out_and_real_secrets_are_not_read() {
+    let project = Project::new(&[
+        ("Procfile", "web: ./serve\r\n"),
+        ("serve.py", "os.getenv('TOKEN'), os.getenv('GREETING')"),
+        (".gitignore", ".env*\n"),
+        (".env", "TOKEN=real-secret\n"),
+        (".env.example", "\u{feff}GREETING=hello\r\n"),
+        ("migrations/1_a.sql", "-- +migrate Up\ncreate table a ();\n-- +migrate Down\ndrop table a;\n"),
+        ("openapi.yaml", "swagger: '2.0'\n"),
+    ]);
+    project
+        .sandtest(&["init"])
+        .succeeds()
+        .says("migrations was left out: migrations/1_a.sql:3")
+        .says("openapi.yaml was left out: only version 3");
+    let written = project.read("sandtest.toml");
+    assert!(written.contains("GREETING = \"hello\"\n") && !written.contains("TOKEN"), "{written}");
+    project.sandtest(&["check"]).prints("ok: 1 service, 1 test\n");
+
+    let empty = Project::new(&[]);
+    empty.sandtest(&["init"]).succeeds().says("no app was recognised");
+    empty.sandtest(&["check"]).succeeds();
+}
+
+#[test]
+fn an_app_that_does_not_start_is_shown_and_its_files_stay() {
+    let project = Project::new(&[
+        ("sandtest.toml", "[services.web]\nrun = 'echo no such module; exit 1'\nport = 8000\n"),
+        ("requirements.txt", "fastapi"),
+        ("main.py", "app = FastAPI()"),
+    ]);
+    project.sandtest(&["init"]).succeeds().says("the app did not start").says("no such module");
+    project.sandtest(&["check"]).prints("ok: 1 service, 1 test\n");
+    project.sandtest(&["init"]).exits(3).says("no such module");
+}

@@ -1,0 +1,71 @@
+//! Writes test files.
+
+pub(crate) mod from_openapi;
+pub(crate) mod smoke;
+
+use regex::regex;
+use serde_json::Value;
+
+use crate::config::comment;
+
+/// A test of one step.
+struct Test {
+    name: String,
+    skip: Option<String>,
+    /// The step's keys, each with its value in YAML.
+    step: Vec<(&'static str, String)>,
+}
+
+fn file(heading: &[&str], tests: &[Test]) -> String {
+    let test = |Test { name, skip, step }: &Test| {
+        let skip = skip.iter().map(|reason| format!("    skip: {}\n", quote(reason))).collect::<String>();
+        let step =
+            Vec::from_iter(step.iter().map(|(key, value)| format!("{key}: {value}\n"))).join("        ");
+        format!("  - name: {}\n{skip}    steps:\n      - {step}", quote(name))
+    };
+    let heading: String = heading.iter().map(|line| comment(line)).collect();
+    format!("{heading}tests:\n{}", Vec::from_iter(tests.iter().map(test)).join("\n"))
+}
+
+/// Text as YAML: bare if it is a plain phrase, else in quotes.
+fn quote(text: &str) -> String {
+    match regex!(r"^[A-Za-z]+( [A-Za-z0-9/][A-Za-z0-9/_.,{}%?=&-]*)+$").is_match(text) {
+        true => text.to_owned(),
+        false => in_quotes(text),
+    }
+}
+
+fn in_quotes(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        ' '..='~' => c.into(),
+        _ if c.is_alphanumeric() => c.into(),
+        _ => format!("\\U{:08x}", u32::from(c)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+/// Text in which nothing is taken for a variable.
+fn literal(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
+/// A value to send, as YAML on one line.
+fn flow(value: &Value) -> String {
+    let word = |text: &str| {
+        let is_word = regex!(r"^[A-Za-z][A-Za-z0-9_@.-]*$").is_match(text);
+        let is_keyword = regex!(r"(?i)^(y|n|yes|no|on|off|true|false|null|nan|inf|infinity)$").is_match(text);
+        if is_word && !is_keyword { text.to_owned() } else { in_quotes(&literal(text)) }
+    };
+    match value {
+        Value::String(text) => word(text),
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
+        Value::Object(fields) if fields.is_empty() => "{}".into(),
+        Value::Object(fields) => {
+            let fields: Vec<_> =
+                fields.iter().map(|(key, value)| format!("{}: {}", word(key), flow(value))).collect();
+            format!("{{ {} }}", fields.join(", "))
+        }
+        plain => plain.to_string(),
+    }
+}

@@ -1,0 +1,77 @@
+//! Where a FastAPI or Flask app is made.
+
+use regex::regex;
+
+use crate::draft::{guessed, variable};
+use crate::language::{App, Recipe, groups};
+use crate::tree;
+
+/// The names that people give the file with the app, the likeliest first.
+const USUAL_FILES: &[&str] = &["asgi.py", "wsgi.py", "main.py", "app.py", "server.py", "__init__.py"];
+
+/// A module's variable that holds the app, or its function that makes one.
+pub(super) struct Entry<'a> {
+    path: &'a str,
+    name: &'a str,
+    pub is_factory: bool,
+    /// Whether modules are named from `src`, which must then be on the path.
+    is_in_src: bool,
+}
+
+impl<'a> Entry<'a> {
+    /// `class` is the framework's class of apps.
+    pub fn find(app: &'a App, class: &str) -> Option<Self> {
+        let modules =
+            || app.sources().filter(|(path, _)| regex!(r"^([A-Za-z_]\w*/)*\w+\.py$").is_match(path));
+        let factories: Vec<_> = modules()
+            .flat_map(|(path, text)| factories(text, class).map(move |name| (path, name, true)))
+            .collect();
+        let assignment = regex!(r"(?m)^(\w+)(?:\s*:\s*[\w.]+)?\s*=\s*(?:\w+\.)*(\w+)\(");
+        let variables = modules().flat_map(|(path, text)| {
+            let assigned = assignment.captures_iter(text).map(|found| found.extract().1);
+            let makes_app =
+                |maker: &str| maker == class || factories.iter().any(|(_, name, _)| *name == maker);
+            assigned.filter(move |[_, maker]| makes_app(maker)).map(move |[name, _]| (path, name, false))
+        });
+        let (path, name, is_factory) =
+            variables.chain(factories.iter().copied()).min_by_key(|(path, name, is_factory)| {
+                let usual = USUAL_FILES.iter().position(|usual| *usual == tree::name(path));
+                (*is_factory, !name.starts_with("app"), usual.unwrap_or(USUAL_FILES.len()))
+            })?;
+        let is_in_src =
+            path.starts_with("src/") && app.find(regex!(r"(?m)^\s*(from|import) src\b")).is_none();
+        Some(Self { path, name, is_factory, is_in_src })
+    }
+
+    /// Such as `app.main:app`.
+    pub fn address(&self) -> String {
+        let path = if self.is_in_src { &self.path["src/".len()..] } else { self.path };
+        let module = path.trim_end_matches(".py").trim_end_matches("/__init__");
+        format!("{}:{}", module.replace('/', "."), self.name)
+    }
+
+    /// Notes that `run` serves this app.
+    pub fn serve(&self, app: &App, run: String, recipe: &mut Recipe) {
+        if self.is_in_src {
+            recipe.tools.env.push(variable("PYTHONPATH", "src", "where the app's packages are"));
+        }
+        recipe.start = Some(guessed(run, format!("{} makes the app", app.show(self.path))));
+        let own = if self.is_factory { "app" } else { self.name };
+        let route = regex!(r#"@(\w+\.(?:get|route)\(\s*["']/[^"']*)["']\s*(?:\)|,\s*[^m\s])"#);
+        let declared = groups(route, app.tree.text(self.path));
+        let own_path = |found: &String| {
+            let (call, path) = found.split_once(['"', '\''])?;
+            (call.split('.').next() == Some(own)).then(|| path.to_owned())
+        };
+        recipe.routes = declared.iter().filter_map(own_path).collect();
+    }
+}
+
+/// The module's functions that call `class`.
+fn factories<'a>(text: &'a str, class: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let call = format!("{class}(");
+    let function = regex!(r"(?m)^def (\w+)\(.*\n((?:(?:[ \t)].*)?\n?)*)");
+    let text = if text.contains(&call) { text } else { "" };
+    let functions = function.captures_iter(text).map(|found| found.extract().1);
+    functions.filter(move |[_, body]| body.contains(&call)).map(|[name, _]| name)
+}

@@ -1,0 +1,72 @@
+//! A Procfile: one process a line, as `web: gunicorn app:app`.
+
+use regex::regex;
+
+use crate::language::{groups, own_port};
+
+#[derive(Default)]
+pub(crate) struct Procfile<'a> {
+    pub web: Option<&'a str>,
+    /// What runs once before a new version starts.
+    pub release: Option<&'a str>,
+    /// The other processes, by name.
+    pub workers: Vec<(&'a str, &'a str)>,
+}
+
+impl<'a> Procfile<'a> {
+    /// Of two lines with one name, the later counts.
+    pub fn parse(text: &'a str) -> Self {
+        let mut procfile = Self::default();
+        for found in regex!(r"(?m)^[ \t]*([A-Za-z0-9][A-Za-z0-9_-]{0,50})[ \t]*:[ \t]*([^\s\x00][^\n\x00]*)$")
+            .captures_iter(text)
+        {
+            let [name, command] = found.extract().1;
+            match (name, command.trim_end()) {
+                ("web", command) => procfile.web = Some(command),
+                ("release", command) => procfile.release = Some(command),
+                (name, command) => {
+                    procfile.workers.retain(|(earlier, _)| *earlier != name);
+                    procfile.workers.push((name, command));
+                }
+            }
+        }
+        procfile
+    }
+}
+
+/// The port that a command names outright, or that its program takes when it is told none.
+pub(crate) fn port(command: &str) -> Option<u16> {
+    let named = regex!(
+        r"(?:--port[ =]|-p ?|PORT=|PORT:-|runserver |http\.server |(?:[0\]= ]|0\.1|localhost):)([0-9]{2,5})\b"
+    );
+    let is_bare_flask = command.contains("flask run") && !command.contains("PORT");
+    groups(named, command).iter().find_map(|port| own_port(port)).or(is_bare_flask.then_some(5000))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_line() {
+        let text = "# web: no\nweb: old\n\nweb:a: b \nrelease : c\nclock: d\nclock: e\nempty:\nbad name: f";
+        let Procfile { web, release, workers } = Procfile::parse(text);
+        assert_eq!((web, release, workers), (Some("a: b"), Some("c"), vec![("clock", "e")]));
+    }
+
+    #[test]
+    fn ports_in_commands() {
+        let cases = [
+            ("uvicorn a:b --port=${PORT:-5001}", Some(5001)),
+            ("gunicorn -b 0.0.0.0:9000 a:b", Some(9000)),
+            ("gunicorn --bind :81 a:b --timeout 120", Some(81)),
+            ("PORT=4000 node .", Some(4000)),
+            ("flask run", Some(5000)),
+            ("flask run -p $PORT", None),
+            ("wait-for localhost:5432 && node .", None),
+        ];
+        for (command, expected) in cases {
+            assert_eq!(port(command), expected, "{command}");
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Asks a running app for its OpenAPI document, and tries each operation.
+
+use std::time::Duration;
+
+use regex::regex;
+use sandtest_runner::Answer;
+use sandtest_runner::probe::{self, Limits};
+use sandtest_spec::openapi::{Document, Example};
+use sandtest_spec::{Source, limits};
+use sandtest_stack::{Plan, Result, Stack};
+use sandtest_store::{Progress, Store};
+use serde_json::Value;
+
+use crate::first_line;
+use crate::first_tests::from_openapi::{self, Outcome, Trial};
+use crate::language::groups;
+
+/// An app builds its document when it is first asked for it.
+const FOR_THE_DOCUMENT: Limits =
+    Limits { timeout: Duration::from_secs(60), body_bytes: limits::FILE_BYTES, events: 0 };
+const FOR_AN_OPERATION: Limits = Limits { timeout: Duration::from_secs(10), ..FOR_THE_DOCUMENT };
+
+/// Where the document is and what came of its operations, or else why there is none.
+type Findings = std::result::Result<(String, Vec<Trial>), String>;
+
+/// `places` are the paths where the document may be.
+pub(crate) async fn run(
+    plan: Plan,
+    places: &[String],
+    store: &Store,
+    progress: &Progress,
+) -> Result<Findings> {
+    // A made-up request must not change anything real.
+    let is_closed = plan.config.network.allow.is_empty() && plan.config.secrets.is_empty();
+    let is_private = plan.config.sandbox.writes != Some(sandtest_spec::config::Writes::Shared);
+    let reset = plan.config.tests.reset;
+    let stack = Stack::start(plan, store, progress).await?;
+    let work = async {
+        let (place, document) = match find_document(&stack, places).await {
+            Ok(found) => found,
+            Err(problem) => return Ok(Err(problem)),
+        };
+        let mut trials = from_openapi::untried(&document);
+        for trial in trials.iter_mut().filter(|trial| trial.method == "GET" || (is_closed && is_private)) {
+            stack.reset(reset.into()).await?;
+            let answer = send(&stack, &trial.method, &trial.request, FOR_AN_OPERATION).await;
+            trial.outcome = match stack.exits().await?.as_slice() {
+                [] => answer.map_or_else(Outcome::Unknown, |answer| outcome(&answer)),
+                [exit, ..] => {
+                    Outcome::Unknown(format!("this made-up request ended the service {}", exit.service))
+                }
+            };
+        }
+        Ok(Ok((place, trials)))
+    };
+    let findings = work.await;
+    stack.close().await;
+    findings
+}
+
+async fn find_document(stack: &Stack, places: &[String]) -> Result<(String, Document), String> {
+    let get = async |place: &str| {
+        let request = Example { target: place.to_owned(), ..Example::default() };
+        let answer = send(stack, "GET", &request, FOR_THE_DOCUMENT).await.ok()?;
+        answer.body.filter(|_| answer.status == 200).map(|body| body.text)
+    };
+    for place in places {
+        let Some(mut text) = get(place).await else { continue };
+        let mut place = place.clone();
+        // A page of Swagger UI names its document.
+        if text.trim_start().starts_with('<') {
+            let Some(named) = groups(regex!(r#"\burl: ["'](/[^"']*)["']"#), &text).pop() else { continue };
+            (text, place) = (get(&named).await.unwrap_or_default(), named);
+        }
+        return match Document::parse(&Source::new(&place, &place, text)) {
+            Ok(document) => Ok((place, document)),
+            Err(errors) => Err(format!("the app's {place} was left out: {}", first_line(errors))),
+        };
+    }
+    Err(format!("the app started, and has no OpenAPI document at {}", places.join(" or ")))
+}
+
+async fn send(stack: &Stack, method: &str, example: &Example, limits: Limits) -> Result<Answer, String> {
+    let headers = example.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let headers = headers.chain(example.json.as_ref().map(|_| ("content-type", "application/json")));
+    let mut request =
+        probe::request(stack.info(), method, &example.target, None, headers).map_err(first_line)?;
+    request.body = example.json.as_ref().map(Value::to_string).unwrap_or_default().into();
+    let exchange = probe::exchange(stack, request, limits).await.map_err(first_line)?;
+    match (exchange.response, exchange.incomplete) {
+        (Some(answer), _) if answer.events.is_some() => {
+            Err("it is a stream, so list the events to expect".into())
+        }
+        (Some(answer), None) => Ok(answer),
+        (_, why) => Err(why.unwrap_or_default()),
+    }
+}
+
+fn outcome(answer: &Answer) -> Outcome {
+    let json = match answer.body.as_ref().and_then(|body| serde_json::from_str(&body.text).ok()) {
+        Some(Value::Array(_)) => Some("array"),
+        Some(Value::Object(_)) => Some("object"),
+        _ => None,
+    };
+    Outcome::Answered { status: answer.status, json }
+}

@@ -1,0 +1,112 @@
+//! Which environment variables the code reads, and whether it can do without them.
+
+use std::collections::BTreeMap;
+
+use regex::regex;
+
+use crate::language::{App, groups};
+
+/// What happens when a variable is not set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Unset {
+    Default,
+    Empty,
+    Error,
+}
+
+pub(crate) type Reads = BTreeMap<String, Unset>;
+
+/// Where a variable is read in several ways, the mildest counts: it may guard the others.
+pub(crate) fn reads(app: &App) -> Reads {
+    let mut reads = Reads::new();
+    for (_, text) in app.sources() {
+        for (name, unset) in
+            calls(text).chain(properties(text)).chain(settings_fields(text)).chain(tags(text))
+        {
+            reads.entry(name).and_modify(|earlier| *earlier = unset.min(*earlier)).or_insert(unset);
+        }
+    }
+    reads
+}
+
+/// `os.environ["A"]`, `env.int("A", 1)`, `os.Getenv("A")`, `config.get('A')` and their like.
+fn calls(text: &str) -> impl Iterator<Item = (String, Unset)> {
+    let call =
+        regex!(r#"(?-u)\b(\w*(?i:env|config)[\w.:]*)(?:<\w+>)?([(\[])\s*["'`]([A-Z][A-Z0-9_]*)["'`]\s*"#);
+    call.captures_iter(text).filter_map(move |found| {
+        let [reader, bracket, name] = found.extract().1;
+        let rest = &text[found.get_match().end()..];
+        let is_guarded = || {
+            [format!("{name}\" in "), format!("{name}' in "), format!("{name}=(")]
+                .iter()
+                .any(|guard| text.contains(guard))
+        };
+        let unset = match (reader, bracket) {
+            // The settings of a Flask app, and assignments.
+            (_, "[") if reader.contains("config") || regex!(r"^\]\s*=[^=]").is_match(rest) => return None,
+            _ if regex!(r"^(,\s*[^\s)c]|[)\]]\s*(or\b|\|\||\?\?|\.unwrap_or))").is_match(rest) => {
+                Unset::Default
+            }
+            ("environ", "[") if !is_guarded() => Unset::Error,
+            _ if regex!(r"^(config|env(\.\w+)?)$|OrThrow$").is_match(reader)
+                && reader != "env.get"
+                && !is_guarded() =>
+            {
+                Unset::Error
+            }
+            _ if regex!(r"^\)\s*(\?[^.]|\.(expect|unwrap|context)\()").is_match(rest)
+                && reader.ends_with("::var") =>
+            {
+                Unset::Error
+            }
+            _ => Unset::Empty,
+        };
+        Some((name.to_owned(), unset))
+    })
+}
+
+/// `process.env.A` and `const { A, B = 1 } = process.env`.
+fn properties(text: &str) -> impl Iterator<Item = (String, Unset)> {
+    let unset = |default: &str| if default.is_empty() { Unset::Empty } else { Unset::Default };
+    let read = regex!(r"(?-u)\benv\.([A-Z][A-Z0-9_]*)\b\s*(\|\||\?\?|)").captures_iter(text);
+    let patterns = regex!(r"\{([^{}]*)\}\s*=\s*process\.env[^.\[]").captures_iter(text);
+    let unpacked = patterns
+        .flat_map(|found| regex!(r"\b([A-Z][A-Z0-9_]*)\b\s*(=|)").captures_iter(found.extract::<1>().1[0]));
+    read.chain(unpacked)
+        .map(|found| found.extract().1)
+        .map(move |[name, default]| (name.to_owned(), unset(default)))
+}
+
+/// The fields of pydantic's settings classes.
+fn settings_fields(text: &str) -> Vec<(String, Unset)> {
+    let class = regex!(r"(?m)^class \w+\([\w.]*Base\w*Settings\):\n((?:(?:[ \t].*)?\n?)*)");
+    let field = regex!(r"(?m)^    ([A-Za-z]\w*): ([^=\n]*[^=\n\[( ]) *(=.*|)$");
+    let mut fields = Vec::new();
+    for body in groups(class, text) {
+        let body = regex!(r#"(?s)""".*?"""|'''.*?'''"#).replace_all(&body, "");
+        let prefix = groups(regex!(r#"env_prefix\s*=\s*["'](\w*)["']"#), &body).concat();
+        for [name, _, default] in field.captures_iter(&body).map(|found| found.extract().1) {
+            let is_required = default.is_empty()
+                || regex!(r"Field\(\s*(\.\.\.|(validation_)?alias=[^,]*\))").is_match(default);
+            let alias = groups(regex!(r#"(?:alias|env)=["'](\w+)["']"#), default).pop();
+            let name = alias.unwrap_or_else(|| format!("{prefix}{name}")).to_uppercase();
+            fields.push((name, if is_required { Unset::Error } else { Unset::Default }));
+        }
+    }
+    fields
+}
+
+/// Go's struct tags, and the fields that clap takes from the environment.
+fn tags(text: &str) -> impl Iterator<Item = (String, Unset)> {
+    let tag = regex!(r#"(?:env|envconfig|mapstructure):"([A-Z][A-Z0-9_]*)([^`\n]*)`"#);
+    let tagged = tag.captures_iter(text).map(|found| found.extract().1).map(|[name, options]| {
+        (name.to_owned(), if options.contains("required") { Unset::Error } else { Unset::Empty })
+    });
+    let field = regex!(r#"#\[(?:arg|clap)\(([^\]]*\benv\b[^\]]*)\)\]\s*(?:pub )?(\w+): (\w+)"#);
+    tagged.chain(field.captures_iter(text).map(|found| found.extract().1).map(|[options, field, kind]| {
+        let name =
+            groups(regex!(r#"env\s*=\s*"(\w+)""#), options).pop().unwrap_or_else(|| field.to_uppercase());
+        let has_default = options.contains("default") || ["Option", "bool", "Vec"].contains(&kind);
+        (name, if has_default { Unset::Default } else { Unset::Error })
+    }))
+}
