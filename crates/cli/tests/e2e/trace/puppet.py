@@ -5,9 +5,8 @@ import contextlib
 import os
 
 import asyncpg
-from fastapi import APIRouter, Request
-
 from app.dependencies import Database
+from fastapi import APIRouter, Request
 
 router = APIRouter()
 
