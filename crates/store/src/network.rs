@@ -17,6 +17,16 @@ pub(crate) fn choose_tls_provider() {
     let _ = ring.install_default();
 }
 
+/// A client for plain downloads.
+pub(crate) fn client() -> reqwest::Result<reqwest::Client> {
+    choose_tls_provider();
+    reqwest::Client::builder()
+        .user_agent(USER_AGENT)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
+        .build()
+}
+
 /// A variable's value, unless it is unset or empty.
 pub(crate) fn setting(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())

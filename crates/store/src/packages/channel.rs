@@ -37,13 +37,7 @@ impl Channel {
         let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "https" | "http" | "file"));
         let url = url
             .ok_or_else(|| Error::Setting { name, reason: "it is not an https, http or file URL".into() })?;
-        network::choose_tls_provider();
-        let client = reqwest::Client::builder()
-            .user_agent(network::USER_AGENT)
-            .connect_timeout(network::CONNECT_TIMEOUT)
-            .read_timeout(network::READ_TIMEOUT)
-            .build()
-            .map_err(|error| Error::Index(with_causes(&error)))?;
+        let client = network::client().map_err(|error| Error::Index(with_causes(&error)))?;
         Ok(Self { url, client })
     }
 
