@@ -6,6 +6,7 @@
 mod files;
 mod launch;
 mod network;
+mod port;
 mod process;
 mod serve;
 #[expect(unsafe_code, reason = "the one place for system calls that have no safe wrapper")]
@@ -16,9 +17,10 @@ mod view;
 use std::os::fd::AsFd;
 
 use sandtest_wire::agent::{Context, Fault};
+use tokio_util::either::Either;
 
 pub use launch::{PROGRAM_NAME, launch};
-pub use sys::{watch, withhold_descriptors};
+pub use sys::{set_clock, time_stamp_counter, try_kvm, watch, withhold_descriptors};
 
 /// Runs the agent until the host is gone. The binary calls this when it is started as [`PROGRAM_NAME`].
 pub fn run() -> Result<(), Fault> {
@@ -29,9 +31,13 @@ pub fn run() -> Result<(), Fault> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().context("start the agent")?;
     let outcome = runtime.block_on(async {
-        let socket = std::os::unix::net::UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-        socket.set_nonblocking(true)?;
-        serve::serve(tokio::net::UnixStream::from_std(socket)?).await
+        let host = std::io::stdin().as_fd().try_clone_to_owned()?;
+        rustix::io::ioctl_fionbio(&host, true)?;
+        serve::serve(match rustix::net::sockopt::socket_type(&host) {
+            Ok(_) => Either::Left(tokio::net::UnixStream::from_std(host.into())?),
+            Err(_) => Either::Right(port::Port(watch(host)?)),
+        })
+        .await
     });
     runtime.shutdown_background();
     outcome.context("talk to the host")

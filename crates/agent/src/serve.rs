@@ -9,7 +9,8 @@ use sandtest_wire::agent::{Context, Fault, Interception, Loan, PROTOCOL, Request
 use sandtest_wire::{Server, Stream, join, receive, send};
 use serde::Serialize;
 use tokio::io::AsyncReadExt;
-use tokio::net::{TcpStream, UnixStream};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 
 use crate::network::{self, Network};
@@ -23,9 +24,9 @@ struct Agent {
     network: Network,
 }
 
-pub(crate) async fn serve(socket: UnixStream) -> io::Result<()> {
+pub(crate) async fn serve(host: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
     let agent = Arc::new(OnceCell::new());
-    let mut server = Server::handshake(socket, PROTOCOL).await?;
+    let mut server = Server::handshake(host, PROTOCOL).await?;
     while let Some(stream) = server.accept().await {
         // An error here means that the host dropped the stream, so there is nobody to tell.
         tokio::spawn(answer(Arc::clone(&agent), stream));

@@ -32,6 +32,12 @@ fn main() -> ExitCode {
         Some(sandtest_agent::PROGRAM_NAME) => {
             sandtest_agent::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
         }
+        Some(sandtest_sandbox::microvm::INIT) => {
+            sandtest_sandbox::microvm::init().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
+        }
+        Some(sandtest_virtiofs::PROGRAM_NAME) => {
+            sandtest_virtiofs::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
+        }
         Some(sandtest_stack::KEEPER_NAME) => {
             block_on(async { Ok(sandtest_stack::keep().await.map(|()| ExitCode::SUCCESS)?) })
         }

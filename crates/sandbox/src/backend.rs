@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use sandtest_store::Store;
 use sandtest_wire::agent::ViewPlan;
 
-use crate::{Error, Limit, Options, Sandbox, namespace};
+use crate::{Error, Limit, Options, Sandbox, microvm, namespace};
 
 /// What isolates a sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,11 +41,14 @@ pub(crate) trait Owner: Debug + Send + Sync {
     fn last_words(&self) -> Option<String>;
 
     /// Brings what a plan names on the host within the agent's reach, and returns the plan to send.
-    fn prepare_view<'a>(
-        &'a self,
-        sandbox: &'a Sandbox,
-        plan: ViewPlan,
-    ) -> BoxFuture<'a, Result<ViewPlan, Error>>;
+    fn prepare_view<'a>(&'a self, _: &'a Sandbox, plan: ViewPlan) -> BoxFuture<'a, Result<ViewPlan, Error>> {
+        Box::pin(std::future::ready(Ok(plan)))
+    }
+
+    /// What builds and closes views, if each has a half on the host.
+    fn exports(&self) -> Option<&microvm::Exports> {
+        None
+    }
 
     /// Ends the sandbox, and returns once none of its commands runs and nothing of the host's is in use.
     fn end<'a>(&'a self, sandbox: &'a Sandbox) -> BoxFuture<'a, ()>;
@@ -54,7 +57,7 @@ pub(crate) trait Owner: Debug + Send + Sync {
 pub(crate) async fn start(store: &Store, options: &Options) -> Result<Sandbox, Error> {
     match &options.backend {
         Backend::Namespace => namespace::start(store, options).await,
-        Backend::Microvm => Err(Error::Backend("this build has no microvm backend".to_owned())),
+        Backend::Microvm => microvm::start(store, options).await,
         Backend::Kubernetes => Err(Error::Backend("this build has no kubernetes backend".to_owned())),
     }
 }

@@ -174,6 +174,8 @@ impl Mount {
 pub enum MountSource {
     /// A host file or folder itself: writes reach the host.
     Host(PathBuf),
+    /// A device of the host.
+    Device(PathBuf),
     /// Host folders, lowest first, which writes leave alone. The view's layers apply to it too.
     Private(Vec<PathBuf>, Writes),
     /// A throwaway folder that is the same in every view which mounts this name.

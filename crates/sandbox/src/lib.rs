@@ -13,6 +13,7 @@ mod image;
 mod layout;
 mod limits;
 pub mod machine;
+pub mod microvm;
 mod namespace;
 mod output;
 mod plan;

@@ -1,7 +1,8 @@
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 use sandtest_store::Store;
@@ -34,6 +35,8 @@ pub struct Options {
     pub declared_ports: Vec<u16>,
     /// The sandtest binary to run as the agent. By default, this process's own.
     pub agent: Option<PathBuf>,
+    /// Keeps throwaway writes on the store's disk, even where they could be kept in memory.
+    pub scratch_on_disk: bool,
 }
 
 impl Default for Options {
@@ -44,11 +47,16 @@ impl Default for Options {
             limits: Limits::default(),
             declared_ports: vec![25, 80, 443, 587],
             agent: None,
+            scratch_on_disk: false,
         }
     }
 }
 
 impl Options {
+    pub(crate) fn agent_binary(&self) -> &Path {
+        self.agent.as_deref().unwrap_or(Path::new("/proc/self/exe"))
+    }
+
     /// The first request for an agent that keeps throwaway writes in memory and has no cgroup to read.
     pub(crate) fn start_request(&self) -> Start {
         Start {
@@ -105,14 +113,17 @@ impl Sandbox {
 
     /// Passes one request of an [`attach`](Self::attach)ed handle to the agent, until its stream ends.
     pub async fn relay(&self, mut stream: Stream) -> io::Result<()> {
+        let fault = |error| match error {
+            Error::Refused(fault) => fault,
+            other => Fault::new("use the sandbox", other),
+        };
         match sandtest_wire::receive(&mut stream).await? {
-            // Only the owner can bring a plan's folders within the agent's reach.
+            // Only the owner can bring a plan's folders within the agent's reach, and take them back.
             Request::CreateView(plan) => {
-                let created = self.create_view(plan).await.map_err(|error| match error {
-                    Error::Refused(fault) => fault,
-                    other => Fault::new("build a view", other),
-                });
-                sandtest_wire::send(&mut stream, &created).await?;
+                sandtest_wire::send(&mut stream, &self.create_view(plan).await.map_err(fault)).await?;
+            }
+            Request::CloseView(id, grace) => {
+                sandtest_wire::send(&mut stream, &self.close_view(id, grace).await.map_err(fault)).await?;
             }
             request => sandtest_wire::join(stream, self.client.open(&request).await?).await,
         }
@@ -194,6 +205,11 @@ impl Sandbox {
         self.client.closed().await;
     }
 
+    /// Why it ended by itself, if the backend knows. Known to the owner only.
+    pub fn last_words(&self) -> Option<String> {
+        self.owner.as_deref().and_then(Owner::last_words)
+    }
+
     /// Kills every process and ends the sandbox. Folders that its views wrote to are then free.
     pub async fn close(&self) {
         if let Some(owner) = &self.owner {
@@ -202,11 +218,22 @@ impl Sandbox {
     }
 
     pub(crate) async fn create_view(&self, plan: ViewPlan) -> Result<agent::ViewId, Error> {
+        if let Some(exports) = self.owner.as_deref().and_then(Owner::exports) {
+            return exports.create_view(self, plan).await;
+        }
         let plan = match &self.owner {
             Some(owner) => owner.prepare_view(self, plan).await?,
             None => plan,
         };
         self.call(&Request::CreateView(plan)).await
+    }
+
+    pub(crate) async fn close_view(&self, id: agent::ViewId, grace: Duration) -> Result<(), Error> {
+        self.call::<()>(&Request::CloseView(id, grace)).await?;
+        match self.owner.as_deref().and_then(Owner::exports) {
+            Some(exports) => exports.close_view(id).await,
+            None => Ok(()),
+        }
     }
 
     pub(crate) async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Error> {
@@ -228,7 +255,7 @@ impl Sandbox {
     /// Explains a broken stream with the agent's last words, if it had any.
     pub(crate) fn lost(&self, error: io::Error) -> Error {
         let ended = matches!(error.kind(), io::ErrorKind::ConnectionAborted | io::ErrorKind::UnexpectedEof);
-        match self.owner.as_deref().and_then(Owner::last_words) {
+        match self.last_words() {
             Some(words) => Error::Lost(io::Error::new(error.kind(), words)),
             None if ended => Error::Lost(io::Error::new(error.kind(), "it was stopped or killed")),
             None => Error::Lost(error),

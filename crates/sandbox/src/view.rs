@@ -78,6 +78,13 @@ impl View {
         Ok(Self::new(self.sandbox.clone(), ViewId { number, ..self.id() }))
     }
 
+    /// Like [`derive`](Self::derive), for steps that are planned already.
+    pub(crate) async fn derive_by(&self, steps: Vec<agent::Step>) -> Result<Self, Error> {
+        let plan = agent::ViewPlan { base: Some(self.id.number), steps, ..Default::default() };
+        let number = self.sandbox.create_view(plan).await?;
+        Ok(Self::new(self.sandbox.clone(), ViewId { number, ..self.id() }))
+    }
+
     /// Starts a process in a session of its own.
     pub async fn spawn(&self, command: Command) -> Result<Process, Error> {
         let defaults = &self.id.defaults;
@@ -128,7 +135,7 @@ impl View {
     ///
     /// They get SIGTERM, and SIGKILL once `grace` is over. Views derived from this one live on.
     pub async fn close(&self, grace: Duration) -> Result<(), Error> {
-        self.sandbox.call(&Request::CloseView(self.id.number, grace)).await
+        self.sandbox.close_view(self.id.number, grace).await
     }
 
     /// Removes the view and leaves its processes running.

@@ -2,6 +2,7 @@
 
 mod children;
 mod fork;
+mod machine;
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -12,6 +13,7 @@ use tokio::io::unix::AsyncFd;
 
 pub(crate) use children::{Confinement, hold_user_namespace, start_agent, start_command};
 pub(crate) use fork::Program;
+pub use machine::{set_clock, time_stamp_counter, try_kvm};
 
 /// Lets the runtime wait for `descriptor`.
 pub fn watch(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {

@@ -64,7 +64,7 @@ fn open_outside(stage: &Stage, attachment: &Attachment) -> Result<Option<OwnedFd
     Ok(Some(match &attachment.source {
         Source::Base(_) => return Ok(None),
         Source::Overlay(layers) => overlay::mount(stage, layers, &attachment.target)?,
-        Source::Host(path) => copy(path)?,
+        Source::Host(path) | Source::Device(path) => copy(path)?,
         Source::Shared(name) => copy(&Stage::shared(name)?)?,
         Source::Proc => copy(&Stage::proc())?,
         Source::Dev => copy(&Stage::dev())?,

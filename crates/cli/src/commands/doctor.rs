@@ -1,19 +1,30 @@
+use std::path::Path;
 use std::process::ExitCode;
 
+use sandtest_spec::config::{Backend, Config, Overrides};
+use sandtest_stack::Plan;
 use sandtest_stack::doctor::{self, Finding, Health};
+use sandtest_store::Progress;
 
 use crate::failure::{FAILED, Outcome};
+use crate::options::backend_parser;
 use crate::output::{self, BAD, DOUBTFUL, GOOD};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// Also try this backend, in place of the project's
+    #[arg(long, value_name = "B", value_parser = backend_parser())]
+    backend: Option<Backend>,
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
 }
 
-pub(crate) async fn run(args: Args) -> Outcome {
-    let findings = doctor::examine().await;
+pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
+    // Mistakes in the project's file are for `check` to report.
+    let mut plan = Plan::require(cwd).unwrap_or_else(|_| Plan::new(Config::new(cwd)));
+    plan.apply(Overrides { backend: args.backend, ..Overrides::default() }, cwd);
+    let findings = doctor::examine(&plan, &Progress::stderr()).await;
     let healthy = findings.iter().all(|finding| finding.status != Health::Fault);
     if args.json {
         output::json(&serde_json::json!({ "ok": healthy, "findings": findings }))?;

@@ -49,6 +49,7 @@ fn to_json((name, record): &Entry) -> Value {
         "status": record.status,
         "ending": record.ending,
         "image": record.plan.config.sandbox.image.to_string(),
+        "backend": record.plan.config.sandbox.backend,
         "project": project(record),
         "published": record.published,
         "limits": record.limits,

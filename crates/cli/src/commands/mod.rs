@@ -103,7 +103,7 @@ impl Command {
             Self::Ls(args) => ls::run(&args),
             Self::Stop(args) => stop::run(&args, cwd).await,
             Self::Down(args) => down::run(args, cwd).await,
-            Self::Doctor(args) => doctor::run(args).await,
+            Self::Doctor(args) => doctor::run(args, cwd).await,
             Self::Prune(args) => prune::run(&args),
             Self::Schema(args) => schema::run(&args),
             Self::ExecServer(args) => exec_server::run(args, cwd).await,

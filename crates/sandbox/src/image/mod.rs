@@ -1,7 +1,7 @@
 //! The system files that a view starts from.
 
 pub(crate) mod host;
-mod toolchains;
+pub(crate) mod toolchains;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -78,6 +78,14 @@ pub(super) fn find(
     found
 }
 
+/// What must be shown beside the system folders for a program to run: its installation, or else itself.
+pub(crate) fn of_program(program: &Path) -> Option<&Path> {
+    let home = std::env::home_dir().and_then(|home| fs::canonicalize(home).ok()).unwrap_or_default();
+    let holds_more = |whole: &&Path| home.starts_with(whole) || *whole == home.join(".local");
+    let whole = program.parent().and_then(installation).filter(|whole| !holds_more(whole));
+    (!is_system(program)).then(|| whole.unwrap_or(program))
+}
+
 /// The installation or version manager that `bin` belongs to.
 fn installation(bin: &Path) -> Option<&Path> {
     let marks: &[&str] = match bin.file_name()?.to_str()? {

@@ -18,7 +18,7 @@ const CPU_PERIOD: Duration = Duration::from_millis(100);
 
 /// The cgroups of one sandbox, removed when dropped.
 #[derive(Debug, Default)]
-pub(super) struct Cgroups {
+pub(crate) struct Cgroups {
     /// Each is locked while in use, so that a later run can tell which ones were abandoned.
     folders: Vec<(PathBuf, File)>,
     limits: Vec<Limit>,
@@ -32,7 +32,7 @@ enum Version {
 }
 
 impl Cgroups {
-    pub(super) fn create(limits: &Limits) -> Self {
+    pub(crate) fn create(limits: &Limits) -> Self {
         static CREATED: AtomicU32 = AtomicU32::new(0);
         let name = format!("{PREFIX}{}-{}", std::process::id(), CREATED.fetch_add(1, Ordering::Relaxed));
         let quota = |cpus: f64| format!("{:.0}", (cpus * CPU_PERIOD.as_secs_f64() * 1e6).clamp(1e3, 1e12));
@@ -85,7 +85,7 @@ impl Cgroups {
         Ok(())
     }
 
-    pub(super) fn admit(&self, process: Pid) -> Result<(), Fault> {
+    pub(crate) fn admit(&self, process: Pid) -> Result<(), Fault> {
         let process = process.as_raw_nonzero().to_string();
         self.folders.iter().try_for_each(|(folder, _)| write(&folder.join("cgroup.procs"), &process))
     }
@@ -94,7 +94,7 @@ impl Cgroups {
         self.folders.is_empty()
     }
 
-    pub(super) fn limits(&self) -> &[Limit] {
+    pub(crate) fn limits(&self) -> &[Limit] {
         &self.limits
     }
 

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -21,7 +21,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::net::UnixStream;
 use tokio_util::sync::CancellationToken;
 
-use self::cgroup::Cgroups;
+pub(crate) use self::cgroup::Cgroups;
 pub(crate) use self::cgroup::memory_allowance;
 pub use self::remedy::remedy;
 use crate::backend::Owner;
@@ -51,12 +51,13 @@ struct Agent {
 
 impl Agent {
     fn launch(store: &Store, options: &Options) -> Result<(Self, UnixStream), Error> {
-        let scratch = (!tmpfs_can_take_writes()).then(|| store.scratch()).transpose()?;
+        let scratch =
+            (options.scratch_on_disk || !tmpfs_can_take_writes()).then(|| store.scratch()).transpose()?;
         let cgroups = Cgroups::create(&options.limits);
         let (near, far) = std::os::unix::net::UnixStream::pair().context("create a socket")?;
         let stderr =
             File::from(rustix::fs::memfd_create("agent", MemfdFlags::CLOEXEC).context("create a file")?);
-        let binary = options.agent.as_deref().unwrap_or(Path::new("/proc/self/exe"));
+        let binary = options.agent_binary();
         let pid = sandtest_agent::launch(binary, far.as_fd(), stderr.as_fd(), |pid| cgroups.admit(pid))
             .map_err(Error::Unavailable)?;
         let process = rustix::process::pidfd_open(pid, PidfdFlags::empty()).context("watch the agent")?;

@@ -122,6 +122,7 @@ impl<'a> Planner<'a> {
         for Mount { target, source, read_only, no_exec } in mounts.iter().cloned() {
             let source = match source {
                 MountSource::Host(path) => Source::Host(path),
+                MountSource::Device(path) => Source::Device(path),
                 MountSource::Private(folders, writes) => {
                     let bottom = folders.into_iter().rev().map(Lower::Folder).collect();
                     self.layered(&Part::At(&target), bottom, &writes)?

@@ -131,6 +131,12 @@ impl Engine {
         }
     }
 
+    /// Nobody may be there to be told why the sandbox ended.
+    pub fn log_last_words(&self) {
+        let words = self.sandbox.last_words().unwrap_or_default();
+        words.lines().for_each(|line| self.log.append_text("sandbox", line));
+    }
+
     /// Waits until all that has been written so far is in the log.
     async fn catch_up(&self) -> Result<Cursors> {
         let postgres = async {

@@ -63,8 +63,9 @@ impl Engine {
             let prepared = Prepared::new(&ground, reuse, progress).await;
             Result::<_>::Ok((ports, ground, log, origin, network, prepared))
         };
+        let reporting = store.reporting_to(progress);
         // The agent's program loads while the rest is prepared. Returning early ends the empty sandbox.
-        let (sandbox, preparation) = tokio::join!(biased; Sandbox::start(store, &options), preparation);
+        let (sandbox, preparation) = tokio::join!(biased; Sandbox::start(&reporting, &options), preparation);
         let (ports, ground, log, origin, network, prepared) = preparation?;
         let sandbox = sandbox?;
         let engine = async {

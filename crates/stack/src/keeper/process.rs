@@ -114,6 +114,9 @@ impl Keeper {
                 _ = signals.quit.recv() => {}
             }
         }
+        if ending == Ending::Crashed {
+            engine.log_last_words();
+        }
         engine.close().await;
         record.stop(ending);
         record.save(&home)?;

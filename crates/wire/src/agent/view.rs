@@ -55,6 +55,8 @@ pub enum Source {
     Overlay(Overlay),
     /// A file or folder of the host.
     Host(PathBuf),
+    /// A device of the host, which unlike a [`Host`](Self::Host) path can be opened.
+    Device(PathBuf),
     /// A file or folder as the base view has it.
     Base(PathBuf),
     /// A throwaway folder that is the same in every view which mounts this name.

@@ -1,5 +1,7 @@
 //! Tries each thing that a stack needs from the machine, for real.
 
+mod backends;
+
 use std::fs;
 use std::time::Duration;
 
@@ -8,8 +10,10 @@ use sandtest_sandbox::{
     self as sandbox, Capture, Command, Fault, Image, Interception, Layer, Limits, Project, ProjectWrites,
     Sandbox, ViewSpec, Writes, remedy,
 };
-use sandtest_store::Store;
+use sandtest_store::{Progress, Store};
 use serde::Serialize;
+
+use crate::Plan;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 const STORE_FIX: &str = "point SANDTEST_HOME at a folder that you own, on a disk with free space";
@@ -61,17 +65,17 @@ impl Finding {
     }
 }
 
-/// Runs the checks in order. Each builds on the last, so they stop at a fault.
-pub fn examine() -> BoxFuture<'static, Vec<Finding>> {
+/// Runs the checks in order. Each builds on the last, so they stop at a fault. The last are for `plan`'s backend.
+pub fn examine<'a>(plan: &'a Plan, progress: &'a Progress) -> BoxFuture<'a, Vec<Finding>> {
     Box::pin(async {
         let mut findings = Vec::new();
-        let fault = check_all(&mut findings).await.err();
+        let fault = check_all(plan, progress, &mut findings).await.err();
         findings.extend(fault);
         findings
     })
 }
 
-async fn check_all(findings: &mut Vec<Finding>) -> Result<(), Finding> {
+async fn check_all(plan: &Plan, progress: &Progress, findings: &mut Vec<Finding>) -> Result<(), Finding> {
     let store = Store::open().map_err(store_fault)?;
     findings.push(Finding::ok("store", store.cache_dir().display()));
 
@@ -103,7 +107,7 @@ async fn check_all(findings: &mut Vec<Finding>) -> Result<(), Finding> {
             }
         }
     }));
-    Ok(())
+    backends::check(plan, &store.reporting_to(progress), findings).await
 }
 
 /// Replaces a project's folder twice: with writes thrown away, and with writes kept in the store.
