@@ -12,6 +12,7 @@ mod images;
 mod init;
 mod isolation;
 mod mcp;
+mod microvm;
 mod outside;
 mod packages;
 mod postgres;

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use sandtest_sandbox::{Command, Derive, Error, Exit};
+use sandtest_sandbox::{Backend, Command, Derive, Error, Exit};
 
-use super::{Subject, read_until, sh, sh_fails, started};
+use super::{Subject, backend, read_until, sh, sh_fails, started};
 use crate::support::{PATIENCE, processes_with};
 
 #[tokio::test]
@@ -41,7 +41,11 @@ async fn a_closed_sandbox_leaves_no_process_and_answers_with_errors() {
     let mark = project.path().to_str().unwrap();
     let _running =
         started(view, Command::new(["sh", "-c", "trap '' TERM; echo ready; sleep 1000; :", mark])).await;
-    assert!(!processes_with(mark).is_empty());
+    assert_eq!(
+        processes_with(mark).is_empty(),
+        backend() == Backend::Microvm,
+        "only a guest hides its processes"
+    );
     sandbox.close().await;
     assert!(processes_with(mark).is_empty());
     sandbox.ended().await;

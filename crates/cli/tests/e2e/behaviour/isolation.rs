@@ -5,10 +5,13 @@ use super::{Subject, output, sh, sh_fails};
 #[tokio::test]
 async fn every_namespace_is_its_own() {
     let Subject { view, .. } = &Subject::start().await;
+    // Another kernel may give its namespaces the same numbers.
+    let boot = "/proc/sys/kernel/random/boot_id";
     for namespace in ["user", "pid", "mnt", "net", "ipc", "uts"] {
         let path = format!("/proc/self/ns/{namespace}");
-        let ours = std::fs::read_link(&path).unwrap();
-        assert_ne!(sh(view, &format!("readlink {path}")).await.trim(), ours.to_str().unwrap());
+        let ours =
+            std::fs::read_to_string(boot).unwrap() + std::fs::read_link(&path).unwrap().to_str().unwrap();
+        assert_ne!(sh(view, &format!("cat {boot} && readlink {path}")).await.trim(), ours);
     }
     assert_eq!(sh(view, "uname -n; ls /sys/class/net | grep -x lo").await, "sandbox\nlo\n");
     assert_eq!(

@@ -9,6 +9,7 @@ mod isolation;
 mod limits;
 mod network;
 mod processes;
+mod shared;
 mod terminal;
 
 use std::path::{Path, PathBuf};
@@ -52,7 +53,7 @@ impl Subject {
         let agent = std::env::var_os("SANDTEST").map_or(env!("CARGO_BIN_EXE_sandtest").into(), PathBuf::from);
         let store = Store::at(project.home()).unwrap();
         let options = Options { backend: backend(), agent: Some(agent), ..options };
-        let sandbox = Sandbox::start(&store, &options).await.unwrap();
+        let sandbox = shared::sandbox(&store, options).await;
         let shown = sandtest_sandbox::Project {
             path: project.path().to_owned(),
             hide: vec![".env".into()],

@@ -18,7 +18,11 @@ pub struct Server {
 
 impl Server {
     pub fn start(project: &Project, options: &[&str]) -> Self {
-        let mut running = project.command(&["exec-server"]).args(options).start();
+        Self::of(project.command(&["exec-server"]).args(options))
+    }
+
+    pub fn of(command: &mut std::process::Command) -> Self {
+        let mut running = command.start();
         running.wait_for_text("ws://");
         let url = crate::support::wait_for("the URL", || running.stdout().strip_suffix('\n')?.parse().ok());
         Self { running, url }

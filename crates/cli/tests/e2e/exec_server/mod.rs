@@ -4,5 +4,6 @@ mod acceptance;
 mod access;
 mod client;
 mod http;
+mod microvm;
 mod policy;
 mod sessions;

@@ -19,7 +19,7 @@ fn policy(entries: &[Value]) -> Value {
     json!({ "permissions": permissions, "cwd": "file:///workspace", "workspaceRoots": ["file:///workspace"] })
 }
 
-fn workspace_write() -> Value {
+pub(super) fn workspace_write() -> Value {
     let writable = ["project_roots", "slash_tmp", "tmpdir"].map(|kind| special(kind, None, "write"));
     let protected = [".git", ".codex"].map(|name| in_project(name, "read"));
     policy(&[&[special("root", None, "read")][..], &writable, &protected].concat())

@@ -1,6 +1,7 @@
 //! What the end-to-end tests share.
 
 pub mod images;
+pub mod microvm;
 mod outcome;
 mod project;
 mod tester;

@@ -57,9 +57,14 @@ pub fn node_modules(packages: &[&str]) -> PathBuf {
 /// A folder that `fill` fills once for each `recipe`. It is filled where it stays, as a virtual
 /// environment needs.
 pub fn cached(kind: &str, recipe: impl Hash, fill: impl FnOnce(&Path)) -> PathBuf {
+    cached_in(&shared_home(), kind, recipe, fill)
+}
+
+/// Like [`cached`], in the home of a user who could not reach the caller's.
+pub fn cached_in(home: &Path, kind: &str, recipe: impl Hash, fill: impl FnOnce(&Path)) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     recipe.hash(&mut hasher);
-    let folder = shared_home().join(format!("tools/{kind}-{:016x}", hasher.finish()));
+    let folder = home.join(format!("tools/{kind}-{:016x}", hasher.finish()));
     fs::create_dir_all(&folder).unwrap();
     let lock = File::create(folder.with_extension("lock")).unwrap();
     lock.lock().unwrap();

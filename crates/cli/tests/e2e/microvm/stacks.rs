@@ -1,0 +1,67 @@
+//! Whole stacks in a microVM.
+
+use serde_json::json;
+
+use super::{Subject, family, kill, named};
+use crate::support::microvm::release;
+use crate::support::{Project, Run, Tester, processes_with, wait_until};
+
+#[test]
+fn notes_passes_on_the_guests_kernel() {
+    let subject = Subject::of(Tester::Ordinary, Project::example(Tester::Ordinary, "notes"));
+    let step = json!({ "run": "uname -r", "expect": { "stdout": format!("{}\n", release()) } });
+    subject
+        .project
+        .write("kernel", json!({ "tests": [{ "name": "its own kernel", "steps": [step] }] }).to_string());
+    // Emulated, compiling its packages takes minutes. Set-up in a guest has a smaller test below.
+    subject.sandtest(&["run", "--", "true"]).succeeds();
+    // Emulated, on a busy machine, Python can take longer than the default to load.
+    subject.project.write("sandtest.toml", subject.project.read("sandtest.toml") + "timeout = '5m'\n");
+    subject
+        .sandtest(&["test", "--backend", "microvm", "tests", "kernel"])
+        .succeeds()
+        .says("\n11 passed, 0 failed\n");
+}
+
+/// Removes a long-lived stack, however its test ends.
+struct Leftover<'a>(&'a Subject);
+
+impl Drop for Leftover<'_> {
+    fn drop(&mut self) {
+        self.0.sandtest(&["down"]);
+    }
+}
+
+#[test]
+fn a_long_lived_stack_has_its_set_up_sees_edits_and_keeps_its_files_through_a_crash() {
+    let step = "[[setup]]\nrun = 'rm old; mkdir built; uname -r > built/by'\ninputs = ['old']\n";
+    let subject = Subject::new(step);
+    let (project, _leftover) = (&subject.project, Leftover(&subject));
+    for (file, text) in [("old", ""), ("edited", "before\n"), ("files.sh", include_str!("files.sh"))] {
+        project.write(file, text);
+    }
+    let inside = |script: &str| subject.sandtest(&["exec", "--", "sh", "-c", script]);
+
+    let mark = project.path().to_str().unwrap();
+    subject.command(&["up"]).env("MARK", mark).run().succeeds().says("Set-up");
+    inside("test ! -e old && cat built/by edited && echo kept > ~/file")
+        .prints(&format!("{}\nbefore\n", release()));
+    inside("sh files.sh").prints("fine\n");
+    project.write("edited", "after\n");
+    subject.sandtest(&["restart"]).succeeds();
+    inside("cat edited; rm edited").prints("after\n");
+
+    let is_ours = |pid: &u32| {
+        std::fs::read(format!("/proc/{pid}/environ"))
+            .is_ok_and(|all| String::from_utf8_lossy(&all).contains(mark))
+    };
+    let keeper = processes_with(sandtest_stack::KEEPER_NAME).into_iter().find(is_ours).unwrap();
+    kill(named(&family(keeper), "qemu-system"));
+    wait_until("the keeper's end", || !is_ours(&keeper));
+    subject.sandtest(&["logs"]).says("the microVM's QEMU was killed by signal 9");
+
+    // The host mounted the layers, so nothing is lost, and they are the same on either backend.
+    subject.sandtest(&["up", "--backend", "namespace"]).succeeds().never_says("Set-up");
+    inside("test ! -e edited && cat ~/file built/by").prints(&format!("kept\n{}\n", release()));
+    assert_eq!(project.read("edited"), "after\n");
+}
