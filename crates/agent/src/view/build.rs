@@ -17,6 +17,8 @@ use sandtest_wire::agent::{Attachment, Context, Fault, Source, Step, ViewPlan};
 use super::{Stage, View, enter, overlay, unshare_mounts};
 use crate::sys;
 
+const WORTH_SHARING: usize = 8;
+
 pub(super) fn build(stage: &Stage, base: Option<&View>, plan: &ViewPlan) -> Result<View, Fault> {
     let network = if plan.offline {
         let network = sys::unshare_network().and_then(|()| File::open("/proc/thread-self/ns/net"));
@@ -29,10 +31,7 @@ pub(super) fn build(stage: &Stage, base: Option<&View>, plan: &ViewPlan) -> Resu
         .iter()
         .filter_map(|step| if let Step::Mount(attachment) = step { Some(attachment) } else { None })
         .collect();
-    let mut trees = attachments
-        .iter()
-        .map(|attachment| open_outside(stage, attachment))
-        .collect::<Result<Vec<_>, _>>()?;
+    let mut trees = open_all_outside(stage, &attachments)?;
     if let Some(base) = base {
         enter(&base.mounts)?;
         for (attachment, tree) in attachments.iter().zip(&mut trees) {
@@ -55,6 +54,25 @@ pub(super) fn build(stage: &Stage, base: Option<&View>, plan: &ViewPlan) -> Resu
         }
     }
     View::new(mounts, network)
+}
+
+/// Mounting overlays is most of the work, so a second thread takes half of a long list.
+fn open_all_outside(stage: &Stage, attachments: &[&Attachment]) -> Result<Vec<Option<OwnedFd>>, Fault> {
+    let open = |part: &[&Attachment]| -> Result<Vec<_>, Fault> {
+        part.iter().map(|attachment| open_outside(stage, attachment)).collect()
+    };
+    if attachments.len() < WORTH_SHARING {
+        return open(attachments);
+    }
+    let (ours, theirs) = attachments.split_at(attachments.len() / 2);
+    std::thread::scope(|scope| {
+        // We could not change our namespace afterwards while it shared our root.
+        let help = || sys::unshare_directories().context("detach a thread").and_then(|()| open(theirs));
+        let helper = std::thread::Builder::new().spawn_scoped(scope, help).context("start a thread")?;
+        let mut trees = open(ours)?;
+        trees.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        Ok(trees)
+    })
 }
 
 /// The source as a mount that is attached nowhere yet. One that is in the base view is left for later.
