@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sandtest_sandbox::{Files, ViewId};
+use sandtest_sandbox::{Files, View};
 use sandtest_stack::Stack;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
@@ -45,8 +45,8 @@ pub struct Server(Arc<Shared>);
 
 pub(crate) struct Shared {
     pub stack: Stack,
-    /// The quickest way to the files of the view that the stack started with.
-    pub files: (ViewId, Files),
+    /// The view of a stack that is ours alone, and the quickest way to its files. Others may restart a named one.
+    lasting: Option<(View, Files)>,
     pub environment: Environment,
     pub sessions: Arc<Sessions>,
     pub dialler: Arc<Dialler>,
@@ -56,14 +56,30 @@ pub(crate) struct Shared {
     pub closing: CancellationToken,
 }
 
+impl Shared {
+    /// The stack's current view, and its files.
+    pub async fn view(&self) -> sandtest_stack::Result<(View, Files)> {
+        if let Some(lasting) = &self.lasting {
+            return Ok(lasting.clone());
+        }
+        let view = self.stack.view().await?;
+        let files = view.files();
+        Ok((view, files))
+    }
+}
+
 impl Server {
     /// A server whose sessions keep their processes for `resume_period` after their connection ends.
     pub async fn new(stack: Stack, resume_period: Duration) -> Result<Self, Error> {
         let (tasks, closing) = (TaskTracker::new(), CancellationToken::new());
-        let view = stack.view().await?;
-        let files = view.files().with_shortcut().await.map_err(sandtest_stack::Error::from)?;
+        let mut lasting = None;
+        if stack.info().name.is_none() {
+            let view = stack.view().await?;
+            let files = view.files().with_shortcut().await.map_err(sandtest_stack::Error::from)?;
+            lasting = Some((view, files));
+        }
         Ok(Self(Arc::new(Shared {
-            files: (view.id(), files),
+            lasting,
             environment: Environment::of(&stack).await?,
             sessions: Arc::new(Sessions::new(resume_period, tasks.clone(), closing.clone())),
             dialler: Arc::new(Dialler::new(stack.clone())),

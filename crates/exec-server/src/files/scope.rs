@@ -40,15 +40,13 @@ impl Scope {
         intent: Intent,
         work: impl AsyncFnOnce(Self, Files) -> Result<T>,
     ) -> Result<T> {
-        let (server, base) = (&peer.server, peer.server.stack.view().await?);
-        let rules = Rules::of(policy, &server.stack, &base.files()).await?;
+        let (server, (base, files)) = (&peer.server, peer.server.view().await?);
+        let rules = Rules::of(policy, &server.stack, &files).await?;
         let is_free =
             if intent == Intent::Look { rules.allow_all_reading() } else { rules.allow_everything() };
         let confinement =
             if is_free { None } else { Some(Confinement::new(server, &base, &rules, Purpose::Files).await?) };
-        let view = confinement.as_ref().map_or(&base, Confinement::view);
-        let (first_view, its_files) = &server.files;
-        let files = if view.id() == *first_view { its_files.clone() } else { view.files() };
+        let files = confinement.as_ref().map_or(files, |confinement| confinement.view().files());
         let outcome = work(Self { server: server.clone(), base, rules }, files).await;
         if let Some(confinement) = confinement {
             confinement.end(server).await?;

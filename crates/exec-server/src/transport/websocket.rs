@@ -16,10 +16,13 @@ use crate::server::Shared;
 
 /// How long a client that is sent away gets to read why.
 const FAREWELL: Duration = Duration::from_secs(10);
+/// This much is zeroed before every read, however little arrives.
+const READ_BYTES: usize = 32 << 10;
 
 pub(super) async fn serve(server: &Arc<Shared>, stream: impl AsyncRead + AsyncWrite + Unpin) {
     let limit = Some(MAX_MESSAGE_BYTES);
-    let config = WebSocketConfig::default().max_frame_size(limit).max_message_size(limit);
+    let config =
+        WebSocketConfig::default().max_frame_size(limit).max_message_size(limit).read_buffer_size(READ_BYTES);
     let mut socket = WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await;
     let (outbox, mut queue) = Outbox::new();
     let (mut sink, source) = (&mut socket).split();
