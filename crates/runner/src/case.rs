@@ -128,7 +128,7 @@ impl Case<'_> {
         };
         let mut trace = Trace::collect(self.stack, self.mark, trace::quiet_after(status)).await?;
         let exits = self.stack.exits().await?;
-        exits.iter().for_each(|exit| trace.include(self.stack, exit));
+        trace.include(self.stack, &exits).await?;
         let exits = exits.iter().map(|exit| {
             Diagnostic::new(format!("service `{}` {}", exit.service, exit.how), self.span.clone())
         });

@@ -5,6 +5,7 @@
 //! [`Name`] and a [`Record`], and can be [stopped](stop), resumed and [removed](remove).
 
 mod caches;
+mod confidential;
 mod copy;
 pub mod doctor;
 mod engine;

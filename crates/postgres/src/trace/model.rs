@@ -47,9 +47,7 @@ impl Tally {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Uncounted {
     /// The stack does not trace its database.
-    #[error(
-        "the database is not traced; remove `trace = false` from `[postgres]`, and start the stack again"
-    )]
+    #[error("this stack was started without tracing; `sandtest stop` and `sandtest up` start it again")]
     Off,
     /// The configuration has this setting.
     #[error("`postgres.settings` sets `{0}`, which tracing needs for itself; remove it")]

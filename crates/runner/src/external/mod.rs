@@ -85,7 +85,7 @@ impl External {
         let is_shared = results.len() > 1;
         if let Some(first) = results.iter_mut().find_map(|result| result.outcome.failure_mut()) {
             first.trace = Trace::collect(stack, mark, quiet_after(None)).await?;
-            exits.iter().for_each(|exit| first.trace.include(stack, exit));
+            first.trace.include(stack, &exits).await?;
             if is_shared && !first.trace.is_empty() {
                 first.trace.notes.push("this is the trace of the whole suite, not of one case".to_owned());
             }

@@ -5,15 +5,17 @@ use sandtest_outside::Call;
 use super::Shift;
 use super::worker::Worker;
 use crate::observed::ITEM_LIMIT;
+use crate::trace::Censor;
 use crate::{Event, Outbound, Result};
 
 struct Remarks {
     calls: Vec<Call>,
+    censor: Censor,
     warnings: Vec<String>,
 }
 
 pub(super) async fn report(workers: &[Worker], shift: &Shift<'_, '_>) -> Result<()> {
-    let (mut calls, mut common) = (Vec::new(), None::<Vec<String>>);
+    let (mut calls, mut censor, mut common) = (Vec::new(), Censor::default(), None::<Vec<String>>);
     for worker in workers {
         let remarks = match hear(worker, shift).await {
             Ok(remarks) => remarks,
@@ -27,15 +29,14 @@ pub(super) async fn report(workers: &[Worker], shift: &Shift<'_, '_>) -> Result<
             },
         };
         calls.extend(remarks.calls);
+        // All stacks have the same values to hide.
+        censor = remarks.censor;
         // A stack that happened to get no test with SQL would say that the app never connects.
         let common = common.get_or_insert_with(|| remarks.warnings.clone());
         common.retain(|warning| remarks.warnings.contains(warning));
     }
     let mut run = shift.run.lock();
-    // All stacks have the same values to hide.
-    if let Some(worker) = workers.first() {
-        run.unanswered(Outbound::fold(&worker.stack, &calls), ITEM_LIMIT)?;
-    }
+    run.unanswered(Outbound::fold(&calls, &censor), ITEM_LIMIT)?;
     common.into_iter().flatten().try_for_each(|warning| run.warn(warning))
 }
 
@@ -56,5 +57,9 @@ async fn hear(
         }
         files.into_iter().try_for_each(|file| run.emit(&Event::Recorded { file }))?;
     }
-    Ok(Remarks { calls: stack.calls(*first_call, None).await?.entries, warnings: stack.warnings().await? })
+    Ok(Remarks {
+        calls: stack.calls(*first_call, None).await?.entries,
+        censor: Censor::of(stack).await?,
+        warnings: stack.warnings().await?,
+    })
 }

@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 
+use sandtest_stack::Stack;
 use sandtest_stack::database::{ChangedRow, Statement};
 use serde_json::Value;
 
+use crate::Result;
 use crate::observed::{clip, shorten};
 
 /// How many bytes of a line are kept.
@@ -14,20 +16,25 @@ const PARAMETERS: usize = 50;
 /// How much of a hidden value's start gives it away, where a text was cut in the middle of it.
 const TELLING: usize = 4;
 
-pub(super) struct Censor {
+#[derive(Default)]
+pub(crate) struct Censor {
     /// What to find and what to put there, the longest first.
     hidden: Vec<(String, String)>,
 }
 
 impl Censor {
+    pub async fn of(stack: &Stack) -> Result<Self> {
+        Ok(Self::new(&stack.confidential().await?))
+    }
+
     /// Hides each value behind its name, also as SQL and URLs spell it.
-    pub fn new(confidential: &[(String, String)]) -> Self {
+    fn new(confidential: &[(String, String)]) -> Self {
         let spellings = |(name, value): &(String, String)| {
             let in_url = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
             [value.clone(), value.replace('\'', "''"), in_url].map(|spelling| (spelling, format!("[{name}]")))
         };
         let mut hidden: Vec<_> = confidential.iter().flat_map(spellings).collect();
-        hidden.sort_by_key(|(value, _)| Reverse(value.len()));
+        hidden.sort_by_key(|pair| (Reverse(pair.0.len()), pair.clone()));
         hidden.dedup();
         Self { hidden }
     }

@@ -12,8 +12,8 @@ use sandtest_stack::{Cursors, LogQuery, NETWORK, ServiceExit, Stack};
 use serde::Serialize;
 use tokio::time::Instant;
 
-pub(crate) use self::censor::fit_sql;
-use self::censor::{Censor, LINE_BYTES};
+use self::censor::LINE_BYTES;
+pub(crate) use self::censor::{Censor, fit_sql};
 use self::condense::condense;
 use crate::Result;
 use crate::observed::{ITEM_LIMIT, clip};
@@ -73,8 +73,8 @@ pub struct Outbound {
 }
 
 impl Outbound {
-    pub(crate) fn fold(stack: &Stack, calls: &[Call]) -> Vec<Self> {
-        let (censor, mut folded) = (censor(stack), IndexMap::new());
+    pub(crate) fn fold(calls: &[Call], censor: &Censor) -> Vec<Self> {
+        let mut folded = IndexMap::new();
         for call in calls {
             let entry = folded.entry(censor.line(&call.to_string())).or_insert_with_key(|summary| Self {
                 summary: summary.clone(),
@@ -110,13 +110,13 @@ impl Trace {
             stack.calls(start.calls, None),
             stack.mail(start.mail, None)
         )?;
-        let censor = censor(stack);
+        let censor = Censor::of(stack).await?;
 
         let database::Trace { mut statements, omitted_statements, queries, mut rows, omitted_rows, notes } =
             database;
         statements.iter_mut().for_each(|statement| censor.statement(statement));
         rows.iter_mut().flat_map(|changes| &mut changes.rows).for_each(|row| censor.row(row));
-        let mut kept = Outbound::fold(stack, &calls.entries);
+        let mut kept = Outbound::fold(&calls.entries, &censor);
         if kept.len() > ITEM_LIMIT {
             kept.sort_by_key(|call| call.problem.is_none());
             kept.truncate(ITEM_LIMIT);
@@ -154,21 +154,18 @@ impl Trace {
         self.logs.is_empty() && self.sql.is_empty() && self.calls.is_empty() && self.mail.is_empty()
     }
 
-    /// Adds a service's last words, if it said them before the trace began.
-    pub(crate) fn include(&mut self, stack: &Stack, exit: &ServiceExit) {
-        if !self.logs.iter().any(|line| line.source == exit.service) {
-            let censor = censor(stack);
-            let tail = exit
-                .tail
-                .iter()
-                .map(|text| LogEntry { source: exit.service.clone(), text: censor.line(text) });
-            self.logs.splice(..0, tail);
+    /// Adds the last words of services that have ended, if they said them before the trace began.
+    pub(crate) async fn include(&mut self, stack: &Stack, exits: &[ServiceExit]) -> Result<()> {
+        for ServiceExit { service, tail, .. } in exits {
+            if !self.logs.iter().any(|line| line.source == *service) {
+                let censor = Censor::of(stack).await?;
+                let tail =
+                    tail.iter().map(|text| LogEntry { source: service.clone(), text: censor.line(text) });
+                self.logs.splice(..0, tail);
+            }
         }
+        Ok(())
     }
-}
-
-fn censor(stack: &Stack) -> Censor {
-    Censor::new(&stack.info().confidential)
 }
 
 async fn database(stack: &Stack, start: Cursors) -> sandtest_stack::Result<database::Trace> {

@@ -77,6 +77,13 @@ fn a_configuration_that_was_stored_without_suites_or_openapi_opens() {
 }
 
 #[test]
+fn a_database_that_was_stored_without_trace_is_traced() {
+    let mut stored = serde_json::to_value(crate::config::Postgres::default()).unwrap();
+    stored.as_object_mut().unwrap().remove("trace").unwrap();
+    assert!(serde_json::from_value::<crate::config::Postgres>(stored).unwrap().trace);
+}
+
+#[test]
 fn a_configuration_and_its_positions_survive_json() {
     let config = load_config(FULL_CONFIG).unwrap();
     let copy = through_json(&config);

@@ -26,7 +26,7 @@ use crate::log::Log;
 use crate::network::{self, Network};
 use crate::protocol::{Placed, Request};
 use crate::services::Services;
-use crate::{Cursors, Error, Info, LogPage, LogQuery, POSTGRES, Plan, Result, ServiceExit};
+use crate::{Cursors, Error, Info, LogPage, LogQuery, POSTGRES, Plan, Result, ServiceExit, confidential};
 
 /// How often a wait for an exit asks about Postgres, which does not announce its own.
 const POSTGRES_CHECK: Duration = Duration::from_millis(250);
@@ -70,7 +70,7 @@ impl Engine {
     async fn dispatch(&self, request: Request) -> Result<Value> {
         let outside = &self.network.outside;
         match request {
-            Request::Info => reply(&self.info),
+            Request::Info => reply(self.current_info()),
             Request::View => reply(self.view().id()),
             Request::Credentials => reply(self.state.read().await.database()?.credentials()),
             Request::Psql => reply(self.psql().await?),
@@ -107,6 +107,13 @@ impl Engine {
             }
             Request::FinishRecording => reply(outside.finish_recording().await?),
         }
+    }
+
+    /// A restart reads the `env_file`s again, so they may have given the services new credentials.
+    fn current_info(&self) -> Info {
+        let mut info = self.info.clone();
+        info.confidential.extend(confidential::values(&self.plan.config));
+        info
     }
 
     fn view(&self) -> View {

@@ -23,7 +23,7 @@ use crate::plan::loader;
 use crate::publish::Ports;
 use crate::services::Services;
 use crate::setup::Prepared;
-use crate::{Error, Info, POSTGRES, Plan, Result, Variables};
+use crate::{Error, Info, POSTGRES, Plan, Result, Variables, confidential};
 
 impl Engine {
     /// With a `home`, the stack is long-lived, and keeps its files, database and log there.
@@ -192,7 +192,7 @@ async fn describe(state: &State, view: &View, home: Option<&Home>) -> Result<Inf
         default_service: config.default_service().map(|(name, _)| name.to_owned()),
         has_database: state.postgres.is_some(),
         traces_database: state.postgres.as_ref().is_some_and(Postgres::is_traced),
-        confidential: ground.confidential()?,
+        confidential: confidential::values(config),
         published: Vec::new(),
         limits: Limits {
             memory: wanted.memory.filter(|_| in_force(LimitKind::Memory)),

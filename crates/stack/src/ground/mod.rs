@@ -1,6 +1,5 @@
 //! What all of a stack's views stand on: image, packages, mounts and variables.
 
-mod confidential;
 mod environment;
 mod fingerprint;
 

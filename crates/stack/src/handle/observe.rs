@@ -12,7 +12,7 @@ use super::Stack;
 use super::link::Link;
 use crate::database::{self, Mark, Tally, Uncounted};
 use crate::protocol::Request;
-use crate::{Cursors, LogCursor, LogPage, LogQuery, Result, ServiceExit};
+use crate::{Cursors, Info, LogCursor, LogPage, LogQuery, Result, ServiceExit};
 
 impl Stack {
     /// The ends of the log, the calls and the mail, once all that was written so far has arrived.
@@ -48,6 +48,11 @@ impl Stack {
             Link::Local(engine) => engine.may_have_logged_since(start),
             Link::Keeper { .. } => true,
         }
+    }
+
+    /// [`Info::confidential`] as it is now.
+    pub async fn confidential(&self) -> Result<Vec<(String, String)>> {
+        Ok(self.0.link.call::<Info>(Request::Info).await?.confidential)
     }
 
     /// The SQL that the app has run since `start`, and the rows that it has changed.

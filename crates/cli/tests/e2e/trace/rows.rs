@@ -109,7 +109,7 @@ impl Drop for Down<'_> {
 }
 
 #[test]
-fn a_named_stack_traces_after_a_reset_and_a_stop_and_shows_no_secret_or_colour() {
+fn a_named_stack_traces_after_a_restart_a_reset_and_a_stop_and_shows_no_secret_or_colour() {
     let project = puppet(Tester::Caller);
     edit(&project, "sandtest.toml", "env = {", "env = { PAYMENTS = '${host:LIVE_KEY}',");
     append(&project, "sandtest.toml", "env_file = 'local.env'\n");
@@ -128,6 +128,8 @@ fn a_named_stack_traces_after_a_reset_and_a_stop_and_shows_no_secret_or_colour()
     let _down = Down(&project);
     sandtest(&["up"]).succeeds();
     shows_its_trace();
+    project.write("local.env", "MAIL_TOKEN=new-from-a-file\n");
+    sandtest(&["restart"]).succeeds();
     shows_its_trace();
 
     let arguments = tests(&project, [json!([step(orders.clone(), json!({ "queries": 1 }))])]);
