@@ -26,6 +26,10 @@ pub struct Command {
     pub piped_stdin: bool,
     /// Sends stderr down stdout's pipe, which keeps their order.
     pub merge_stderr: bool,
+    /// Lets its output wait a few milliseconds, unless its [activity](crate::Control::activity) is asked for.
+    /// That makes many small writes much cheaper.
+    #[serde(default)]
+    pub batch_output: bool,
     /// Runs it on a new terminal of this size.
     pub terminal: Option<TerminalSize>,
     /// Limits for this process and its children.

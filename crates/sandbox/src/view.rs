@@ -102,6 +102,7 @@ impl View {
             emulate_root: defaults.emulate_root && user.uid == 0,
             piped_stdin,
             merge_stderr: command.merge_stderr,
+            batch_output: command.batch_output,
             terminal: command.terminal,
             limits: command.limits,
         };

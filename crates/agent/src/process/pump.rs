@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::SinkExt;
@@ -12,7 +13,7 @@ use sandtest_wire::agent::{Activity, Channel, Event, EventCodec, Exit, TerminalS
 use sandtest_wire::{Reader, Stream, Writer};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncReadExt, Interest};
-use tokio::sync::SetOnce;
+use tokio::sync::{Notify, SetOnce};
 use tokio_util::codec::FramedWrite;
 
 use super::stdio::{self, End, Streams};
@@ -21,6 +22,10 @@ use crate::serve::reply;
 const CHUNK_BYTES: usize = 64 << 10;
 /// No pipe holds more than this, so what comes after it was not there when we began to read.
 const MAX_PIPE_BYTES: usize = 1 << 20;
+/// How long batched output may wait.
+const BATCH_TIME: Duration = Duration::from_millis(5);
+/// A batch of this size is a sign that the pipe would fill during such a wait.
+const LARGE_BATCH_BYTES: usize = 16 << 10;
 
 /// What the agent knows of a process that it started.
 pub(super) struct Tracked {
@@ -29,12 +34,21 @@ pub(super) struct Tracked {
     outputs: Vec<Weak<AsyncFd<OwnedFd>>>,
     bytes_read: AtomicU64,
     exit: SetOnce<Exit>,
+    /// Somebody waits for the output that is in a pipe.
+    wanted: Notify,
 }
 
 impl Tracked {
     pub(super) fn new(pid: rustix::process::Pid, streams: &Streams, oom_kills_at_start: u64) -> Self {
         let outputs = streams.outputs.iter().map(|(_, end)| Arc::downgrade(end)).collect();
-        Self { pid, oom_kills_at_start, outputs, bytes_read: AtomicU64::new(0), exit: SetOnce::new() }
+        Self {
+            pid,
+            oom_kills_at_start,
+            outputs,
+            bytes_read: AtomicU64::new(0),
+            exit: SetOnce::new(),
+            wanted: Notify::new(),
+        }
     }
 
     pub(super) fn exit(&self) -> Option<Exit> {
@@ -52,7 +66,11 @@ impl Tracked {
 
     pub(super) fn activity(&self) -> io::Result<Activity> {
         let waiting = self.outputs.iter().filter_map(Weak::upgrade).map(rustix::io::ioctl_fionread);
-        let written = self.bytes_read.load(Ordering::Relaxed) + waiting.sum::<Result<u64, _>>()?;
+        let waiting = waiting.sum::<Result<u64, _>>()?;
+        if waiting > 0 {
+            self.wanted.notify_one();
+        }
+        let written = self.bytes_read.load(Ordering::Relaxed) + waiting;
         Ok(Activity { written, exit: self.exit(), now: Some(std::time::SystemTime::now()) })
     }
 
@@ -83,7 +101,8 @@ impl Started {
         let (reader, writer) = stream.into_split();
         let feeding = streams.input.map(|input| tokio::spawn(feed(reader, input)));
         let host = host_listens.then(|| FramedWrite::new(writer, EventCodec::default()));
-        let pumped = Pump { process, outputs: streams.outputs, host }.run().await;
+        let pace = if streams.is_batched { Pace::Busy } else { Pace::Prompt };
+        let pumped = Pump { process, outputs: streams.outputs, host, pace }.run().await;
         feeding.inspect(|task| task.abort());
         pumped
     }
@@ -109,6 +128,18 @@ struct Pump {
     /// Those that are still open.
     outputs: Vec<(Channel, End)>,
     host: Option<FramedWrite<Writer, EventCodec>>,
+    pace: Pace,
+}
+
+/// When output is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pace {
+    /// As soon as it is written.
+    Prompt,
+    /// It is batched, and the last batch was small: after a rest.
+    Resting,
+    /// It is batched, but has no time for a rest.
+    Busy,
 }
 
 impl Pump {
@@ -125,6 +156,9 @@ impl Pump {
                     continue;
                 }
             };
+            if self.pace != Pace::Prompt {
+                self.pace = if chunk.len() < LARGE_BATCH_BYTES { Pace::Resting } else { Pace::Busy };
+            }
             if chunk.is_empty() {
                 self.outputs.retain(|(open, _)| *open != channel);
             } else {
@@ -138,7 +172,18 @@ impl Pump {
         let Some((_, end)) = self.outputs.iter().find(|(open, _)| *open == channel) else {
             return std::future::pending().await;
         };
-        end.async_io(Interest::READABLE, |_| self.process.read(end)).await
+        match self.pace {
+            Pace::Prompt => return end.async_io(Interest::READABLE, |_| self.process.read(end)).await,
+            Pace::Resting => drop(tokio::time::timeout(BATCH_TIME, self.process.wanted.notified()).await),
+            Pace::Busy => {}
+        }
+        match self.process.read(end) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                let watched = crate::sys::watch(end.get_ref().try_clone()?)?;
+                watched.async_io(Interest::READABLE, |_| self.process.read(end)).await
+            }
+            read => read,
+        }
     }
 
     /// Sends what the process wrote before it ended, without waiting for children that write on.

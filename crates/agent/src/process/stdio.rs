@@ -20,6 +20,8 @@ pub(super) type End = Arc<AsyncFd<OwnedFd>>;
 pub(super) struct Streams {
     pub(super) input: Option<End>,
     pub(super) outputs: Vec<(Channel, End)>,
+    /// Whether the outputs are only [held](crate::sys::hold), to be read now and then.
+    pub(super) is_batched: bool,
 }
 
 /// Returns our ends, and the process's standard input, output and error.
@@ -37,12 +39,12 @@ pub(super) fn open(spawn: &Spawn) -> io::Result<(Streams, [OwnedFd; 3])> {
     let mut outputs = Vec::new();
     let mut output = |channel| {
         let (ours, theirs) = pipe()?;
-        outputs.push((channel, watch(ours)?));
+        outputs.push((channel, if spawn.batch_output { hold(ours)? } else { watch(ours)? }));
         io::Result::Ok(theirs)
     };
     let stdout = output(Channel::Stdout)?;
     let stderr = if spawn.merge_stderr { stdout.try_clone()? } else { output(Channel::Stderr)? };
-    Ok((Streams { input, outputs }, [stdin, stdout, stderr]))
+    Ok((Streams { input, outputs, is_batched: spawn.batch_output }, [stdin, stdout, stderr]))
 }
 
 fn terminal(size: TerminalSize) -> io::Result<(Streams, [OwnedFd; 3])> {
@@ -55,7 +57,8 @@ fn terminal(size: TerminalSize) -> io::Result<(Streams, [OwnedFd; 3])> {
         OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC,
     )?;
     let ours = watch(ours)?;
-    let streams = Streams { input: Some(Arc::clone(&ours)), outputs: vec![(Channel::Stdout, ours)] };
+    let streams =
+        Streams { input: Some(Arc::clone(&ours)), outputs: vec![(Channel::Stdout, ours)], is_batched: false };
     Ok((streams, [theirs.try_clone()?, theirs.try_clone()?, theirs]))
 }
 
@@ -67,4 +70,9 @@ pub(super) fn resize(terminal: impl AsFd, size: TerminalSize) -> io::Result<()> 
 fn watch(end: OwnedFd) -> io::Result<End> {
     rustix::io::ioctl_fionbio(&end, true)?;
     Ok(Arc::new(crate::sys::watch(end)?))
+}
+
+fn hold(end: OwnedFd) -> io::Result<End> {
+    rustix::io::ioctl_fionbio(&end, true)?;
+    Ok(Arc::new(crate::sys::hold(end)?))
 }

@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use rustix::mount::MountAttrFlags;
 use rustix::thread::UnshareFlags;
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 pub(crate) use children::{Confinement, hold_user_namespace, start_agent, start_command};
@@ -19,6 +20,12 @@ pub use machine::{set_clock, time_stamp_counter, try_kvm};
 pub fn watch(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an owned descriptor stays open, and the same, for as long as its owner lives.
     Ok(unsafe { AsyncFd::register(descriptor) }?)
+}
+
+/// Like [`watch`] for the reading end of a pipe, but what is written there does not wake the runtime.
+pub(crate) fn hold(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: as above.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::WRITABLE) }?)
 }
 
 /// Gives this thread a root and working directory of its own, so that it can change mount namespace.

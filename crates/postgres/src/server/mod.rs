@@ -37,6 +37,7 @@ impl Server {
         let mut postgres = command(&blueprint.build, "postgres");
         postgres.argv.extend(settings::arguments(&blueprint.config, blueprint.build.version));
         postgres.argv.extend(recorder.iter().flat_map(|_| trace::arguments()));
+        postgres.batch_output = recorder.is_some();
         postgres.kill_on_drop = true;
         let process = view.spawn(postgres).await?;
         let server = Self {

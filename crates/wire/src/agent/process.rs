@@ -67,6 +67,9 @@ pub struct Spawn {
     pub piped_stdin: bool,
     /// Whether stderr shares stdout's pipe, which keeps their order.
     pub merge_stderr: bool,
+    /// Lets its output wait a few milliseconds, unless its [`Activity`] is asked for.
+    #[serde(default)]
+    pub batch_output: bool,
     /// Runs it on a new terminal.
     pub terminal: Option<TerminalSize>,
     /// Limits to set.
