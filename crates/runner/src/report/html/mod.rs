@@ -134,8 +134,8 @@ impl Record {
 fn time(duration: Duration) -> String {
     match duration.as_millis() {
         ..10 => format!("{:.1} ms", duration.as_secs_f64() * 1e3),
-        millis @ ..1000 => format!("{millis} ms"),
-        ..60_000 => format!("{:.2} s", duration.as_secs_f64()),
+        millis @ 10..1000 => format!("{millis} ms"),
+        1000..60_000 => format!("{:.2} s", duration.as_secs_f64()),
         _ => format!("{} min {} s", duration.as_secs() / 60, duration.as_secs() % 60),
     }
 }
