@@ -46,20 +46,17 @@ pub enum Backend {
     Namespace,
     /// A virtual machine with a kernel of its own.
     Microvm,
-    /// A pod in a cluster.
-    Kubernetes,
 }
 
 impl Backend {
     /// Every backend.
-    pub const ALL: [Self; 3] = [Self::Namespace, Self::Microvm, Self::Kubernetes];
+    pub const ALL: [Self; 2] = [Self::Namespace, Self::Microvm];
 
     /// How users write it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Namespace => "namespace",
             Self::Microvm => "microvm",
-            Self::Kubernetes => "kubernetes",
         }
     }
 }

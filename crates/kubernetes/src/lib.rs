@@ -1,1 +1,0 @@
-//! Starts an agent in a Kubernetes pod.
