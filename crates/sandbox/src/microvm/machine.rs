@@ -31,15 +31,19 @@ pub enum Accelerator {
 }
 
 impl Accelerator {
-    /// KVM, if it really creates a machine.
+    /// KVM, if the processor can run a guest and the device really creates a machine.
     pub fn detect() -> Self {
         if std::env::var_os("SANDTEST_KVM").is_some_and(|choice| choice == "off") {
             return Self::Emulation("SANDTEST_KVM is `off`".to_owned());
         }
-        Self::through(Path::new(KVM_DEVICE))
+        Self::through(Path::new(KVM_DEVICE), &std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default())
     }
 
-    fn through(device: &Path) -> Self {
+    fn through(device: &Path, processor: &str) -> Self {
+        // Without these, a paravirtual KVM still creates machines, in which an ordinary kernel hangs.
+        if !processor.split_whitespace().any(|flag| ["vmx", "svm"].contains(&flag)) {
+            return Self::Emulation("the processor offers neither VT-x nor AMD-V".to_owned());
+        }
         let name = device.display();
         let opened = File::options().read(true).write(true).open(device).context(format_args!("open {name}"));
         opened
@@ -142,9 +146,10 @@ impl Machine {
     fn kernel_arguments(&self) -> String {
         // An emulated kernel that times the counter itself on a busy host can hang, or give up on it.
         let clock = self.counter_khz.map(|khz| format!(" tsc_early_khz={khz} tsc=reliable no_timer_check"));
+        // A small machine would refuse at once the mappings that a host grants and a limit then judges.
         format!(
             "console=ttyS0 quiet oops=panic panic=-1 reboot=t swiotlb=noforce cryptomgr.notests rootfstype=ramfs \
-             rdinit={}{} {}",
+             sysctl.vm.overcommit_memory=1 rdinit={}{} {}",
             guest::INIT,
             clock.unwrap_or_default(),
             self.settings,
@@ -190,9 +195,14 @@ mod tests {
     #[test]
     fn a_device_that_opens_is_not_yet_kvm() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let warning = Accelerator::through(file.path()).warning().unwrap();
-        assert!(warning.contains("emulated") && warning.contains("cannot create a machine"), "{warning}");
-        assert!(Accelerator::through(&file.path().join("kvm")).warning().unwrap().contains("cannot open"));
+        for (device, flags, reason) in [
+            (file.path(), "flags : fpu vmx", "cannot create a machine"),
+            (&file.path().join("kvm"), "flags : svm sse", "cannot open"),
+            (file.path(), "flags : hypervisor svm_lock", "neither VT-x nor AMD-V"),
+        ] {
+            let warning = Accelerator::through(device, flags).warning().unwrap();
+            assert!(warning.contains("emulated") && warning.contains(reason), "{warning}");
+        }
         assert_eq!(Accelerator::Kvm.warning(), None);
     }
 

@@ -41,6 +41,7 @@ use crate::{Error, Limit, LimitKind, Limits, Options, Sandbox};
 const BOOT_TIMEOUT_VARIABLE: &str = "SANDTEST_BOOT_TIMEOUT";
 /// Enough for emulation on a busy machine.
 const BOOT_TIMEOUT: Duration = Duration::from_secs(180);
+const KVM_ADVICE: &str = "\nIt ran on KVM. If that is at fault, SANDTEST_KVM=off emulates the machine.";
 const KILL_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A running virtual machine. Dropping this ends it.
@@ -93,6 +94,7 @@ async fn boot(
         last_words: Arc::clone(&last_words),
     };
     let stream = watch.spawn(running, files_ended);
+    let advice = if machine.accelerator == Accelerator::Kvm { KVM_ADVICE } else { "" };
     let vm = Vm {
         outer: jail.sandbox().clone(),
         exports: Exports::new(jail, files, store),
@@ -106,7 +108,7 @@ async fn boot(
     let sandbox = Sandbox::owned(vm, stream, start).await;
     booted.cancel();
     sandbox.map_err(|error| match error {
-        Error::Lost(words) => Error::Backend(words.to_string()),
+        Error::Lost(words) => Error::Backend(format!("{words}{advice}")),
         Error::Unavailable(fault) => {
             Error::Backend(format!("the microVM's kernel does not allow a sandbox: {fault}"))
         }

@@ -15,8 +15,11 @@ fn notes_passes_on_the_guests_kernel() {
         .write("kernel", json!({ "tests": [{ "name": "its own kernel", "steps": [step] }] }).to_string());
     // Emulated, compiling its packages takes minutes. Set-up in a guest has a smaller test below.
     subject.sandtest(&["run", "--", "true"]).succeeds();
-    // Emulated, on a busy machine, Python can take longer than the default to load.
-    subject.project.write("sandtest.toml", subject.project.read("sandtest.toml") + "timeout = '5m'\n");
+    // Emulated, on a busy machine, Python can take longer than the defaults to load the app and its SDK.
+    subject.project.write(
+        "sandtest.toml",
+        subject.project.read("sandtest.toml") + "timeout = '5m'\n[tests]\ntimeout = '5m'\n",
+    );
     subject
         .sandtest(&["test", "--backend", "microvm", "tests", "kernel"])
         .succeeds()
