@@ -130,13 +130,17 @@ async fn watch(stack: &Stack) -> Failure {
             }
             cursor = calls.next;
         }
-        Ok::<(), Failure>(())
+        sandtest_stack::Result::Ok(())
     };
+    // A keeper's two sockets close in either order.
     tokio::select! {
         biased;
-        () = stack.sandbox().ended() => Failure::broken("the stack has ended"),
-        Err(failure) = explain => failure,
+        () = stack.sandbox().ended() => {}
+        Err(error) = explain => if !matches!(error, sandtest_stack::Error::NotRunning(_)) {
+            return error.into();
+        },
     }
+    Failure::broken("the stack has ended")
 }
 
 impl From<Error> for Failure {
