@@ -88,7 +88,7 @@ fn a_configuration_and_its_positions_survive_json() {
     let config = load_config(FULL_CONFIG).unwrap();
     let copy = through_json(&config);
     assert_eq!(copy, config);
-    assert_eq!(copy.locate("services.api.env_file").to_string(), "sandtest.toml:47:12");
+    assert_eq!(copy.locate("services.api.env_file").to_string(), "sandtest.toml:48:12");
     assert_eq!(copy.locate("services.cache.cwd").text(), "[services.cache]");
 }
 
