@@ -105,9 +105,9 @@ impl Settings {
         Ok(())
     }
 
-    /// The owner's choice holds for sandboxes that others made too.
+    /// The owner's choice holds for sandboxes that others made too, and a cluster is used only by that choice.
     fn admit_backend(&self, backend: Backend) -> Result<()> {
-        match self.backend.is_none_or(|chosen| chosen == backend) {
+        match self.backend.map_or(backend != Backend::Kubernetes, |chosen| chosen == backend) {
             true => Ok(()),
             false => Err(denied(&format!("the {backend} backend"), &format!("pass `--backend {backend}`"))),
         }

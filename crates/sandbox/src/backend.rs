@@ -18,6 +18,8 @@ pub enum Backend {
     Namespace,
     /// A virtual machine with a kernel of its own.
     Microvm,
+    /// A pod in a cluster.
+    Kubernetes,
 }
 
 /// Whatever holds an agent. Dropping it ends the sandbox.
@@ -56,5 +58,6 @@ pub(crate) async fn start(store: &Store, options: &Options) -> Result<Sandbox, E
     match &options.backend {
         Backend::Namespace => namespace::start(store, options).await,
         Backend::Microvm => microvm::start(store, options).await,
+        Backend::Kubernetes => Err(Error::Backend("this build has no kubernetes backend".to_owned())),
     }
 }

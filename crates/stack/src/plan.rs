@@ -168,6 +168,7 @@ impl Plan {
         options.backend = match sandbox.backend {
             Backend::Namespace => sandtest_sandbox::Backend::Namespace,
             Backend::Microvm => sandtest_sandbox::Backend::Microvm,
+            Backend::Kubernetes => sandtest_sandbox::Backend::Kubernetes,
         };
         options.hostname = self.options.hostname.clone().unwrap_or(options.hostname);
         options.limits = Limits { memory: sandbox.memory, cpus: sandbox.cpus, processes: sandbox.processes };

@@ -46,17 +46,20 @@ pub enum Backend {
     Namespace,
     /// A virtual machine with a kernel of its own.
     Microvm,
+    /// A pod in a cluster.
+    Kubernetes,
 }
 
 impl Backend {
     /// Every backend.
-    pub const ALL: [Self; 2] = [Self::Namespace, Self::Microvm];
+    pub const ALL: [Self; 3] = [Self::Namespace, Self::Microvm, Self::Kubernetes];
 
     /// How users write it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Namespace => "namespace",
             Self::Microvm => "microvm",
+            Self::Kubernetes => "kubernetes",
         }
     }
 }

@@ -17,11 +17,21 @@ const KERNEL_FIX: &str =
     "let sandtest reach a Debian mirror once, or set SANDTEST_KERNEL to a kernel's vmlinuz";
 const BOOT_FIX: &str = "try without SANDTEST_KERNEL and SANDTEST_QEMU, and with SANDTEST_KVM=off";
 const FILTER_FIX: &str = "give the guest a kernel with nf_tables, nft_chain_nat and nft_redir";
+const POD_FIX: &str = "check your kubeconfig, and [kubernetes] in sandtest.toml";
 
 pub(super) async fn check(plan: &Plan, store: &Store, findings: &mut Vec<Finding>) -> Result<(), Finding> {
     match plan.config.sandbox.backend {
         Backend::Namespace => Ok(()),
         Backend::Microvm => check_microvm(&plan.sandbox_options(), store, findings).await,
+        Backend::Kubernetes => {
+            Sandbox::start(store, &plan.sandbox_options())
+                .await
+                .map_err(fault("pod", POD_FIX))?
+                .close()
+                .await;
+            findings.push(Finding::ok("pod", "one can be started"));
+            Ok(())
+        }
     }
 }
 

@@ -29,6 +29,7 @@ fn backend() -> Backend {
     match std::env::var(BACKEND_VARIABLE).as_deref() {
         Err(_) | Ok("namespace") => Backend::Namespace,
         Ok("microvm") => Backend::Microvm,
+        Ok("kubernetes") => Backend::Kubernetes,
         Ok(other) => panic!("{BACKEND_VARIABLE} cannot be `{other}`"),
     }
 }

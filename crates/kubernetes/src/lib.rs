@@ -1,0 +1,1 @@
+//! Starts an agent in a Kubernetes pod.
