@@ -80,6 +80,8 @@ pub struct Sandbox {
     owner: Option<Arc<dyn Owner>>,
     interception: Interception,
     hostname: Arc<str>,
+    /// Where an owner in another process leaves the sandbox's last words.
+    last_words_file: Option<Arc<Path>>,
 }
 
 impl Sandbox {
@@ -108,7 +110,19 @@ impl Sandbox {
     pub async fn attach(io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Self, Error> {
         let client = Client::connect(io, PROTOCOL).await.map_err(Error::Lost)?;
         let hostname = Options::default().hostname.into();
-        Ok(Self { client, owner: None, interception: Interception::Everything, hostname })
+        Ok(Self {
+            client,
+            owner: None,
+            interception: Interception::Everything,
+            hostname,
+            last_words_file: None,
+        })
+    }
+
+    /// Makes an [`attach`](Self::attach)ed handle look in `file` for its [`last_words`](Self::last_words).
+    #[must_use]
+    pub fn with_last_words_in(self, file: &Path) -> Self {
+        Self { last_words_file: Some(file.into()), ..self }
     }
 
     /// Passes one request of an [`attach`](Self::attach)ed handle to the agent, until its stream ends.
@@ -205,9 +219,12 @@ impl Sandbox {
         self.client.closed().await;
     }
 
-    /// Why it ended by itself, if the backend knows. Known to the owner only.
+    /// Why it ended by itself, if the backend knows.
     pub fn last_words(&self) -> Option<String> {
-        self.owner.as_deref().and_then(Owner::last_words)
+        match &self.owner {
+            Some(owner) => owner.last_words(),
+            None => std::fs::read_to_string(self.last_words_file.as_ref()?).ok(),
+        }
     }
 
     /// Kills every process and ends the sandbox. Folders that its views wrote to are then free.

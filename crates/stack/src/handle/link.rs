@@ -48,7 +48,7 @@ impl Link {
             let client = Client::connect(stack, PROTOCOL).await.map_err(|error| lost(&home, &error))?;
             let link = Self::Keeper { home: home.clone(), client };
             let info = link.call(Request::Info).await?;
-            Ok((link, info, Sandbox::attach(agent).await?))
+            Ok((link, info, Sandbox::attach(agent).await?.with_last_words_in(&home.last_words())))
         };
         let silent = |_| home.trouble("does not answer; end it with `sandtest stop`");
         tokio::time::timeout(GREETING_DEADLINE, greet).await.map_err(silent)?

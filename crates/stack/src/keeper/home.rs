@@ -5,6 +5,7 @@
 //! alive        locked by the keeper for as long as it lives
 //! *.socket     where the keeper listens
 //! keeper.log   what the keeper itself printed, which is nothing unless it crashed
+//! last-words   why the sandbox ended by itself, for the calls that were under way
 //! log*.jsonl   the stack's log
 //! files/       what the sandbox wrote
 //! postgres/    what Postgres wrote
@@ -133,6 +134,19 @@ impl Home {
         };
         let path = format!("/proc/self/fd/{}/{name}.socket", folder.as_raw_fd());
         Ok((folder, path.into()))
+    }
+
+    pub fn last_words(&self) -> PathBuf {
+        self.dir.join("last-words")
+    }
+
+    /// Replaces the last words, or with `None` removes those of an earlier run.
+    pub fn keep_last_words(&self, words: Option<&str>) -> Result<()> {
+        let file = self.last_words();
+        match words {
+            Some(words) => fs::write(&file, words).map_err(Error::io("write", &file)),
+            None => if_present(fs::remove_file(&file)).map(drop).map_err(Error::io("remove", &file)),
+        }
     }
 
     pub fn trouble(&self, problem: impl Into<String>) -> Error {

@@ -76,6 +76,7 @@ impl Keeper {
         let mut record = Record::new(home.name.clone(), plan.clone());
         record.created = earlier.as_ref().map_or(record.created, |earlier| earlier.created);
         let started = async {
+            home.keep_last_words(None)?;
             let doors = Doors::open(&home)?;
             record.save(&home)?;
             let engine = tokio::select! {
@@ -116,6 +117,7 @@ impl Keeper {
         }
         if ending == Ending::Crashed {
             engine.log_last_words();
+            wound_down = home.keep_last_words(engine.sandbox.last_words().as_deref());
         }
         engine.close().await;
         record.stop(ending);

@@ -1,6 +1,7 @@
 //! What a keeper does for its clients.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::io;
 use std::sync::Arc;
 
@@ -58,7 +59,14 @@ impl Desk {
             Door::Agent => sandtest_wire::agent::PROTOCOL,
         };
         let mut server = Server::handshake(client, protocol).await?;
-        while let Some(stream) = server.accept().await {
+        loop {
+            let stream = tokio::select! {
+                biased;
+                // The client is left to notice the keeper's exit, by when the last words are on disk.
+                () = self.ended_with_last_words() => pending().await,
+                stream = server.accept() => stream,
+            };
+            let Some(stream) = stream else { return Ok(()) };
             let desk = self.clone();
             tokio::spawn(async move {
                 let _busy = desk.activity.begin();
@@ -68,7 +76,13 @@ impl Desk {
                 }
             });
         }
-        Ok(())
+    }
+
+    async fn ended_with_last_words(&self) {
+        self.engine.sandbox.ended().await;
+        if self.engine.sandbox.last_words().is_none() {
+            pending().await
+        }
     }
 
     async fn answer(&self, mut stream: Stream) -> io::Result<()> {

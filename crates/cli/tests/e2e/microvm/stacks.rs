@@ -59,7 +59,10 @@ fn a_long_lived_stack_has_its_set_up_sees_edits_and_keeps_its_files_through_a_cr
             .is_ok_and(|all| String::from_utf8_lossy(&all).contains(mark))
     };
     let keeper = processes_with(sandtest_stack::KEEPER_NAME).into_iter().find(is_ours).unwrap();
+    let mut under_way = subject.command(&["exec", "--", "sh", "-c", "echo ready; sleep 1000"]).start();
+    under_way.wait_for_text("ready");
     kill(named(&family(keeper), "qemu-system"));
+    under_way.finish().exits(125).says("the microVM's QEMU was killed by signal 9\n").says("console");
     wait_until("the keeper's end", || !is_ours(&keeper));
     subject.sandtest(&["logs"]).says("the microVM's QEMU was killed by signal 9");
 
