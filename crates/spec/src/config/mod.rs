@@ -4,6 +4,7 @@
 
 mod check;
 mod env;
+mod kubernetes;
 mod network;
 mod overrides;
 mod parse;
@@ -19,6 +20,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::env::{Env, Environment, SMTP_HOST, SMTP_PORT, STUB_HOST, STUB_URL};
+pub use self::kubernetes::Kubernetes;
 pub use self::network::{Allow, HOST_LOOPBACK, HostPattern, Network, Publish, Secret};
 pub use self::overrides::Overrides;
 pub use self::postgres::{Postgres, Preset, SqlSource};
@@ -53,6 +55,9 @@ pub struct Config {
     /// `[suites]`, by name.
     #[serde(default)]
     pub suites: IndexMap<String, Suite>,
+    /// `[kubernetes]`.
+    #[serde(default)]
+    pub kubernetes: Kubernetes,
     origins: Origins,
 }
 
@@ -70,6 +75,7 @@ impl Config {
             secrets: IndexMap::new(),
             tests: Tests::default(),
             suites: IndexMap::new(),
+            kubernetes: Kubernetes::default(),
             origins: Origins::default(),
         }
     }

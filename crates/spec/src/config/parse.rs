@@ -5,14 +5,24 @@ use indexmap::IndexMap;
 use super::network::parse_port;
 use super::sandbox::parse_processes;
 use super::{
-    Config, Env, Image, Mount, Network, OpenApi, Origins, Postgres, Preset, Ready, Reset, Run, Sandbox,
-    Secret, Service, SetupStep, SqlSource, Suite, Tests, Writes, parse_cpus, parse_size,
+    Config, Env, Image, Kubernetes, Mount, Network, OpenApi, Origins, Postgres, Preset, Ready, Reset, Run,
+    Sandbox, Secret, Service, SetupStep, SqlSource, Suite, Tests, Writes, parse_cpus, parse_size,
 };
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
 use crate::{Diagnostics, Invalid, paths};
 
-const TABLES: &[&str] =
-    &["sandbox", "env", "setup", "postgres", "services", "network", "secrets", "tests", "suites"];
+const TABLES: &[&str] = &[
+    "sandbox",
+    "env",
+    "setup",
+    "postgres",
+    "services",
+    "network",
+    "secrets",
+    "tests",
+    "suites",
+    "kubernetes",
+];
 
 impl Config {
     pub(crate) fn read(root: &Node) -> Result<Self, Diagnostics> {
@@ -41,6 +51,7 @@ impl Config {
                 self.services =
                     node.entries()?.iter().filter_map(|entry| errors.keep(service(entry))).collect()
             }
+            "kubernetes" => self.kubernetes = Kubernetes::read(node)?,
             "network" => self.network = network(node)?,
             "secrets" => {
                 self.secrets = node.entries()?.iter().filter_map(|entry| errors.keep(secret(entry))).collect()

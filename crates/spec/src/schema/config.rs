@@ -27,6 +27,7 @@ pub fn config() -> Value {
             ("services", "Long-running processes, by name", map(service())),
             ("network", "What may leave the sandbox and come in", network()),
             ("secrets", "Variables whose real values never enter the sandbox", map(secret)),
+            ("kubernetes", "Where and how pods run, when the backend is kubernetes", kubernetes()),
             ("tests", "Where the tests are and how they run", tests()),
             ("suites", "Other test runners that run in the stack, by name", map(suite())),
         ],
@@ -128,6 +129,24 @@ fn network() -> Value {
                 "PORT or HOST_PORT:PORT, to offer on the host's loopback",
                 list(of_type(["integer", "string"])),
             ),
+        ],
+    )
+}
+
+fn kubernetes() -> Value {
+    table(
+        &[],
+        [
+            ("context", "The kubeconfig's context; by default its current one", string()),
+            ("namespace", "Where the pods go; by default the context's", string()),
+            ("helper_image", "An image with sh and tar; by default the sandbox's own", string()),
+            ("runtime_class", "The pods' runtimeClassName, such as gvisor", string()),
+            ("node_selector", "Labels that a node must have", map(text())),
+            ("pull_secrets", "The Secrets that nodes pull images with", list(string())),
+            ("ports", "More outside ports to catch", list(of_type(["integer", "string"]))),
+            ("wait_for_nodes", "Whether a pod that fits on no node waits for one", of_type("boolean")),
+            ("start_timeout", "How long a pod may take to start; 10m by default", duration()),
+            ("deadline", "How long a pod may live; 4h by default", duration()),
         ],
     )
 }

@@ -41,6 +41,16 @@ impl Route {
     pub fn matches_host(&self, host: &str) -> bool {
         Parts::of(&self.url).matches_host(host)
     }
+
+    /// The address that it names in place of a host, if it does.
+    pub fn address(&self) -> Option<std::net::IpAddr> {
+        Parts::of(&self.url).host.trim_matches(['[', ']']).parse().ok()
+    }
+
+    /// The one port that it is for, if there is one.
+    pub fn port(&self) -> Option<u16> {
+        Parts::of(&self.url).port()?.parse().ok()
+    }
 }
 
 struct Parts<'a> {

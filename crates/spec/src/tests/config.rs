@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::{FULL_CONFIG, load_config, through_json};
 use crate::Config;
 use crate::config::{
-    Backend, Env, Environment, HostPattern, Image, OpenApi, Overrides, Ready, Reset, Run, SqlSource,
+    Backend, Env, Environment, HostPattern, Image, Kubernetes, OpenApi, Overrides, Ready, Reset, Run,
+    SqlSource,
 };
 
 fn strings<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<String> {
@@ -81,6 +82,36 @@ fn a_database_that_was_stored_without_trace_is_traced() {
     let mut stored = serde_json::to_value(crate::config::Postgres::default()).unwrap();
     stored.as_object_mut().unwrap().remove("trace").unwrap();
     assert!(serde_json::from_value::<crate::config::Postgres>(stored).unwrap().trace);
+}
+
+#[test]
+fn the_kubernetes_table_is_read_and_a_stored_configuration_needs_none() {
+    let config = load_config(FULL_CONFIG).unwrap();
+    let expected = Kubernetes {
+        context: Some("staging".into()),
+        namespace: Some("api-tests".into()),
+        helper_image: Some("busybox:1.37".into()),
+        runtime_class: Some("gvisor".into()),
+        node_selector: [("example.com/pool".into(), "tests".into())].into(),
+        pull_secrets: vec!["registry".into()],
+        ports: vec![8443],
+        wait_for_nodes: true,
+        start_timeout: Duration::from_mins(5),
+        deadline: Duration::from_hours(1),
+    };
+    assert_eq!(config.kubernetes, expected);
+    let mut stored = serde_json::to_value(&config).unwrap();
+    stored.as_object_mut().unwrap().remove("kubernetes").unwrap();
+    assert_eq!(serde_json::from_value::<Config>(stored).unwrap().kubernetes, Kubernetes::default());
+
+    for (line, complaint) in [
+        ("namespace = 'API tests'", "`API tests` is not a name in Kubernetes"),
+        ("helper_image = './rootfs'", "is not an image that a cluster can pull"),
+        ("node_selector = { example.com = 'x' }", "put a label with a dot in its name in quotes"),
+    ] {
+        let error = load_config(&format!("[kubernetes]\n{line}\n")).unwrap_err();
+        assert!(error.contains(complaint), "{error}");
+    }
 }
 
 #[test]
