@@ -6,6 +6,7 @@
 mod files;
 mod launch;
 mod network;
+mod pod;
 mod port;
 mod process;
 mod serve;
@@ -20,6 +21,8 @@ use sandtest_wire::agent::{Context, Fault};
 use tokio_util::either::Either;
 
 pub use launch::{PROGRAM_NAME, launch};
+pub use pod::run as run_in_pod;
+pub use sandtest_wire::agent::pod::PROGRAM as POD_PROGRAM;
 pub use sys::{set_clock, time_stamp_counter, try_kvm, watch, withhold_descriptors};
 
 /// Runs the agent until the host is gone. The binary calls this when it is started as [`PROGRAM_NAME`].

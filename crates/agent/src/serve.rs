@@ -20,8 +20,13 @@ use crate::{files, usage};
 
 struct Agent {
     views: Views,
-    processes: Arc<Processes>,
-    network: Network,
+    core: Core,
+}
+
+/// What an agent has whatever its views are made of.
+pub(crate) struct Core {
+    pub(crate) processes: Arc<Processes>,
+    pub(crate) network: Network,
 }
 
 pub(crate) async fn serve(host: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
@@ -39,7 +44,7 @@ async fn answer(agent: Arc<OnceCell<Agent>>, mut stream: Stream) -> io::Result<(
         (request, Some(agent)) => agent.answer(request, stream).await,
         (Request::Start(start), None) => {
             let started = agent.get_or_try_init(|| Agent::start(start)).await;
-            reply::<&Interception>(&mut stream, started.map(|agent| agent.network.interception())).await
+            reply::<&Interception>(&mut stream, started.map(|agent| agent.core.network.interception())).await
         }
         (_, None) => reply::<()>(&mut stream, Err(Fault::new("answer", "the sandbox has not started"))).await,
     }
@@ -81,13 +86,13 @@ impl Agent {
         let network = network.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         // Commands have no capability over this network, and apps do listen on port 80.
         std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").context("open the low ports")?;
-        Ok(Self { views, processes: Processes::start(start.oom_events)?, network })
+        Ok(Self { views, core: Core { processes: Processes::start(start.oom_events)?, network } })
     }
 
     async fn open(&self, loan: Loan) -> Result<OwnedFd, Fault> {
         let connection = match loan {
             Loan::Dial(port) => network::dial(port).await?,
-            Loan::Connect(destination) => self.network.connect(&destination).await?,
+            Loan::Connect(destination) => self.core.network.connect(&destination).await?,
             Loan::Root(id) => {
                 let open = || std::fs::File::open("/").map(OwnedFd::from).context("open a view");
                 return self.views.get(id)?.with_files(open).await;
@@ -97,7 +102,7 @@ impl Agent {
     }
 
     async fn answer(&self, request: Request, mut stream: Stream) -> io::Result<()> {
-        let Self { views, processes, network } = self;
+        let Self { views, core: core @ Core { processes, .. } } = self;
         let host = &mut stream;
         match request {
             Request::Start(_) => {
@@ -124,17 +129,27 @@ impl Agent {
                     Err(fault) => reply::<()>(host, Err(fault)).await,
                 }
             }
+            Request::File(id, op) => match views.get(id) {
+                Ok(view) => files::answer(Some(view), op, stream).await,
+                Err(fault) => reply::<()>(host, Err(fault)).await,
+            },
+            Request::Lend(loan) => lend(stream, self.open(loan).await).await,
+            other => core.answer(other, stream).await,
+        }
+    }
+}
+
+impl Core {
+    pub(crate) async fn answer(&self, request: Request, mut stream: Stream) -> io::Result<()> {
+        let Self { processes, network } = self;
+        let host = &mut stream;
+        match request {
             Request::Signal(pid, signal) => reply(host, processes.signal(pid, signal)).await,
             Request::SignalGroup(pid, signal) => reply(host, processes.signal_group(pid, signal)).await,
             Request::Resize(pid, size) => reply(host, processes.resize(pid, size)).await,
             Request::Inspect(pid) => reply(host, processes.activity(pid)).await,
-            Request::File(id, op) => match views.get(id) {
-                Ok(view) => files::answer(view, op, stream).await,
-                Err(fault) => reply::<()>(host, Err(fault)).await,
-            },
             Request::Dial(port) => hand_over(stream, network::dial(port).await).await,
             Request::Connect(destination) => hand_over(stream, network.connect(&destination).await).await,
-            Request::Lend(loan) => lend(stream, self.open(loan).await).await,
             Request::AcceptOutbound => {
                 let (destination, connection) = network.next_outbound().await?;
                 reply(host, Ok(destination)).await?;
@@ -144,6 +159,7 @@ impl Agent {
             Request::ListeningPorts => reply(host, network::listening_ports()).await,
             Request::Usage => reply(host, usage::measure()).await,
             Request::KillAll => reply(host, processes.kill_all().await).await,
+            _ => reply::<()>(host, Err(Fault::new("answer", "that request is for another backend"))).await,
         }
     }
 }

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 
 use rustix::io::Errno;
 use sandtest_wire::Stream;
-use sandtest_wire::agent::{Context, DirEntry, FileKind, FileOp, Metadata, WriteMode};
+use sandtest_wire::agent::{Context, DirEntry, Fault, FileKind, FileOp, Metadata, WriteMode};
 use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 
@@ -21,7 +21,8 @@ use crate::view::View;
 const BLOCK_BYTES: usize = 256 << 10;
 const SMALL_BYTES: usize = 64 << 10;
 
-pub(crate) async fn answer(view: Arc<View>, op: FileOp, stream: Stream) -> io::Result<()> {
+/// Without a view, the files are the agent's own.
+pub(crate) async fn answer(view: Option<Arc<View>>, op: FileOp, stream: Stream) -> io::Result<()> {
     let call = Call { view, stream };
     match op {
         FileOp::Read { path, offset, limit } => call.read(path, offset, limit).await,
@@ -59,8 +60,18 @@ pub(crate) async fn answer(view: Arc<View>, op: FileOp, stream: Stream) -> io::R
 }
 
 struct Call {
-    view: Arc<View>,
+    view: Option<Arc<View>>,
     stream: Stream,
+}
+
+async fn within<T: Send + 'static>(
+    view: Option<Arc<View>>,
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    match view {
+        Some(view) => view.with_files(work).await,
+        None => tokio::task::spawn_blocking(work).await.context("work on files")?,
+    }
 }
 
 impl Call {
@@ -71,7 +82,7 @@ impl Call {
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> io::Result<()> {
         let action = format!("{verb} {}", path.display());
-        reply(&mut self.stream, self.view.with_files(move || work(&path).context(action)).await).await
+        reply(&mut self.stream, within(self.view, move || work(&path).context(action)).await).await
     }
 
     async fn read(mut self, path: PathBuf, offset: u64, limit: u64) -> io::Result<()> {
@@ -85,7 +96,7 @@ impl Call {
             let length = file.metadata()?.len().saturating_sub(offset).min(limit);
             file.seek(io::SeekFrom::Start(offset)).map(|_| (file, length))
         };
-        let opened = self.view.with_files(move || open().context(action)).await;
+        let opened = within(self.view, move || open().context(action)).await;
         reply(&mut self.stream, opened.as_ref().map(|(_, length)| length).map_err(Clone::clone)).await?;
         if let Ok((file, length)) = opened {
             // Should this fail, the host sees fewer bytes than it was promised.
@@ -98,7 +109,7 @@ impl Call {
 
     /// Reads on the agent's own thread, if that takes less than starting another. Errors are left to [`Self::read`].
     fn read_small(&self, path: &Path, offset: u64, limit: u64) -> Option<Vec<u8>> {
-        let file = self.view.open_here(path)?;
+        let file = self.view.as_ref()?.open_here(path)?;
         let size = file.metadata().ok().filter(fs::Metadata::is_file)?.len();
         let length = usize::try_from(size.saturating_sub(offset).min(limit)).ok();
         let mut contents = vec![0; length.filter(|&length| length <= SMALL_BYTES)?];
@@ -113,7 +124,7 @@ impl Call {
             )
             .context(format_args!("open {}", path.display()))
         };
-        let opened = self.view.with_files(open).await;
+        let opened = within(self.view, open).await;
         reply(&mut self.stream, opened.as_ref().map(drop).map_err(Clone::clone)).await?;
         let Ok(file) = opened else { return Ok(()) };
         blocks::serve(file, self.stream).await
@@ -127,7 +138,7 @@ impl Call {
             open_regular(&path, File::options().write(true).create(true).append(append).truncate(!append))
                 .context(opening)
         };
-        let opened = self.view.with_files(open).await;
+        let opened = within(self.view, open).await;
         reply(&mut self.stream, opened.as_ref().map(drop).map_err(Clone::clone)).await?;
         let Ok(mut file) = opened.map(tokio::fs::File::from_std) else { return Ok(()) };
         let mut contents = BufReader::with_capacity(BLOCK_BYTES, &mut self.stream);

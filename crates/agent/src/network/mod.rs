@@ -48,6 +48,15 @@ impl Network {
         } else {
             redirect::install(&mut routing, REDIRECT_PORT)
         };
+        Self::serve(filter, declared_ports)
+    }
+
+    /// A pod's network is there already, and is not ours to change.
+    pub(crate) fn in_pod(declared_ports: Vec<u16>) -> Result<Self, Fault> {
+        Self::serve(Err(Fault::new("redirect connections", "this is a pod")), declared_ports)
+    }
+
+    fn serve(filter: Result<Netlink, Fault>, declared_ports: Vec<u16>) -> Result<Self, Fault> {
         let first_address = if filter.is_ok() { REDIRECTED_ADDRESSES } else { LISTENED_ADDRESSES };
         let (sender, outbound) = mpsc::channel(1);
         let ports_per_name = if filter.is_ok() { Arc::default() } else { declared_ports.into() };

@@ -1,5 +1,6 @@
 //! The sandbox's processes: starting, signalling and reaping them.
 
+mod marked;
 mod pump;
 mod seccomp;
 mod spawn;
@@ -9,7 +10,7 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -25,6 +26,9 @@ use crate::usage::number_after;
 
 /// How long a killed process may take to go. Longer, and it is stuck in the kernel.
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A process that belongs to the agent, and that [`all_pids`] leaves out.
+static SPARED: OnceLock<i32> = OnceLock::new();
 
 pub(crate) struct Processes {
     /// An entry stays until its id is used again, so late questions still get their answer.
@@ -102,10 +106,14 @@ impl Processes {
                 .find_map(|thread| fs::metadata(thread.path().join("ns/mnt")).ok())
                 .is_some_and(|mounts| mounts.ino() == view)
         };
+        self.end_all(in_view, grace).await
+    }
+
+    async fn end_all(&self, chosen: impl Fn(os::Pid) -> bool, grace: Duration) -> Result<(), Fault> {
         if !grace.is_zero() {
-            signal_and_wait(&in_view, Signal::TERM, Instant::now() + grace).await?;
+            signal_and_wait(&chosen, Signal::TERM, Instant::now() + grace).await?;
         }
-        self.kill(in_view).await
+        self.kill(chosen).await
     }
 
     pub(crate) async fn kill_all(&self) -> Result<(), Fault> {
@@ -161,7 +169,12 @@ fn deliver(
 pub(crate) fn all_pids() -> Result<Vec<os::Pid>, Fault> {
     let entries = fs::read_dir("/proc").context("list processes")?.flatten();
     let pids = entries.filter_map(|entry| os::Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-    Ok(pids.filter(|pid| !pid.is_init()).collect())
+    Ok(pids.filter(|pid| !pid.is_init() && SPARED.get() != Some(&pid.as_raw_nonzero().get())).collect())
+}
+
+/// Makes a process count as part of the agent.
+pub(crate) fn spare(pid: i32) {
+    SPARED.get_or_init(|| pid);
 }
 
 fn to_wire(pid: os::Pid) -> Pid {

@@ -3,7 +3,8 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::ffi::CString;
 use std::fs::File;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::process::{Resource, Rlimit};
@@ -13,7 +14,7 @@ use super::pump::{Started, Tracked};
 use super::{Processes, seccomp, stdio, to_wire};
 use crate::launch::write_maps;
 use crate::sys::{self, Confinement, Program};
-use crate::view::View;
+use crate::view::{Stage, View};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const RESOURCES: [(&str, Resource); 16] = [
@@ -35,6 +36,15 @@ const RESOURCES: [(&str, Resource); 16] = [
     ("stack", Resource::Stack),
 ];
 
+/// Where a command is to run.
+pub(super) struct Place<'a> {
+    /// Its `/dev`, as the agent reaches it.
+    pub(super) dev: &'a Path,
+    pub(super) namespaces: &'a [BorrowedFd<'a>],
+    /// One more than the command asks for.
+    pub(super) limit: Option<(Resource, Rlimit)>,
+}
+
 impl Processes {
     /// Does ahead of time what the first command of `user` would wait for.
     pub(crate) fn prepare_for(&self, user: User) -> Result<(), Fault> {
@@ -43,23 +53,33 @@ impl Processes {
     }
 
     pub(crate) fn spawn(&self, view: &View, spawn: &Spawn) -> Result<Started, Fault> {
-        let name = spawn.argv.first().ok_or_else(|| Fault::new("start a process", "the command is empty"))?;
-        let program = program(name, spawn).context(format_args!("start {name}"))?;
-        let cwd =
-            CString::new(spawn.cwd.as_os_str().as_encoded_bytes()).context("use the working directory")?;
-        let limits = spawn.limits.iter().map(resource_limit).collect::<Result<Vec<_>, _>>()?;
-        let (ours, theirs) = stdio::open(spawn).context("connect a process's streams")?;
         let mut users = self.users.lock();
         let own = spawn.apart.then(|| user_namespace(spawn.user)).transpose()?;
         let user: &File = match &own {
             Some(own) => own,
             None => namespace_of(&mut users, spawn.user)?,
         };
+        let namespaces: Vec<_> = view.namespaces().chain([user.as_fd()]).collect();
+        self.spawn_in(&Place { dev: &Stage::dev(), namespaces: &namespaces, limit: None }, spawn)
+    }
+
+    pub(super) fn spawn_in(&self, place: &Place<'_>, spawn: &Spawn) -> Result<Started, Fault> {
+        let name = spawn.argv.first().ok_or_else(|| Fault::new("start a process", "the command is empty"))?;
+        let program = program(name, spawn).context(format_args!("start {name}"))?;
+        let cwd =
+            CString::new(spawn.cwd.as_os_str().as_encoded_bytes()).context("use the working directory")?;
+        let limits = spawn
+            .limits
+            .iter()
+            .map(resource_limit)
+            .chain(place.limit.map(Ok))
+            .collect::<Result<Vec<_>, _>>()?;
+        let (ours, theirs) = stdio::open(spawn, place.dev).context("connect a process's streams")?;
         let confinement = Confinement {
             stdio: theirs.each_ref().map(AsFd::as_fd),
             on_terminal: spawn.terminal.is_some(),
             expendable: self.oom_events.is_some(),
-            namespaces: &view.namespaces().chain([user.as_fd()]).collect::<Vec<_>>(),
+            namespaces: place.namespaces,
             cwd: &cwd,
             limits: &limits,
             filters: &seccomp::filters(spawn.emulate_root)?,

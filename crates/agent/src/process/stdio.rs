@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
@@ -11,8 +12,6 @@ use rustix::pty::OpenptFlags;
 use rustix::termios::Winsize;
 use sandtest_wire::agent::{Channel, Spawn, TerminalSize};
 use tokio::io::unix::AsyncFd;
-
-use crate::view::Stage;
 
 pub(super) type End = Arc<AsyncFd<OwnedFd>>;
 
@@ -25,16 +24,16 @@ pub(super) struct Streams {
 }
 
 /// Returns our ends, and the process's standard input, output and error.
-pub(super) fn open(spawn: &Spawn) -> io::Result<(Streams, [OwnedFd; 3])> {
+pub(super) fn open(spawn: &Spawn, dev: &Path) -> io::Result<(Streams, [OwnedFd; 3])> {
     if let Some(size) = spawn.terminal {
-        return terminal(size);
+        return terminal(size, dev);
     }
     let pipe = || rustix::pipe::pipe_with(PipeFlags::CLOEXEC);
     let (stdin, input) = if spawn.piped_stdin {
         let (theirs, ours) = pipe()?;
         (theirs, Some(watch(ours)?))
     } else {
-        (File::open(Stage::dev().join("null"))?.into(), None)
+        (File::open(dev.join("null"))?.into(), None)
     };
     let mut outputs = Vec::new();
     let mut output = |channel| {
@@ -47,9 +46,9 @@ pub(super) fn open(spawn: &Spawn) -> io::Result<(Streams, [OwnedFd; 3])> {
     Ok((Streams { input, outputs, is_batched: spawn.batch_output }, [stdin, stdout, stderr]))
 }
 
-fn terminal(size: TerminalSize) -> io::Result<(Streams, [OwnedFd; 3])> {
+fn terminal(size: TerminalSize, dev: &Path) -> io::Result<(Streams, [OwnedFd; 3])> {
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC | OFlags::NOFOLLOW;
-    let ours = rustix::fs::open(Stage::dev().join("pts/ptmx"), flags, Mode::empty())?;
+    let ours = rustix::fs::open(dev.join("pts/ptmx"), flags, Mode::empty())?;
     rustix::pty::unlockpt(&ours)?;
     resize(&ours, size)?;
     let theirs = rustix::pty::ioctl_tiocgptpeer(

@@ -76,6 +76,16 @@ pub(crate) fn with_file_identity<T>(id: u32, work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// A process's hard `RLIMIT_RSS`, unless it is gone.
+pub(crate) fn hard_rss_limit(pid: rustix::process::Pid) -> Option<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: with no new limit, the call only writes the old one, which outlives it.
+    let result = unsafe {
+        libc::prlimit(pid.as_raw_nonzero().get(), libc::RLIMIT_RSS, std::ptr::null(), &raw mut limit)
+    };
+    (result == 0).then_some(limit.rlim_max)
+}
+
 /// Keeps the descriptors that this process inherited from the programs that it starts.
 pub fn withhold_descriptors() -> io::Result<()> {
     // SAFETY: with this flag nothing is closed, so every owner of a descriptor still has it.

@@ -4,6 +4,7 @@
 
 mod fault;
 mod files;
+pub mod pod;
 mod process;
 mod view;
 
@@ -60,6 +61,8 @@ pub enum Request {
     Usage,
     /// Kills every process. Gives `()` once they are all gone.
     KillAll,
+    /// Asks an agent in a pod.
+    Pod(pod::Request),
 }
 
 /// A descriptor that spares its borrower the way through the agent.

@@ -1,0 +1,71 @@
+//! What only an agent in a pod is asked. It can mount nothing, so its views are plain folders.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{User, ViewId};
+
+/// The agent's path in a pod, and so the `argv[0]` that tells the binary to be one.
+pub const PROGRAM: &str = "/sandtest/agent/sandtest";
+/// Where the host writes the archives that a [`Folder`] names.
+pub const ARCHIVES: &str = "/sandtest/archives";
+/// The view that a pod has from the start, to write those with.
+pub const FIRST_VIEW: ViewId = ViewId(0);
+/// The exit code of a container that waited for its client in vain.
+pub const UNCLAIMED: u8 = 75;
+
+/// A request that any other agent refuses.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Fills folders, and makes a view that holds them. Gives [`ViewId`].
+    Furnish(Furnishing),
+    /// Gives the [`Ceilings`] that the kernel shows.
+    Ceilings,
+}
+
+/// A view in a pod: some folders, and a group of processes.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Furnishing {
+    /// The view whose folders, user and launcher it takes over. It may fill those folders again.
+    pub base: Option<ViewId>,
+    /// Outermost first.
+    pub folders: Vec<Folder>,
+    /// Paths and contents to write once the folders are filled.
+    pub files: Vec<(PathBuf, String)>,
+    /// Where the pod's volumes are mounted. Emptying a folder stops at these.
+    pub mount_points: Vec<PathBuf>,
+    /// The user whom the pod's one user stands for.
+    pub user: Option<User>,
+    /// What starts its programs, if they do not fit the image's C library.
+    pub launcher: Option<Launcher>,
+}
+
+/// A folder, and what it starts with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Folder {
+    /// Where the agent can write to it.
+    pub path: PathBuf,
+    /// Names of zstd-compressed tar files in [`ARCHIVES`].
+    pub archives: Vec<String>,
+    /// Whether views share it as it is. Otherwise it is one view's, and the next gets it afresh.
+    pub shared: bool,
+}
+
+/// A dynamic loader.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launcher {
+    /// What comes before a command's own arguments.
+    pub argv: Vec<String>,
+    /// Variables to add.
+    pub env: Vec<(String, String)>,
+}
+
+/// The limits of the agent's cgroup.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ceilings {
+    /// In bytes.
+    pub memory: Option<u64>,
+    /// In thousandths of a core.
+    pub millicores: Option<u64>,
+}
