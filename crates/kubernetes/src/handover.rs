@@ -1,0 +1,47 @@
+//! Gives the agent to the init container, which needs no more than `sh` and `tar`.
+
+use std::io::{self, Cursor};
+
+use async_compression::tokio::bufread::{GzipDecoder, GzipEncoder};
+use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
+
+use crate::exec::Exec;
+use crate::{Blueprint, OWN_FOLDER};
+
+/// The container's own command. [`RECEIVE`] tells it how to end; 75 is `UNCLAIMED`.
+pub(crate) const WAIT: &str = "\
+trap 'exit 0' USR1; trap 'exit 1' USR2
+if command -v sleep > /dev/null; then sleep \"$1\" & wait; test -e /sandtest/claimed || exit 75; fi
+read -r _; exit 1";
+
+/// Its first byte of output says whether it can take compressed input. The shell must keep its own
+/// stderr open, or containerd closes its input too.
+pub(crate) const RECEIVE: &str = "\
+: > /sandtest/claimed
+if command -v gzip > /dev/null; then echo z; z=z; else echo; z=; fi
+if cd /sandtest && tar -x${z}f - 2> /dev/termination-log; then kill -USR1 1; else kill -USR2 1; fi";
+
+/// Feeds [`RECEIVE`]. Whether that worked is for the container's exit code to say.
+pub(crate) async fn send(mut exec: Exec, blueprint: &Blueprint, agent: tokio::fs::File) -> io::Result<()> {
+    let (passages, agent) = (Cursor::new(passages(blueprint)?), BufReader::with_capacity(1 << 20, agent));
+    let archive: Box<dyn AsyncRead + Send + Unpin> = match exec.peek().await {
+        // Two gzip streams in a row are one.
+        Some(b'z') => Box::new(GzipEncoder::new(passages).chain(agent)),
+        _ => Box::new(passages.chain(GzipDecoder::new(agent))),
+    };
+    exec.join(archive, tokio::io::sink()).await
+}
+
+/// The start of a tar file, without the end that would stop its reader.
+fn passages(blueprint: &Blueprint) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for folder in blueprint.passages() {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::Directory);
+        header.set_mode(0o755);
+        header.set_size(0);
+        header.set_mtime(tar::DETERMINISTIC_TIMESTAMP);
+        archive.append_data(&mut header, folder.strip_prefix(OWN_FOLDER).unwrap_or(&folder), io::empty())?;
+    }
+    Ok(archive.get_ref().clone())
+}

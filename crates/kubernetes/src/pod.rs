@@ -1,0 +1,249 @@
+//! A pod's life: created, given its agent, connected to, and deleted.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::Duration;
+
+use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::io::InspectWriter;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::blueprint::{HELPER, SANDBOX};
+use crate::cluster::Cluster;
+use crate::exec::Exec;
+use crate::status::{Trouble, is_running};
+use crate::{Blueprint, Error, HEARTBEAT, handover, silence};
+
+/// How long a container waits for us, in each attempt. The first is short, so that a client which is
+/// killed as it starts leaves nothing running; the others are for a slow cluster.
+const PATIENCE_SECONDS: [u64; 3] = [7, 30, 120];
+/// The cluster hears of a container's end a moment after we do.
+const REASON_TIMEOUT: Duration = Duration::from_secs(5);
+/// A pod that could not be deleted in this time has still ended, and `prune` finds it.
+const DELETE_TIMEOUT: Duration = Duration::from_secs(15);
+const EVENT_POLL: Duration = Duration::from_secs(3);
+/// As containerd and CRI-O put it.
+const NO_HANDLER: [&str; 2] = ["no runtime for", "failed to find runtime handler"];
+
+/// More uploads at once would only share the same line, and keep every pod waiting.
+static STARTING: Semaphore = Semaphore::const_new(32);
+static DELETIONS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+
+/// Waits until the pods that have been dropped are deleted.
+pub async fn settle() {
+    DELETIONS.close();
+    DELETIONS.wait().await;
+}
+
+/// A pod whose agent runs. Dropping it deletes it.
+pub struct Pod {
+    cluster: Cluster,
+    name: String,
+    /// Why its stream ended, unless we ended it.
+    loss: Arc<OnceLock<String>>,
+    hang_up: CancellationToken,
+    is_deleted: OnceLock<()>,
+}
+
+impl Pod {
+    /// Starts a pod, and joins `stream` to its agent.
+    pub async fn start(blueprint: &Blueprint, stream: DuplexStream) -> Result<Self, Error> {
+        let cluster = Cluster::of(&blueprint.settings).await?;
+        let _turn = STARTING.acquire().await;
+        let mut patiences = PATIENCE_SECONDS.map(Duration::from_secs).into_iter().peekable();
+        loop {
+            let pod = Self::named(cluster.clone());
+            let trouble = match pod.bring_up(blueprint, patiences.next().unwrap_or_default()).await? {
+                Ok(exec) => return Ok(pod.connected(exec, stream)),
+                Err(Trouble::Unclaimed) if patiences.peek().is_some() => continue,
+                Err(trouble) => trouble,
+            };
+            return Err(match trouble {
+                Trouble::Lost(reason) => Error::Lost { pod: pod.name.clone(), reason },
+                other => Error::Unfit { pod: pod.name.clone(), problem: other.into_text() },
+            });
+        }
+    }
+
+    /// Why it is gone, once it is, in words that name it.
+    pub fn loss(&self) -> Option<&str> {
+        self.loss.get().map(String::as_str)
+    }
+
+    /// Ends its stream, because its agent gave `error` for an answer. Returns its [`loss`](Self::loss).
+    pub async fn give_up(&self, error: impl fmt::Display) -> &str {
+        if let Some(known) = self.loss() {
+            return known;
+        }
+        let reason = reason(&self.cluster, &self.name, &format!("stopped answering: {error}")).await;
+        let reason = self.loss.get_or_init(|| reason);
+        self.hang_up.cancel();
+        reason
+    }
+
+    /// Ends its stream, which ends the agent, and deletes it.
+    pub async fn delete(&self) {
+        if let Some(deletion) = self.deletion() {
+            DELETIONS.spawn(deletion).await.ok();
+        }
+    }
+
+    fn deletion(&self) -> Option<impl Future<Output = ()> + use<>> {
+        self.is_deleted.set(()).ok()?;
+        self.hang_up.cancel();
+        let (cluster, name) = (self.cluster.clone(), self.name.clone());
+        Some(async move { drop(timeout(DELETE_TIMEOUT, cluster.delete(&name)).await) })
+    }
+
+    fn named(cluster: Cluster) -> Self {
+        let name = format!("sandtest-{:012x}", fastrand::u64(..1 << 48));
+        Self {
+            cluster,
+            name,
+            loss: Arc::default(),
+            hang_up: CancellationToken::new(),
+            is_deleted: OnceLock::new(),
+        }
+    }
+
+    async fn bring_up(
+        &self,
+        blueprint: &Blueprint,
+        patience: Duration,
+    ) -> Result<Result<Exec, Trouble>, Error> {
+        let unfit = |problem: String| Error::Unfit { pod: self.name.clone(), problem };
+        let manifest = blueprint.manifest(&self.name, patience);
+        let manifest = manifest.map_err(|error| unfit(format!("cannot be described: {error}")))?;
+        let agent = tokio::fs::File::open(&blueprint.agent_archive).await;
+        let agent = agent.map_err(|error| unfit(format!("has no agent to run: {error}")))?;
+        let steps = async {
+            self.cluster.create(&manifest).await?;
+            let receive = ["sh", "-c", handover::RECEIVE].map(String::from);
+            let helper = match self.exec(blueprint, HELPER, &receive).await? {
+                Ok(helper) => helper,
+                trouble => return Ok(trouble),
+            };
+            let upload = async {
+                // If this fails, so does the helper, which knows more of why.
+                handover::send(helper, blueprint, agent).await.ok();
+                std::future::pending().await
+            };
+            let relay = [blueprint.agent.as_slice(), &["relay".to_owned()]].concat();
+            tokio::select! {
+                never = upload => never,
+                exec = self.exec(blueprint, SANDBOX, &relay) => exec,
+            }
+        };
+        let steps = async {
+            tokio::select! {
+                outcome = steps => outcome,
+                why = self.missing_runtime(), if blueprint.settings.runtime_class.is_some() => {
+                    Err(unfit(format!("cannot start: {why}")))
+                }
+            }
+        };
+        let allowed = blueprint.settings.start_timeout;
+        let Ok(outcome) = timeout(allowed, steps).await else {
+            let warning = self.cluster.last_warning(&self.name).await;
+            let warning = warning.map(|warning| format!(": {warning}")).unwrap_or_default();
+            let allowed = humantime::format_duration(allowed);
+            return Err(unfit(format!("did not start within its `start_timeout` of {allowed}{warning}")));
+        };
+        outcome
+    }
+
+    /// A node that lacks a runtime class's handler says so in an event only, and tries for ever.
+    async fn missing_runtime(&self) -> String {
+        loop {
+            tokio::time::sleep(EVENT_POLL).await;
+            if let Some(warning) = self.cluster.last_warning(&self.name).await
+                && NO_HANDLER.iter().any(|words| warning.contains(words))
+            {
+                return warning;
+            }
+        }
+    }
+
+    /// Runs a command in a container once that has started.
+    async fn exec(
+        &self,
+        blueprint: &Blueprint,
+        container: &str,
+        command: &[String],
+    ) -> Result<Result<Exec, Trouble>, Error> {
+        let Self { cluster, name, .. } = self;
+        let waits = blueprint.settings.wait_for_nodes;
+        let started = cluster.follow(name, |pod| match Trouble::of(pod, waits) {
+            None => is_running(pod, container).then_some(None),
+            trouble => Some(trouble),
+        });
+        if let Some(trouble) = started.await? {
+            return Ok(Err(trouble));
+        }
+        let mut exec = match Exec::start(cluster, name, container, command).await {
+            Ok(exec) => exec,
+            Err(error) => return trouble(cluster, name).await.map(Err).ok_or(error),
+        };
+        // The container may have ended just now, and both of our commands speak first.
+        Ok(match exec.peek().await {
+            Some(_) => Ok(exec),
+            None => Err(trouble(cluster, name).await.unwrap_or(Trouble::Unclaimed)),
+        })
+    }
+
+    fn connected(self, exec: Exec, stream: DuplexStream) -> Self {
+        let (cluster, name, loss) = (self.cluster.clone(), self.name.clone(), Arc::clone(&self.loss));
+        tokio::spawn(self.hang_up.clone().run_until_cancelled_owned(async move {
+            let (mut input, mut output) = tokio::io::split(stream);
+            let heard = AtomicBool::new(false);
+            let overheard = InspectWriter::new(&mut output, |_| heard.store(true, Ordering::Relaxed));
+            let carry = async {
+                let otherwise = match exec.join(&mut input, overheard).await {
+                    Ok(()) => "lost its connection".to_owned(),
+                    Err(error) => format!("lost its connection: {error}"),
+                };
+                reason(&cluster, &name, &otherwise).await
+            };
+            let reason = tokio::select! {
+                reason = carry => reason,
+                trouble = silence::outlast(&cluster, &name, &heard, HEARTBEAT) => {
+                    format!("pod {name} {}", trouble.into_text())
+                }
+            };
+            // The reason comes first, so that whoever finds the stream closed can give it.
+            loss.get_or_init(|| reason);
+            output.shutdown().await.ok();
+        }));
+        self
+    }
+}
+
+/// What has happened to a pod, if the cluster says so soon.
+async fn trouble(cluster: &Cluster, name: &str) -> Option<Trouble> {
+    timeout(REASON_TIMEOUT, cluster.follow(name, |pod| Trouble::of(pod, true))).await.ok()?.ok()
+}
+
+async fn reason(cluster: &Cluster, name: &str, otherwise: &str) -> String {
+    format!(
+        "pod {name} {}",
+        trouble(cluster, name).await.map_or_else(|| otherwise.to_owned(), Trouble::into_text)
+    )
+}
+
+impl Drop for Pod {
+    fn drop(&mut self) {
+        if let (Some(deletion), Ok(runtime)) = (self.deletion(), tokio::runtime::Handle::try_current()) {
+            DELETIONS.spawn_on(deletion, &runtime);
+        }
+    }
+}
+
+impl fmt::Debug for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pod").field(&self.name).finish()
+    }
+}
