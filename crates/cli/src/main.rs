@@ -38,6 +38,7 @@ fn main() -> ExitCode {
         Some(sandtest_virtiofs::PROGRAM_NAME) => {
             sandtest_virtiofs::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
         }
+        Some(sandtest_agent::POD_PROGRAM) => sandtest_agent::run_in_pod().map_err(Failure::broken),
         Some(sandtest_stack::KEEPER_NAME) => {
             block_on(async { Ok(sandtest_stack::keep().await.map(|()| ExitCode::SUCCESS)?) })
         }
@@ -59,6 +60,7 @@ fn run(cli: Cli) -> Outcome {
 fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
+    runtime.block_on(sandtest_sandbox::cluster::settle());
     // A thread that waits for standard input would keep us here for ever.
     runtime.shutdown_background();
     outcome

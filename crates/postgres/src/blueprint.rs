@@ -29,6 +29,7 @@ pub struct Parts {
     pub(crate) seed: Vec<Step>,
     pub(crate) needs: Vec<Need>,
     pub(crate) build: Build,
+    pub(crate) is_portable: bool,
     pub(crate) store: Store,
     pub(crate) progress: Progress,
 }
@@ -43,7 +44,7 @@ impl Deref for Blueprint {
 
 /// Finds the faults that [`Blueprint::new`] would, without downloading anything. It blocks.
 pub fn check(config: &config::Postgres, dir: &Path, root: &Path) -> Result<(), Error> {
-    Reading::new(config, &Project::new(dir, root)).map(drop)
+    Reading::new(config, &Project::new(dir, root), false).map(drop)
 }
 
 struct Reading {
@@ -54,7 +55,7 @@ struct Reading {
 }
 
 impl Reading {
-    fn new(config: &config::Postgres, project: &Project) -> Result<Self, Error> {
+    fn new(config: &config::Postgres, project: &Project, is_portable: bool) -> Result<Self, Error> {
         settings::check(config)?;
         let migrations = migrations::read(project, &config.migrations)?;
         let seed = match &config.seed {
@@ -73,7 +74,7 @@ impl Reading {
                 needs.extend_from_slice(&script.extensions);
             }
         }
-        Ok(Self { choice: Choice::new(config, &needs)?, migrations, seed, needs })
+        Ok(Self { choice: Choice::new(config, &needs, is_portable)?, migrations, seed, needs })
     }
 }
 
@@ -87,12 +88,44 @@ impl Blueprint {
         store: &Store,
         progress: &Progress,
     ) -> Result<Self, Error> {
-        let (config, project) = (config.clone(), Project::new(dir, root));
-        let read = move || Reading::new(&config, &project).map(|reading| (config, project, reading));
+        Self::obtain(config.clone(), Project::new(dir, root), false, store, progress).await
+    }
+
+    /// The same for a server on another machine, which has none of this one's libraries or locales,
+    /// and a network that others can reach.
+    pub async fn portable(
+        config: &config::Postgres,
+        dir: &Path,
+        root: &Path,
+        store: &Store,
+        progress: &Progress,
+    ) -> Result<Self, Error> {
+        Self::obtain(config.clone(), Project::new(dir, root), true, store, progress).await
+    }
+
+    async fn obtain(
+        config: config::Postgres,
+        project: Project,
+        is_portable: bool,
+        store: &Store,
+        progress: &Progress,
+    ) -> Result<Self, Error> {
+        let read =
+            move || Reading::new(&config, &project, is_portable).map(|reading| (config, project, reading));
         let (config, project, Reading { migrations, seed, needs, choice }) = crate::blocking(read).await?;
         let build = choice.obtain(store, progress).await?;
         let (store, progress) = (store.reporting_to(progress), progress.clone());
-        Ok(Self(Arc::new(Parts { config, project, migrations, seed, needs, build, store, progress })))
+        Ok(Self(Arc::new(Parts {
+            config,
+            project,
+            migrations,
+            seed,
+            needs,
+            build,
+            is_portable,
+            store,
+            progress,
+        })))
     }
 
     /// Runs the server on the migrated cluster, after building that if the cache does not have it.
@@ -102,8 +135,14 @@ impl Blueprint {
         commands: &dyn Commands,
         options: Options,
     ) -> Result<Postgres, Error> {
-        let cluster = Cluster::obtain(self, sandbox, &self.migrations, commands, options.reuse).await?;
-        Postgres::start(self.clone(), sandbox, cluster, options).await
+        let workshop = options.workshop.as_ref();
+        let cluster =
+            Cluster::obtain(self, workshop.unwrap_or(sandbox), &self.migrations, commands, options.reuse)
+                .await;
+        if let Some(workshop) = workshop {
+            workshop.close().await;
+        }
+        Postgres::start(self.clone(), sandbox, cluster?, options).await
     }
 
     /// Runs the server on a database that has only the preset, for a set-up step.
@@ -116,7 +155,7 @@ impl Blueprint {
     pub(crate) async fn is_current(&self, cluster: &Cluster, commands: &dyn Commands) -> Result<bool, Error> {
         let blueprint = self.clone();
         // Whoever reads the files in earnest reports what is wrong with them.
-        let read = move || Reading::new(&blueprint.config, &blueprint.project);
+        let read = move || Reading::new(&blueprint.config, &blueprint.project, blueprint.is_portable);
         let Ok(now) = crate::blocking(read).await else { return Ok(false) };
         let digest = |seed: &[Step]| {
             let mut key = Key::builder("seed");

@@ -22,7 +22,8 @@ const INITDB_ARGUMENTS: &str = "--auth=trust --encoding=UTF8 --no-sync --usernam
 /// The first that works is taken. ICU sorts as a production server does and needs no locale from the
 /// host, but conda-forge's builds of 15 and 16 lack it.
 const LOCALES: [&str; 3] =
-    ["--locale-provider=icu --icu-locale=en-US --locale=C.UTF-8", "--locale=en_US.UTF-8", BY_CODE_POINT];
+    ["--locale-provider=icu --icu-locale=en-US --locale=C.UTF-8", FROM_THE_HOST, BY_CODE_POINT];
+const FROM_THE_HOST: &str = "--locale=en_US.UTF-8";
 const BY_CODE_POINT: &str = "--locale=C.UTF-8";
 
 /// A data folder that is ready to run.
@@ -83,7 +84,9 @@ impl Cluster {
 
 async fn initdb(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<Entry, Error> {
     let build = &blueprint.build;
-    let key = Key::builder("initdb 1").add_key(build.key).add(INITDB_ARGUMENTS).add_all(LOCALES).finish();
+    let locales = LOCALES.into_iter().filter(|&locale| !(blueprint.is_portable && locale == FROM_THE_HOST));
+    let key =
+        Key::builder("initdb 1").add_key(build.key).add(INITDB_ARGUMENTS).add_all(locales.clone()).finish();
     let staging = match blueprint.store.claim(KIND, key, Reuse::IfPresent).await? {
         Claim::Ready(entry) => return Ok(entry),
         Claim::Vacant(staging) => staging,
@@ -91,7 +94,7 @@ async fn initdb(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<Entry, Error
     let _spinner = blueprint.progress.spinner(format!("Initialising Postgres {}", build.version));
     let view = server::open_view(blueprint, sandbox, MountSource::Host(staging.path().into()), None).await?;
     let mut outcome = Ok(());
-    for locale in LOCALES {
+    for locale in locales {
         let mut initdb = server::command(build, "initdb");
         initdb.argv.extend(INITDB_ARGUMENTS.split(' ').chain(locale.split(' ')).map(Into::into));
         let output = view.output(initdb, Capture::within(Duration::from_secs(300))).await?;
@@ -140,7 +143,7 @@ async fn migrate(
     if empty.note()? {
         let version = blueprint.build.version;
         blueprint.progress.message(format!(
-            "Text will sort by code point: this Postgres {version} has no ICU, and the host no en_US.UTF-8 locale"
+            "Text will sort by code point: this Postgres {version} has no ICU, and no en_US.UTF-8 locale to use"
         ));
     }
     let layer = Layer::at(staging.path());

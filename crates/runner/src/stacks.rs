@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use sandtest_outside::Cursor;
-use sandtest_spec::config::Writes;
+use sandtest_spec::config::{Backend, Writes};
 use sandtest_stack::{Name, Plan, Stack};
 use sandtest_store::{Progress, Store};
 
@@ -168,9 +168,10 @@ impl Stacks {
 
     /// What several stacks would all write to on the host, if anything.
     pub(crate) fn shared_folders(&self) -> Option<&'static str> {
+        let sandbox = &self.plan.config.sandbox;
         if !self.writable_folders().is_empty() {
             Some("the same host folders")
-        } else if !self.plan.config.sandbox.cache.is_empty() {
+        } else if !sandbox.cache.is_empty() && sandbox.backend != Backend::Kubernetes {
             Some("the same `cache` folders")
         } else {
             None

@@ -5,10 +5,11 @@ use std::fmt::Debug;
 use std::os::fd::BorrowedFd;
 
 use futures_util::future::BoxFuture;
+use sandtest_spec::config::Kubernetes;
 use sandtest_store::Store;
-use sandtest_wire::agent::ViewPlan;
+use sandtest_wire::agent::{ViewId, ViewPlan};
 
-use crate::{Error, Limit, Options, Sandbox, microvm, namespace};
+use crate::{Derive, Error, Limit, Options, Sandbox, ViewSpec, microvm, namespace};
 
 /// What isolates a sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,7 +20,14 @@ pub enum Backend {
     /// A virtual machine with a kernel of its own.
     Microvm,
     /// A pod in a cluster.
-    Kubernetes,
+    Kubernetes(Box<Kubernetes>),
+}
+
+/// A view as its caller describes it.
+#[derive(Clone, Copy)]
+pub(crate) enum Wanted<'a> {
+    View(&'a ViewSpec),
+    Derived(ViewId, &'a Derive),
 }
 
 /// Whatever holds an agent. Dropping it ends the sandbox.
@@ -40,6 +48,20 @@ pub(crate) trait Owner: Debug + Send + Sync {
     /// Why the agent's stream broke, if that is known.
     fn last_words(&self) -> Option<String>;
 
+    /// Why the sandbox is gone, if something that has nothing to do with its commands can take it away.
+    fn loss(&self) -> BoxFuture<'_, Option<String>> {
+        Box::pin(std::future::ready(None))
+    }
+
+    /// Builds a view out of copies, if the agent cannot follow a plan of mounts.
+    fn copy_view<'a>(
+        &'a self,
+        _: &'a Sandbox,
+        _: Wanted<'a>,
+    ) -> Option<BoxFuture<'a, Result<ViewId, Error>>> {
+        None
+    }
+
     /// Brings what a plan names on the host within the agent's reach, and returns the plan to send.
     fn prepare_view<'a>(&'a self, _: &'a Sandbox, plan: ViewPlan) -> BoxFuture<'a, Result<ViewPlan, Error>> {
         Box::pin(std::future::ready(Ok(plan)))
@@ -58,6 +80,9 @@ pub(crate) async fn start(store: &Store, options: &Options) -> Result<Sandbox, E
     match &options.backend {
         Backend::Namespace => namespace::start(store, options).await,
         Backend::Microvm => microvm::start(store, options).await,
-        Backend::Kubernetes => Err(Error::Backend("this build has no kubernetes backend".to_owned())),
+        #[cfg(feature = "kubernetes")]
+        Backend::Kubernetes(settings) => Box::pin(crate::pod::start(store, options, settings)).await,
+        #[cfg(not(feature = "kubernetes"))]
+        Backend::Kubernetes(settings) => Err(crate::cluster::not_built(settings)),
     }
 }

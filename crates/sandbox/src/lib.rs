@@ -6,6 +6,7 @@
 
 mod backend;
 mod blocks;
+pub mod cluster;
 mod command;
 mod error;
 mod files;
@@ -17,6 +18,8 @@ pub mod microvm;
 mod namespace;
 mod output;
 mod plan;
+#[cfg(feature = "kubernetes")]
+mod pod;
 mod process;
 mod sandbox;
 mod shortcut;

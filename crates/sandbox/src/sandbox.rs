@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_util::either::Either;
 
-use crate::backend::{self, Owner};
+use crate::backend::{self, Owner, Wanted};
 use crate::{
     Backend, Destination, Error, Fault, Interception, Limit, Limits, Stream, Usage, View, ViewId, ViewSpec,
     plan,
@@ -106,6 +106,12 @@ impl Sandbox {
         Ok(sandbox)
     }
 
+    /// Makes a handle the owner's, for an agent that has started by itself.
+    #[cfg(feature = "kubernetes")]
+    pub(crate) fn with_owner(self, owner: impl Owner + 'static, interception: Interception) -> Self {
+        Self { owner: Some(Arc::new(owner)), interception, ..self }
+    }
+
     /// A handle on a sandbox whose owner [`relay`](Self::relay)s the streams of `io`.
     pub async fn attach(io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Self, Error> {
         let client = Client::connect(io, PROTOCOL).await.map_err(Error::Lost)?;
@@ -146,7 +152,7 @@ impl Sandbox {
 
     /// Builds a view.
     pub async fn view(&self, spec: &ViewSpec) -> Result<View, Error> {
-        let id = self.create_view(plan::view(spec, &self.hostname)?).await?;
+        let id = self.build_view(Wanted::View(spec)).await?;
         Ok(self.view_by_id(ViewId::new(id, spec)))
     }
 
@@ -214,6 +220,11 @@ impl Sandbox {
         self.owner.as_deref().map(Owner::warnings).unwrap_or_default()
     }
 
+    /// Why a cluster has taken the sandbox away, if it has. Known to the owner only.
+    pub async fn loss(&self) -> Option<String> {
+        self.owner.as_deref()?.loss().await
+    }
+
     /// Waits until the sandbox has ended.
     pub async fn ended(&self) {
         self.client.closed().await;
@@ -232,6 +243,17 @@ impl Sandbox {
         if let Some(owner) = &self.owner {
             owner.end(self).await;
         }
+    }
+
+    pub(crate) async fn build_view(&self, wanted: Wanted<'_>) -> Result<agent::ViewId, Error> {
+        if let Some(copied) = self.owner.as_deref().and_then(|owner| owner.copy_view(self, wanted)) {
+            return copied.await;
+        }
+        let plan = match wanted {
+            Wanted::View(spec) => plan::view(spec, &self.hostname)?,
+            Wanted::Derived(base, changes) => plan::derived(base, changes)?,
+        };
+        self.create_view(plan).await
     }
 
     pub(crate) async fn create_view(&self, plan: ViewPlan) -> Result<agent::ViewId, Error> {

@@ -7,7 +7,8 @@ use sandtest_store::images;
 use sandtest_wire::agent::{self, Request, Spawn};
 use serde::{Deserialize, Serialize};
 
-use crate::{Capture, Command, Derive, Error, Files, Output, Process, Sandbox, User, ViewSpec, plan};
+use crate::backend::Wanted;
+use crate::{Capture, Command, Derive, Error, Files, Output, Process, Sandbox, User, ViewSpec};
 
 const MAX_ACCOUNT_FILE_BYTES: u64 = 16 << 20;
 
@@ -74,7 +75,7 @@ impl View {
 
     /// Builds a view from this one.
     pub async fn derive(&self, changes: &Derive) -> Result<Self, Error> {
-        let number = self.sandbox.create_view(plan::derived(self.id.number, changes)?).await?;
+        let number = self.sandbox.build_view(Wanted::Derived(self.id.number, changes)).await?;
         Ok(Self::new(self.sandbox.clone(), ViewId { number, ..self.id() }))
     }
 

@@ -18,6 +18,7 @@ mod model;
 mod name;
 mod network;
 mod plan;
+mod pod;
 mod project;
 mod protocol;
 mod publish;

@@ -168,7 +168,9 @@ impl Plan {
         options.backend = match sandbox.backend {
             Backend::Namespace => sandtest_sandbox::Backend::Namespace,
             Backend::Microvm => sandtest_sandbox::Backend::Microvm,
-            Backend::Kubernetes => sandtest_sandbox::Backend::Kubernetes,
+            Backend::Kubernetes => {
+                sandtest_sandbox::Backend::Kubernetes(self.config.kubernetes.clone().into())
+            }
         };
         options.hostname = self.options.hostname.clone().unwrap_or(options.hostname);
         options.limits = Limits { memory: sandbox.memory, cpus: sandbox.cpus, processes: sandbox.processes };
@@ -179,6 +181,7 @@ impl Plan {
         });
         let secret = secrets.values().flat_map(|secret| &secret.hosts).filter_map(|pattern| pattern.port);
         options.declared_ports.extend(allowed.chain(secret).chain([SMTP_PORT]));
+        options.declared_ports.extend(self.config.kubernetes.ports.iter().filter(|_| self.is_in_pod()));
         options.declared_ports.sort_unstable();
         options.declared_ports.dedup();
         options

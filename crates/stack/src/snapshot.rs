@@ -46,7 +46,7 @@ impl Snapshot {
         labels: BTreeMap<String, String>,
         replace: bool,
     ) -> Result<Self> {
-        Record::get(store, sandbox)?;
+        Record::get(store, sandbox)?.check_keeps_files()?;
         // Nobody starts or removes it meanwhile.
         let turn = Home::new(store, sandbox).take_turn(&Progress::silent()).await?;
         let record = Record::get(store, sandbox)?;

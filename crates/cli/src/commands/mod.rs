@@ -69,7 +69,7 @@ pub(crate) enum Command {
     Down(down::Args),
     /// Try each thing that a sandbox needs, and print the fix for what fails
     Doctor(doctor::Args),
-    /// Remove the caches that no sandbox uses
+    /// Remove the caches that no sandbox uses, and leftover pods
     Prune(prune::Args),
     /// Print the JSON Schema of sandtest.toml or of a test file
     Schema(schema::Args),
@@ -104,7 +104,7 @@ impl Command {
             Self::Stop(args) => stop::run(&args, cwd).await,
             Self::Down(args) => down::run(args, cwd).await,
             Self::Doctor(args) => doctor::run(args, cwd).await,
-            Self::Prune(args) => prune::run(&args),
+            Self::Prune(args) => prune::run(&args, cwd).await,
             Self::Schema(args) => schema::run(&args),
             Self::ExecServer(args) => exec_server::run(args, cwd).await,
             Self::Mcp(args) => mcp::run(args, cwd).await,

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use sandtest_stack::Urgency;
+use sandtest_stack::{Record, Urgency};
 use sandtest_store::Store;
 
 use crate::failure::Outcome;
@@ -14,7 +14,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) async fn run(named: &Named, cwd: &Path) -> Outcome {
     let name = named.name(cwd)?;
-    let was_running = sandtest_stack::stop(&Store::open()?, &name, Urgency::Within(PATIENCE)).await?;
+    let store = Store::open()?;
+    // One whose record cannot be read must still be stopped.
+    Record::get(&store, &name).map_or(Ok(()), |record| record.check_keeps_files())?;
+    let was_running = sandtest_stack::stop(&store, &name, Urgency::Within(PATIENCE)).await?;
     output::line(format_args!("{name} {} stopped", if was_running { "is" } else { "was already" }))?;
     Ok(ExitCode::SUCCESS)
 }

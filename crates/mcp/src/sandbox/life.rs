@@ -126,7 +126,9 @@ async fn stop(call: Call, StopArgs { selector, force, timeout_ms }: StopArgs) ->
     } else {
         Urgency::Within(timeout_ms.map_or(STOP_PATIENCE, |given| Duration::from_millis(given.into())))
     };
-    each(selector.targets(call)?, |Record { name, .. }| async move {
+    each(selector.targets(call)?, |record| async move {
+        record.check_keeps_files()?;
+        let name = record.name;
         Ok(match call.stop(&name, urgency).await? {
             true => json!({ "name": name, "stopped": true, "status": "stopped" }),
             false => json!({ "name": name, "stopped": false, "alreadyStopped": true }),

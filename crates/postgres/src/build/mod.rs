@@ -56,7 +56,7 @@ impl Build {
 
 impl Choice {
     /// Reads only the host's files.
-    pub fn new(config: &config::Postgres, needs: &[Need]) -> Result<Self, Error> {
+    pub fn new(config: &config::Postgres, needs: &[Need], is_portable: bool) -> Result<Self, Error> {
         let real = needs.iter().filter(|need| !preset::stands_in_for(config.preset, &need.name));
         // An optional extension that we can get must be there, or its block would quietly do less.
         let needs: Vec<_> =
@@ -66,6 +66,7 @@ impl Choice {
                 && needs.iter().all(|need| build.has(need))
         };
         if may_use_host()?
+            && !is_portable
             && let Some(build) = host::builds().find(serves)
         {
             return Ok(Self::Host(build));
@@ -76,6 +77,9 @@ impl Choice {
             match package(&need.name) {
                 Some("postgresql") => {}
                 Some(package) => packages.push(package.into()),
+                None if is_portable => {
+                    return Err(unavailable(need, "a pod gets contrib, PostGIS and pgvector only".into()));
+                }
                 None => return Err(unavailable(need, remedy(&need.name))),
             }
         }
@@ -145,7 +149,7 @@ mod tests {
 
     fn choose(config: &config::Postgres, names: &[&str], optional: bool) -> Result<Choice, Error> {
         let need = |name: &&str| Need { name: (*name).into(), optional, place: "a.sql:3".into() };
-        Choice::new(config, &names.iter().map(need).collect::<Vec<_>>())
+        Choice::new(config, &names.iter().map(need).collect::<Vec<_>>(), false)
     }
 
     #[test]

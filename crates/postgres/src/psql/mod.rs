@@ -15,7 +15,7 @@ use crate::sql::{identifier, literal};
 use crate::{Blueprint, Commands, Error, SOCKET_FOLDER, server};
 
 /// The scripts keep their paths beneath this folder, so that they can include each other.
-const STAGE: &str = "/tmp/project";
+const STAGE: &str = "/sandtest/scripts";
 const FILE_DEADLINE: Duration = Duration::from_secs(15 * 60);
 
 /// `psql`, connected as the app's user.

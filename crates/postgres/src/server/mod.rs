@@ -38,6 +38,10 @@ impl Server {
         postgres.argv.extend(settings::arguments(&blueprint.config, blueprint.build.version));
         postgres.argv.extend(recorder.iter().flat_map(|_| trace::arguments()));
         postgres.batch_output = recorder.is_some();
+        if blueprint.is_portable {
+            // Our own role needs no password.
+            postgres.argv.extend(["-c", "listen_addresses=127.0.0.1,::1"].map(Into::into));
+        }
         postgres.kill_on_drop = true;
         let process = view.spawn(postgres).await?;
         let server = Self {

@@ -17,6 +17,7 @@ const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sb
 pub struct Image {
     pub(crate) files: ImageFiles,
     pub(crate) home: PathBuf,
+    reference: Option<String>,
     env: BTreeMap<String, String>,
     user: User,
     workdir: PathBuf,
@@ -38,7 +39,7 @@ impl Image {
         let user =
             User { uid: rustix::process::geteuid().as_raw(), gid: rustix::process::getegid().as_raw() };
         let files = ImageFiles::Host { toolchains: Vec::new() };
-        Self { files, env: base_env(&home), user, workdir: home.clone(), home }
+        Self { files, env: base_env(&home), user, workdir: home.clone(), home, reference: None }
     }
 
     /// The host's system folders, with the toolchains that the caller's `PATH` names and the
@@ -60,6 +61,7 @@ impl Image {
             files: ImageFiles::Layers(stored.layers().into_iter().map(Path::to_owned).collect()),
             user: User { uid: account.uid, gid: account.gid },
             home: account.home,
+            reference: stored.details().and_then(pinned),
             env,
             workdir: stored.workdir().unwrap_or(Path::new("/")).to_owned(),
         })
@@ -68,6 +70,11 @@ impl Image {
     /// Whether these are the host's files.
     pub fn is_host(&self) -> bool {
         matches!(self.files, ImageFiles::Host { .. })
+    }
+
+    /// The name under which a registry has these very files, if they came from one.
+    pub fn reference(&self) -> Option<&str> {
+        self.reference.as_deref()
     }
 
     /// The host folders that hold its toolchains. Each is shown at its own path.
@@ -92,6 +99,12 @@ impl Image {
     pub fn workdir(&self) -> &Path {
         &self.workdir
     }
+}
+
+/// A tag can move, so the digest goes with it.
+fn pinned(images::Details { reference, digest, .. }: &images::Details) -> Option<String> {
+    let name = reference.split('@').next().filter(|name| !name.starts_with("oci:"))?;
+    Some(format!("{name}@{digest}"))
 }
 
 fn base_env(home: &Path) -> BTreeMap<String, String> {

@@ -10,7 +10,7 @@ use crate::image::host::{self, HostMount};
 use crate::layout::Part;
 use crate::{Derive, Error, ExtraFile, Layer, Mount, MountSource, Project, ProjectWrites, ViewSpec, Writes};
 
-const WORKSPACE: &str = "/workspace";
+pub(crate) const WORKSPACE: &str = "/workspace";
 
 pub(crate) fn view(spec: &ViewSpec, hostname: &str) -> Result<ViewPlan, Error> {
     let mut plan = Planner::new(&spec.layers)?;

@@ -3,8 +3,9 @@
 use sandtest_sandbox::microvm::{Accelerator, Qemu};
 use sandtest_sandbox::{Capture, Command, Image, Interception, Options, Sandbox, ViewSpec};
 use sandtest_spec::config::Backend;
-use sandtest_store::Store;
+use sandtest_store::images::{self, Pull, Source};
 use sandtest_store::kernel::Kernel;
+use sandtest_store::{Progress, Store};
 
 use super::{COMMAND_TIMEOUT, Finding, Health};
 use crate::Plan;
@@ -17,21 +18,16 @@ const KERNEL_FIX: &str =
     "let sandtest reach a Debian mirror once, or set SANDTEST_KERNEL to a kernel's vmlinuz";
 const BOOT_FIX: &str = "try without SANDTEST_KERNEL and SANDTEST_QEMU, and with SANDTEST_KVM=off";
 const FILTER_FIX: &str = "give the guest a kernel with nf_tables, nft_chain_nat and nft_redir";
+const IMAGE_FIX: &str =
+    "set `image` under [sandbox] to one in a registry that this machine and the nodes can reach";
+const POD_LIMIT_FIX: &str = "ask whoever runs the cluster, or remove the limit from [sandbox]";
 const POD_FIX: &str = "check your kubeconfig, and [kubernetes] in sandtest.toml";
 
 pub(super) async fn check(plan: &Plan, store: &Store, findings: &mut Vec<Finding>) -> Result<(), Finding> {
     match plan.config.sandbox.backend {
         Backend::Namespace => Ok(()),
         Backend::Microvm => check_microvm(&plan.sandbox_options(), store, findings).await,
-        Backend::Kubernetes => {
-            Sandbox::start(store, &plan.sandbox_options())
-                .await
-                .map_err(fault("pod", POD_FIX))?
-                .close()
-                .await;
-            findings.push(Finding::ok("pod", "one can be started"));
-            Ok(())
-        }
+        Backend::Kubernetes => check_pod(plan, store, findings).await,
     }
 }
 
@@ -63,6 +59,34 @@ async fn check_microvm(options: &Options, store: &Store, findings: &mut Vec<Find
     if let Interception::DeclaredPorts { reason } = sandbox.interception() {
         findings.push(Finding::not_ok(Health::Warning, "interception in the microVM", reason, FILTER_FIX));
     }
+    Ok(())
+}
+
+/// The image may have no program that we know of, so the agent alone is asked.
+async fn check_pod(plan: &Plan, store: &Store, findings: &mut Vec<Finding>) -> Result<(), Finding> {
+    let source = match (&plan.config.sandbox.image, &plan.config.kubernetes.helper_image) {
+        (Source::Registry(reference), _) | (_, Some(reference)) => Source::Registry(reference.clone()),
+        (other, None) => return Err(fault("image", IMAGE_FIX)(format!("a pod cannot run `{other}`"))),
+    };
+    let stored = images::resolve(store, &source, Pull::IfMissing, &Progress::silent()).await;
+    let stored = stored.map_err(fault("image", IMAGE_FIX))?;
+    let image = stored.as_ref().map_or(Ok(Image::host_system()), |stored| Image::stored(stored, None));
+    let image = image.map_err(fault("image", IMAGE_FIX))?;
+    findings.push(Finding::ok("image", &source));
+
+    let sandbox = Sandbox::start(store, &plan.sandbox_options()).await.map_err(fault("pod", POD_FIX))?;
+    let release = async {
+        let files = sandbox.view(&ViewSpec::new(image)).await?.files();
+        files.copy("/proc/sys/kernel/osrelease", "/tmp/release").await?;
+        files.read("/tmp/release", 1 << 10).await
+    };
+    let release = release.await;
+    sandbox.close().await;
+    let release = release.map_err(fault("pod", POD_FIX))?;
+    findings.push(Finding::ok("pod", format!("one ran on Linux {}", release.trim_ascii().escape_ascii())));
+    findings.extend(sandbox.limits().iter().filter(|limit| limit.not_in_force.is_some()).map(|limit| {
+        Finding::not_ok(Health::Warning, &format!("{} limit in the pod", limit.kind), limit, POD_LIMIT_FIX)
+    }));
     Ok(())
 }
 

@@ -85,7 +85,9 @@ impl Engine {
         let scene = Scene::new(&ground, prepared, &self.network.outside, true).await?;
         let base = state.views.first().filter(|_| same_set_up).cloned();
 
-        self.services.stop_named(service.filter(|_| base.is_some()), GRACE).await?;
+        // A pod has one copy of the project, which no service may still be using.
+        let alone = service.filter(|_| base.is_some() && !self.plan.is_in_pod());
+        self.services.stop_named(alone, GRACE).await?;
         // The earlier layers stay in the store for as long as a view has them mounted.
         let _earlier = std::mem::replace(&mut state.scene, Arc::new(scene));
         if let Some(base) = base {

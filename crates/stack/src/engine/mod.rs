@@ -26,7 +26,9 @@ use crate::log::Log;
 use crate::network::{self, Network};
 use crate::protocol::{Placed, Request};
 use crate::services::Services;
-use crate::{Cursors, Error, Info, LogPage, LogQuery, POSTGRES, Plan, Result, ServiceExit, confidential};
+use crate::{
+    Cursors, Error, Info, LogPage, LogQuery, POSTGRES, Plan, Result, ServiceExit, confidential, pod,
+};
 
 /// How often a wait for an exit asks about Postgres, which does not announce its own.
 const POSTGRES_CHECK: Duration = Duration::from_millis(250);
@@ -92,10 +94,12 @@ impl Engine {
             Request::Warnings => reply(self.warnings().await?),
             Request::Outdated => reply(self.outdated().await?),
             Request::SetStubs(stubs, test) => {
+                pod::check_stubs(&self.plan, &stubs)?;
                 outside.set_stubs(stubs, test);
                 Ok(Value::Null)
             }
             Request::SetStackStubs(stubs) => {
+                pod::check_stubs(&self.plan, &stubs)?;
                 outside.set_stack_stubs(stubs);
                 Ok(Value::Null)
             }

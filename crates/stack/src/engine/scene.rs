@@ -13,7 +13,7 @@ use crate::project::outermost;
 use crate::services::Recipe;
 use crate::setup::Prepared;
 use crate::wait::blocking;
-use crate::{Result, Variables};
+use crate::{Result, Variables, pod};
 
 /// The ground, the project and its set-up, with what the outside world adds to them.
 pub(super) struct Scene {
@@ -40,7 +40,8 @@ impl Scene {
             let path = env.shift_remove("PATH").unwrap_or_default();
             trust = blocking(move || Ok(outside.trust(&trees, &path)?)).await?;
         }
-        let variables = outside.variables().into_iter().chain(trust.variables).collect();
+        let variables =
+            outside.variables().into_iter().chain(trust.variables).chain(pod::variables(ground)).collect();
         let recipes = ground.recipes(&variables)?;
         Ok(Self { ground: ground.clone(), prepared, variables, recipes, files: extra_files(trust.files) })
     }
@@ -48,6 +49,9 @@ impl Scene {
     /// The view of services and commands.
     pub fn view(&self, root: Writes, project: Writes) -> ViewSpec {
         let mut mounts = self.ground.own_mounts(&root);
+        if self.ground.plan.is_in_pod() {
+            pod::copy_caches(&mut mounts);
+        }
         mounts.extend(self.ground.database_mounts());
         mounts.extend(self.shared_set_up(&project));
         mounts.extend(self.ground.mounts.iter().cloned());

@@ -23,7 +23,7 @@ use crate::plan::loader;
 use crate::publish::Ports;
 use crate::services::Services;
 use crate::setup::Prepared;
-use crate::{Error, Info, POSTGRES, Plan, Result, Variables, confidential};
+use crate::{Error, Info, POSTGRES, Plan, Result, Variables, confidential, pod};
 
 impl Engine {
     /// With a `home`, the stack is long-lived, and keeps its files, database and log there.
@@ -34,7 +34,16 @@ impl Engine {
         progress: &'a Progress,
         caches_built: Box<dyn FnOnce() + Send + 'a>,
     ) -> BoxFuture<'a, Result<Arc<Self>>> {
-        Box::pin(Self::assemble(plan, home, store, progress, caches_built))
+        Box::pin(async move {
+            let (mut caches_built, mut losses) = (Some(caches_built), pod::Losses::default());
+            loop {
+                let announce = || caches_built.take().into_iter().for_each(|announce| announce());
+                match Self::assemble(plan.clone(), home, store, progress, announce).await {
+                    Err(error) if losses.allow_another(&plan, &error, progress) => {}
+                    started => return started,
+                }
+            }
+        })
     }
 
     async fn assemble(
@@ -59,7 +68,9 @@ impl Engine {
             let network = Network::configured(&ground.plan, log.clone());
             let variables =
                 ground.environment(&network.outside.variables().into_iter().collect(), &Env::default())?;
-            network.outside.set_stack_stubs(stack_stubs(ground.config(), &variables)?);
+            let stubs = stack_stubs(ground.config(), &variables)?;
+            pod::check_stubs(&ground.plan, &stubs)?;
+            network.outside.set_stack_stubs(stubs);
             let prepared = Prepared::new(&ground, reuse, progress).await;
             Result::<_>::Ok((ports, ground, log, origin, network, prepared))
         };
@@ -72,8 +83,9 @@ impl Engine {
             let needs_trust = home.is_some() || ground.plan.may_stub();
             let scene = Scene::new(&ground, prepared?, &network.outside, needs_trust);
             let mut tasks = JoinSet::new();
-            network.serve(&sandbox, &mut tasks);
-            let state = State::new(&ground, scene, &sandbox, home, &log).await?;
+            let workshop = pod::workshop(&ground).await?;
+            workshop.iter().chain([&sandbox]).for_each(|sandbox| network.serve(sandbox, &mut tasks));
+            let state = State::new(&ground, scene, &sandbox, workshop.as_ref(), home, &log).await?;
             caches_built();
             let view = state.views[0].clone();
             let mut info = describe(&state, &view, home).await?;
@@ -95,7 +107,12 @@ impl Engine {
         };
         let engine = engine.await;
         if engine.is_err() {
+            let loss = sandbox.loss().await;
             sandbox.close().await;
+            // Whatever failed then, this is why.
+            if let Some(reason) = loss {
+                return Err(sandtest_sandbox::Error::Lost(std::io::Error::other(reason)).into());
+            }
         }
         engine
     }
@@ -119,10 +136,11 @@ impl State {
         ground: &Ground,
         scene: impl Future<Output = Result<Scene>>,
         sandbox: &Sandbox,
+        workshop: Option<&Sandbox>,
         home: Option<&Home>,
         log: &Log,
     ) -> Result<Self> {
-        let folder = home.map(|home| home.dir.as_path());
+        let folder = home.filter(|_| !ground.plan.is_in_pod()).map(|home| home.dir.as_path());
         let (root, project) = (Writes::root(folder)?, Writes::project(folder)?);
         let (to_root, to_project) = (root.destination(), project.destination());
         let view = async {
@@ -134,11 +152,11 @@ impl State {
         // Only a command among the migrations makes Postgres wait for the scene.
         let ((scene, base), postgres) = if migrations.any(|item| matches!(item, SqlSource::Command(_))) {
             let (scene, base) = view.await?;
-            let commands = Commands { scene: &scene, kind: Kind::Migration(sandbox) };
-            let postgres = start_postgres(ground, sandbox, &commands, folder, log).await?;
+            let commands = Commands { scene: &scene, kind: Kind::Migration(workshop.unwrap_or(sandbox)) };
+            let postgres = start_postgres(ground, sandbox, workshop, &commands, folder, log).await?;
             ((scene, base), postgres)
         } else {
-            tokio::try_join!(view, start_postgres(ground, sandbox, &NoCommands, folder, log))?
+            tokio::try_join!(view, start_postgres(ground, sandbox, workshop, &NoCommands, folder, log))?
         };
         Ok(Self { scene, root, project, views: vec![base], postgres, half_restored: false })
     }
@@ -147,6 +165,7 @@ impl State {
 async fn start_postgres(
     ground: &Ground,
     sandbox: &Sandbox,
+    workshop: Option<&Sandbox>,
     commands: &dyn sandtest_postgres::Commands,
     folder: Option<&Path>,
     log: &Log,
@@ -158,6 +177,7 @@ async fn start_postgres(
         reuse: ground.plan.reuse(),
         trace: !ground.plan.options.skip_baseline,
         log: Some(Arc::new(move |line: &str| log.append_text(POSTGRES, line))),
+        workshop: workshop.cloned(),
     };
     Ok(Some(blueprint.start(sandbox, commands, options).await?))
 }
@@ -171,7 +191,9 @@ async fn describe(state: &State, view: &View, home: Option<&Home>) -> Result<Inf
     warnings.extend(
         sandbox.limits().iter().filter(|limit| limit.not_in_force.is_some()).map(ToString::to_string),
     );
-    if let Interception::DeclaredPorts { reason } = sandbox.interception() {
+    if ground.plan.is_in_pod() {
+        warnings.extend(home.map(|_| pod::KEEPS_NOTHING.to_owned()));
+    } else if let Interception::DeclaredPorts { reason } = sandbox.interception() {
         warnings.push(format!("only calls by name to the usual and the allowed ports are caught: {reason}"));
     }
     let in_force =

@@ -40,6 +40,7 @@ pub(crate) struct Ground {
 impl Ground {
     pub async fn prepare(plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
         let (config, store) = (&plan.config, store.reporting_to(progress));
+        crate::pod::check(&plan)?;
         let root = plan.root(&store)?;
         let (mounts, volumes) = user_mounts(&plan, &store)?;
         check_variables(config)?;
@@ -47,7 +48,10 @@ impl Ground {
         let postgres = match &config.postgres {
             Some(postgres) => {
                 let root = root.as_deref().unwrap_or(&config.dir);
-                let blueprint = Blueprint::new(postgres, &config.dir, root, &store, progress).await;
+                let blueprint = match plan.is_in_pod() {
+                    true => Blueprint::portable(postgres, &config.dir, root, &store, progress).await,
+                    false => Blueprint::new(postgres, &config.dir, root, &store, progress).await,
+                };
                 Some(blueprint.map_err(|error| Error::in_postgres(config, error))?)
             }
             None => None,
@@ -148,6 +152,7 @@ impl Ground {
 
 /// Finds what is wrong with a plan without fetching or starting anything.
 pub(crate) fn check(plan: &Plan, store: &Store) -> Result<()> {
+    crate::pod::check(plan)?;
     let config = &plan.config;
     let root = project::root(config, store, std::env::home_dir().as_deref())?;
     user_mounts(plan, store)?;

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use sandtest_postgres::Credentials;
 use sandtest_sandbox::{Command, Connection, Process, Sandbox, View};
-use sandtest_spec::config::Reset as Mode;
+use sandtest_spec::config::{Backend, Reset as Mode};
 use sandtest_store::{Progress, Store};
 
 pub use self::link::Lease;
@@ -196,7 +196,16 @@ impl Stack {
     /// Why the sandbox is gone, if something outside has taken it away. Only a backend that runs it
     /// on another machine can tell that from a crash.
     pub async fn loss(&self) -> Option<String> {
-        None
+        match &self.0.link {
+            Link::Local(_) => self.0.sandbox.loss().await,
+            // Its keeper ends with the pod.
+            Link::Keeper { home, .. } if self.info().backend == Backend::Kubernetes => {
+                let answer = self.0.sandbox.listening_ports().await;
+                matches!(answer, Err(sandtest_sandbox::Error::Lost(_)))
+                    .then(|| format!("the pod of `{}` is gone", home.name))
+            }
+            Link::Keeper { .. } => None,
+        }
     }
 
     async fn change<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T> {

@@ -17,7 +17,7 @@ const CALLS_SHOWN: usize = 5;
 /// Leaves what the step wrote in `layer`, with nothing running.
 pub(super) async fn run(step: &Step, layer: &Layer, progress: &Progress) -> Result<()> {
     let _running = progress.spinner(format!("Set-up: {}", title(step.settings())));
-    let sandbox = Sandbox::start(&step.ground.store, &step.ground.plan.sandbox_options()).await?;
+    let sandbox = Sandbox::start(&step.ground.store, &step.ground.plan.workshop_options()).await?;
     let result = run_in(&sandbox, step, layer).await;
     sandbox.close().await;
     result

@@ -20,12 +20,14 @@ const MAX_LINKS: usize = 40;
 
 /// One folder of the merged view: its namesakes in the layers that show through, topmost first.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Merged(Vec<PathBuf>);
+pub struct Merged(Vec<PathBuf>);
 
 /// What a name in a [`Merged`] folder stands for.
-pub(super) struct Found {
+#[derive(Debug)]
+pub struct Found {
     /// Where it is on the host.
     pub path: PathBuf,
+    /// Of itself, even if it is a link.
     pub metadata: Metadata,
     /// Empty unless it is a folder.
     pub contents: Merged,
@@ -37,19 +39,22 @@ pub(super) struct Resolved(Vec<(OsString, Option<Found>)>);
 
 impl Merged {
     /// The root of `layers`, which come bottom first.
-    pub(crate) fn root<'a>(
-        layers: impl IntoIterator<Item = &'a Path, IntoIter: DoubleEndedIterator>,
-    ) -> Self {
+    pub fn root<'a>(layers: impl IntoIterator<Item = &'a Path, IntoIter: DoubleEndedIterator>) -> Self {
         Self(layers.into_iter().rev().map(Path::to_owned).collect())
     }
 
     /// Where the regular file that shows at `path` is on the host.
     pub(crate) fn file(&self, path: &Path) -> io::Result<Option<PathBuf>> {
-        let found = self.resolve(path)?.0.pop().and_then(|(_, found)| found);
-        Ok(found.filter(|found| found.metadata.is_file()).map(|found| found.path))
+        Ok(self.follow(path)?.filter(|found| found.metadata.is_file()).map(|found| found.path))
     }
 
-    pub(super) fn find(&self, name: &OsStr) -> io::Result<Option<Found>> {
+    /// What shows at `path`, once links are followed.
+    pub fn follow(&self, path: &Path) -> io::Result<Option<Found>> {
+        Ok(self.resolve(path)?.0.pop().and_then(|(_, found)| found))
+    }
+
+    /// What shows under `name`.
+    pub fn find(&self, name: &OsStr) -> io::Result<Option<Found>> {
         let mut topmost = None;
         let mut contents = Vec::new();
         for path in self.0.iter().map(|folder| folder.join(name)) {
@@ -70,7 +75,7 @@ impl Merged {
     }
 
     /// Every name in any of the layers, hidden or not.
-    pub(super) fn names(&self) -> io::Result<BTreeSet<OsString>> {
+    pub fn names(&self) -> io::Result<BTreeSet<OsString>> {
         let mut names = BTreeSet::new();
         for folder in &self.0 {
             for child in fs::read_dir(folder)? {

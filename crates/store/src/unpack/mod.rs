@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use self::destination::Destination;
 pub(crate) use self::layer::LayerWriter;
 use self::member::{Kind, Member};
-pub(crate) use self::merged::Merged;
+pub use self::merged::{Found, Merged};
 use crate::error::advice;
 
 /// Why an archive could not be unpacked.

@@ -10,7 +10,11 @@ async fn closing_a_view_ends_its_daemons_and_no_others() {
     let Subject { view, .. } = &Subject::start().await;
     let own = view.derive(&Derive::default()).await.unwrap();
     let neighbour = sh(view, "sleep 1000 & echo $!").await;
-    let daemon = sh(&own, "trap '' TERM; (setsid sleep 1000 & echo $!)").await;
+    let daemon = sh(
+        &own,
+        "trap '' TERM; perl -MPOSIX -e 'setsid; print fork || do { %ENV = (); exec qw(/bin/sleep 1000) }'",
+    )
+    .await;
     own.close(Duration::from_millis(1)).await.unwrap();
     sh_fails(view, &format!("kill -0 {daemon}")).await;
     sh(view, &format!("kill -0 {neighbour}")).await;

@@ -5,7 +5,7 @@ use sandtest_sandbox::{
     Derive, ExtraFile, FileKind, Layer, Mount, MountSource, ProjectWrites, ViewSpec, WriteMode, Writes,
 };
 
-use super::{Subject, sh, sh_fails};
+use super::{Subject, in_pod, sh, sh_fails, unless_in_pod};
 
 #[tokio::test]
 async fn commands_and_the_handle_see_the_same_files() {
@@ -27,7 +27,11 @@ async fn commands_and_the_handle_see_the_same_files() {
     let listed = files.list("/tmp/a").await.unwrap();
     let listed: Vec<_> = listed.iter().map(|entry| (entry.name.as_str(), entry.metadata.kind)).collect();
     assert_eq!(listed, [("b", FileKind::Directory), ("link", FileKind::Symlink)]);
-    assert_eq!(files.canonicalize("/workspace/kept.txt").await.unwrap(), subject.path("kept.txt"));
+    files.write("/workspace/kept.txt", b"by its other name").await.unwrap();
+    assert_eq!(sh(&subject.view, "cat kept.txt").await, "by its other name");
+    // In a pod that is a second mount of the project, and elsewhere a link to it.
+    let real = if in_pod() { "/workspace/kept.txt".into() } else { subject.path("kept.txt") };
+    assert_eq!(files.canonicalize("/workspace/kept.txt").await.unwrap(), real);
     files.remove_all("/tmp/a").await.unwrap();
     sh_fails(&subject.view, "ls /tmp/a").await;
 }
@@ -35,10 +39,8 @@ async fn commands_and_the_handle_see_the_same_files() {
 #[tokio::test]
 async fn errors_have_their_kind_and_lose_nothing() {
     let subject = Subject::start().await;
-    let small = Mount::new("/small", MountSource::Memory(Some(64 << 10)));
-    let view = subject.view.derive(&Derive { mounts: vec![small], ..Derive::default() }).await.unwrap();
-    let (files, kept, folder) = (view.files(), subject.path("kept.txt"), subject.path("folder"));
-    sh(&view, "mkfifo /tmp/pipe").await;
+    let (files, kept, folder) = (subject.view.files(), subject.path("kept.txt"), subject.path("folder"));
+    sh(&subject.view, "mkfifo /tmp/pipe").await;
     assert_eq!(files.stat("/missing").await.unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(files.read(&folder, 10).await.unwrap_err().kind(), ErrorKind::IsADirectory);
     assert_eq!(files.read("/tmp/pipe", 10).await.unwrap_err().kind(), ErrorKind::InvalidInput);
@@ -49,11 +51,15 @@ async fn errors_have_their_kind_and_lose_nothing() {
         ErrorKind::InvalidInput
     );
     assert_eq!(files.copy(&kept, &kept).await.unwrap_err().kind(), ErrorKind::InvalidInput);
+    assert_eq!(files.read(&kept, 100).await.unwrap(), b"from the host");
+
+    let small = Mount::new("/small", MountSource::Memory(Some(64 << 10)));
+    let view = subject.view.derive(&Derive { mounts: vec![small], ..Derive::default() }).await;
+    let Some(view) = unless_in_pod(view, "cannot mount /small") else { return };
     assert_eq!(
-        files.write("/small/file", &vec![0; 4 << 20]).await.unwrap_err().kind(),
+        view.files().write("/small/file", &vec![0; 4 << 20]).await.unwrap_err().kind(),
         ErrorKind::StorageFull
     );
-    assert_eq!(files.read(&kept, 100).await.unwrap(), b"from the host");
 }
 
 #[tokio::test]
@@ -66,7 +72,9 @@ async fn a_kept_layer_carries_every_kind_of_change() {
     for script in
         ["rm -r kept.txt folder; mkdir folder; echo 1 > folder/new", "test -f extra; echo 2 > ~/file"]
     {
-        let view = subject.sandbox.view(&writing).await.unwrap();
+        let Some(view) = unless_in_pod(subject.sandbox.view(&writing).await, "cannot keep a layer") else {
+            return;
+        };
         sh(&view, script).await;
         view.close(std::time::Duration::ZERO).await.unwrap();
     }
@@ -100,7 +108,8 @@ async fn the_shortcut_opens_no_more_than_the_agent() {
     let is_foreign = std::os::unix::fs::chown(shared.join("foreign"), Some(4321), Some(4321)).is_ok();
     let source = MountSource::Host(shared.clone());
     let mounts = vec![Mount::new("/open", source.clone()), Mount::new("/closed", source).read_only()];
-    let view = subject.view.derive(&Derive { mounts, ..Derive::default() }).await.unwrap();
+    let view = subject.view.derive(&Derive { mounts, ..Derive::default() }).await;
+    let Some(view) = unless_in_pod(view, "cannot write to the host through /open") else { return };
     let files = view.files().with_shortcut().await.unwrap();
 
     for contents in [vec![7; 1 << 20], b"n".to_vec()] {

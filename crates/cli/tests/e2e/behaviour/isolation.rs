@@ -1,6 +1,6 @@
 use sandtest_sandbox::{Command, Derive, Mount, MountSource, User};
 
-use super::{Subject, output, sh, sh_fails};
+use super::{Subject, output, sh, sh_fails, unless_in_pod};
 
 #[tokio::test]
 async fn every_namespace_is_its_own() {
@@ -25,18 +25,23 @@ async fn even_its_root_cannot_loosen_a_view() {
     let subject = Subject::start().await;
     subject.project.write(subject.project.beside("data/file"), "as it was");
     let data = Mount::new("/data", MountSource::Host(subject.project.beside("data"))).read_only();
-    let view = subject.view.derive(&Derive { mounts: vec![data], ..Derive::default() }).await.unwrap();
-    for (script, reason) in [
+    let view = subject.view.derive(&Derive { mounts: vec![data], ..Derive::default() }).await;
+    let view = unless_in_pod(view, "cannot mount /data");
+    let on_the_mount = [
         ("echo changed > /data/file", "Read-only file system"),
         ("mount -o remount,rw,bind /data", "not implemented"),
         ("umount /data", "not implemented"),
         ("unshare --user --mount true", "not implemented"),
+    ];
+    let anywhere = [
         ("cat /proc/sys/net/ipv4/ip_forward > /proc/sys/net/ipv4/ip_forward", "Read-only file system"),
         ("touch /usr/planted", "Read-only file system"),
         ("ls /proc/1/root/", "Permission denied"),
         ("readlink -v /proc/1/fd/0", "Permission denied"),
-    ] {
-        let done = output(&view, Command::shell(script).user(User::ROOT)).await;
+    ];
+    for (script, reason) in on_the_mount.into_iter().filter(|_| view.is_some()).chain(anywhere) {
+        let done =
+            output(view.as_ref().unwrap_or(&subject.view), Command::shell(script).user(User::ROOT)).await;
         assert!(!done.success() && done.stderr.text().contains(reason), "{script}: {}", done.stderr.text());
     }
     assert_eq!(subject.project.read(subject.project.beside("data/file")), "as it was");
@@ -65,7 +70,13 @@ async fn writes_and_hidden_files_stay_on_their_side() {
     sh(&subject.view, "test ! -e .env && echo changed > kept.txt && rm -r folder && touch new").await;
     assert_eq!(subject.project.read("kept.txt"), "from the host");
     assert!(subject.path("folder/inner.txt").exists() && !subject.path("new").exists());
-    let other = subject.sandbox.view(&subject.spec).await.unwrap();
+    let other = match unless_in_pod(subject.sandbox.view(&subject.spec).await, "give a second view its own") {
+        Some(beside) => beside,
+        None => {
+            subject.view.close(std::time::Duration::ZERO).await.unwrap();
+            subject.sandbox.view(&subject.spec).await.unwrap()
+        }
+    };
     assert_eq!(sh(&other, "cat kept.txt").await, "from the host");
 }
 
@@ -73,11 +84,9 @@ async fn writes_and_hidden_files_stay_on_their_side() {
 async fn a_frozen_view_writes_only_where_it_is_let() {
     let subject = Subject::start().await;
     let open = Mount::new(subject.path("folder"), MountSource::Base(subject.path("folder")));
-    let view = subject
-        .view
-        .derive(&Derive { read_only: true, mounts: vec![open], ..Derive::default() })
-        .await
-        .unwrap();
+    let view =
+        subject.view.derive(&Derive { read_only: true, mounts: vec![open], ..Derive::default() }).await;
+    let Some(view) = unless_in_pod(view, "cannot make a view read-only") else { return };
     assert!(sh_fails(&view, "touch new || touch /tmp/new").await.contains("Read-only"));
     assert!(view.files().write(subject.path("new"), b"").await.is_err());
     sh(&view, "echo shared > folder/new; echo > /dev/null").await;

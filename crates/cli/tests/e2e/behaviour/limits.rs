@@ -1,6 +1,6 @@
 use sandtest_sandbox::{Command, Exit, LimitKind, Limits, Options};
 
-use super::{Subject, output, perl, sh, sh_fails};
+use super::{Subject, in_pod, output, perl, sh, sh_fails};
 use crate::support::skip;
 
 const GROW: &str = "my $text = 'x' x (300 << 20); print length $text";
@@ -13,6 +13,11 @@ async fn limited(limits: Limits) -> Subject {
 async fn in_force(limits: Limits) -> Option<Subject> {
     let subject = limited(limits).await;
     let refusal = subject.sandbox.limits()[0].not_in_force.clone();
+    // The tests' node applies no limit, and must be found out.
+    if in_pod() {
+        assert!(refusal.as_ref().is_some_and(|reason| reason.contains("pod")), "{refusal:?}");
+        return None;
+    }
     refusal.inspect(|reason| skip(reason)).is_none().then_some(subject)
 }
 

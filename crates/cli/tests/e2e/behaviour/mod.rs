@@ -18,10 +18,12 @@ use sandtest_sandbox::{
     Backend, Capture, Command, Event, Image, Options, Output, Process, ProjectWrites, Sandbox, View,
     ViewSpec, Writes,
 };
-use sandtest_store::Store;
+use sandtest_store::{Progress, Store, images};
 
 use crate::support::{PATIENCE, Project, Run, Tester};
 
+/// Names an image in a registry, for a backend that cannot show the host's files.
+pub const IMAGE_VARIABLE: &str = "SANDTEST_TEST_IMAGE";
 const BACKEND_VARIABLE: &str = "SANDTEST_TEST_BACKEND";
 
 /// The backend that this run of the suite is about.
@@ -29,9 +31,35 @@ fn backend() -> Backend {
     match std::env::var(BACKEND_VARIABLE).as_deref() {
         Err(_) | Ok("namespace") => Backend::Namespace,
         Ok("microvm") => Backend::Microvm,
-        Ok("kubernetes") => Backend::Kubernetes,
+        Ok("kubernetes") => Backend::Kubernetes(Box::default()),
         Ok(other) => panic!("{BACKEND_VARIABLE} cannot be `{other}`"),
     }
+}
+
+/// A pod has no mounts and one user. Where a test needs more, it checks the refusal instead.
+fn in_pod() -> bool {
+    matches!(backend(), Backend::Kubernetes(_))
+}
+
+/// What was asked for, or in a pod `None` once the refusal has been found to name it.
+#[track_caller]
+fn unless_in_pod<T: std::fmt::Debug>(
+    outcome: Result<T, sandtest_sandbox::Error>,
+    refusal: &str,
+) -> Option<T> {
+    if !in_pod() {
+        return Some(outcome.unwrap());
+    }
+    let message = outcome.unwrap_err().to_string();
+    assert!(message.contains(refusal) && message.contains("a pod"), "{message}");
+    None
+}
+
+async fn image(store: &Store) -> Image {
+    let Ok(reference) = std::env::var(IMAGE_VARIABLE) else { return Image::host_system() };
+    let source = images::Source::Registry(reference);
+    let stored = images::resolve(store, &source, images::Pull::IfMissing, &Progress::silent()).await;
+    Image::stored(&stored.unwrap().unwrap(), None).unwrap()
 }
 
 /// A running sandbox with one view of a small project.
@@ -59,7 +87,7 @@ impl Subject {
             hide: vec![".env".into()],
             writes: ProjectWrites::Private(Writes::Discard),
         };
-        let spec = ViewSpec { project: Some(shown), ..ViewSpec::new(Image::host_system()) };
+        let spec = ViewSpec { project: Some(shown), ..ViewSpec::new(image(&store).await) };
         Self { view: sandbox.view(&spec).await.unwrap(), sandbox, spec, project }
     }
 

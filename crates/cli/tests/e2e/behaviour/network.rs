@@ -1,9 +1,9 @@
 use std::io::ErrorKind;
 
-use sandtest_sandbox::{Command, Derive, Destination, Process, View};
+use sandtest_sandbox::{Command, Derive, Destination, Options, Process, View};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Subject, output, perl, read_until, started};
+use super::{Subject, in_pod, output, perl, read_until, started, unless_in_pod};
 
 /// Listens, and answers each connection with how many bytes it sent.
 async fn counter(view: &View, address: &str, port: u16) -> Process {
@@ -45,9 +45,18 @@ async fn ports_are_private_and_dialled_on_either_ip_version() {
 /// The addresses are those set aside for documentation, and the sandbox has no device to send them on.
 #[tokio::test]
 async fn every_outgoing_connection_is_handed_over_with_its_name() {
-    let Subject { sandbox, view, .. } = &Subject::start().await;
-    let _app_on_the_same_port = counter(view, "0.0.0.0", 80).await;
+    let declared_ports = if in_pod() { vec![80, 6379] } else { Vec::new() };
+    let Subject { sandbox, view, .. } =
+        &Subject::with(Options { declared_ports, ..Options::default() }).await;
+    let _app_on_the_same_port = counter(view, if in_pod() { "127.0.0.1" } else { "0.0.0.0" }, 80).await;
     for (host, port) in [("api.example.test", 80), ("db", 6379), ("192.0.2.7", 80), ("2001:db8::7", 8443)] {
+        if in_pod() && host.parse::<std::net::IpAddr>().is_ok() {
+            unless_in_pod(
+                sandbox.connect(Destination { host: host.to_owned(), port }).await,
+                "literal address",
+            );
+            continue;
+        }
         let mut process = view.spawn(caller(host, port)).await.unwrap();
         let (destination, mut stream) = sandbox.accept_outbound().await.unwrap();
         assert_eq!(destination, Destination { host: host.to_owned(), port });
@@ -74,7 +83,8 @@ async fn an_offline_view_reaches_not_even_the_loopback() {
     let Subject { view, .. } = &Subject::start().await;
     let _server = counter(view, "127.0.0.1", 8080).await;
     assert_eq!(output(view, caller("127.0.0.1", 8080)).await.stdout.text(), "4.");
-    let offline = view.derive(&Derive { offline: true, ..Derive::default() }).await.unwrap();
+    let offline = view.derive(&Derive { offline: true, ..Derive::default() }).await;
+    let Some(offline) = unless_in_pod(offline, "cannot take a view's network away") else { return };
     let derived_again = offline.derive(&Derive::default()).await.unwrap();
     for view in [offline, derived_again] {
         assert!(

@@ -3,7 +3,7 @@ use std::time::Duration;
 use sandtest_sandbox::{Capture, Command, Event, Exit, Keep, ResourceLimit, Signal, User};
 use tokio::io::AsyncWriteExt;
 
-use super::{Subject, output, read_until, sh, started};
+use super::{Subject, in_pod, output, read_until, sh, started, unless_in_pod};
 use crate::support::PATIENCE;
 
 #[tokio::test]
@@ -29,8 +29,13 @@ async fn a_command_gets_exactly_what_was_asked() {
     command.arg0 = Some("renamed".into());
     command.user = Some(User { uid: 1000, gid: 2000 });
     command.limits = vec![ResourceLimit { resource: "nofile".into(), soft: 77, hard: 88 }];
+    if in_pod() {
+        unless_in_pod(view.spawn(command.clone()).await, "cannot be user 1000:2000");
+        command.user = Some(User::NOBODY);
+    }
+    let expected = command.user.map(|User { uid, gid }| format!("renamed {uid}:{gid} 77 inner.txt\n"));
     let done = output(view, command).await;
-    assert_eq!((done.exit, done.stdout.text().as_str()), (Exit::Code(0), "renamed 1000:2000 77 inner.txt\n"));
+    assert_eq!((done.exit, Some(done.stdout.text())), (Exit::Code(0), expected));
 }
 
 #[tokio::test]

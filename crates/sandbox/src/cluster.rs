@@ -1,0 +1,24 @@
+//! What there is to do in a cluster besides running sandboxes. It is there in every build.
+
+use sandtest_spec::config::Kubernetes;
+
+use crate::Error;
+
+/// Deletes the pods that killed clients left in a namespace, and returns how many there were.
+pub async fn prune(settings: &Kubernetes) -> Result<u64, Error> {
+    cfg_select! {
+        feature = "kubernetes" => sandtest_kubernetes::prune(settings).await.map_err(crate::pod::cluster_error),
+        _ => Err(not_built(settings)),
+    }
+}
+
+/// Waits until the pods of sandboxes that were dropped, and not closed, have been deleted.
+pub async fn settle() {
+    #[cfg(feature = "kubernetes")]
+    sandtest_kubernetes::settle().await;
+}
+
+#[cfg(not(feature = "kubernetes"))]
+pub(crate) fn not_built(_: &Kubernetes) -> Error {
+    Error::Backend("this sandtest was built without its `kubernetes` feature".to_owned())
+}

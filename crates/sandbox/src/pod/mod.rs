@@ -1,0 +1,261 @@
+//! The Kubernetes backend: the agent is the first process of a pod.
+//!
+//! A pod's writable folders are fixed when it is created, so its first view of an image creates it.
+//! Requests that are made before that wait.
+
+mod agent;
+mod limits;
+mod pack;
+mod places;
+#[cfg(test)]
+mod tests;
+mod volumes;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, try_join_all};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sandtest_kubernetes::{self as kubernetes, Blueprint, HEARTBEAT, Pod};
+use sandtest_spec::config::Kubernetes;
+use sandtest_store::Store;
+use sandtest_wire::agent::pod::{self, ARCHIVES, Ceilings, FIRST_VIEW, Folder, Furnishing};
+use sandtest_wire::agent::{Context, Request, ViewId};
+use tokio::io::{BufReader, DuplexStream};
+use tokio::sync::{Mutex, SetOnce};
+use tokio::time::{sleep, timeout};
+
+use self::agent::Bundle;
+use self::pack::Archive;
+use self::places::{Contents, Kind};
+use self::volumes::Volumes;
+use crate::backend::{Owner, Wanted};
+use crate::{Error, Files, Image, Interception, Limit, Options, Sandbox, User, WriteMode};
+
+const BUFFER_BYTES: usize = 256 << 10;
+/// A silent pod is given up long before this.
+const ANSWER_TIMEOUT: Duration = Duration::from_mins(10);
+/// Each pod's owner holds a socket and some locks in the store, and 1,024 would do for a few dozen.
+const OPEN_FILES: u64 = 1 << 16;
+
+pub(crate) async fn start(store: &Store, options: &Options, settings: &Kubernetes) -> Result<Sandbox, Error> {
+    allow_more_files().context("raise the limit on open files")?;
+    let (near, far) = tokio::io::duplex(BUFFER_BYTES);
+    let sandbox = Sandbox::attach(near).await?;
+    let owner = PodOwner {
+        store: store.clone(),
+        options: options.clone(),
+        settings: settings.clone(),
+        agent: sandbox.clone(),
+        stream: Some(far).into(),
+        started: SetOnce::new(),
+        limits: OnceLock::new(),
+        sent: Mutex::default(),
+    };
+    let interception = Interception::DeclaredPorts { reason: "a pod cannot redirect traffic".to_owned() };
+    Ok(sandbox.with_owner(owner, interception))
+}
+
+fn allow_more_files() -> io::Result<()> {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(OPEN_FILES.min(maximum.unwrap_or(OPEN_FILES))));
+    Ok(setrlimit(Resource::Nofile, Rlimit { current, maximum })?)
+}
+
+#[derive(Debug)]
+struct PodOwner {
+    store: Store,
+    options: Options,
+    settings: Kubernetes,
+    /// A handle that does not keep this owner alive.
+    agent: Sandbox,
+    /// The agent's end, until there is a pod to join it to.
+    stream: Mutex<Option<DuplexStream>>,
+    started: SetOnce<Started>,
+    limits: OnceLock<Vec<Limit>>,
+    /// The archives that the pod has. While we hold one, no other pod's owner packs it again.
+    sent: Mutex<HashMap<String, Arc<Archive>>>,
+}
+
+#[derive(Debug)]
+struct Started {
+    pod: Pod,
+    image: String,
+    volumes: Volumes,
+    bundle: Bundle,
+}
+
+impl PodOwner {
+    async fn furnish(&self, sandbox: &Sandbox, wanted: Wanted<'_>) -> Result<ViewId, Error> {
+        let (base, image, contents) = match wanted {
+            Wanted::View(spec) => (None, Some(&spec.image), Contents::of_view(spec)?),
+            Wanted::Derived(base, changes) => (Some(base), None, Contents::of_derived(changes)?),
+        };
+        let own_image = image.filter(|image| !image.is_host());
+        let pack = try_join_all(contents.places.iter().map(|place| pack::pack(&self.store, &place.tree)));
+        let (started, archives) = tokio::try_join!(self.pod_for(own_image, &contents), pack)?;
+
+        let mut furnishing =
+            Furnishing { base, mount_points: started.volumes.mount_points(), ..Furnishing::default() };
+        for (place, archives) in contents.places.iter().zip(&archives) {
+            furnishing.folders.push(Folder {
+                path: started.volumes.way_to(place)?,
+                archives: archives.iter().map(|archive| archive.name.clone()).collect(),
+                shared: matches!(place.kind, Kind::Shared | Kind::ReadOnly),
+            });
+        }
+        for file in contents.files {
+            furnishing.files.push((started.volumes.way_to_file(&file.path)?, file.contents));
+        }
+        if image.is_some_and(Image::is_host) {
+            // Its programs come from its mounts, and Postgres asks for this user.
+            (furnishing.user, furnishing.launcher) = (Some(User::NOBODY), Some(started.bundle.launcher()?));
+        } else {
+            furnishing.user = image.map(Image::user);
+        }
+        self.send(sandbox, archives.into_iter().flatten()).await?;
+        sandbox.call(&Request::Pod(pod::Request::Furnish(furnishing))).await
+    }
+
+    /// The pod, which the first view of an image starts.
+    async fn pod_for(&self, image: Option<&Image>, contents: &Contents) -> Result<&Started, Error> {
+        let reference = image.map(places::reference).transpose()?;
+        if let Some((image, reference)) = image.zip(reference) {
+            let stream = self.stream.lock().await.take();
+            if let Some(stream) = stream {
+                self.start(image.user(), reference, contents, stream).await?;
+            }
+        }
+        let started = tokio::select! {
+            biased;
+            started = self.started.wait() => started,
+            () = self.agent.ended() => return Err(Error::Backend("the pod did not start".to_owned())),
+        };
+        match reference {
+            Some(other) if other != started.image => Err(places::refusal(
+                format_args!("show {other} beside {}", started.image),
+                "it has one image",
+            )),
+            _ => Ok(started),
+        }
+    }
+
+    async fn start(
+        &self,
+        user: User,
+        image: &str,
+        contents: &Contents,
+        stream: DuplexStream,
+    ) -> Result<(), Error> {
+        let Options { hostname, limits, declared_ports, agent, .. } = &self.options;
+        let (bundle, volumes) =
+            (Bundle::of(&self.store, agent.as_deref()).await?, Volumes::for_first(contents));
+        let asked = limits::ceilings(limits);
+        let blueprint = Blueprint {
+            settings: self.settings.clone(),
+            image: image.to_owned(),
+            hostname: hostname.clone(),
+            user: if user.uid == 0 { User::NOBODY } else { user },
+            volumes: volumes.to_vec(),
+            ceilings: asked,
+            ports: declared_ports.clone(),
+            agent_archive: bundle.archive(),
+            agent: bundle.command(),
+        };
+        let pod = Pod::start(&blueprint, stream).await.map_err(cluster_error)?;
+        tokio::spawn(keep_in_touch(self.agent.clone()));
+        let shown = ask(&pod, &self.agent).await.map_err(|reason| Error::Lost(io::Error::other(reason)))?;
+        self.limits.get_or_init(|| limits::verdicts(limits, shown));
+        // Only the one caller that took the stream gets here.
+        self.started.set(Started { pod, image: image.to_owned(), volumes, bundle }).ok();
+        Ok(())
+    }
+
+    async fn send(
+        &self,
+        sandbox: &Sandbox,
+        archives: impl Iterator<Item = Arc<Archive>>,
+    ) -> Result<(), Error> {
+        let mut sent = self.sent.lock().await;
+        let new = archives.filter(|archive| !sent.contains_key(&archive.name));
+        let new: HashMap<_, _> = new.map(|archive| (archive.name.clone(), archive)).collect();
+        let files = Files::new(sandbox.clone(), FIRST_VIEW);
+        try_join_all(new.values().map(|archive| upload(&files, archive))).await?;
+        sent.extend(new);
+        Ok(())
+    }
+}
+
+impl Owner for PodOwner {
+    fn limits(&self) -> &[Limit] {
+        self.limits.get().map_or(&[], Vec::as_slice)
+    }
+
+    fn last_words(&self) -> Option<String> {
+        self.started.get()?.pod.loss().map(str::to_owned)
+    }
+
+    fn loss(&self) -> BoxFuture<'_, Option<String>> {
+        Box::pin(async { ask(&self.started.get()?.pod, &self.agent).await.err() })
+    }
+
+    fn copy_view<'a>(
+        &'a self,
+        sandbox: &'a Sandbox,
+        wanted: Wanted<'a>,
+    ) -> Option<BoxFuture<'a, Result<ViewId, Error>>> {
+        Some(Box::pin(self.furnish(sandbox, wanted)))
+    }
+
+    fn end<'a>(&'a self, _: &'a Sandbox) -> BoxFuture<'a, ()> {
+        Box::pin(async {
+            self.stream.lock().await.take();
+            if let Some(Started { pod, .. }) = self.started.get() {
+                // If the agent does not answer, its processes end with it.
+                timeout(HEARTBEAT, self.agent.call::<()>(&Request::KillAll)).await.ok();
+                pod.delete().await;
+            }
+        })
+    }
+}
+
+async fn upload(files: &Files, archive: &Archive) -> Result<(), Error> {
+    let source = tokio::fs::File::open(&archive.path).await.context("read an archive")?;
+    let destination = files.create(Path::new(ARCHIVES).join(&archive.name), WriteMode::Replace).await?;
+    destination.write_from(BufReader::with_capacity(BUFFER_BYTES, source)).await
+}
+
+/// The agent's answer to the simplest question, or why there is none.
+async fn ask(pod: &Pod, agent: &Sandbox) -> Result<Ceilings, String> {
+    let question = Request::Pod(pod::Request::Ceilings);
+    match timeout(ANSWER_TIMEOUT, agent.call(&question)).await {
+        Ok(Ok(ceilings)) => Ok(ceilings),
+        Ok(Err(error)) => Err(pod.give_up(error).await.to_owned()),
+        Err(elapsed) => Err(pod.give_up(elapsed).await.to_owned()),
+    }
+}
+
+/// Each side takes a long silence for the other's end.
+async fn keep_in_touch(agent: Sandbox) {
+    let heartbeat = async {
+        loop {
+            let question = Request::Pod(pod::Request::Ceilings);
+            // Only the traffic matters.
+            let _ = tokio::join!(timeout(HEARTBEAT, agent.call::<Ceilings>(&question)), sleep(HEARTBEAT));
+        }
+    };
+    tokio::select! {
+        () = heartbeat => {}
+        () = agent.ended() => {}
+    }
+}
+
+pub(crate) fn cluster_error(error: kubernetes::Error) -> Error {
+    match error {
+        kubernetes::Error::Lost { .. } => Error::Lost(io::Error::other(error)),
+        other => Error::Backend(other.to_string()),
+    }
+}
