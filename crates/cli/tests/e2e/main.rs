@@ -11,6 +11,8 @@ mod exec_server;
 mod images;
 mod init;
 mod isolation;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
 mod mcp;
 mod microvm;
 mod outside;

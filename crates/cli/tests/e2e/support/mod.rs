@@ -2,6 +2,8 @@
 
 pub mod images;
 pub mod microvm;
+#[cfg(feature = "kubernetes")]
+pub mod node;
 mod outcome;
 mod project;
 mod tester;

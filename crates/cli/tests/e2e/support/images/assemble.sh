@@ -21,7 +21,7 @@ CONF
 apt() { apt-get -qq -c "$here/apt/apt.conf" "$@"; }
 apt update
 apt install -y --download-only --no-install-recommends \
-    apt base-files bash coreutils curl dash diffutils findutils grep gzip libc-bin mawk sed
+    apt base-files bash coreutils curl dash diffutils findutils grep gzip libc-bin mawk perl-base sed
 (cd apt && apt download busybox-static docker-registry)
 
 # base: a small Debian, with a record of its packages so that apt can add more.

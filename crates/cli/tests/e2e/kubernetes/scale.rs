@@ -1,0 +1,89 @@
+//! One suite over many pods.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{name, project, remaining, wait_beside};
+use crate::support::node::Namespace;
+use crate::support::{Run, wait_for, wait_until};
+
+const CONFIG: &str = "
+[postgres]
+migrations = 'schema.sql'
+[services.web]
+run = 'python3 -m http.server 8080'
+port = 8080
+[network]
+allow = ['host.sandtest.internal:GATE']
+";
+
+/// Every seventh fails, and each fails if it meets another's rows. The first eight wait at a gate.
+fn test(number: u32, gate: u16) -> Value {
+    let wait = format!(
+        "python3 -c \"import socket; socket.create_connection(('host.sandtest.internal', {gate})).recv(1)\""
+    );
+    let steps = [
+        json!({ "sql": format!("insert into rows values ({number})") }),
+        json!({ "run": if number <= 8 { wait.as_str() } else { "true" }, "timeout": "10m" }),
+        json!({ "sql": "select number from rows", "expect": { "rows": [{ "number": number }] } }),
+        json!({ "request": if number.is_multiple_of(7) { "GET /missing" } else { "GET /schema.sql" }, "expect": { "status": 200 } }),
+    ];
+    json!({ "name": format!("test {number}"), "steps": steps })
+}
+
+fn events(output: &str, kind: &str) -> Vec<Value> {
+    let events = output.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    events.filter(|event| event["type"] == kind).collect()
+}
+
+/// Each test's outcome, and the step that it failed at.
+fn results(output: &str) -> BTreeMap<String, Value> {
+    let finished = events(output, "test_finished");
+    assert_eq!(finished.len(), 200, "{output}");
+    finished.iter().map(|test| (test["name"].to_string(), json!([test["outcome"], test["step"]]))).collect()
+}
+
+#[test]
+fn two_hundred_tests_over_eight_pods_give_what_namespaces_give_though_a_pod_is_deleted() {
+    let Some(namespace) = Namespace::new("scale") else { return };
+    let gate = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    gate.set_nonblocking(true).unwrap();
+    let port = gate.local_addr().unwrap().port();
+    let tests =
+        json!({ "tests": (1..=200).map(|number| test(number, port)).collect::<Vec<_>>() }).to_string();
+    let files = [("schema.sql", "create table rows (number int)"), ("tests/all.sandtest.yaml", &tests)];
+    let project = project(&namespace.image, &CONFIG.replace("GATE", &port.to_string()), &files);
+
+    // With eight tests at the gate, each pod is in the middle of one.
+    let mut run = namespace.command(&project, &["test", "--jobs=8", "--json"]).start();
+    let mut held = Vec::new();
+    wait_beside(&mut run, || {
+        held.extend(std::iter::from_fn(|| gate.accept().ok()));
+        held.len() == 8
+    });
+    let pods = remaining(&namespace);
+    assert_eq!(pods.len(), 8);
+    namespace.kubectl(&["delete", "pod", name(&pods[0]), "--wait=false"]);
+    let loss = wait_for("the loss", || events(&run.stdout(), "stack_lost").pop());
+    drop(held);
+    gate.set_nonblocking(false).unwrap();
+    std::thread::spawn(move || gate.incoming().for_each(drop));
+
+    let on_pods = run.finish().exits(1).stdout;
+    let on_namespaces =
+        project.sandtest(&["test", "--backend=namespace", "--jobs=2", "--json"]).exits(1).stdout;
+    assert_eq!(results(&on_pods), results(&on_namespaces));
+    let summary = &events(&on_pods, "summary")[0];
+    assert_eq!(json!([summary["passed"], summary["failed"]]), json!([172, 28]));
+
+    assert_eq!(events(&on_pods, "stack_lost").len(), 1);
+    assert!(
+        loss["reason"].as_str().unwrap().contains(&format!("pod {} was deleted", name(&pods[0]))),
+        "{loss}"
+    );
+    let started = events(&on_pods, "test_started");
+    assert_eq!(started.iter().filter(|test| test["name"] == loss["test"]["name"]).count(), 2);
+    assert!(started.iter().map(|test| test["worker"].as_u64()).collect::<BTreeSet<_>>().len() >= 8);
+    wait_until("the pods to go", || remaining(&namespace).is_empty());
+}

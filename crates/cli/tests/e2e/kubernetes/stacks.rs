@@ -1,0 +1,95 @@
+//! Whole stacks in a pod.
+
+use std::io::Write;
+use std::net::TcpListener;
+
+use super::{project, remaining};
+use crate::support::images::Fixture;
+use crate::support::node::Namespace;
+use crate::support::{Project, Run, Tester};
+
+#[test]
+fn notes_passes() {
+    let Some(namespace) = Namespace::new("notes") else { return };
+    let project = Project::example(Tester::Caller, "notes");
+    let arguments = ["test", "--backend", "kubernetes", "--image", &namespace.image, "--jobs=1"];
+    let outcome = namespace.command(&project, &arguments).run();
+    outcome.succeeds().says("\n10 passed, 0 failed\n").never_says("warning").never_says("got no answer");
+    assert!(remaining(&namespace).is_empty() && !project.path().join(".venv").exists());
+}
+
+const CONFIG: &str = "
+mounts = ['../data:/data:ro']
+[[setup]]
+run = 'echo built > built; echo at home > ~/note'
+inputs = []
+[postgres]
+migrations = { run = 'psql -c \"create table t as select pg_postmaster_start_time() as at\"', inputs = [] }
+[services.web]
+run = 'python3 -m http.server 8080'
+port = 8080
+[kubernetes]
+ports = [8443]
+";
+
+const TESTS: &str = r#"
+reset: restart
+stubs:
+  - { name: api, request: 'GET https://api.example.test:8443/*', respond: { body: stubbed } }
+tests:
+  - name: set-up and the migration were done elsewhere
+    steps:
+      - run: cat built ~/note /data/file /workspace/built; id -u
+        expect: { stdout: "built\nat home\nmounted\nbuilt\n1000\n" }
+      - sql: select at < pg_postmaster_start_time() as earlier from t
+        expect: { rows: [{ earlier: true }] }
+      - run: touch new /tmp/new ~/new; echo changed > built; rm ~/note
+  - name: a restart puts every folder back, and the rest cannot change
+    steps:
+      - run: test ! -e new -a ! -e /tmp/new -a ! -e ~/new && cat built ~/note
+        expect: { stdout: "built\nat home\n" }
+      - run: touch /data/new /etc/new 2>&1 | grep -c Read-only
+        expect: { stdout: "2\n" }
+      - request: GET /built
+        expect: { body: "built\n" }
+  - name: stubs and allow work by name
+    steps:
+      - run: env -i curl -sS https://api.example.test:8443/
+        expect: { stdout: stubbed }
+      - run: python3 -c "import socket; print(socket.create_connection(('host.sandtest.internal', PORT)).recv(9))"
+        expect: { stdout: "b'allowed'\n" }
+"#;
+
+#[test]
+fn an_ordinary_users_long_lived_stack_resets_restarts_and_keeps_nothing() {
+    let Some(namespace) = Namespace::new("long-lived") else { return };
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    std::thread::spawn(move || server.accept().unwrap().0.write_all(b"allowed"));
+    let image = namespace.node.registry.add("user", Fixture::PythonUser);
+    let config =
+        project(&image, &format!("{CONFIG}[network]\nallow = ['host.sandtest.internal:{port}']"), &[]);
+    let tests = TESTS.replace("PORT", &port.to_string());
+    let files = [
+        ("sandtest.toml", &*config.read("sandtest.toml")),
+        ("tests/a.sandtest.yaml", &tests),
+        ("../data/file", "mounted\n"),
+    ];
+    let project = Project::of(Tester::Ordinary, &files);
+    let sandtest = |arguments: &[&str]| namespace.command(&project, arguments).run();
+
+    let up = sandtest(&["up", "--name", "pod"]);
+    let tested = sandtest(&["test", "--name", "pod"]);
+    project.write("page", "edited");
+    let (restarted, page) =
+        (sandtest(&["restart", "--name", "pod"]), sandtest(&["request", "--name", "pod", "GET", "/page"]));
+    let stopped = sandtest(&["stop", "--name", "pod"]);
+    sandtest(&["down", "--name", "pod"]);
+
+    up.succeeds().says("a pod keeps nothing once it ends");
+    tested.succeeds().says("\n3 passed, 0 failed\n");
+    restarted.succeeds();
+    page.succeeds().says("edited");
+    stopped.exits(2).says("is in a pod, whose files cannot be kept");
+    assert!(remaining(&namespace).is_empty());
+}
