@@ -50,7 +50,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Measure sandtest beside its peers.")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(known)}; all by default")
     parser.add_argument("--binary", type=Path, help="measure this sandtest in place of a fresh release build")
-    parser.add_argument("--quick", action="store_true", help="take only enough rounds to show that a row runs")
+    parser.add_argument("--quick", action="store_true", help="only show that a row runs; a miss is no failure")
     arguments = parser.parse_args()
     if unknown := sorted(set(arguments.rows) - set(known)):
         parser.error(f"there is no row {', '.join(unknown)}; choose from {', '.join(known)}")
@@ -67,7 +67,7 @@ def main() -> int:
             for result in module.measure(Bench(binary, Path(work).resolve(), cache, arguments.quick)):
                 print(format_row(result), flush=True)
                 all_met &= result.met
-    return 0 if all_met else 1
+    return 0 if all_met or arguments.quick else 1
 
 
 if __name__ == "__main__":

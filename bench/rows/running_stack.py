@@ -2,9 +2,9 @@
 
 import json
 import os
-import shutil
 
-from harness import REPOSITORY, Bench, Result, timed
+from harness import Bench, Result, timed
+from rows._notes import copy
 
 ROWS = ("running",)
 ALLOWED_MS = 100
@@ -12,8 +12,7 @@ ALLOWED_MS = 100
 
 def measure(bench: Bench) -> list[Result]:
     """Sets each whole run, resets included, beside the time that it reports for the tests' steps."""
-    folder, name = bench.work / "notes", f"bench-{os.getpid()}"
-    shutil.copytree(REPOSITORY / "examples/notes", folder, ignore=shutil.ignore_patterns(".venv", "__pycache__"))
+    folder, name = copy(bench, "notes"), f"bench-{os.getpid()}"
     outputs: list[str] = []
 
     def run() -> None:

@@ -1,10 +1,10 @@
 """Row "trace": what tracing adds to a run that passes."""
 
 import json
-import shutil
 from pathlib import Path
 
-from harness import REPOSITORY, Bench, Result, timed
+from harness import Bench, Result, timed
+from rows._notes import copy
 
 ROWS = ("trace",)
 ALLOWED = 1.1
@@ -23,8 +23,7 @@ def busy_tests() -> str:
 
 def project(bench: Bench, trace: bool) -> Path:
     """`examples/notes`, with `busy.yaml` beside its own tests."""
-    folder = bench.work / f"notes-trace-{trace}"
-    shutil.copytree(REPOSITORY / "examples/notes", folder, ignore=shutil.ignore_patterns(".venv", "__pycache__"))
+    folder = copy(bench, f"notes-trace-{trace}")
     config = folder / "sandtest.toml"
     config.write_text(config.read_text().replace("[postgres]\n", f"[postgres]\ntrace = {json.dumps(trace)}\n"))
     (folder / "busy.yaml").write_text(busy_tests())

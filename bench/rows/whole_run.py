@@ -1,11 +1,11 @@
 """Row 4: a whole `sandtest test` on `examples/notes`."""
 
-import shutil
 import sys
 from pathlib import Path
 
-from harness import REPOSITORY, Bench, Result, timed
+from harness import Bench, Result, timed
 from rows._database import by_hand
+from rows._notes import copy, set_up_by_hand
 
 ROWS = ("4",)
 ALLOWED_MS = 300
@@ -13,12 +13,7 @@ ALLOWED_MS = 300
 
 def measure(bench: Bench) -> list[Result]:
     """The peer has the same Python and packages, and a database that is migrated and running."""
-    notes, ours = bench.work / "by-hand", bench.work / "notes"
-    for folder in (notes, ours):
-        shutil.copytree(REPOSITORY / "examples/notes", folder, ignore=shutil.ignore_patterns(".venv", "__pycache__"))
-    uv, python = bench.program("uv", "uv"), bench.program("python", "python=3.13")
-    bench.run([uv, "venv", "--python", python], notes)
-    bench.run([uv, "pip", "install", "--system-certs", "--compile-bytecode", "-r", "requirements.txt"], notes)
+    notes, ours = set_up_by_hand(bench), copy(bench, "notes")
     schema = bench.work / "schema.sql"
     schema.write_text("".join(path.read_text() for path in sorted((notes / "migrations").iterdir())))
 
