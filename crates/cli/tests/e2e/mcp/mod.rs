@@ -9,6 +9,7 @@ mod protocol;
 mod sandboxes;
 mod schemas;
 mod stacks;
+mod upgrade;
 mod workflow;
 
 use crate::support::images::{Fixture, Registry};

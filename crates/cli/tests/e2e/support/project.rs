@@ -43,18 +43,26 @@ impl Project {
         Self::copy(tester, &repository().join("examples").join(name))
     }
 
-    /// A copy of a folder, without what Python may have left in it.
+    /// A copy of a folder.
     pub fn copy(tester: Tester, folder: &Path) -> Self {
         let project = Self::of(tester, &[]);
+        project.add_folder(folder, Path::new(""));
+        project
+    }
+
+    /// Copies `folder` to `name`, without what Python may have left in it.
+    pub fn add_folder(&self, folder: &Path, name: &Path) {
         let is_source = |entry: &walkdir::DirEntry| {
             ![".venv", "__pycache__"].iter().any(|name| entry.file_name() == *name)
         };
         for entry in walkdir::WalkDir::new(folder).into_iter().filter_entry(is_source).map(Result::unwrap) {
             if entry.file_type().is_file() {
-                project.write(entry.path().strip_prefix(folder).unwrap(), fs::read(entry.path()).unwrap());
+                self.write(
+                    name.join(entry.path().strip_prefix(folder).unwrap()),
+                    fs::read(entry.path()).unwrap(),
+                );
             }
         }
-        project
     }
 
     /// The same project with an empty `SANDTEST_HOME` of its own, in place of the shared one.

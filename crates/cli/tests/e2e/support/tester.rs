@@ -71,9 +71,10 @@ impl Tester {
         }
     }
 
-    /// The built binary, or a copy in `folder` for a user who may not be able to reach it.
+    /// The built binary or `SANDTEST_TEST_BINARY`, or a copy in `folder` for a user who may not be able to reach it.
     pub fn binary(self, folder: &Path) -> PathBuf {
-        let built = PathBuf::from(env!("CARGO_BIN_EXE_sandtest"));
+        let built = std::env::var_os("SANDTEST_TEST_BINARY");
+        let built = built.map_or(env!("CARGO_BIN_EXE_sandtest").into(), PathBuf::from);
         if !self.is_someone_else() {
             return built;
         }

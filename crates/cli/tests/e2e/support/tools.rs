@@ -6,6 +6,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use sandtest_store::{Entry, Progress, Store, packages};
+
 use super::{Project, Run, repository, shared_home};
 
 /// Root needs no user namespace to make a network namespace, and so stays the real root.
@@ -52,6 +54,16 @@ pub fn node_modules(packages: &[&str]) -> PathBuf {
         Command::new("npm").args(install).arg(prefix).args(packages).run().succeeds();
     });
     prefix.join("node_modules")
+}
+
+/// An installation of these packages from conda-forge.
+pub fn conda(specs: &'static [&str]) -> Entry {
+    let install = async {
+        let store = Store::at(&shared_home()).unwrap();
+        packages::install(&store, specs, &Progress::silent()).await.unwrap()
+    };
+    // On its own thread, since the caller may be inside a runtime.
+    std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(install)).join().unwrap()
 }
 
 /// A folder that `fill` fills once for each `recipe`. It is filled where it stays, as a virtual

@@ -6,12 +6,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sandtest_store::{Entry, Progress, Store, packages};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 pub use self::registry::{PASSWORD, Registry, USER};
-use super::{Project, Run, shared_home, tools};
+use super::{Project, Run, tools};
 
 const ASSEMBLE: &str = include_str!("assemble.sh");
 
@@ -54,7 +53,7 @@ impl Fixture {
 /// An OCI layout of all the images, with `docker-registry` beside its index.
 fn layout() -> PathBuf {
     tools::cached("images", [ASSEMBLE, include_str!("mod.rs")], |layout| {
-        let (python, trees) = (conda_python(), tempfile::tempdir_in(layout).unwrap());
+        let (python, trees) = (tools::conda(&["python=3.13", "pip"]), tempfile::tempdir_in(layout).unwrap());
         Command::new("sh")
             .args(["-c", ASSEMBLE, "sh"])
             .arg(python.path())
@@ -64,15 +63,6 @@ fn layout() -> PathBuf {
         fs::rename(trees.path().join("docker-registry"), layout.join("docker-registry")).unwrap();
         Writer(layout.to_owned()).write_images(trees.path());
     })
-}
-
-fn conda_python() -> Entry {
-    let install = async {
-        let store = Store::at(&shared_home()).unwrap();
-        packages::install(&store, &["python=3.13", "pip"], &Progress::silent()).await.unwrap()
-    };
-    // On its own thread, since the caller may be inside a runtime.
-    std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(install)).join().unwrap()
 }
 
 /// Writes a layout into its folder.
