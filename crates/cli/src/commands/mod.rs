@@ -10,6 +10,7 @@ mod exec_server;
 mod init;
 mod logs;
 mod ls;
+mod man;
 mod mcp;
 mod prune;
 mod psql;
@@ -82,6 +83,8 @@ pub(crate) enum Command {
     Skill(skill::Args),
     /// Print completions for a shell
     Completions(completions::Args),
+    /// Write manual pages into a folder
+    Man(man::Args),
 }
 
 impl Command {
@@ -110,6 +113,7 @@ impl Command {
             Self::Mcp(args) => mcp::run(args, cwd).await,
             Self::Skill(args) => skill::run(&args, cwd),
             Self::Completions(args) => completions::run(&args),
+            Self::Man(args) => man::run(&args),
         }
     }
 }

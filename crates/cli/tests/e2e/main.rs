@@ -13,6 +13,7 @@ mod init;
 mod isolation;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
+mod manual;
 mod mcp;
 mod microvm;
 mod outside;
@@ -20,6 +21,7 @@ mod packages;
 mod postgres;
 mod prune;
 mod pulls;
+mod release;
 mod run;
 mod runner;
 mod stack;

@@ -4,9 +4,13 @@ use std::path::Path;
 
 use crate::Fault;
 
+/// The one in the release archive, which is for a binary at [`INSTALLED`].
+const APPARMOR_PROFILE: &str = include_str!("../../../../packaging/apparmor-profile");
+const INSTALLED: &str = "/usr/local/bin/sandtest";
+
 /// The likeliest fix for `fault` on this machine.
 pub fn remedy(fault: &Fault) -> String {
-    let binary = std::env::current_exe().unwrap_or_else(|_| "/usr/local/bin/sandtest".into());
+    let binary = std::env::current_exe().unwrap_or_else(|_| INSTALLED.into());
     let read = |path: &str| std::fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
     choose(fault, &binary, std::env::var_os("GITHUB_ACTIONS").is_some(), read)
 }
@@ -29,13 +33,13 @@ fn choose(fault: &Fault, binary: &Path, in_actions: bool, read: impl Fn(&str) ->
             "AppArmor restricts user namespaces; add this step before sandtest:\n  - run: sudo sysctl -w {apparmor}=0"
         )
     } else if is(apparmor, "1") {
+        let profile = APPARMOR_PROFILE.replace(INSTALLED, &binary.to_string_lossy());
         format!(
             "AppArmor restricts user namespaces. Write this to /etc/apparmor.d/sandtest and run\n\
              `sudo systemctl reload apparmor`. Whatever sits at that path gets the permission, so prefer\n\
-             one that only root can change.\n  abi <abi/4.0>,\n  include <tunables/global>\n  \
-             profile sandtest \"{}\" flags=(unconfined) {{\n    userns,\n  }}\n\
+             one that only root can change.\n  {}\n\
              Or, for every program on the machine: sudo sysctl -w {apparmor}=0",
-            binary.display()
+            profile.trim_end().replace('\n', "\n  ")
         )
     } else if in_container && fault.action.contains("/proc") {
         "the container masks parts of /proc; start it with\n  --security-opt systempaths=unconfined\n\

@@ -1,0 +1,86 @@
+//! The README and the pages in `docs` against the product.
+
+mod commands;
+
+use std::fs;
+use std::path::PathBuf;
+
+use regex::Regex;
+
+use crate::support::{Project, repository};
+
+struct Page {
+    path: PathBuf,
+    text: String,
+}
+
+impl Page {
+    /// The README, then the rest by name.
+    fn all() -> Vec<Self> {
+        let mut paths: Vec<_> =
+            fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path()).collect();
+        paths.sort();
+        paths.insert(0, repository().join("README.md"));
+        paths.into_iter().map(Self::read).collect()
+    }
+
+    fn read(path: PathBuf) -> Self {
+        Self { text: fs::read_to_string(&path).unwrap(), path }
+    }
+
+    /// The language and the contents of each fenced block.
+    fn blocks(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
+    }
+
+    fn prose(&self) -> String {
+        self.text.split("```").step_by(2).collect()
+    }
+
+    /// Whether one of its headings has this anchor, as GitHub makes them.
+    fn has_anchor(&self, anchor: &str) -> bool {
+        let anchor_of = |heading: &str| {
+            let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+            words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+        };
+        self.prose().lines().any(|line| line.starts_with('#') && anchor_of(line) == anchor)
+    }
+}
+
+#[test]
+fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
+    let (pages, link) = (Page::all(), Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap());
+    for page in &pages {
+        for found in link.captures_iter(&page.prose()) {
+            let target =
+                if found[1].is_empty() { page.path.clone() } else { page.path.with_file_name(&found[1]) };
+            let leads_there = target.exists()
+                && found.get(2).is_none_or(|anchor| Page::read(target).has_anchor(anchor.as_str()));
+            assert!(leads_there, "{} has a broken link: {}", page.path.display(), &found[0]);
+        }
+    }
+    for page in &pages[1..] {
+        let name = page.path.strip_prefix(repository()).unwrap().display();
+        assert!(pages[0].text.contains(&format!("]({name})")), "the README has no link to {name}");
+    }
+}
+
+#[test]
+fn commands_and_options_that_the_text_mentions_exist() {
+    let project = Project::new(&[]);
+    let mention = Regex::new(r"`sandtest (?:-C \S+ )?([a-z][a-z-]*)([^`]*)`").unwrap();
+    let mut seen = 0;
+    for page in Page::all() {
+        for found in mention.captures_iter(&page.prose()) {
+            let help = project.sandtest(&[&found[1], "--help"]).succeeds().stdout;
+            let own_words = found[2].split_whitespace().take_while(|word| *word != "--");
+            for option in own_words.filter(|word| word.starts_with("--")) {
+                let name = option.split('=').next().unwrap();
+                let is_listed = help.split([' ', '\n', '[', '=']).any(|word| word == name);
+                assert!(is_listed, "{} has {}", page.path.display(), &found[0]);
+            }
+            seen += 1;
+        }
+    }
+    assert!(seen > 30, "only {seen} were found");
+}
