@@ -43,7 +43,9 @@ impl Page {
             let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
             words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
         };
-        self.prose().lines().any(|line| line.starts_with('#') && anchor_of(line) == anchor)
+        let all: Vec<_> = self.prose().lines().filter(|line| line.starts_with('#')).map(anchor_of).collect();
+        let count = |wanted: &str| all.iter().filter(|it| *it == wanted).count();
+        count(anchor) > 0 || anchor.strip_suffix("-1").is_some_and(|repeated| count(repeated) > 1)
     }
 }
 
