@@ -20,6 +20,7 @@ use std::os::fd::AsFd;
 use sandtest_wire::agent::{Context, Fault};
 use tokio_util::either::Either;
 
+pub use files::open_in_view;
 pub use launch::{PROGRAM_NAME, launch};
 pub use pod::run as run_in_pod;
 pub use sandtest_wire::agent::pod::PROGRAM as POD_PROGRAM;

@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::fs::OFlags;
 use rustix::process::{getegid, geteuid, getgroups};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use sandtest_wire::agent::{Context, Fault};
@@ -52,22 +52,17 @@ impl Shortcut {
     }
 
     /// A regular file and its size.
-    fn open(&self, path: &Path, flags: OFlags) -> Option<(File, u64)> {
-        let flags = flags | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let within = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        let open = || rustix::fs::openat2(&self.root, path, flags, Mode::empty(), within);
-        let file = File::from(without_capabilities(open).ok()?);
-        let size = file.metadata().ok().filter(std::fs::Metadata::is_file)?.len();
-        Some((file, size))
+    fn open(&self, path: &Path, access: OFlags) -> Option<(File, u64)> {
+        without_capabilities(|| sandtest_agent::open_in_view(&self.root, path, access)).ok()?
     }
 }
 
 /// Root's capabilities open other users' files, which the agent's do not.
-fn without_capabilities<T>(work: impl FnOnce() -> rustix::io::Result<T>) -> rustix::io::Result<T> {
+fn without_capabilities<T>(work: impl FnOnce() -> T) -> rustix::io::Result<T> {
     let before = capabilities(None)?;
     set_capabilities(None, CapabilitySets { effective: CapabilitySet::empty(), ..before })?;
     let outcome = work();
-    set_capabilities(None, before).and(outcome)
+    set_capabilities(None, before).map(|()| outcome)
 }
 
 async fn take_turns(moved: &[u8]) {

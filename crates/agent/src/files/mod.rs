@@ -1,20 +1,22 @@
 //! Work on a view's files. Inside [`View::with_files`], plain paths mean what they mean in the view.
 
 mod blocks;
+mod plain;
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use rustix::io::Errno;
+use rustix::fs::OFlags;
 use sandtest_wire::Stream;
-use sandtest_wire::agent::{Context, DirEntry, Fault, FileKind, FileOp, Metadata, WriteMode};
+use sandtest_wire::agent::{Context, Fault, FileOp, WriteMode};
 use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 
+pub use self::plain::open_in_view;
+use self::plain::{copy, describe, list, open_regular, remove, rename, text};
 use crate::serve::reply;
 use crate::view::View;
 
@@ -109,8 +111,7 @@ impl Call {
 
     /// Reads on the agent's own thread, if that takes less than starting another. Errors are left to [`Self::read`].
     fn read_small(&self, path: &Path, offset: u64, limit: u64) -> Option<Vec<u8>> {
-        let file = self.view.as_ref()?.open_here(path)?;
-        let size = file.metadata().ok().filter(fs::Metadata::is_file)?.len();
+        let (file, size) = open_in_view(self.view.as_ref()?.root()?, path, OFlags::RDONLY)?;
         let length = usize::try_from(size.saturating_sub(offset).min(limit)).ok();
         let mut contents = vec![0; length.filter(|&length| length <= SMALL_BYTES)?];
         file.read_exact_at(&mut contents, offset).ok().map(|()| contents)
@@ -147,98 +148,4 @@ impl Call {
         drop(file.into_std().await);
         reply(&mut self.stream, written.context(action)).await
     }
-}
-
-/// Opening a pipe must not block, and a device has no end.
-fn open_regular(path: &Path, options: &mut fs::OpenOptions) -> io::Result<File> {
-    let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    match file.metadata()? {
-        metadata if metadata.is_file() => Ok(file),
-        metadata if metadata.is_dir() => Err(Errno::ISDIR.into()),
-        _ => Err(Errno::INVAL.into()),
-    }
-}
-
-fn describe(metadata: fs::Metadata) -> Metadata {
-    let kind = match metadata.file_type() {
-        kind if kind.is_file() => FileKind::File,
-        kind if kind.is_dir() => FileKind::Directory,
-        kind if kind.is_symlink() => FileKind::Symlink,
-        _ => FileKind::Other,
-    };
-    let time = |time: io::Result<SystemTime>| time.ok().filter(|&time| time >= SystemTime::UNIX_EPOCH);
-    let (modified, created) = (time(metadata.modified()), time(metadata.created()));
-    Metadata { kind, size: metadata.len(), mode: metadata.mode() & 0o7777, modified, created }
-}
-
-fn text(path: PathBuf) -> io::Result<String> {
-    path.into_os_string().into_string().map_err(|_| io::Error::other("it leads to a path that is not UTF-8"))
-}
-
-fn list(folder: &Path) -> io::Result<Vec<DirEntry>> {
-    let mut entries = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        match entry.metadata().map(describe) {
-            Ok(metadata) => {
-                entries.push(DirEntry { name: entry.file_name().to_string_lossy().into_owned(), metadata })
-            }
-            // Removed just now, or one of the host's that is closed to the sandbox.
-            Err(error)
-                if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    entries.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(entries)
-}
-
-fn remove(path: &Path, recursive: bool) -> io::Result<()> {
-    match fs::symlink_metadata(path)?.is_dir() {
-        true if recursive => fs::remove_dir_all(path),
-        true => fs::remove_dir(path),
-        false => fs::remove_file(path),
-    }
-}
-
-/// The kernel renames neither between mounts nor a folder that comes from a lower layer.
-fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    match fs::rename(from, to) {
-        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-            if fs::symlink_metadata(to).is_ok() {
-                remove(to, false)?;
-            }
-            copy(from, to).and_then(|()| remove(from, true))
-        }
-        renamed => renamed,
-    }
-}
-
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    let source = fs::symlink_metadata(from)?;
-    if source.is_symlink() {
-        return symlink(fs::read_link(from)?, to);
-    }
-    // Into itself, a folder would never end; onto itself, a file would be emptied.
-    let is_source = |path: &Path| {
-        fs::metadata(path).is_ok_and(|other| (other.dev(), other.ino()) == (source.dev(), source.ino()))
-    };
-    let existing = to.ancestors().find_map(|path| fs::canonicalize(path).ok()).unwrap_or_default();
-    if existing.ancestors().any(is_source) {
-        return Err(Errno::INVAL.into());
-    }
-    if source.is_dir() {
-        fs::create_dir_all(to)?;
-        for entry in fs::read_dir(from)? {
-            let name = entry?.file_name();
-            copy(&from.join(&name), &to.join(&name))?;
-        }
-    } else {
-        let mut contents = open_regular(from, File::options().read(true))?;
-        io::copy(
-            &mut contents,
-            &mut open_regular(to, File::options().write(true).create(true).truncate(true))?,
-        )?;
-    }
-    fs::set_permissions(to, source.permissions())
 }

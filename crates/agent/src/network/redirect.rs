@@ -87,7 +87,7 @@ fn rules(family: u8, destination_offset: u32, loopback: &[u8], port: u16) -> [Me
     let compare = |operator, bytes| {
         expression("cmp", &[A::number(1, REGISTER), A::number(2, operator), value(3, bytes)])
     };
-    let length = loopback.iter().map(|_| 1).sum();
+    let length = u32::try_from(loopback.len()).expect("an address has at most 16 bytes");
     let load_destination = [
         A::number(1, REGISTER),
         A::number(2, NETWORK_HEADER),

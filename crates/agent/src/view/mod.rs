@@ -2,6 +2,7 @@
 
 mod build;
 mod generated;
+mod mounts;
 mod overlay;
 mod stage;
 
@@ -14,7 +15,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::mount::UnmountFlags;
 use sandtest_wire::agent::{Context, Fault, ViewId, ViewPlan};
 
@@ -97,13 +97,9 @@ impl View {
         self.network.as_deref().into_iter().chain([&self.mounts]).map(File::as_fd)
     }
 
-    /// Opens a file for reading without the cost of a thread, once [`Self::with_files`] has run.
-    pub(crate) fn open_here(&self, path: &Path) -> Option<File> {
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let within = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        rustix::fs::openat2(self.root_for_files.get()?, path, flags, Mode::empty(), within)
-            .ok()
-            .map(File::from)
+    /// The top folder of its files, once [`Self::with_files`] has run.
+    pub(crate) fn root(&self) -> Option<&OwnedFd> {
+        self.root_for_files.get()
     }
 
     /// Runs `work` on a thread whose root is the view's, so that plain paths cannot lead anywhere else.
@@ -118,7 +114,7 @@ impl View {
                 enter(&self.mounts)?;
                 let mounts = unshare_mounts()?;
                 rustix::mount::unmount("/proc", UnmountFlags::DETACH).context("leave /proc out")?;
-                let root = build::open_path(Path::new("/")).context("open a view")?;
+                let root = mounts::open_path(Path::new("/")).context("open a view")?;
                 self.root_for_files.get_or_init(|| root);
                 Ok(mounts)
             });

@@ -10,7 +10,7 @@ use rustix::mount::{
 };
 use sandtest_wire::agent::{Context, Fault, Lower, Overlay, STRANGER_ID, Upper};
 
-use super::build::open_path;
+use super::mounts::open_path;
 use super::{Stage, generated};
 use crate::sys;
 

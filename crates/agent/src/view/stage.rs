@@ -1,7 +1,7 @@
 //! The agent's own mounts, from which every view takes its `/proc`, `/dev`, `/sys` and scratch space.
 
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use rustix::mount::{MountAttrFlags, MountFlags, MountPropagationFlags, mount, mount_bind_recursive};
 use sandtest_wire::agent::{Context, Fault};
 
+use super::mounts::{attach, copy_tree, open_path};
 use crate::sys;
 
 /// The stage has to cover some folder of the host. This one always exists, and no view needs it.
@@ -117,9 +118,7 @@ fn prepare_proc() -> std::io::Result<()> {
     for path in PROC_READ_ONLY.map(|name| proc.join(name)).iter().filter(|path| path.exists()) {
         bind_read_only(path, path)?;
     }
-    if fs::metadata("/proc/slabinfo")
-        .is_ok_and(|metadata| std::os::unix::fs::MetadataExt::uid(&metadata) == 0)
-    {
+    if fs::metadata("/proc/slabinfo").is_ok_and(|metadata| metadata.uid() == 0) {
         for path in PROC_MASKED.map(|name| proc.join(name)).iter().filter(|path| path.exists()) {
             bind_read_only(Path::new("/dev/null"), path)?;
         }
@@ -143,7 +142,7 @@ fn prepare_dev() -> std::io::Result<()> {
 }
 
 fn bind_read_only(source: &Path, target: &Path) -> std::io::Result<()> {
-    let tree = super::build::copy_tree(source)?;
+    let tree = copy_tree(source)?;
     sys::restrict_mounts(&tree, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
-    super::build::attach(&tree, super::build::open_path(target)?)
+    attach(&tree, open_path(target)?)
 }
