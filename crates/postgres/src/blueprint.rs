@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use sandtest_sandbox::Sandbox;
 use sandtest_spec::config::{self, Preset, SetupStep, SqlSource};
-use sandtest_store::{Entry, Key, Progress, Reuse, Store};
+use sandtest_store::{Entry, Key, Progress, Reuse, Store, blocking};
 
 use crate::build::{Build, Choice};
 use crate::cluster::Cluster;
@@ -112,7 +112,7 @@ impl Blueprint {
     ) -> Result<Self, Error> {
         let read =
             move || Reading::new(&config, &project, is_portable).map(|reading| (config, project, reading));
-        let (config, project, Reading { migrations, seed, needs, choice }) = crate::blocking(read).await?;
+        let (config, project, Reading { migrations, seed, needs, choice }) = blocking(read).await?;
         let build = choice.obtain(store, progress).await?;
         let (store, progress) = (store.reporting_to(progress), progress.clone());
         Ok(Self(Arc::new(Parts {
@@ -156,7 +156,7 @@ impl Blueprint {
         let blueprint = self.clone();
         // Whoever reads the files in earnest reports what is wrong with them.
         let read = move || Reading::new(&blueprint.config, &blueprint.project, blueprint.is_portable);
-        let Ok(now) = crate::blocking(read).await else { return Ok(false) };
+        let Ok(now) = blocking(read).await else { return Ok(false) };
         let digest = |seed: &[Step]| {
             let mut key = Key::builder("seed");
             for step in seed {

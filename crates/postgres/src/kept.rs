@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use sandtest_sandbox::{Layer, MountSource, Writes};
-use sandtest_store::{Key, Store};
+use sandtest_store::{Key, Store, blocking, remove_tree};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -95,7 +95,7 @@ impl Kept {
     /// Drops the data, and keeps `cluster` from being pruned while new data lies over it.
     pub async fn start_over(&self, store: &Store, cluster: &Cluster) -> Result<(), Error> {
         for path in [self.record(), self.layer()] {
-            crate::blocking(move || sandtest_store::remove_tree(&path).map_err(at(&path))).await?;
+            blocking(move || remove_tree(&path).map_err(at(&path))).await?;
         }
         store.unpin(&self.0)?;
         Ok([&cluster.empty, &cluster.migrated].into_iter().try_for_each(|entry| entry.pin(&self.0))?)

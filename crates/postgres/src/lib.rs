@@ -73,10 +73,3 @@ pub struct Options {
 
 /// Takes one line of the server's log.
 pub type LogSink = Arc<dyn Fn(&str) + Send + Sync>;
-
-/// Runs blocking work off the runtime's thread.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
-}

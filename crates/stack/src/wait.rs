@@ -38,13 +38,9 @@ pub(crate) async fn poll<T>(
     }
 }
 
-/// Runs `work` off the runtime's thread.
+/// [`sandtest_store::blocking`] for work that fails with our error, so that `?` in it needs no annotation.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        Err(Err(_cancelled)) => Err(crate::Error::Ended),
-    }
+    sandtest_store::blocking(work).await
 }
