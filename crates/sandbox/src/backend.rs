@@ -62,14 +62,18 @@ pub(crate) trait Owner: Debug + Send + Sync {
         None
     }
 
-    /// Brings what a plan names on the host within the agent's reach, and returns the plan to send.
-    fn prepare_view<'a>(&'a self, _: &'a Sandbox, plan: ViewPlan) -> BoxFuture<'a, Result<ViewPlan, Error>> {
-        Box::pin(std::future::ready(Ok(plan)))
+    /// Has the agent follow a plan, once what that names on the host is within its reach.
+    fn create_view<'a>(
+        &'a self,
+        sandbox: &'a Sandbox,
+        plan: ViewPlan,
+    ) -> BoxFuture<'a, Result<ViewId, Error>> {
+        Box::pin(sandbox.send_plan(plan))
     }
 
-    /// What builds and closes views, if each has a half on the host.
-    fn exports(&self) -> Option<&microvm::Exports> {
-        None
+    /// Takes back what the host gave for a view that the agent has closed.
+    fn view_closed(&self, _: ViewId) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(std::future::ready(Ok(())))
     }
 
     /// Ends the sandbox, and returns once none of its commands runs and nothing of the host's is in use.

@@ -257,20 +257,21 @@ impl Sandbox {
     }
 
     pub(crate) async fn create_view(&self, plan: ViewPlan) -> Result<agent::ViewId, Error> {
-        if let Some(exports) = self.owner.as_deref().and_then(Owner::exports) {
-            return exports.create_view(self, plan).await;
+        match &self.owner {
+            Some(owner) => owner.create_view(self, plan).await,
+            None => self.send_plan(plan).await,
         }
-        let plan = match &self.owner {
-            Some(owner) => owner.prepare_view(self, plan).await?,
-            None => plan,
-        };
+    }
+
+    /// Gives the agent a plan as it is.
+    pub(crate) async fn send_plan(&self, plan: ViewPlan) -> Result<agent::ViewId, Error> {
         self.call(&Request::CreateView(plan)).await
     }
 
     pub(crate) async fn close_view(&self, id: agent::ViewId, grace: Duration) -> Result<(), Error> {
         self.call::<()>(&Request::CloseView(id, grace)).await?;
-        match self.owner.as_deref().and_then(Owner::exports) {
-            Some(exports) => exports.close_view(id).await,
+        match &self.owner {
+            Some(owner) => owner.view_closed(id).await,
             None => Ok(()),
         }
     }

@@ -7,11 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use sandtest_store::Store;
 use sandtest_virtiofs::{Export, Order};
-use sandtest_wire::agent::{Request, Step, ViewId, ViewPlan};
+use sandtest_wire::agent::{Step, ViewId, ViewPlan};
 
 use super::jail::Jail;
 use super::server::FileServer;
@@ -19,7 +18,7 @@ use super::split::{FOLDER, Halves, Share, split};
 use crate::{Error, Fault, Sandbox, View};
 
 #[derive(Debug)]
-pub(crate) struct Exports {
+pub(super) struct Exports {
     jail: Jail,
     server: FileServer,
     store: PathBuf,
@@ -42,15 +41,7 @@ impl Exports {
         Self { jail, server, store: store.cache_dir().to_owned(), created, leases }
     }
 
-    pub(crate) fn create_view<'a>(
-        &'a self,
-        guest: &'a Sandbox,
-        plan: ViewPlan,
-    ) -> BoxFuture<'a, Result<ViewId, Error>> {
-        Box::pin(self.build(guest, plan))
-    }
-
-    async fn build(&self, guest: &Sandbox, plan: ViewPlan) -> Result<ViewId, Error> {
+    pub(super) async fn create_view(&self, guest: &Sandbox, plan: ViewPlan) -> Result<ViewId, Error> {
         let base = plan.base.and_then(|base| self.leases.lock().get(&base).cloned());
         let Halves { shares, host, guest: plan } =
             split(plan, self.created.fetch_add(1, Ordering::Relaxed), &self.store)?;
@@ -61,7 +52,7 @@ impl Exports {
                 lease.shown = Some((view.clone(), shares.iter().map(|share| share.name.clone()).collect()));
                 self.export(&view, &shares).await?;
             }
-            guest.call::<ViewId>(&Request::CreateView(plan)).await
+            guest.send_plan(plan).await
         };
         let (created, lease) = (created.await, Arc::new(lease));
         let error = match created {
@@ -77,9 +68,9 @@ impl Exports {
     }
 
     /// The guest's word that a view is closed is not enough: what it wrote may now be published.
-    pub(crate) fn close_view(&self, id: ViewId) -> BoxFuture<'_, Result<(), Error>> {
+    pub(super) async fn close_view(&self, id: ViewId) -> Result<(), Error> {
         let lease = self.leases.lock().remove(&id);
-        Box::pin(self.give_up(lease))
+        self.give_up(lease).await
     }
 
     async fn give_up(&self, mut next: Option<Arc<Lease>>) -> Result<(), Error> {

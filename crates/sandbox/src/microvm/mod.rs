@@ -9,7 +9,10 @@
 //! Layers are mounted on the host, and the guest gets only the result. So it can see and change just
 //! what a namespace sandbox could, even once its kernel is taken over.
 
+mod accelerator;
 mod console;
+mod cpio;
+mod elf;
 mod exports;
 mod guest;
 mod initramfs;
@@ -25,14 +28,14 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use sandtest_store::kernel::Kernel;
 use sandtest_store::{Entry, Store};
-use sandtest_wire::agent::{Request, Start};
+use sandtest_wire::agent::{Request, Start, ViewId, ViewPlan};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+pub use self::accelerator::Accelerator;
 use self::console::Watch;
-pub(crate) use self::exports::Exports;
+use self::exports::Exports;
 pub use self::guest::{INIT, init};
 use self::jail::Jail;
-pub use self::machine::Accelerator;
 use self::machine::Machine;
 pub use self::qemu::Qemu;
 use crate::backend::Owner;
@@ -147,8 +150,16 @@ impl Owner for Vm {
         self.last_words.get().cloned()
     }
 
-    fn exports(&self) -> Option<&Exports> {
-        Some(&self.exports)
+    fn create_view<'a>(
+        &'a self,
+        sandbox: &'a Sandbox,
+        plan: ViewPlan,
+    ) -> BoxFuture<'a, Result<ViewId, Error>> {
+        Box::pin(self.exports.create_view(sandbox, plan))
+    }
+
+    fn view_closed(&self, id: ViewId) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(self.exports.close_view(id))
     }
 
     fn end<'a>(&'a self, sandbox: &'a Sandbox) -> BoxFuture<'a, ()> {

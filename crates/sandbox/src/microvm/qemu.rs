@@ -9,8 +9,9 @@ use sandtest_store::{Scratch, Store};
 use sandtest_wire::agent::Context;
 use tokio::net::UnixListener;
 
+use super::accelerator::{Accelerator, KVM_DEVICE};
 use super::jail::Jail;
-use super::machine::{Accelerator, KVM_DEVICE, Machine};
+use super::machine::Machine;
 use crate::image::toolchains;
 use crate::{Command, Derive, Error, Events, Mount, MountSource, User};
 

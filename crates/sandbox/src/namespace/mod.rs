@@ -16,13 +16,12 @@ use futures_util::future::BoxFuture;
 use rustix::fs::MemfdFlags;
 use rustix::process::{PidfdFlags, Signal, WaitId, WaitIdOptions};
 use sandtest_store::{Scratch, Store};
-use sandtest_wire::agent::{Context, Request, Start, ViewPlan};
+use sandtest_wire::agent::{Context, Request, Start, ViewId, ViewPlan};
 use tokio::io::unix::AsyncFd;
 use tokio::net::UnixStream;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::cgroup::Cgroups;
-pub(crate) use self::cgroup::memory_allowance;
+pub(crate) use self::cgroup::{Cgroups, memory_allowance};
 pub use self::remedy::remedy;
 use crate::backend::Owner;
 use crate::{Error, Limit, Options, Sandbox, plan};
@@ -97,9 +96,13 @@ impl Owner for Agent {
         Some(String::from_utf8_lossy(&words[..length]).trim().to_owned())
     }
 
-    fn prepare_view(&self, _: &Sandbox, plan: ViewPlan) -> BoxFuture<'_, Result<ViewPlan, Error>> {
+    fn create_view<'a>(
+        &'a self,
+        sandbox: &'a Sandbox,
+        plan: ViewPlan,
+    ) -> BoxFuture<'a, Result<ViewId, Error>> {
         self.uses_host.fetch_or(plan::keeps_writes(&plan), Ordering::Relaxed);
-        Box::pin(std::future::ready(Ok(plan)))
+        Box::pin(sandbox.send_plan(plan))
     }
 
     /// The kernel takes a while to dismantle namespaces. When they hold nothing that anyone waits
