@@ -24,6 +24,7 @@ mod protocol;
 mod publish;
 mod services;
 mod setup;
+mod shelf;
 mod snapshot;
 mod sources;
 mod state_file;

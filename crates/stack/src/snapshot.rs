@@ -8,15 +8,13 @@ use std::process::Command;
 use jiff::Timestamp;
 use sandtest_sandbox::Layer;
 use sandtest_store::images::{self, Image, Pull};
-use sandtest_store::{Key, Progress, Store, remove_tree};
+use sandtest_store::{Key, Progress, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::keeper::{Home, names_in};
-use crate::volume::used_bytes;
+use crate::keeper::Home;
+use crate::shelf::{Shelf, sandbox_with, used_bytes};
 use crate::wait::blocking;
-use crate::{Error, Name, Options, Plan, Record, Result, Status, state_file};
-
-const FACTS: &str = "snapshot.json";
+use crate::{Error, Name, Options, Plan, Record, Result, Status};
 
 /// The files of a sandbox with no project, as they once were. Its methods that are not `async` block.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,7 +64,7 @@ impl Snapshot {
             created: Timestamp::now(),
             labels,
             image: image.as_ref().map(Image::id),
-            dir: folder(store).join(name.as_str()),
+            dir: shelf(store).path(name),
         };
         let store = store.clone();
         blocking(move || {
@@ -80,15 +78,17 @@ impl Snapshot {
 
     /// Finds a snapshot.
     pub fn get(store: &Store, name: &Name) -> Result<Self> {
-        let dir = folder(store).join(name.as_str());
-        let snapshot = state_file::read(&dir.join(FACTS))?;
         let missing = || Error::Usage(format!("snapshot `{name}` not found"));
-        snapshot.map(|snapshot| Self { dir, ..snapshot }).ok_or_else(missing)
+        shelf(store).get(name)?.map(Self::found).ok_or_else(missing)
     }
 
     /// Every snapshot, by name.
     pub fn list(store: &Store) -> Result<Vec<Self>> {
-        names_in(&folder(store))?.iter().map(|name| Self::get(store, name)).collect()
+        Ok(shelf(store).list()?.into_iter().map(Self::found).collect())
+    }
+
+    fn found((snapshot, dir): (Self, PathBuf)) -> Self {
+        Self { dir, ..snapshot }
     }
 
     /// The plan of a new sandbox with these files. It has none of the first one's mounts, ports,
@@ -115,14 +115,13 @@ impl Snapshot {
 
     /// Removes it, unless a sandbox stands on it, even a stopped one.
     pub fn remove(self, store: &Store) -> Result<()> {
-        let uses_this =
-            |record: &Record| record.plan.options.layers.iter().any(|layer| layer.starts_with(&self.dir));
-        match Record::list(store)?.into_iter().filter_map(|(_, record)| record.ok()).find(uses_this) {
-            Some(Record { name, .. }) => Err(Error::Usage(format!(
-                "snapshot `{}` is in use by sandbox `{name}`; remove that first",
+        let uses_this = |options: &Options| options.layers.iter().any(|layer| layer.starts_with(&self.dir));
+        match sandbox_with(store, uses_this)? {
+            Some(sandbox) => Err(Error::Usage(format!(
+                "snapshot `{}` is in use by sandbox `{sandbox}`; remove that first",
                 self.name
             ))),
-            None => remove_tree(&self.dir).map(drop).map_err(Error::io("remove", &self.dir)),
+            None => shelf(store).remove(&self.name),
         }
     }
 
@@ -131,23 +130,20 @@ impl Snapshot {
         used_bytes(&self.dir)
     }
 
-    /// It is made under another name, so that nobody sees half of it.
     fn save(&self, store: &Store, own_layer: &Path, replace: bool) -> Result<()> {
         if self.dir.exists() && !replace {
             return Err(Error::AlreadyExists { kind: "snapshot", name: self.name.clone() });
         }
-        let all = folder(store);
-        let new = fs::create_dir_all(&all).and_then(|()| tempfile::tempdir_in(&all));
-        let new = new.map_err(Error::io("create a folder in", &all))?;
+        let shelf = shelf(store);
+        let draft = shelf.draft(self)?;
         let layers = self.plan.options.layers.iter().map(PathBuf::as_path).chain([own_layer]);
         for (index, layer) in layers.enumerate() {
-            copy_layer(layer, &new.path().join(index.to_string())).map_err(Error::io("copy", layer))?;
+            copy_layer(layer, &draft.path().join(index.to_string())).map_err(Error::io("copy", layer))?;
         }
-        state_file::write(&new.path().join(FACTS), self)?;
         if replace && self.dir.exists() {
             self.clone().remove(store)?;
         }
-        fs::rename(new.path(), &self.dir).map_err(Error::io("create", &self.dir))
+        shelf.put(draft, &self.name)
     }
 }
 
@@ -173,6 +169,6 @@ fn copy_layer(from: &Path, to: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
-fn folder(store: &Store) -> PathBuf {
-    store.state_dir().join("snapshots")
+fn shelf(store: &Store) -> Shelf {
+    Shelf::new(store, "snapshot")
 }

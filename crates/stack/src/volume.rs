@@ -2,18 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
-use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
-use sandtest_store::{Store, remove_tree};
+use sandtest_store::Store;
 use serde::{Deserialize, Serialize};
 
-use crate::keeper::names_in;
-use crate::{Error, MountSource, Name, Record, Result, state_file};
+use crate::shelf::{Shelf, sandbox_with, used_bytes};
+use crate::{Error, MountSource, Name, Options, Result};
 
-const FACTS: &str = "volume.json";
 const DATA: &str = "data";
 
 /// A named volume. All of its methods block.
@@ -32,33 +29,25 @@ pub struct Volume {
 impl Volume {
     /// Creates an empty volume.
     pub fn create(store: &Store, name: &Name, labels: BTreeMap<String, String>) -> Result<Self> {
-        let all = folder(store);
-        let volume =
-            Self { name: name.clone(), created: Timestamp::now(), labels, dir: all.join(name.as_str()) };
-        // It is made under another name, so that nobody sees half of it.
-        let new = fs::create_dir_all(&all).and_then(|()| tempfile::tempdir_in(&all));
-        let new = new.map_err(Error::io("create a folder in", &all))?;
-        fs::create_dir(new.path().join(DATA)).map_err(Error::io("create a folder in", new.path()))?;
-        state_file::write(&new.path().join(FACTS), &volume)?;
-        match fs::rename(new.path(), &volume.dir) {
-            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {
-                Err(Error::AlreadyExists { kind: "volume", name: name.clone() })
-            }
-            renamed => renamed.map_err(Error::io("create", &volume.dir)).map(|()| volume.clone()),
-        }
+        let shelf = shelf(store);
+        let volume = Self { name: name.clone(), created: Timestamp::now(), labels, dir: shelf.path(name) };
+        let draft = shelf.draft(&volume)?;
+        fs::create_dir(draft.path().join(DATA)).map_err(Error::io("create a folder in", draft.path()))?;
+        shelf.put(draft, name).map(|()| volume)
     }
 
     /// Finds a volume.
     pub fn get(store: &Store, name: &Name) -> Result<Self> {
-        let dir = folder(store).join(name.as_str());
-        let volume = state_file::read(&dir.join(FACTS))?;
-        volume.map(|volume| Self { dir, ..volume }).ok_or_else(|| Error::NoVolume(name.clone()))
+        shelf(store).get(name)?.map(Self::found).ok_or_else(|| Error::NoVolume(name.clone()))
     }
 
     /// Every volume, by name.
     pub fn list(store: &Store) -> Result<Vec<Self>> {
-        let volumes = names_in(&folder(store))?.into_iter().map(|name| Self::get(store, &name));
-        volumes.filter(|volume| !matches!(volume, Err(Error::NoVolume(_)))).collect()
+        Ok(shelf(store).list()?.into_iter().map(Self::found).collect())
+    }
+
+    fn found((volume, dir): (Self, PathBuf)) -> Self {
+        Self { dir, ..volume }
     }
 
     /// Removes the volume with its files, unless a sandbox mounts it, even a stopped one.
@@ -67,16 +56,13 @@ impl Volume {
             Error::Usage(format!("volume `{}` is in use by {user}; remove that first", self.name))
         };
         let this = MountSource::Volume(self.name.clone());
-        let mounts_this =
-            |record: &Record| record.plan.options.mounts.iter().any(|mount| mount.source == this);
-        if let Some(record) =
-            Record::list(store)?.into_iter().filter_map(|(_, record)| record.ok()).find(mounts_this)
-        {
-            return Err(in_use(format!("sandbox `{}`", record.name)));
+        let mounts_this = |options: &Options| options.mounts.iter().any(|mount| mount.source == this);
+        if let Some(sandbox) = sandbox_with(store, mounts_this)? {
+            return Err(in_use(format!("sandbox `{sandbox}`")));
         }
         let lock = File::open(&self.dir).map_err(Error::io("open", &self.dir))?;
         match lock.try_lock() {
-            Ok(()) => remove_tree(&self.dir).map(drop).map_err(Error::io("remove", &self.dir)),
+            Ok(()) => shelf(store).remove(&self.name),
             Err(TryLockError::WouldBlock) => Err(in_use("a running sandbox".into())),
             Err(TryLockError::Error(error)) => Err(Error::io("lock", &self.dir)(error)),
         }
@@ -100,13 +86,8 @@ impl Volume {
     }
 }
 
-pub(crate) fn used_bytes(folder: &Path) -> u64 {
-    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
-    files.filter(fs::Metadata::is_file).map(|file| file.blocks() * 512).sum()
-}
-
-fn folder(store: &Store) -> PathBuf {
-    store.state_dir().join("volumes")
+fn shelf(store: &Store) -> Shelf {
+    Shelf::new(store, "volume")
 }
 
 #[cfg(test)]
