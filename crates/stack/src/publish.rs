@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use sandtest_sandbox::Sandbox;
+use sandtest_wire::{Abort, join};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -46,20 +47,16 @@ impl Ports {
 
 async fn forward(listener: TcpListener, sandbox: Sandbox, port: u16) {
     loop {
-        let Ok((mut outer, _)) = listener.accept().await else {
+        let Ok((outer, _)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_RETRY).await;
             continue;
         };
         let sandbox = sandbox.clone();
         tokio::spawn(async move {
             outer.set_nodelay(true).ok();
-            let copied = match sandbox.dial(port).await {
-                Ok(mut inner) => tokio::io::copy_bidirectional(&mut outer, &mut inner).await.is_ok(),
-                Err(_) => false,
-            };
-            if !copied {
-                // The client sees a reset, and so cannot take a cut answer for a whole one.
-                outer.set_zero_linger().ok();
+            match sandbox.dial(port).await {
+                Ok(inner) => join(outer, inner).await,
+                Err(_) => outer.abort(),
             }
         });
     }
