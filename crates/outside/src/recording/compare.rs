@@ -1,6 +1,6 @@
 //! How a request differs from a recorded one.
 
-use regex::Regex;
+use sandtest_spec::stub::glob_parts;
 use serde_json::{Value, json};
 
 use super::REMOVED;
@@ -31,8 +31,7 @@ fn compare(path: &str, recorded: Option<&Value>, sent: Option<&Value>, found: &m
             }
         }
         (Some(recorded), Some(_)) if recorded == ANY || recorded == REMOVED => {}
-        (Some(Value::String(recorded)), Some(Value::String(sent)))
-            if fits(&recorded.replace(REMOVED, ANY), sent) => {}
+        (Some(Value::String(recorded)), Some(Value::String(sent))) if fits(recorded, sent) => {}
         _ if recorded == sent => {}
         _ => {
             let [recorded, sent] =
@@ -51,9 +50,8 @@ fn compare(path: &str, recorded: Option<&Value>, sent: Option<&Value>, found: &m
 
 /// Whether `sent` is `recorded` with some text for each mark in it.
 fn fits(recorded: &str, sent: &str) -> bool {
-    let pattern = || recorded.split(ANY).map(regex::escape).collect::<Vec<_>>().join(".*");
-    recorded.contains(ANY)
-        && Regex::new(&format!("(?s)^{}$", pattern())).is_ok_and(|regex| regex.is_match(sent))
+    let marked = recorded.replace(REMOVED, ANY);
+    glob_parts(Vec::from_iter(marked.split(ANY)).into_iter(), sent)
 }
 
 fn excerpt(text: &str, start: usize) -> String {
@@ -78,6 +76,13 @@ mod tests {
         let recorded = json!({"a": 1, "at": "<any>", "key": "<removed>", "prompt": "It is <any>. Hello"});
         let sent = json!({"prompt": "It is noon. Hello", "key": "made up", "at": 1700, "a": 1});
         assert_eq!(between(&recorded, &sent), [""; 0]);
+    }
+
+    #[test]
+    fn a_mark_works_in_a_prompt_of_any_length() {
+        let prompt = |time: &str, end: &str| json!(format!("It is {time}. {}{end}", "word ".repeat(200_000)));
+        assert_eq!(between(&prompt("<any>", ""), &prompt("noon", "")), [""; 0]);
+        assert_eq!(between(&prompt("<any>", ""), &prompt("noon", "!")).len(), 1);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::read::{read_file, read_list};
-pub use self::route::Route;
+pub use self::route::{Route, glob_parts};
 use crate::node::Node;
 use crate::scope::Scope;
 use crate::{Diagnostics, Matcher, Mismatch, Span, Spanned, Variables};

@@ -107,7 +107,7 @@ fn glob(pattern: &str, text: &str) -> bool {
 }
 
 /// Whether `text` is these parts in order, with anything between them.
-fn glob_parts(mut parts: impl DoubleEndedIterator<Item: AsRef<str>>, text: &str) -> bool {
+pub fn glob_parts(mut parts: impl DoubleEndedIterator<Item: AsRef<str>>, text: &str) -> bool {
     let Some(rest) = parts.next().and_then(|first| text.strip_prefix(first.as_ref())) else { return false };
     let Some(last) = parts.next_back() else { return rest.is_empty() };
     let after = |rest: &'_ str, part: &str| rest.find(part).map(|at| at + part.len());
