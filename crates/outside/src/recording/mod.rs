@@ -5,6 +5,7 @@ mod credentials;
 mod file;
 mod player;
 mod recorder;
+mod take;
 
 use std::io;
 use std::path::PathBuf;
