@@ -53,15 +53,21 @@ impl Connection {
         match opening {
             Ok(None) => {}
             Ok(Some(Opening::Http)) => web::serve(self, guest, false).await,
-            Ok(Some(_)) => match self.world.authority.accept(&self.destination.host, guest).await {
+            Ok(Some(_)) => match self.secure(guest).await {
                 Ok(stream) => web::serve(self, stream, true).await,
-                Err(error) => self.note(distrust(&format!("the TLS handshake failed ({error})"))),
+                Err(outcome) => self.note(outcome),
             },
             Err(outcome) => {
                 self.note(outcome);
                 self.breaker.cancel();
             }
         }
+    }
+
+    /// Answers the client's TLS handshake as its destination.
+    pub async fn secure<S: Transport>(&self, stream: S) -> Result<impl Transport + use<S>, Outcome> {
+        let secured = self.world.authority.accept(&self.destination.host, stream).await;
+        secured.map_err(|error| distrust(&format!("the TLS handshake failed ({error})")))
     }
 
     /// Journals what became of the connection as a whole.
