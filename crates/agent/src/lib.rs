@@ -14,6 +14,7 @@ mod serve;
 mod sys;
 mod usage;
 mod view;
+mod will;
 
 use std::os::fd::AsFd;
 

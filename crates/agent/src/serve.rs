@@ -16,11 +16,13 @@ use tokio::sync::OnceCell;
 use crate::network::{self, Network};
 use crate::process::Processes;
 use crate::view::{self, Views};
+use crate::will::Will;
 use crate::{files, usage};
 
 struct Agent {
     views: Views,
     core: Core,
+    will: Will,
 }
 
 /// What an agent has whatever its views are made of.
@@ -35,6 +37,9 @@ pub(crate) async fn serve(host: impl AsyncRead + AsyncWrite + Unpin) -> io::Resu
     while let Some(stream) = server.accept().await {
         // An error here means that the host dropped the stream, so there is nobody to tell.
         tokio::spawn(answer(Arc::clone(&agent), stream));
+    }
+    if let Some(Agent { views, core, will }) = agent.get() {
+        will.execute(views, &core.processes).await;
     }
     Ok(())
 }
@@ -86,7 +91,8 @@ impl Agent {
         let network = network.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         // Commands have no capability over this network, and apps do listen on port 80.
         std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").context("open the low ports")?;
-        Ok(Self { views, core: Core { processes: Processes::start(start.oom_events)?, network } })
+        let core = Core { processes: Processes::start(start.oom_events)?, network };
+        Ok(Self { views, core, will: Will::default() })
     }
 
     async fn open(&self, loan: Loan) -> Result<OwnedFd, Fault> {
@@ -102,7 +108,7 @@ impl Agent {
     }
 
     async fn answer(&self, request: Request, mut stream: Stream) -> io::Result<()> {
-        let Self { views, core: core @ Core { processes, .. } } = self;
+        let Self { views, core: core @ Core { processes, .. }, will } = self;
         let host = &mut stream;
         match request {
             Request::Start(_) => {
@@ -134,6 +140,7 @@ impl Agent {
                 Err(fault) => reply::<()>(host, Err(fault)).await,
             },
             Request::Lend(loan) => lend(stream, self.open(loan).await).await,
+            Request::Will => will.follow(stream).await,
             other => core.answer(other, stream).await,
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandtest_sandbox::{Derive, View, ViewId};
+use sandtest_sandbox::{Derive, Tether, View, ViewId};
 use serde::Serialize;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -28,7 +28,7 @@ pub(crate) struct Session {
     pub ended: CancellationToken,
     client: watch::Sender<Option<Outbox>>,
     /// A view of its own for each that the stack has had, so that no process of it can be missed.
-    views: tokio::sync::Mutex<Vec<(ViewId, View)>>,
+    views: tokio::sync::Mutex<Vec<(ViewId, View, Option<Tether>)>>,
 }
 
 /// A connection's hold on a session.
@@ -68,7 +68,7 @@ impl Sessions {
     async fn keep(self: Arc<Self>, session: Arc<Session>) {
         session.ended.run_until_cancelled(self.expire(&session)).await;
         session.ended.cancel();
-        for (_, view) in session.views.lock().await.drain(..) {
+        for (_, view, _tether) in session.views.lock().await.drain(..) {
             // This fails when the sandbox has ended, and its processes with it.
             view.close(Duration::ZERO).await.ok();
         }
@@ -104,11 +104,11 @@ impl Session {
         if self.ended.is_cancelled() {
             return Err(Error::refused("the session has ended"));
         }
-        if let Some((_, view)) = views.iter().find(|(known, _)| *known == id) {
+        if let Some((_, view, _)) = views.iter().find(|(known, ..)| *known == id) {
             return Ok(view.clone());
         }
         let view = base.derive(&Derive::default()).await.map_err(Error::failed)?;
-        views.push((id, view.clone()));
+        views.push((id, view.clone(), view.tether()));
         Ok(view)
     }
 }

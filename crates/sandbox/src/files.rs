@@ -127,6 +127,11 @@ impl Files {
         self.call(FileOp::Remove(own(path))).await
     }
 
+    /// Has an empty folder removed if this process dies while it holds the result.
+    pub fn tether_folder(&self, path: impl AsRef<Path>) -> Option<crate::Tether> {
+        self.sandbox.tether(sandtest_wire::agent::Remnant::Folder(self.view, own(path)))
+    }
+
     /// Removes a file, a link or a whole folder.
     pub async fn remove_all(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         self.call(FileOp::RemoveAll(own(path))).await

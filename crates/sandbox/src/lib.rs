@@ -24,6 +24,7 @@ mod process;
 mod sandbox;
 mod shortcut;
 mod view;
+mod will;
 
 pub use backend::Backend;
 pub use blocks::Blocks;
@@ -43,3 +44,4 @@ pub use sandtest_wire::agent::{
 };
 pub use sandtest_wire::{Stream, Writer};
 pub use view::{View, ViewId};
+pub use will::Tether;

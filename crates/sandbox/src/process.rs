@@ -1,10 +1,10 @@
 use futures_util::StreamExt;
 pub use rustix::process::Signal;
 use sandtest_wire::Reader;
-use sandtest_wire::agent::{EventCodec, Request};
+use sandtest_wire::agent::{EventCodec, Remnant, Request};
 use tokio_util::codec::FramedRead;
 
-use crate::{Activity, Error, Event, Exit, Pid, Sandbox, Stream, TerminalSize, Writer};
+use crate::{Activity, Error, Event, Exit, Pid, Sandbox, Stream, TerminalSize, Tether, Writer};
 
 /// A process in a sandbox. Its three parts can go to different tasks.
 #[derive(Debug)]
@@ -26,9 +26,10 @@ impl Process {
         kill_on_drop: bool,
     ) -> Self {
         let (reader, writer) = stream.into_split();
+        let _tether = kill_on_drop.then(|| sandbox.tether(Remnant::Process(pid))).flatten();
         let control = Control { sandbox, pid };
         let frames = FramedRead::new(reader, EventCodec::default());
-        let events = Events { frames, control: control.clone(), exit: None, kill_on_drop };
+        let events = Events { frames, control: control.clone(), exit: None, kill_on_drop, _tether };
         Self { stdin: piped_stdin.then_some(writer), events, control }
     }
 }
@@ -41,6 +42,7 @@ pub struct Events {
     control: Control,
     exit: Option<Exit>,
     kill_on_drop: bool,
+    _tether: Option<Tether>,
 }
 
 impl Events {

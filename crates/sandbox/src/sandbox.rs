@@ -14,6 +14,7 @@ use tokio::net::TcpStream;
 use tokio_util::either::Either;
 
 use crate::backend::{self, Owner, Wanted};
+use crate::will::{self, Tether, Will};
 use crate::{
     Backend, Destination, Error, Fault, Interception, Limit, Limits, Stream, Usage, View, ViewId, ViewSpec,
     plan,
@@ -80,6 +81,7 @@ pub struct Sandbox {
     owner: Option<Arc<dyn Owner>>,
     interception: Interception,
     hostname: Arc<str>,
+    will: Arc<Will>,
     /// Where an owner in another process leaves the sandbox's last words.
     last_words_file: Option<Arc<Path>>,
 }
@@ -119,6 +121,7 @@ impl Sandbox {
         Ok(Self {
             client,
             owner: None,
+            will: Arc::default(),
             interception: Interception::Everything,
             hostname,
             last_words_file: None,
@@ -145,6 +148,7 @@ impl Sandbox {
             Request::CloseView(id, grace) => {
                 sandtest_wire::send(&mut stream, &self.close_view(id, grace).await.map_err(fault)).await?;
             }
+            Request::Will => will::execute(self, stream).await,
             request => sandtest_wire::join(stream, self.client.open(&request).await?).await,
         }
         Ok(())
@@ -254,6 +258,12 @@ impl Sandbox {
             Wanted::Derived(base, changes) => plan::derived(base, changes)?,
         };
         self.create_view(plan).await
+    }
+
+    /// `None` where there is no need: an owner's processes and views end with it.
+    pub(crate) fn tether(&self, remnant: agent::Remnant) -> Option<Tether> {
+        let is_needed = self.owner.is_none() || matches!(remnant, agent::Remnant::Folder(..));
+        is_needed.then(|| self.will.add(remnant, &self.client))
     }
 
     pub(crate) async fn create_view(&self, plan: ViewPlan) -> Result<agent::ViewId, Error> {

@@ -8,7 +8,7 @@ use sandtest_wire::agent::{self, Request, Spawn};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Wanted;
-use crate::{Capture, Command, Derive, Error, Files, Output, Process, Sandbox, User, ViewSpec};
+use crate::{Capture, Command, Derive, Error, Files, Output, Process, Sandbox, Tether, User, ViewSpec};
 
 const MAX_ACCOUNT_FILE_BYTES: u64 = 16 << 20;
 
@@ -138,6 +138,11 @@ impl View {
     /// They get SIGTERM, and SIGKILL once `grace` is over. Views derived from this one live on.
     pub async fn close(&self, grace: Duration) -> Result<(), Error> {
         self.sandbox.close_view(self.id.number, grace).await
+    }
+
+    /// Has the view [closed](Self::close) if this process dies while it holds the result.
+    pub fn tether(&self) -> Option<Tether> {
+        self.sandbox.tether(agent::Remnant::View(self.id.number))
     }
 
     /// Removes the view and leaves its processes running.

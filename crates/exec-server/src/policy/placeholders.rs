@@ -5,14 +5,19 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use sandtest_sandbox::{FileKind, Files};
+use sandtest_sandbox::{FileKind, Files, Tether};
 use tokio::sync::Mutex;
 
 use crate::rpc::Result;
 
-/// The folders that we made, each with the number of its users. Removing one ends every mount on it.
+/// The folders that we made. Removing one ends every mount on it.
 #[derive(Default)]
-pub(crate) struct Placeholders(Mutex<HashMap<PathBuf, usize>>);
+pub(crate) struct Placeholders(Mutex<HashMap<PathBuf, Placeholder>>);
+
+struct Placeholder {
+    users: usize,
+    _tether: Option<Tether>,
+}
 
 impl Placeholders {
     /// Adds to `held` those on the way to `path`. With `create`, what is missing of it is made first.
@@ -23,12 +28,15 @@ impl Placeholders {
         create: bool,
         held: &mut Vec<PathBuf>,
     ) -> Result<()> {
-        let mut users = self.0.lock().await;
+        let mut made = self.0.lock().await;
         let create = create && files.stat_link(path).await.is_err();
         for folder in Vec::from_iter(path.ancestors()).into_iter().rev() {
             if create && files.stat_link(folder).await.is_err() {
                 match files.create_dir(folder).await {
-                    Ok(()) => drop(users.entry(folder.to_owned()).or_default()),
+                    Ok(()) => {
+                        let unused = || Placeholder { users: 0, _tether: files.tether_folder(folder) };
+                        made.entry(folder.to_owned()).or_insert_with(unused);
+                    }
                     Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                     // What we cannot create, the confined cannot either.
                     Err(error)
@@ -42,8 +50,8 @@ impl Placeholders {
                     Err(error) => return Err(super::unenforceable(error)),
                 }
             }
-            if let Some(count) = users.get_mut(folder) {
-                *count += 1;
+            if let Some(placeholder) = made.get_mut(folder) {
+                placeholder.users += 1;
                 held.push(folder.to_owned());
             }
         }
@@ -51,12 +59,12 @@ impl Placeholders {
     }
 
     pub(super) async fn release(&self, files: &Files, held: Vec<PathBuf>) {
-        let mut users = self.0.lock().await;
+        let mut made = self.0.lock().await;
         for folder in held.into_iter().rev() {
-            match users.get_mut(&folder) {
-                Some(count @ 2..) => *count -= 1,
+            match made.get_mut(&folder) {
+                Some(Placeholder { users: users @ 2.., .. }) => *users -= 1,
                 _ => {
-                    users.remove(&folder);
+                    let _tethered = made.remove(&folder);
                     // This fails if someone has put files in it meanwhile, and then it is theirs.
                     if files.stat_link(&folder).await.is_ok_and(|found| found.kind == FileKind::Directory) {
                         files.remove(&folder).await.ok();

@@ -4,6 +4,7 @@ mod acceptance;
 mod access;
 mod client;
 mod http;
+mod killed;
 mod microvm;
 mod policy;
 mod sessions;

@@ -1,0 +1,101 @@
+//! Cleaning up after a handle whose process is killed.
+//!
+//! The handle keeps its will, a list of [`Remnant`]s, up to date with whoever outlives it: the owner that
+//! relays its requests, or else the agent.
+
+use std::io;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use sandtest_wire::agent::{Remnant, Request};
+use sandtest_wire::{Client, Stream, receive, send};
+use tokio::io::AsyncReadExt;
+use tokio::sync::watch;
+
+use crate::{Activity, Error, FileKind, Files, Sandbox, Signal};
+
+/// It costs nothing until something is tethered.
+#[derive(Debug, Default)]
+pub(crate) struct Will(OnceLock<watch::Sender<Vec<Remnant>>>);
+
+/// While this lives, the death of this process removes something from the sandbox.
+#[derive(Debug)]
+#[must_use = "dropping it takes the tether off"]
+pub struct Tether {
+    will: watch::Sender<Vec<Remnant>>,
+    remnant: Remnant,
+}
+
+impl Will {
+    pub(crate) fn add(&self, remnant: Remnant, client: &Client) -> Tether {
+        let will = self.0.get_or_init(|| {
+            let (will, changes) = watch::channel(Vec::new());
+            // This fails once the sandbox is gone, and with the owner of a release that knew no wills.
+            tokio::spawn(publish(client.clone(), changes));
+            will
+        });
+        will.send_modify(|remnants| remnants.push(remnant.clone()));
+        Tether { will: will.clone(), remnant }
+    }
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        self.will.send_modify(|remnants| {
+            remnants.iter().position(|it| *it == self.remnant).map(|index| remnants.remove(index));
+        });
+    }
+}
+
+/// An empty will has no stream, since an open one keeps a named sandbox from counting as idle.
+async fn publish(client: Client, mut will: watch::Receiver<Vec<Remnant>>) -> io::Result<()> {
+    while will.wait_for(|remnants| !remnants.is_empty()).await.is_ok() {
+        let mut stream = client.open(&Request::Will).await?;
+        loop {
+            let remnants = will.borrow_and_update().clone();
+            send(&mut stream, &remnants).await?;
+            if remnants.is_empty() {
+                break;
+            }
+            will.changed().await.map_err(io::Error::other)?;
+        }
+        // Dropped any sooner, the stream could take the last message along.
+        stream.read_to_end(&mut Vec::new()).await?;
+    }
+    Ok(())
+}
+
+/// Follows the will of an attached handle, and carries it out if its stream is cut.
+pub(crate) async fn execute(sandbox: &Sandbox, mut stream: Stream) {
+    let mut remnants = Vec::<Remnant>::new();
+    while let Ok(latest) = receive(&mut stream).await {
+        remnants = latest;
+        if remnants.is_empty() {
+            return;
+        }
+    }
+    // Removing a folder lifts what was mounted on it, so nothing may run there by then.
+    remnants.sort_by_key(|remnant| !matches!(remnant, Remnant::Folder(..)));
+    for remnant in remnants.into_iter().rev() {
+        // Some are gone already, and there is nobody to tell of the others.
+        remove(sandbox, remnant).await.ok();
+    }
+}
+
+async fn remove(sandbox: &Sandbox, remnant: Remnant) -> Result<(), Error> {
+    match remnant {
+        Remnant::Process(pid) => {
+            if sandbox.call::<Activity>(&Request::Inspect(pid)).await?.exit.is_none() {
+                sandbox.call::<bool>(&Request::SignalGroup(pid, Signal::KILL.as_raw())).await?;
+            }
+        }
+        Remnant::View(view) => sandbox.close_view(view, Duration::ZERO).await?,
+        Remnant::Folder(view, path) => {
+            let files = Files::new(sandbox.clone(), view);
+            if files.stat_link(&path).await?.kind == FileKind::Directory {
+                files.remove(&path).await?;
+            }
+        }
+    }
+    Ok(())
+}
