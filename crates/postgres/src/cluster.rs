@@ -9,7 +9,7 @@ use sandtest_store::{Claim, Entry, Key, Reuse, Staging};
 use crate::client::{connect, connect_as_admin};
 use crate::error::within;
 use crate::migrations::Step;
-use crate::server::{self, CLUSTER_FOLDER, Server};
+use crate::server::{self, CLUSTER_FOLDER, OnCrash, Server};
 use crate::sql::{identifier, literal};
 use crate::{Blueprint, Commands, Error, preset, psql, settings};
 
@@ -104,10 +104,20 @@ async fn initdb(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<Entry, Error
             break;
         }
         outcome = Err(psql::program_failed("initdb", &output));
+        // After a kill or a full disk, the next locale could succeed, and would be cached for good.
+        if !lacks_locale(&(output.stdout.text() + &output.stderr.text())) {
+            break;
+        }
     }
     view.close(Duration::ZERO).await?;
     outcome?;
     Ok(staging.publish().await?)
+}
+
+/// Whether `initdb` has failed for want of its locale. Its other lines name the locale too.
+fn lacks_locale(output: &str) -> bool {
+    let mut errors = output.lines().filter(|line| line.contains("error:") || line.contains("FATAL:"));
+    errors.any(|line| line.contains("locale") || line.contains("ICU"))
 }
 
 async fn key(
@@ -148,9 +158,8 @@ async fn migrate(
     }
     let layer = Layer::at(staging.path());
     let source = MountSource::Private(vec![empty.path().into()], Writes::Keep(layer.clone()));
-    let mut server =
-        Server::start(blueprint, server::open_view(blueprint, sandbox, source, None).await?, None, None)
-            .await?;
+    let view = server::open_view(blueprint, sandbox, source, None).await?;
+    let mut server = Server::start(blueprint, view, OnCrash::Exit, None, None).await?;
     let applied = async {
         within(300, "creating the database", provision(blueprint, sandbox)).await??;
         psql::apply(blueprint, &server.view, steps, commands).await?;
@@ -208,4 +217,22 @@ async fn tidy_catalog(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<(), Er
                 WHERE relkind = 'r' AND relnamespace = 'pg_catalog'::regnamespace";
     let tables: String = admin.query_typed_one(list, &[]).await?.try_get(0)?;
     Ok(admin.batch_execute(&format!("VACUUM (FREEZE, ANALYZE) {tables}")).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_missing_locale_is_a_reason_to_take_the_next() {
+        let plan = "The database cluster will be initialized with this locale configuration:\n";
+        for (error, expected) in [
+            ("initdb: error: ICU is not supported in this build", true),
+            ("initdb: error: invalid locale name \"en_US.UTF-8\"", true),
+            ("FATAL:  could not extend file \"base/1/1259\": No space left on device", false),
+            ("child process was terminated by signal 9: Killed", false),
+        ] {
+            assert_eq!(lacks_locale(&format!("{plan}{error}")), expected, "{error}");
+        }
+    }
 }

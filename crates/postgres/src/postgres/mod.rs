@@ -13,7 +13,7 @@ use crate::client::connect_as_admin;
 use crate::cluster::Cluster;
 use crate::kept::{FORMAT, Kept, Record, Snapshots};
 use crate::reset::{State, Tracker};
-use crate::server::{self, Server};
+use crate::server::{self, OnCrash, Server};
 use crate::{Blueprint, Commands, Credentials, Error, LogSink, Options, psql};
 
 const SNAPSHOT_SHARE: &str = "postgres-snapshots";
@@ -200,7 +200,9 @@ async fn launch(
         None => (Writes::Discard, MountSource::Shared(SNAPSHOT_SHARE.into())),
     };
     let view = server::open_view(blueprint, sandbox, cluster.mount(writes), Some(snapshots)).await?;
-    Server::start(blueprint, view, log, tracing.recorder()).await
+    // Whoever works in a long-lived stack would rather keep its data.
+    let on_crash = if kept.is_some() { OnCrash::Recover } else { OnCrash::Exit };
+    Server::start(blueprint, view, on_crash, log, tracing.recorder()).await
 }
 
 /// What an earlier start left, if it can be run.

@@ -18,6 +18,14 @@ use crate::{Blueprint, Error, LogSink, settings};
 const START_SECONDS: u64 = 120;
 const STOP_SECONDS: u64 = 60;
 
+/// What a server does when one of its processes is killed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnCrash {
+    /// It goes on without its latest commits, which nobody may notice.
+    Recover,
+    Exit,
+}
+
 /// Dropping it kills the server.
 pub(crate) struct Server {
     pub view: View,
@@ -31,10 +39,14 @@ impl Server {
     pub async fn start(
         blueprint: &Blueprint,
         view: View,
+        on_crash: OnCrash,
         sink: Option<LogSink>,
         recorder: Option<Recorder>,
     ) -> Result<Self, Error> {
         let mut postgres = command(&blueprint.build, "postgres");
+        if on_crash == OnCrash::Exit {
+            postgres.argv.extend(["-c", "restart_after_crash=off"].map(Into::into));
+        }
         postgres.argv.extend(settings::arguments(&blueprint.config, blueprint.build.version));
         postgres.argv.extend(recorder.iter().flat_map(|_| trace::arguments()));
         postgres.batch_output = recorder.is_some();
