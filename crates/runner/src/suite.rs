@@ -1,5 +1,6 @@
 //! The tests that a run is to take: found, loaded, checked and filtered. All of it blocks.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::RangeInclusive;
@@ -40,14 +41,9 @@ impl Suite {
         // A mistake in a file that was not asked for need not stop the run.
         let only_files = !parsed.is_empty() && parsed.iter().all(|filter| filter.file().is_some());
         let mut paths = if only_files { Vec::new() } else { plan.test_files()? };
-        let configuration = plan.file.as_deref().map(real);
-        for named in
-            parsed.iter().filter_map(Filter::file).filter(|&named| configuration.as_deref() != Some(named))
-        {
-            if !paths.iter().any(|known| real(known) == named) {
-                paths.push(named.to_owned());
-            }
-        }
+        let mut known: HashSet<_> = paths.iter().chain(&plan.file).map(|path| real(path)).collect();
+        let named = parsed.iter().filter_map(Filter::file).map(Path::to_owned);
+        paths.extend(named.filter(|path| known.insert(path.clone())));
 
         let loader = Loader::new(real(cwd), open);
         let (mut files, contract) = read(plan, &loader, &paths)?;
@@ -152,9 +148,15 @@ fn read(
 /// likely a typo.
 fn keep_picked(files: &mut [TestFile], suites: &mut Vec<External>, filters: &[Filter]) -> Option<usize> {
     let mut used = vec![false; filters.len()];
+    // A shell's `*` can give a filter for each of thousands of files.
+    let mut by_file = HashMap::<_, Vec<_>>::new();
+    for (index, filter) in filters.iter().enumerate() {
+        by_file.entry(filter.file()).or_default().push(index);
+    }
     let mut is_picked = |path: &Path, name: &str, lines: &RangeInclusive<usize>| {
-        let picking = filters.iter().zip(&mut used).filter(|(filter, _)| filter.picks(path, name, lines));
-        picking.map(|(_, used)| *used = true).count() > 0
+        let concerned = [None, Some(path)].into_iter().filter_map(|file| by_file.get(&file)).flatten();
+        let picking = concerned.filter(|&&index| filters[index].picks(path, name, lines));
+        picking.map(|&index| used[index] = true).count() > 0
     };
     for file in files {
         let path = real(&file.path);

@@ -13,8 +13,9 @@ use crate::{Error, Key, Store};
 /// A file changed this recently could change again within the same timestamp, so its hash is not
 /// remembered. Two seconds is the coarsest tick of a common file system.
 const SETTLING: Duration = Duration::from_secs(2);
-/// Past this many files, the index keeps only those that this run asked about.
-const MAX_REMEMBERED: usize = 100_000;
+/// Past this many files, the index keeps only those that this hasher was asked about. Each step has a
+/// hasher of its own, so in a project with more files, steps would make each other read them all again.
+const MAX_REMEMBERED: usize = 1_000_000;
 
 /// Hashes files, trusting an earlier run's hash while size, mtime, ctime and inode are the same.
 ///

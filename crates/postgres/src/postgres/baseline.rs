@@ -1,11 +1,12 @@
 //! The baseline, named snapshots, and going back to them.
 
+use std::collections::HashSet;
 use std::mem;
 
 use super::Postgres;
 use crate::Error;
 use crate::error::within;
-use crate::reset::{Obstacle, SNAPSHOT_FOLDER, Tracker};
+use crate::reset::{Obstacle, SNAPSHOT_FOLDER, Snapshot, Tracker};
 
 /// For copying or refilling every table of a large fixture.
 const COPY_SECONDS: u64 = 600;
@@ -156,9 +157,10 @@ impl Postgres {
         if let Baseline::Tracked(tracker) = &self.baseline {
             snapshots.extend(tracker.snapshots());
         }
+        let used: HashSet<_> = snapshots.into_iter().flat_map(Snapshot::files).collect();
         let files = self.server.view.files();
         for file in files.list(SNAPSHOT_FOLDER).await? {
-            if !snapshots.iter().any(|snapshot| snapshot.uses(&file.name)) {
+            if !used.contains(file.name.as_str()) {
                 files.remove(format!("{SNAPSHOT_FOLDER}/{}", file.name)).await?;
             }
         }

@@ -55,9 +55,9 @@ impl Snapshot {
         self.schema == other.schema
     }
 
-    /// Whether a file of the snapshot folder is one of its own.
-    pub fn uses(&self, file: &str) -> bool {
-        self.tables.values().any(|rows| rows.file == file)
+    /// Its files in the snapshot folder.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.tables.values().map(|rows| rows.file.as_str())
     }
 
     pub(super) fn count(&self, table: &Table) -> u64 {

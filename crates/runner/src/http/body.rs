@@ -60,6 +60,23 @@ impl Body {
         Ok(())
     }
 
+    /// Like [`Self::read_into`], but what does not fit is only counted, in `dropped`.
+    pub async fn skim(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        limit: usize,
+        dropped: &mut usize,
+    ) -> Result<(), Error> {
+        while let Some(chunk) = self.try_next().await? {
+            let (fitting, rest) = chunk.split_at(chunk.len().min(limit.saturating_sub(buffer.len())));
+            buffer.extend_from_slice(fitting);
+            *dropped += rest.len();
+            // A deadline is only noticed while waiting, and a decompressor may never make us wait.
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(())
+    }
+
     /// Reads the body as server-sent events.
     pub fn events(self) -> Events {
         Events::new(self)

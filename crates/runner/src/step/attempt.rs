@@ -105,6 +105,10 @@ impl Attempt {
         self.captures.iter().any(|capture| matches!(capture.source, CaptureSource::Text))
     }
 
+    pub(super) fn captures_json(&self) -> bool {
+        self.captures.iter().any(|capture| matches!(capture.source, CaptureSource::Path(_)))
+    }
+
     pub(super) fn capture_from(&mut self, json: &Value) {
         self.capture(&CaptureInput { json: Some(json), ..CaptureInput::default() });
     }

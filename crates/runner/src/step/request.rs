@@ -10,6 +10,9 @@ use super::{Attempt, Session, message};
 use crate::http::{Body, Error, Head, Response, Text};
 use crate::{Answer, BODY_LIMIT, Excerpt, Items, Observed};
 
+/// How much is kept of a body that no check reads.
+const UNCHECKED_BYTES: usize = 1 << 20;
+
 impl Session<'_> {
     pub(super) async fn request(&mut self, step: &Request, attempt: &mut Attempt) {
         let Some(Response { head, body }) = self.send(step, attempt).await else { return };
@@ -38,8 +41,11 @@ impl Session<'_> {
                     answer.headers.get(header::CONTENT_TYPE.as_str()).map_or("missing", String::as_str);
                 attempt.fail(format!("expected a text/event-stream, but the Content-Type is {found}"));
             }
-            let (text, complete) = read_body(&head, body, attempt).await;
-            answer.body = Some(Excerpt::of_body(&text.text));
+            let is_checked =
+                wants_body || attempt.captures_json() || (self.contract.is_some() && may_be_json(&head));
+            let (text, dropped, complete) = read_body(&head, body, is_checked, attempt).await;
+            let excerpt = Excerpt::of_body(&text.text);
+            answer.body = Some(Excerpt { omitted_bytes: excerpt.omitted_bytes + dropped, ..excerpt });
             if complete {
                 check_body(expect, &text, attempt);
                 if attempt.has_captures() {
@@ -113,10 +119,30 @@ fn check_head(expect: &RequestExpect, head: &Head, attempt: &mut Attempt) {
     }
 }
 
-/// What arrived of the body, and whether that is all of it.
-async fn read_body(head: &Head, mut body: Body, attempt: &mut Attempt) -> (Text, bool) {
-    let mut bytes = Vec::new();
-    let result = attempt.deadline.limit(body.read_into(&mut bytes, BODY_LIMIT)).await;
+/// An OpenAPI document has rules for no other kind of body.
+fn may_be_json(head: &Head) -> bool {
+    let content_type = head.headers.get(header::CONTENT_TYPE);
+    content_type
+        .is_some_and(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase().contains("json"))
+}
+
+/// What was kept of the body, how many more bytes came, and whether it came to a proper end.
+///
+/// Of one that nothing checks, only a beginning is kept to show, so it may have any size.
+async fn read_body(
+    head: &Head,
+    mut body: Body,
+    is_checked: bool,
+    attempt: &mut Attempt,
+) -> (Text, usize, bool) {
+    let (mut bytes, mut dropped) = (Vec::new(), 0);
+    let read = async {
+        match is_checked {
+            true => body.read_into(&mut bytes, BODY_LIMIT).await,
+            false => body.skim(&mut bytes, UNCHECKED_BYTES, &mut dropped).await,
+        }
+    };
+    let result = attempt.deadline.limit(read).await;
     match &result {
         Some(Ok(())) => {}
         Some(Err(error)) => {
@@ -125,7 +151,7 @@ async fn read_body(head: &Head, mut body: Body, attempt: &mut Attempt) -> (Text,
         }
         None => attempt.fail(format!("the body did not end in {}", attempt.deadline)),
     }
-    (head.decode(&bytes), matches!(result, Some(Ok(()))))
+    (head.decode(&bytes), dropped, matches!(result, Some(Ok(()))))
 }
 
 fn check_body(expect: &RequestExpect, body: &Text, attempt: &mut Attempt) {

@@ -13,22 +13,41 @@ impl Lines {
     /// The lines that `chunk` completes.
     pub fn feed(&mut self, chunk: &[u8]) -> Vec<String> {
         let mut lines = Vec::new();
-        for &byte in chunk {
-            let starts_character = byte & 0xC0 != 0x80;
-            let room = if starts_character { LONGEST } else { LONGEST + 3 };
-            if byte == b'\n' || self.unfinished.len() >= room {
-                lines.push(self.unfinished());
-                self.unfinished.clear();
-            }
-            if byte != b'\n' {
-                self.unfinished.push(byte);
-            }
+        for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
+            let text = piece.strip_suffix(b"\n");
+            self.extend(text.unwrap_or(piece), &mut lines);
+            lines.extend(text.map(|_| self.take()));
         }
         lines
     }
 
+    fn extend(&mut self, mut text: &[u8], lines: &mut Vec<String>) {
+        loop {
+            let (fitting, rest) =
+                text.split_at(text.len().min(LONGEST.saturating_sub(self.unfinished.len())));
+            self.unfinished.extend_from_slice(fitting);
+            let Some((&next, after)) = rest.split_first() else { return };
+            let continues_character = next & 0xC0 == 0x80;
+            if !continues_character || self.unfinished.len() >= LONGEST + 3 {
+                lines.push(self.take());
+            }
+            self.unfinished.push(next);
+            text = after;
+        }
+    }
+
+    fn take(&mut self) -> String {
+        let line = self.unfinished();
+        self.unfinished.clear();
+        line
+    }
+
     /// What there is of the next line.
     pub fn unfinished(&self) -> String {
+        // Most lines have nothing to take out. With no early exit, this looks at many bytes at once.
+        if self.unfinished.iter().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(byte)) {
+            return String::from_utf8(self.unfinished.clone()).unwrap_or_default();
+        }
         let plain = anstream::adapter::strip_bytes(&self.unfinished).into_vec();
         let text = String::from_utf8_lossy(&plain);
         // A progress bar redraws its line, and only the last drawing would be seen.

@@ -40,7 +40,7 @@ impl Project {
             Some(patterns) => matching(root, &Globs::new(&config.dir, patterns)?)?,
             None => untracked_dotenv(root, &listing, &tracked),
         };
-        listing.files.retain(|file| !hidden.iter().any(|hidden| file.starts_with(hidden)));
+        listing.files.retain(|file| !covers(&hidden, file));
         Ok(Self { root: root.to_owned(), listing, hidden, warning: tracked.warning() })
     }
 
@@ -104,6 +104,12 @@ fn matching(root: &Path, globs: &Globs) -> Result<Vec<PathBuf>> {
         path.strip_prefix(root).ok().filter(|path| !path.as_os_str().is_empty()).map(Path::to_owned)
     };
     Ok(outermost(globs.files()?.into_iter().chain(named).filter_map(inside).collect()))
+}
+
+/// Whether `path` is at or beneath one of `paths`, which have been through [`outermost`].
+fn covers(paths: &[PathBuf], path: &Path) -> bool {
+    let up_to_it = &paths[..paths.partition_point(|other| other.as_path() <= path)];
+    up_to_it.last().is_some_and(|nearest| path.starts_with(nearest))
 }
 
 /// Sorts `paths`, and drops those that lie beneath another.

@@ -70,6 +70,16 @@ fn hide_replaces_the_default_and_reaches_ignored_folders() {
 }
 
 #[test]
+fn a_hidden_path_covers_what_lies_beneath_it_and_no_neighbour() {
+    let files = ["a", "b/c/d", "b/e", "b-c", "b.txt", "bb/x", "c", "d/e", "d/f"];
+    let dir = tree(&files.map(|file| (file, "")));
+    let mut config = Config::new(dir.path());
+    config.sandbox.hide = Some(["b", "b/c", "c", "d/e"].map(String::from).into());
+    let project = Project::read(dir.path(), &config).unwrap();
+    assert_eq!(names(&project.listing.files), ["a", "b-c", "b.txt", "bb/x", "d/f"]);
+}
+
+#[test]
 fn the_root_is_the_work_tree_but_never_holds_the_home_folder_or_the_store() {
     let dir = tree(&[(".git/HEAD", ""), ("app/main.py", ""), ("user/.profile", "")]);
     let top = dir.path().canonicalize().unwrap();
