@@ -114,6 +114,10 @@ impl<'a> Run<'a> {
 
     pub(crate) fn finished(&mut self, item: &Item, results: Vec<TestResult>) -> Result<()> {
         self.summary.not_run = self.summary.not_run.saturating_sub(1);
+        self.add_results(item, results)
+    }
+
+    pub(crate) fn add_results(&mut self, item: &Item, results: Vec<TestResult>) -> Result<()> {
         *self.outcomes.entry(item.key).or_insert(true) &= !results.iter().any(TestResult::is_failure);
         for result in results {
             match &result.outcome {

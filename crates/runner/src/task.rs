@@ -2,14 +2,15 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use sandtest_spec::config::Reset;
-use sandtest_spec::{Test, TestFile};
-use sandtest_stack::Stack;
+use sandtest_spec::{Diagnostic, Span, Test, TestFile};
+use sandtest_stack::{ServiceExit, Stack};
 
 use crate::contract::Contract;
 use crate::external::External;
-use crate::{Options, Outcome, Result, TestId, TestResult, Turn, case};
+use crate::{Failure, Options, Outcome, Result, TestId, TestResult, Trace, Turn, case};
 
 /// What runs between two resets.
 #[derive(Debug, Clone)]
@@ -69,6 +70,37 @@ impl Task {
             failure.repeat = options.repeat_with.as_ref().and_then(|command| self.repeat_command(command));
         }
         Ok(results)
+    }
+
+    /// The failure that it gets beside its pass, for services that ended before anything else ran.
+    pub async fn aftermath(
+        &self,
+        exits: &[ServiceExit],
+        stack: &Stack,
+        options: &Options,
+        turn: Turn,
+    ) -> Result<TestResult> {
+        let span = match self {
+            Self::Test(file, index) => file.tests[*index].span.clone(),
+            Self::Suite(_) => Span::NONE,
+        };
+        let problem = |ServiceExit { service, how, .. }: &ServiceExit| {
+            let message = format!("service `{service}` {how} just after this test's last check");
+            Diagnostic::new(message, span.clone()).into()
+        };
+        let mut trace = Trace::default();
+        trace.include(stack, exits).await?;
+        let repeat = options.repeat_with.as_ref().and_then(|command| self.repeat_command(command));
+        let failure = Failure {
+            step: None,
+            problems: exits.iter().map(problem).collect(),
+            observed: None,
+            trace,
+            repeat,
+        };
+        let id = self.id();
+        let id = TestId { name: format!("{} [afterwards]", id.name), ..id };
+        Ok(TestResult::new(id, turn, Duration::ZERO, Outcome::Failed(failure.into())))
     }
 
     fn repeat_command(&self, command: &[String]) -> Option<String> {

@@ -119,6 +119,9 @@ pub struct ResetOutcome {
     pub restarted: Vec<String>,
     /// Whether Postgres was started again. If so, connections to it are gone too.
     pub database_restarted: bool,
+    /// What had ended by itself before the reset, or did so during it.
+    #[serde(default)]
+    pub exits: Vec<ServiceExit>,
 }
 
 /// A position in the log. The default is its beginning.

@@ -40,14 +40,10 @@ pub(super) async fn report(workers: &[Worker], shift: &Shift<'_, '_>) -> Result<
     common.into_iter().flatten().try_for_each(|warning| run.warn(warning))
 }
 
-async fn hear(
-    Worker { stack, first_call, last_passed, .. }: &Worker,
-    shift: &Shift<'_, '_>,
-) -> Result<Remarks> {
-    if *last_passed {
-        for exit in stack.exits().await? {
-            shift.run.lock().warn(format!("just after the last test, {exit}"))?;
-        }
+async fn hear(worker: &Worker, shift: &Shift<'_, '_>) -> Result<Remarks> {
+    let Worker { stack, first_call, last_pass, .. } = worker;
+    if last_pass.is_some() {
+        worker.report_exits(&stack.exits().await?, shift).await?;
     }
     if shift.options.record {
         let files = stack.finish_recording().await?;

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use sandtest_outside::Cursor;
 use sandtest_spec::config::Reset as Mode;
-use sandtest_stack::{Lease, Reset, Stack};
+use sandtest_stack::{Lease, Reset, ServiceExit, Stack};
 
 use super::Shift;
 use super::queue::Ticket;
@@ -17,7 +17,8 @@ pub(super) struct Worker {
     pub number: usize,
     pub stack: Stack,
     pub first_call: Cursor,
-    pub last_passed: bool,
+    /// What ran last, and in which round, if it passed.
+    pub last_pass: Option<(Item, u32)>,
     is_used: bool,
     _lease: Lease,
 }
@@ -39,7 +40,7 @@ impl Worker {
         if shift.options.record {
             stack.start_recording().await?;
         }
-        Ok(Self { number, stack, first_call, last_passed: false, is_used, _lease: lease })
+        Ok(Self { number, stack, first_call, last_pass: None, is_used, _lease: lease })
     }
 
     /// Runs a job and reports its results, until it ends, the run stops or the stack is lost.
@@ -55,16 +56,17 @@ impl Worker {
                 let began = Instant::now();
                 let mode = self.reset_mode(item, std::mem::take(&mut is_first), shift);
                 let results = self.attempt(item, mode, counts.then_some(ticket.round), shift).await;
-                self.last_passed =
+                let passed =
                     results.as_ref().is_ok_and(|results| !results.iter().any(TestResult::is_failure));
-                if self.last_passed {
+                self.last_pass = passed.then(|| (item.clone(), ticket.round));
+                if passed {
                     shift.timings.lock().note_pass(item.key, began.elapsed());
                 } else if let Some(reason) = self.stack.loss().await {
                     return Ok(Some(Loss { test: item.task.id(), reason }));
                 }
                 let results = results?;
                 if counts {
-                    if !self.last_passed {
+                    if !passed {
                         shift.stacks.note_failure(&self.stack);
                     }
                     shift.run.lock().finished(item, results)?;
@@ -113,14 +115,30 @@ impl Worker {
         let reset = self.stack.reset(Reset { mode, snapshot: None, verify: shift.options.verify_reset });
         let outcome =
             reset.await.map_err(|source| Error::Reset { test: test.to_owned(), source: source.into() })?;
+        self.report_exits(&outcome.exits, shift).await?;
         let mut run = shift.run.lock();
         if let Some(why) = outcome.full_restore {
             run.warn(format!("the database had to be restored in full, which restarts the services: {why}"))?;
-        } else if self.last_passed && mode != Mode::Restart {
+        } else if self.last_pass.is_some() && mode != Mode::Restart && outcome.exits.is_empty() {
+            // The keeper of an earlier release says no more than this.
             for service in outcome.restarted {
                 run.warn(format!("service `{service}` exited just before `{test}`, and was started again"))?;
             }
         }
         Ok(())
+    }
+
+    /// Fails the run for what died after a pass. A moment sooner, it would have failed that test.
+    pub async fn report_exits(&self, exits: &[ServiceExit], shift: &Shift<'_, '_>) -> Result<()> {
+        let Some((item, round)) = self.last_pass.as_ref().filter(|_| !exits.is_empty()) else {
+            return Ok(());
+        };
+        if self.stack.loss().await.is_some() {
+            return Ok(());
+        }
+        let turn = Turn { worker: self.number, round: *round, started: shift.run.lock().elapsed() };
+        let failure = item.task.aftermath(exits, &self.stack, shift.options, turn).await?;
+        shift.stacks.note_failure(&self.stack);
+        shift.run.lock().add_results(item, vec![failure])
     }
 }

@@ -21,8 +21,16 @@ const GRACE: Duration = Duration::from_secs(2);
 const TRACKED_VIEWS: usize = 16;
 
 impl Engine {
-    pub(super) async fn reset(&self, Reset { mode, snapshot, verify }: Reset) -> Result<ResetOutcome> {
+    pub(super) async fn reset(&self, reset: Reset) -> Result<ResetOutcome> {
         let state = &mut *self.state.write().await;
+        self.services.take_past_exits();
+        let mut outcome = self.put_back(state, reset).await?;
+        outcome.exits.extend(self.services.take_past_exits());
+        Ok(outcome)
+    }
+
+    async fn put_back(&self, state: &mut State, reset: Reset) -> Result<ResetOutcome> {
+        let Reset { mode, snapshot, verify } = reset;
         if snapshot.is_some() && state.postgres.is_none() {
             return Err(Error::NoDatabase);
         }
@@ -46,6 +54,12 @@ impl Engine {
                 return Ok(outcome);
             }
         }
+        // A restore ends everything, after which nobody could tell what had died.
+        self.services.catch_up().await?;
+        if let Some(postgres) = &state.postgres {
+            postgres.sync_log().await?;
+        }
+        outcome.exits.extend(state.postgres_exit());
         outcome.restarted = self.restore(state, mode == Mode::Restart).await?;
         outcome.database_restarted = state.postgres.is_some();
         if snapshot.is_some()

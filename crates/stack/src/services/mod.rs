@@ -35,13 +35,16 @@ pub(crate) struct Services {
     running: Mutex<IndexMap<String, Arc<Running>>>,
     /// They read the services' output. Each has a handle on the sandbox, so they must end with this.
     followers: Mutex<JoinSet<()>>,
+    /// The last exit of each service that had ended by itself when it was stopped.
+    past_exits: Mutex<IndexMap<String, ServiceExit>>,
     /// Told whenever a service ends.
     pub ended: Arc<Notify>,
 }
 
 impl Services {
     pub fn new(sandbox: Sandbox, log: Log) -> Self {
-        Self { sandbox, log, running: Mutex::default(), followers: Mutex::default(), ended: Arc::default() }
+        let (running, followers, past_exits, ended) = Default::default();
+        Self { sandbox, log, running, followers, past_exits, ended }
     }
 
     /// Starts every service that is not running, each as soon as those in its `after` are ready.
@@ -114,6 +117,8 @@ impl Services {
     async fn stop(&self, wanted: impl Fn(&Running) -> bool, grace: Duration) -> Result<()> {
         let mut stopping = self.all();
         stopping.retain(|service| wanted(service));
+        let exits = stopping.iter().filter_map(|service| service.exit());
+        self.past_exits.lock().extend(exits.map(|exit| (exit.service.clone(), exit)));
         // They are forgotten first, so that nobody takes these ends for failures.
         self.running.lock().retain(|name, _| !stopping.iter().any(|service| service.name == *name));
         try_join_all(stopping.iter().map(|service| service.stop(grace))).await.map(drop)
@@ -127,6 +132,11 @@ impl Services {
     /// The services that have ended by themselves.
     pub fn exits(&self) -> Vec<ServiceExit> {
         self.all().iter().filter_map(|service| service.exit()).collect()
+    }
+
+    /// The exits that [`Self::exits`] has lost sight of since the last call.
+    pub fn take_past_exits(&self) -> Vec<ServiceExit> {
+        std::mem::take(&mut *self.past_exits.lock()).into_values().collect()
     }
 
     fn get(&self, name: &str) -> Option<Arc<Running>> {

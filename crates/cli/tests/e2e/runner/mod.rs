@@ -1,6 +1,7 @@
 //! `sandtest test` and `sandtest request`.
 
 mod examples;
+mod extremes;
 mod html;
 mod jobs;
 mod long_lived;
