@@ -57,7 +57,7 @@ pub enum Error {
     )]
     Verification(Vec<String>),
     /// A folder of ours on the host could not be used.
-    #[error("cannot use {}: {error}", .path.display())]
+    #[error("cannot use {}: {error}{}", .path.display(), sandtest_store::advice(.error))]
     Folder {
         /// The file or folder.
         path: PathBuf,

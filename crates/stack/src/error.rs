@@ -58,7 +58,7 @@ pub enum Error {
     #[error("the sandbox has ended")]
     Ended,
 
-    #[error("cannot {action} {}: {cause}", path.display())]
+    #[error("cannot {action} {}: {cause}{}", path.display(), sandtest_store::advice(cause))]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("cannot talk to the sandbox's keeper: {0}")]
     Connection(io::Error),

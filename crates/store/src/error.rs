@@ -33,8 +33,8 @@ pub enum Error {
     },
 }
 
-/// What to do about `error`, as the tail of a message.
-pub(crate) fn advice(error: &io::Error) -> &'static str {
+/// What to do about `error`, met among the store's files, as the tail of a message.
+pub fn advice(error: &io::Error) -> &'static str {
     match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
             "; free some space (`sandtest prune`) or set SANDTEST_HOME to a larger disk"

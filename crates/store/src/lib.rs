@@ -23,7 +23,7 @@ mod tree;
 pub mod unpack;
 
 pub use entry::Entry;
-pub use error::Error;
+pub use error::{Error, advice};
 pub use file_hasher::FileHasher;
 pub use key::{Key, KeyBuilder};
 pub use progress::{Bar, Progress, Update};

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use sandtest_stack::{Record, Urgency};
+use sandtest_stack::{Ending, Record, Urgency};
 use sandtest_store::Store;
 
 use crate::failure::Outcome;
@@ -18,6 +18,11 @@ pub(crate) async fn run(named: &Named, cwd: &Path) -> Outcome {
     // One whose record cannot be read must still be stopped.
     Record::get(&store, &name).map_or(Ok(()), |record| record.check_keeps_files())?;
     let was_running = sandtest_stack::stop(&store, &name, Urgency::Within(PATIENCE)).await?;
+    if was_running && Record::get(&store, &name).is_ok_and(|record| record.ending == Some(Ending::Crashed)) {
+        output::warning(format_args!(
+            "{name} did not stop cleanly, so its latest writes may be lost; is the disk full?"
+        ));
+    }
     output::line(format_args!("{name} {} stopped", if was_running { "is" } else { "was already" }))?;
     Ok(ExitCode::SUCCESS)
 }

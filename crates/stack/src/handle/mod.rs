@@ -6,6 +6,7 @@ mod observe;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use sandtest_postgres::Credentials;
@@ -18,7 +19,11 @@ use self::link::{Held, Link};
 use crate::engine::Engine;
 use crate::keeper::{Home, IfPresent, bring_up};
 use crate::protocol::{Placed, Request};
-use crate::{Info, Name, Plan, Reset, ResetOutcome, Result, Up};
+use crate::wait::Backoff;
+use crate::{Error, Info, Name, Plan, Reset, ResetOutcome, Result, Up};
+
+/// Longer than a keeper takes from its last answer to its end, with Postgres to shut down.
+const LEAVING: Duration = Duration::from_secs(90);
 
 /// A sandbox with a project in it: set-up done, Postgres migrated, services ready.
 ///
@@ -59,8 +64,17 @@ impl Stack {
 
     /// Starts or resumes the long-lived stack `name`. If that is running already, `plan` is not used.
     pub async fn up(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<(Self, Up)> {
-        let up = bring_up(&Home::new(store, name), plan, IfPresent::Use, progress).await?;
-        Ok((Self::attach(name, store).await?, up))
+        let (home, backoff) = (Home::new(store, name), Backoff::start());
+        loop {
+            let up = bring_up(&home, plan.clone(), IfPresent::Use, progress).await?;
+            match Self::attach(name, store).await {
+                // Its keeper was on the way out, which a record does not show until the end.
+                Err(Error::NotRunning(_)) if up == Up::AlreadyRunning && backoff.elapsed() < LEAVING => {
+                    backoff.pause().await;
+                }
+                stack => return Ok((stack?, up)),
+            }
+        }
     }
 
     /// Starts a long-lived stack under a name that no other has, not even a stopped one.

@@ -3,7 +3,6 @@
 //! A keeper is ended by a signal, which one of another version understands too.
 
 use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -35,6 +34,16 @@ pub async fn stop(store: &Store, name: &Name, urgency: Urgency) -> Result<bool> 
 
 /// Ends a long-lived stack and removes its files. Mounted folders and volumes stay.
 pub async fn remove(store: &Store, name: &Name, progress: &Progress) -> Result<()> {
+    let removed = remove_existing(store, name, progress).await;
+    let store = store.clone();
+    blocking(move || {
+        sweep(&store);
+        removed
+    })
+    .await
+}
+
+async fn remove_existing(store: &Store, name: &Name, progress: &Progress) -> Result<()> {
     let home = existing(store, name)?;
     // This comes first too, so that a slow start is cut short and not waited for.
     end_keeper(&home, Urgency::Now).await?;
@@ -85,24 +94,35 @@ pub(super) async fn discard(home: &Home) -> Result<()> {
     loop {
         let folder = discarded.clone();
         match blocking(move || remove_tree(&folder).map_err(Error::io("remove", &folder))).await {
-            Ok(_) => break,
+            Ok(_) => return Ok(()),
             // The processes of a killed keeper can go on writing for a moment.
             Err(_) if backoff.elapsed() < KILL_DEADLINE => backoff.pause().await,
             Err(error) => return Err(error),
         }
     }
-    blocking(move || {
-        sweep(&all);
-        Ok(())
-    })
-    .await
 }
 
-/// Finishes removals that were cut short. Others may be at it too, and report their own failures.
-fn sweep(all: &Path) {
-    for entry in fs::read_dir(all).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(DISCARDED) {
+/// Clears away after removals and starts that were cut short. Others may be at it too, and report their
+/// own failures.
+fn sweep(store: &Store) {
+    for entry in fs::read_dir(Home::all(store)).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with(DISCARDED) {
             remove_tree(&entry.path()).ok();
+        } else if let Ok(home) = Name::new(&name).map(|name| Home::new(store, &name))
+            && is_stillborn(&home)
+            && let Ok(Some(_turn)) = home.try_turn()
+            && is_stillborn(&home)
+        {
+            remove_tree(&home.dir).ok();
         }
     }
+}
+
+/// A keeper saves its record before it makes any folder, so this one has none of the user's files.
+fn is_stillborn(home: &Home) -> bool {
+    let has_no_folder = |entries: fs::ReadDir| entries.flatten().all(|entry| !entry.path().is_dir());
+    !Record::exists(home)
+        && home.is_alive().is_ok_and(|is_alive| !is_alive)
+        && fs::read_dir(&home.dir).is_ok_and(has_no_folder)
 }

@@ -67,7 +67,7 @@ impl Home {
         turn.await?.ok_or_else(|| self.trouble("is kept busy by another sandtest; end that process"))
     }
 
-    fn try_turn(&self) -> io::Result<Option<File>> {
+    pub(super) fn try_turn(&self) -> io::Result<Option<File>> {
         fs::create_dir_all(&self.dir)?;
         let Some(folder) = if_present(File::open(&self.dir))? else { return Ok(None) };
         if !acquired(folder.try_lock())? {

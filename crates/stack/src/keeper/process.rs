@@ -120,7 +120,7 @@ impl Keeper {
             wound_down = home.keep_last_words(engine.sandbox.last_words().as_deref());
         }
         engine.close().await;
-        record.stop(ending);
+        record.stop(if wound_down.is_ok() { ending } else { Ending::Crashed });
         record.save(&home)?;
         drop(alive);
         wound_down

@@ -60,7 +60,7 @@ pub enum Ending {
     Idle,
     /// It could not be resumed.
     FailedToStart,
-    /// Its keeper or its sandbox was killed, or the machine was restarted.
+    /// Its keeper or its sandbox was killed, the machine was restarted, or it could not stop cleanly.
     Crashed,
 }
 

@@ -24,6 +24,8 @@ const KIND: &str = "packages";
 /// Packages run on an image's glibc, not the host's, so we ask for builds that suit any current
 /// distribution. `CONDA_OVERRIDE_GLIBC` changes that.
 const DEFAULT_GLIBC: &str = "2.28";
+const CHECK_THE_NETWORK: &str =
+    "; check the network, HTTPS_PROXY and SSL_CERT_FILE, or set SANDTEST_CONDA_MIRROR";
 
 /// Why packages could not be installed.
 #[derive(Debug, thiserror::Error)]
@@ -53,13 +55,10 @@ pub enum Error {
         reason: String,
     },
     /// The channel's index could not be fetched.
-    #[error(
-        "cannot read conda-forge's index: {0}; check the network, HTTPS_PROXY and SSL_CERT_FILE, \
-         or set SANDTEST_CONDA_MIRROR"
-    )]
+    #[error("cannot read conda-forge's index: {}{}", .0, on_full_disk(.0).unwrap_or(CHECK_THE_NETWORK))]
     Index(String),
     /// A package could not be downloaded or unpacked.
-    #[error("cannot install {specs}: {reason}")]
+    #[error("cannot install {specs}: {reason}{}", on_full_disk(.reason).unwrap_or_default())]
     Install {
         /// What was asked for.
         specs: String,
@@ -69,6 +68,12 @@ pub enum Error {
     /// The store failed.
     #[error(transparent)]
     Store(#[from] crate::Error),
+}
+
+/// What to do, if that is the `reason`. rattler's errors tell it only in words.
+fn on_full_disk(reason: &str) -> Option<&'static str> {
+    let full = io::Error::from(rustix::io::Errno::NOSPC);
+    reason.contains(&full.to_string()).then(|| crate::advice(&full))
 }
 
 /// A conda prefix that holds `specs` (such as `python=3.13`) and all they need, with programs in `bin`.

@@ -1,6 +1,7 @@
 //! Stacks: how they start, what they cache, and the commands on long-lived ones.
 
 mod database;
+mod faults;
 mod lifecycle;
 mod options;
 mod setup;

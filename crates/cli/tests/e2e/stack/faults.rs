@@ -1,0 +1,87 @@
+//! Long-lived stacks whose clients die, whose keeper is leaving or is of another version, or whose disk is full.
+
+use rustix::process::Signal;
+
+use super::{Site, is_running, marker, wait_until};
+use crate::support::Run;
+
+#[test]
+fn a_killed_client_takes_its_command_along_but_not_what_an_ended_one_left() {
+    let (site, [left, run]) = (Site::new(""), [marker(), marker()]);
+    site.write("tests/a.sandtest.yaml", &format!("tests: [{{ name: a, steps: [run: sleep {run}; true] }}]"));
+    site.ok(&["up"]);
+    site.exec(&format!("sleep {left} >/dev/null 2>&1 &"));
+    for arguments in [&["test", "--name"][..], &["exec", "--", "sleep", &run]] {
+        let client = site.spawn(arguments);
+        wait_until("the command to start", || site.exec("cat /proc/[0-9]*/cmdline || true").contains(&run));
+        client.signal(Signal::KILL);
+        wait_until("the command to end", || !is_running(&run));
+    }
+    assert!(is_running(&left));
+}
+
+#[test]
+fn up_waits_for_a_keeper_that_is_leaving_and_starts_another() {
+    let config = "[services.a]\nready = { log = 'up' }\nrun = \"trap 'echo bye' TERM; echo up; while :; do sleep 1; done\"";
+    let site = Site::new(config);
+    site.ok(&["up"]);
+    site.signal_keeper(Signal::TERM);
+    let log = site.home().join("state/sandboxes").join(site.name().as_str()).join("log.jsonl");
+    wait_until("the keeper to wind down", || std::fs::read_to_string(&log).unwrap().contains("bye"));
+    assert_eq!(site.json(&["up", "--json"])["up"], "resumed");
+}
+
+#[test]
+fn the_folder_of_a_start_that_got_nowhere_goes_at_the_next_down() {
+    let site = Site::new("");
+    let all = site.home().join("state/sandboxes");
+    for folder in ["stillborn", "recordless/files"] {
+        std::fs::create_dir_all(all.join(folder)).unwrap();
+    }
+    site.fails(2, &["down", "--name", "stillborn"]);
+    assert_eq!([all.join("stillborn").exists(), all.join("recordless").exists()], [false, true]);
+}
+
+#[test]
+fn a_keeper_of_another_version_says_so_and_can_be_stopped_and_resumed() {
+    let site = Site::new("");
+    for protocol in ["keeper", "agent"] {
+        let patch =
+            format!("LC_ALL=C sed 's|sandtest-{protocol}/[0-9]|sandtest-{protocol}/0|g' \"$SANDTEST\"");
+        let script = format!("{patch} > ../other && chmod +x ../other && ../other up && rm ../other");
+        site.project.program("sh").args(["-c", &script]).run().succeeds();
+        let refusal = site.fails(125, &["exec", "--", "true"]);
+        assert!(
+            refusal.contains(&format!("speaks sandtest-{protocol}/0; stop it and start it")),
+            "{refusal}"
+        );
+        assert_eq!(site.status(), "running");
+        site.ok(&["stop"]);
+    }
+    site.ok(&["up"]);
+    site.exec("true");
+}
+
+#[test]
+fn a_full_disk_is_named_and_costs_a_stack_nothing_that_it_had() {
+    const SCRIPT: &str = r#"
+        mkdir "$SANDTEST_HOME" && mount -t tmpfs -o size=8m none "$SANDTEST_HOME" || exit
+        ballast=$SANDTEST_HOME/ballast
+        try() { "$SANDTEST" "$@" >&2; echo "$1 $?"; }
+        try up
+        try exec -- sh -c 'echo kept > /tmp/a'
+        cat /dev/zero > "$ballast"
+        try exec -- sh -c 'echo lost > /tmp/b'
+        try stop
+        try up
+        rm "$ballast"
+        try up
+        "$SANDTEST" exec -- cat /tmp/a
+        cat /dev/zero > "$ballast"
+        try down
+        ls -A "$SANDTEST_HOME/state/sandboxes""#;
+    let site = Site::new("");
+    let outcome = site.project.program("unshare").args(["-Urm", "sh", "-c", SCRIPT]).run();
+    let outcome = outcome.prints("up 0\nexec 0\nexec 1\nstop 0\nup 3\nup 0\nkept\ndown 0\n");
+    outcome.says("did not stop cleanly").says("free some space");
+}
