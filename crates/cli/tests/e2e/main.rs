@@ -24,5 +24,6 @@ mod pulls;
 mod release;
 mod run;
 mod runner;
+mod soak;
 mod stack;
 mod trace;
