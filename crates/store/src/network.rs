@@ -3,10 +3,10 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-pub(crate) const USER_AGENT: &str = concat!("sandtest/", env!("CARGO_PKG_VERSION"));
-pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const USER_AGENT: &str = concat!("sandtest/", env!("CARGO_PKG_VERSION"));
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a transfer may stall.
-pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(60);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) const PARALLEL_DOWNLOADS: usize = 8;
 
 /// Must come before any HTTP client is made.
@@ -19,12 +19,15 @@ pub(crate) fn choose_tls_provider() {
 
 /// A client for plain downloads.
 pub(crate) fn client() -> reqwest::Result<reqwest::Client> {
+    builder().build()
+}
+
+pub(crate) fn builder() -> reqwest::ClientBuilder {
     choose_tls_provider();
     reqwest::Client::builder()
         .user_agent(USER_AGENT)
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
-        .build()
 }
 
 /// A variable's value, unless it is unset or empty.

@@ -14,6 +14,11 @@ impl Digest {
         Self(format!("sha256:{}", hex(&<Sha256 as sha2::Digest>::digest(bytes))))
     }
 
+    /// Whether `text` names an algorithm other than ours.
+    pub(super) fn is_foreign(text: &str) -> bool {
+        text.split_once(':').is_some_and(|(algorithm, _)| !["sha256", "sha512"].contains(&algorithm))
+    }
+
     pub(super) fn as_str(&self) -> &str {
         &self.0
     }

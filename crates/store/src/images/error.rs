@@ -97,6 +97,12 @@ pub enum Fault {
     Store(#[from] crate::Error),
 }
 
+impl Fault {
+    pub(super) fn too_large(what: &str, limit: u64) -> Self {
+        Self::Malformed(format!("{what} is larger than the limit of {}", bytesize::ByteSize(limit)))
+    }
+}
+
 fn list(items: &[String]) -> String {
     if items.is_empty() { "none".to_owned() } else { items.join(", ") }
 }

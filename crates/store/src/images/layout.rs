@@ -54,6 +54,9 @@ impl Layout {
 
 pub(super) fn read_capped(path: &Path) -> io::Result<Vec<u8>> {
     let mut contents = Vec::new();
-    File::open(path)?.take(MAX_DOCUMENT_BYTES).read_to_end(&mut contents)?;
+    File::open(path)?.take(MAX_DOCUMENT_BYTES + 1).read_to_end(&mut contents)?;
+    if contents.len() as u64 > MAX_DOCUMENT_BYTES {
+        return Err(io::Error::other(Fault::too_large("it", MAX_DOCUMENT_BYTES)));
+    }
     Ok(contents)
 }

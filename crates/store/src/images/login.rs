@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use docker_credential::{CredentialRetrievalError, DockerCredential};
-use oci_client::secrets::RegistryAuth;
 
 use super::reference::DOCKER_HUB;
 
@@ -11,11 +10,19 @@ use super::reference::DOCKER_HUB;
 const HELPER_TIMEOUT: Duration = Duration::from_secs(30);
 /// The name under which `docker login` files Docker Hub.
 const DOCKER_HUB_SERVER: &str = "https://index.docker.io/v1/";
-/// Azure's registry, which issues identity tokens, takes them as this user's password.
-const TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
+
+pub(super) enum Credentials {
+    Anonymous,
+    Password {
+        user: String,
+        password: String,
+    },
+    /// What OAuth calls a refresh token.
+    IdentityToken(String),
+}
 
 pub(super) struct Login {
-    pub auth: RegistryAuth,
+    pub credentials: Credentials,
     /// Completes "access was denied".
     pub description: String,
 }
@@ -38,11 +45,11 @@ impl Login {
         match stored {
             Ok(DockerCredential::UsernamePassword(user, password)) => Self {
                 description: format!("to the user {user:?}"),
-                auth: RegistryAuth::Basic(user, password),
+                credentials: Credentials::Password { user, password },
             },
             Ok(DockerCredential::IdentityToken(token)) => Self {
                 description: "to the stored identity token".to_owned(),
-                auth: RegistryAuth::Basic(TOKEN_USER.to_owned(), token),
+                credentials: Credentials::IdentityToken(token),
             },
             Err(
                 CredentialRetrievalError::NoCredentialConfigured | CredentialRetrievalError::ConfigNotFound,
@@ -59,6 +66,6 @@ impl Login {
     }
 
     fn anonymous(why: &str) -> Self {
-        Self { auth: RegistryAuth::Anonymous, description: format!("without a login{why}") }
+        Self { credentials: Credentials::Anonymous, description: format!("without a login{why}") }
     }
 }

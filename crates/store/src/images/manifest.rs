@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Fault;
 use super::digest::Digest;
 use super::origin::Origin;
+use crate::unpack::Ceiling;
 
 pub(super) const MEDIA_TYPES: &[&str] = &[
     "application/vnd.oci.image.index.v1+json",
@@ -18,6 +19,7 @@ pub(super) const MEDIA_TYPES: &[&str] = &[
 ];
 pub(super) const MAX_DOCUMENT_BYTES: u64 = 16 << 20;
 const MAX_NESTED_INDEXES: usize = 4;
+const MAX_LAYERS: usize = 1000;
 
 /// Points to a blob.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,9 +67,18 @@ impl fmt::Display for Platform {
 /// An index, which has `manifests`, or a manifest, which has the others.
 #[derive(Deserialize)]
 pub(super) struct Document {
+    #[serde(default, deserialize_with = "verifiable")]
     pub manifests: Option<Vec<Descriptor>>,
     config: Option<Descriptor>,
     layers: Option<Vec<Descriptor>>,
+}
+
+/// An index may also list blobs under digests of kinds that we cannot check. They are passed over.
+fn verifiable<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<Descriptor>>, D::Error> {
+    let Some(entries) = Option::<Vec<serde_json::Value>>::deserialize(list)? else { return Ok(None) };
+    let known = entries.into_iter().filter(|entry| !entry["digest"].as_str().is_some_and(Digest::is_foreign));
+    let read = |entry| Descriptor::deserialize(entry).map_err(serde::de::Error::custom);
+    known.map(read).collect::<Result<_, _>>().map(Some)
 }
 
 /// An image for this machine, less the contents of its layers.
@@ -83,8 +94,17 @@ impl Manifest {
     pub(super) async fn fetch(origin: &Origin, mut document: Document) -> Result<Self, Fault> {
         for _ in 0..MAX_NESTED_INDEXES {
             let Some(manifests) = &document.manifests else { break };
+            // Tools would disagree on what such a document stands for.
+            if document.layers.is_some() {
+                return Err(Fault::Malformed("its manifest is an index too".into()));
+            }
             let chosen = choose(manifests)?;
             document = parse(&origin.manifest(chosen).await?, "manifest")?;
+        }
+        if document.manifests.is_some() {
+            return Err(Fault::Malformed(format!(
+                "its indexes are nested more than {MAX_NESTED_INDEXES} deep"
+            )));
         }
         let Some(config) = document.config else {
             return Err(Fault::Malformed(
@@ -92,15 +112,7 @@ impl Manifest {
             ));
         };
         let layers = document.layers.unwrap_or_default();
-        let is_files = |layer: &&Descriptor| {
-            layer.media_type.contains(".tar") && !layer.media_type.contains("encrypted")
-        };
-        if let Some(layer) = layers.iter().find(|layer| !is_files(layer)) {
-            return Err(Fault::Malformed(format!(
-                "it holds a {:?}, which is no layer of files",
-                layer.media_type
-            )));
-        }
+        check_layers(&layers)?;
         let config = origin.document(&config).await?;
         let platform: Platform = parse(&config, "configuration")?;
         if !platform.runs_here() {
@@ -110,13 +122,29 @@ impl Manifest {
     }
 }
 
-/// The plainest build for this machine: `amd64` rather than `amd64/v3`.
+fn check_layers(layers: &[Descriptor]) -> Result<(), Fault> {
+    if layers.len() > MAX_LAYERS {
+        return Err(Fault::Malformed(format!("it has more than {MAX_LAYERS} layers")));
+    }
+    for Descriptor { media_type, digest, size, .. } in layers {
+        if !media_type.contains(".tar") || media_type.contains("encrypted") {
+            return Err(Fault::Malformed(format!("it holds a {media_type:?}, which is no layer of files")));
+        } else if *size > Ceiling::USUAL.bytes {
+            return Err(Fault::too_large(&format!("layer {digest}"), Ceiling::USUAL.bytes));
+        }
+    }
+    Ok(())
+}
+
+/// The plainest build for this machine: `amd64` rather than `amd64/v3`, and an image rather than
+/// something of an unknown media type.
 pub(super) fn choose(manifests: &[Descriptor]) -> Result<&Descriptor, Fault> {
     manifests
         .iter()
         .filter(|manifest| manifest.platform.as_ref().is_none_or(Platform::runs_here))
         .min_by_key(|manifest| {
-            (manifest.platform.is_none(), manifest.platform.as_ref().map(|it| &it.variant))
+            let is_unknown = !MEDIA_TYPES.contains(&manifest.media_type.as_str());
+            (is_unknown, manifest.platform.is_none(), manifest.platform.as_ref().map(|it| &it.variant))
         })
         .ok_or_else(|| wrong_platform(manifests.iter().filter_map(|manifest| manifest.platform.as_ref())))
 }

@@ -11,6 +11,7 @@ mod manifest;
 mod origin;
 mod reference;
 mod registry;
+mod session;
 #[cfg(test)]
 mod tests;
 mod user;

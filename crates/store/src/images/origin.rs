@@ -25,10 +25,7 @@ impl Origin {
     /// A small blob, verified.
     pub(super) async fn document(&self, blob: &Descriptor) -> Result<Vec<u8>, Fault> {
         if blob.size > MAX_DOCUMENT_BYTES {
-            return Err(Fault::Malformed(format!(
-                "{} is too large for a manifest or configuration",
-                blob.digest
-            )));
+            return Err(Fault::too_large("its manifest or configuration", MAX_DOCUMENT_BYTES));
         }
         let contents = match self {
             Self::Registry(registry) => registry.read(blob).await?,

@@ -1,5 +1,4 @@
-//! Names of images in registries. `oci-client` can parse them too, but compiles a regular
-//! expression that takes longer than starting a sandbox.
+//! Names of images in registries.
 
 use std::fmt;
 use std::str::FromStr;

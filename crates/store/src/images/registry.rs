@@ -3,21 +3,18 @@
 use std::path::Path;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
-use oci_client::client::{BlobResponse, ClientConfig, ClientProtocol};
-use oci_client::errors::{OciDistributionError as ClientError, OciErrorCode};
-use oci_client::{Client, RegistryOperation};
+use reqwest::StatusCode;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use url::{Host, Url};
 
 use super::Fault;
 use super::digest::Digest;
 use super::login::Login;
-use super::manifest::{Descriptor, MEDIA_TYPES};
+use super::manifest::{Descriptor, MAX_DOCUMENT_BYTES, MEDIA_TYPES};
 use super::origin::verified;
 use super::reference::{DOCKER_HUB, Reference, Version, is_registry};
+use super::session::Session;
 use crate::error::During;
-use crate::network::{self, setting, with_causes};
+use crate::network::setting;
 use crate::{Bar, Progress};
 
 /// A `host[:port]` that serves Docker Hub's images in its place.
@@ -27,12 +24,7 @@ const PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 
 /// One repository of a registry.
-pub(super) struct Registry {
-    client: Client,
-    host: String,
-    repository: String,
-    login: Login,
-}
+pub(super) struct Registry(Session);
 
 impl Registry {
     pub(super) async fn connect(reference: &Reference) -> Result<Self, Fault> {
@@ -41,39 +33,29 @@ impl Registry {
             Some(_) => return Err(Fault::Malformed(format!("{MIRROR} must be a host or host:port"))),
             None => reference.registry.clone(),
         };
-        let mut registry = Self {
-            client: client(&host, ClientProtocol::Https)?,
-            login: Login::find(&host).await,
-            repository: reference.repository.clone(),
-            host,
-        };
-        // As with Docker, a registry on this machine may do without TLS.
-        if is_loopback(&registry.host) && registry.log_in().await.is_err_and(|error| lacks_tls(&error)) {
-            registry.client = client(&registry.host, ClientProtocol::Http)?;
-        }
-        registry.retrying(|| registry.log_in()).await?;
-        Ok(registry)
-    }
-
-    async fn log_in(&self) -> Result<(), ClientError> {
-        self.client.auth(&self.any_image(), &self.login.auth, RegistryOperation::Pull).await.map(drop)
+        let session = Session::new(&host, &reference.repository, Login::find(&host).await).await?;
+        retrying(|| session.open()).await?;
+        Ok(Self(session))
     }
 
     /// What `version` points to, which may be an index.
     pub(super) async fn manifest(&self, version: &Version) -> Result<Vec<u8>, Fault> {
-        let (host, repository) = (self.host.clone(), self.repository.clone());
-        let image = match version {
-            Version::Tag(tag) => oci_client::Reference::with_tag(host, repository, tag.clone()),
-            Version::Digest(digest) => {
-                oci_client::Reference::with_digest(host, repository, digest.to_string())
-            }
+        let (name, asked_for) = match version {
+            Version::Tag(tag) => (tag.as_str(), None),
+            Version::Digest(digest) => (digest.as_str(), Some(digest)),
         };
-        let (manifest, _) =
-            self.retrying(|| self.client.pull_manifest_raw(&image, &self.login.auth, MEDIA_TYPES)).await?;
-        match version {
-            Version::Tag(_) => Ok(manifest.into()),
-            Version::Digest(digest) => verified(manifest.into(), digest),
-        }
+        let (path, accepted) = (format!("manifests/{name}"), MEDIA_TYPES.join(", "));
+        retrying(|| async {
+            let response = self.0.get(&path, &[("accept", &accepted)]).await?;
+            let header = response.headers().get("docker-content-digest").and_then(|it| it.to_str().ok());
+            let announced = header.and_then(|text| Digest::try_from(text.to_owned()).ok());
+            let manifest = self.0.body(response, "its manifest", MAX_DOCUMENT_BYTES).await?;
+            match asked_for.or(announced.as_ref()) {
+                Some(digest) => verified(manifest, digest),
+                None => Ok(manifest),
+            }
+        })
+        .await
     }
 
     pub(super) async fn manifest_by_digest(&self, digest: &Digest) -> Result<Vec<u8>, Fault> {
@@ -108,97 +90,47 @@ impl Registry {
         let mut pauses = PAUSES.iter();
         while transfer.received < transfer.blob.size {
             let before = transfer.received;
-            let Err(error) = self.attempt(transfer).await? else { break };
+            let Err(fault) = self.attempt(transfer).await else { break };
             if transfer.received > before {
                 pauses = PAUSES.iter();
             }
-            self.pause_or_give_up(&error, pauses.next()).await?;
+            pause_or_give_up(fault, pauses.next()).await?;
         }
         Ok(())
     }
 
-    /// The inner error is the registry's and may pass; the outer one is ours.
-    async fn attempt(
-        &self,
-        transfer: &mut Transfer<'_, impl AsyncWrite + Unpin>,
-    ) -> Result<Result<(), ClientError>, Fault> {
-        let (image, digest) = (self.any_image(), transfer.blob.digest.as_str());
-        let response = match transfer.received {
-            0 => self.client.pull_blob_stream(&image, digest).await.map(BlobResponse::Full),
-            offset => self.client.pull_blob_stream_partial(&image, digest, offset, None).await,
-        };
-        let (mut body, mut position) = match response {
-            Ok(BlobResponse::Full(body)) => (body.stream, 0),
-            Ok(BlobResponse::Partial(body)) => (body.stream, transfer.received),
-            Err(error) => return Ok(Err(error)),
-        };
+    async fn attempt(&self, transfer: &mut Transfer<'_, impl AsyncWrite + Unpin>) -> Result<(), Fault> {
+        let (path, rest) =
+            (format!("blobs/{}", transfer.blob.digest), format!("bytes={}-", transfer.received));
+        let range = (transfer.received > 0).then_some(("range", rest.as_str()));
+        let mut response = self.0.get(&path, range.as_slice()).await?;
+        let mut position =
+            if response.status() == StatusCode::PARTIAL_CONTENT { transfer.received } else { 0 };
         while transfer.received < transfer.blob.size {
-            match body.try_next().await {
-                Ok(Some(chunk)) => {
-                    transfer.accept(&chunk, position).await?;
-                    position += chunk.len() as u64;
-                }
-                Ok(None) => return Ok(Err(std::io::Error::other("the download ended early").into())),
-                Err(error) => return Ok(Err(error.into())),
-            }
+            let chunk = response.chunk().await.map_err(|error| self.0.lost(&error))?;
+            let chunk =
+                chunk.ok_or_else(|| self.0.lost(&std::io::Error::other("the download ended early")))?;
+            transfer.accept(&chunk, position).await?;
+            position += chunk.len() as u64;
         }
-        Ok(Ok(()))
+        Ok(())
     }
+}
 
-    async fn retrying<T, F>(&self, request: impl Fn() -> F) -> Result<T, Fault>
-    where
-        F: Future<Output = Result<T, ClientError>>,
-    {
-        let mut pauses = PAUSES.iter();
-        loop {
-            match request().await {
-                Ok(value) => return Ok(value),
-                Err(error) => self.pause_or_give_up(&error, pauses.next()).await?,
-            }
+async fn retrying<T, F: Future<Output = Result<T, Fault>>>(request: impl Fn() -> F) -> Result<T, Fault> {
+    let mut pauses = PAUSES.iter();
+    loop {
+        match request().await {
+            Ok(value) => return Ok(value),
+            Err(fault) => pause_or_give_up(fault, pauses.next()).await?,
         }
     }
+}
 
-    async fn pause_or_give_up(&self, error: &ClientError, pause: Option<&Duration>) -> Result<(), Fault> {
-        match (self.explain(error), pause) {
-            (Fault::Network { .. }, Some(pause)) => {
-                tokio::time::sleep(*pause).await;
-                Ok(())
-            }
-            (fault, _) => Err(fault),
-        }
-    }
-
-    fn explain(&self, error: &ClientError) -> Fault {
-        let registry = self.host.clone();
-        let code = match error {
-            ClientError::RegistryError { envelope, .. } => envelope.errors.first().map(|error| &error.code),
-            _ => None,
-        };
-        match (error, code) {
-            (ClientError::ServerError { code: 404, .. }, _)
-            | (_, Some(OciErrorCode::ManifestUnknown | OciErrorCode::NameUnknown | OciErrorCode::NotFound)) => {
-                Fault::NotFound { registry }
-            }
-            (ClientError::UnauthorizedError { .. } | ClientError::AuthenticationFailure(_), _)
-            | (ClientError::ServerError { code: 403, .. }, _)
-            | (_, Some(OciErrorCode::Denied | OciErrorCode::Unauthorized)) => {
-                Fault::Denied { registry, login: self.login.description.clone() }
-            }
-            (ClientError::DigestError(error), _) => {
-                Fault::Malformed(format!("its manifest is damaged: {error}"))
-            }
-            // The body is often a whole web page.
-            (ClientError::ServerError { code, .. }, _) => {
-                Fault::Network { registry, reason: format!("status {code}") }
-            }
-            _ => Fault::Network { registry, reason: with_causes(error) },
-        }
-    }
-
-    /// Logins and blobs belong to the repository, but the client wants an image's name.
-    fn any_image(&self) -> oci_client::Reference {
-        oci_client::Reference::with_tag(self.host.clone(), self.repository.clone(), "latest".to_owned())
-    }
+async fn pause_or_give_up(fault: Fault, pause: Option<&Duration>) -> Result<(), Fault> {
+    let (Fault::Network { .. }, Some(pause)) = (&fault, pause) else { return Err(fault) };
+    tokio::time::sleep(*pause).await;
+    Ok(())
 }
 
 struct Transfer<'a, W> {
@@ -223,36 +155,4 @@ impl<W: AsyncWrite + Unpin> Transfer<'_, W> {
         self.bar.advance(new.len() as u64);
         Ok(())
     }
-}
-
-fn client(host: &str, protocol: ClientProtocol) -> Result<Client, Fault> {
-    network::choose_tls_provider();
-    let either_case = |name: &str| setting(name).or_else(|| setting(&name.to_lowercase()));
-    let proxy = |name| either_case(name).or_else(|| either_case("ALL_PROXY"));
-    let config = ClientConfig {
-        protocol,
-        user_agent: network::USER_AGENT,
-        connect_timeout: Some(network::CONNECT_TIMEOUT),
-        read_timeout: Some(network::READ_TIMEOUT),
-        https_proxy: proxy("HTTPS_PROXY"),
-        http_proxy: proxy("HTTP_PROXY"),
-        // A proxy's loopback is not ours.
-        no_proxy: Some(format!("localhost,127.0.0.0/8,::1,{}", either_case("NO_PROXY").unwrap_or_default())),
-        ..ClientConfig::default()
-    };
-    Client::try_from(config)
-        .map_err(|error| Fault::Network { registry: host.to_owned(), reason: with_causes(&error) })
-}
-
-/// A server that showed a certificate does speak TLS, and our distrust of it is the fault to report.
-fn lacks_tls(error: &ClientError) -> bool {
-    matches!(error, ClientError::RequestError(_)) && !with_causes(error).contains("peer certificate")
-}
-
-fn is_loopback(host: &str) -> bool {
-    Url::parse(&format!("https://{host}")).is_ok_and(|url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    })
 }

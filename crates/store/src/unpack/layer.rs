@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use super::destination::{Destination, Folder};
 use super::member::{self, Attributes, Kind, Member, split};
 use super::merged::{Merged, Resolved, is_whiteout};
-use super::{Error, refuse};
+use super::{Ceiling, Error, refuse};
 use crate::error::if_present;
 
 /// `.wh.NAME` says that NAME was deleted.
@@ -50,7 +50,7 @@ impl LayerWriter {
     pub(crate) fn apply(&mut self, archive: impl Read) -> Result<(), Error> {
         self.written.clear();
         self.recent = None;
-        member::for_each(archive, |member| {
+        member::for_each(archive, Ceiling::USUAL, |member| {
             let (parent, name) = split(&member.path);
             match name.as_bytes().strip_prefix(WHITEOUT) {
                 _ if name.as_bytes() == OPAQUE => self.empty(parent),
@@ -77,6 +77,8 @@ impl LayerWriter {
             }
             Kind::Folder => self.destination.make_folder(&folder, &path, attributes)?,
             Kind::HardLink(original) => self.link(&folder, &path, &original)?,
+            // It is not made, but it does replace what was there.
+            Kind::Device => return self.delete(&parent, name),
             Kind::Leaf(leaf) => {
                 if existing.is_some() {
                     self.destination.remove(&folder, &path)?;

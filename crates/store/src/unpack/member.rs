@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::Mode;
 use tar::EntryType;
 
+use super::ceiling::{Ceiling, Tally};
 use super::{Error, refuse};
 
 /// Long names and PAX records are read into memory, so there is a limit to them.
@@ -25,6 +26,7 @@ pub(super) enum Kind<'a> {
     /// To an earlier member, named as [`Member::path`] is.
     HardLink(PathBuf),
     Leaf(Leaf<'a>),
+    Device,
 }
 
 pub(super) enum Leaf<'a> {
@@ -51,16 +53,18 @@ pub(super) fn split(path: &Path) -> (&Path, &OsStr) {
     (path.parent().unwrap_or(path), path.file_name().unwrap_or_default())
 }
 
-/// Calls `visit` for each member, except the top folder and device files.
+/// Calls `visit` for each member, except the top folder.
 pub(super) fn for_each(
     archive: impl Read,
+    ceiling: Ceiling,
     mut visit: impl FnMut(Member<'_>) -> io::Result<()>,
 ) -> Result<(), Error> {
-    let allowance = Cell::new(MAX_HEADER_BYTES);
+    let (allowance, mut tally) = (Cell::new(MAX_HEADER_BYTES), Tally::default());
     let mut archive = tar::Archive::new(Rationed { inner: archive, allowance: &allowance });
     for entry in archive.entries().map_err(Error::Archive)? {
         let mut entry = entry.map_err(Error::Archive)?;
         let name = entry.path().map_err(Error::Archive)?.into_owned();
+        tally.add(&name, entry.size(), ceiling).map_err(Error::Archive)?;
         if !is_metadata(&entry) {
             allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));
         }
@@ -99,7 +103,7 @@ fn read<'a>(entry: &'a mut tar::Entry<'_, impl Read>, name: &Path) -> io::Result
         EntryType::Symlink => Kind::Leaf(Leaf::Symlink(target()?)),
         EntryType::Link => Kind::HardLink(inside(&target()?)?),
         EntryType::Fifo => Kind::Leaf(Leaf::Fifo),
-        EntryType::Char | EntryType::Block => return Ok(None),
+        EntryType::Char | EntryType::Block => Kind::Device,
         other => return Err(refuse(format!("its type, {:?}, is unknown", char::from(other.as_byte())))),
     };
     match kind {

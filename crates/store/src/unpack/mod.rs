@@ -4,6 +4,7 @@
 //! write is relative to an open folder that was reached without following a link. Owners, setuid
 //! bits, extended attributes and device files are dropped, since a sandbox has one user and its own `/dev`.
 
+mod ceiling;
 mod destination;
 mod layer;
 mod member;
@@ -15,6 +16,7 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::ceiling::Ceiling;
 use self::destination::Destination;
 pub(crate) use self::layer::LayerWriter;
 use self::member::{Kind, Member};
@@ -52,10 +54,11 @@ fn refuse(reason: impl Into<String>) -> io::Error {
 pub fn extract(archive: impl Read, into: &Path) -> Result<(), Error> {
     let mut destination = Destination::open(into).map_err(Error::at(into))?;
     let mut written = HashSet::new();
-    member::for_each(archive, |Member { path, kind, attributes }| {
+    member::for_each(archive, Ceiling::USUAL, |Member { path, kind, attributes }| {
         let (parent, name) = member::split(&path);
         let folder = destination.folder(parent, |_| None)?;
         match (&kind, folder.holds_folder(name)?) {
+            (Kind::Device, _) => return Ok(()),
             (Kind::Folder, Some(false)) => return Err(refuse("a file or link is in the way of this folder")),
             (Kind::Folder, _) | (_, None) => {}
             (_, Some(true)) => return Err(refuse("a folder is in the way of this file")),
@@ -72,6 +75,7 @@ pub fn extract(archive: impl Read, into: &Path) -> Result<(), Error> {
                     "it is a hard link to {original:?}, which is not in the archive"
                 )));
             }
+            Kind::Device => {}
             Kind::Leaf(leaf) => folder.create(name, leaf, attributes)?,
         }
         written.insert(path);

@@ -1,4 +1,5 @@
 mod local;
+mod protocol;
 mod pulls;
 mod server;
 
@@ -24,7 +25,7 @@ impl Blobs {
 
     fn add_document(&mut self, tag: &str, document: &Value) -> Value {
         self.0.insert(tag.to_owned(), document.to_string().into_bytes());
-        self.add("application/json", document.to_string().as_bytes())
+        self.add("application/vnd.oci.image.manifest.v1+json", document.to_string().as_bytes())
     }
 
     fn add_image(&mut self, tag: &str, layers: &[Vec<u8>]) -> Value {

@@ -10,12 +10,12 @@ use crate::images::{Error, Fault, Image, Pull, list};
 use crate::tests::{leftovers, new_store};
 use crate::unpack::tests::{archive, mounted};
 
-async fn pull(store: &Store, server: &Server, version: &str) -> Result<Image, Error> {
+pub(super) async fn pull(store: &Store, server: &Server, version: &str) -> Result<Image, Error> {
     get(store, &format!("{}/app{version}", server.address), Pull::IfMissing).await
 }
 
 /// Serves `app:latest`, of one layer, whose digest is returned too.
-async fn one_layer() -> (Server, String) {
+pub(super) async fn one_layer() -> (Server, String) {
     let (mut blobs, layer) = (Blobs::default(), archive(&["a=1"]));
     blobs.add_image("latest", std::slice::from_ref(&layer));
     (Server::start(blobs).await, digest(&layer))

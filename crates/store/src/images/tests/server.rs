@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::Blobs;
@@ -18,16 +18,26 @@ pub(super) enum Mishap {
     IgnoreRange,
     FlipAByte,
     SendMore,
+    /// A body of so many blanks.
+    Flood(usize),
+    /// The token stops being valid.
+    Expire,
+    /// This status, headers and body.
+    Answer(u16, &'static str, &'static str),
+    RedirectTo(SocketAddr),
 }
 
 #[derive(Default)]
 pub(super) struct State {
     /// By digest or tag.
     pub blobs: Blobs,
-    /// What happens to the next requests for a digest or tag.
+    /// What happens to the next requests for a digest, a tag or `token`.
     pub mishaps: HashMap<String, VecDeque<Mishap>>,
     /// The digest or tag of each request, and the offset that it asked for.
     pub requests: Vec<(String, usize)>,
+    /// Each request for a token, whole.
+    pub logins: Vec<String>,
+    expired_tokens: usize,
 }
 
 #[derive(Clone)]
@@ -69,8 +79,10 @@ impl Server {
         let mut stream = BufReader::new(stream);
         let mut head = String::new();
         // Anything else is the client trying TLS.
-        if stream.fill_buf().await?.starts_with(b"G") {
+        if stream.fill_buf().await?.first().is_some_and(u8::is_ascii_uppercase) {
             while stream.read_line(&mut head).await? > "\r\n".len() {}
+            let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            (&mut stream).take(length.unwrap_or(0)).read_to_string(&mut head).await?;
             stream.write_all(&self.answer(&head)).await?;
         }
         Ok(())
@@ -78,20 +90,25 @@ impl Server {
 
     fn answer(&self, head: &str) -> Vec<u8> {
         let path = head.split(' ').nth(1).unwrap();
-        if path.starts_with("/token?scope=repository") {
-            return response(200, "", br#"{"token": "pass"}"#);
+        let mut state = self.state.lock();
+        let token = format!("pass{}", state.expired_tokens);
+        if path.starts_with("/token") {
+            state.logins.push(head.to_owned());
+            return match state.mishaps.get_mut("token").and_then(VecDeque::pop_front) {
+                Some(Mishap::Answer(status, headers, body)) => response(status, headers, body.as_bytes()),
+                Some(Mishap::Flood(size)) => response(200, "", &vec![b' '; size]),
+                _ => response(200, "", format!(r#"{{"token": "", "access_token": "{token}"}}"#).as_bytes()),
+            };
         }
-        if !head.contains("authorization: Bearer pass") {
-            return response(
-                401,
-                &format!("www-authenticate: Bearer realm=\"http://{}/token\"\r\n", self.address),
-                b"",
-            );
+        let bearer = format!("Bearer realm=\"http://{}/token\",service=\"a,b\"", self.address);
+        let challenge =
+            response(401, &format!("www-authenticate: Other\r\nwww-authenticate: {bearer}\r\n"), b"");
+        if !head.contains(&format!("authorization: Bearer {token}")) {
+            return challenge;
         }
         let name = path.rsplit('/').next().unwrap();
         let range = head.lines().find_map(|line| line.strip_prefix("range: bytes=")?.strip_suffix('-'));
         let offset = range.map_or(0, |offset| offset.parse().unwrap());
-        let mut state = self.state.lock();
         state.requests.push((name.to_owned(), offset));
         let Some(mut blob) = state.blobs.0.get(name).cloned() else { return response(404, "", b"") };
         let mut unsent = 0;
@@ -101,6 +118,15 @@ impl Server {
             Some(Mishap::Cut(sent)) => unsent = blob.len() - offset - sent,
             Some(Mishap::FlipAByte) => blob[offset + 20] ^= 1,
             Some(Mishap::SendMore) => blob.push(0),
+            Some(Mishap::Flood(size)) => blob = vec![b' '; size],
+            Some(Mishap::Expire) => {
+                state.expired_tokens += 1;
+                return challenge;
+            }
+            Some(Mishap::Answer(status, headers, body)) => return response(status, headers, body.as_bytes()),
+            Some(Mishap::RedirectTo(other)) => {
+                return response(307, &format!("location: http://{other}{path}\r\n"), b"");
+            }
             None => {}
         }
         let mut answer = response(if offset == 0 { 200 } else { 206 }, "", &blob[offset..]);

@@ -95,8 +95,8 @@ fn implicit_folders_keep_their_modes_and_follow_links_below() {
 }
 
 #[test]
-fn devices_and_setuid_bits_are_dropped() {
-    check(&[&["./", "a=1", "/su=1 6755"], &["a!", "pipe|"]], &["a=1", "pipe|", "su=1"]);
+fn setuid_bits_are_dropped_and_a_device_leaves_only_a_gap() {
+    check(&[&["./", "a=1", "/su=1 6755"], &["a!", "b!", "pipe|"]], &["pipe|", "su=1"]);
 }
 
 #[test]

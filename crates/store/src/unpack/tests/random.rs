@@ -82,8 +82,6 @@ fn hostile_member() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
-
     #[test]
     fn the_kernel_shows_what_the_specification_says(
         layers in vec(vec((path(), select(&[Change::File, Change::Folder, Change::Delete, Change::Empty])), 0..7), 2..5),

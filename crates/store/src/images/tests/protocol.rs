@@ -1,0 +1,113 @@
+//! What the distribution and image specifications ask of a client, and what is too large to take.
+
+use serde_json::json;
+
+use super::pulls::{one_layer, pull};
+use super::server::{Mishap, Server};
+use super::{Blobs, our_platform};
+use crate::images::login::{Credentials, Login};
+use crate::images::session::Session;
+use crate::tests::new_store;
+use crate::unpack::tests::{archive, mounted};
+
+#[tokio::test]
+async fn a_token_is_asked_for_again_when_its_server_fails_or_it_runs_out() {
+    let ((_home, store), (server, layer)) = (new_store(), one_layer().await);
+    server.plan("token", &[Mishap::Answer(503, "", "")]);
+    server.plan(&layer, &[Mishap::Expire]);
+    assert_eq!(mounted(&pull(&store, &server, "").await.unwrap().layers()), ["a=1"]);
+    let logins = &server.state.lock().logins;
+    assert_eq!(logins.len(), 3);
+    assert!(logins[2].starts_with("GET /token?scope=repository%3Aapp%3Apull&service=a%2Cb "), "{logins:?}");
+}
+
+#[tokio::test]
+async fn a_password_and_an_identity_token_each_go_their_own_way() {
+    let password = Credentials::Password { user: "u".into(), password: "p".into() };
+    for (credentials, method, sent) in [
+        (password, "GET", "authorization: Basic dTpw\r\n"),
+        (Credentials::IdentityToken("a&b".into()), "POST", "&grant_type=refresh_token&refresh_token=a%26b&"),
+    ] {
+        let ((server, _), login) = (one_layer().await, Login { credentials, description: String::new() });
+        let session = Session::new(&server.address.to_string(), "app", login).await.unwrap();
+        session.get("manifests/latest", &[]).await.unwrap();
+        let login = server.state.lock().logins.concat();
+        assert!(login.starts_with(method) && login.contains(sent), "{login}");
+    }
+}
+
+#[tokio::test]
+async fn a_host_that_a_blob_redirects_to_gets_neither_token_nor_login() {
+    let ((_home, store), (server, layer), (other, _)) = (new_store(), one_layer().await, one_layer().await);
+    server.plan(&layer, &[Mishap::RedirectTo(other.address)]);
+    let error = pull(&store, &server, "").await.unwrap_err().to_string();
+    assert!(error.contains("denied access"), "{error}");
+    let other = other.state.lock();
+    assert!(other.requests.is_empty() && other.logins.is_empty());
+}
+
+#[tokio::test]
+async fn an_answer_that_is_too_large_or_wrong_says_so() {
+    const ANNOUNCED: &str =
+        "docker-content-digest: sha256:0000000000000000000000000000000000000000000000000000000000000000\r\n";
+    let ((_home, store), (server, _)) = (new_store(), one_layer().await);
+    let throttled =
+        Mishap::Answer(429, "", r#"{"errors": [{"code": "TOOMANYREQUESTS", "message": "pay up"}]}"#);
+    for (name, mishaps, expected) in [
+        ("latest", &[Mishap::Flood(17 << 20)][..], "its manifest is larger than the limit of 16.0 MiB"),
+        ("token", &[Mishap::Flood(2 << 20)], "its token is larger than the limit of 1.0 MiB"),
+        ("token", &[Mishap::Answer(200, "", r#"{"token": "a\nb"}"#)], "gave no usable token"),
+        ("token", &[Mishap::Answer(400, "", "")], "denied access"),
+        ("latest", &[Mishap::Answer(200, ANNOUNCED, "{}")], "is damaged"),
+        ("latest", &[throttled; 4], "status 429, \"pay up\""),
+    ] {
+        server.plan(name, mishaps);
+        let error = pull(&store, &server, "").await.unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn entries_of_an_index_that_we_do_not_know_are_passed_over() {
+    let ((_home, store), mut blobs) = (new_store(), Blobs::default());
+    let mut entries = [
+        blobs.add("application/vnd.example.signature", b"?"),
+        json!({ "mediaType": "application/vnd.oci.image.manifest.v1+json", "digest": "blake3:00", "size": 1 }),
+        blobs.add_image("image", &[archive(&["a=1"])]),
+    ];
+    entries.iter_mut().for_each(|entry| entry["platform"] = our_platform());
+    blobs.add_document("latest", &json!({ "manifests": entries }));
+    assert_eq!(mounted(&pull(&store, &Server::start(blobs).await, "").await.unwrap().layers()), ["a=1"]);
+}
+
+#[tokio::test]
+async fn an_image_beyond_the_limits_is_refused() {
+    let ((_home, store), mut blobs) = (new_store(), Blobs::default());
+    let mut entry = blobs.add_image("many", &vec![Vec::new(); 1001]);
+    blobs.add_document("both", &json!({ "manifests": [entry], "layers": [] }));
+    for _ in 0..5 {
+        entry = blobs.add_document("nested", &json!({ "manifests": [entry] }));
+    }
+    let huge = json!({ "mediaType": "x.tar", "digest": entry["digest"], "size": 1_u64 << 40 });
+    blobs.add_document("download", &json!({ "config": entry, "layers": [huge] }));
+    blobs.add_document("config", &json!({ "config": huge }));
+    for (tag, name, size) in [("unpacked", "a".to_owned(), 1 << 40), ("name", "a/".repeat(100_000), 0)] {
+        let (mut layer, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        header.set_size(size);
+        layer.append_data(&mut header, name, std::io::empty()).unwrap();
+        blobs.add_image(tag, &[layer.into_inner().unwrap()]);
+    }
+    let server = Server::start(blobs).await;
+    for (tag, expected) in [
+        (":many", "it has more than 1000 layers"),
+        (":both", "its manifest is an index too"),
+        (":nested", "nested more than 4 deep"),
+        (":download", "is larger than the limit of 128.0 GiB"),
+        (":config", "configuration is larger than the limit of 16.0 MiB"),
+        (":unpacked", "more than the limit of 128.0 GiB of files"),
+        (":name", "more than the limit of 4096 bytes in one name"),
+    ] {
+        let error = pull(&store, &server, tag).await.unwrap_err().to_string();
+        assert!(error.contains(expected), "{tag}: {error}");
+    }
+}
