@@ -11,7 +11,9 @@ pub mod schema;
 pub mod stub;
 pub mod suite;
 
+mod decode;
 mod diagnostic;
+mod json;
 mod loader;
 mod matcher;
 mod node;
@@ -26,15 +28,17 @@ mod tests;
 mod text;
 
 pub use self::config::Config;
+pub use self::decode::{Decoded, Flaw, decode_text};
 pub use self::diagnostic::{Diagnostic, Diagnostics, Invalid};
+pub use self::json::{parse_json, parse_json_as};
 pub use self::loader::Loader;
-pub use self::matcher::{Matcher, Mismatch, headers_value, parse_json, preview};
+pub use self::matcher::{Matcher, Mismatch, headers_value, preview};
 pub use self::node::parse_duration;
 pub use self::pattern::Pattern;
 pub use self::span::{Source, Span, Spanned};
 pub use self::stub::{Stub, StubTemplate};
 pub use self::suite::{Capture, Step, StepTemplate, Test, TestFile};
-pub use self::text::{decode_text, harmless, nearest, visible};
+pub use self::text::{harmless, nearest, visible};
 
 /// The values of a test's variables, by name.
 pub type Variables = indexmap::IndexMap<String, serde_json::Value>;

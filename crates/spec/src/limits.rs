@@ -1,17 +1,26 @@
 //! Limits on what is read. They lie well above real use, and keep a mistake from taking all memory.
 
-use crate::{Diagnostic, Span};
+use std::ops::{Add, Sub};
 
-/// The size of a configuration, test, stubs or dotenv file.
+use crate::{Diagnostic, Invalid, Span};
+
+/// The size of a `sandtest.toml`.
+pub const CONFIG_BYTES: usize = 1 << 20;
+/// How many services it may have.
+pub const SERVICES: usize = 1000;
+/// The size of a test, stubs, dotenv or OpenAPI file.
 pub const FILE_BYTES: usize = 16 << 20;
 /// How deep lists and maps may nest.
 pub const DEPTH: usize = 64;
 /// How deep a stub's `when` may nest; a compiled matcher has to fit a JSON parser's own limit.
 pub const WHEN_DEPTH: usize = 20;
-/// How many values a YAML file may hold, counting each alias as a copy.
+/// How many values a YAML file may hold, counting each alias as a copy; and how many its variables
+/// may put into one step.
 pub const VALUES: usize = 2_000_000;
-/// How much text a YAML file may hold, counting each alias as a copy.
+/// The same for bytes of text.
 pub const EXPANDED_BYTES: usize = 64 << 20;
+/// How many values and keys JSON may hold.
+pub const JSON_VALUES: usize = 8_000_000;
 /// How long a value may grow as variables are put into it.
 pub const VALUE_BYTES: usize = 16 << 20;
 /// How many files one test file may include, directly or not.
@@ -24,6 +33,40 @@ pub const OPENAPI_SERVERS: usize = 256;
 pub const ERRORS_SHOWN: usize = 20;
 /// The longest duration, in days. Adding it to a clock cannot overflow.
 pub const DURATION_DAYS: u64 = 365;
+
+/// How much there is once aliases or variables have been replaced by copies.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Size {
+    pub values: usize,
+    pub bytes: usize,
+}
+
+impl Size {
+    pub fn is_within_limits(self) -> bool {
+        self.values <= VALUES && self.bytes <= EXPANDED_BYTES
+    }
+}
+
+impl Add for Size {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { values: self.values + other.values, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl Sub for Size {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self { values: self.values - other.values, bytes: self.bytes - other.bytes }
+    }
+}
+
+pub(crate) fn too_many_copies() -> Invalid {
+    let mebibytes = EXPANDED_BYTES >> 20;
+    Invalid::new(format!("by here, variables have put in more than {VALUES} values or {mebibytes} MiB"))
+}
 
 pub(crate) fn too_deep(span: Span) -> Diagnostic {
     Diagnostic::new(format!("values are nested more than {DEPTH} deep"), span)

@@ -9,7 +9,8 @@ use crate::node::{Node, Result};
 use crate::openapi::Document;
 use crate::syntax::{dotenv, toml, yaml};
 use crate::{
-    Config, Diagnostic, Diagnostics, Source, Span, StubTemplate, TestFile, limits, paths, stub, suite, text,
+    Config, Decoded, Diagnostic, Diagnostics, Flaw, Source, Span, StubTemplate, TestFile, limits, paths,
+    stub, suite,
 };
 
 /// Reads up to so many bytes of a file.
@@ -38,7 +39,7 @@ impl<'a> Loader<'a> {
 
     /// Loads a `sandtest.toml`.
     pub fn config(&self, path: &Path) -> Result<Config, Diagnostics> {
-        Config::read(&toml::parse(&self.source(path, &Span::NONE)?)?)
+        Config::read(&toml::parse(&self.source_within(limits::CONFIG_BYTES, path, &Span::NONE)?)?)
     }
 
     /// Loads a test file and what it includes. Its `calls` steps may name `stack_stubs` too.
@@ -75,20 +76,23 @@ impl<'a> Loader<'a> {
 
     /// Reads and decodes any text file. If it cannot be read, the error points to `named_at`.
     pub fn source(&self, path: &Path, named_at: &Span) -> Result<Arc<Source>> {
+        self.source_within(limits::FILE_BYTES, path, named_at)
+    }
+
+    fn source_within(&self, limit: usize, path: &Path, named_at: &Span) -> Result<Arc<Source>> {
         let path = paths::join(&self.cwd, path);
         let name = self.name(&path);
-        let bytes = self.read(&path, limits::FILE_BYTES as u64 + 1, named_at)?;
-        if bytes.len() > limits::FILE_BYTES {
-            let message = format!("{name} is larger than {} MiB", limits::FILE_BYTES >> 20);
+        let bytes = self.read(&path, limit as u64 + 1, named_at)?;
+        if bytes.len() > limit {
+            let message = format!("{name} is larger than {} MiB", limit >> 20);
             return Err(Diagnostic::new(message, named_at.clone()).help("split it into several files"));
         }
-        match text::decode(&bytes) {
-            Ok(text) => Ok(Source::new(path, name, text)),
-            Err((before, invalid)) => {
-                let shown = format!("{before}{}", char::REPLACEMENT_CHARACTER);
-                Err(invalid.at(&Source::new(path, name, shown).span(before.len()..usize::MAX)))
-            }
-        }
+        let decoded = Decoded::new(&bytes).with_line_feeds();
+        let Some(Flaw { offset, problem, .. }) = decoded.flaw() else {
+            return Ok(Source::new(path, name, decoded.text));
+        };
+        let shown = format!("{}{}", &decoded.text[..offset], char::REPLACEMENT_CHARACTER);
+        Err(problem.at(&Source::new(path, name, shown).span(offset..usize::MAX)))
     }
 
     pub(crate) fn yaml(&self, path: &Path, named_at: &Span) -> Result<Node> {

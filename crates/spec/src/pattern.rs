@@ -19,6 +19,15 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         Regex::new(text).map(Self).map_err(|error| {
+            if let regex::Error::CompiledTooBig(limit) = error {
+                return Invalid::new(format!(
+                    "this regular expression compiles to more than {} MiB",
+                    limit >> 20
+                ))
+                .help(
+                    r"repeat less, or write `[0-9A-Za-z_]` for `\w`, which stands for every script's letters",
+                );
+            }
             // A syntax error draws the pattern above its reason; ours shows the file instead.
             let error = error.to_string();
             let reason = error.rsplit_once("error: ").map_or(error.as_str(), |(_, reason)| reason);

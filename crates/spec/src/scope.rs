@@ -5,25 +5,26 @@
 //! yet, and a stand-in takes the place of whatever depends on them.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use http::{HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
-use crate::limits::{self, too_deep, too_large};
+use crate::limits::{self, Size, too_deep, too_large, too_many_copies};
 use crate::node::{Entry, Kind, Node, Result};
 use crate::template::{Reference, Template, mustache};
 use crate::{Invalid, Pattern, Span, Spanned, Variables, paths, preview};
 
 pub(crate) type Names = BTreeSet<String>;
 
-#[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
     values: &'a Variables,
     /// `None` when every value is there.
     preview: Option<Preview<'a>>,
+    /// All that variables have put in so far.
+    copied: Cell<Size>,
 }
 
 /// What is known at load time about the variables that have no value yet.
@@ -41,11 +42,11 @@ pub(crate) struct Preview<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(values: &'a Variables) -> Self {
-        Self { values, preview: None }
+        Self { values, preview: None, copied: Cell::default() }
     }
 
     pub fn previewing(values: &'a Variables, preview: Preview<'a>) -> Self {
-        Self { values, preview: Some(preview) }
+        Self { values, preview: Some(preview), copied: Cell::default() }
     }
 
     fn is_pending(&self, name: &str) -> bool {
@@ -63,20 +64,31 @@ impl<'a> Scope<'a> {
         if self.is_pending(name) {
             return Ok(None);
         }
-        self.values.get(name).map(Some).ok_or_else(|| {
-            if self.preview.is_some_and(|preview| preview.captured.contains(name)) {
-                return Invalid::new(format!("the variable `{name}` is used before it is captured"));
-            }
-            let pending = self.preview.iter().flat_map(|preview| preview.pending);
-            let known = self.values.keys().chain(pending).map(String::as_str);
-            let help = match crate::nearest(name, known) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => {
-                    "names come from `vars`, the stack's variables and the captures of earlier steps".into()
-                }
-            };
-            Invalid::new(format!("unknown variable `{name}`")).help(help)
-        })
+        if let Some(value) = self.values.get(name) {
+            return self.count_copy(value).map(|()| Some(value));
+        }
+        Err(self.unknown(name))
+    }
+
+    fn count_copy(&self, value: &Value) -> Result<(), Invalid> {
+        // Once it is over, measuring would only take time.
+        if self.copied.get().is_within_limits() {
+            self.copied.update(|copied| copied + measure(value).0);
+        }
+        if self.copied.get().is_within_limits() { Ok(()) } else { Err(too_many_copies()) }
+    }
+
+    fn unknown(&self, name: &str) -> Invalid {
+        if self.preview.is_some_and(|preview| preview.captured.contains(name)) {
+            return Invalid::new(format!("the variable `{name}` is used before it is captured"));
+        }
+        let pending = self.preview.iter().flat_map(|preview| preview.pending);
+        let known = self.values.keys().chain(pending).map(String::as_str);
+        let help = match crate::nearest(name, known) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "names come from `vars`, the stack's variables and the captures of earlier steps".into(),
+        };
+        Invalid::new(format!("unknown variable `{name}`")).help(help)
     }
 
     /// Whether the value depends on a variable that has no value yet.
@@ -176,11 +188,15 @@ impl<'a> Scope<'a> {
     }
 
     /// The value of an entry of `vars`. These can copy each other, so they are held to the limits again.
-    pub fn variable(&self, node: &Node) -> Result<Value> {
-        let value = self.json(node)?;
+    /// `copied` is the count that all the entries share.
+    pub fn variable(&self, node: &Node, copied: &mut Size) -> Result<Value> {
+        self.copied.set(*copied);
+        let value = self.json(node);
+        *copied = self.copied.get();
+        let value = value?;
         match measure(&value) {
             (_, depth) if depth > limits::DEPTH => Err(too_deep(node.span.clone())),
-            (bytes, _) if bytes > limits::VALUE_BYTES => Err(too_large(node.span.clone())),
+            (size, _) if size.bytes > limits::VALUE_BYTES => Err(too_large(node.span.clone())),
             _ => Ok(value),
         }
     }
@@ -247,18 +263,21 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// About how many bytes a value takes as JSON, and how deep it nests.
-fn measure(value: &Value) -> (usize, usize) {
-    let add = |(bytes, depth): (usize, usize), (key, item): (usize, &Value)| {
-        let (inner_bytes, inner_depth) = measure(item);
-        (bytes + key + inner_bytes + 1, depth.max(inner_depth + 1))
+/// About how large a value is as JSON, and how deep it nests.
+fn measure(value: &Value) -> (Size, usize) {
+    let one = |bytes| Size { values: 1, bytes };
+    let add = |(size, depth): (Size, usize), (key, item): (usize, &Value)| {
+        let (inner, inner_depth) = measure(item);
+        (size + inner + Size { values: 0, bytes: key + 1 }, depth.max(inner_depth + 1))
     };
     match value {
-        Value::Array(items) => items.iter().map(|item| (0, item)).fold((2, 1), add),
-        Value::Object(fields) => fields.iter().map(|(key, item)| (key.len() + 3, item)).fold((2, 1), add),
-        Value::String(text) => (text.len() + 2, 0),
-        Value::Number(number) => (number.as_str().len(), 0),
-        Value::Null | Value::Bool(_) => (4, 0),
+        Value::Array(items) => items.iter().map(|item| (0, item)).fold((one(2), 1), add),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, item)| (key.len() + 3, item)).fold((one(2), 1), add)
+        }
+        Value::String(text) => (one(text.len() + 2), 0),
+        Value::Number(number) => (one(number.as_str().len()), 0),
+        Value::Null | Value::Bool(_) => (one(4), 0),
     }
 }
 

@@ -89,6 +89,10 @@ impl Template {
         self.references().next().filter(|_| self.parts.len() == 1)
     }
 
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+
     /// Where one of its references is written.
     pub fn locate(&self, reference: &Reference) -> Span {
         self.span.narrow(&match reference {

@@ -1,40 +1,6 @@
-//! Turning bytes into text, and text into something fit to print.
+//! Making text fit to print.
 
 use std::borrow::Cow;
-
-use encoding_rs::{DecoderResult, Encoding, UTF_8};
-
-use crate::Invalid;
-
-/// Decodes a text file: UTF-8, or UTF-16 with a byte-order mark. The mark is dropped, and every
-/// line ends in `\n`. The error names the line.
-pub fn decode_text(bytes: &[u8]) -> Result<String, Invalid> {
-    decode(bytes).map_err(|(before, problem)| {
-        let line = before.matches('\n').count() + 1;
-        Invalid { message: format!("line {line}: {}", problem.message), ..problem }
-    })
-}
-
-/// Like [`decode_text`], but an error comes with the text that precedes it.
-pub(crate) fn decode(bytes: &[u8]) -> Result<String, (String, Invalid)> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    let mut decoder = encoding.new_decoder_without_bom_handling();
-    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
-    let mut text = String::with_capacity(room.unwrap_or_default());
-    let (result, _) = decoder.decode_to_string_without_replacement(&bytes[mark..], &mut text, true);
-    if text.contains('\r') {
-        text = text.replace("\r\n", "\n").replace('\r', "\n");
-    }
-    let message = if let Some(zero) = text.find('\0') {
-        text.truncate(zero);
-        "the file holds a zero byte, so it is not text or is UTF-16 with no byte-order mark".into()
-    } else if result == DecoderResult::InputEmpty {
-        return Ok(text);
-    } else {
-        format!("the file is not valid {}", encoding.name())
-    };
-    Err((text, Invalid::new(message).help("save it as UTF-8")))
-}
 
 /// Escapes what could drive a terminal or a CI server, or reorder a line. Tabs and line feeds stay.
 pub fn harmless(text: &str) -> Cow<'_, str> {
@@ -119,23 +85,6 @@ pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_way_of_saving_gives_the_same_text() {
-        let saved = "\u{feff}a = 'ü'\r\nb\rc\n";
-        let little: Vec<u8> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let big: Vec<u8> = saved.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        for bytes in [saved.as_bytes(), &saved.as_bytes()[3..], &little, &big] {
-            assert_eq!(decode_text(bytes).unwrap(), "a = 'ü'\nb\nc\n");
-        }
-    }
-
-    #[test]
-    fn a_wrong_byte_is_refused_with_its_line() {
-        let error = decode_text(b"a\nGr\xfc\xdfe").unwrap_err();
-        assert_eq!(error.to_string(), "line 2: the file is not valid UTF-8; save it as UTF-8");
-        assert!(decode_text(b"a\0=\0").unwrap_err().message.contains("UTF-16"));
-    }
 
     #[test]
     fn control_characters_are_escaped() {

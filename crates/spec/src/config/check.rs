@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::env::{DATABASE_VARIABLES, HostVariable};
 use super::{Config, Env, Environment, Image, Postgres, SqlSource, Suite};
 use crate::node::Result;
-use crate::{Diagnostic, Diagnostics, Invalid};
+use crate::{Diagnostic, Diagnostics, Invalid, limits};
 
 impl Config {
     /// Checks that every `env` table can be filled in, with `host` for the caller's variables.
@@ -63,6 +63,10 @@ impl Config {
 
     /// Checks the whole and puts the services in their order.
     pub(super) fn finish(mut self) -> Result<Self, Diagnostics> {
+        if let Some((name, _)) = self.services.get_index(limits::SERVICES) {
+            let message = format!("there are more than {} services", limits::SERVICES);
+            return Err(Diagnostic::new(message, self.locate(&format!("services.{name}.run"))).into());
+        }
         let mut errors = Diagnostics::default();
         errors.keep(self.check_ports());
         if errors.keep(self.check_tests_service()).is_some() {

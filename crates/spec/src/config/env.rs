@@ -10,7 +10,7 @@ use super::{Config, Postgres};
 use crate::node::{Node, Result};
 use crate::scope::Names;
 use crate::template::{Reference, Template};
-use crate::{Diagnostic, Diagnostics, Invalid};
+use crate::{Diagnostic, Diagnostics, Invalid, limits};
 
 /// The name that the stubs answer on over plain HTTP.
 pub const STUB_HOST: &str = "stubs.sandtest.internal";
@@ -169,7 +169,7 @@ impl Config {
             stack.keys().chain(self.secrets.keys()).map(String::as_str).collect();
         optional.extend(has_port.then_some("PORT"));
 
-        let (mut environment, mut errors) = (base, Diagnostics::default());
+        let (mut environment, mut errors, mut bytes) = (base, Diagnostics::default(), 0);
         let shared = shared.0.iter().map(|entry| (entry, true));
         for ((name, template), is_shared) in shared.chain(own.0.iter().map(|entry| (entry, false))) {
             let missing: Vec<_> =
@@ -188,6 +188,10 @@ impl Config {
                 }
             });
             let value = errors.keep(value).unwrap_or_default();
+            bytes += value.len();
+            if bytes > limits::EXPANDED_BYTES {
+                return Err(limits::too_many_copies().at(template.span()).into());
+            }
             environment.insert(name.clone(), value);
         }
         errors.or_ok(environment)

@@ -1,5 +1,6 @@
 //! The one matcher, which serves `expect` and a stub's `when`.
 
+mod candidates;
 mod number;
 mod read;
 mod shape;
@@ -18,10 +19,10 @@ use serde_json::{Number, Value};
 pub(crate) use self::shape::Shape;
 use self::types::{Schema, Type};
 pub(crate) use self::values::query_value;
-pub use self::values::{headers_value, parse_json, preview};
+pub use self::values::{headers_value, preview};
 pub(crate) use self::walk::{describe_violation, path_of};
 use crate::text::shorten;
-use crate::{Diagnostic, Pattern, Span};
+use crate::{Diagnostic, Pattern, Span, parse_json};
 
 /// An example of a value, compiled. Cloning is cheap.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -19,8 +19,8 @@ pub(super) fn is_integer(number: &Number) -> bool {
 }
 
 /// `sign` × 0.`digits` × 10^`exponent`, with no zero at either end of `digits`.
-#[derive(Default)]
-struct Decimal {
+#[derive(Default, Hash)]
+pub(super) struct Decimal {
     sign: i8,
     exponent: i128,
     digits: String,

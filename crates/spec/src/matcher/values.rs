@@ -31,11 +31,6 @@ pub(crate) fn query_value(query: &str) -> Value {
     object.into()
 }
 
-/// Parses a JSON body, which may start with a byte-order mark.
-pub fn parse_json(body: &[u8]) -> serde_json::Result<Value> {
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
-}
-
 /// A value as JSON on one short line, however large it is.
 pub fn preview(value: &Value) -> String {
     const CHARACTERS: usize = 120;

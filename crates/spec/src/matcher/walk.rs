@@ -151,9 +151,15 @@ impl Walk {
     }
 
     fn unordered(&mut self, expected: &[Matcher], items: &[Value], path: &Path<'_>) -> bool {
-        let unpaired =
-            unordered::unpaired(items.len(), |wanted, actual| matches(&expected[wanted], &items[actual]));
-        self.all(unpaired, |walk, index| walk.no_element(&expected[index], items, path))
+        /// Finding the closest element takes a look at many.
+        const EXPLAINED: usize = 10;
+        self.all(unordered::unpaired(expected, items).into_iter().enumerate(), |walk, (rank, index)| {
+            let wanted = &expected[index];
+            match rank < EXPLAINED {
+                true => walk.no_element(wanted, items, path),
+                false => walk.fail(wanted, path, || (format!("no element matches {wanted}"), None)),
+            }
+        })
     }
 
     fn no_element(&mut self, wanted: &Matcher, items: &[Value], path: &Path<'_>) -> bool {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::node::{Kind, Node, Result};
 use crate::syntax::yaml;
 use crate::text::shorten;
-use crate::{Diagnostic, Loader, Source, Span, limits, paths};
+use crate::{Diagnostic, Loader, Source, Span, limits, parse_json, paths};
 
 /// How many references in a row are followed before they are taken for a circle.
 const HOPS: usize = 32;
@@ -175,15 +175,16 @@ impl Files {
 impl File {
     fn parse(source: &Arc<Source>) -> Result<Self> {
         let (start, text) = (source.span(0..0), source.text());
-        let not_json = match serde_json::from_str(text) {
+        let not_json = match parse_json(text.as_bytes()) {
             Ok(json) => return Ok(Self { start, json, tree: OnceLock::new() }),
             Err(error) => error,
         };
         let tree = yaml::parse_foreign(source).map_err(|not_yaml| {
-            if !text.trim_start().starts_with('{') {
+            if !is_like_json(text) {
                 return not_yaml;
             }
-            let line: usize = text.split_inclusive('\n').take(not_json.line() - 1).map(str::len).sum();
+            let line: usize =
+                text.split_inclusive('\n').take(not_json.line().saturating_sub(1)).map(str::len).sum();
             let offset = (line + not_json.column()).saturating_sub(1);
             Diagnostic::new(format!("not valid JSON: {not_json}"), source.span(offset..offset))
         })?;
@@ -217,6 +218,11 @@ impl File {
         }
         span.clone()
     }
+}
+
+/// Whether it opens with a brace, perhaps after the comments that some editors allow in JSON.
+fn is_like_json(text: &str) -> bool {
+    ["{", "//", "/*"].iter().any(|start| text.trim_start().starts_with(start))
 }
 
 fn gather_references<'a>(value: &'a Value, found: &mut Vec<&'a str>) {

@@ -23,6 +23,7 @@ use self::defaults::Defaults;
 pub(crate) use self::read_file::read_file;
 pub(crate) use self::read_request::split_request_line;
 use crate::config::Reset;
+use crate::limits::Size;
 use crate::node::Node;
 use crate::scope::Scope;
 use crate::stub::StubTemplate;
@@ -94,9 +95,9 @@ pub struct Step {
 impl TestFile {
     /// The variables that each of its tests starts with: the stack's, then the file's `vars`.
     pub fn variables(&self, stack: Variables) -> Result<Variables, Diagnostics> {
-        let mut variables = stack;
+        let (mut variables, mut copied) = (stack, Size::default());
         for (name, node) in &self.vars {
-            let value = Scope::new(&variables).variable(node)?;
+            let value = Scope::new(&variables).variable(node, &mut copied)?;
             variables.insert(name.clone(), value);
         }
         Ok(variables)

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::defaults::Defaults;
 use super::{StepTemplate, Test, TestFile, read_step};
 use crate::config::Reset;
+use crate::limits::Size;
 use crate::node::{Node, Result};
 use crate::scope::{Names, Preview, Scope};
 use crate::template::parse_name;
@@ -152,12 +153,12 @@ impl Reader {
         tables: impl Iterator<Item = &'a Node>,
         known: &mut Known,
     ) -> Result<Vec<(String, Node)>> {
-        let mut vars = Vec::new();
+        let (mut vars, mut copied) = (Vec::new(), Size::default());
         for entry in tables.map(Node::entries).collect::<Result<Vec<_>>>()?.into_iter().flatten() {
             let name = entry.key_node().parse(parse_name)?;
             let scope = self.scope(known);
             if let Some(value) =
-                self.keep(scope.variable(&entry.value)).filter(|_| !scope.is_open(&entry.value))
+                self.keep(scope.variable(&entry.value, &mut copied)).filter(|_| !scope.is_open(&entry.value))
             {
                 known.pending.remove(&name);
                 self.values.insert(name.clone(), value);

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use serde_saphyr::granit_parser::{self as granit, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::{common_hint, line_of, yaml_scalar};
+use crate::limits::Size;
 use crate::node::{Entry, Kind, Node, Result};
 use crate::text::shorten;
 use crate::{Diagnostic, Invalid, Source, Span, limits};
@@ -53,12 +54,6 @@ struct Builder<'a> {
     size: Size,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Size {
-    values: usize,
-    bytes: usize,
-}
-
 impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span)> {
         let is_comment = |event: &Result<_, _>| matches!(event, Ok((Event::Comment { .. }, _)));
@@ -94,9 +89,7 @@ impl<'a> Builder<'a> {
             _ => return Err(Diagnostic::new("expected a value", span)),
         };
         if let Some(anchor) = anchor {
-            let size =
-                Size { values: self.size.values - before.values, bytes: self.size.bytes - before.bytes };
-            self.anchors.insert(anchor, (node.clone(), size));
+            self.anchors.insert(anchor, (node.clone(), self.size - before));
         }
         Ok(node)
     }
@@ -117,8 +110,8 @@ impl<'a> Builder<'a> {
     }
 
     fn grow(&mut self, by: Size, span: &Span) -> Result<()> {
-        self.size = Size { values: self.size.values + by.values, bytes: self.size.bytes + by.bytes };
-        if self.size.values <= limits::VALUES && self.size.bytes <= limits::EXPANDED_BYTES {
+        self.size = self.size + by;
+        if self.size.is_within_limits() {
             return Ok(());
         }
         let (values, mebibytes) = (limits::VALUES, limits::EXPANDED_BYTES >> 20);

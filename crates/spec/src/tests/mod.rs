@@ -5,6 +5,7 @@ mod config_errors;
 mod docs;
 mod dotenv;
 mod matcher;
+mod matcher_model;
 mod openapi;
 mod properties;
 mod schema;

@@ -5,7 +5,6 @@ use std::path::Path;
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::{FULL_CONFIG, FULL_TESTS, load_config, load_tests_with, loader, matcher, request};
@@ -50,12 +49,25 @@ fn escaped(value: &Value, in_matcher: bool) -> Value {
     }
 }
 
-/// Whether some order of `items` puts an allowed one at each place, by trying them all.
-fn can_be_ordered(allowed: &[Vec<u8>], items: &[u8]) -> bool {
-    let Some((first, rest)) = allowed.split_first() else { return true };
-    (0..items.len()).any(|at| {
-        first.contains(&items[at]) && can_be_ordered(rest, &[&items[..at], &items[at + 1..]].concat())
-    })
+/// Parts of a template, and what each means.
+const PIECES: &[(&str, &str)] = &[
+    ("${v}", "${v}"),
+    ("${n}", "1.5"),
+    ("$${v}", "${v}"),
+    ("$ ", "$ "),
+    ("$v", "$v"),
+    ("{v}", "{v}"),
+    ("}", "}"),
+    ("ü", "ü"),
+];
+
+/// The values and keys inside `value`, where an empty list or object counts as holding one.
+fn inner_values(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(|item| 1 + inner_values(item)).sum::<usize>().max(1),
+        Value::Object(fields) => fields.values().map(|field| 2 + inner_values(field)).sum::<usize>().max(1),
+        _ => 0,
+    }
 }
 
 /// `text` with pieces of syntax put in and bytes taken out.
@@ -75,8 +87,6 @@ fn damaged(text: &'static str) -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
     #[test]
     fn pasted_json_is_sent_unchanged(value in value()) {
         let request = request(&format!("json: {}", escaped(&value, false)), &json!({})).unwrap();
@@ -102,12 +112,41 @@ proptest! {
     }
 
     #[test]
-    fn unordered_finds_an_order_if_there_is_one(places in vec((0..4_u8, 0..3_u8, 0..5_u8), 0..7)) {
-        let allowed: Vec<Vec<u8>> = places.iter().map(|&(low, width, _)| (low..=low + width).collect()).collect();
-        let items: Vec<_> = places.iter().map(|&(_, _, item)| item).collect();
-        let ranges: Value = places.iter().map(|(low, width, _)| json!({ "$gte": low, "$lte": low + width })).collect();
-        let matcher = matcher(&json!({ "$unordered": ranges }).to_string());
-        prop_assert_eq!(matcher.matches(&json!(items)), can_be_ordered(&allowed, &items));
+    fn a_template_reads_as_its_pieces_do(pieces in vec(select(PIECES), 0..8)) {
+        let (written, meant): (String, String) = pieces.into_iter().unzip();
+        let request = request(&format!("body: {}", json!(written)), &json!({ "v": "${v}", "n": 1.5 })).unwrap();
+        prop_assert_eq!(request.body, Some(Body::Text(meant)));
+    }
+
+    #[test]
+    fn any_text_is_a_template_or_is_refused_at_its_dollar(text in "[$${{}}:va ü-]{0,10}") {
+        match request(&format!("body: {}", json!(text)), &json!({ "v": "x" })) {
+            Ok(request) => prop_assert!(text.contains("${") || request.body == Some(Body::Text(text)), "it changed"),
+            Err(errors) => prop_assert!(errors.0[0].span.text().starts_with("${"), "{errors}"),
+        }
+    }
+
+    #[test]
+    fn a_dotenv_file_gives_back_what_was_written(
+        entries in btree_map("[A-Ce_]{1,2}|export", (text(), 0..3_u8, select(&["", "export ", "\t"]), select(&["", " # c", "\n"])), 0..5),
+        line_end in select(&["\n", "\r\n", "\r"]),
+    ) {
+        let lines = entries.iter().map(|(name, (value, style, before, after))| {
+            let written = match style {
+                0 if !value.contains([' ', '\n', '"', '#']) => value.clone(),
+                1 => format!(" '{value}'"),
+                _ => format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"")),
+            };
+            format!("{before}{name}={written}{after}\n")
+        });
+        let file = lines.collect::<String>().replace('\n', line_end);
+        let read = loader(&[(".env", file.as_bytes())]).env_file(Path::new(".env"), &Config::new("/p")).unwrap();
+        prop_assert_eq!(Vec::from_iter(read), Vec::from_iter(entries.into_iter().map(|(name, (value, ..))| (name, value))));
+    }
+
+    #[test]
+    fn json_is_counted_without_parsing_it(value in value()) {
+        prop_assert_eq!(crate::json::separators(value.to_string().as_bytes()), inner_values(&value));
     }
 
     #[test]
