@@ -5,6 +5,7 @@ use regex::regex;
 use crate::database::{self, Commands, Vet};
 use crate::draft::{Draft, Guessed, Service, Step, guessed};
 use crate::language::{self, App, Recipe};
+use crate::manifests;
 use crate::procfile::{self, Procfile};
 use crate::tree::Tree;
 use crate::variables::{self, Surroundings};
@@ -28,7 +29,8 @@ const TAKEN_NAMES: &[&str] = &["network", "postgres", "redis"];
 pub(crate) fn draft(tree: &Tree, vet: &Vet<'_>) -> Draft {
     let apps = language::apps(tree);
     let mut draft = Draft::default();
-    draft.doubts.extend(tree.unread.iter().take(5).map(|what| format!("could not read {what}")));
+    let unread = tree.unread.iter().cloned().chain(manifests::broken(tree));
+    draft.doubts.extend(unread.take(5).map(|what| format!("could not read {what}")));
     let Some(app) = apps.first() else {
         draft.doubts.push("no app was recognised: say how to start yours under `[services]`".into());
         draft.database = database::guess(tree, None, &Commands::default(), vet, &mut draft.doubts);

@@ -10,6 +10,7 @@ mod draft;
 mod first_tests;
 mod guess;
 mod language;
+mod manifests;
 mod procfile;
 #[cfg(test)]
 mod tests;

@@ -17,8 +17,9 @@ impl<'a> Procfile<'a> {
     /// Of two lines with one name, the later counts.
     pub fn parse(text: &'a str) -> Self {
         let mut procfile = Self::default();
-        for found in regex!(r"(?m)^[ \t]*([A-Za-z0-9][A-Za-z0-9_-]{0,50})[ \t]*:[ \t]*([^\s\x00][^\n\x00]*)$")
-            .captures_iter(text)
+        for found in
+            regex!(r"(?m)^[ \t]*([A-Za-z0-9][A-Za-z0-9_-]{0,50})[^\S\n]*:[^\S\n]*([^\s\x00][^\n\x00]*)$")
+                .captures_iter(text)
         {
             let [name, command] = found.extract().1;
             match (name, command.trim_end()) {
@@ -49,7 +50,8 @@ mod tests {
 
     #[test]
     fn each_kind_of_line() {
-        let text = "# web: no\nweb: old\n\nweb:a: b \nrelease : c\nclock: d\nclock: e\nempty:\nbad name: f";
+        let text =
+            "# web: no\nweb: old\n\nweb:a: b \nrelease :\u{a0}c\nclock: d\nclock: e\nempty:\nbad name: f";
         let Procfile { web, release, workers } = Procfile::parse(text);
         assert_eq!((web, release, workers), (Some("a: b"), Some("c"), vec![("clock", "e")]));
     }

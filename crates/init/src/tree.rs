@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use ignore::WalkBuilder;
 use regex::regex;
+use sandtest_spec::Decoded;
 
 const MAX_FILES: usize = 50_000;
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -91,8 +92,7 @@ impl Tree {
             self.unread.push(format!("{name}: {error}"));
         }
         // What we look for is ASCII, so a stray byte in a comment need not hide it.
-        let text = sandtest_spec::decode_text(&bytes);
-        self.insert(name, &text.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()));
+        self.insert(name, &Decoded::new(&bytes).with_line_feeds().text);
     }
 
     /// Code that is commented out says nothing about the project, so it is dropped here.

@@ -143,7 +143,7 @@ impl Request {
 
     /// The body, if it is JSON.
     pub fn json(&self) -> Option<Value> {
-        serde_json::from_str(self.body.as_deref()?).ok()
+        sandtest_spec::parse_json(self.body.as_ref()?.as_bytes()).ok()
     }
 
     /// The decoded query. A repeated name has a list of values.

@@ -1,9 +1,12 @@
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use sandtest_exec_server::{Address, Error, Listener, Secret, Server};
+use sandtest_spec::Decoded;
 use sandtest_spec::config::Writes;
 use sandtest_spec::{harmless, parse_duration};
 use sandtest_stack::{Name, Stack};
@@ -75,8 +78,15 @@ impl Args {
 }
 
 fn read_secret(file: &Path) -> Result<Secret, Failure> {
-    let secret = std::fs::read_to_string(file).and_then(|text| text.parse().map_err(std::io::Error::other));
-    secret.map_err(|error| Failure::usage(format!("cannot use the token in {}: {error}", file.display())))
+    const MAX_BYTES: usize = 16 << 10;
+    let read = || {
+        let mut bytes = Vec::new();
+        if File::open(file)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_BYTES {
+            return Err(io::Error::other(format!("it is larger than {} KiB", MAX_BYTES >> 10)));
+        }
+        Decoded::new(&bytes).text.parse().map_err(io::Error::other)
+    };
+    read().map_err(|error| Failure::usage(format!("cannot use the token in {}: {error}", file.display())))
 }
 
 async fn serve(stack: &Stack, listener: Option<Listener>, args: &Args, store: &Store) -> Outcome {

@@ -27,13 +27,13 @@ const BUILD_CACHE: &str = "/var/cache/go-build";
 
 /// The modules that it needs itself, without their major versions, and the standard library's server.
 fn dependencies(tree: &Tree) -> BTreeSet<String> {
-    let required = regex!(r"(?m)^(?:require)?\s+(\S+?)(?:/v[0-9]+)? v\S+(?: *)$");
+    let required = regex!(r"(?m)^(?:require)?\s+(\S+?)(?:/v[0-9]+)?[ \t]+v\S+[ \t]*$");
     let serves = tree.paths().iter().any(|path| tree.text(path).contains("\"net/http\""));
     groups(required, tree.text("go.mod")).into_iter().chain(serves.then(|| "net/http".into())).collect()
 }
 
 fn recipe(app: &App) -> Recipe {
-    let oldest = groups(regex!(r"(?m)^go ([0-9]+\.[0-9]+)"), app.tree.text("go.mod")).pop();
+    let oldest = groups(regex!(r"(?m)^go[ \t]+([0-9]+\.[0-9]+)"), app.tree.text("go.mod")).pop();
     let package = format!("go-nocgo{}", oldest.map(|version| format!(">={version}")).unwrap_or_default());
     let manifests = ["go.mod", "go.sum"].into_iter().filter(|path| app.tree.has(path));
     let mut tools = Tools {

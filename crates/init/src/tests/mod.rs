@@ -2,6 +2,7 @@
 
 mod database;
 mod languages;
+mod manifests;
 mod text;
 mod variables;
 

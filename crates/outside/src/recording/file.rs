@@ -7,6 +7,7 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use sandtest_spec::{decode_text, parse_json_as};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -138,14 +139,12 @@ impl Recording {
         if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
             return Err(invalid("it must be a file of at most 256 MiB".into()));
         }
-        let text = std::fs::read_to_string(path).map_err(unreadable)?;
-        let text = text.trim_start_matches('\u{feff}');
-        match serde_json::from_str(text) {
-            Ok(AnyVersion { version: VERSION }) => {
-                serde_json::from_str(text).map_err(|error| invalid(error.to_string()))
-            }
-            Ok(AnyVersion { version }) => Err(invalid(format!("it has version {version}, not {VERSION}"))),
-            Err(error) => Err(invalid(error.to_string())),
+        let text = decode_text(&std::fs::read(path).map_err(unreadable)?);
+        let text = text.map_err(|problem| invalid(problem.to_string()))?;
+        let malformed = |error: serde_json::Error| invalid(error.to_string());
+        match serde_json::from_str(&text).map_err(malformed)? {
+            AnyVersion { version: VERSION } => parse_json_as(text.as_bytes()).map_err(malformed),
+            AnyVersion { version } => Err(invalid(format!("it has version {version}, not {VERSION}"))),
         }
     }
 

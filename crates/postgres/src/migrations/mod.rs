@@ -5,6 +5,8 @@ mod folder;
 mod markers;
 mod order;
 mod project;
+#[cfg(test)]
+mod properties;
 mod script;
 #[cfg(test)]
 mod tests;

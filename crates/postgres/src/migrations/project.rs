@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use sandtest_spec::Decoded;
 use walkdir::WalkDir;
 
 use crate::Error;
@@ -67,15 +68,15 @@ impl Project {
         if !path.is_file() {
             return Err(self.refuse(path, "is not a regular file", "name a file of SQL"));
         }
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| self.unreadable(path, &error))? as u64 > MAX_FILE_BYTES {
-            return Err(self.refuse(
-                path,
-                "is larger than 1 GiB",
-                "load it with a command: `{ run = \"psql -f …\" }`",
-            ));
+        let unreadable = |error| self.unreadable(path, &error);
+        let file = File::open(path).map_err(unreadable)?;
+        let size = file.metadata().map_err(unreadable)?.len();
+        if size > MAX_FILE_BYTES {
+            let help = "load it with a command: `{ run = \"psql -f …\" }`";
+            return Err(self.refuse(path, "is larger than 1 GiB", help));
         }
+        let mut bytes = Vec::new();
+        file.take(size).read_to_end(&mut bytes).map_err(unreadable)?;
         Ok(bytes)
     }
 
@@ -87,19 +88,12 @@ impl Project {
                 "dump with `--format=plain`, or restore it with a command: `{ run = \"pg_restore …\" }`";
             return Err(self.refuse(path, "is an archive of pg_dump, not SQL", help));
         }
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let decoded = Decoded::new(&bytes);
         // psql silently drops the rest of a line after a NUL.
-        match text
-            .find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER))
-        {
-            // Elsewhere a carriage return may be part of a string, and so is left alone.
-            None if !text.contains('\n') => Ok(text.replace('\r', "\n")),
-            None => Ok(text.into_owned()),
-            Some(at) => {
-                let line = text[..at].matches('\n').count() + 1;
-                Err(self.refuse_line(path, line, "is not UTF-8 text", "save the file as UTF-8"))
-            }
+        if let Some(flaw) = decoded.flaw() {
+            return Err(self.refuse_line(path, flaw.line, "is not UTF-8 text", "save the file as UTF-8"));
         }
+        Ok(with_line_feeds(decoded.text.into()))
     }
 
     /// The files in `folder`, `depth` levels down, by name. Hidden files and folders are left out.
@@ -120,6 +114,17 @@ impl Project {
             }
         }
         Ok(files)
+    }
+}
+
+/// Changes only a file whose lines all end alike. In any other, a carriage return may be part of a string.
+fn with_line_feeds(text: String) -> String {
+    if !text.contains('\n') {
+        text.replace('\r', "\n")
+    } else if text.match_indices('\n').all(|(at, _)| text[..at].ends_with('\r')) {
+        text.replace("\r\n", "\n")
+    } else {
+        text
     }
 }
 

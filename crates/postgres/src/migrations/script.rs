@@ -9,6 +9,9 @@ use super::{Project, markers};
 use crate::Error;
 use crate::sql::{self, Extension, Item};
 
+/// How deep `\i` and `\ir` may nest.
+const MAX_DEPTH: usize = 64;
+
 /// What to apply, and what must be there first.
 #[derive(Debug, Default)]
 pub(crate) struct Script {
@@ -39,7 +42,7 @@ impl Script {
             .map_err(|refusal| project.refuse_line(path, refusal.line, refusal.problem, refusal.help))?;
         let transaction = up.transaction.unwrap_or(transaction);
         let mut script = Self { path: path.to_owned(), transaction, ..Self::default() };
-        script.text = script.examine(project, path, up.text)?;
+        script.text = script.examine(project, path, up.text, 0)?;
         Ok(script)
     }
 
@@ -51,7 +54,13 @@ impl Script {
     }
 
     /// Notes what `text` needs, and returns it as `psql` should get it.
-    fn examine(&mut self, project: &Project, path: &Path, text: String) -> Result<String, Error> {
+    fn examine(
+        &mut self,
+        project: &Project,
+        path: &Path,
+        text: String,
+        depth: usize,
+    ) -> Result<String, Error> {
         let is_dump = text.lines().take(20).any(|line| line.trim_end() == "-- PostgreSQL database dump");
         self.transaction &= !is_dump;
         // Lines of a newer pg_dump that an older psql or server refuses, and that change no result.
@@ -77,7 +86,9 @@ impl Script {
                 }
                 Item::Command { line, name: "restrict" | "unrestrict", .. } => drop(needless.insert(line)),
                 Item::Command { name: "c" | "connect", .. } => self.transaction = false,
-                Item::Command { name, arguments, .. } => self.attach(project, path, name, arguments)?,
+                Item::Command { name, arguments, .. } => {
+                    self.attach(project, path, name, arguments, depth)?
+                }
             }
         }
         Ok(if needless.is_empty() { text } else { without_lines(&text, &needless) })
@@ -90,6 +101,7 @@ impl Script {
         from: &Path,
         command: &str,
         arguments: &str,
+        depth: usize,
     ) -> Result<(), Error> {
         let (path, is_script) = match command {
             "i" | "include" => (project.dir.join(file_argument(arguments)), true),
@@ -107,9 +119,13 @@ impl Script {
         if !path.is_file() || self.attachments.contains_key(&path) {
             return Ok(());
         }
+        if is_script && depth == MAX_DEPTH {
+            let problem = format!("includes files more than {MAX_DEPTH} deep");
+            return Err(project.refuse(&self.path, problem, "include them from one file, one after another"));
+        }
         self.attachments.insert(path.clone(), Vec::new());
         let contents = if is_script {
-            self.examine(project, &path, project.text(&path)?)?.into()
+            self.examine(project, &path, project.text(&path)?, depth + 1)?.into()
         } else {
             project.bytes(&path)?
         };

@@ -94,9 +94,9 @@ fn goose() {
     let files = [("m/10_b.sql", "-- +goose NO TRANSACTION\n-- +goose Up\n"), ("m/9_a.sql", first)];
     assert_eq!(order(&files), "9_a.sql+ 10_b.sql");
     let text = &scripts("m", &files).unwrap()[0].1.text;
-    assert_eq!(text, ";\n-- +goose StatementBegin\r\nselect 1\r\n;\n-- +goose Down\r\n\n");
+    assert_eq!(text, ";\n-- +goose StatementBegin\nselect 1\n;\n-- +goose Down\n\n");
     let old_mac = scripts("m", &[("m/9_a.sql", &first.replace('\n', ""))]).unwrap();
-    assert_eq!(old_mac[0].1.text, text.replace('\r', ""));
+    assert_eq!(&old_mac[0].1.text, text);
     assert!(refusal(&[files[1], ("m/11_c.go", "")]).starts_with("m/11_c.go: is a migration in code"));
     let variable = refusal(&[("m/1_a.sql", "-- +goose Up\n-- +goose ENVSUB ON\nselect '${A}';")]);
     assert!(variable.starts_with("m/1_a.sql:3: has a variable") && variable.contains("run ="), "{variable}");
@@ -231,4 +231,14 @@ fn a_dump_loses_only_what_older_servers_refuse() {
     let expected = "--\n-- PostgreSQL database dump\n\n\nALTER TABLE t OWNER TO alice;\nCOPY t FROM stdin;\n\\restrict\n\\.\n";
     assert_eq!((script.text.as_str(), script.transaction), (expected, false));
     assert_eq!(script.roles.iter().collect::<Vec<_>>(), ["alice"]);
+}
+
+#[test]
+fn line_ends_reach_a_string_only_from_a_file_that_mixes_them() {
+    let text = |file: &str| scripts("a.sql", &[("a.sql", file)]).unwrap().remove(0).1.text;
+    let (clean, mixed) = ("select 'a\nb';\n", "select 'a\r\nb';\n");
+    for line_end in ["\n", "\r\n", "\r"] {
+        assert_eq!(text(&clean.replace('\n', line_end)), clean);
+    }
+    assert_eq!(text(mixed), mixed);
 }

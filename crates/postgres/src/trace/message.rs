@@ -191,3 +191,54 @@ impl Reader {
         self.pieces.push(Piece::Message(message));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+
+    use super::*;
+
+    /// A process, a text and a detail, which may look like other parts of the log.
+    type Entry = (u32, String, Option<String>);
+
+    fn entry() -> impl Strategy<Value = Entry> {
+        let text = || "(a|ü|\n|\t|:  |LOCATION|ERROR|42601: ){0,6}";
+        (1..4_u32, text(), prop::option::of(text()))
+    }
+
+    fn logged((pid, text, detail): &Entry) -> String {
+        let line = |label: &str, text: &str| {
+            format!("\x1e{pid}\x1fclient backend\x1fapp\x1f{label}:  {}\n", text.replace('\n', "\n\t"))
+        };
+        let detail = detail.as_ref().map(|detail| line("DETAIL", detail)).unwrap_or_default();
+        [line("LOG", &format!("00000: {text}")), detail, line(LOCATION, "f, a.c:1")].concat()
+    }
+
+    /// `None` stands for anything but a message.
+    fn read(log: &[u8], piece: usize) -> Vec<Option<Entry>> {
+        let entry = |piece| match piece {
+            Piece::Message(it) => Some((it.pid, it.text.clone(), it.field("DETAIL").map(Into::into))),
+            Piece::Stray(_) | Piece::Tear => None,
+        };
+        let mut reader = Reader::default();
+        log.chunks(piece).flat_map(|bytes| reader.feed(bytes)).map(entry).collect()
+    }
+
+    proptest! {
+        #[test]
+        fn messages_read_back_in_any_pieces(entries in vec(entry(), 0..5), piece in 1..200_usize) {
+            let log: String = entries.iter().map(logged).collect();
+            prop_assert_eq!(read(log.as_bytes(), piece), Vec::from_iter(entries.into_iter().map(Some)));
+        }
+
+        #[test]
+        fn a_message_inside_another_is_noticed(outer in entry(), inner in entry(), at: Index, piece in 1..200_usize) {
+            let (mut log, inner) = (logged(&outer).into_bytes(), logged(&(outer.0 + 1, inner.1, inner.2)));
+            let at = 1 + at.index(log.len() - 1);
+            log.splice(at..at, inner.bytes());
+            prop_assert!(read(&log, piece).contains(&None));
+        }
+    }
+}

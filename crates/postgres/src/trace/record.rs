@@ -98,6 +98,7 @@ impl Fields {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
@@ -117,6 +118,25 @@ mod tests {
         assert_eq!(values(r#"(1,"x,""y"")\\",t)"#), json!({ "id": 1, "a": r#"x,"y")\"#, "b": true }));
         assert_eq!(values(r#"(NaN,"",)"#), json!({ "id": "NaN", "a": "", "b": null }));
         assert_eq!(values("(1,2)"), json!({ "#1": "1", "#2": "2" }));
+    }
+
+    proptest! {
+        #[test]
+        fn a_row_reads_back_and_a_cut_one_is_its_start(
+            values in prop::collection::vec(prop::option::of("[a,()\"\\\\ ü]{0,4}"), 1..5),
+            cut: prop::sample::Index,
+        ) {
+            let written = |text: &String| match text.trim_matches(['a', 'ü']) {
+                "" if !text.is_empty() => text.clone(),
+                _ => format!("\"{}\"", text.replace('"', "\"\"").replace('\\', "\\\\")),
+            };
+            let fields = values.iter().map(|value| value.as_ref().map(written).unwrap_or_default());
+            let record = format!("({})", Vec::from_iter(fields).join(","));
+            let whole = Fields::parse(&record);
+            prop_assert_eq!((&whole.values, whole.is_cut), (&values, false));
+            let start = Fields::parse(&record[..record.floor_char_boundary(cut.index(record.len()))]);
+            prop_assert!(start.is_cut && values.starts_with(&start.values));
+        }
     }
 
     #[test]

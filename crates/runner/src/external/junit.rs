@@ -8,6 +8,7 @@ use std::time::Duration;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
+use sandtest_spec::Decoded;
 
 /// How many cases a report may have.
 const CASES: usize = 200_000;
@@ -62,7 +63,7 @@ impl Remark {
 
 /// The error is the rest of a sentence about the file.
 pub(super) fn parse(bytes: &[u8]) -> Result<Report, String> {
-    let (xml, ..) = encoding_rs::UTF_8.decode(bytes);
+    let xml = Decoded::new(bytes).with_line_feeds().text;
     if xml.trim().is_empty() {
         return Err("is empty".to_owned());
     }
@@ -231,7 +232,9 @@ mod tests {
         assert!(cases[2].skipped.is_some() && !admits_failure);
 
         let utf16: Vec<u8> = xml.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        assert_eq!(parse(&utf16).unwrap().cases, cases);
+        for saved in [&utf16, xml.replace('\n', "\r\n").as_bytes(), xml.replace('\n', "\r").as_bytes()] {
+            assert_eq!(parse(saved).unwrap().cases, cases);
+        }
     }
 
     #[test]
@@ -240,6 +243,12 @@ mod tests {
             let xml = format!("<testsuites><testcase name='a'/>{inside}</testsuites>");
             assert!(parse(xml.as_bytes()).unwrap().admits_failure, "{inside}");
         }
+    }
+
+    #[test]
+    fn too_many_cases_are_refused() {
+        let xml = format!("<testsuite>{}</testsuite>", "<testcase/>".repeat(CASES + 1));
+        assert_eq!(parse(xml.as_bytes()).unwrap_err(), "is not a JUnit report: line 1: over 200000 cases");
     }
 
     #[test]

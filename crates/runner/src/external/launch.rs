@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::time::{Duration, SystemTime};
 
 use sandtest_sandbox::{Capture, Command, Derive, Error, Fault, Files, Output, View};
+use sandtest_spec::Decoded;
 use sandtest_stack::Stack;
 use tokio::time::timeout;
 
@@ -48,7 +49,7 @@ impl<'a> ReportFile<'a> {
     pub async fn clear(view: &View, path: &'a Path) -> Result<Result<Self, String>> {
         let files = view.files();
         if let Ok(earlier) = refusal(files.read(path, BODY_LIMIT as u64).await)? {
-            let (text, ..) = encoding_rs::UTF_8.decode(&earlier);
+            let text = Decoded::new(&earlier).text;
             if !text.trim().is_empty() && !text.contains("<testsuite") {
                 return Ok(Err("is there already and is no JUnit report, so it was left alone".to_owned()));
             }
