@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use cookie_store::{CookieStore, RawCookie};
-use http::{HeaderMap, HeaderValue, Method, header};
+use http::{HeaderValue, Method, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use url::{Position, Url};
 
+use super::jar::{self, Jar};
 use super::pool::{Connection, Pool};
 use super::{Body, Dial, Error, Head, Request, Response, redirect, root_cause};
 
@@ -17,7 +17,7 @@ use super::{Body, Dial, Error, Head, Request, Response, redirect, root_cause};
 pub struct Client {
     dialler: Arc<dyn Dial>,
     pool: Pool,
-    jar: Mutex<CookieStore>,
+    jar: Mutex<Jar>,
 }
 
 impl Client {
@@ -42,11 +42,9 @@ impl Client {
     /// The names and values of the cookies that the answer `head` set, latest first, and then of those
     /// that the jar holds for its URL.
     pub fn cookies(&self, head: &Head) -> Vec<(String, String)> {
-        let pair = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
-        let mut cookies: Vec<_> =
-            cookies_set_by(&head.headers).map(|cookie| pair(cookie.name_value())).collect();
+        let mut cookies: Vec<_> = jar::set_by(&head.headers).map(|cookie| jar::pair(&cookie)).collect();
         cookies.reverse();
-        cookies.extend(self.jar.lock().get_request_values(&head.url).map(pair));
+        cookies.extend(self.jar.lock().cookies_for(&head.url));
         cookies
     }
 
@@ -54,7 +52,7 @@ impl Client {
         let (connection, response) = self.deliver(&request.url, self.encode(request)?).await?;
         let (parts, incoming) = response.into_parts();
         if request.cookies {
-            self.jar.lock().store_response_cookies(cookies_set_by(&parts.headers), &request.url);
+            self.jar.lock().store(&parts.headers, &request.url);
         }
         let loan = self.pool.lend(connection, parts.status);
         let (body, decompressed) = Body::decoding(incoming, loan, &parts.headers);
@@ -116,25 +114,17 @@ impl Client {
     }
 
     fn cookie_header(&self, url: &Url) -> Option<HeaderValue> {
-        let jar = self.jar.lock();
-        let mut cookies = jar.matches(url);
-        // RFC 6265 puts longer paths first; the name makes the rest of the order repeatable.
-        cookies.sort_by_key(|cookie| (std::cmp::Reverse(cookie.path.len()), cookie.name()));
-        let pairs: Vec<_> =
-            cookies.iter().map(|cookie| format!("{}={}", cookie.name(), cookie.value())).collect();
+        let cookies = self.jar.lock().cookies_for(url);
+        let pairs: Vec<_> = cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
         HeaderValue::try_from(pairs.join("; ")).ok().filter(|value| !value.is_empty())
     }
-}
-
-/// Like a browser, this ignores a `Set-Cookie` that does not parse.
-fn cookies_set_by(headers: &HeaderMap) -> impl Iterator<Item = RawCookie<'static>> {
-    let values = headers.get_all(header::SET_COOKIE).iter();
-    values.filter_map(|value| RawCookie::parse(String::from_utf8_lossy(value.as_bytes()).into_owned()).ok())
 }
 
 fn no_answer(error: &hyper::Error) -> Error {
     Error::NoAnswer(if error.is_incomplete_message() || error.is_canceled() {
         "the server closed the connection".to_owned()
+    } else if error.is_parse_too_large() {
+        "the server sent more than the limit of 100 headers or 408 KiB of them".to_owned()
     } else if error.is_parse() {
         format!("what the server sent is not valid HTTP/1.1 ({error})")
     } else {

@@ -6,6 +6,7 @@
 
 mod body;
 mod client;
+mod jar;
 mod multipart;
 mod pool;
 mod redirect;

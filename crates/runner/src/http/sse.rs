@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
-use super::{Body, Error};
+use super::{Body, Error, TextStream};
 
 /// The most bytes that may arrive without completing an event.
 const EVENT_LIMIT: usize = 16 << 20;
@@ -44,12 +44,14 @@ impl Events {
     pub(super) fn new(body: Body) -> Self {
         let input = Arc::new(Input::default());
         let (counter, marker) = (input.clone(), input.clone());
+        // Always UTF-8, in which a wrong byte stands for U+FFFD. The parser drops a byte-order mark.
+        let mut text = TextStream(encoding_rs::UTF_8.new_decoder_without_bom_handling());
         let capped = body.map(move |chunk| {
             let chunk = chunk?;
             if counter.bytes_since_block.fetch_add(chunk.len(), Relaxed) > EVENT_LIMIT {
                 return Err(Error::TooLarge { what: "an event", limit: EVENT_LIMIT });
             }
-            Ok(chunk)
+            Ok(text.decode(&chunk).into())
         });
         // The parser drops an unfinished last event in silence. An empty line of ours brings it out.
         let flush = stream::once(async move {
@@ -92,5 +94,71 @@ fn unwrap_error(error: sse_stream::Error) -> Error {
             cause.downcast().map_or_else(|other| Error::Cut(other.to_string()), |ours| *ours)
         }
         other => Error::Malformed(format!("an event is not valid: {other}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SCRAPS: &[&[u8]] = &[
+        b"data",
+        b"data:",
+        b"data: ",
+        b"event:",
+        b"id:",
+        b"id",
+        b"retry:",
+        b":",
+        b" ",
+        b"a",
+        b"\0",
+        b"\n",
+        b"\n\n",
+        b"\r",
+        b"\r\n",
+        b"\xef\xbb\xbf",
+        b"\xc3\xbc",
+        b"\xff",
+    ];
+
+    /// The type, id and data of each event, by the HTML standard's steps, except that a type alone makes an event.
+    fn model(stream: &[u8]) -> Vec<[String; 3]> {
+        let text = String::from_utf8_lossy(stream).replace("\r\n", "\n").replace('\r', "\n");
+        let (mut events, mut id, mut kind, mut data) = (Vec::new(), "", None, Vec::new());
+        let lines = text.strip_prefix('\u{feff}').unwrap_or(&text).split_inclusive('\n');
+        for line in lines.filter_map(|line| line.strip_suffix('\n')) {
+            let (field, value) = line.split_once(':').unwrap_or((line, ""));
+            match (field, value.strip_prefix(' ').unwrap_or(value)) {
+                _ if line.is_empty() && (kind.is_some() || !data.is_empty()) => {
+                    let kind = kind.take().filter(|kind: &&str| !kind.is_empty()).unwrap_or("message");
+                    events.push([kind.to_owned(), id.to_owned(), std::mem::take(&mut data).join("\n")]);
+                }
+                ("event", value) => kind = Some(value),
+                ("data", value) => data.push(value),
+                ("id", value) if !value.contains('\0') => id = value,
+                _ => {}
+            }
+        }
+        events
+    }
+
+    proptest! {
+        #[test]
+        fn a_stream_in_any_pieces_reads_as_the_standard_says(
+            scraps in prop::collection::vec(prop::sample::select(SCRAPS), 0..30),
+            piece in 1..40_usize,
+        ) {
+            let bytes = scraps.concat();
+            let chunks = Vec::from_iter(bytes.chunks(piece).map(|chunk| Ok(Bytes::copy_from_slice(chunk))));
+            let (mut events, mut seen) = (Body::new(stream::iter(chunks)).events(), Vec::new());
+            while let Ok(Some(Event { event, id, data, .. })) = events.next().now_or_never().unwrap() {
+                seen.push([event, id.unwrap_or_default(), data]);
+            }
+            prop_assert_eq!(seen, model(&bytes));
+        }
     }
 }

@@ -195,6 +195,14 @@ async fn the_cap_counts_decompressed_bytes() {
 }
 
 #[tokio::test]
+async fn too_many_or_too_large_headers_are_refused() {
+    for headers in ["a: b\r\n".repeat(100) + "c: d", format!("a: {}", "b".repeat(1 << 20))] {
+        let error = get(&Server::start([bodiless(200, &headers)]).1, "/").await.unwrap_err();
+        assert!(error.to_string().contains("limit of 100 headers or 408 KiB"), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn charsets_are_decoded() {
     let answer =
         b"HTTP/1.1 200 OK\r\ncontent-type: text/plain; charset=\"ISO-8859-1\"\r\n\r\nGr\xfc\xdfe<hang up>";
