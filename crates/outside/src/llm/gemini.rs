@@ -25,8 +25,10 @@ pub fn stream(prompt: &Prompt<'_>) -> Vec<Value> {
 }
 
 fn chunk(prompt: &Prompt<'_>, part: &Value) -> Value {
+    let candidate = |index| json!({"content": {"role": "model", "parts": [part]}, "index": index});
+    let asked = Prompt::alternatives(&prompt.body["generationConfig"]["candidateCount"]);
     json!({
-        "candidates": [{"content": {"role": "model", "parts": [part]}, "index": 0}],
+        "candidates": Vec::from_iter(asked.map(candidate)),
         "modelVersion": prompt.model,
         "responseId": prompt.id(""),
     })
@@ -34,7 +36,9 @@ fn chunk(prompt: &Prompt<'_>, part: &Value) -> Value {
 
 fn finished(prompt: &Prompt<'_>, part: &Value) -> Value {
     let mut last = chunk(prompt, part);
-    last["candidates"][0]["finishReason"] = "STOP".into();
+    for candidate in last["candidates"].as_array_mut().into_iter().flatten() {
+        candidate["finishReason"] = "STOP".into();
+    }
     last["usageMetadata"] = json!({
         "promptTokenCount": prompt.input_tokens,
         "candidatesTokenCount": prompt.output_tokens,

@@ -5,6 +5,8 @@ mod gemini;
 mod openai_chat;
 mod openai_responses;
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use sandtest_spec::stub::LlmReply;
 use serde_json::Value;
@@ -35,7 +37,8 @@ struct Prompt<'a> {
 impl Dialect {
     /// The dialect that a request's method and path suggest, whatever the host.
     pub fn suggested_by(request: &Request) -> Option<Self> {
-        let path = request.url_without_query().trim_end_matches('/');
+        let url = url_of(request);
+        let path = url.trim_end_matches('/');
         let dialects = [
             ("/chat/completions", Self::OpenAiChat),
             ("/responses", Self::OpenAiResponses),
@@ -65,7 +68,7 @@ impl Dialect {
 
     pub fn answer(self, request: &Request, reply: &LlmReply, serial: u64) -> Canned {
         let body = request.json().unwrap_or_default();
-        let url = request.url_without_query();
+        let url = url_of(request);
         let in_url = url.rsplit_once("/models/").and_then(|(_, rest)| rest.split(':').next());
         let prompt = Prompt {
             model: body["model"].as_str().or(in_url).unwrap_or("stub").to_owned(),
@@ -85,10 +88,10 @@ impl Dialect {
             (Self::Anthropic, false) => Canned::json(&anthropic::whole(&prompt)),
             (Self::Anthropic, true) => Canned::events(named(anthropic::stream(&prompt))),
             (Self::Gemini, false) => Canned::json(&gemini::whole(&prompt)),
-            (Self::Gemini, true) if request.query().get("alt").is_some_and(|alt| alt == "sse") => {
+            (Self::Gemini, true) if wants_events(request) => {
                 Canned::events(gemini::stream(&prompt).iter().map(data).collect())
             }
-            (Self::Gemini, true) => Canned::json(&gemini::stream(&prompt).into()),
+            (Self::Gemini, true) => Canned::json_list(&gemini::stream(&prompt)),
         }
     }
 }
@@ -102,6 +105,12 @@ impl Prompt<'_> {
         self.input_tokens + self.output_tokens
     }
 
+    /// The numbers of the alternative answers that `count` asks for.
+    fn alternatives(count: &Value) -> Range<u64> {
+        const MOST: u64 = 128;
+        0..count.as_u64().unwrap_or(1).clamp(1, MOST)
+    }
+
     /// What a model would generate, in the pieces that it is streamed in: words, or bits of the arguments.
     fn pieces(&self) -> Vec<String> {
         let ends: &[char] = match self.reply {
@@ -110,6 +119,16 @@ impl Prompt<'_> {
         };
         generated(self.reply).split_inclusive(ends).map(str::to_owned).collect()
     }
+}
+
+/// Some of Google's clients escape the colon before the method's name.
+fn url_of(request: &Request) -> String {
+    request.url_without_query().replace("%3A", ":").replace("%3a", ":")
+}
+
+/// Google's parameter has two names.
+fn wants_events(request: &Request) -> bool {
+    request.query().iter().any(|(name, value)| ["alt", "$alt"].contains(&name.as_str()) && value == "sse")
 }
 
 fn generated(reply: &LlmReply) -> String {
@@ -137,7 +156,57 @@ fn named(events: Vec<Value>) -> Vec<Bytes> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    /// The answer to `body` at `path`, with the text `a b`.
+    fn answer(path: &str, body: &Value) -> Canned {
+        let (url, body) = (format!("https://a{path}"), Some(body.to_string()));
+        let request = Request { method: "POST".into(), url, body, ..Request::default() };
+        Dialect::of(&request).unwrap().answer(&request, &LlmReply::Text("a b".into()), 1)
+    }
+
+    fn json_of(answer: &Canned) -> Value {
+        serde_json::from_slice(&answer.chunks.concat()).unwrap()
+    }
+
+    #[test]
+    fn gemini_streams_one_json_list_unless_it_is_asked_for_events() {
+        let body = json!({"contents": []});
+        let list = answer("/v1/models/m%3AstreamGenerateContent?$alt=json;enum-encoding=int", &body);
+        assert_eq!((list.kind, list.streamed, list.chunks.len()), (Some("application/json"), true, 4));
+        let chunks = json_of(&list);
+        let [first, last] = [0, 1].map(|index| &chunks[index]["candidates"][0]);
+        assert_eq!(
+            (&first["content"]["parts"], &first["finishReason"]),
+            (&json!([{"text": "a "}]), &Value::Null)
+        );
+        assert_eq!(
+            (&last["content"]["parts"], &last["finishReason"]),
+            (&json!([{"text": "b"}]), &json!("STOP"))
+        );
+        assert_eq!((&chunks[1]["modelVersion"], &chunks[2]), (&json!("m"), &Value::Null));
+        for query in ["alt=sse", "%24alt=sse"] {
+            let events = answer(&format!("/v1/models/m:streamGenerateContent?{query}"), &body);
+            assert_eq!(events.chunks, [data(&chunks[0]), data(&chunks[1])]);
+        }
+    }
+
+    #[test]
+    fn there_are_as_many_alternatives_as_were_asked_for() {
+        let indexes =
+            |list: &Value| Value::from_iter(list.as_array().unwrap().iter().map(|it| it["index"].clone()));
+        let chat = json_of(&answer("/chat/completions", &json!({"messages": [], "n": 2})));
+        assert_eq!(indexes(&chat["choices"]), json!([0, 1]));
+        let streamed =
+            answer("/chat/completions", &json!({"messages": [], "n": 2, "stream": true})).chunks.concat();
+        assert_eq!(str::from_utf8(&streamed).unwrap().matches(r#""index":1,"delta""#).count(), 4);
+        let body = json!({"contents": [], "generationConfig": {"candidateCount": 2}});
+        let gemini = json_of(&answer("/models/m:generateContent", &body));
+        assert_eq!(indexes(&gemini["candidates"]), json!([0, 1]));
+        assert_eq!(gemini["candidates"][1]["finishReason"], "STOP");
+    }
 
     #[test]
     fn a_dialect_needs_both_its_path_and_its_body() {

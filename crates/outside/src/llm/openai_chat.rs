@@ -14,19 +14,17 @@ pub fn whole(prompt: &Prompt<'_>) -> Value {
             json!({"role": "assistant", "content": null, "refusal": null, "tool_calls": [call]})
         }
     };
-    let choice =
-        json!({"index": 0, "message": message, "logprobs": null, "finish_reason": finish_reason(prompt)});
-    envelope(prompt, "chat.completion", &[choice], &usage(prompt))
+    let choice = |index| json!({"index": index, "message": message, "logprobs": null, "finish_reason": finish_reason(prompt)});
+    let choices = Vec::from_iter(Prompt::alternatives(&prompt.body["n"]).map(choice));
+    envelope(prompt, "chat.completion", &choices, &usage(prompt))
 }
 
 pub fn stream(prompt: &Prompt<'_>) -> Vec<Bytes> {
     let chunk =
         |choices: &[Value], usage: &Value| data(envelope(prompt, "chat.completion.chunk", choices, usage));
-    let delta = |delta: Value, finish_reason: Option<&str>| {
-        chunk(
-            &[json!({"index": 0, "delta": delta, "logprobs": null, "finish_reason": finish_reason})],
-            &Value::Null,
-        )
+    let delta = |delta: Value, finish_reason: Option<&'static str>| {
+        let choice = move |index| json!({"index": index, "delta": delta, "logprobs": null, "finish_reason": finish_reason});
+        Prompt::alternatives(&prompt.body["n"]).map(move |index| chunk(&[choice(index)], &Value::Null))
     };
 
     let opening = match prompt.reply {
@@ -41,8 +39,9 @@ pub fn stream(prompt: &Prompt<'_>) -> Vec<Bytes> {
         LlmReply::Text(_) => json!({"content": piece}),
         LlmReply::ToolCall { .. } => json!({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]}),
     });
-    let mut events: Vec<_> = [opening].into_iter().chain(pieces).map(|change| delta(change, None)).collect();
-    events.push(delta(json!({}), Some(finish_reason(prompt))));
+    let mut events: Vec<_> =
+        [opening].into_iter().chain(pieces).flat_map(|change| delta(change, None)).collect();
+    events.extend(delta(json!({}), Some(finish_reason(prompt))));
     if prompt.body["stream_options"]["include_usage"] == true {
         events.push(chunk(&[], &usage(prompt)));
     }

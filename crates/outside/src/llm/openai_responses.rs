@@ -76,6 +76,8 @@ fn started(prompt: &Prompt<'_>) -> Value {
         "model": prompt.model,
         "output": [],
         "parallel_tool_calls": asked("parallel_tool_calls", json!(true)),
+        "temperature": asked("temperature", json!(1)),
+        "top_p": asked("top_p", json!(1)),
         "tool_choice": asked("tool_choice", json!("auto")),
         "tools": asked("tools", json!([])),
         "usage": null,

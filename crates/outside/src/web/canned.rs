@@ -45,6 +45,14 @@ impl Canned {
         Self::new(Some(JSON), value.to_string())
     }
 
+    /// A list that is sent item by item.
+    pub fn json_list(items: &[Value]) -> Self {
+        let before = std::iter::once("").chain(std::iter::repeat(",\r\n"));
+        let items = before.zip(items).map(|(before, item)| format!("{before}{item}").into());
+        let chunks = std::iter::once("[".into()).chain(items).chain(["]".into()]).collect();
+        Self { chunks, streamed: true, ..Self::new(Some(JSON), "") }
+    }
+
     pub fn events(events: Vec<Bytes>) -> Self {
         Self { chunks: events, streamed: true, ..Self::new(Some("text/event-stream"), "") }
     }
