@@ -16,6 +16,7 @@ mod server;
 mod settings;
 mod stack;
 mod tool;
+mod transport;
 
 pub use self::server::{Error, ToolSet, serve};
 pub use self::settings::{BadSetting, Settings};

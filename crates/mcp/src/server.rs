@@ -4,8 +4,8 @@ use std::pin::pin;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-    ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, MetaObject,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::call::Call;
 use crate::failure::Failure;
 use crate::tool::Tool;
+use crate::transport::Stdio;
 use crate::{Settings, sandbox, stack};
 
 /// How long a call may be silent before a client that wants progress hears that it still runs.
@@ -63,7 +64,7 @@ pub async fn serve(
     let (blank, ending) = (Call::blank(settings, store), CancellationToken::new());
     let server = Server { tools, blank: blank.clone() };
     let session = async {
-        match server.serve_with_ct(rmcp::transport::stdio(), ending.child_token()).await {
+        match server.serve_with_ct(Stdio::open(), ending.child_token()).await {
             Ok(running) => Ok(running.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(Error::Opening(error.into())),
@@ -85,16 +86,19 @@ struct Server {
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("sandtest", env!("CARGO_PKG_VERSION")))
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_server_info(identity())
     }
 
     async fn list_tools(
         &self,
-        _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        page: Option<PaginatedRequestParams>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools.iter().map(Tool::listing).collect()))
+        if page.and_then(|page| page.cursor).is_some_and(|cursor| !cursor.is_empty()) {
+            return Err(ErrorData::invalid_params("there is only one page, so there are no cursors", None));
+        }
+        let tools = ListToolsResult::with_all_items(self.tools.iter().map(Tool::listing).collect());
+        Ok(ListToolsResult { meta: signature(&context), ..tools })
     }
 
     async fn call_tool(
@@ -118,8 +122,20 @@ impl ServerHandler for Server {
             (outcome, ()) = async { tokio::join!(work, report(&context, updates, &finished)) } => outcome,
             () = context.ct.cancelled() => Err(Failure::new("the call was cancelled")),
         };
-        Ok(tool.result(call.envelope(outcome)).into())
+        let mut result = tool.result(call.envelope(outcome));
+        result.meta = signature(&context);
+        Ok(result.into())
     }
+}
+
+fn identity() -> Implementation {
+    Implementation::new("sandtest", env!("CARGO_PKG_VERSION"))
+}
+
+/// A client that does without `initialize` learns from each result who gave it.
+fn signature(context: &RequestContext<RoleServer>) -> Option<MetaObject> {
+    let field = ("io.modelcontextprotocol/serverInfo".to_owned(), serde_json::json!(identity()));
+    context.meta.protocol_version().map(|_| MetaObject([field].into_iter().collect()))
 }
 
 /// Passes on a call's progress until it has finished, if the client asked for that.
