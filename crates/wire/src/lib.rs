@@ -8,6 +8,8 @@ pub mod agent;
 mod join;
 mod message;
 mod mux;
+#[cfg(test)]
+mod properties;
 mod stream;
 
 pub use join::{Abort, join};

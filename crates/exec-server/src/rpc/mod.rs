@@ -5,6 +5,8 @@ mod error;
 mod message;
 mod outbox;
 mod path;
+#[cfg(test)]
+mod properties;
 
 use serde::Serialize;
 
