@@ -10,6 +10,7 @@ mod doctor;
 mod exec_server;
 mod images;
 mod init;
+mod inputs;
 mod isolation;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
