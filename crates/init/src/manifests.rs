@@ -13,8 +13,7 @@ pub(crate) fn broken(tree: &Tree) -> impl Iterator<Item = String> {
 
 fn problem(name: &str, text: &str) -> Option<String> {
     match name {
-        "Cargo.toml" | "Procfile" | "alembic.ini" | "go.mod" | "package.json" | "pyproject.toml"
-        | "requirements.txt"
+        "Cargo.toml" | "Procfile" | "go.mod" | "package.json" | "pyproject.toml" | "requirements.txt"
             if text.contains('\0') =>
         {
             sandtest_spec::decode_text(text.as_bytes()).err().map(|invalid| invalid.to_string())

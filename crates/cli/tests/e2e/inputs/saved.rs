@@ -78,7 +78,7 @@ const APPS: &[(Files, &[&str])] = &[
             (".python-version", "3.11\n"),
             (".env.example", "export WORD='Grüße'\n"),
             ("alembic.ini", "[alembic]\nscript_location = db\n"),
-            ("db/env.py", ""),
+            ("db/env.py", "from alembic import context\n"),
             ("db/versions/1_a.py", ""),
         ],
         &["python=3.11", "WORD = \"Grüße\"", "alembic upgrade head"],
