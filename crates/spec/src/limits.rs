@@ -27,6 +27,8 @@ pub const VALUE_BYTES: usize = 16 << 20;
 pub const INCLUDES: usize = 64;
 /// How many files an OpenAPI document may be spread over.
 pub const OPENAPI_FILES: usize = 5000;
+/// How many schemas one of its schemas may be made of through `allOf`.
+pub const OPENAPI_PARTS: usize = 1000;
 /// How many URLs the variables of one of its servers may stand for.
 pub const OPENAPI_SERVERS: usize = 256;
 /// How many of one file's errors are shown.

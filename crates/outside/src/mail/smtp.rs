@@ -14,6 +14,8 @@ use crate::journal::Journal;
 
 const MAX_COMMAND_BYTES: usize = 12 << 10;
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
+/// The parser takes stack for each message inside another, and each has a `Content-Type`.
+const MAX_PARTS: usize = 1000;
 const MAX_RECIPIENTS: usize = 1000;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const OK: &str = "250 OK";
@@ -131,6 +133,13 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
                 line.strip_prefix(b".").filter(|rest| starts_line || rest.starts_with(b".")).unwrap_or(&line),
             );
         }
+        if regex::bytes::regex!("(?i-u)content-type").find_iter(&raw).nth(MAX_PARTS).is_some() {
+            self.reply("552 Too many parts").await?;
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("a message may have {MAX_PARTS} parts"),
+            ));
+        }
         let (sender, recipients) =
             (self.sender.take().unwrap_or_default(), std::mem::take(&mut self.recipients));
         self.mailbox.push(Message::decode(sender, recipients, &raw), raw.len());
@@ -180,6 +189,20 @@ mod tests {
         assert_eq!(ending.unwrap(), Ending::Done);
         assert_eq!(codes, "220 250 334 334 235 503 500 250 250 354 250 221 ");
         assert_eq!(messages[0].text.as_deref(), Some(".dotted\n"));
+    }
+
+    #[tokio::test]
+    async fn messages_inside_each_other_come_to_an_end() {
+        for (depth, is_taken) in [(MAX_PARTS, true), (MAX_PARTS + 1, false)] {
+            let message = "Content-Type: message/rfc822\r\n\r\n".repeat(depth);
+            let (ending, codes, messages) =
+                converse(&format!("MAIL FROM:<>\r\nRCPT TO:<b@example.com>\r\nDATA\r\n{message}\r\n.\r\n"))
+                    .await;
+            assert_eq!(
+                (ending.is_ok(), messages.len() == 1, !codes.ends_with("552 ")),
+                (is_taken, is_taken, is_taken)
+            );
+        }
     }
 
     #[tokio::test]

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::files::{At, Files, Place};
 use super::read;
+use crate::limits::OPENAPI_PARTS;
 use crate::node::Result;
 
 /// Keywords that judge a value. The rest only describe it, and generators often get their form wrong.
@@ -115,6 +116,9 @@ impl<'a> Translator<'a> {
         while let Some(part) = waiting.pop() {
             if !seen.insert(part.place.clone()) {
                 continue;
+            } else if seen.len() > OPENAPI_PARTS {
+                let message = format!("this schema is made of more than {OPENAPI_PARTS} others");
+                return Err(self.files.error(&at.place, message));
             }
             for (name, property) in part.entries_of("properties") {
                 names.extend(self.is_write_only(&property)?.then_some(name));

@@ -134,10 +134,15 @@ fn unavailable(source: &CaptureSource, action: &Action) -> Option<&'static str> 
 fn parse_path(text: &str) -> Result<JsonPath, Invalid> {
     // The parser recurses on these, with no limit of its own.
     const MOST_FILTERS: usize = 8;
+    // Each multiplies what is selected by the depth of the answer.
+    const MOST_DESCENTS: usize = 4;
     if text.matches('?').count() > MOST_FILTERS || text.matches('(').count() > MOST_FILTERS {
         return Err(Invalid::new(format!(
             "a path may have at most {MOST_FILTERS} filters and {MOST_FILTERS} parentheses"
         )));
+    }
+    if text.matches("..").count() > MOST_DESCENTS {
+        return Err(Invalid::new(format!("a path may have `..` at most {MOST_DESCENTS} times")));
     }
     JsonPath::parse(text).map_err(|error| {
         Invalid::new(format!("not a JSONPath, from character {} on", error.position() + 1))

@@ -56,6 +56,7 @@ fn a_small_test_file_cannot_grow_without_end() {
         (large + &lines(1000, |n| format!("  b{n}: ${{a7}}")), "variables have put in more than"),
         (with_step("expect: { body: { $regex: '(a{1000}){1000}' } }"), "compiles to more than 10 MiB"),
         (with_step(&format!("capture: {{ a: '$[?{}' }}", "(".repeat(100_000))), "at most 8 filters"),
+        (with_step("capture: { a: $..*..*..*..*..* }"), "`..` at most 4 times"),
     ] {
         capped(&project("", &tests), "sandtest check").exits(2).says(said);
     }
@@ -75,6 +76,18 @@ fn nor_can_a_configuration() {
     ] {
         capped(&project(&config, &with_step("")), "sandtest check").exits(2).says(said);
     }
+}
+
+#[test]
+fn an_openapi_schema_cannot_be_made_of_ever_more() {
+    let project = project("[tests]\nopenapi = 'api.yaml'", &with_step(""));
+    let answer = "{ 200: { content: { application/json: { schema: { $ref: '#/s0' } } } } }";
+    let chain = lines(2000, |n| format!("s{n}: {{ allOf: [{{ $ref: '#/s{}' }}] }}", n + 1));
+    project.write(
+        "api.yaml",
+        format!("openapi: 3.1.0\npaths: {{ /: {{ get: {{ responses: {answer} }} }} }}\n{chain}"),
+    );
+    capped(&project, "sandtest check").exits(2).says("is made of more than 1000 others");
 }
 
 #[test]

@@ -28,7 +28,7 @@ const STEPS: &[(&str, &str)] = &[
     ("request: GET /deep, expect: { json: 1 }", "recursion limit exceeded"),
     ("request: GET /event, expect: { ends: true }", "an event is larger than the limit of 16.0 MiB"),
     ("request: GET /events, expect: { ends: true }", "the stream is larger than the limit of 64.0 MiB"),
-    ("request: POST /body, file: big", "256"),
+    ("request: POST /body, file: big", "it is larger than 256 MiB"),
     ("run: 'curl -sf -X POST -T /dev/zero $STUB_URL/sink'", "it is over 64 MiB"),
     ("run: 'curl -sf $STUB_URL/file'", "it must be a file of at most 64 MiB"),
     ("run: 'curl -sf $STUB_URL/tape'", "it must be a file of at most 256 MiB"),
@@ -50,7 +50,7 @@ fn each_flood_fails_its_own_test_and_names_the_limit() {
     write_hole(&project, "tests/big", 2 << 30);
     let outcome = capped(&project, "sandtest test -j 1").exits(1).says("0 passed, 12 failed");
     let failures = Vec::from_iter(outcome.stdout.split("\nFAIL ").skip(1));
-    let expected = STEPS.iter().map(|(_, said)| *said).chain(["report.xml cannot be read"]);
+    let expected = STEPS.iter().map(|(_, said)| *said).chain(["it has over 67108864 bytes"]);
     assert_eq!(failures.len(), 12);
     for (failure, said) in failures.into_iter().zip(expected) {
         assert!(failure.contains(said), "expected `{said}` in:\n{failure}");
