@@ -5,8 +5,9 @@ use std::time::Duration;
 use regex::regex;
 use sandtest_runner::Answer;
 use sandtest_runner::probe::{self, Limits};
+use sandtest_spec::config::Writes;
 use sandtest_spec::openapi::{Document, Example};
-use sandtest_spec::{Source, limits};
+use sandtest_spec::{Config, Source, limits};
 use sandtest_stack::{Plan, Result, Stack};
 use sandtest_store::{Progress, Store};
 use serde_json::Value;
@@ -30,10 +31,7 @@ pub(crate) async fn run(
     store: &Store,
     progress: &Progress,
 ) -> Result<Findings> {
-    // A made-up request must not change anything real.
-    let is_closed = plan.config.network.allow.is_empty() && plan.config.secrets.is_empty();
-    let is_private = plan.config.sandbox.writes != Some(sandtest_spec::config::Writes::Shared);
-    let reset = plan.config.tests.reset;
+    let (may_change, reset) = (is_sealed(&plan.config), plan.config.tests.reset);
     let stack = Stack::start(plan, store, progress).await?;
     let work = async {
         let (place, document) = match find_document(&stack, places).await {
@@ -41,7 +39,7 @@ pub(crate) async fn run(
             Err(problem) => return Ok(Err(problem)),
         };
         let mut trials = from_openapi::untried(&document);
-        for trial in trials.iter_mut().filter(|trial| trial.method == "GET" || (is_closed && is_private)) {
+        for trial in trials.iter_mut().filter(|trial| trial.method == "GET" || may_change) {
             stack.reset(reset.into()).await?;
             let answer = send(&stack, &trial.method, &trial.request, FOR_AN_OPERATION).await;
             trial.outcome = match stack.exits().await?.as_slice() {
@@ -56,6 +54,14 @@ pub(crate) async fn run(
     let findings = work.await;
     stack.close().await;
     findings
+}
+
+/// Whether a made-up request could change nothing real: no other host, and none of the user's files.
+fn is_sealed(Config { sandbox, network, secrets, .. }: &Config) -> bool {
+    network.allow.is_empty()
+        && secrets.is_empty()
+        && sandbox.writes != Some(Writes::Shared)
+        && sandbox.mounts.iter().all(|mount| mount.read_only)
 }
 
 async fn find_document(stack: &Stack, places: &[String]) -> Result<(String, Document), String> {

@@ -134,3 +134,21 @@ fn an_app_that_does_not_start_is_shown_and_its_files_stay() {
     project.sandtest(&["check"]).prints("ok: 1 service, 1 test\n");
     project.sandtest(&["init"]).exits(3).says("no such module");
 }
+
+#[test]
+fn only_get_is_tried_on_an_app_that_can_write_to_the_host() {
+    let document = json!({ "openapi": "3.1.0", "paths": { "/data/": { "get": {}, "delete": {} } } });
+    let service = "services.web = { run = 'exec python3 -E -m http.server 8000', port = 8000 }";
+    for (mode, outcome) in [("ro", "this made-up request got 501"), ("rw", "was not tried")] {
+        let project = Project::new(&[
+            ("sandtest.toml", &format!("sandbox.mounts = ['data:/data:{mode}']\n{service}")),
+            ("requirements.txt", "fastapi"),
+            ("main.py", "app = FastAPI()"),
+            ("openapi.json", &document.to_string()),
+            ("data/file", ""),
+        ]);
+        project.sandtest(&["init"]).succeeds();
+        let tests = project.read("tests/openapi.sandtest.yaml");
+        assert!(tests.contains("expect: { status: 200 }") && tests.contains(outcome), "{tests}");
+    }
+}
