@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use http::StatusCode;
 use sandtest_sandbox::Output;
 use serde::Serialize;
 use serde_json::Value;
@@ -84,6 +85,14 @@ impl Answer {
             events: None,
         }
     }
+
+    /// `404 Not Found`, or only the number if it has no name.
+    pub(crate) fn status_line(&self) -> String {
+        match StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason()) {
+            Some(reason) => format!("{} {reason}", self.status),
+            None => self.status.to_string(),
+        }
+    }
 }
 
 /// A piece of some text.
@@ -121,6 +130,13 @@ impl Excerpt {
     pub(crate) fn of_output(text: &str) -> Self {
         let start = text.ceil_char_boundary(text.len().saturating_sub(TEXT_LIMIT));
         Self { text: text[start..].to_owned(), omitted_bytes: start }
+    }
+
+    /// The text. Long JSON gets a field on each line, which is easier to read and to cut.
+    pub(crate) fn readable(&self) -> String {
+        const SHORT_BYTES: usize = 100;
+        let json = serde_json::from_str::<Value>(&self.text).ok().filter(|_| self.text.len() > SHORT_BYTES);
+        json.map_or_else(|| self.text.clone(), |json| format!("{json:#}"))
     }
 }
 

@@ -6,7 +6,7 @@ use anstyle::Style;
 use sandtest_spec::harmless;
 use serde_json::Value;
 
-use super::failure::{WIDTH, heading, line, omission};
+use super::layout::{WIDTH, heading, line, omission};
 use super::{BAD, FAINT, NOTICE};
 use crate::observed::clip;
 use crate::trace::fit_sql;

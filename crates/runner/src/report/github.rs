@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anstream::adapter::strip_str;
 use sandtest_spec::harmless;
 
 use super::{FailureText, Report};
@@ -38,7 +37,7 @@ impl<W> Annotations<W> {
     fn failure(&self, test: &TestId, failure: &Failure) -> String {
         let first = failure.problems.first().and_then(|problem| self.place(&problem.file, problem.line));
         let place = first.or_else(|| self.place(&test.file, test.line)).unwrap_or_default();
-        let text = strip_str(&FailureText(failure).to_string()).to_string();
+        let text = FailureText(failure).plain();
         format!("::error {place}title={}::{}", property(&test.name), message(&text))
     }
 

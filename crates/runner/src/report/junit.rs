@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use anstream::adapter::strip_str;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use sandtest_spec::harmless;
 
@@ -61,11 +60,7 @@ fn case(result: &TestResult) -> TestCase {
         Outcome::Passed => TestCaseStatus::success(),
         Outcome::Failed(failure) => {
             let message = failure.problems.first().map_or("", |problem| &problem.message);
-            failed(
-                NonSuccessKind::Failure,
-                message,
-                &strip_str(&FailureText(failure).to_string()).to_string(),
-            )
+            failed(NonSuccessKind::Failure, message, &FailureText(failure).plain())
         }
         Outcome::Skipped { reason } => {
             let mut status = TestCaseStatus::skipped();

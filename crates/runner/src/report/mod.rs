@@ -5,18 +5,21 @@ mod failure;
 mod github;
 mod html;
 mod junit;
+mod layout;
 mod terminal;
+mod trace;
 
 use std::io::{self, Write};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 
-pub use self::failure::{FailureText, TraceText};
+pub use self::failure::FailureText;
 pub use self::github::Annotations;
 pub use self::html::Html;
 pub use self::junit::Junit;
 pub use self::terminal::Terminal;
+pub use self::trace::TraceText;
 use crate::Event;
 
 const GOOD: Style = AnsiColor::Green.on_default();

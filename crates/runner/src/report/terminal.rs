@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use sandtest_spec::harmless;
 
-use super::failure::{FailureText, OutboundText};
+use super::failure::FailureText;
+use super::trace::OutboundText;
 use super::{BAD, FAINT, GOOD, HEADING, NOTICE, Report, counted, duration};
 use crate::{Coverage, Event, Outcome, Summary, TestResult, Verdict};
 

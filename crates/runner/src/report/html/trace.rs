@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use http::StatusCode;
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -92,17 +91,12 @@ fn observed(observed: &Observed) -> Markup {
 }
 
 fn response(answer: &Answer) -> Markup {
-    let reason = StatusCode::from_u16(answer.status).ok().and_then(|status| status.canonical_reason());
-    let pretty = |body: &Excerpt| {
-        let json = serde_json::from_str::<Value>(&body.text).ok().filter(|_| body.text.len() > 100);
-        excerpt(&json.map_or_else(|| body.text.clone(), |json| format!("{json:#}")), body)
-    };
     let head = html! {
         details .headers {
-            summary { b { (answer.status) " " (reason.unwrap_or_default()) } " " span { (answer.url) } }
+            summary { b { (answer.status_line()) } " " span { (answer.url) } }
             pre { @for (name, value) in &answer.headers { span { (name) ": " } (clip(value, HEADER_BYTES)) "\n" } }
         }
-        @if let Some(body) = &answer.body { (pretty(body)) }
+        @if let Some(body) = &answer.body { (excerpt(&body.readable(), body)) }
     };
     html! {
         (panel("Response", head))

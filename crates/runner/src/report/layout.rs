@@ -1,0 +1,25 @@
+//! The pieces that a failure and its trace are written in.
+
+use std::fmt::{self, Formatter};
+
+use sandtest_spec::harmless;
+
+use super::{FAINT, HEADING, counted};
+use crate::observed::clip;
+
+/// How many lines of a body or an output are shown.
+pub(super) const LINES: usize = 20;
+/// How many bytes of a line are shown.
+pub(super) const WIDTH: usize = 400;
+
+pub(super) fn heading(f: &mut Formatter<'_>, title: &str) -> fmt::Result {
+    write!(f, "\n{HEADING}{title}:{HEADING:#}\n")
+}
+
+pub(super) fn line(f: &mut Formatter<'_>, text: &str) -> fmt::Result {
+    writeln!(f, "  {}", harmless(&clip(text, WIDTH)))
+}
+
+pub(super) fn omission(f: &mut Formatter<'_>, count: u64, noun: &str) -> fmt::Result {
+    if count == 0 { Ok(()) } else { writeln!(f, "  {FAINT}… {}{FAINT:#}", counted(count, noun)) }
+}

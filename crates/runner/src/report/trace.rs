@@ -1,0 +1,63 @@
+//! What a stack did, as text.
+
+use std::fmt::{self, Display, Formatter};
+
+use sandtest_spec::harmless;
+
+use super::layout::{LINES, WIDTH, heading, line, omission};
+use super::{FAINT, NOTICE, database};
+use crate::observed::clip;
+use crate::{Outbound, Trace};
+
+/// Shows log lines, SQL, changed rows, outbound calls and mail; nothing if there are none.
+pub struct TraceText<'a>(pub &'a Trace);
+
+impl Display for TraceText<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Trace { logs, omitted_logs, calls, omitted_calls, mail, omitted_mail, notes, .. } = self.0;
+        if !logs.is_empty() {
+            heading(f, "Logs")?;
+            let width = logs.iter().map(|line| line.source.len()).max().unwrap_or(0);
+            for line in logs {
+                let text = clip(&line.text, WIDTH);
+                writeln!(f, "  {FAINT}{:width$} |{FAINT:#} {}", line.source, harmless(&text))?;
+            }
+            omission(f, *omitted_logs, "other line")?;
+        }
+        database::write_sql(f, self.0)?;
+        database::write_rows(f, self.0)?;
+        if !calls.is_empty() {
+            heading(f, "Outbound calls")?;
+            calls.iter().try_for_each(|call| OutboundText(call).fmt(f))?;
+            omission(f, *omitted_calls, "other call")?;
+        }
+        if !mail.is_empty() {
+            heading(f, "Mail")?;
+            omission(f, *omitted_mail, "earlier message")?;
+            for message in mail {
+                line(f, &format!("to {}: {}", message.to.join(", "), message.subject))?;
+            }
+        }
+        notes
+            .iter()
+            .try_for_each(|note| write!(f, "\n{NOTICE}Note:{NOTICE:#} {}\n", harmless(&clip(note, WIDTH))))
+    }
+}
+
+pub(super) struct OutboundText<'a>(pub &'a Outbound);
+
+impl Display for OutboundText<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Outbound { summary, times, problem, stub_to_paste } = self.0;
+        line(f, &if *times > 1 { format!("{times} × {summary}") } else { summary.clone() })?;
+        // The summary ends with the problem's first line.
+        for more in problem.iter().flat_map(|problem| problem.lines().skip(1)).take(2 * LINES) {
+            line(f, &format!("  {more}"))?;
+        }
+        if let Some(stub) = stub_to_paste {
+            line(f, "To answer it, paste this under `stubs`:")?;
+            stub.lines().try_for_each(|text| writeln!(f, "    {}", harmless(text)))?;
+        }
+        Ok(())
+    }
+}
