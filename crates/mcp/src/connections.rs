@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use sandtest_sandbox::View;
-use sandtest_stack::{Name, Plan, Record, Stack, Up, Urgency};
+use sandtest_stack::{LogPage, LogQuery, Name, Plan, Record, Stack, Status, Up, Urgency};
 
 use crate::call::Call;
 use crate::failure::Result;
@@ -39,12 +39,18 @@ impl Call {
         }
         connections.lock().retain(|_, (stack, _)| stack.sandbox().ended().now_or_never().is_none());
 
-        let stack = Stack::attach(name, &self.store).await?;
-        let record = Arc::new(Record::get(&self.store, name)?);
-        self.admit(&record.plan).await?;
-        let view = stack.view().await?;
+        let (stack, record) = self.attach(name).await?;
+        let (view, record) = (stack.view().await?, Arc::new(record));
         connections.lock().insert(name.clone(), (stack.clone(), record.clone()));
         Ok(Connected { stack, view, record })
+    }
+
+    /// Like [`Self::connect`], with a handle that no other call shares. A lease only keeps out other handles.
+    pub async fn attach(&self, name: &Name) -> Result<(Stack, Record)> {
+        let stack = Stack::attach(name, &self.store).await?;
+        let record = Record::get(&self.store, name)?;
+        self.admit(&record.plan).await?;
+        Ok((stack, record))
     }
 
     /// Starts or resumes the sandbox `name`.
@@ -70,5 +76,22 @@ impl Call {
             Err(sandtest_stack::Error::NotFound(_)) => Ok(None),
             record => Ok(Some(record?)),
         }
+    }
+
+    /// The records of all sandboxes, with a warning for each that cannot be read.
+    pub fn records(&self) -> Result<Vec<Record>> {
+        let records = Record::list(&self.store)?.into_iter();
+        Ok(records
+            .filter_map(|(_, record)| record.map_err(|error| self.warn(error.to_string())).ok())
+            .collect())
+    }
+
+    /// The log of a sandbox, whether or not it runs.
+    pub async fn read_log(&self, record: Record, query: LogQuery) -> Result<LogPage> {
+        if record.status == Status::Running {
+            return Ok(self.connect(&record.name).await?.stack.logs(query).await?);
+        }
+        self.admit(&record.plan).await?;
+        self.blocking(move |call| Ok(record.logs(&call.store, &query)?)).await
     }
 }

@@ -10,9 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::content::{byte_limit, bytes, whole_characters};
 use super::create::Defaults;
-use super::observe::Logger;
-use super::{Labels, Named, byte_limit, bytes, life};
+use super::logs::Logger;
+use super::{Labels, Named, life};
 use crate::call::{Call, Cleanup};
 use crate::connections::{Connected, STOP_PATIENCE};
 use crate::failure::{Code, Failure, Result};
@@ -255,13 +256,4 @@ pub(super) fn exit_code(exit: Exit) -> i32 {
         Exit::Code(code) => code,
         Exit::Signal(_) | Exit::OutOfMemory => -1,
     }
-}
-
-/// How many of `bytes` come before a last character that is not all there.
-pub(super) fn whole_characters(bytes: &[u8]) -> usize {
-    let is_unfinished = |start: &usize| {
-        str::from_utf8(&bytes[*start..])
-            .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
-    };
-    (bytes.len().saturating_sub(3)..bytes.len()).find(is_unfinished).unwrap_or(bytes.len())
 }

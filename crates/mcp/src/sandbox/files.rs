@@ -3,15 +3,14 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
 use sandtest_sandbox::{FileKind, Files, Metadata};
 use sandtest_stack::Name;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::command::whole_characters;
-use super::{BASE64, LARGEST_REPLY, Named, byte_limit, decode, time};
+use super::content::{LARGEST_REPLY, byte_limit, decode, encode, whole_characters};
+use super::{Named, time};
 use crate::call::Call;
 use crate::failure::{Failure, Result};
 use crate::tool::Effect::{Adds, Changes, Reads};
@@ -119,7 +118,7 @@ async fn read(call: Call, ReadArgs { at, encoding, max_bytes }: ReadArgs) -> Res
         call.note_cut("content", bytes.len(), size);
     }
     let content = match encoding {
-        Encoding::Base64 => BASE64.encode(bytes),
+        Encoding::Base64 => encode(&bytes),
         Encoding::Utf8 => String::from_utf8(bytes).unwrap_or_else(|invalid| {
             call.warn("bytes that are not UTF-8 were replaced; `encoding: \"base64\"` keeps them");
             String::from_utf8_lossy(invalid.as_bytes()).into_owned()

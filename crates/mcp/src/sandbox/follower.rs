@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use sandtest_sandbox::{Channel, Control, Event, Events, Signal};
 use tokio::sync::mpsc;
 
-use super::observe::Logger;
+use super::logs::Logger;
 use super::transcript::Transcript;
 use crate::call::Cleanup;
 use crate::failure::Result;

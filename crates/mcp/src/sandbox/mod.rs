@@ -1,27 +1,28 @@
 //! microsandbox's tools. They take the arguments of both its generations and answer as the second does.
 
 mod command;
+mod content;
 mod copies;
 mod create;
 mod files;
 mod follower;
 mod images;
 mod life;
-mod observe;
+mod logs;
+mod metrics;
+mod runtime;
 mod selector;
 mod session;
+mod snapshots;
 mod transcript;
 mod volumes;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use sandtest_stack::Name;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 pub(crate) use self::session::Sessions;
-use crate::call::Call;
-use crate::connections::Connected;
 use crate::failure::{Failure, Result};
 use crate::tool::Tool;
 
@@ -35,8 +36,11 @@ pub(crate) fn tools() -> Vec<Tool> {
         session::tools,
         files::tools,
         copies::tools,
-        observe::tools,
+        logs::tools,
+        metrics::tools,
+        runtime::tools,
         volumes::tools,
+        snapshots::tools,
         images::tools,
     ];
     groups.iter().flat_map(|tools| tools()).collect()
@@ -51,10 +55,6 @@ impl Named {
     fn parse(&self) -> Result<Name> {
         Ok(Name::new(&self.name)?)
     }
-
-    async fn connect(&self, call: &Call) -> Result<Connected> {
-        call.connect(&self.parse()?).await
-    }
 }
 
 /// Names that came alone, as a list, or both ways.
@@ -65,28 +65,18 @@ fn all_names(one: Option<&String>, more: &[String]) -> Result<Vec<Name>> {
     Ok(names)
 }
 
-fn decode(argument: &str, mut base64: String) -> Result<Vec<u8>> {
-    base64.retain(|character| !character.is_ascii_whitespace());
-    BASE64.decode(base64).map_err(|error| Failure::invalid(format!("`{argument}` is not base64: {error}")))
-}
-
-/// The bytes of an argument that has a twin in base64, which wins.
-fn bytes(
-    call: &Call,
+/// Removes nothing unless all of `names`, which came as `argument`, are there.
+fn remove_each<T>(
+    names: &[Name],
     argument: &str,
-    text: Option<String>,
-    base64: Option<String>,
-) -> Result<Option<Vec<u8>>> {
-    let Some(base64) = base64 else { return Ok(text.map(String::into_bytes)) };
-    call.warn_of_unused(argument, &text);
-    decode(&format!("{argument}Base64"), base64).map(Some)
-}
-
-/// The most that one reply holds of an output or a file, whatever `maxBytes` says.
-const LARGEST_REPLY: usize = 64 << 20;
-
-fn byte_limit(call: &Call, max_bytes: Option<usize>) -> usize {
-    max_bytes.map_or(call.settings.max_output_bytes, |asked| asked.min(LARGEST_REPLY))
+    find: impl Fn(&Name) -> sandtest_stack::Result<T>,
+    remove: impl Fn(T) -> sandtest_stack::Result<()>,
+) -> Result<Value> {
+    if names.is_empty() {
+        return Err(Failure::invalid(format!("give `{argument}` or `{argument}s`")));
+    }
+    names.iter().map(find).collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(remove)?;
+    Ok(names.iter().map(|name| json!({ argument: name, "removed": true })).collect())
 }
 
 fn time(time: std::time::SystemTime) -> Option<jiff::Timestamp> {

@@ -48,10 +48,9 @@ impl Selector {
             Wanted::Crashed => status(record) == "crashed",
             Wanted::Draining => false,
         };
-        let readable = Record::list(&call.store)?
+        Ok(call
+            .records()?
             .into_iter()
-            .filter_map(|(_, record)| record.map_err(|error| call.warn(error.to_string())).ok());
-        Ok(readable
             .filter(|record| !self.is_specific() || names.contains(&record.name) || is_labelled(record))
             .filter(has_status)
             .collect())

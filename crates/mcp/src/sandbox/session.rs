@@ -12,12 +12,13 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::Named;
 use super::command::{Options, Program, exit_code};
+use super::content::{byte_limit, bytes};
 use super::create::Defaults;
 use super::follower::Follower;
-use super::observe::Logger;
+use super::logs::Logger;
 use super::transcript::{Entry, Transcript};
-use super::{Named, byte_limit, bytes};
 use crate::call::Call;
 use crate::connections::Connected;
 use crate::failure::{Failure, Result};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use sandtest_sandbox::{Channel, Exit, Pid};
 
-use super::command::whole_characters;
+use super::content::whole_characters;
 
 /// How much of a session's output is kept. Beyond it, the oldest events go.
 const CAPACITY: usize = 8 << 20;

@@ -13,7 +13,6 @@ use sandtest_stack::{Name, Plan};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub(crate) use self::outside::read_log;
 use crate::call::Call;
 use crate::connections::Connected;
 use crate::failure::Result;

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use sandtest_spec::Loader;
-use sandtest_stack::{LogCursor, LogQuery, Record, Status};
+use sandtest_stack::{LogCursor, LogQuery, Record};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -33,7 +33,7 @@ pub(super) struct LogArgs {
 
 pub(super) async fn logs(call: Call, LogArgs { source, tail, since, target }: LogArgs) -> Result<Value> {
     let query = LogQuery { since: LogCursor(since), source, tail: tail.or(Some(50)), wait: None };
-    let page = read_log(&call, Record::get(&call.store, &target.name(&call)?)?, query).await?;
+    let page = call.read_log(Record::get(&call.store, &target.name(&call)?)?, query).await?;
     if page.omitted > 0 {
         call.warn(format!("{} earlier lines are left out; raise `tail` for more", page.omitted));
     }
@@ -41,19 +41,6 @@ pub(super) async fn logs(call: Call, LogArgs { source, tail, since, target }: Lo
         format!("{} | {}", line.source, call.cut(&format!("lines[{index}]"), &line.text, LINE_BYTES))
     });
     Ok(json!({ "lines": lines.collect::<Vec<_>>(), "next": page.next }))
-}
-
-/// The log of a sandbox, whether or not it runs.
-pub(crate) async fn read_log(
-    call: &Call,
-    record: Record,
-    query: LogQuery,
-) -> Result<sandtest_stack::LogPage> {
-    if record.status == Status::Running {
-        return Ok(call.connect(&record.name).await?.stack.logs(query).await?);
-    }
-    call.admit(&record.plan).await?;
-    call.blocking(move |call| Ok(record.logs(&call.store, &query)?)).await
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -52,18 +52,11 @@ pub(super) struct Args {
 
 pub(super) async fn run(call: Call, args: Args) -> Result<Value> {
     let Args { filters, yaml, name, dir, fail_fast, jobs, repeat, shuffle } = args;
-    if jobs.is_some_and(|jobs| jobs.get() > MOST_JOBS)
-        || repeat.is_some_and(|times| times.get() > MOST_ROUNDS)
-    {
-        return Err(Failure::invalid(format!("`jobs` is at most {MOST_JOBS}, and `repeat` {MOST_ROUNDS}")));
-    }
     let (plan, supply) = match (name, dir) {
         (Some(_), Some(_)) => return Err(Failure::invalid("give `name` or `dir`, not both")),
         (Some(name), None) => {
-            let connected = call.connect(&Name::new(&name)?).await?;
-            // Between tests it may restart, and read its files again.
-            call.admit(&connected.record.plan).await?;
-            (connected.record.plan.clone(), Supply::Running(connected.stack))
+            let (stack, record) = call.attach(&Name::new(&name)?).await?;
+            (record.plan, Supply::Running(stack))
         }
         (None, dir) => (project(&call, dir.as_deref()).await?, Supply::Throwaway),
     };
@@ -120,7 +113,7 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
                     entry["round"] = turn.round.into();
                 }
                 if failures.len() < EXPLAINED {
-                    let report = anstream::adapter::strip_str(&FailureText(&failure).to_string()).to_string();
+                    let report = FailureText(&failure).plain();
                     entry["report"] =
                         shorten(call, &format!("failures[{}].report", failures.len()), report).into();
                 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{round_up, take_either};
 use crate::call::Call;
 use crate::failure::{Failure, Result};
-use crate::sandbox::bytes;
+use crate::sandbox::content::bytes;
 use crate::sandbox::files::Place;
 
 #[derive(Deserialize, Serialize, JsonSchema)]
