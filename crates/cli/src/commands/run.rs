@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use sandtest_spec::harmless;
 use sandtest_stack::Stack;
 use sandtest_store::{Progress, Store};
 
@@ -39,7 +40,9 @@ async fn run_in(stack: &Stack, cwd: &Path, argv: Vec<String>) -> Outcome {
     let code = attach(&stack.view().await?, stack.command_in(cwd, argv)).await?;
     // To the command, a refused call is only a reset connection.
     let calls = stack.calls(before.calls, None).await?.entries;
-    calls.iter().filter(|call| call.problem().is_some()).take(MAX_CALLS_SHOWN).for_each(output::warning);
+    for call in calls.iter().filter(|call| call.problem().is_some()).take(MAX_CALLS_SHOWN) {
+        output::warning(harmless(&call.to_string()));
+    }
     stack.exits().await?.iter().for_each(output::warning);
     Ok(code)
 }

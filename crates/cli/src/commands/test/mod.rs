@@ -27,8 +27,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let mut reports = reports::open(&args, cwd)?;
     let mut run = Run::new(&mut reports);
     let mut stacks = None;
-    let work = async { Ok::<_, Failure>(test(&args, cwd, &mut run, &mut stacks).await) };
-    let result = interruptible(work).await.unwrap_or(Err(Error::Interrupted));
+    let result = until_interrupted(test(&args, cwd, &mut run, &mut stacks)).await;
     let cleared = clear(stacks, result.is_ok(), &mut run).await;
     Ok(run.finish(result.and(cleared))?.verdict.exit_code().into())
 }
@@ -68,6 +67,11 @@ async fn test(args: &Args, cwd: &Path, run: &mut Run<'_>, stacks: &mut Option<St
 async fn clear(stacks: Option<Stacks>, completed: bool, run: &mut Run<'_>) -> Result<()> {
     let Some(stacks) = stacks else { return Ok(()) };
     stacks.close(completed).await?.map_or(Ok(()), |name| run.emit(&Event::Kept { name: name.to_string() }))
+}
+
+/// A signal becomes an error of the run, so that its reports are still completed.
+async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    interruptible(async { Ok::<_, Failure>(work.await) }).await.unwrap_or(Err(Error::Interrupted))
 }
 
 fn open_store() -> Result<Store> {

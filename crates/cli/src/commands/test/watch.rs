@@ -8,9 +8,8 @@ use sandtest_spec::harmless;
 use sandtest_stack::Plan;
 use sandtest_store::Progress;
 
-use super::{Args, open_store, reports};
-use crate::failure::{Failure, Outcome};
-use crate::interrupt::interruptible;
+use super::{Args, open_store, reports, until_interrupted};
+use crate::failure::Outcome;
 use crate::output;
 
 pub(super) async fn run(args: &Args, cwd: &Path) -> Outcome {
@@ -25,8 +24,7 @@ async fn repeat(watch: &mut Watch, args: &Args, cwd: &Path) -> Outcome {
     loop {
         let mut reports = reports::open(args, cwd)?;
         let mut run = Run::new(&mut reports);
-        let work = async { Ok::<_, Failure>(watch.run(&mut run, &source, &options).await) };
-        let result = interruptible(work).await.unwrap_or(Err(Error::Interrupted));
+        let result = until_interrupted(watch.run(&mut run, &source, &options)).await;
         let must_end = matches!(result, Err(Error::Interrupted | Error::Report(_) | Error::Watch(_)));
         let verdict = run.finish(result)?.verdict;
         if must_end {
@@ -34,9 +32,9 @@ async fn repeat(watch: &mut Watch, args: &Args, cwd: &Path) -> Outcome {
         } else if verdict != Verdict::Interrupted {
             output::note("\nWaiting for an edit. Ctrl-C ends.");
         }
-        match interruptible(async { Ok::<_, Failure>(watch.next_edit().await) }).await {
-            Ok(edited) => output::note(format_args!("\nEdited: {}", harmless(&names(edited?, cwd)))),
-            Err(_) => return Ok(Verdict::Interrupted.exit_code().into()),
+        match until_interrupted(watch.next_edit()).await {
+            Err(Error::Interrupted) => return Ok(Verdict::Interrupted.exit_code().into()),
+            edited => output::note(format_args!("\nEdited: {}", harmless(&names(edited?, cwd)))),
         }
     }
 }
