@@ -21,14 +21,7 @@ fn even_a_detached_process_ends_with_the_resume_period() {
 
 #[test]
 fn a_named_stack_outlives_the_server_but_its_sessions_do_not() {
-    struct Up<'a>(&'a Project);
-    impl Drop for Up<'_> {
-        fn drop(&mut self) {
-            self.0.sandtest(&["down", "--name", "served"]);
-        }
-    }
     let project = Project::new(&[]).with_own_home();
-    let _up = Up(&project);
     project.sandtest(&["up", "--name", "served", "--env", "WHO=named"]).succeeds();
     let mut server = Server::start(&project, &["--name", "served"]);
     server.running.wait_for_text("edits stay in the sandbox");

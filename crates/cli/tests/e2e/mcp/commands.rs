@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::Home;
 use super::client::{Client, mentions};
-use crate::support::wait_for;
+use crate::support::{Project, wait_for};
 
-fn with_sandbox(home: &Home, settings: &[(&str, &str)]) -> Client {
+fn with_sandbox(home: &Project, settings: &[(&str, &str)]) -> Client {
     let mut client = Client::with(home, settings);
     client.ok("sandbox_create", json!({ "name": "box" }));
     client
@@ -24,7 +23,7 @@ fn session(client: &mut Client, mut options: Value) -> Value {
 
 #[test]
 fn a_command_gets_its_options() {
-    let home = Home::new(&[]);
+    let home = Project::new(&[]).with_own_home();
     let mut client = with_sandbox(&home, &[]);
     for (mut options, stdout) in [
         (json!({ "command": "id -u", "user": "1234" }), "1234\n"),
@@ -57,7 +56,7 @@ fn a_command_gets_its_options() {
 
 #[test]
 fn a_session_keeps_whole_characters_its_deadline_and_its_cap() {
-    let home = Home::new(&[]);
+    let home = Project::new(&[]).with_own_home();
     let mut client = with_sandbox(&home, &[]);
     let split = session(&mut client, json!({ "command": r"printf '\303'; sleep 0.2; printf '\251'" }));
     assert_eq!(split["data"]["events"][1]["event"], json!({ "kind": "stdout", "data": "é" }));
@@ -89,7 +88,7 @@ fn a_session_keeps_whole_characters_its_deadline_and_its_cap() {
 
 #[test]
 fn what_commands_printed_can_be_read_after_the_sandbox_has_stopped() {
-    let home = Home::new(&[]);
+    let home = Project::new(&[]).with_own_home();
     let mut client = with_sandbox(&home, &[]);
     let pid: u32 = client.sh("box", "echo $$; echo first trouble >&2").trim().parse().unwrap();
     client.sh("box", "echo second trouble >&2; echo fine");

@@ -1,6 +1,6 @@
 //! The protocol's official clients, which run with no way out.
 
-use super::{Home, STAND_IN, pull_stand_in};
+use super::{STAND_IN, pull_stand_in};
 use crate::support::{Project, Run, Tester, repository, tools};
 
 const TYPESCRIPT_CLIENT: [&str; 14] = [
@@ -32,7 +32,7 @@ fn the_acceptance_suite_passes() {
 
 #[test]
 fn the_typescript_client_lists_and_calls_tools() {
-    let home = Home::new(&[("sandtest.toml", "")]);
+    let home = Project::new(&[("sandtest.toml", "")]).with_own_home();
     let mut client = home.offline("node");
     client.arg(repository().join("tests/acceptance/mcp/client.mjs"));
     client.arg(tools::node_modules(&TYPESCRIPT_CLIENT)).arg(Tester::Caller.binary(home.path()));

@@ -5,15 +5,15 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use super::Home;
 use super::client::{Client, mentions};
+use crate::support::Project;
 
 const PRIVATE: &str = "KEY=for-the-owner-alone";
 const TRIVIAL: &str = "tests: [{name: t, steps: [{run: 'true'}]}]";
 
 /// A project with `../private/file` beside it, and `link` leading there.
-fn beside_a_secret() -> Home {
-    let home = Home::new(&[("sandtest.toml", "")]);
+fn beside_a_secret() -> Project {
+    let home = Project::new(&[("sandtest.toml", "")]).with_own_home();
     fs::create_dir(home.beside("private")).unwrap();
     fs::write(home.beside("private/file"), PRIVATE).unwrap();
     symlink(home.beside("private"), home.path().join("link")).unwrap();
@@ -141,7 +141,7 @@ fn tests_stubs_and_copies_read_no_file_outside_the_allowlist() {
 
 #[test]
 fn a_server_that_was_started_in_the_home_folder_allows_nothing() {
-    let home = Home::new(&[]);
+    let home = Project::new(&[]).with_own_home();
     let mut client = Client::with(&home, &[("HOME", home.path().to_str().unwrap())]);
     assert_eq!(client.ok("runtime_check", json!({}))["hostPaths"], json!([]));
 }
@@ -161,7 +161,7 @@ fn set_up_reaches_the_private_network_only_with_permission() {
         return crate::support::skip("adding an address needs root");
     }
     let setup = "[[setup]]\nrun = ['bash', '-c', 'exec 3<>/dev/tcp/10.1.2.3/8000; echo >&3; head -1 <&3 | grep neighbour']";
-    let home = Home::new(&[("sandtest.toml", setup)]);
+    let home = Project::new(&[("sandtest.toml", setup)]).with_own_home();
     for (allowed, works) in [("0", false), ("1", true)] {
         let mut server = home.offline("python3");
         let mut client =

@@ -3,10 +3,9 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::Home;
 use super::client::{Client, mentions};
 use crate::stack::marker;
-use crate::support::{Run, processes_with, wait_until};
+use crate::support::{Project, Run, processes_with, wait_until};
 
 fn wait_for_sleeper(marker: &str, running: bool) {
     wait_until("a command to start or end", || processes_with(marker).is_empty() != running);
@@ -14,7 +13,7 @@ fn wait_for_sleeper(marker: &str, running: bool) {
 
 #[test]
 fn every_revision_works_with_or_without_initialize() {
-    let home = Home::new(&[]);
+    let home = Project::new(&[]).with_own_home();
     for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
         let mut client = Client::unopened(&mut home.command(&["mcp"]));
         assert_eq!(client.initialize(revision)["protocolVersion"], revision);
@@ -36,7 +35,7 @@ fn every_revision_works_with_or_without_initialize() {
 
 #[test]
 fn bad_input_is_explained_and_the_server_goes_on() {
-    let home = Home::new(&[]);
+    let home = Project::new(&[]).with_own_home();
     let mut client = Client::new(&home);
     client.write_line("{not json");
     assert_eq!(client.request("tools/call", json!({ "name": "nothing" }))["error"]["code"], -32602);
@@ -72,7 +71,7 @@ fn bad_input_is_explained_and_the_server_goes_on() {
 
 #[test]
 fn a_flood_or_a_hang_costs_only_its_own_call() {
-    let (home, sleeper) = (Home::new(&[]), marker());
+    let (home, sleeper) = (Project::new(&[]).with_own_home(), marker());
     let mut client = Client::with(&home, &[("SANDTEST_MCP_MAX_OUTPUT_BYTES", "1000")]);
     client.ok("sandbox_create", json!({ "name": "box" }));
     let hang = client.begin("sandbox_shell", json!({ "name": "box", "command": format!("sleep {sleeper}") }));
@@ -95,7 +94,7 @@ fn a_flood_or_a_hang_costs_only_its_own_call() {
 
 #[test]
 fn only_named_sandboxes_outlive_the_server() {
-    let home = Home::new(&[]);
+    let home = Project::new(&[]).with_own_home();
     for signal in [None, Some(Signal::TERM), Some(Signal::KILL)] {
         let (mut client, [job, call, once]) = (Client::new(&home), [(); 3].map(|()| marker()));
         let replace = json!({ "replace": true, "replaceTimeoutMs": 0 });
@@ -122,7 +121,7 @@ fn only_named_sandboxes_outlive_the_server() {
 
 #[test]
 fn a_test_run_reports_progress_and_can_be_cancelled() {
-    let (home, sleeper) = (Home::new(&[("sandtest.toml", "")]), marker());
+    let (home, sleeper) = (Project::new(&[("sandtest.toml", "")]).with_own_home(), marker());
     let mut client = Client::new(&home);
     let yaml = format!("tests: [{{name: slow, steps: [{{run: sleep {sleeper}, timeout: 10m}}]}}]");
     let run = client.begin("stack_test", json!({ "yaml": yaml }));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::{Client, mentions};
-use super::{Home, STAND_IN, pull_stand_in};
+use super::{STAND_IN, pull_stand_in};
 use crate::support::{Project, Tester};
 
 fn names(rows: &Value) -> Vec<&str> {
@@ -13,7 +13,7 @@ fn names(rows: &Value) -> Vec<&str> {
 #[test]
 fn creation_applies_each_option_or_says_that_it_does_not() {
     for tester in Tester::both() {
-        let home = Home::of(tester, &[("data/run.sh", "#!/bin/sh\necho ran\n")]);
+        let home = Project::of(tester, &[("data/run.sh", "#!/bin/sh\necho ran\n")]).with_own_home();
         let mut client = Client::new(&home);
         let created = client.call(
             "sandbox_create",
@@ -65,7 +65,7 @@ fn creation_applies_each_option_or_says_that_it_does_not() {
 
 #[test]
 fn a_promise_that_would_not_be_kept_is_refused_and_leaves_nothing() {
-    let home = Home::new(&[]);
+    let home = Project::new(&[]).with_own_home();
     let mut client = Client::new(&home);
     let clash = json!({ "kind": "mkdir", "path": "/tmp", "replace": false });
     for (mut arguments, words) in [
@@ -85,7 +85,7 @@ fn a_promise_that_would_not_be_kept_is_refused_and_leaves_nothing() {
 
 #[test]
 fn selectors_time_limits_and_metrics() {
-    let home = Home::new(&[]);
+    let home = Project::new(&[]).with_own_home();
     let mut client = Client::new(&home);
     let labelled = json!({ "labels": { "wave": "1" } });
     client.ok("sandbox_create", json!({ "name": "a", "process": labelled, "network": { "disabled": true } }));
@@ -105,8 +105,11 @@ fn selectors_time_limits_and_metrics() {
 
     client.sh("a", "sleep 600 &");
     assert!(client.ok("sandbox_metrics", json!({ "name": "a" }))["memoryBytes"].as_u64() > Some(0));
-    let all = client.ok("sandbox_metrics_all", json!({}));
-    assert_eq!(all.as_object().unwrap().keys().collect::<Vec<_>>(), ["a", "b"]);
+    home.write(home.home().join("state/sandboxes/damaged/state.json"), "{");
+    let all = client.call("sandbox_metrics_all", json!({}));
+    assert_eq!(all["data"].as_object().unwrap().keys().collect::<Vec<_>>(), ["a", "b"]);
+    mentions(&all["warnings"], "damaged");
+    home.sandtest(&["down", "--name", "damaged"]).succeeds();
 
     client.refused("sandbox_remove", labelled, "`a` is running");
     client.refused("sandbox_stop", json!({ "names": ["a", "typo"] }), "`typo` not found");
@@ -119,7 +122,7 @@ fn selectors_time_limits_and_metrics() {
 
 #[test]
 fn files_are_copied_whole_and_cut_reads_say_so() {
-    let home = Home::new(&[]);
+    let home = Project::new(&[]).with_own_home();
     let mut client = Client::new(&home);
     for name in ["a", "b"] {
         client.ok("sandbox_create", json!({ "name": name, "workdir": "/tmp" }));
@@ -140,7 +143,7 @@ fn files_are_copied_whole_and_cut_reads_say_so() {
 #[test]
 fn a_snapshot_outlives_its_sandbox_with_what_that_added_and_removed() {
     for tester in Tester::both() {
-        let home = Home::of(tester, &[]);
+        let home = Project::of(tester, &[]).with_own_home();
         let mut client = Client::new(&home);
         let take = |name: &str, from: &str| json!({ "name": name, "fromSandbox": from });
         client.ok("sandbox_create", json!({ "name": "first", "env": { "A": "inherited" } }));

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Home;
 use super::client::Client;
+use crate::support::Project;
 
 const THEIRS: &str = include_str!("../../../../../tests/acceptance/mcp/tool-arguments.json");
 
@@ -28,7 +28,7 @@ const LEFT_OUT: [&str; 14] = [
 ];
 
 fn listed(set: &str) -> Vec<Value> {
-    Client::of(&mut Home::new(&[]).command(&["mcp", "--tools", set])).tools()
+    Client::of(&mut Project::new(&[]).with_own_home().command(&["mcp", "--tools", set])).tools()
 }
 
 fn names(tools: &[Value]) -> BTreeSet<&str> {

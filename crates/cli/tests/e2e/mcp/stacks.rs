@@ -1,11 +1,9 @@
 //! The stack tools, and the skill that teaches them.
 
-use sandtest_stack::Name;
 use serde_json::{Value, json};
 
 use super::client::{Client, mentions};
-use super::{Home, Leftover};
-use crate::support::{Project, Tester};
+use crate::support::{Project, Tester, wait_until};
 
 const SKILL_FILES: [&str; 2] =
     [".claude/skills/sandbox-tester/SKILL.md", ".agents/skills/sandbox-tester/SKILL.md"];
@@ -13,7 +11,6 @@ const SKILL_FILES: [&str; 2] =
 #[test]
 fn every_call_that_the_skill_shows_works_on_the_example() {
     let project = Project::example(Tester::Caller, "notes");
-    let _stack = Leftover(&project, Name::for_project(project.path()).unwrap().to_string());
     let printed = project.sandtest(&["skill", "install"]).succeeds().stdout;
     // The server is started just as the printed registration says.
     let registration = printed.lines().find(|line| line.starts_with('{')).unwrap();
@@ -87,7 +84,7 @@ fn a_run_that_did_not_pass_never_looks_as_if_it_had() {
         "tests:\n{}- {{name: right, steps: [{{request: GET /}}]}}\n",
         (1..=4).map(wrong).collect::<String>()
     );
-    let home = Home::new(&[("sandtest.toml", FILES), ("tests/a.sandtest.yaml", &tests)]);
+    let home = Project::new(&[("sandtest.toml", FILES), ("tests/a.sandtest.yaml", &tests)]).with_own_home();
     let mut client = Client::new(&home);
 
     let envelope = client.call("stack_test", json!({}));
@@ -106,7 +103,8 @@ fn a_run_that_did_not_pass_never_looks_as_if_it_had() {
 
     let spread = json!({ "filters": ["right"], "jobs": 2, "repeat": 3, "shuffle": 1 });
     assert_eq!(client.ok("stack_test", spread)["passed"], 3);
-    client.refused("stack_test", json!({ "jobs": 500 }), "at most 8");
+    client.refused("stack_test", json!({ "jobs": 500 }), "`jobs` must be at most 8");
+    client.refused("stack_test", json!({ "repeat": 500 }), "`repeat` must be at most 100");
     client.refused("stack_test", json!({ "filters": ["typo"] }), "no test matches");
     client.refused("stack_test", json!({ "yaml": "tests: [{name: t, step: []}]" }), "inline.sandtest.yaml:1");
     client.refused(
@@ -121,7 +119,7 @@ fn a_run_that_did_not_pass_never_looks_as_if_it_had() {
 
 #[test]
 fn a_running_stack_follows_edits_and_says_what_it_cut() {
-    let home = Home::new(&[("sandtest.toml", FILES), ("page.txt", "before")]);
+    let home = Project::new(&[("sandtest.toml", FILES), ("page.txt", "before")]).with_own_home();
     let mut client = Client::new(&home);
     client.refused("stack_request", json!({ "path": "/" }), "stack_up");
     let name = client.ok("stack_up", json!({}))["name"].take();
@@ -138,7 +136,7 @@ fn a_running_stack_follows_edits_and_says_what_it_cut() {
         serde_json::from_value(client.ok("stack_logs", json!({ "since": since }))["lines"].take()).unwrap();
     mentions(&line, "?seen");
     client.refused("stack_reset", json!({}), "no database");
-    client.refused("stack_request", json!({ "path": "http://localhost:1/" }), "1");
+    client.refused("stack_request", json!({ "path": "http://localhost:1/" }), "nothing listens there");
 
     home.write("sandtest.toml", FILES.replace("8080", "9090"));
     assert_eq!(client.ok("stack_up", json!({}))["services"]["web"], 9090);
@@ -147,10 +145,34 @@ fn a_running_stack_follows_edits_and_says_what_it_cut() {
 }
 
 #[test]
+fn two_runs_on_one_stack_take_turns_within_one_server_too() {
+    let home = Project::new(&[("sandtest.toml", "")]).with_own_home();
+    let mut client = Client::new(&home);
+    let name = client.ok("stack_up", json!({}))["name"].as_str().unwrap().to_owned();
+    let test = |script: &str| {
+        let yaml = json!({ "tests": [{ "name": "t", "steps": [{ "run": script, "timeout": "5m" }] }] });
+        json!({ "name": name, "yaml": yaml.to_string() })
+    };
+    let first =
+        client.begin("stack_test", test("touch /tmp/began; until [ -e /tmp/go ]; do sleep 0.02; done"));
+    client.sh(&name, "until [ -e /tmp/began ]; do sleep 0.02; done");
+    let second = client.begin("stack_test", test("test -e /tmp/go"));
+    wait_until("the second run to queue", || {
+        // Notifications are only read on the way to an answer.
+        client.ok("stack_logs", json!({}));
+        client.notifications.iter().any(|note| note.to_string().contains("Waiting for another run"))
+    });
+    client.sh(&name, "touch /tmp/go");
+    for run in [first, second] {
+        assert_eq!(client.finish(run)["data"]["verdict"], "passed");
+    }
+}
+
+#[test]
 fn sql_says_what_it_cut_and_why_it_failed() {
     let project = Project::new(&[("sandtest.toml", "[postgres]")]);
     let mut client = Client::new(&project);
-    let _stack = Leftover(&project, client.ok("stack_up", json!({}))["name"].as_str().unwrap().to_owned());
+    client.ok("stack_up", json!({}));
     let many = client.call("stack_sql", json!({ "sql": "select generate_series(1, 99) as n", "maxRows": 1 }));
     assert_eq!(many["data"], json!({ "rows": [{ "n": 1 }], "count": 99 }));
     mentions(&many["warnings"], "`maxRows`");

@@ -26,20 +26,11 @@ fn notes_passes_on_the_guests_kernel() {
         .says("\n11 passed, 0 failed\n");
 }
 
-/// Removes a long-lived stack, however its test ends.
-struct Leftover<'a>(&'a Subject);
-
-impl Drop for Leftover<'_> {
-    fn drop(&mut self) {
-        self.0.sandtest(&["down"]);
-    }
-}
-
 #[test]
 fn a_long_lived_stack_has_its_set_up_sees_edits_and_keeps_its_files_through_a_crash() {
     let step = "[[setup]]\nrun = 'rm old; mkdir built; uname -r > built/by'\ninputs = ['old']\n";
     let subject = Subject::new(step);
-    let (project, _leftover) = (&subject.project, Leftover(&subject));
+    let project = &subject.project;
     for (file, text) in [("old", ""), ("edited", "before\n"), ("files.sh", include_str!("files.sh"))] {
         project.write(file, text);
     }

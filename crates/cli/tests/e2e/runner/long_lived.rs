@@ -1,41 +1,21 @@
 //! `test --name`, `test --keep` and `request`.
 
-use std::ops::Deref;
-
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{events, fixture, project, steady, verdicts};
 use crate::support::{Project, Run};
 
-/// The fixture with its stack up, until this is dropped.
-struct Up(Project);
-
-impl Up {
-    fn new(options: &[&str]) -> Self {
-        let up = Self(fixture());
-        up.sandtest(&[&["up"], options].concat()).succeeds();
-        up
-    }
-}
-
-impl Deref for Up {
-    type Target = Project;
-
-    fn deref(&self) -> &Project {
-        &self.0
-    }
-}
-
-impl Drop for Up {
-    fn drop(&mut self) {
-        self.sandtest(&["down"]);
-    }
+/// The fixture with its stack up.
+fn running(options: &[&str]) -> Project {
+    let project = fixture();
+    project.sandtest(&[&["up"], options].concat()).succeeds();
+    project
 }
 
 #[test]
 fn tests_on_a_running_stack_take_turns_and_leave_no_stub_behind() {
-    let up = Up::new(&["--env", "GREETING=hello"]);
+    let up = running(&["--env", "GREETING=hello"]);
     up.sandtest(&["psql", "-c", "delete from items"]).succeeds();
     let files = ["passing/sql.sandtest.yaml", "passing/outside.sandtest.yaml"];
     for run in [(); 2].map(|()| up.command(&["test", files[0], files[1], "--name"]).start()) {
@@ -88,7 +68,7 @@ fn keep_leaves_the_stack_as_the_first_failed_test_left_it() {
 
 #[test]
 fn request_prints_the_body_on_stdout_and_the_head_and_trace_on_stderr() {
-    let up = Up::new(&[]);
+    let up = running(&[]);
     let echo = |arguments: &[&str]| -> Value {
         serde_json::from_str(&up.sandtest(&[&["request"], arguments].concat()).succeeds().stdout).unwrap()
     };

@@ -23,10 +23,9 @@ use crate::support::{Outcome, Project, Run, Running, Tester, processes_with, wai
 const SERVER: &str = include_str!("server.py");
 const WEB: &str = "[services.web]\nrun = 'exec python3 -Eu server.py'\nport = 8080\n";
 
-/// A project whose long-lived stacks are removed with it.
+/// A project, with short ways to drive its stacks.
 struct Site {
     project: Project,
-    shares_home: bool,
 }
 
 impl Site {
@@ -36,15 +35,12 @@ impl Site {
     }
 
     fn of(tester: Tester, config: &str) -> Self {
-        Self {
-            project: Project::of(tester, &[("sandtest.toml", config)]).with_own_home(),
-            shares_home: false,
-        }
+        Self { project: Project::of(tester, &[("sandtest.toml", config)]).with_own_home() }
     }
 
     /// For a test that needs a download.
     fn sharing_caches(tester: Tester, config: &str) -> Self {
-        Self { project: Project::of(tester, &[("sandtest.toml", config)]), shares_home: true }
+        Self { project: Project::of(tester, &[("sandtest.toml", config)]) }
     }
 
     fn path(&self) -> &Path {
@@ -120,7 +116,7 @@ impl Site {
     }
 
     fn name(&self) -> Name {
-        Name::for_project(self.path()).unwrap()
+        self.project.name()
     }
 
     fn status(&self) -> Value {
@@ -131,12 +127,6 @@ impl Site {
     fn signal_keeper(&self, signal: Signal) {
         let [keeper] = processes_with(&format!("sandtest-keeper\0{}\0", self.name())).try_into().unwrap();
         rustix::process::kill_process(Pid::from_raw(keeper.cast_signed()).unwrap(), signal).unwrap();
-    }
-}
-
-impl Drop for Site {
-    fn drop(&mut self) {
-        self.outcome(if self.shares_home { &["down"] } else { &["down", "--all"] });
     }
 }
 

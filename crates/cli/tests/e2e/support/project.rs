@@ -4,11 +4,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use sandtest_stack::Name;
 use tempfile::TempDir;
 
 use super::{Outcome, Run, Tester, repository};
 
 /// A throwaway project folder, and the means to run sandtest in it.
+///
+/// However a test ends, the project's long-lived stack goes with it, as does every stack in a home of its own.
 pub struct Project {
     outer: TempDir,
     path: PathBuf,
@@ -66,8 +69,14 @@ impl Project {
     }
 
     /// The same project with an empty `SANDTEST_HOME` of its own, in place of the shared one.
-    pub fn with_own_home(self) -> Self {
-        Self { home: self.beside("store"), ..self }
+    pub fn with_own_home(mut self) -> Self {
+        self.home = self.beside("store");
+        self
+    }
+
+    /// What its long-lived stack is called, unless a test names it.
+    pub fn name(&self) -> Name {
+        Name::for_project(&self.path).unwrap()
     }
 
     pub fn path(&self) -> &Path {
@@ -123,5 +132,17 @@ impl Project {
     #[track_caller]
     pub fn shell(&self, script: &str) -> Outcome {
         self.sandtest(&["run", "--", "sh", "-c", script])
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        let stacks = self.home.join("state/sandboxes");
+        let is_own = self.home != self.tester.shared_home();
+        if is_own && stacks.read_dir().is_ok_and(|mut stacks| stacks.next().is_some()) {
+            self.sandtest(&["down", "--all"]);
+        } else if Name::for_project(&self.path).is_ok_and(|name| stacks.join(name.as_str()).exists()) {
+            self.sandtest(&["down"]);
+        }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{append, edit, puppet, results, step, tests};
-use crate::support::{Project, Run, Tester};
+use crate::support::{Run, Tester};
 
 const SCHEMA: &str = r#"
 create table "odd, name" (id int primary key, gone int, on_off boolean, doc jsonb, words text[], amount numeric);
@@ -100,14 +100,6 @@ fn a_trace_has_the_rows_that_the_app_committed_in_that_step_and_no_others() {
     assert_eq!(later["notes"], json!(["rows are not traced in tables newer than the baseline: later"]));
 }
 
-struct Down<'a>(&'a Project);
-
-impl Drop for Down<'_> {
-    fn drop(&mut self) {
-        self.0.sandtest(&["down"]);
-    }
-}
-
 #[test]
 fn a_named_stack_traces_after_a_restart_a_reset_and_a_stop_and_shows_no_secret_or_colour() {
     let project = puppet(Tester::Caller);
@@ -125,7 +117,6 @@ fn a_named_stack_traces_after_a_restart_a_reset_and_a_stop_and_shows_no_secret_o
         assert_eq!(outcome.stderr.matches("inserted into").count(), 1, "{}", outcome.stderr);
         outcome.never_says("-from-").never_says("[31m").never_says("Note:");
     };
-    let _down = Down(&project);
     sandtest(&["up"]).succeeds();
     shows_its_trace();
     project.write("local.env", "MAIL_TOKEN=new-from-a-file\n");
