@@ -125,16 +125,6 @@ impl Diagnostics {
         });
         if self.0.is_empty() { Ok(value) } else { Err(self) }
     }
-
-    /// The first errors with their snippets, and how many more there are.
-    pub fn render(&self, color: bool) -> String {
-        let mut shown: Vec<_> =
-            self.0.iter().take(limits::ERRORS_SHOWN).map(|error| error.render(color)).collect();
-        if self.0.len() > shown.len() {
-            shown.push(format!("and {} more", self.0.len() - shown.len()));
-        }
-        shown.join("\n\n")
-    }
 }
 
 impl From<Diagnostic> for Diagnostics {
@@ -143,9 +133,14 @@ impl From<Diagnostic> for Diagnostics {
     }
 }
 
+/// The first errors with their snippets, and how many more there are.
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(false))
+        let mut shown: Vec<_> = self.0.iter().take(limits::ERRORS_SHOWN).map(Diagnostic::to_string).collect();
+        if self.0.len() > shown.len() {
+            shown.push(format!("and {} more", self.0.len() - shown.len()));
+        }
+        f.write_str(&shown.join("\n\n"))
     }
 }
 
