@@ -8,7 +8,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use url::Host;
 
+use super::Env;
 use crate::Invalid;
+use crate::node::{Entry, Node, Result};
 
 /// The name under which a sandbox reaches the host's loopback, where that is allowed.
 pub const HOST_LOOPBACK: &str = "host.sandtest.internal";
@@ -24,11 +26,43 @@ pub struct Network {
     pub publish: Vec<Publish>,
 }
 
+impl Network {
+    pub(super) fn read(node: &Node) -> Result<Self> {
+        let table = node.table(&["allow", "stubs", "publish"])?;
+        Ok(Self {
+            allow: table.or_default("allow", |node| node.each(|node| node.parse(str::parse)))?,
+            stubs: table.optional("stubs", Node::path)?,
+            publish: table.or_default("publish", |node| node.each(|node| node.parse(str::parse)))?,
+        })
+    }
+}
+
 /// A variable whose real value is put in only on the way to its hosts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Secret {
     /// The hosts that may receive it; never empty.
     pub hosts: Vec<HostPattern>,
+}
+
+impl Secret {
+    pub(super) fn read(entry: &Entry) -> Result<(String, Self)> {
+        let name = entry.key_node().parse(Env::check_name)?;
+        // Not `expected`, which would repeat a value that may well be the secret.
+        if !entry.value.is_map() {
+            return Err(entry
+                .error("a secret's value comes from the caller's variable of that name")
+                .help(format!("write `[secrets.{name}]`, and under it `hosts = [\"api.example.com\"]`")));
+        }
+        let node = entry.value.table(&["hosts"])?.required("hosts")?;
+        let host = |node: &Node| match node.scalar()? {
+            "public" | "*" => Err(node.error("a secret needs the names of its hosts")),
+            _ => node.parse(str::parse),
+        };
+        match node.each(host)? {
+            hosts if hosts.is_empty() => Err(node.error("a secret needs at least one host to be sent to")),
+            hosts => Ok((name, Self { hosts })),
+        }
+    }
 }
 
 /// One entry of `allow`.

@@ -1,12 +1,9 @@
-//! Reading each table of `sandtest.toml`.
-
-use indexmap::IndexMap;
+//! Reading `sandtest.toml`. A table that has a module of its own is read there.
 
 use super::network::parse_port;
-use super::sandbox::parse_processes;
 use super::{
-    Config, Env, Image, Kubernetes, Mount, Network, OpenApi, Origins, Postgres, Preset, Ready, Reset, Run,
-    Sandbox, Secret, Service, SetupStep, SqlSource, Suite, Tests, Writes, parse_cpus, parse_size,
+    Config, Env, Kubernetes, Network, OpenApi, Origins, Postgres, Ready, Reset, Run, Sandbox, Secret,
+    Service, SetupStep, Suite, Tests,
 };
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
 use crate::{Diagnostics, Invalid, paths};
@@ -40,21 +37,22 @@ impl Config {
     /// Tables with several items note an error for each in `errors`.
     fn read_table(&mut self, Entry { key, value: node, .. }: &Entry, errors: &mut Diagnostics) -> Result<()> {
         match &**key {
-            "sandbox" => self.sandbox = sandbox(node)?,
+            "sandbox" => self.sandbox = Sandbox::read(node)?,
             "env" => self.env = Env::read(node)?,
             "setup" => {
                 let steps = node.list().map_err(|error| error.help("start each step with `[[setup]]`"))?;
                 self.setup = steps.iter().filter_map(|step| errors.keep(setup_step(step))).collect();
             }
-            "postgres" => self.postgres = Some(postgres(node)?),
+            "postgres" => self.postgres = Some(Postgres::read(node)?),
             "services" => {
                 self.services =
                     node.entries()?.iter().filter_map(|entry| errors.keep(service(entry))).collect()
             }
             "kubernetes" => self.kubernetes = Kubernetes::read(node)?,
-            "network" => self.network = network(node)?,
+            "network" => self.network = Network::read(node)?,
             "secrets" => {
-                self.secrets = node.entries()?.iter().filter_map(|entry| errors.keep(secret(entry))).collect()
+                self.secrets =
+                    node.entries()?.iter().filter_map(|entry| errors.keep(Secret::read(entry))).collect()
             }
             "suites" => {
                 self.suites = node.entries()?.iter().filter_map(|it| errors.keep(Suite::read(it))).collect()
@@ -94,39 +92,7 @@ impl Run {
     }
 }
 
-fn sandbox(node: &Node) -> Result<Sandbox> {
-    let table = node.table(&[
-        "image",
-        "backend",
-        "packages",
-        "root",
-        "writes",
-        "hide",
-        "mounts",
-        "cache",
-        "memory",
-        "cpus",
-        "processes",
-    ])?;
-    let dir = node.span.folder();
-    let writes = [("private", Writes::Private), ("shared", Writes::Shared)];
-    let mount = |node: &Node| Ok(node.parse(str::parse::<Mount>)?.relative_to(dir));
-    Ok(Sandbox {
-        image: table.or_default("image", |node| node.parse(str::parse::<Image>))?.relative_to(dir),
-        backend: table.or_default("backend", |node| node.parse(str::parse))?,
-        packages: table.or_default("packages", |node| node.each(Node::word))?,
-        root: table.optional("root", Node::path)?,
-        writes: table.optional("writes", |node| node.choice("mode", &writes))?,
-        hide: table.optional("hide", |node| node.each(glob))?,
-        mounts: table.or_default("mounts", |node| node.each(mount))?,
-        cache: table.or_default("cache", |node| node.each(Node::path))?,
-        memory: table.optional("memory", |node| node.parse(parse_size))?,
-        cpus: table.optional("cpus", |node| node.parse(parse_cpus))?,
-        processes: table.optional("processes", |node| node.parse(parse_processes))?,
-    })
-}
-
-fn glob(node: &Node) -> Result<String> {
+pub(super) fn glob(node: &Node) -> Result<String> {
     node.parse(|text| {
         paths::parse(text)?;
         match globset::Glob::new(text) {
@@ -140,7 +106,7 @@ fn setup_step(node: &Node) -> Result<SetupStep> {
     cached_command(node, node.table(&["run", "cwd", "env", "timeout", "inputs", "postgres"])?)
 }
 
-fn cached_command(node: &Node, table: Table<'_>) -> Result<SetupStep> {
+pub(super) fn cached_command(node: &Node, table: Table<'_>) -> Result<SetupStep> {
     let default = SetupStep::new(Run::read(table.required("run")?)?, node.span.folder());
     Ok(SetupStep {
         cwd: table.optional("cwd", Node::path)?.unwrap_or(default.cwd),
@@ -150,67 +116,6 @@ fn cached_command(node: &Node, table: Table<'_>) -> Result<SetupStep> {
         postgres: table.or_default("postgres", Node::bool)?,
         run: default.run,
     })
-}
-
-fn postgres(node: &Node) -> Result<Postgres> {
-    let table = node.table(&[
-        "version",
-        "extensions",
-        "preset",
-        "database",
-        "user",
-        "password",
-        "settings",
-        "migrations",
-        "seed",
-        "trace",
-    ])?;
-    let default = Postgres::default();
-    Ok(Postgres {
-        version: table.optional("version", |node| node.parse(Postgres::parse_version))?,
-        extensions: table.or_default("extensions", |node| node.each(Node::word))?,
-        preset: table.optional("preset", |node| node.choice("preset", &[("supabase", Preset::Supabase)]))?,
-        database: table.optional("database", identifier)?.unwrap_or(default.database),
-        user: table.optional("user", identifier)?.unwrap_or(default.user),
-        password: table.optional("password", Node::word)?.unwrap_or(default.password),
-        settings: table.or_default("settings", |node| settings("", node))?,
-        migrations: table.or_default("migrations", sql_sources)?,
-        seed: table.optional("seed", sql_sources)?,
-        trace: table.optional("trace", Node::bool)?.unwrap_or(default.trace),
-    })
-}
-
-/// Postgres cuts a longer name short without a word.
-fn identifier(node: &Node) -> Result<String> {
-    Some(node.word()?)
-        .filter(|name| name.len() <= 63)
-        .ok_or_else(|| node.error("Postgres allows names of at most 63 bytes"))
-}
-
-/// TOML reads `auto_explain.log_min_duration` as a nested table, so those are joined up again.
-fn settings(prefix: &str, node: &Node) -> Result<IndexMap<String, String>> {
-    let mut found = IndexMap::new();
-    for entry in node.entries()? {
-        let name = format!("{prefix}{}", entry.key);
-        if entry.key.is_empty() || !entry.key.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c)) {
-            return Err(entry.error(format!("`{name}` is not the name of a setting")));
-        } else if entry.value.is_map() {
-            found.extend(settings(&format!("{name}."), &entry.value)?);
-        } else {
-            found.insert(name, entry.value.scalar()?.to_owned());
-        }
-    }
-    Ok(found)
-}
-
-fn sql_sources(node: &Node) -> Result<Vec<SqlSource>> {
-    let source = |node: &Node| match node.kind {
-        Kind::Text(_) => glob(node).map(SqlSource::Files),
-        Kind::Map(_) => cached_command(node, node.table(&["run", "cwd", "env", "timeout", "inputs"])?)
-            .map(SqlSource::Command),
-        _ => Err(node.expected("a path, a glob or `{ run = \"COMMAND\" }`")),
-    };
-    node.one_or_more().iter().map(source).collect()
 }
 
 /// The name in `[services.NAME]` or `[suites.NAME]`.
@@ -268,34 +173,6 @@ fn ready(node: &Node, port: Option<u16>) -> Result<Ready> {
             Err(node
                 .expected("a path such as \"/healthz\", `{ log = \"REGEX\" }` or `{ run = \"COMMAND\" }`"))
         }
-    }
-}
-
-fn network(node: &Node) -> Result<Network> {
-    let table = node.table(&["allow", "stubs", "publish"])?;
-    Ok(Network {
-        allow: table.or_default("allow", |node| node.each(|node| node.parse(str::parse)))?,
-        stubs: table.optional("stubs", Node::path)?,
-        publish: table.or_default("publish", |node| node.each(|node| node.parse(str::parse)))?,
-    })
-}
-
-fn secret(entry: &Entry) -> Result<(String, Secret)> {
-    let name = entry.key_node().parse(Env::check_name)?;
-    // Not `expected`, which would repeat a value that may well be the secret.
-    if !entry.value.is_map() {
-        return Err(entry
-            .error("a secret's value comes from the caller's variable of that name")
-            .help(format!("write `[secrets.{name}]`, and under it `hosts = [\"api.example.com\"]`")));
-    }
-    let node = entry.value.table(&["hosts"])?.required("hosts")?;
-    let host = |node: &Node| match node.scalar()? {
-        "public" | "*" => Err(node.error("a secret needs the names of its hosts")),
-        _ => node.parse(str::parse),
-    };
-    match node.each(host)? {
-        hosts if hosts.is_empty() => Err(node.error("a secret needs at least one host to be sent to")),
-        hosts => Ok((name, Secret { hosts })),
     }
 }
 

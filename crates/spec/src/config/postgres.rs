@@ -7,7 +7,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use super::SetupStep;
+use super::parse::{cached_command, glob};
 use crate::Invalid;
+use crate::node::{Kind, Node, Result};
 
 /// The stack's database.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +64,35 @@ impl Postgres {
                 .help(format!("write a major version from {oldest} to {newest}"))
         })
     }
+
+    pub(super) fn read(node: &Node) -> Result<Self> {
+        let table = node.table(&[
+            "version",
+            "extensions",
+            "preset",
+            "database",
+            "user",
+            "password",
+            "settings",
+            "migrations",
+            "seed",
+            "trace",
+        ])?;
+        let default = Self::default();
+        Ok(Self {
+            version: table.optional("version", |node| node.parse(Self::parse_version))?,
+            extensions: table.or_default("extensions", |node| node.each(Node::word))?,
+            preset: table
+                .optional("preset", |node| node.choice("preset", &[("supabase", Preset::Supabase)]))?,
+            database: table.optional("database", identifier)?.unwrap_or(default.database),
+            user: table.optional("user", identifier)?.unwrap_or(default.user),
+            password: table.optional("password", Node::word)?.unwrap_or(default.password),
+            settings: table.or_default("settings", |node| settings("", node))?,
+            migrations: table.or_default("migrations", sql_sources)?,
+            seed: table.optional("seed", sql_sources)?,
+            trace: table.optional("trace", Node::bool)?.unwrap_or(default.trace),
+        })
+    }
 }
 
 impl Default for Postgres {
@@ -95,4 +126,37 @@ pub enum SqlSource {
     Files(String),
     /// A command that runs with the database's variables.
     Command(SetupStep),
+}
+
+/// Postgres cuts a longer name short without a word.
+fn identifier(node: &Node) -> Result<String> {
+    Some(node.word()?)
+        .filter(|name| name.len() <= 63)
+        .ok_or_else(|| node.error("Postgres allows names of at most 63 bytes"))
+}
+
+/// TOML reads `auto_explain.log_min_duration` as a nested table, so those are joined up again.
+fn settings(prefix: &str, node: &Node) -> Result<IndexMap<String, String>> {
+    let mut found = IndexMap::new();
+    for entry in node.entries()? {
+        let name = format!("{prefix}{}", entry.key);
+        if entry.key.is_empty() || !entry.key.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c)) {
+            return Err(entry.error(format!("`{name}` is not the name of a setting")));
+        } else if entry.value.is_map() {
+            found.extend(settings(&format!("{name}."), &entry.value)?);
+        } else {
+            found.insert(name, entry.value.scalar()?.to_owned());
+        }
+    }
+    Ok(found)
+}
+
+fn sql_sources(node: &Node) -> Result<Vec<SqlSource>> {
+    let source = |node: &Node| match node.kind {
+        Kind::Text(_) => glob(node).map(SqlSource::Files),
+        Kind::Map(_) => cached_command(node, node.table(&["run", "cwd", "env", "timeout", "inputs"])?)
+            .map(SqlSource::Command),
+        _ => Err(node.expected("a path, a glob or `{ run = \"COMMAND\" }`")),
+    };
+    node.one_or_more().iter().map(source).collect()
 }

@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::node::choose;
+use super::parse::glob;
+use crate::node::{Node, Result, choose};
 use crate::{Invalid, paths};
 
 /// What the sandbox is made of.
@@ -35,6 +36,40 @@ pub struct Sandbox {
     pub cpus: Option<f64>,
     /// The most processes and threads; above zero.
     pub processes: Option<u32>,
+}
+
+impl Sandbox {
+    pub(super) fn read(node: &Node) -> Result<Self> {
+        let table = node.table(&[
+            "image",
+            "backend",
+            "packages",
+            "root",
+            "writes",
+            "hide",
+            "mounts",
+            "cache",
+            "memory",
+            "cpus",
+            "processes",
+        ])?;
+        let dir = node.span.folder();
+        let writes = [("private", Writes::Private), ("shared", Writes::Shared)];
+        let mount = |node: &Node| Ok(node.parse(str::parse::<Mount>)?.relative_to(dir));
+        Ok(Self {
+            image: table.or_default("image", |node| node.parse(str::parse::<Image>))?.relative_to(dir),
+            backend: table.or_default("backend", |node| node.parse(str::parse))?,
+            packages: table.or_default("packages", |node| node.each(Node::word))?,
+            root: table.optional("root", Node::path)?,
+            writes: table.optional("writes", |node| node.choice("mode", &writes))?,
+            hide: table.optional("hide", |node| node.each(glob))?,
+            mounts: table.or_default("mounts", |node| node.each(mount))?,
+            cache: table.or_default("cache", |node| node.each(Node::path))?,
+            memory: table.optional("memory", |node| node.parse(parse_size))?,
+            cpus: table.optional("cpus", |node| node.parse(parse_cpus))?,
+            processes: table.optional("processes", |node| node.parse(parse_processes))?,
+        })
+    }
 }
 
 /// What isolates a sandbox.
@@ -218,7 +253,7 @@ pub fn parse_cpus(text: &str) -> Result<f64, Invalid> {
     })
 }
 
-pub(super) fn parse_processes(text: &str) -> Result<u32, Invalid> {
+fn parse_processes(text: &str) -> Result<u32, Invalid> {
     /// Linux has no more process ids than this.
     const MOST: u32 = 1 << 22;
     text.parse().ok().filter(|count| (1..=MOST).contains(count)).ok_or_else(|| {
