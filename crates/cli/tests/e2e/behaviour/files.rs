@@ -1,11 +1,14 @@
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 
+use futures_util::FutureExt;
 use sandtest_sandbox::{
-    Derive, ExtraFile, FileKind, Layer, Mount, MountSource, ProjectWrites, ViewSpec, WriteMode, Writes,
+    Backend, Derive, ExtraFile, FileKind, Layer, Mount, MountSource, ProjectWrites, ViewSpec, WriteMode,
+    Writes,
 };
 
-use super::{Subject, in_pod, sh, sh_fails, unless_in_pod};
+use super::{Subject, backend, in_pod, sh, sh_fails, unless_in_pod};
+use crate::support::skip;
 
 #[tokio::test]
 async fn commands_and_the_handle_see_the_same_files() {
@@ -111,6 +114,13 @@ async fn the_shortcut_opens_no_more_than_the_agent() {
     let view = subject.view.derive(&Derive { mounts, ..Derive::default() }).await;
     let Some(view) = unless_in_pod(view, "cannot write to the host through /open") else { return };
     let files = view.files().with_shortcut().await.unwrap();
+    // Only a read that goes round the agent is done without waiting.
+    let has_shortcut = files.read("/open/small", 10).now_or_never().is_some();
+    if !matches!(backend(), Backend::Namespace) {
+        assert!(!has_shortcut);
+    } else if !has_shortcut {
+        return skip("the shortcut needs `pidfd_getfd`, and a caller who is not a root with extra groups");
+    }
 
     for contents in [vec![7; 1 << 20], b"n".to_vec()] {
         files.write("/open/small", &contents).await.unwrap();
