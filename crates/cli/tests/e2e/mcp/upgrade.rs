@@ -7,9 +7,8 @@ use sandtest_stack::Record;
 use sandtest_store::Store;
 use serde_json::{Value, json};
 
-use super::Home;
 use super::client::Client;
-use crate::support::{Run, Tester};
+use crate::support::{Project, Run, Tester};
 
 const FILES: &[(&str, &str)] = &[
     ("sandtest.toml", "postgres.migrations = 'migrations'"),
@@ -19,7 +18,7 @@ const FILES: &[(&str, &str)] = &[
 /// `SANDTEST_TEST_EARLIER` names the binary of an earlier release. Without it, this one stands in.
 #[test]
 fn a_stack_a_volume_and_both_kinds_of_snapshot_open_whole() {
-    let home = Home::new(FILES);
+    let home = Project::new(FILES).with_own_home();
     let earlier = std::env::var_os("SANDTEST_TEST_EARLIER");
     let earlier = earlier.map_or_else(|| Tester::Caller.binary(home.path()), PathBuf::from);
     let before = |arguments: &[&str]| home.program(&earlier).args(arguments).run().succeeds();
