@@ -110,7 +110,7 @@ fn the_kubernetes_table_is_read_and_a_stored_configuration_needs_none() {
         ("node_selector = { example.com = 'x' }", "put a label with a dot in its name in quotes"),
     ] {
         let error = load_config(&format!("[kubernetes]\n{line}\n")).unwrap_err();
-        assert!(error.contains(complaint), "{error}");
+        assert!(error.to_string().contains(complaint), "{error}");
     }
 }
 
