@@ -15,7 +15,7 @@ use crate::{Error, Name, Options, Record, Result, state_file};
 
 /// No name starts with a dot.
 const DRAFT: &str = ".draft-";
-const DISCARDED: &str = ".discarded-";
+pub(crate) const DISCARDED: &str = ".discarded-";
 
 /// All folders of one kind. Each is `KINDs/NAME` in the store's state, with its facts in `KIND.json`.
 pub(crate) struct Shelf {
@@ -94,7 +94,7 @@ impl Drop for Draft {
 }
 
 /// Finishes the removals in `dir` that were cut short. Others may be at it too, and report their own failures.
-fn sweep(dir: &Path) {
+pub(crate) fn sweep(dir: &Path) {
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(DISCARDED) {
             remove_tree(&entry.path()).ok();

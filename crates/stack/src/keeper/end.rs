@@ -8,15 +8,14 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use sandtest_store::{Progress, Store, remove_tree};
 
-use super::home::{Door, Home};
+use super::home::{Door, Home, names_in};
 use super::record::Record;
+use crate::shelf::{self, DISCARDED};
 use crate::wait::{blocking, poll};
 use crate::{Error, Name, Result};
 
 /// How long a keeper gets to kill its sandbox, and the kernel to kill a keeper.
 const KILL_DEADLINE: Duration = Duration::from_secs(5);
-/// Marks a folder that is being removed. No name starts with a dot.
-const DISCARDED: &str = ".discarded-";
 
 /// How a stack's processes are ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,12 +104,10 @@ pub(super) async fn discard(home: &Home) -> Result<()> {
 /// Clears away after removals and starts that were cut short. Others may be at it too, and report their
 /// own failures.
 fn sweep(store: &Store) {
-    for entry in fs::read_dir(Home::all(store)).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if name.starts_with(DISCARDED) {
-            remove_tree(&entry.path()).ok();
-        } else if let Ok(home) = Name::new(&name).map(|name| Home::new(store, &name))
-            && is_stillborn(&home)
+    let all = Home::all(store);
+    shelf::sweep(&all);
+    for home in names_in(&all).iter().flatten().map(|name| Home::new(store, name)) {
+        if is_stillborn(&home)
             && let Ok(Some(_turn)) = home.try_turn()
             && is_stillborn(&home)
         {
