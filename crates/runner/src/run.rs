@@ -64,7 +64,15 @@ impl<'a> Run<'a> {
         suite: &'b Suite,
         options: &'b Options,
     ) -> BoxFuture<'b, Result<()>> {
-        Box::pin(async { schedule::execute(self, stacks, suite, options, &Steering::default()).await })
+        Box::pin(async {
+            match schedule::execute(self, stacks, suite, options, &Steering::default()).await {
+                // Before the run, that would have been the user's mistake.
+                Err(Error::Stack(sandtest_stack::Error::NotRunning(name))) => {
+                    Err(Error::Lost(format!("sandbox `{name}` was stopped or killed during the run")))
+                }
+                result => result,
+            }
+        })
     }
 
     /// Whether a test has failed so far.

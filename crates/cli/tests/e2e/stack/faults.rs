@@ -85,3 +85,17 @@ fn a_full_disk_is_named_and_costs_a_stack_nothing_that_it_had() {
     let outcome = outcome.prints("up 0\nexec 0\nexec 1\nstop 0\nup 3\nup 0\nkept\ndown 0\n");
     outcome.says("did not stop cleanly").says("free some space");
 }
+
+#[test]
+fn a_keeper_that_dies_under_a_test_breaks_the_run() {
+    let site = Site::new("[services.a]\nrun = 'sleep 600'");
+    site.write(
+        "tests/a.sandtest.yaml",
+        "tests: [{ name: a, steps: [{ mail: a@example.com, timeout: 10m }] }]",
+    );
+    site.ok(&["up"]);
+    let mut run = site.spawn(&["test", "--json", "--name"]);
+    run.wait_for_text("test_started");
+    site.signal_keeper(Signal::KILL);
+    run.finish().exits(3).says("was stopped or killed during the run");
+}
