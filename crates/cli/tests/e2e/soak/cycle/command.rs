@@ -138,6 +138,7 @@ fn check_noticed(victim: Victim, outcome: &Outcome) -> Verdict {
     let is_pass = outcome.code == 0 || outcome.stdout.contains(r#""verdict":"passed""#);
     // Postgres may get over that between two tests. Then each test has had a sound database.
     let was_mended = victim == Victim::PostgresChild && outcome.stdout.contains("restored in full");
+    ensure(outcome.code != 2, "the fault was reported as the user's mistake")?;
     ensure(!is_pass || was_mended, "the fault was reported as a pass")
 }
 
