@@ -65,7 +65,7 @@ fn the_configurations_schema_knows_the_same_keys() {
         }
     }
     fn pairs(fields: &serde_json::Map<String, Value>) -> Vec<String> {
-        fields.iter().map(|(key, value)| format!("{key} = {}", inline(value))).collect()
+        fields.iter().map(|(key, value)| format!("{key:?} = {}", inline(value))).collect()
     }
     let full = toml::parse(&Source::new("", "", FULL_CONFIG)).unwrap().to_json();
     assert_agreement(&schema::config(), &full, |value| {
