@@ -14,6 +14,8 @@ use crate::handover;
 /// The volume that every pod has, for the agent and whatever else is sandtest's own.
 pub const OWN_FOLDER: &str = "/sandtest";
 
+const SHARED_MEMORY: &str = "/dev/shm";
+
 pub(crate) const HELPER: &str = "helper";
 pub(crate) const SANDBOX: &str = "sandbox";
 pub(crate) const LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "sandtest");
@@ -171,7 +173,9 @@ impl Blueprint {
             };
             json!({ "name": volume_name(index), "emptyDir": kind })
         });
-        others.chain([json!({ "name": "sandtest", "emptyDir": {} })]).collect()
+        // The runtime's own /dev/shm has 64 MiB, which Postgres's parallel queries outgrow.
+        let shared_memory = json!({ "name": "shm", "emptyDir": { "medium": "Memory" } });
+        others.chain([json!({ "name": "sandtest", "emptyDir": {} }), shared_memory]).collect()
     }
 
     fn helper_mounts(&self) -> Vec<Value> {
@@ -181,6 +185,9 @@ impl Blueprint {
 
     fn sandbox_mounts(&self) -> Vec<Value> {
         let mut mounts = vec![own_mount()];
+        if self.volumes.iter().all(|volume| volume.path != Path::new(SHARED_MEMORY)) {
+            mounts.push(json!({ "name": "shm", "mountPath": SHARED_MEMORY }));
+        }
         for (index, Volume { path, alias, medium }) in self.volumes.iter().enumerate() {
             let read_only = *medium == Medium::ReadOnly;
             mounts.extend([path].into_iter().chain(alias).map(|path| mount(index, path, read_only)));

@@ -46,13 +46,15 @@ impl Cluster {
         if let Some((_, cluster)) = known.iter().find(|(known, _)| *known == address) {
             return Ok(cluster.clone());
         }
-        let mut config = match settings.context.clone() {
-            None => Config::infer().await.map_err(|error| error.to_string()),
-            context => Config::from_kubeconfig(&KubeConfigOptions { context, ..Default::default() })
-                .await
-                .map_err(|error| error.to_string()),
-        }
-        .map_err(Error::NoCluster)?;
+        let chosen = KubeConfigOptions { context: settings.context.clone(), ..KubeConfigOptions::default() };
+        // Whoever names a cluster must not get the one that they happen to run in.
+        let mut config = if chosen.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+        {
+            Config::from_kubeconfig(&chosen).await.map_err(|error| Error::NoCluster(error.to_string()))?
+        } else {
+            Config::infer().await.map_err(|error| Error::NoCluster(error.to_string()))?
+        };
         config.default_namespace = settings.namespace.clone().unwrap_or(config.default_namespace);
         let cluster = Self::new(config)?;
         known.push((address, cluster.clone()));

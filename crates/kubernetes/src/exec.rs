@@ -6,13 +6,14 @@
 use std::io;
 
 use bytes::{BufMut, Bytes, BytesMut};
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{SinkExt, Stream, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use kube::api::AttachParams;
+use kube::core::Status;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::{self, Message};
 
 use crate::Error;
 use crate::cluster::Cluster;
@@ -20,6 +21,8 @@ use crate::cluster::Cluster;
 /// The first byte of a message names its channel.
 const STDIN: u8 = 0;
 const STDOUT: u8 = 1;
+/// The last message, which says how the command ended.
+const STATUS: u8 = 3;
 const CLOSE: u8 = 255;
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -49,11 +52,11 @@ impl Exec {
     }
 
     /// Waits for the first byte of output, which shows that the command runs, and leaves it to be read.
-    pub async fn peek(&mut self) -> Option<u8> {
+    pub async fn peek(&mut self) -> io::Result<u8> {
         while self.early.is_empty() {
-            self.early = output_in(self.socket.next().await?.ok()?);
+            self.early = next_output(&mut self.socket).await?.ok_or(io::ErrorKind::UnexpectedEof)?;
         }
-        self.early.first().copied()
+        Ok(self.early[0])
     }
 
     /// Moves bytes both ways until the command or the connection has ended.
@@ -85,8 +88,8 @@ impl Exec {
         };
         let receive = async {
             output.write_all(&early).await?;
-            while let Some(message) = messages.next().await {
-                output.write_all(&output_in(message.map_err(io::Error::other)?)).await?;
+            while let Some(bytes) = next_output(&mut messages).await? {
+                output.write_all(&bytes).await?;
             }
             Ok(())
         };
@@ -97,9 +100,22 @@ impl Exec {
     }
 }
 
-fn output_in(message: Message) -> Bytes {
-    match message {
-        Message::Binary(bytes) if bytes.first() == Some(&STDOUT) => bytes.slice(1..),
-        _ => Bytes::new(),
+/// `None` is the end. A command that failed, or could not be started, is an error with the node's reason.
+pub(crate) async fn next_output(
+    messages: &mut (impl Stream<Item = tungstenite::Result<Message>> + Unpin),
+) -> io::Result<Option<Bytes>> {
+    while let Some(message) = messages.next().await {
+        let Message::Binary(bytes) = message.map_err(io::Error::other)? else { continue };
+        match bytes.split_first() {
+            Some((&STDOUT, _)) => return Ok(Some(bytes.slice(1..))),
+            // Each channel is announced with an empty message.
+            Some((&STATUS, status)) if !status.is_empty() => {
+                let status: Status = serde_json::from_slice(status)?;
+                let failure = || io::Error::other(sandtest_spec::harmless(&status.message).into_owned());
+                return if status.is_success() { Ok(None) } else { Err(failure()) };
+            }
+            _ => {}
+        }
     }
+    Ok(None)
 }

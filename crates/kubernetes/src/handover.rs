@@ -26,7 +26,7 @@ pub(crate) async fn send(mut exec: Exec, blueprint: &Blueprint, agent: tokio::fs
     let (passages, agent) = (Cursor::new(passages(blueprint)?), BufReader::with_capacity(1 << 20, agent));
     let archive: Box<dyn AsyncRead + Send + Unpin> = match exec.peek().await {
         // Two gzip streams in a row are one.
-        Some(b'z') => Box::new(GzipEncoder::new(passages).chain(agent)),
+        Ok(b'z') => Box::new(GzipEncoder::new(passages).chain(agent)),
         _ => Box::new(passages.chain(GzipDecoder::new(agent))),
     };
     exec.join(archive, tokio::io::sink()).await

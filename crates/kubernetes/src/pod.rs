@@ -59,7 +59,7 @@ impl Pod {
             let pod = Self::named(cluster.clone());
             let trouble = match pod.bring_up(blueprint, patiences.next().unwrap_or_default()).await? {
                 Ok(exec) => return Ok(pod.connected(exec, stream)),
-                Err(Trouble::Unclaimed) if patiences.peek().is_some() => continue,
+                Err(Trouble::Unclaimed | Trouble::Mute(_)) if patiences.peek().is_some() => continue,
                 Err(trouble) => trouble,
             };
             return Err(match trouble {
@@ -190,8 +190,8 @@ impl Pod {
         };
         // The container may have ended just now, and both of our commands speak first.
         Ok(match exec.peek().await {
-            Some(_) => Ok(exec),
-            None => Err(trouble(cluster, name).await.unwrap_or(Trouble::Unclaimed)),
+            Ok(_) => Ok(exec),
+            Err(error) => Err(trouble(cluster, name).await.unwrap_or(Trouble::Mute(error.to_string()))),
         })
     }
 

@@ -27,6 +27,8 @@ pub(crate) enum Trouble {
     Lost(String),
     /// A container gave up waiting for us.
     Unclaimed,
+    /// A command did not start, for this reason. Its container may just have given up.
+    Mute(String),
 }
 
 impl Trouble {
@@ -84,6 +86,7 @@ impl Trouble {
     pub fn into_text(self) -> String {
         match self {
             Self::Unfit(text) | Self::Lost(text) => text,
+            Self::Mute(why) => format!("could not run a command: {why}"),
             Self::Unclaimed => "gave up waiting for this client to connect".into(),
         }
     }

@@ -7,14 +7,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use http_body_util::Full;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use k8s_openapi::api::core::v1::Pod;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::Message;
 
 use crate::cluster::Cluster;
+use crate::exec::next_output;
 use crate::prune::is_left_over;
 use crate::silence::outlast;
 use crate::status::{Trouble, is_running};
@@ -125,6 +128,19 @@ async fn a_silent_pod_is_waited_for_while_the_cluster_vouches_for_it() {
     });
     assert_eq!(speaks_once.await, "has been silent for 20ms");
     assert!(script.lock().is_empty());
+}
+
+#[tokio::test]
+async fn a_commands_output_ends_with_its_status() {
+    let ending_with = |status: String| {
+        let messages = ["\x03".to_owned(), "\x01out".into(), format!("\x03{status}"), "\x01never".into()];
+        futures_util::stream::iter(messages).map(Message::binary).map(Ok)
+    };
+    let mut failed = ending_with(refusal(500, "InternalError", "exec format error"));
+    assert_eq!(next_output(&mut failed).await.unwrap().unwrap(), "out");
+    assert_eq!(next_output(&mut failed).await.unwrap_err().to_string(), "exec format error");
+    let mut succeeded = ending_with(json!({ "metadata": {}, "status": "Success" }).to_string()).skip(2);
+    assert_eq!(next_output(&mut succeeded).await.unwrap(), None);
 }
 
 #[test]
