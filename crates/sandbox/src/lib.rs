@@ -8,6 +8,7 @@ mod backend;
 mod blocks;
 pub mod cluster;
 mod command;
+mod elf;
 mod error;
 mod files;
 mod image;

@@ -46,7 +46,7 @@ impl Default for Options {
             backend: Backend::default(),
             hostname: "sandbox".to_owned(),
             limits: Limits::default(),
-            declared_ports: vec![25, 80, 443, 587],
+            declared_ports: vec![25, 80, 443, 465, 587],
             agent: None,
             scratch_on_disk: false,
         }

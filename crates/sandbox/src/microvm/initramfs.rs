@@ -8,9 +8,9 @@ use sandtest_store::{Entry, Key, Staging, Store, blocking};
 use sandtest_wire::agent::Context;
 
 use super::cpio::Cpio;
-use super::elf::Program;
 use super::guest;
 use crate::Error;
+use crate::elf::Program;
 
 /// The archive, in its entry.
 pub(super) const FILE: &str = "initramfs";

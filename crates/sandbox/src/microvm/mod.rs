@@ -12,7 +12,6 @@
 mod accelerator;
 mod console;
 mod cpio;
-mod elf;
 mod exports;
 mod guest;
 mod initramfs;

@@ -2,17 +2,15 @@
 //!
 //! The library runs a dynamic build of the agent, and Postgres, beside whatever the image has.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use sandtest_kubernetes::OWN_FOLDER;
-use sandtest_store::{Entry, Key, Store};
+use sandtest_store::{Entry, Key, Store, blocking};
 use sandtest_wire::agent::Context;
 use sandtest_wire::agent::pod::{Launcher, PROGRAM};
 use serde::{Deserialize, Serialize};
@@ -20,20 +18,21 @@ use tokio::sync::Mutex;
 
 use super::places::refusal;
 use crate::Error;
+use crate::elf::{LIBRARY_INDEX, Program};
 
 const FILE: &str = "agent.tar.gz";
 const LIBRARIES: &str = "/sandtest/agent/lib";
 const LOCALES: &str = "/sandtest/agent/locale";
 const LOADER: &str = "/sandtest/agent/lib/ld.so";
-const HOST_LOADER: &str =
-    if cfg!(target_arch = "aarch64") { "/lib/ld-linux-aarch64.so.1" } else { "/lib64/ld-linux-x86-64.so.2" };
+/// Shows where this machine keeps its C library, which a static build cannot tell.
+const SHELL: &str = "/bin/sh";
 /// The parts of glibc, which conda-forge's programs expect of the system and which only fit each other.
 const GLIBC: &str = "libc.so.6 libdl.so.2 libm.so.6 libmvec.so.1 libnss_dns.so.2 libnss_files.so.2 \
     libpthread.so.0 libresolv.so.2 librt.so.1 libutil.so.1";
 /// The one locale that a pod's database names.
 const HOST_LOCALES: [&str; 2] = ["/usr/lib/locale/C.utf8", "/usr/lib/locale/C.UTF-8"];
 
-/// An unoptimised build is three times the size, and would spend minutes on more.
+/// A debug build is three times the size, and is packed again after each change.
 const LEVEL: Compression = Compression::new(if cfg!(debug_assertions) { 1 } else { 6 });
 
 /// Waiting here is quieter and quicker than on the store's lock.
@@ -56,8 +55,8 @@ impl Bundle {
         // The loader, which is another process, has to find it too.
         let binary =
             binary.map_or_else(|| format!("/proc/{}/exe", std::process::id()).into(), Path::to_owned);
-        let mut key = Key::builder("pod agent 1");
-        for path in [&binary, Path::new(HOST_LOADER), Path::new("/etc/ld.so.cache")] {
+        let mut key = Key::builder("pod agent 2");
+        for path in [&binary, Path::new(SHELL), Path::new(LIBRARY_INDEX)] {
             let stamp = fs::metadata(path)
                 .ok()
                 .map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec()));
@@ -66,10 +65,8 @@ impl Bundle {
         let _turn = BUILDING.lock().await;
         let build = async |staging: &sandtest_store::Staging| {
             let archive = staging.path().join(FILE);
-            let note = tokio::task::spawn_blocking(move || write(&archive, &binary)).await;
-            Ok::<_, Error>(
-                staging.write_note(&note.map_err(io::Error::from).flatten().context("pack the agent")?)?,
-            )
+            let note = blocking(move || write(&archive, binary)).await.context("pack the agent")?;
+            Ok::<_, Error>(staging.write_note(&note)?)
         };
         let entry = store.entry("pod", key.finish(), build).await?;
         Ok(Self { note: entry.note()?, entry })
@@ -98,40 +95,70 @@ fn loader() -> Vec<String> {
     [LOADER, "--inhibit-cache", "--library-path", LIBRARIES].map(String::from).into()
 }
 
-fn write(path: &Path, binary: &Path) -> io::Result<Note> {
-    let own = libraries_of(binary);
-    let libc = libraries_of(Path::new("/bin/sh")).into_iter().find(|library| library.ends_with("libc.so.6"));
-    let glibc = libc.iter().flat_map(|libc| GLIBC.split(' ').map(|name| libc.with_file_name(name)));
-    let libraries: BTreeSet<_> =
-        glibc.filter(|library| library.exists()).chain(own.iter().cloned()).collect();
+fn write(path: &Path, binary: PathBuf) -> io::Result<Note> {
+    let (agent, glibc) = (Program::read(binary)?, Glibc::find());
+    let loader = agent.loader.as_ref().or(glibc.as_ref().map(|glibc| &glibc.loader));
+    let mut libraries = agent.libraries()?;
+    libraries.retain(|library| Some(library) != loader && library != Path::new(LIBRARY_INDEX));
+    libraries.extend(glibc.iter().flat_map(|glibc| glibc.libraries.iter().cloned()));
 
     let mut archive = tar::Builder::new(GzEncoder::new(BufWriter::new(File::create(path)?), LEVEL));
     // Owners and times of this machine mean nothing there, and tar would warn of some.
     archive.mode(tar::HeaderMode::Deterministic);
     archive.sparse(false);
     let inside = |path: &'static str| Path::new(path).strip_prefix(OWN_FOLDER).unwrap_or(Path::new(path));
-    archive.append_path_with_name(binary, inside(PROGRAM))?;
+    let (file, mut header) = (File::open(&agent.path)?, tar::Header::new_gnu());
+    header.set_metadata_in_mode(&file.metadata()?, tar::HeaderMode::Deterministic);
+    header.set_size(agent.length);
+    archive.append_data(&mut header, inside(PROGRAM), file.take(agent.length))?;
     for library in &libraries {
         archive.append_path_with_name(
             library,
             inside(LIBRARIES).join(library.file_name().unwrap_or_default()),
         )?;
     }
-    if !libraries.is_empty() {
-        archive.append_path_with_name(HOST_LOADER, inside(LOADER))?;
+    if let Some(loader) = loader {
+        archive.append_path_with_name(loader, inside(LOADER))?;
     }
     if let Some(locale) = HOST_LOCALES.into_iter().find(|locale| Path::new(locale).is_dir()) {
         archive.append_dir_all(inside(LOCALES).join("C.utf8"), locale)?;
     }
     archive.into_inner()?.finish()?.into_inner()?;
-    Ok(Note { is_static: own.is_empty(), has_glibc: libc.is_some() })
+    Ok(Note { is_static: agent.loader.is_none(), has_glibc: glibc.is_some() })
 }
 
-/// There are none for a static program, and none that we can tell of without glibc's loader.
-fn libraries_of(program: &Path) -> Vec<PathBuf> {
-    let listed =
-        Command::new(HOST_LOADER).arg("--list").arg(program).env_clear().stdin(Stdio::null()).output();
-    let listed =
-        listed.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-    listed.lines().filter_map(|line| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0.into())).collect()
+struct Glibc {
+    loader: PathBuf,
+    libraries: Vec<PathBuf>,
+}
+
+impl Glibc {
+    fn find() -> Option<Self> {
+        let shell = Program::read(SHELL.into()).ok()?;
+        let libc = shell.libraries().ok()?.into_iter().find(|library| library.ends_with("libc.so.6"))?;
+        let parts = GLIBC.split(' ').map(|name| libc.with_file_name(name));
+        Some(Self { loader: shell.loader?, libraries: parts.filter(|part| part.exists()).collect() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_static_agent_needs_no_loader_and_still_brings_glibc_for_postgres() {
+        let folder = tempfile::tempdir().unwrap();
+        // glibc links this one statically.
+        let note = write(&folder.path().join(FILE), "/sbin/ldconfig".into()).unwrap();
+        assert!(note.is_static && note.has_glibc);
+
+        let packed = flate2::read::GzDecoder::new(File::open(folder.path().join(FILE)).unwrap());
+        tar::Archive::new(packed).unpack(folder.path()).unwrap();
+        let here = |word: &str| word.replacen(OWN_FOLDER, folder.path().to_str().unwrap(), 1);
+        let loader: Vec<_> = loader().iter().map(|word| here(word)).collect();
+        let listed =
+            std::process::Command::new(&loader[0]).args(&loader[1..]).args(["--list", SHELL]).output();
+        let listed = String::from_utf8(listed.unwrap().stdout).unwrap();
+        assert!(listed.contains(&here("/sandtest/agent/lib/libc.so.6")), "{listed}");
+    }
 }

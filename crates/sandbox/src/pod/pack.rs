@@ -11,10 +11,9 @@ use std::sync::{Arc, Weak};
 
 use bytesize::ByteSize;
 use sandtest_store::unpack::{Found, Merged};
-use sandtest_store::{Entry, Key, Scratch, Store};
+use sandtest_store::{Entry, Key, Scratch, Store, blocking};
 use sandtest_wire::agent::Context;
 use tokio::sync::Mutex;
-use tokio::task::spawn_blocking;
 
 use super::places::refusal;
 use crate::{Error, Fault};
@@ -57,7 +56,7 @@ struct Part {
 pub(super) async fn pack(store: &Store, tree: &Tree) -> Result<Vec<Arc<Archive>>, Error> {
     let tree = tree.clone();
     let mut archives = Vec::new();
-    for (key, part) in spawn_blocking(move || tree.parts()).await.context("list files")?? {
+    for (key, part) in blocking(move || tree.parts()).await? {
         let (mut in_use, name) = (IN_USE.lock().await, key.to_string());
         let archive = match in_use.get(&name).and_then(Weak::upgrade) {
             Some(archive) => archive,
@@ -167,7 +166,7 @@ impl Part {
                 .and_then(|file| Ok(file.into_inner()?))
                 .context(writing())
         };
-        spawn_blocking(write).await.context("pack files")??;
+        blocking(write).await?;
         Ok(())
     }
 }

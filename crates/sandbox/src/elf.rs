@@ -9,20 +9,20 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 /// Tells the loader of libraries outside its usual folders.
-const LIBRARY_INDEX: &str = "/etc/ld.so.cache";
+pub(crate) const LIBRARY_INDEX: &str = "/etc/ld.so.cache";
 
 /// A 64-bit ELF executable.
-pub(super) struct Program {
+pub(crate) struct Program {
     pub path: PathBuf,
-    /// How much of it is loaded. The rest is for debuggers, and would only take the guest's memory.
+    /// How much of it is loaded. The rest is for debuggers, and is not worth sending.
     pub length: u64,
     pub hash: blake3::Hash,
     /// A static program has none.
-    loader: Option<PathBuf>,
+    pub loader: Option<PathBuf>,
 }
 
 impl Program {
-    pub(super) fn read(path: PathBuf) -> io::Result<Self> {
+    pub(crate) fn read(path: PathBuf) -> io::Result<Self> {
         const LOADER_SEGMENT: u64 = 3;
         let file = File::open(&path)?;
         let number = |offset: u64, bytes: usize| {
@@ -48,7 +48,7 @@ impl Program {
     }
 
     /// What it needs in order to start, as its loader finds it with no variables set.
-    pub(super) fn libraries(&self) -> io::Result<BTreeSet<PathBuf>> {
+    pub(crate) fn libraries(&self) -> io::Result<BTreeSet<PathBuf>> {
         let Some(loader) = &self.loader else { return Ok(BTreeSet::new()) };
         let listed = std::process::Command::new(loader).arg("--list").arg(&self.path).env_clear().output()?;
         if !listed.status.success() {
