@@ -77,6 +77,7 @@ async fn check_pod(plan: &Plan, store: &Store, findings: &mut Vec<Finding>) -> R
     let sandbox = Sandbox::start(store, &plan.sandbox_options()).await.map_err(fault("pod", POD_FIX))?;
     let release = async {
         let files = sandbox.view(&ViewSpec::new(image)).await?.files();
+        // Only a copy has a size to read up to.
         files.copy("/proc/sys/kernel/osrelease", "/tmp/release").await?;
         files.read("/tmp/release", 1 << 10).await
     };

@@ -212,11 +212,9 @@ impl Stack {
     pub async fn loss(&self) -> Option<String> {
         match &self.0.link {
             Link::Local(_) => self.0.sandbox.loss().await,
-            // Its keeper ends with the pod.
-            Link::Keeper { home, .. } if self.info().backend == Backend::Kubernetes => {
-                let answer = self.0.sandbox.listening_ports().await;
-                matches!(answer, Err(sandtest_sandbox::Error::Lost(_)))
-                    .then(|| format!("the pod of `{}` is gone", home.name))
+            // A keeper ends with its pod. One that was told to end has no last words.
+            Link::Keeper { .. } if self.info().backend == Backend::Kubernetes => {
+                self.0.sandbox.listening_ports().await.err().and_then(|_| self.0.sandbox.last_words())
             }
             Link::Keeper { .. } => None,
         }

@@ -119,6 +119,7 @@ async fn launch(home: &Home, plan: Plan, progress: &Progress) -> Result<()> {
             .arg0(KEEPER_NAME)
             // Only for `ps` to show.
             .arg(home.name.as_str())
+            .envs(crate::pod::kubeconfig())
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(File::create(&crash_log)?)

@@ -2,11 +2,13 @@
 //! enforced, and no rights there but those of the Role that we ship.
 
 mod lifetime;
+mod losses;
 mod refusals;
 mod scale;
 mod stacks;
 mod starting;
 
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -32,6 +34,54 @@ fn remaining(namespace: &Namespace) -> Vec<Value> {
     namespace.pods().into_iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()).collect()
 }
 
+fn events(output: &str, kind: &str) -> Vec<Value> {
+    let events = output.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    events.filter(|event| event["type"] == kind).collect()
+}
+
+/// A port on this machine, at which commands in pods wait until their connection is dropped.
+struct Gate(TcpListener);
+
+impl Gate {
+    fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        Self(listener)
+    }
+
+    fn port(&self) -> u16 {
+        self.0.local_addr().unwrap().port()
+    }
+
+    /// The table that lets a sandbox reach it.
+    fn allow(&self) -> String {
+        format!("[network]\nallow = ['host.sandtest.internal:{}']\n", self.port())
+    }
+
+    /// The command that waits.
+    fn wait(&self) -> String {
+        let address = format!("('host.sandtest.internal', {})", self.port());
+        format!("python3 -c \"import socket; socket.create_connection({address}).recv(1)\"")
+    }
+
+    /// The next command that arrives.
+    #[track_caller]
+    fn hold(&self, client: &mut Running) -> TcpStream {
+        let mut arrived = None;
+        wait_beside(client, || {
+            arrived = self.0.accept().ok();
+            arrived.is_some()
+        });
+        arrived.unwrap().0
+    }
+
+    /// Holds nobody from now on.
+    fn open(self) {
+        self.0.set_nonblocking(false).unwrap();
+        std::thread::spawn(move || self.0.incoming().for_each(drop));
+    }
+}
+
 /// Like `wait_until`, for what takes as long as starting pods does and is costly to ask about.
 #[track_caller]
 fn wait_beside(client: &mut Running, mut holds: impl FnMut() -> bool) {
@@ -47,11 +97,8 @@ fn wait_beside(client: &mut Running, mut holds: impl FnMut() -> bool) {
 fn every_backends_behaviour_holds_or_is_refused_by_name() {
     let Some(namespace) = Namespace::new("behaviour") else { return };
     let project = Project::new(&[]);
-    // Each of some forty pods is sent the agent, and a third of a debug build is its symbols.
-    let agent = project.beside("agent");
-    Command::new("strip").arg("-o").arg(&agent).arg(env!("CARGO_BIN_EXE_sandtest")).run().succeeds();
     let mut suite = behaviour::suite(&project, "kubernetes", &[]);
-    suite.env("SANDTEST", agent).env(behaviour::IMAGE_VARIABLE, &namespace.image).arg("--test-threads=4");
+    suite.env(behaviour::IMAGE_VARIABLE, &namespace.image).arg("--test-threads=4");
     namespace.admit(&mut suite).run().succeeds().says("behaviour::isolation::").says(" 0 failed; 0 ignored");
 }
 

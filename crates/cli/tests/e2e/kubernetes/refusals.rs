@@ -28,6 +28,8 @@ fn keys_that_a_pod_cannot_honour() {
         without_a_cluster(&project, &["check"]).exits(2).says(complaint).says("sandtest.toml:");
         without_a_cluster(&project, &["run", "--", "true"]).exits(125).says(complaint);
     }
+    let doctor = without_a_cluster(&Project::new(&[]), &["doctor", "--backend=kubernetes"]);
+    doctor.exits(1).says("image: a pod cannot run `host`");
 }
 
 #[test]
@@ -50,4 +52,7 @@ fn set_up_outside_the_project_and_home_and_stubs_that_no_call_could_reach() {
         let project = project(&image, rest, &[("stubs.yaml", &stubs(url))]);
         without_a_cluster(&project, &["run", "--", "true"]).exits(125).says(complaint);
     }
+    without_a_cluster(&project(&image, "", &[]), &["doctor"])
+        .exits(1)
+        .says("pod: cannot find a Kubernetes cluster");
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{name, project, remaining, wait_beside};
+use super::{Gate, events, name, project, remaining};
 use crate::support::node::Namespace;
 use crate::support::{Run, wait_for, wait_until};
 
@@ -14,27 +14,17 @@ migrations = 'schema.sql'
 [services.web]
 run = 'python3 -m http.server 8080'
 port = 8080
-[network]
-allow = ['host.sandtest.internal:GATE']
 ";
 
 /// Every seventh fails, and each fails if it meets another's rows. The first eight wait at a gate.
-fn test(number: u32, gate: u16) -> Value {
-    let wait = format!(
-        "python3 -c \"import socket; socket.create_connection(('host.sandtest.internal', {gate})).recv(1)\""
-    );
+fn test(number: u32, gate: &Gate) -> Value {
     let steps = [
         json!({ "sql": format!("insert into rows values ({number})") }),
-        json!({ "run": if number <= 8 { wait.as_str() } else { "true" }, "timeout": "10m" }),
+        json!({ "run": if number <= 8 { gate.wait() } else { "true".into() }, "timeout": "10m" }),
         json!({ "sql": "select number from rows", "expect": { "rows": [{ "number": number }] } }),
         json!({ "request": if number.is_multiple_of(7) { "GET /missing" } else { "GET /schema.sql" }, "expect": { "status": 200 } }),
     ];
     json!({ "name": format!("test {number}"), "steps": steps })
-}
-
-fn events(output: &str, kind: &str) -> Vec<Value> {
-    let events = output.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    events.filter(|event| event["type"] == kind).collect()
 }
 
 /// Each test's outcome, and the step that it failed at.
@@ -47,28 +37,21 @@ fn results(output: &str) -> BTreeMap<String, Value> {
 #[test]
 fn two_hundred_tests_over_eight_pods_give_what_namespaces_give_though_a_pod_is_deleted() {
     let Some(namespace) = Namespace::new("scale") else { return };
-    let gate = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    gate.set_nonblocking(true).unwrap();
-    let port = gate.local_addr().unwrap().port();
+    let gate = Gate::new();
     let tests =
-        json!({ "tests": (1..=200).map(|number| test(number, port)).collect::<Vec<_>>() }).to_string();
+        json!({ "tests": (1..=200).map(|number| test(number, &gate)).collect::<Vec<_>>() }).to_string();
     let files = [("schema.sql", "create table rows (number int)"), ("tests/all.sandtest.yaml", &tests)];
-    let project = project(&namespace.image, &CONFIG.replace("GATE", &port.to_string()), &files);
+    let project = project(&namespace.image, &(CONFIG.to_owned() + &gate.allow()), &files);
 
     // With eight tests at the gate, each pod is in the middle of one.
     let mut run = namespace.command(&project, &["test", "--jobs=8", "--json"]).start();
-    let mut held = Vec::new();
-    wait_beside(&mut run, || {
-        held.extend(std::iter::from_fn(|| gate.accept().ok()));
-        held.len() == 8
-    });
+    let held = [(); 8].map(|()| gate.hold(&mut run));
     let pods = remaining(&namespace);
     assert_eq!(pods.len(), 8);
     namespace.kubectl(&["delete", "pod", name(&pods[0]), "--wait=false"]);
     let loss = wait_for("the loss", || events(&run.stdout(), "stack_lost").pop());
     drop(held);
-    gate.set_nonblocking(false).unwrap();
-    std::thread::spawn(move || gate.incoming().for_each(drop));
+    gate.open();
 
     let on_pods = run.finish().exits(1).stdout;
     let on_namespaces =

@@ -64,17 +64,22 @@ fn each_setting_reaches_the_pod_and_postgres_runs_beside_any_image() {
 
 #[test]
 fn a_helper_needs_only_sh_and_tar() {
-    let Some(namespace) = Namespace::new("helpers") else { return };
-    let projects = ["busybox", "sh-and-tar"].map(|helper| {
-        project(
-            &namespace.image,
-            &format!("[kubernetes]\nhelper_image = 'localhost/{helper}:1'"),
-            &[("file", "sent")],
-        )
-    });
-    let runs =
-        projects.each_ref().map(|project| namespace.command(project, &["run", "--", "cat", "file"]).start());
-    runs.into_iter().for_each(|run| drop(run.finish().prints("sent")));
+    let Some(namespace) = Namespace::new("helper") else { return };
+    let rest = "[kubernetes]\nhelper_image = 'localhost/sh-and-tar:1'";
+    let project = project(&namespace.image, rest, &[("file", "sent")]);
+    let script = "cat file; head -c 70000000 /dev/zero > /dev/shm/more-than-a-containers";
+    namespace.command(&project, &["run", "--", "sh", "-c", script]).run().prints("sent");
+    assert!(remaining(&namespace).is_empty());
+}
+
+#[test]
+fn doctor_runs_a_pod_and_finds_out_a_limit_that_does_not_hold() {
+    let Some(namespace) = Namespace::new("doctor") else { return };
+    let rest = "memory = '1GiB'\n[kubernetes]\nhelper_image = 'localhost/busybox:1'";
+    let project = project(&namespace.image, rest, &[]);
+    let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let outcome = namespace.command(&project, &["doctor"]).run().succeeds();
+    outcome.says(&format!("pod: one ran on Linux {kernel}")).says("warning memory limit in the pod");
     assert!(remaining(&namespace).is_empty());
 }
 
