@@ -78,6 +78,7 @@ async fn writes_and_hidden_files_stay_on_their_side() {
         }
     };
     assert_eq!(sh(&other, "cat kept.txt").await, "from the host");
+    other.close(std::time::Duration::ZERO).await.unwrap();
 }
 
 #[tokio::test]

@@ -68,6 +68,7 @@ struct Subject {
     view: View,
     spec: ViewSpec,
     project: Project,
+    _turn: Option<shared::Turn>,
 }
 
 impl Subject {
@@ -81,14 +82,14 @@ impl Subject {
         let agent = std::env::var_os("SANDTEST").map_or(env!("CARGO_BIN_EXE_sandtest").into(), PathBuf::from);
         let store = Store::at(project.home()).unwrap();
         let options = Options { backend: backend(), agent: Some(agent), ..options };
-        let sandbox = shared::sandbox(&store, options).await;
         let shown = sandtest_sandbox::Project {
             path: project.path().to_owned(),
             hide: vec![".env".into()],
             writes: ProjectWrites::Private(Writes::Discard),
         };
         let spec = ViewSpec { project: Some(shown), ..ViewSpec::new(image(&store).await) };
-        Self { view: sandbox.view(&spec).await.unwrap(), sandbox, spec, project }
+        let (view, _turn) = shared::view(&store, options, &spec).await;
+        Self { sandbox: view.sandbox().clone(), view, spec, project, _turn }
     }
 
     fn path(&self, name: impl AsRef<Path>) -> PathBuf {
