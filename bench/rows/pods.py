@@ -5,9 +5,11 @@ It runs on the cluster of the current kubeconfig, and only if `SANDTEST_BENCH_IM
 
 import json
 import os
-import resource
+import signal
 import subprocess
+import time
 from collections.abc import Callable
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from harness import Bench, Result, timed
@@ -17,32 +19,59 @@ BACKENDS = ("kubernetes", "namespace")
 MIB = 1 << 20
 PAYLOAD_MIB = 100
 TESTS = 200
-MANY = 5
+STACKS = 5
 DATABASE = "[postgres]\nmigrations = 'schema.sql'\n"
+WAIT = {"run": "sleep 600", "timeout": "10m"}
+INSERT = {"sql": "insert into t values (1)"}
 
 
-def project(bench: Bench, name: str, image: str, rest: str = "") -> Path:
-    """A folder with a `sandtest.toml` for the image."""
+@dataclass(frozen=True)
+class Usage:
+    """What a client has used so far."""
+
+    clock_ms: float
+    processor_ms: float
+    memory_mib: float
+    open_files: float
+
+    @staticmethod
+    def of(pid: int) -> "Usage":
+        """Of that process alone, without its children."""
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        user, system, pages = (int(fields[index]) for index in (11, 12, 21))
+        return Usage(
+            time.perf_counter() * 1000,
+            (user + system) * 1000 / os.sysconf("SC_CLK_TCK"),
+            pages * os.sysconf("SC_PAGE_SIZE") / MIB,
+            len(os.listdir(f"/proc/{pid}/fd")),
+        )
+
+    def each_since(self, earlier: "Usage", count: int) -> "Usage":
+        """What each of `count` things has added."""
+        return Usage(*((now - then) / count for now, then in zip(astuple(self), astuple(earlier), strict=True)))
+
+
+def project(bench: Bench, name: str, image: str, rest: str = "", steps: tuple[dict[str, str], ...] = ()) -> Path:
+    """A folder with a `sandtest.toml` for the image, and a test for each step."""
     folder = bench.work / name
     (folder / "tests").mkdir(parents=True)
     (folder / "sandtest.toml").write_text(f"[sandbox]\nimage = {json.dumps(image)}\n{rest}")
     (folder / "schema.sql").write_text("create table t (n int)")
+    tests = [{"name": str(number), "steps": [step]} for number, step in enumerate(steps)]
+    (folder / "tests/all.sandtest.yaml").write_text(json.dumps({"tests": tests}))
     return folder
 
 
-def write_tests(folder: Path, count: int, step: dict[str, str]) -> None:
-    """Tests that each have that one step."""
-    tests = [{"name": str(number), "steps": [step]} for number in range(count)]
-    (folder / "tests/all.sandtest.yaml").write_text(json.dumps({"tests": tests}))
-
-
-def usage(bench: Bench, folder: Path, *arguments: str) -> resource.struct_rusage:
-    """What one sandtest, which must succeed, used."""
-    with subprocess.Popen([bench.binary, *arguments], cwd=folder, env=bench.env, stdout=subprocess.DEVNULL) as client:
-        _, status, used = os.wait4(client.pid, 0)
-    if status != 0:
-        raise RuntimeError(f"sandtest {arguments} ended with status {status}")
-    return used
+def at_starts(bench: Bench, folder: Path, backend: str, jobs: int, count: int) -> list[Usage]:
+    """A client's usage as each of its first `count` tests starts. It is then interrupted."""
+    command: list[str | Path] = [bench.binary, "test", "--json", f"--backend={backend}", f"--jobs={jobs}"]
+    with subprocess.Popen(command, cwd=folder, env=bench.env, stdout=subprocess.PIPE) as client:
+        try:
+            starts = (line for line in client.stdout or () if json.loads(line)["type"] == "test_started")
+            return [Usage.of(client.pid) for _ in range(count) if next(starts)]
+        finally:
+            client.send_signal(signal.SIGINT)
+            client.communicate()
 
 
 def sent_mib(bench: Bench, folder: Path) -> float:
@@ -58,50 +87,40 @@ def measure(bench: Bench) -> list[Result]:
     if not (image := os.environ.get("SANDTEST_BENCH_IMAGE")):
         return []
     empty, loaded = project(bench, "empty", image), project(bench, "loaded", image)
-    database = project(bench, "database", image, DATABASE)
     (loaded / "noise").write_bytes(os.urandom(PAYLOAD_MIB * MIB))
-    write_tests(database, TESTS, {"sql": "insert into t values (1)"})
-    write_tests(empty, MANY, {"run": "sleep 20"})
+    waiting = project(bench, "waiting", image, DATABASE, (WAIT,) * STACKS)
+    inserting = project(bench, "inserting", image, DATABASE, (INSERT,) * TESTS + (WAIT,))
 
-    def row(work: str, contender: Callable[[str], float], unit: str = "ms", rounds: int = 5) -> Result:
-        on_pod, on_namespaces = bench.interleave(rounds, lambda: contender(BACKENDS[0]), lambda: contender(BACKENDS[1]))
-        return Result("pods", work, on_pod, "on namespaces", on_namespaces, "none", True, unit)
+    def row(work: str, figures: list[float], unit: str = "ms") -> Result:
+        return Result("pods", work, figures[0], "on namespaces", figures[1], "none", True, unit)
 
-    def start(folder: Path) -> Callable[[str], float]:
-        return lambda backend: timed(lambda: bench.sandtest("run", "--backend", backend, "--", "true", cwd=folder))()
+    def start(folder: Path) -> list[float]:
+        def contender(backend: str) -> Callable[[], float]:
+            return timed(lambda: bench.sandtest("run", "--backend", backend, "--", "true", cwd=folder))
 
-    def processor(backend: str) -> float:
-        used = usage(bench, database, "run", "--backend", backend, "--", "true")
-        return (used.ru_utime + used.ru_stime) * 1000
+        return bench.interleave(5, *map(contender, BACKENDS))
 
-    def one_test(backend: str) -> float:
-        lines = bench.sandtest("test", "--backend", backend, "--jobs=1", "--json", cwd=database).splitlines()
-        starts = [float(event["started_ms"]) for event in map(json.loads, lines) if event["type"] == "test_started"]
-        return (starts[-1] - starts[0]) / (TESTS - 1)
+    def one_more_stack(backend: str) -> Usage:
+        one, many = (at_starts(bench, waiting, backend, jobs, jobs)[-1] for jobs in (1, STACKS))
+        return many.each_since(one, STACKS - 1)
 
-    def added_memory() -> Result:
-        one = usage(bench, empty, "test", "--backend=kubernetes", "--shard", f"1/{MANY}").ru_maxrss
-        many = usage(bench, empty, "test", "--backend=kubernetes", f"--jobs={MANY}").ru_maxrss
-        each = (many - one) / (MANY - 1) / 1024
-        return Result(
-            "pods", "The client's memory for one more", each, "for the first", one / 1024, "none", True, "MiB"
-        )
+    def one_more_test(backend: str) -> Usage:
+        first, *_, last = at_starts(bench, inserting, backend, 1, TESTS + 1)
+        return last.each_since(first, TESTS)
 
-    return [
+    starts = [
         row("`run -- true` in an empty project, start to exit", start(empty)),
-        row("The same with a migrated Postgres", start(database)),
+        row("The same with a migrated Postgres", start(waiting)),
         row(f"The same with {PAYLOAD_MIB} MiB of noise in the project, and no Postgres", start(loaded)),
-        row("The client's processor time for a start with Postgres", processor),
-        row("A reset and a test of one `insert`", one_test, rounds=2),
-        Result(
-            "pods",
-            "Sent to a pod with Postgres",
-            sent_mib(bench, database),
-            "without",
-            sent_mib(bench, empty),
-            "none",
-            True,
-            "MiB",
-        ),
-        added_memory(),
+    ]
+    with_postgres, without = sent_mib(bench, waiting), sent_mib(bench, empty)
+    stacks, tests = list(map(one_more_stack, BACKENDS)), list(map(one_more_test, BACKENDS))
+    return [
+        *starts,
+        Result("pods", "Sent to a pod with Postgres", with_postgres, "without", without, "none", True, "MiB"),
+        row("One more stack with Postgres: the client's processor time", [each.processor_ms for each in stacks]),
+        row("The same: the client's memory", [each.memory_mib for each in stacks], "MiB"),
+        row("The same: the client's open files", [each.open_files for each in stacks], "files"),
+        row("A reset and a test of one `insert`", [each.clock_ms for each in tests]),
+        row("The same: the client's processor time", [each.processor_ms for each in tests]),
     ]
