@@ -26,6 +26,8 @@ fn folder_with(files: &[&str]) -> TempDir {
 }
 
 async fn view_of(top: &Path) -> ViewSpec {
+    fs::create_dir_all(top.join("image/etc")).unwrap();
+    fs::write(top.join("image/etc/passwd"), "root:x:0:0::/root:/bin/sh\n").unwrap();
     let (store, source) = (Store::at(&top.join("store")).unwrap(), Source::Folder(top.join("image")));
     let image = images::resolve(&store, &source, Pull::Never, &Progress::silent()).await.unwrap().unwrap();
     let project = Project {
