@@ -102,10 +102,15 @@ pub(crate) fn sweep(dir: &Path) {
     }
 }
 
-/// A long-lived stack, running or not, that was started with such options.
+/// A long-lived stack, running or not, that was started with such options. A record that cannot be
+/// read is an error, since it might be of one.
 pub(crate) fn sandbox_with(store: &Store, fits: impl Fn(&Options) -> bool) -> Result<Option<Name>> {
-    let mut records = Record::list(store)?.into_iter().filter_map(|(_, record)| record.ok());
-    Ok(records.find(|record| fits(&record.plan.options)).map(|record| record.name))
+    for (name, record) in Record::list(store)? {
+        if fits(&record?.plan.options) {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
 }
 
 /// The disk space that the readable files in `folder` take.
@@ -136,5 +141,16 @@ mod tests {
         drop(draft);
         [whole, broken].iter().for_each(|name| shelf.remove(name).unwrap());
         assert_eq!(fs::read_dir(&shelf.dir).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_damaged_record_is_not_taken_for_one_that_uses_nothing() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::at(home.path()).unwrap();
+        assert_eq!(sandbox_with(&store, |_| true).unwrap(), None);
+        let folder = store.state_dir().join("sandboxes/box");
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("state.json"), "{").unwrap();
+        assert!(sandbox_with(&store, |_| true).unwrap_err().to_string().contains("box/state.json"));
     }
 }
