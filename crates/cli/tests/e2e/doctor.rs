@@ -63,3 +63,11 @@ fn without_the_packet_filter_it_warns() {
     let outcome = Project::new(&[]).command(&["doctor"]).env("SANDTEST_INTERCEPT", "ports").run();
     outcome.succeeds().says("warning interception: stubs and `allow` work only by name").says("modprobe");
 }
+
+#[test]
+fn a_switch_with_an_unknown_value_is_pointed_out() {
+    let project = Project::new(&[]);
+    let with = |value| project.command(&["schema", "config"]).env("SANDTEST_KVM", value).run().succeeds();
+    with("0").says("warning: SANDTEST_KVM=0 has no effect; its one value is `off`");
+    with("off").never_says("warning:");
+}
