@@ -55,7 +55,7 @@ impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
 }
 
 /// Turns "no such file" into `None`.
-pub(crate) fn if_present<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
+pub fn if_present<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
     match result.map_err(Into::into) {
         Ok(value) => Ok(Some(value)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -23,7 +23,7 @@ mod tree;
 pub mod unpack;
 
 pub use entry::Entry;
-pub use error::{Error, advice};
+pub use error::{Error, advice, if_present};
 pub use file_hasher::FileHasher;
 pub use key::{Key, KeyBuilder};
 pub use progress::{Bar, Progress, Update};

@@ -110,7 +110,7 @@ impl Running {
                     state.received >= done.written && (done.exit.is_none() || state.end.is_some())
                 })
         };
-        // The agent forgets a process whose last event is already on its way, so a failure waits for that too.
+        // If the question failed because the sandbox has ended, the service's last event is on its way.
         match tokio::time::timeout(DELIVERY_DEADLINE, self.until(arrived)).await {
             Ok(()) => Ok(()),
             Err(_) => Err(activity.err().map_or(Error::Stalled(self.name.clone()), Error::from)),
