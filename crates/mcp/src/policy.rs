@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sandtest_runner::FileAccess;
-use sandtest_spec::config::{Allow, Backend, Config, Env, Image, Overrides, SqlSource};
+use sandtest_spec::config::{Allow, Backend, Config, Env, Image, Overrides, SANDBOX_VARIABLES, SqlSource};
 use sandtest_spec::{Loader, Stub, StubTemplate, Variables};
 use sandtest_stack::{MountSource, Plan};
 use sandtest_store::Store;
@@ -170,7 +170,7 @@ fn variables_before_start(config: &Config) -> Result<sandtest_stack::Variables> 
     const UNKNOWN: &str = "\0";
     let mut base = config.variables();
     base.extend(config.secrets.keys().map(|name| (name.clone(), name.clone())));
-    base.extend(["PATH", "HOME", "LANG", "TZ"].map(|name| (name.to_owned(), UNKNOWN.to_owned())));
+    base.extend(SANDBOX_VARIABLES.map(|name| (name.to_owned(), UNKNOWN.to_owned())));
     let mut variables = config.environment(base, &Env::default(), &|name| std::env::var(name).ok())?;
     variables.retain(|_, value| !value.contains(UNKNOWN));
     Ok(variables)

@@ -129,9 +129,7 @@ impl Case<'_> {
         let mut trace = Trace::collect(self.stack, self.mark, trace::quiet_after(status)).await?;
         let exits = self.stack.exits().await?;
         trace.include(self.stack, &exits).await?;
-        let exits = exits.iter().map(|exit| {
-            Diagnostic::new(format!("service `{}` {}", exit.service, exit.how), self.span.clone())
-        });
+        let exits = exits.iter().map(|exit| Diagnostic::new(exit.headline(), self.span.clone()));
         let problems = exits.chain(problems).map(Problem::from).collect();
         Ok(Failure { step: self.step, problems, observed: self.observed, trace, repeat: None })
     }

@@ -84,8 +84,8 @@ impl Task {
             Self::Test(file, index) => file.tests[*index].span.clone(),
             Self::Suite(_) => Span::NONE,
         };
-        let problem = |ServiceExit { service, how, .. }: &ServiceExit| {
-            let message = format!("service `{service}` {how} just after this test's last check");
+        let problem = |exit: &ServiceExit| {
+            let message = format!("{} just after this test's last check", exit.headline());
             Diagnostic::new(message, span.clone()).into()
         };
         let mut trace = Trace::default();

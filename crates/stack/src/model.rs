@@ -63,6 +63,12 @@ pub struct Published {
     pub port: u16,
 }
 
+impl fmt::Display for Published {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "port {} is published on {}", self.port, self.host)
+    }
+}
+
 /// A service, or Postgres, that ended without being asked to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ServiceExit {
@@ -74,9 +80,16 @@ pub struct ServiceExit {
     pub tail: Vec<String>,
 }
 
+impl ServiceExit {
+    /// What ended and how, without its output.
+    pub fn headline(&self) -> String {
+        format!("service `{}` {}", self.service, self.how)
+    }
+}
+
 impl fmt::Display for ServiceExit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "service `{}` {}{}", self.service, self.how, Tail(&self.tail))
+        write!(f, "{}{}", self.headline(), Tail(&self.tail))
     }
 }
 

@@ -115,7 +115,7 @@ fn describe(stack: &Stack, store: &Store) -> Result<(), Failure> {
     let info = stack.info();
     info.warnings.iter().for_each(output::warning);
     for published in &info.published {
-        output::note(format_args!("port {} is published on {}", published.port, published.host));
+        output::note(published);
     }
     if let Some(name) = &info.name
         && sandtest_stack::Record::get(store, name)?.plan.config.sandbox.writes.is_none()

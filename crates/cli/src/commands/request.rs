@@ -56,11 +56,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let result = interruptible(show_answer(&probe, request, args.timeout, &mut status)).await;
     let trace = probe.trace(status).await?;
     write!(anstream::stderr(), "{}", TraceText(&trace))?;
-    stack
-        .exits()
-        .await?
-        .iter()
-        .for_each(|exit| output::warning(format_args!("service `{}` {}", exit.service, exit.how)));
+    stack.exits().await?.iter().for_each(|exit| output::warning(exit.headline()));
     result.map(|()| ExitCode::SUCCESS)
 }
 

@@ -34,7 +34,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
 async fn run_in(stack: &Stack, cwd: &Path, argv: Vec<String>) -> Outcome {
     stack.info().warnings.iter().for_each(output::warning);
     for published in &stack.info().published {
-        output::note(format_args!("port {} is published on {}", published.port, published.host));
+        output::note(published);
     }
     let before = stack.cursors().await?;
     let code = attach(&stack.view().await?, stack.command_in(cwd, argv)).await?;

@@ -53,7 +53,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
         Up::AlreadyRunning => format!("{name} is already running"),
     })?;
     for published in &info.published {
-        output::line(format_args!("port {} is published on {}", published.port, published.host))?;
+        output::line(published)?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -66,8 +66,7 @@ impl External {
         let elapsed = started.elapsed();
 
         let exits = stack.exits().await?;
-        let exited =
-            exits.iter().map(|it| self.problem("run", format!("service `{}` {}", it.service, it.how)));
+        let exited = exits.iter().map(|it| self.problem("run", it.headline()));
         let problems: Vec<_> = exited.chain(problems).map(Problem::from).collect();
         let own = match problems.is_empty() {
             true => cases.is_empty().then_some(Outcome::Passed),

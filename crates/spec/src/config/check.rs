@@ -48,7 +48,7 @@ impl Config {
         let mut names: Vec<String> =
             self.variables().into_keys().chain(self.secrets.keys().cloned()).collect();
         names.retain(|name| !DATABASE_VARIABLES.contains(&name.as_str()));
-        names.extend(["PATH", "HOME", "LANG", "TZ"].map(String::from));
+        names.extend(super::SANDBOX_VARIABLES.map(String::from));
         names.extend(DATABASE_VARIABLES.into_iter().filter(|_| has_database).map(String::from));
         names.extend(has_port.then(|| "PORT".into()));
         if self.sandbox.image != Image::Host {

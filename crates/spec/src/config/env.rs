@@ -12,8 +12,8 @@ use crate::scope::Names;
 use crate::template::{Reference, Template};
 use crate::{Diagnostic, Diagnostics, Invalid, limits};
 
-/// The name that the stubs answer on over plain HTTP.
-pub const STUB_HOST: &str = "stubs.sandtest.internal";
+/// What every command gets from its sandbox, with values that are known only once that has started.
+pub const SANDBOX_VARIABLES: [&str; 4] = ["PATH", "HOME", "LANG", "TZ"];
 /// The value of `STUB_URL`.
 pub const STUB_URL: &str = "http://stubs.sandtest.internal";
 /// The value of `SMTP_HOST`.

@@ -19,7 +19,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use self::env::{Env, Environment, SMTP_HOST, SMTP_PORT, STUB_HOST, STUB_URL};
+pub use self::env::{Env, Environment, SANDBOX_VARIABLES, SMTP_HOST, SMTP_PORT, STUB_URL};
 pub use self::kubernetes::Kubernetes;
 pub use self::network::{Allow, HOST_LOOPBACK, HostPattern, Network, Publish, Secret};
 pub use self::overrides::Overrides;
