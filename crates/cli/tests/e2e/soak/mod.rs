@@ -108,7 +108,7 @@ fn soak(folder: &Path) {
     let (sites, started) = (Sites::new(folder, seed), Instant::now());
     let baseline = leaks::Baseline::take();
     let tally = Mutex::new(Tally::default());
-    for first in (0..cycles).step_by(BATCH as usize) {
+    for first in (0..cycles).step_by(BATCH.try_into().unwrap()) {
         let last = cycles.min(first + BATCH);
         run_batch(first..last, seed, &sites, &tally);
         let mut tally = tally.lock().unwrap();
