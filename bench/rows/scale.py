@@ -73,9 +73,14 @@ def migrations(bench: Bench, folder: Path, count: int) -> Iterator[Usage]:
 
 
 def tables(bench: Bench, folder: Path, count: int) -> Iterator[Usage]:
-    """Each has rows, indexes and a sequence. The tests pass only on a database that has been reset."""
-    write(folder, "sandtest.toml", POSTGRES.replace('"db"', '"schema.sql"'))
-    write(folder, "schema.sql", "".join(map(table, range(count))))
+    """Each has rows, indexes and a sequence. The tests pass only on a database that has been reset.
+
+    They come 30 to a file. In one session, Postgres itself is quadratic: each DDL statement looks through
+    the plan of every foreign key that has been checked.
+    """
+    write(folder, "sandtest.toml", POSTGRES)
+    for first in range(0, count, 30):
+        write(folder, f"db/{first}_tables.sql", "".join(map(table, range(first, first + 30))))
     tests = [{"name": f"test {number}", "steps": [ROW_TEST]} for number in range(10)]
     write(folder, "tests/a.sandtest.yaml", json.dumps({"tests": tests}))
     yield run(bench, folder, "run", "--no-cache", "--", "true")
