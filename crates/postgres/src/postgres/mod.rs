@@ -195,14 +195,28 @@ async fn launch(
     log: Option<LogSink>,
     tracing: &Tracing,
 ) -> Result<Server, Error> {
-    let (writes, snapshots) = match kept {
-        Some(kept) => (kept.writes(), kept.snapshot_folder()?),
-        None => (Writes::Discard, MountSource::Shared(SNAPSHOT_SHARE.into())),
+    let Some(kept) = kept else {
+        let snapshots = MountSource::Shared(SNAPSHOT_SHARE.into());
+        let view =
+            server::open_view(blueprint, sandbox, cluster.mount(Writes::Discard), Some(snapshots)).await?;
+        return Server::start(blueprint, view, OnCrash::Exit, log, tracing.recorder()).await;
     };
-    let view = server::open_view(blueprint, sandbox, cluster.mount(writes), Some(snapshots)).await?;
-    // Whoever works in a long-lived stack would rather keep its data.
-    let on_crash = if kept.is_some() { OnCrash::Recover } else { OnCrash::Exit };
-    Server::start(blueprint, view, on_crash, log, tracing.recorder()).await
+    let mut may_retry = true;
+    loop {
+        let (data, snapshots) = (cluster.mount(kept.writes()), kept.snapshot_folder()?);
+        let view = server::open_view(blueprint, sandbox, data, Some(snapshots)).await?;
+        server::remove_stale_lock(&view).await?;
+        // Whoever works in a long-lived stack would rather keep its data.
+        match Server::start(blueprint, view, OnCrash::Recover, log.clone(), tracing.recorder()).await {
+            // Recovery trips over an unlogged table whose making was cut short, and clears it away the next time.
+            Err(Error::Program { output, .. })
+                if may_retry && output.iter().any(|line| line.ends_with("File exists")) =>
+            {
+                may_retry = false;
+            }
+            started => return started,
+        }
+    }
 }
 
 /// What an earlier start left, if it can be run.

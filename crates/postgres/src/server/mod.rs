@@ -9,7 +9,7 @@ use sandtest_sandbox::{Control, Exit, Signal, View};
 use tokio::sync::watch;
 
 use self::log::Status;
-pub(crate) use self::view::{CLUSTER_FOLDER, command, open_view};
+pub(crate) use self::view::{CLUSTER_FOLDER, command, open_view, remove_stale_lock};
 use crate::error::within;
 use crate::trace::{self, Recorder};
 use crate::{Blueprint, Error, LogSink, settings};

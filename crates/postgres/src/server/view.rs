@@ -32,6 +32,14 @@ pub(crate) async fn open_view(
     Ok(sandbox.view(&spec).await?)
 }
 
+/// A killed server's lock file names a process id, which in a new sandbox is likely to be another's.
+pub(crate) async fn remove_stale_lock(view: &View) -> Result<(), Error> {
+    match view.files().remove(format!("{CLUSTER_FOLDER}/data/postmaster.pid")).await {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        removed => Ok(removed?),
+    }
+}
+
 /// One of the build's programs. Postgres refuses to run as root.
 pub(crate) fn command(build: &Build, program: &str) -> Command {
     let variables = [("PGDATA", format!("{CLUSTER_FOLDER}/data")), ("HOME", "/tmp".into())];

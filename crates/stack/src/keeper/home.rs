@@ -15,6 +15,7 @@
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
+use std::io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -116,11 +117,8 @@ impl Home {
         match connect.await {
             Ok(stream) if is_ours(&stream) => Ok(Some(stream)),
             Ok(_) => Err(self.trouble("is kept by another user")),
-            Err(error)
-                if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) =>
-            {
-                Ok(None)
-            }
+            // A reset comes from a keeper that ended just then.
+            Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => Ok(None),
             Err(error) => Err(Error::io("reach the keeper in", &self.dir)(error)),
         }
     }

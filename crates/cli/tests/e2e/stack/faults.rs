@@ -99,3 +99,20 @@ fn a_keeper_that_dies_under_a_test_breaks_the_run() {
     site.signal_keeper(Signal::KILL);
     run.finish().exits(3).says("was stopped or killed during the run");
 }
+
+#[test]
+fn a_database_resumes_whatever_its_killed_server_left() {
+    let site = Site::new("[postgres]");
+    site.ok(&["up"]);
+    // A rollback that never reached the log leaves an unlogged table like this, with only the file of its rows.
+    let path = site.ok(&["psql", "-qAtc", "create unlogged table t (); select pg_relation_filepath('t')"]);
+    let damage = format!("copy (select) to program 'cat; rm {}_init'", path.trim());
+    site.ok(&["psql", "-c", "select pg_switch_wal()", "-c", &damage]);
+    // The lock file now names a process that any sandbox has.
+    site.ok(&["psql", "-c", "copy (select) to program 'cat; sed -i 1c1 postmaster.pid'"]);
+    site.signal_keeper(Signal::KILL);
+    wait_until("the keeper to end", || site.status() == "stopped");
+    site.ok(&["up"]);
+    assert_eq!(site.ok(&["psql", "-Atc", "select count(*) from t"]), "0\n");
+    assert!(site.ok(&["logs", "postgres"]).contains("File exists"));
+}
