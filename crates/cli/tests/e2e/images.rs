@@ -17,7 +17,7 @@ fn the_images_files_variables_user_and_folder_hold() {
     for tester in Tester::both() {
         let project = project_in(Fixture::PythonUser, tester, "");
         project
-            .shell(r#"id -un; id -u; echo "$HOME, $FIXTURE"; command -v python3; ls /usr/bin/perl 2>/dev/null; pwd"#)
+            .shell(r#"id -un; id -u; echo "$HOME, $FIXTURE"; command -v python3; ls /usr/bin/git 2>/dev/null; pwd"#)
             .prints(&format!(
                 "python-user\n1000\n/home/python-user, from the image\n/usr/local/bin/python3\n{}\n",
                 project.path().display()
