@@ -44,5 +44,5 @@ def measure(bench: Bench) -> list[Result]:
 
     return [
         compare("Whole `sandtest test` on `examples/notes`", 15, "tests"),
-        compare("The same app: 1,050 requests, 2,600 queries, 1,000 changed rows", 9, "busy.yaml"),
+        compare("The same app: 1,050 requests, 2,600 queries, 1,000 changed rows", 25, "busy.yaml"),
     ]
