@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use rustix::process::{Pid, getegid, geteuid};
-use sandtest_wire::agent::{Context, Fault, STRANGER_ID, User};
+use sandtest_wire::agent::{Context, Fault, STRANGER_ID, Start, User};
 
 use crate::sys;
 
@@ -13,24 +13,34 @@ use crate::sys;
 pub const PROGRAM_NAME: &str = "sandtest-agent";
 /// The agent's threads are brief, and glibc would map a heap for each.
 const ONE_HEAP: &str = "MALLOC_ARENA_MAX=1";
+/// Holds the first request ahead of time, so that the agent can act on it while the host is still busy.
+const HEAD_START: &str = "SANDTEST_START";
 
 /// Starts `binary` as the first process of new namespaces, with `socket` as its standard input.
 ///
-/// `admit` runs before the agent does. The caller must reap the process.
+/// `start` is its first request, if that is known yet. `admit` runs before the agent does. The caller must reap the process.
 pub fn launch(
     binary: &Path,
+    start: Option<&Start>,
     socket: BorrowedFd<'_>,
     stderr: BorrowedFd<'_>,
     admit: impl FnOnce(Pid) -> Result<(), Fault>,
 ) -> Result<Pid, Fault> {
     let null = File::options().write(true).open("/dev/null").context("open /dev/null")?;
-    let program = sys::Program::new([binary.as_os_str().as_encoded_bytes()], [PROGRAM_NAME], [ONE_HEAP])
+    let start = start.map(serde_json::to_string).transpose().context("describe the sandbox")?;
+    let env = start.map(|start| format!("{HEAD_START}={start}")).into_iter().chain([ONE_HEAP.to_owned()]);
+    let program = sys::Program::new([binary.as_os_str().as_encoded_bytes()], [PROGRAM_NAME], env)
         .context(format_args!("run {}", binary.display()))?;
     let with_stranger = geteuid().is_root() && has_nobody();
     sys::start_agent(&program, [socket, null.as_fd(), stderr], with_stranger, |pid| {
         admit(pid)?;
         map_ids(pid, with_stranger)
     })
+}
+
+/// What [`launch`] told this process of its first request.
+pub(crate) fn head_start() -> Option<Start> {
+    serde_json::from_str(&std::env::var(HEAD_START).ok()?).ok()
 }
 
 /// Makes the caller root of the sandbox.

@@ -2,22 +2,20 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustix::process::DumpableBehavior;
 use sandtest_wire::agent::{Context, Fault, Interception, Loan, PROTOCOL, Request, Start};
 use sandtest_wire::{Server, Stream, join, receive, send};
 use serde::Serialize;
-use tokio::io::AsyncReadExt;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::sync::OnceCell;
 
 use crate::network::{self, Network};
 use crate::process::Processes;
 use crate::view::{self, Views};
 use crate::will::Will;
-use crate::{files, usage};
+use crate::{files, launch, usage};
 
 struct Agent {
     views: Views,
@@ -32,26 +30,26 @@ pub(crate) struct Core {
 }
 
 pub(crate) async fn serve(host: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
-    let agent = Arc::new(OnceCell::new());
+    let agent = Arc::new(launch::head_start().map(Agent::start).map(OnceLock::from).unwrap_or_default());
     let mut server = Server::handshake(host, PROTOCOL).await?;
     while let Some(stream) = server.accept().await {
         // An error here means that the host dropped the stream, so there is nobody to tell.
         tokio::spawn(answer(Arc::clone(&agent), stream));
     }
-    if let Some(Agent { views, core, will }) = agent.get() {
+    if let Some(Ok(Agent { views, core, will })) = agent.get() {
         will.execute(views, &core.processes).await;
     }
     Ok(())
 }
 
-async fn answer(agent: Arc<OnceCell<Agent>>, mut stream: Stream) -> io::Result<()> {
+async fn answer(agent: Arc<OnceLock<Result<Agent, Fault>>>, mut stream: Stream) -> io::Result<()> {
     match (receive(&mut stream).await?, agent.get()) {
-        (request, Some(agent)) => agent.answer(request, stream).await,
-        (Request::Start(start), None) => {
-            let started = agent.get_or_try_init(|| Agent::start(start)).await;
+        (Request::Start(start), _) => {
+            let started = agent.get_or_init(|| Agent::start(start)).as_ref().map_err(Fault::clone);
             reply::<&Interception>(&mut stream, started.map(|agent| agent.core.network.interception())).await
         }
-        (_, None) => reply::<()>(&mut stream, Err(Fault::new("answer", "the sandbox has not started"))).await,
+        (request, Some(Ok(agent))) => agent.answer(request, stream).await,
+        _ => reply::<()>(&mut stream, Err(Fault::new("answer", "the sandbox has not started"))).await,
     }
 }
 
@@ -73,7 +71,7 @@ async fn lend(mut stream: Stream, descriptor: Result<OwnedFd, Fault>) -> io::Res
 }
 
 impl Agent {
-    async fn start(start: Start) -> Result<Self, Fault> {
+    fn start(start: Start) -> Result<Self, Fault> {
         // Commands are the same user to the kernel; this keeps them out of our memory and descriptors.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).context("hide the agent")?;
         rustix::process::umask(0o022.into());
@@ -111,9 +109,6 @@ impl Agent {
         let Self { views, core: core @ Core { processes, .. }, will } = self;
         let host = &mut stream;
         match request {
-            Request::Start(_) => {
-                reply::<()>(host, Err(Fault::new("start the sandbox", "it is running"))).await
-            }
             Request::CreateView(plan) => {
                 // The view is built on a thread of its own, which leaves this one free to get ready.
                 let user = plan.user;

@@ -27,10 +27,6 @@ struct Cli {
     command: Command,
 }
 
-/// Variables that each know one value. With another, a user would believe in a switch that is off.
-const SWITCHES: [(&str, &str); 3] =
-    [("SANDTEST_INTERCEPT", "ports"), ("SANDTEST_KVM", "off"), ("SANDTEST_SCRATCH", "disk")];
-
 fn main() -> ExitCode {
     let outcome = match std::env::args_os().next().unwrap_or_default().to_str() {
         Some(sandtest_agent::PROGRAM_NAME) => {
@@ -52,14 +48,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Outcome {
-    for (name, known) in SWITCHES {
-        if let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty() && value != known) {
-            output::warning(format_args!(
-                "{name}={} has no effect; its one value is `{known}`",
-                value.display()
-            ));
-        }
-    }
+    sandtest_sandbox::switch_warnings().for_each(output::warning);
     if let Some(directory) = &cli.directory {
         std::env::set_current_dir(directory)
             .map_err(|error| Failure::usage(format!("cannot enter {}: {error}", directory.display())))?;

@@ -53,13 +53,13 @@ pub(crate) trait Owner: Debug + Send + Sync {
         Box::pin(std::future::ready(None))
     }
 
-    /// Builds a view out of copies, if the agent cannot follow a plan of mounts.
-    fn copy_view<'a>(
+    /// Builds a view. Most agents can follow a plan of mounts.
+    fn build_view<'a>(
         &'a self,
-        _: &'a Sandbox,
-        _: Wanted<'a>,
-    ) -> Option<BoxFuture<'a, Result<ViewId, Error>>> {
-        None
+        sandbox: &'a Sandbox,
+        wanted: Wanted<'a>,
+    ) -> BoxFuture<'a, Result<ViewId, Error>> {
+        Box::pin(sandbox.mount_view(wanted))
     }
 
     /// Has the agent follow a plan, once what that names on the host is within its reach.

@@ -62,6 +62,12 @@ impl Program {
     }
 }
 
+/// glibc links this one statically. Ubuntu puts a script in its place.
+#[cfg(test)]
+pub(crate) fn static_program() -> &'static str {
+    Some("/sbin/ldconfig.real").filter(|path| std::fs::exists(path).unwrap()).unwrap_or("/sbin/ldconfig")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -72,8 +78,7 @@ mod tests {
         let needed = libraries("/bin/sh").unwrap();
         assert!(needed.iter().any(|library| library.ends_with("libc.so.6")), "{needed:?}");
         assert!(needed.iter().all(|library| library.exists()), "{needed:?}");
-        // glibc links this one statically.
-        assert_eq!(libraries("/sbin/ldconfig").unwrap(), BTreeSet::new());
+        assert_eq!(libraries(static_program()).unwrap(), BTreeSet::new());
         assert!(libraries("/etc/passwd").unwrap_err().to_string().contains("not a 64-bit program"));
     }
 }

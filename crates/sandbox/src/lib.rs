@@ -17,6 +17,7 @@ mod limits;
 pub mod machine;
 pub mod microvm;
 mod namespace;
+mod options;
 mod output;
 mod plan;
 #[cfg(feature = "kubernetes")]
@@ -24,6 +25,7 @@ mod pod;
 mod process;
 mod sandbox;
 mod shortcut;
+mod switch;
 mod view;
 mod will;
 
@@ -36,13 +38,15 @@ pub use image::Image;
 pub use layout::{Derive, ExtraFile, Layer, Mount, MountSource, Project, ProjectWrites, ViewSpec, Writes};
 pub use limits::{Limit, LimitKind, Limits};
 pub use namespace::remedy;
+pub use options::Options;
 pub use output::{Capture, Captured, Keep, Output};
 pub use process::{Control, Events, Process, Signal};
-pub use sandbox::{Connection, Options, Sandbox};
+pub use sandbox::{Connection, Sandbox};
 pub use sandtest_wire::agent::{
     Activity, Channel, Destination, DirEntry, Event, Exit, Fault, FileKind, Interception, Metadata, Pid,
     ResourceLimit, TerminalSize, Usage, User, WriteMode,
 };
 pub use sandtest_wire::{Stream, Writer};
+pub use switch::switch_warnings;
 pub use view::{View, ViewId};
 pub use will::Tether;

@@ -1,6 +1,6 @@
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,59 +16,11 @@ use tokio_util::either::Either;
 use crate::backend::{self, Owner, Wanted};
 use crate::will::{self, Tether, Will};
 use crate::{
-    Backend, Destination, Error, Fault, Interception, Limit, Limits, Stream, Usage, View, ViewId, ViewSpec,
-    plan,
+    Destination, Error, Fault, Interception, Limit, Options, Stream, Usage, View, ViewId, ViewSpec, plan,
 };
 
 /// A TCP connection inside a sandbox: the socket itself where we can have it, else a stream to it.
 pub type Connection = Either<TcpStream, Stream>;
-
-/// How to start a sandbox.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// What isolates it.
-    pub backend: Backend,
-    /// Its host name.
-    pub hostname: String,
-    /// Ceilings, in force where the machine allows. See [`Sandbox::limits`].
-    pub limits: Limits,
-    /// Outside ports to catch on a kernel that cannot catch them all.
-    pub declared_ports: Vec<u16>,
-    /// The sandtest binary to run as the agent. By default, this process's own.
-    pub agent: Option<PathBuf>,
-    /// Keeps throwaway writes on the store's disk, even where they could be kept in memory.
-    pub scratch_on_disk: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            backend: Backend::default(),
-            hostname: "sandbox".to_owned(),
-            limits: Limits::default(),
-            declared_ports: vec![25, 80, 443, 465, 587],
-            agent: None,
-            scratch_on_disk: false,
-        }
-    }
-}
-
-impl Options {
-    pub(crate) fn agent_binary(&self) -> &Path {
-        self.agent.as_deref().unwrap_or(Path::new("/proc/self/exe"))
-    }
-
-    /// The first request for an agent that keeps throwaway writes in memory and has no cgroup to read.
-    pub(crate) fn start_request(&self) -> Start {
-        Start {
-            hostname: self.hostname.clone(),
-            scratch: None,
-            oom_events: None,
-            declared_ports_only: std::env::var_os("SANDTEST_INTERCEPT").is_some_and(|how| how == "ports"),
-            declared_ports: self.declared_ports.clone(),
-        }
-    }
-}
 
 /// A private network and process tree. Cheap to clone.
 ///
@@ -250,9 +202,13 @@ impl Sandbox {
     }
 
     pub(crate) async fn build_view(&self, wanted: Wanted<'_>) -> Result<agent::ViewId, Error> {
-        if let Some(copied) = self.owner.as_deref().and_then(|owner| owner.copy_view(self, wanted)) {
-            return copied.await;
+        match &self.owner {
+            Some(owner) => owner.build_view(self, wanted).await,
+            None => self.mount_view(wanted).await,
         }
+    }
+
+    pub(crate) async fn mount_view(&self, wanted: Wanted<'_>) -> Result<agent::ViewId, Error> {
         let plan = match wanted {
             Wanted::View(spec) => plan::view(spec, &self.hostname)?,
             Wanted::Derived(base, changes) => plan::derived(base, changes)?,

@@ -3,8 +3,7 @@
 use std::io;
 
 use bytes::Bytes;
-use h2::client::ResponseFuture;
-use h2::{RecvStream, SendStream};
+use h2::RecvStream;
 use http::{Request, Response, StatusCode, Uri};
 use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -54,25 +53,15 @@ impl Client {
     /// Opens a stream whose first message is `request`.
     pub async fn open(&self, request: &impl Serialize) -> io::Result<Stream> {
         let frame = crate::message::frame(request)?;
-        let (response, mut sink) = self.send_head().await?;
-        // A write would wait for the head to go out, and wake the other side a second time.
-        sink.send_data(frame.into(), false).map_err(io_error)?;
-        Ok(Stream::new(Source::Opening(response), sink))
-    }
-
-    /// Opens a stream with nothing written yet.
-    pub async fn open_empty(&self) -> io::Result<Stream> {
-        let (response, sink) = self.send_head().await?;
-        Ok(Stream::new(Source::Opening(response), sink))
-    }
-
-    async fn send_head(&self) -> io::Result<(ResponseFuture, SendStream<Bytes>)> {
         let head = Request::post(Uri::from_static("http://sandtest/"))
             .header(PROTOCOL_HEADER, self.protocol)
             .body(())
             .map_err(io::Error::other)?;
         let mut sender = self.sender.clone().ready().await.map_err(io_error)?;
-        sender.send_request(head, false).map_err(io_error)
+        let (response, mut sink) = sender.send_request(head, false).map_err(io_error)?;
+        // A write would wait for the head to go out, and wake the other side a second time.
+        sink.send_data(frame.into(), false).map_err(io_error)?;
+        Ok(Stream::new(Source::Opening(response), sink))
     }
 
     /// Waits until the connection has ended.
@@ -158,6 +147,13 @@ mod tests {
         (Client::connect(near, client_protocol).await.unwrap(), streams)
     }
 
+    /// Both ends of a new stream, after its first message.
+    async fn open(client: &Client, streams: &mut mpsc::UnboundedReceiver<Stream>) -> (Stream, Stream) {
+        let (near, mut far) = (client.open(&()).await.unwrap(), streams.recv().await.unwrap());
+        crate::receive::<()>(&mut far).await.unwrap();
+        (near, far)
+    }
+
     async fn read_all(mut stream: Stream) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         stream.read_to_end(&mut bytes).await.map(|_| bytes)
@@ -166,9 +162,9 @@ mod tests {
     #[tokio::test]
     async fn a_dropped_stream_delivers_all_that_was_written() {
         let (client, mut streams) = pair("test/1").await;
-        let mut near = client.open_empty().await.unwrap();
+        let (mut near, far) = open(&client, &mut streams).await;
         tokio::spawn(async move { near.write_all(&vec![7; 1 << 20]).await.unwrap() });
-        assert_eq!(read_all(streams.recv().await.unwrap()).await.unwrap().len(), 1 << 20);
+        assert_eq!(read_all(far).await.unwrap().len(), 1 << 20);
     }
 
     #[tokio::test]
@@ -185,20 +181,18 @@ mod tests {
     #[tokio::test]
     async fn an_unread_stream_blocks_its_writer_and_no_other() {
         let (client, mut streams) = pair("test/1").await;
-        let mut unread = client.open_empty().await.unwrap();
+        let (mut unread, _held) = open(&client, &mut streams).await;
         let flood = tokio::spawn(async move { unread.write_all(&vec![0; 8 << 20]).await });
-        let _held = streams.recv().await.unwrap();
-        let mut other = client.open_empty().await.unwrap();
+        let (mut other, far) = open(&client, &mut streams).await;
         tokio::spawn(async move { other.write_all(&vec![1; 16 << 20]).await.unwrap() });
-        assert_eq!(read_all(streams.recv().await.unwrap()).await.unwrap().len(), 16 << 20);
+        assert_eq!(read_all(far).await.unwrap().len(), 16 << 20);
         assert!(!flood.is_finished());
     }
 
     #[tokio::test]
     async fn many_tiny_unread_writes_do_not_break_the_connection() {
         let (client, mut streams) = pair("test/1").await;
-        let near = client.open_empty().await.unwrap();
-        let mut far = streams.recv().await.unwrap();
+        let (near, mut far) = open(&client, &mut streams).await;
         for _ in 0..20_000 {
             far.write_all(b"x").await.unwrap();
             tokio::task::yield_now().await;
@@ -210,15 +204,15 @@ mod tests {
     #[tokio::test]
     async fn a_reset_is_an_error_and_not_an_end() {
         let (client, mut streams) = pair("test/1").await;
-        let near = client.open_empty().await.unwrap();
-        streams.recv().await.unwrap().reset();
+        let (near, mut far) = open(&client, &mut streams).await;
+        far.reset();
         assert_eq!(read_all(near).await.unwrap_err().kind(), io::ErrorKind::ConnectionReset);
     }
 
     #[tokio::test]
     async fn another_protocol_version_is_named() {
         let (client, _streams) = pair("test/2").await;
-        let error = read_all(client.open_empty().await.unwrap()).await.unwrap_err();
+        let error = read_all(client.open(&()).await.unwrap()).await.unwrap_err();
         assert!(error.to_string().contains("speaks test/1"), "{error}");
     }
 }

@@ -20,7 +20,7 @@ pub enum Accelerator {
 impl Accelerator {
     /// KVM, if the processor can run a guest and the device really creates a machine.
     pub fn detect() -> Self {
-        if std::env::var_os("SANDTEST_KVM").is_some_and(|choice| choice == "off") {
+        if crate::switch::KVM_OFF.is_on() {
             return Self::Emulation("SANDTEST_KVM is `off`".to_owned());
         }
         Self::through(Path::new(KVM_DEVICE), &std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default())

@@ -94,8 +94,9 @@ fn run(settings: &Settings) -> Result<Infallible, Fault> {
     }
     let (port, console) =
         (open_port()?, std::io::stderr().as_fd().try_clone_to_owned().context("use the console")?);
-    let agent =
-        sandtest_agent::launch(Path::new(INIT), port.as_fd(), console.as_fd(), |pid| cgroups.admit(pid))?;
+    let agent = sandtest_agent::launch(Path::new(INIT), None, port.as_fd(), console.as_fd(), |pid| {
+        cgroups.admit(pid)
+    })?;
     let ended = rustix::process::pidfd_open(agent, PidfdFlags::empty()).context("watch the agent")?;
     while poll(&mut [PollFd::new(&ended, PollFlags::IN)], Some(&CLOCK_CHECK)).context("watch the agent")? == 0
     {

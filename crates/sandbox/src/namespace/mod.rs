@@ -7,7 +7,6 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -24,15 +23,14 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::cgroup::{Cgroups, memory_allowance};
 pub use self::remedy::remedy;
 use crate::backend::Owner;
-use crate::{Error, Limit, Options, Sandbox, plan};
+use crate::{Error, Limit, Options, Sandbox, plan, switch};
 
 /// A process that is stuck in the kernel cannot be killed, and must not hang us too.
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn start(store: &Store, options: &Options) -> Result<Sandbox, Error> {
-    let (agent, socket) = Agent::launch(store, options)?;
-    let (scratch, oom_events) = (agent.scratch.clone(), agent.oom_events.clone());
-    Sandbox::owned(agent, socket, Start { scratch, oom_events, ..options.start_request() }).await
+    let (agent, socket, start) = Agent::launch(store, options)?;
+    Sandbox::owned(agent, socket, start).await
 }
 
 /// The agent's process. Dropping this kills it, and with it the whole sandbox.
@@ -42,36 +40,39 @@ struct Agent {
     /// Cancelled once it has been reaped and all that it used on the host is removed.
     gone: CancellationToken,
     stderr: File,
-    scratch: Option<PathBuf>,
-    oom_events: Option<PathBuf>,
     limits: Vec<Limit>,
     uses_host: AtomicBool,
 }
 
 impl Agent {
-    fn launch(store: &Store, options: &Options) -> Result<(Self, UnixStream), Error> {
+    fn launch(store: &Store, options: &Options) -> Result<(Self, UnixStream, Start), Error> {
         let scratch =
             (options.scratch_on_disk || !tmpfs_can_take_writes()).then(|| store.scratch()).transpose()?;
         let cgroups = Cgroups::create(&options.limits);
         let (near, far) = std::os::unix::net::UnixStream::pair().context("create a socket")?;
         let stderr =
             File::from(rustix::fs::memfd_create("agent", MemfdFlags::CLOEXEC).context("create a file")?);
+        let start = Start {
+            scratch: scratch.as_ref().map(|scratch| scratch.path().to_owned()),
+            oom_events: cgroups.oom_events(),
+            ..options.start_request()
+        };
         let binary = options.agent_binary();
-        let pid = sandtest_agent::launch(binary, far.as_fd(), stderr.as_fd(), |pid| cgroups.admit(pid))
-            .map_err(Error::Unavailable)?;
+        let pid = sandtest_agent::launch(binary, Some(&start), far.as_fd(), stderr.as_fd(), |pid| {
+            cgroups.admit(pid)
+        })
+        .map_err(Error::Unavailable)?;
         let process = rustix::process::pidfd_open(pid, PidfdFlags::empty()).context("watch the agent")?;
         let agent = Self {
             process: Arc::new(sandtest_agent::watch(process).context("watch the agent")?),
             gone: CancellationToken::new(),
             stderr,
-            scratch: scratch.as_ref().map(|scratch| scratch.path().to_owned()),
-            oom_events: cgroups.oom_events(),
             limits: cgroups.limits().to_vec(),
             uses_host: AtomicBool::new(scratch.is_some() || !cgroups.is_empty()),
         };
         tokio::spawn(reap(Arc::clone(&agent.process), (scratch, cgroups), agent.gone.clone()));
         let near = near.set_nonblocking(true).and_then(|()| UnixStream::from_std(near));
-        Ok((agent, near.context("use a socket")?))
+        Ok((agent, near.context("use a socket")?, start))
     }
 
     fn kill(&self) {
@@ -143,6 +144,5 @@ fn tmpfs_can_take_writes() -> bool {
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    let forced_to_disk = std::env::var_os("SANDTEST_SCRATCH").is_some_and(|place| place == "disk");
-    (numbers.next(), numbers.next()) >= (Some(6), Some(6)) && !forced_to_disk
+    (numbers.next(), numbers.next()) >= (Some(6), Some(6)) && !switch::SCRATCH_ON_DISK.is_on()
 }

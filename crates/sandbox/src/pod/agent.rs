@@ -148,8 +148,7 @@ mod tests {
     #[test]
     fn a_static_agent_needs_no_loader_and_still_brings_glibc_for_postgres() {
         let folder = tempfile::tempdir().unwrap();
-        // glibc links this one statically.
-        let note = write(&folder.path().join(FILE), "/sbin/ldconfig".into()).unwrap();
+        let note = write(&folder.path().join(FILE), crate::elf::static_program().into()).unwrap();
         assert!(note.is_static && note.has_glibc);
 
         let packed = flate2::read::GzDecoder::new(File::open(folder.path().join(FILE)).unwrap());

@@ -202,12 +202,12 @@ impl Owner for PodOwner {
         Box::pin(async { ask(&self.started.get()?.pod, &self.agent).await.err() })
     }
 
-    fn copy_view<'a>(
+    fn build_view<'a>(
         &'a self,
         sandbox: &'a Sandbox,
         wanted: Wanted<'a>,
-    ) -> Option<BoxFuture<'a, Result<ViewId, Error>>> {
-        Some(Box::pin(self.furnish(sandbox, wanted)))
+    ) -> BoxFuture<'a, Result<ViewId, Error>> {
+        Box::pin(self.furnish(sandbox, wanted))
     }
 
     fn end<'a>(&'a self, _: &'a Sandbox) -> BoxFuture<'a, ()> {
