@@ -1,4 +1,4 @@
-use std::fmt::{self, Write};
+use std::fmt;
 use std::io::{self, BufRead};
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ pub(super) struct Digest(String);
 
 impl Digest {
     pub(super) fn of(bytes: &[u8]) -> Self {
-        Self(format!("sha256:{}", hex(&<Sha256 as sha2::Digest>::digest(bytes))))
+        Self(format!("sha256:{}", hex::encode(<Sha256 as sha2::Digest>::digest(bytes))))
     }
 
     /// Whether `text` names an algorithm other than ours.
@@ -41,19 +41,12 @@ fn hash<H: sha2::Digest>(mut contents: impl BufRead) -> io::Result<String> {
     loop {
         let chunk = contents.fill_buf()?;
         if chunk.is_empty() {
-            return Ok(hex(&hasher.finalize()));
+            return Ok(hex::encode(hasher.finalize()));
         }
         hasher.update(chunk);
         let length = chunk.len();
         contents.consume(length);
     }
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
 }
 
 impl TryFrom<String> for Digest {

@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::unpack;
 
@@ -63,6 +64,18 @@ pub enum Fault {
         registry: String,
         /// The last failure.
         reason: String,
+    },
+    /// The registry has had too many requests from here.
+    #[error(
+        "{registry} limits downloads: {reason}; try later, run `docker login {registry}`, or use a mirror"
+    )]
+    Throttled {
+        /// The registry's host.
+        registry: String,
+        /// What it answered.
+        reason: String,
+        /// How long it asked us to wait.
+        wait: Duration,
     },
     /// It is not built for this machine.
     #[error("it is not built for {wanted}, only for: {}", list(.available))]

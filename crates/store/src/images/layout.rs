@@ -1,15 +1,18 @@
 //! Images in a folder in OCI's layout, as `skopeo copy` and `docker save` write it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::Fault;
 use super::digest::Digest;
-use super::manifest::{self, Descriptor, Document, MAX_DOCUMENT_BYTES};
+use super::manifest::{self, Descriptor, Document, MAX_DOCUMENT_BYTES, MEDIA_TYPES};
 use crate::error::During;
 
-const TAG: &str = "org.opencontainers.image.ref.name";
+/// The annotations that name an image. `docker save` puts only the tag into the first.
+const NAMES: [&str; 2] = ["org.opencontainers.image.ref.name", "io.containerd.image.name"];
+const MAX_LISTED: usize = 50;
 
 pub(super) struct Layout(PathBuf);
 
@@ -21,24 +24,15 @@ impl Layout {
             reason: format!("is not an OCI layout: index.json: {error}"),
         })?;
         let mut manifests = manifest::parse::<Document>(&index, "index.json")?.manifests.unwrap_or_default();
-        let mut tags: Vec<String> =
-            manifests.iter().filter_map(|it| it.annotations.get(TAG)).cloned().collect();
-        tags.sort();
-        tags.dedup();
-        if let Some(tag) = tag {
-            // Some tools put the whole reference where the tag belongs.
-            let is_it =
-                |name: &String| name == tag || name.rsplit_once(':').is_some_and(|(_, end)| end == tag);
-            manifests.retain(|manifest| manifest.annotations.get(TAG).is_some_and(is_it));
-        }
-        let one_image = manifests.windows(2).all(|pair| {
-            pair[0].annotations.get(TAG) == pair[1].annotations.get(TAG)
-                && pair.iter().all(|it| it.platform.is_some())
-        });
-        if manifests.is_empty() || !one_image {
-            return Err(Fault::NoSuchTag { available: tags });
-        }
-        Ok((Self(dir.to_owned()), manifest::choose(&manifests)?.clone()))
+        manifests.retain(|it| it.media_type.is_empty() || MEDIA_TYPES.contains(&it.media_type.as_str()));
+        let Some(image) = image_called(&manifests, tag) else {
+            let picks_one = |word: &&str| image_called(&manifests, Some(word)).is_some();
+            let listed = manifests.iter().take(MAX_LISTED).filter_map(|it| words_for(it).find(picks_one));
+            return Err(Fault::NoSuchTag {
+                available: BTreeSet::from_iter(listed).into_iter().map(Into::into).collect(),
+            });
+        };
+        Ok((Self(dir.to_owned()), manifest::choose(&image)?.clone()))
     }
 
     pub(super) fn path(&self, digest: &Digest) -> PathBuf {
@@ -50,6 +44,27 @@ impl Layout {
         let path = self.path(&blob.digest);
         Ok(read_capped(&path).during("read", &path)?)
     }
+}
+
+/// The entries that `word` picks, or all, if they are one image: the same manifest, or its builds for each platform.
+fn image_called(manifests: &[Descriptor], word: Option<&str>) -> Option<Vec<Descriptor>> {
+    let is_picked = |it: &&Descriptor| word.is_none_or(|word| words_for(it).any(|own| own == word));
+    let picked = Vec::from_iter(manifests.iter().filter(is_picked));
+    let first = picked.first()?;
+    let is_same_image = |it: &&Descriptor| {
+        it.digest == first.digest
+            || (names(it).eq(names(first)) && it.platform.is_some() && first.platform.is_some())
+    };
+    picked.iter().all(is_same_image).then(|| picked.iter().copied().cloned().collect())
+}
+
+fn names(manifest: &Descriptor) -> impl Iterator<Item = &str> {
+    NAMES.iter().filter_map(|key| Some(manifest.annotations.get(*key)?.as_str()))
+}
+
+/// What may stand for `TAG`. Of a whole reference such as `example.com/api:v1`, that is `v1` and `api`.
+fn words_for(manifest: &Descriptor) -> impl Iterator<Item = &str> {
+    names(manifest).flat_map(|name| name.rsplit('/').take(1).flat_map(|last| last.rsplit(':')))
 }
 
 pub(super) fn read_capped(path: &Path) -> io::Result<Vec<u8>> {

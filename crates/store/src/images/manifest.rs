@@ -17,6 +17,13 @@ pub(super) const MEDIA_TYPES: &[&str] = &[
     "application/vnd.docker.distribution.manifest.list.v2+json",
     "application/vnd.docker.distribution.manifest.v2+json",
 ];
+/// Old tools wrote the last two.
+const CONFIG_TYPES: [&str; 4] = [
+    "application/vnd.oci.image.config.v1+json",
+    "application/vnd.docker.container.image.v1+json",
+    "application/octet-stream",
+    "",
+];
 pub(super) const MAX_DOCUMENT_BYTES: u64 = 16 << 20;
 const MAX_NESTED_INDEXES: usize = 4;
 const MAX_LAYERS: usize = 1000;
@@ -113,6 +120,9 @@ impl Manifest {
         };
         let layers = document.layers.unwrap_or_default();
         check_layers(&layers)?;
+        if !CONFIG_TYPES.contains(&config.media_type.as_str()) {
+            return Err(Fault::Malformed(format!("it is no container image, but a {:?}", config.media_type)));
+        }
         let config = origin.document(&config).await?;
         let platform: Platform = parse(&config, "configuration")?;
         if !platform.runs_here() {

@@ -1,5 +1,6 @@
 //! Root file systems: from a registry, an OCI layout or a plain folder.
 
+mod challenge;
 mod digest;
 mod error;
 mod folder;
@@ -14,6 +15,7 @@ mod registry;
 mod session;
 #[cfg(test)]
 mod tests;
+mod transport;
 mod user;
 
 use std::path::Path;
@@ -109,7 +111,7 @@ async fn from_registry(store: &Store, text: &str, pull: Pull) -> Result<Image, F
             Err(staging) => staging,
         };
     let spinner = store.progress.spinner(format!("Looking up {reference}"));
-    let registry = Registry::connect(&reference).await?;
+    let registry = Registry::connect(&reference, &store.progress).await?;
     let top = registry.manifest(&reference.version).await?;
     drop(spinner);
     fetch(store, staging, &Origin::Registry(registry.into()), &top, reference.to_string()).await

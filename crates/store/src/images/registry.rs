@@ -22,18 +22,20 @@ const MIRROR: &str = "SANDTEST_REGISTRY_MIRROR";
 /// The pause before each retry.
 const PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
+/// A registry that asks for more than this is not tried again.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// One repository of a registry.
 pub(super) struct Registry(Session);
 
 impl Registry {
-    pub(super) async fn connect(reference: &Reference) -> Result<Self, Fault> {
+    pub(super) async fn connect(reference: &Reference, progress: &Progress) -> Result<Self, Fault> {
         let host = match setting(MIRROR).filter(|_| reference.registry == DOCKER_HUB) {
             Some(mirror) if is_registry(&mirror) => mirror,
             Some(_) => return Err(Fault::Malformed(format!("{MIRROR} must be a host or host:port"))),
             None => reference.registry.clone(),
         };
-        let session = Session::new(&host, &reference.repository, Login::find(&host).await).await?;
+        let session = Session::new(&host, &reference.repository, Login::find(&host).await, progress).await?;
         retrying(|| session.open()).await?;
         Ok(Self(session))
     }
@@ -128,7 +130,11 @@ async fn retrying<T, F: Future<Output = Result<T, Fault>>>(request: impl Fn() ->
 }
 
 async fn pause_or_give_up(fault: Fault, pause: Option<&Duration>) -> Result<(), Fault> {
-    let (Fault::Network { .. }, Some(pause)) = (&fault, pause) else { return Err(fault) };
+    let pause = match (&fault, pause) {
+        (Fault::Network { .. }, Some(pause)) => pause,
+        (Fault::Throttled { wait, .. }, Some(pause)) if *wait <= LONGEST_WAIT => pause.max(wait),
+        _ => return Err(fault),
+    };
     tokio::time::sleep(*pause).await;
     Ok(())
 }

@@ -2,20 +2,25 @@
 //!
 //! The crate `oci-client` does this too, but reads manifests, tokens and errors of any size into memory.
 
-use http_auth::ChallengeParser;
-use parking_lot::Mutex;
-use reqwest::header::{HeaderMap, WWW_AUTHENTICATE};
-use reqwest::{Client, NoProxy, Proxy, RequestBuilder, Response, StatusCode};
-use serde::Deserialize;
-use url::{Host, Url};
+use std::collections::HashSet;
+use std::time::Duration;
 
-use super::Fault;
+use parking_lot::Mutex;
+use reqwest::header::{RETRY_AFTER, WARNING};
+use reqwest::{Client, RequestBuilder, Response, StatusCode};
+use serde::Deserialize;
+use url::Url;
+
+use super::challenge::Challenge;
 use super::login::{Credentials, Login};
 use super::reference::DOCKER_HUB;
-use crate::network::{self, setting, with_causes};
+use super::{Fault, transport};
+use crate::Progress;
+use crate::network::with_causes;
 
 /// How large an answer with a token, or with an error, may be.
 const MAX_REPLY_BYTES: u64 = 1 << 20;
+const MAX_WARNINGS: usize = 10;
 /// Azure's registry, which issues identity tokens, takes them as this user's password.
 const TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
 
@@ -27,6 +32,9 @@ pub(super) struct Session {
     repository: String,
     login: Login,
     pass: Mutex<Pass>,
+    progress: Progress,
+    /// The warnings that have been shown.
+    warned: Mutex<HashSet<String>>,
 }
 
 /// What goes with each request.
@@ -37,29 +45,36 @@ enum Pass {
     Token(String),
 }
 
-/// How a registry asks to be logged in to.
-enum Challenge {
-    Basic,
-    Bearer { realm: String, service: Option<String>, scope: Option<String> },
-}
-
 impl Session {
-    pub(super) async fn new(host: &str, repository: &str, login: Login) -> Result<Self, Fault> {
-        let client = client().map_err(|error| network_fault(host, &error))?;
+    pub(super) async fn new(
+        host: &str,
+        repository: &str,
+        login: Login,
+        progress: &Progress,
+    ) -> Result<Self, Fault> {
+        let client = transport::client().map_err(|error| network_fault(host, &error))?;
         let server = if host == DOCKER_HUB { "index.docker.io" } else { host };
         let mut base = format!("https://{server}/v2/");
-        // As with Docker, a registry on this machine may do without TLS.
-        if is_loopback(&base) && client.get(&base).send().await.is_err_and(|error| lacks_tls(&error)) {
+        if transport::is_plain(&client, &base).await {
             base = format!("http://{server}/v2/");
         }
-        let pass = Mutex::new(Pass::Nothing);
-        Ok(Self { client, host: host.to_owned(), base, repository: repository.to_owned(), login, pass })
+        let (host, repository, progress) = (host.to_owned(), repository.to_owned(), progress.clone());
+        Ok(Self {
+            client,
+            host,
+            base,
+            repository,
+            login,
+            pass: Pass::Nothing.into(),
+            progress,
+            warned: Mutex::default(),
+        })
     }
 
     /// Logs in as the registry's root asks, if it does.
     pub(super) async fn open(&self) -> Result<(), Fault> {
         let response = self.send(self.client.get(&self.base)).await?;
-        match Challenge::of(response.headers()) {
+        match Challenge::of(response.headers()).filter(|_| is_from(&self.base, &response)) {
             // Some registries name a made-up repository here.
             Some(Challenge::Bearer { realm, service, .. }) => {
                 self.meet(Challenge::Bearer { realm, service, scope: None }).await
@@ -72,24 +87,26 @@ impl Session {
     /// A successful answer for `path` in the repository. A token that has run out is renewed.
     pub(super) async fn get(&self, path: &str, headers: &[(&str, &str)]) -> Result<Response, Fault> {
         let url = format!("{}{}/{path}", self.base, self.repository);
-        let request = || {
-            let request =
-                headers.iter().fold(self.client.get(&url), |it, (name, value)| it.header(*name, *value));
-            match &*self.pass.lock() {
-                Pass::Nothing => request,
-                Pass::Login => self.with_login(request),
-                Pass::Token(token) => request.bearer_auth(token),
-            }
+        let to = |url: &str| {
+            headers.iter().fold(self.client.get(url), |it, (name, value)| it.header(*name, *value))
         };
-        let mut response = self.send(request()).await?;
-        // A host that we were redirected to has no say in where the login goes.
-        let is_registrys = Url::parse(&url).is_ok_and(|url| url.origin() == response.url().origin());
-        if response.status() == StatusCode::UNAUTHORIZED
-            && is_registrys
-            && let Some(challenge) = Challenge::of(response.headers())
-        {
-            self.meet(challenge).await?;
-            response = self.send(request()).await?;
+        let with_pass = || match &*self.pass.lock() {
+            Pass::Nothing => to(&url),
+            Pass::Login => with_login(to(&url), &self.login.credentials),
+            Pass::Token(token) => to(&url).bearer_auth(token),
+        };
+        let mut response = self.send(with_pass()).await?;
+        match Challenge::of(response.headers()).filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+            Some(challenge) if is_from(&url, &response) => {
+                self.meet(challenge).await?;
+                response = self.send(with_pass()).await?;
+            }
+            // The name is a front for another registry, whose public images still need a token.
+            Some(Challenge::Bearer { realm, service, scope }) => {
+                let token = self.token(&realm, service, scope, &Credentials::Anonymous).await?;
+                response = self.send(to(response.url().as_str()).bearer_auth(token)).await?;
+            }
+            Some(Challenge::Basic) | None => {}
         }
         self.successful(response).await
     }
@@ -117,14 +134,21 @@ impl Session {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
-        request.send().await.map_err(|error| self.lost(&error))
+        let response = transport::send(request).await.map_err(|error| self.lost(&error))?;
+        let (warnings, mut warned) = (response.headers().get_all(WARNING), self.warned.lock());
+        for text in warnings.iter().filter_map(|warning| warning.to_str().ok()?.strip_prefix("299 - ")) {
+            if warned.len() < MAX_WARNINGS && warned.insert(text.to_owned()) {
+                self.progress.message(format!("warning: {} says {text}", self.host));
+            }
+        }
+        Ok(response)
     }
 
     async fn meet(&self, challenge: Challenge) -> Result<(), Fault> {
         let pass = match challenge {
             Challenge::Basic => Pass::Login,
             Challenge::Bearer { realm, service, scope } => {
-                Pass::Token(self.token(&realm, service, scope).await?)
+                Pass::Token(self.token(&realm, service, scope, &self.login.credentials).await?)
             }
         };
         *self.pass.lock() = pass;
@@ -136,6 +160,7 @@ impl Session {
         realm: &str,
         service: Option<String>,
         scope: Option<String>,
+        credentials: &Credentials,
     ) -> Result<String, Fault> {
         #[derive(Deserialize)]
         struct Grant {
@@ -143,18 +168,21 @@ impl Session {
             access_token: Option<String>,
         }
         let scope = scope.unwrap_or_else(|| format!("repository:{}:pull", self.repository));
-        let mut fields = vec![("scope", scope.as_str())];
-        fields.extend(service.as_deref().map(|service| ("service", service)));
-        let request = match &self.login.credentials {
+        let mut fields = Vec::from_iter(service.as_deref().map(|service| ("service", service)));
+        let request = match credentials {
             Credentials::IdentityToken(token) => {
                 fields.extend([
+                    ("scope", scope.as_str()),
                     ("grant_type", "refresh_token"),
                     ("refresh_token", token),
                     ("client_id", "sandtest"),
                 ]);
                 self.client.post(realm).form(&fields)
             }
-            _ => self.with_login(self.client.get(realm).query(&fields)),
+            _ => {
+                fields.extend(scope.split(' ').map(|one| ("scope", one)));
+                with_login(self.client.get(realm).query(&fields), credentials)
+            }
         };
         let response = self.send(request).await?;
         // Token servers have many ways of saying no.
@@ -169,19 +197,12 @@ impl Session {
         tokens.flatten().find(is_usable).ok_or_else(unusable)
     }
 
-    fn with_login(&self, request: RequestBuilder) -> RequestBuilder {
-        match &self.login.credentials {
-            Credentials::Anonymous => request,
-            Credentials::Password { user, password } => request.basic_auth(user, Some(password)),
-            Credentials::IdentityToken(token) => request.basic_auth(TOKEN_USER, Some(token)),
-        }
-    }
-
     async fn successful(&self, response: Response) -> Result<Response, Fault> {
         let (status, registry) = (response.status(), self.host.clone());
         if status.is_success() {
             return Ok(response);
         }
+        let wait = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         // The body is often a whole web page.
         let body = self.body(response, "an error", MAX_REPLY_BYTES).await.unwrap_or_default();
         let body: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -193,7 +214,13 @@ impl Session {
             (status, _) => {
                 let said = Some(&error["message"]).filter(|message| message.is_string());
                 let said = said.map(|message| format!(", {}", sandtest_spec::preview(message)));
-                Fault::Network { registry, reason: format!("status {status}{}", said.unwrap_or_default()) }
+                let reason = format!("status {status}{}", said.unwrap_or_default());
+                match status {
+                    429 => {
+                        Fault::Throttled { registry, reason, wait: Duration::from_secs(wait.unwrap_or(0)) }
+                    }
+                    _ => Fault::Network { registry, reason },
+                }
             }
         })
     }
@@ -203,50 +230,19 @@ impl Session {
     }
 }
 
-impl Challenge {
-    /// Of several, one for a token wins.
-    fn of(headers: &HeaderMap) -> Option<Self> {
-        let values = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
-        let bearer = values.flat_map(ChallengeParser::new).flatten().find_map(|challenge| {
-            let parameter = |name: &str| {
-                let (_, value) = challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
-                Some(value.to_unescaped())
-            };
-            let realm = parameter("realm").filter(|_| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
-            Some(Self::Bearer { realm, service: parameter("service"), scope: parameter("scope") })
-        });
-        bearer.or(headers.contains_key(WWW_AUTHENTICATE).then_some(Self::Basic))
+fn with_login(request: RequestBuilder, credentials: &Credentials) -> RequestBuilder {
+    match credentials {
+        Credentials::Anonymous => request,
+        Credentials::Password { user, password } => request.basic_auth(user, Some(password)),
+        Credentials::IdentityToken(token) => request.basic_auth(TOKEN_USER, Some(token)),
     }
 }
 
-fn client() -> reqwest::Result<Client> {
-    let either_case = |name: &str| setting(name).or_else(|| setting(&name.to_lowercase()));
-    let address = |name| either_case(name).or_else(|| either_case("ALL_PROXY"));
-    // A proxy's loopback is not ours.
-    let direct = format!("localhost,127.0.0.0/8,::1,{}", either_case("NO_PROXY").unwrap_or_default());
-    let mut builder = network::builder();
-    for proxy in [address("HTTPS_PROXY").map(Proxy::https), address("HTTP_PROXY").map(Proxy::http)]
-        .into_iter()
-        .flatten()
-    {
-        builder = builder.proxy(proxy?.no_proxy(NoProxy::from_string(&direct)));
-    }
-    builder.build()
+/// A host that we were redirected to has no say in where the login goes.
+fn is_from(url: &str, response: &Response) -> bool {
+    Url::parse(url).is_ok_and(|url| url.origin() == response.url().origin())
 }
 
 fn network_fault(host: &str, error: &dyn std::error::Error) -> Fault {
     Fault::Network { registry: host.to_owned(), reason: with_causes(error) }
-}
-
-/// A server that showed a certificate does speak TLS, and our distrust of it is the fault to report.
-fn lacks_tls(error: &reqwest::Error) -> bool {
-    !with_causes(error).contains("peer certificate")
-}
-
-fn is_loopback(url: &str) -> bool {
-    Url::parse(url).is_ok_and(|url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    })
 }

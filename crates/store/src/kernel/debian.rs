@@ -92,9 +92,9 @@ impl Package {
             bar.advance(chunk.len() as u64);
             length += chunk.len() as u64;
         }
-        match checksum.finalize().iter().map(|byte| format!("{byte:02x}")).collect::<String>() {
-            found if found == self.sha256 => Ok(()),
-            _ => Err(io::Error::other(format!("its SHA-256 is not {}", self.sha256))),
+        match hex::encode(checksum.finalize()) == self.sha256 {
+            true => Ok(()),
+            false => Err(io::Error::other(format!("its SHA-256 is not {}", self.sha256))),
         }
     }
 }

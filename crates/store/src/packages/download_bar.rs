@@ -33,7 +33,7 @@ impl DownloadBar {
     }
 }
 
-fn size(record: &RepoDataRecord) -> u64 {
+pub(super) fn size(record: &RepoDataRecord) -> u64 {
     record.package_record.size.unwrap_or(0)
 }
 

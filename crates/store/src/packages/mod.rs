@@ -8,6 +8,7 @@ mod tests;
 use std::io;
 use std::path::Path;
 
+use bytesize::ByteSize;
 use futures_util::future::BoxFuture;
 use rattler::install::Installer;
 use rattler::package_cache::PackageCache;
@@ -24,6 +25,8 @@ const KIND: &str = "packages";
 /// Packages run on an image's glibc, not the host's, so we ask for builds that suit any current
 /// distribution. `CONDA_OVERRIDE_GLIBC` changes that.
 const DEFAULT_GLIBC: &str = "2.28";
+/// Of all that one list needs, as the index gives it.
+const MAX_DOWNLOAD: ByteSize = ByteSize::gib(64);
 const CHECK_THE_NETWORK: &str =
     "; check the network, HTTPS_PROXY and SSL_CERT_FILE, or set SANDTEST_CONDA_MIRROR";
 
@@ -130,6 +133,11 @@ impl Request {
             let _spinner = progress.spinner(format!("Looking up {} on conda-forge", self.describe()));
             channel.solve(self, specs, &downloads.path().join("index")).await?
         };
+        let size = ByteSize(records.iter().map(download_bar::size).fold(0, u64::saturating_add));
+        if size > MAX_DOWNLOAD {
+            let reason = format!("its {size} of downloads are more than the limit of {MAX_DOWNLOAD}");
+            return Err(Error::Install { specs: self.describe(), reason });
+        }
         let cache = package_cache(&downloads.path().join("packages")).await?;
         let bar = DownloadBar::new(progress, format!("Installing {}", self.describe()), &records);
         Installer::new()

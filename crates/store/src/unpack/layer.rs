@@ -31,6 +31,8 @@ pub(crate) struct LayerWriter {
     /// What the current archive has made, and the folders above. Its whiteouts spare these, in
     /// whatever order they come.
     written: HashSet<PathBuf>,
+    /// The names under which the current archive has a device. A hard link to one is one too.
+    devices: HashSet<PathBuf>,
     /// The last member's folder, if no link led to it: then nothing written in it can change where it is.
     recent: Option<(PathBuf, Folder)>,
 }
@@ -43,14 +45,16 @@ impl LayerWriter {
             destination: Destination::open(top).map_err(Error::at(top))?,
             root: Merged::root(below.iter().copied().chain([top])),
             written: HashSet::new(),
+            devices: HashSet::new(),
             recent: None,
         })
     }
 
     pub(crate) fn apply(&mut self, archive: impl Read) -> Result<(), Error> {
         self.written.clear();
+        self.devices.clear();
         self.recent = None;
-        member::for_each(archive, Ceiling::USUAL, |member| {
+        let applied = member::for_each(archive, Ceiling::USUAL, |member| {
             let (parent, name) = split(&member.path);
             match name.as_bytes().strip_prefix(WHITEOUT) {
                 _ if name.as_bytes() == OPAQUE => self.empty(parent),
@@ -59,7 +63,12 @@ impl LayerWriter {
                 Some(deleted) => self.delete(parent, OsStr::from_bytes(deleted)),
                 None => self.add(member),
             }
-        })
+        });
+        match applied {
+            // umoci and stacker ended layers without the last file's padding, and other runtimes take those.
+            Err(Error::Archive(cause)) if cause.to_string() == "unexpected EOF during skip" => Ok(()),
+            other => other,
+        }
     }
 
     pub(crate) fn finish(self) -> Result<(), Error> {
@@ -67,6 +76,14 @@ impl LayerWriter {
     }
 
     fn add(&mut self, Member { path, kind, attributes }: Member<'_>) -> io::Result<()> {
+        let kind = match kind {
+            Kind::HardLink(original) if self.devices.contains(&original) => Kind::Device,
+            other => other,
+        };
+        match kind {
+            Kind::Device => self.devices.insert(path.clone()),
+            _ => self.devices.remove(&path),
+        };
         let (parent, name) = split(&path);
         let (parent, folder) = self.parent(parent)?;
         let path = parent.join(name);

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use crate::error::if_present;
 
 /// The attribute and value that make a folder hide its namesakes below, under `userxattr`.
-pub(super) const OPAQUE: (&str, &[u8]) = ("user.overlay.opaque", b"y");
+pub const OPAQUE: (&str, &[u8]) = ("user.overlay.opaque", b"y");
 /// A character device with this number hides its namesakes below.
 pub(super) const WHITEOUT_DEVICE: u64 = 0;
 /// The kernel's limit.
@@ -141,7 +141,8 @@ pub(super) fn is_whiteout(metadata: &Metadata) -> bool {
     metadata.file_type().is_char_device() && metadata.rdev() == WHITEOUT_DEVICE
 }
 
-fn is_opaque(folder: &Path) -> io::Result<bool> {
+/// Whether `folder` hides, and does not merge with, the folders below it.
+pub fn is_opaque(folder: &Path) -> io::Result<bool> {
     let mut value = [0; 1];
     match rustix::fs::lgetxattr(folder, OPAQUE.0, &mut value) {
         Ok(length) => Ok(&value[..length] == OPAQUE.1),

@@ -20,7 +20,7 @@ pub(crate) use self::ceiling::Ceiling;
 use self::destination::Destination;
 pub(crate) use self::layer::LayerWriter;
 use self::member::{Kind, Member};
-pub use self::merged::{Found, Merged};
+pub use self::merged::{Found, Merged, OPAQUE, is_opaque};
 use crate::error::advice;
 
 /// Why an archive could not be unpacked.

@@ -13,7 +13,7 @@ use crate::unpack::tests::{archive, mounted};
 fn write_layout(dir: &Path, images: &[(&str, &[Vec<u8>])]) -> String {
     let mut blobs = Blobs::default();
     let tagged = |(tag, layers): &(&str, &[Vec<u8>])| {
-        let mut manifest = blobs.add_image(tag, layers);
+        let mut manifest = blobs.add_image("unused", layers);
         manifest["annotations"] = json!({ "org.opencontainers.image.ref.name": tag });
         manifest
     };
@@ -42,6 +42,29 @@ async fn a_layout_is_read_afresh_and_needs_a_tag_only_for_a_choice() {
         let error = get(&store, &source, Pull::Never).await.unwrap_err();
         assert!(error.is_usage() && error.to_string().ends_with("it has: one, scratch"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn images_with_one_tag_are_told_apart_by_name_and_other_entries_are_passed_over() {
+    let (home, store) = new_store();
+    let (dir, [api, worker]) =
+        (home.path().join("layout"), ["v=api", "v=worker"].map(|file| [archive(&[file])]));
+    let layout = write_layout(&dir, &[("example.com/api:latest", &api), ("latest", &worker)]);
+    let mut index: Value = serde_json::from_slice(&fs::read(dir.join("index.json")).unwrap()).unwrap();
+    index["manifests"][1]["annotations"]["io.containerd.image.name"] =
+        "docker.io/library/worker:latest".into();
+    fs::write(dir.join("index.json"), index.to_string()).unwrap();
+    let files = async |source: &str| mounted(&get(&store, source, Pull::Never).await.unwrap().layers());
+    assert_eq!(files(&format!("{layout}:api")).await, ["v=api"]);
+    assert_eq!(files(&format!("{layout}:worker")).await, ["v=worker"]);
+    let error = get(&store, &format!("{layout}:latest"), Pull::Never).await.unwrap_err();
+    assert!(error.to_string().ends_with("it has: api, worker"), "{error}");
+
+    let (entry, other) = (&index["manifests"][0], Blobs::default().add("application/xml", b"<a/>"));
+    let mut again = entry.clone();
+    again["annotations"] = json!({});
+    fs::write(dir.join("index.json"), json!({ "manifests": [other, entry, again] }).to_string()).unwrap();
+    assert_eq!(files(&layout).await, ["v=api"]);
 }
 
 #[tokio::test]

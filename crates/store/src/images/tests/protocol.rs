@@ -1,10 +1,14 @@
 //! What the distribution and image specifications ask of a client, and what is too large to take.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::pulls::{one_layer, pull};
 use super::server::{Mishap, Server};
 use super::{Blobs, our_platform};
+use crate::Progress;
 use crate::images::login::{Credentials, Login};
 use crate::images::session::Session;
 use crate::tests::new_store;
@@ -18,7 +22,7 @@ async fn a_token_is_asked_for_again_when_its_server_fails_or_it_runs_out() {
     assert_eq!(mounted(&pull(&store, &server, "").await.unwrap().layers()), ["a=1"]);
     let logins = &server.state.lock().logins;
     assert_eq!(logins.len(), 3);
-    assert!(logins[2].starts_with("GET /token?scope=repository%3Aapp%3Apull&service=a%2Cb "), "{logins:?}");
+    assert!(logins[2].starts_with("GET /token?service=a%2Cb&scope=repository%3Aapp%3Apull "), "{logins:?}");
 }
 
 #[tokio::test]
@@ -29,7 +33,8 @@ async fn a_password_and_an_identity_token_each_go_their_own_way() {
         (Credentials::IdentityToken("a&b".into()), "POST", "&grant_type=refresh_token&refresh_token=a%26b&"),
     ] {
         let ((server, _), login) = (one_layer().await, Login { credentials, description: String::new() });
-        let session = Session::new(&server.address.to_string(), "app", login).await.unwrap();
+        let session =
+            Session::new(&server.address.to_string(), "app", login, &Progress::silent()).await.unwrap();
         session.get("manifests/latest", &[]).await.unwrap();
         let login = server.state.lock().logins.concat();
         assert!(login.starts_with(method) && login.contains(sent), "{login}");
@@ -37,13 +42,39 @@ async fn a_password_and_an_identity_token_each_go_their_own_way() {
 }
 
 #[tokio::test]
-async fn a_host_that_a_blob_redirects_to_gets_neither_token_nor_login() {
-    let ((_home, store), (server, layer), (other, _)) = (new_store(), one_layer().await, one_layer().await);
-    server.plan(&layer, &[Mishap::RedirectTo(other.address)]);
-    let error = pull(&store, &server, "").await.unwrap_err().to_string();
-    assert!(error.contains("denied access"), "{error}");
-    let other = other.state.lock();
-    assert!(other.requests.is_empty() && other.logins.is_empty());
+async fn a_registry_that_we_are_sent_on_to_gets_neither_token_nor_login() {
+    let ((server, _), (other, _)) = (one_layer().await, one_layer().await);
+    let credentials = Credentials::Password { user: "u".into(), password: "p".into() };
+    let login = Login { credentials, description: String::new() };
+    let session = Session::new(&server.address.to_string(), "app", login, &Progress::silent()).await.unwrap();
+    session.open().await.unwrap();
+    server.plan("latest", &[Mishap::RedirectTo(other.address)]);
+    session.get("manifests/latest", &[]).await.unwrap();
+    let heads = &other.state.lock().heads;
+    // Two hops, the request for a token of its own, and one with that token.
+    let are_signed = Vec::from_iter(heads.iter().map(|head| head.contains("authorization")));
+    assert_eq!(are_signed, [false, false, false, true], "{heads:?}");
+}
+
+#[tokio::test]
+async fn a_warning_is_shown_once_and_each_scope_is_asked_for() {
+    let ((server, _), shown) = (one_layer().await, Arc::new(Mutex::new(Vec::new())));
+    let progress = Progress::callback({
+        let shown = Arc::clone(&shown);
+        move |update| shown.lock().push(update.message)
+    });
+    let login = Login { credentials: Credentials::Anonymous, description: String::new() };
+    let session = Session::new(&server.address.to_string(), "app", login, &progress).await.unwrap();
+    session.open().await.unwrap();
+    let bearer =
+        format!("www-authenticate: Bearer realm=\"http://{}/token\",scope=\"a b\"\r\n", server.address);
+    let warning = Mishap::Answer(200, "warning: 299 - \"old\"\r\n", "");
+    server.plan("latest", &[warning, Mishap::Answer(401, bearer.leak(), ""), warning]);
+    for _ in 0..2 {
+        session.get("manifests/latest", &[]).await.unwrap();
+    }
+    assert_eq!(*shown.lock(), [format!("warning: {} says \"old\"", server.address)]);
+    assert!(server.state.lock().logins[1].starts_with("GET /token?scope=a&scope=b "));
 }
 
 #[tokio::test]
@@ -60,6 +91,7 @@ async fn an_answer_that_is_too_large_or_wrong_says_so() {
         ("token", &[Mishap::Answer(400, "", "")], "denied access"),
         ("latest", &[Mishap::Answer(200, ANNOUNCED, "{}")], "is damaged"),
         ("latest", &[throttled; 4], "status 429, \"pay up\""),
+        ("latest", &[Mishap::Answer(429, "retry-after: 3600\r\n", "")], "limits downloads"),
     ] {
         server.plan(name, mishaps);
         let error = pull(&store, &server, "").await.unwrap_err().to_string();
@@ -89,8 +121,11 @@ async fn an_image_beyond_the_limits_is_refused() {
         entry = blobs.add_document("nested", &json!({ "manifests": [entry] }));
     }
     let huge = json!({ "mediaType": "x.tar", "digest": entry["digest"], "size": 1_u64 << 40 });
+    let mut config = huge.clone();
+    config["mediaType"] = "application/octet-stream".into();
+    blobs.add_document("chart", &json!({ "config": entry }));
     blobs.add_document("download", &json!({ "config": entry, "layers": [huge] }));
-    blobs.add_document("config", &json!({ "config": huge }));
+    blobs.add_document("config", &json!({ "config": config }));
     for (tag, name, size) in [("unpacked", "a".to_owned(), 1 << 40), ("name", "a/".repeat(100_000), 0)] {
         let (mut layer, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
         header.set_size(size);
@@ -104,6 +139,7 @@ async fn an_image_beyond_the_limits_is_refused() {
         (":nested", "nested more than 4 deep"),
         (":download", "is larger than the limit of 128.0 GiB"),
         (":config", "configuration is larger than the limit of 16.0 MiB"),
+        (":chart", "it is no container image"),
         (":unpacked", "more than the limit of 128.0 GiB of files"),
         (":name", "more than the limit of 4096 bytes in one name"),
     ] {

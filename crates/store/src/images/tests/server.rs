@@ -24,6 +24,7 @@ pub(super) enum Mishap {
     Expire,
     /// This status, headers and body.
     Answer(u16, &'static str, &'static str),
+    /// It takes a second redirect there.
     RedirectTo(SocketAddr),
 }
 
@@ -35,6 +36,8 @@ pub(super) struct State {
     pub mishaps: HashMap<String, VecDeque<Mishap>>,
     /// The digest or tag of each request, and the offset that it asked for.
     pub requests: Vec<(String, usize)>,
+    /// The head of every request.
+    pub heads: Vec<String>,
     /// Each request for a token, whole.
     pub logins: Vec<String>,
     expired_tokens: usize,
@@ -92,6 +95,10 @@ impl Server {
         let path = head.split(' ').nth(1).unwrap();
         let mut state = self.state.lock();
         let token = format!("pass{}", state.expired_tokens);
+        state.heads.push(head.to_owned());
+        if let Some(rest) = path.strip_prefix("/hop") {
+            return response(302, &format!("location: {rest}\r\n"), b"");
+        }
         if path.starts_with("/token") {
             state.logins.push(head.to_owned());
             return match state.mishaps.get_mut("token").and_then(VecDeque::pop_front) {
@@ -125,7 +132,7 @@ impl Server {
             }
             Some(Mishap::Answer(status, headers, body)) => return response(status, headers, body.as_bytes()),
             Some(Mishap::RedirectTo(other)) => {
-                return response(307, &format!("location: http://{other}{path}\r\n"), b"");
+                return response(307, &format!("location: http://{other}/hop{path}\r\n"), b"");
             }
             None => {}
         }

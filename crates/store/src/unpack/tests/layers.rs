@@ -100,6 +100,18 @@ fn setuid_bits_are_dropped_and_a_device_leaves_only_a_gap() {
 }
 
 #[test]
+fn a_hard_link_to_a_device_is_dropped_with_it() {
+    check(&[&["c=1"], &["a!", "b=>a", "c=>b", "a=2", "d=>a"]], &["a=2", "d=2"]);
+}
+
+#[test]
+fn a_layer_may_lack_its_last_padding_but_none_of_its_data() {
+    let cut = |length: usize| [archive(&["a=12"])[..length].to_vec()];
+    assert_stacks_to(&cut(514), &["a=12"]);
+    assert!(Site::new().stack(cut(513).chunks(1)).is_err());
+}
+
+#[test]
 fn times_are_kept() {
     let site = Site::new();
     let folders = site.stack([archive(&["d/", "d/a", "d/l->a"]), archive(&["d/b"])].chunks(1)).unwrap();
