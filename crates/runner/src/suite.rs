@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
@@ -65,9 +65,7 @@ impl Suite {
     /// The tests in `yaml`, read as a test file beside `sandtest.toml`. `open` reads what it includes.
     pub fn inline(plan: &Plan, yaml: &str, open: &Open<'_>) -> Result<Self> {
         let inline = plan.config.dir.join(INLINE_FILE);
-        let loader = Loader::new(&plan.config.dir, |path: &Path| -> io::Result<Box<dyn Read + '_>> {
-            Ok(if path == inline { Box::new(yaml.as_bytes()) } else { Box::new(open(path)?) })
-        });
+        let loader = Loader::new(&plan.config.dir, open).with_text(&inline, yaml);
         let (files, contract) = read(plan, &loader, std::slice::from_ref(&inline))?;
         Self::new(plan, files, Vec::new(), contract, false)
             .ok_or_else(|| Error::NoTests("the YAML holds no tests".to_owned()))

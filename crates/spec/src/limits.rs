@@ -2,6 +2,8 @@
 
 use std::ops::{Add, Sub};
 
+use serde_json::Value;
+
 use crate::{Diagnostic, Invalid, Span};
 
 /// The size of a `sandtest.toml`.
@@ -23,12 +25,18 @@ pub const EXPANDED_BYTES: usize = 64 << 20;
 pub const JSON_VALUES: usize = 8_000_000;
 /// How long a value may grow as variables are put into it.
 pub const VALUE_BYTES: usize = 16 << 20;
+/// How many mebibytes the regular expressions that are in use together may compile to.
+pub const PATTERN_MIB: usize = 256;
+/// The same for all of a test file's, which are compiled a step at a time.
+pub const FILE_PATTERN_MIB: usize = 2048;
 /// How many files one test file may include, directly or not.
 pub const INCLUDES: usize = 64;
 /// How many files an OpenAPI document may be spread over.
 pub const OPENAPI_FILES: usize = 5000;
 /// How many schemas one of its schemas may be made of through `allOf`.
 pub const OPENAPI_PARTS: usize = 1000;
+/// How many references in a row may apply to one value, through `anyOf`, `not` and their like.
+pub const OPENAPI_CHAIN: usize = 128;
 /// How many URLs the variables of one of its servers may stand for.
 pub const OPENAPI_SERVERS: usize = 256;
 /// How many of one file's errors are shown.
@@ -62,6 +70,24 @@ impl Sub for Size {
 
     fn sub(self, other: Self) -> Self {
         Self { values: self.values - other.values, bytes: self.bytes - other.bytes }
+    }
+}
+
+/// About how large a value is as JSON, and how deep it nests.
+pub(crate) fn measure(value: &Value) -> (Size, usize) {
+    let one = |bytes| Size { values: 1, bytes };
+    let add = |(size, depth): (Size, usize), (key, item): (usize, &Value)| {
+        let (inner, inner_depth) = measure(item);
+        (size + inner + Size { values: 0, bytes: key + 1 }, depth.max(inner_depth + 1))
+    };
+    match value {
+        Value::Array(items) => items.iter().map(|item| (0, item)).fold((one(2), 1), add),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, item)| (key.len() + 3, item)).fold((one(2), 1), add)
+        }
+        Value::String(text) => (one(text.len() + 2), 0),
+        Value::Number(number) => (one(number.as_str().len()), 0),
+        Value::Null | Value::Bool(_) => (one(4), 0),
     }
 }
 

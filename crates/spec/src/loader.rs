@@ -29,12 +29,17 @@ impl<'a> Loader<'a> {
         cwd: impl Into<PathBuf>,
         open: impl Fn(&Path) -> io::Result<R> + Send + Sync + 'a,
     ) -> Self {
-        let read = move |path: &Path, limit| {
-            let mut bytes = Vec::new();
-            open(path)?.take(limit).read_to_end(&mut bytes)?;
-            Ok(bytes)
+        Self { cwd: cwd.into(), read: Box::new(move |path, limit| read_start(open(path)?, limit)) }
+    }
+
+    /// Makes `text` stand in for the file at `path`, which is absolute.
+    #[must_use]
+    pub fn with_text(self, path: &'a Path, text: &'a str) -> Self {
+        let read = move |asked: &Path, limit| match asked == path {
+            true => read_start(text.as_bytes(), limit),
+            false => (self.read)(asked, limit),
         };
-        Self { cwd: cwd.into(), read: Box::new(read) }
+        Self { cwd: self.cwd, read: Box::new(read) }
     }
 
     /// Loads a `sandtest.toml`.
@@ -122,4 +127,9 @@ impl<'a> Loader<'a> {
     pub fn name(&self, path: &Path) -> String {
         paths::relative(path, &self.cwd).display().to_string()
     }
+}
+
+fn read_start(file: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
 }

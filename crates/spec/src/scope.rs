@@ -12,8 +12,9 @@ use std::path::PathBuf;
 use http::{HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
-use crate::limits::{self, Size, too_deep, too_large, too_many_copies};
+use crate::limits::{self, Size, measure, too_deep, too_large, too_many_copies};
 use crate::node::{Entry, Kind, Node, Result};
+use crate::pattern::Budget;
 use crate::template::{Reference, Template, mustache};
 use crate::{Invalid, Pattern, Span, Spanned, Variables, paths, preview};
 
@@ -25,6 +26,7 @@ pub(crate) struct Scope<'a> {
     preview: Option<Preview<'a>>,
     /// All that variables have put in so far.
     copied: Cell<Size>,
+    patterns: Budget,
 }
 
 /// What is known at load time about the variables that have no value yet.
@@ -38,15 +40,17 @@ pub(crate) struct Preview<'a> {
     pub trusting: bool,
     /// Collects the files that will be read.
     pub files: &'a RefCell<Vec<Spanned<PathBuf>>>,
+    /// For the whole file.
+    pub patterns: &'a Budget,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(values: &'a Variables) -> Self {
-        Self { values, preview: None, copied: Cell::default() }
+        Self { values, preview: None, copied: Cell::default(), patterns: Budget::of(limits::PATTERN_MIB) }
     }
 
     pub fn previewing(values: &'a Variables, preview: Preview<'a>) -> Self {
-        Self { values, preview: Some(preview), copied: Cell::default() }
+        Self { preview: Some(preview), ..Self::new(values) }
     }
 
     fn is_pending(&self, name: &str) -> bool {
@@ -153,11 +157,17 @@ impl<'a> Scope<'a> {
     /// A variable inside a regular expression matches its own text; one that stands alone is the expression.
     pub fn pattern(&self, node: &Node) -> Result<Pattern> {
         let template = Template::read(node)?;
+        let compile = |text: &str| {
+            self.patterns.spend(|| match self.preview {
+                Some(file) => file.patterns.spend(|| text.parse()),
+                None => text.parse(),
+            })
+        };
         if template.sole_reference().is_some() {
-            return self.parse(node, "", str::parse);
+            return self.parse(node, "", compile);
         }
-        let text = self.render(&template, |text| regex::escape(&text).into())?;
-        text.parse().map_err(|invalid: Invalid| invalid.at(&node.span))
+        compile(&self.render(&template, |text| regex::escape(&text).into())?)
+            .map_err(|invalid| invalid.at(&node.span))
     }
 
     /// Any JSON. Text that is only a variable has that variable's type, and is null until it is known.
@@ -260,24 +270,6 @@ impl<'a> Scope<'a> {
         refuse_mustache(node)?;
         HeaderValue::try_from(self.text(node)?)
             .map_err(|_| node.error("a header's value cannot hold a line break or another control character"))
-    }
-}
-
-/// About how large a value is as JSON, and how deep it nests.
-fn measure(value: &Value) -> (Size, usize) {
-    let one = |bytes| Size { values: 1, bytes };
-    let add = |(size, depth): (Size, usize), (key, item): (usize, &Value)| {
-        let (inner, inner_depth) = measure(item);
-        (size + inner + Size { values: 0, bytes: key + 1 }, depth.max(inner_depth + 1))
-    };
-    match value {
-        Value::Array(items) => items.iter().map(|item| (0, item)).fold((one(2), 1), add),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, item)| (key.len() + 3, item)).fold((one(2), 1), add)
-        }
-        Value::String(text) => (one(text.len() + 2), 0),
-        Value::Number(number) => (one(number.as_str().len()), 0),
-        Value::Null | Value::Bool(_) => (one(4), 0),
     }
 }
 

@@ -1,8 +1,5 @@
 //! What the stack says, and what the world says to it: logs and stubs.
 
-use std::io::{self, Read};
-use std::path::Path;
-
 use sandtest_spec::Loader;
 use sandtest_stack::{LogCursor, LogQuery, Record};
 use schemars::JsonSchema;
@@ -58,9 +55,7 @@ pub(super) async fn stubs(call: Call, StubArgs { yaml, target }: StubArgs) -> Re
     let stubs = call.blocking(move |call| {
         let (settings, config) = (&call.settings, &record.plan.config);
         let inline = config.dir.join(INLINE_FILE);
-        let loader = Loader::new(&config.dir, |path: &Path| -> io::Result<Box<dyn Read + '_>> {
-            Ok(if path == inline { Box::new(yaml.as_bytes()) } else { Box::new(settings.open(path)?) })
-        });
+        let loader = Loader::new(&config.dir, |path| settings.open(path)).with_text(&inline, &yaml);
         let (mut stubs, mut configured) =
             (loader.stubs(&inline, config)?, settings.configured_stubs(config)?);
         configured.retain(|old| stubs.iter().all(|new| new.name != old.name));

@@ -6,7 +6,8 @@ use super::{
     Service, SetupStep, Suite, Tests,
 };
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
-use crate::{Diagnostics, Invalid, paths};
+use crate::pattern::Budget;
+use crate::{Diagnostics, Invalid, limits, paths};
 
 const TABLES: &[&str] = &[
     "sandbox",
@@ -45,8 +46,12 @@ impl Config {
             }
             "postgres" => self.postgres = Some(Postgres::read(node)?),
             "services" => {
-                self.services =
-                    node.entries()?.iter().filter_map(|entry| errors.keep(service(entry))).collect()
+                let patterns = Budget::of(limits::PATTERN_MIB);
+                self.services = node
+                    .entries()?
+                    .iter()
+                    .filter_map(|entry| errors.keep(service(entry, &patterns)))
+                    .collect()
             }
             "kubernetes" => self.kubernetes = Kubernetes::read(node)?,
             "network" => self.network = Network::read(node)?,
@@ -135,7 +140,7 @@ pub(super) fn table_name(entry: &Entry, kind: &str) -> Result<String> {
     Ok(name.to_string())
 }
 
-fn service(entry: &Entry) -> Result<(String, Service)> {
+fn service(entry: &Entry, patterns: &Budget) -> Result<(String, Service)> {
     let (name, node) = (table_name(entry, "service")?, &entry.value);
     let table = node.table(&["run", "cwd", "env", "env_file", "port", "ready", "after", "timeout"])?;
     let port = table.optional("port", |node| node.parse(parse_port))?;
@@ -145,7 +150,7 @@ fn service(entry: &Entry) -> Result<(String, Service)> {
         env: table.or_default("env", Env::read)?,
         env_file: table.optional("env_file", Node::path)?,
         port,
-        ready: table.optional("ready", |node| ready(node, port))?.unwrap_or(default.ready),
+        ready: table.optional("ready", |node| ready(node, port, patterns))?.unwrap_or(default.ready),
         after: table.or_default("after", |node| node.one_or_more().iter().map(Node::word).collect())?,
         timeout: table.optional("timeout", |node| node.parse(parse_timeout))?.unwrap_or(default.timeout),
         run: default.run,
@@ -153,12 +158,12 @@ fn service(entry: &Entry) -> Result<(String, Service)> {
     Ok((name, service))
 }
 
-fn ready(node: &Node, port: Option<u16>) -> Result<Ready> {
+fn ready(node: &Node, port: Option<u16>, patterns: &Budget) -> Result<Ready> {
     match &node.kind {
         Kind::Map(_) => {
             let Entry { key, value, .. } = node.table(&["log", "run"])?.exactly_one(&["log", "run"])?;
             if &**key == "log" {
-                value.parse(str::parse).map(Ready::Log)
+                value.parse(|text| patterns.spend(|| text.parse())).map(Ready::Log)
             } else {
                 Run::read(value).map(Ready::Run)
             }

@@ -163,7 +163,11 @@ impl Files {
     }
 
     pub fn error(&self, place: &Place, message: impl Into<String>) -> Diagnostic {
-        Diagnostic::new(message, self.read[place.file].span(&place.pointer))
+        Diagnostic::new(message, self.span(place))
+    }
+
+    pub fn span(&self, place: &Place) -> Span {
+        self.read[place.file].span(&place.pointer)
     }
 
     /// `/openapi.json#/paths`.

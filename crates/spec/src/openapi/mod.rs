@@ -1,7 +1,9 @@
 //! OpenAPI 3 documents: their operations, and whether an answer is one that they describe.
 
+mod bounds;
 mod check;
 mod example;
+mod explainer;
 mod files;
 mod read;
 mod route;

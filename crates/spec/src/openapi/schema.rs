@@ -4,9 +4,11 @@ use std::sync::OnceLock;
 
 use indexmap::IndexSet;
 use jsonschema::error::ValidationErrorKind as Kind;
-use jsonschema::{ValidationError, Validator};
+use jsonschema::{ValidationError, ValidationOptions, Validator};
 use serde_json::Value;
 
+use super::bounds;
+use super::explainer::Explainer;
 use super::files::{Files, Place};
 use super::translate::{origin, translate};
 use crate::matcher::{describe_violation, path_of};
@@ -25,6 +27,8 @@ pub(super) struct LazySchema {
 pub(super) struct Schema {
     validator: Validator,
     places: IndexSet<Place>,
+    /// Made for the first value that does not match.
+    explainer: OnceLock<Option<Explainer>>,
 }
 
 /// One way in which an answer differs from the document.
@@ -47,9 +51,9 @@ impl LazySchema {
 impl Schema {
     fn compile(files: &Files, place: &Place) -> Result<Self> {
         let (json, places) = translate(files, place)?;
-        let options = jsonschema::options().should_validate_formats(true).should_ignore_unknown_formats(true);
-        match options.build(&json) {
-            Ok(validator) => Ok(Self { validator, places }),
+        bounds::check(&json).map_err(|(number, invalid)| invalid.at(&files.span(&places[number])))?;
+        match options().build(&json) {
+            Ok(validator) => Ok(Self { validator, places, explainer: OnceLock::new() }),
             Err(error) => {
                 let found = origin(files, &places, error.instance_path().as_str());
                 let message = format!("this schema cannot be used: {}", describe_violation(&error));
@@ -67,7 +71,6 @@ impl Schema {
         if self.accepts(value) {
             return Vec::new();
         }
-        let errors: Vec<_> = self.validator.iter_errors(value).take(FAULTS).collect();
         let fault = |error: &ValidationError<'_>| {
             let rule = origin(files, &self.places, error.schema_path().as_str());
             let rule = rule.unwrap_or_else(|| self.places[0].clone());
@@ -83,23 +86,20 @@ impl Schema {
                 rule,
             }
         };
-        errors.iter().flat_map(telling).take(FAULTS).map(fault).collect()
+        let explainer =
+            self.explainer.get_or_init(|| Explainer::new(translate(files, &self.places[0]).ok()?.0).ok());
+        let mut faults = explainer.as_ref().map(|it| it.explain(value, FAULTS, fault)).unwrap_or_default();
+        // The verdict stands, whether or not there is a reason to give.
+        if faults.is_empty() {
+            faults.push(Fault {
+                message: format!("{name}: it does not match this schema"),
+                rule: self.places[0].clone(),
+            });
+        }
+        faults
     }
 }
 
-/// "Matches none of these" says little, so this gives the errors of the choice that was likely meant.
-fn telling<'e, 'v>(error: &'e ValidationError<'v>) -> Vec<&'e ValidationError<'v>> {
-    let (Kind::AnyOf { context } | Kind::OneOfNotValid { context }) = error.kind() else {
-        return vec![error];
-    };
-    let is_other_type = |inner: &ValidationError<'_>| {
-        matches!(inner.kind(), Kind::Type { .. }) && inner.instance_path() == error.instance_path()
-    };
-    let is_other_tag =
-        |inner: &ValidationError<'_>| matches!(inner.kind(), Kind::Constant { .. } | Kind::Enum { .. });
-    let candidates = context.iter().filter(|errors| !errors.is_empty() && !errors.iter().any(is_other_type));
-    match candidates.min_by_key(|errors| (errors.iter().any(is_other_tag), errors.len())) {
-        Some(closest) => closest.iter().flat_map(telling).collect(),
-        None => vec![error],
-    }
+pub(super) fn options() -> ValidationOptions<'static> {
+    jsonschema::options().should_validate_formats(true).should_ignore_unknown_formats(true)
 }

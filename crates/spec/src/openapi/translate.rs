@@ -15,9 +15,9 @@ use crate::node::Result;
 const PLAIN: &str = "type enum const format pattern minLength maxLength multipleOf minimum maximum \
     exclusiveMinimum exclusiveMaximum minItems maxItems uniqueItems minContains maxContains minProperties \
     maxProperties required dependentRequired";
-const WITH_ONE: &str = "items contains unevaluatedItems additionalProperties propertyNames unevaluatedProperties not if then else";
-const WITH_LIST: &str = "allOf anyOf oneOf prefixItems";
-const WITH_MAP: &str = "properties patternProperties dependentSchemas";
+pub(super) const WITH_ONE: &str = "items contains unevaluatedItems additionalProperties propertyNames unevaluatedProperties not if then else";
+pub(super) const WITH_LIST: &str = "allOf anyOf oneOf prefixItems";
+pub(super) const WITH_MAP: &str = "properties patternProperties dependentSchemas";
 
 /// Names of properties that an answer does not have.
 type WriteOnly<'a> = IndexSet<&'a str>;
@@ -36,7 +36,7 @@ pub(super) fn translate(files: &Files, start: &Place) -> Result<(Value, IndexSet
 
 /// The place in the document of `pointer` in a translated schema.
 pub(super) fn origin(files: &Files, places: &IndexSet<Place>, pointer: &str) -> Option<Place> {
-    let mut parts = pointer.strip_prefix("/$defs/")?.split('/');
+    let mut parts = pointer.strip_prefix("/$defs/").or(pointer.strip_prefix("/definitions/"))?.split('/');
     let start = places.get_index(parts.next()?.parse().ok()?)?.clone();
     // The parts that the document lacks were added here.
     Some(

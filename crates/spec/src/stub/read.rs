@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Answer, Event, Fault, LlmReply, Response, ResponseBody, Stub, StubTemplate, When};
 use crate::matcher::Shape;
 use crate::node::{Entry, Node, Result, Table, choose, parse_duration};
+use crate::pattern::Budget;
 use crate::scope::{Names, Preview, Scope, refuse_mustache};
 use crate::{Config, Diagnostics, Invalid, Spanned, Variables, limits};
 
@@ -23,7 +24,13 @@ pub(crate) fn read_file(
     let list = if root.is_map() { root.table(&["stubs"])?.required("stubs")? } else { root };
     let (values, files, mut errors) = (Variables::new(), RefCell::default(), Diagnostics::default());
     let pending = config.test_variable_names();
-    let preview = Preview { pending: &pending, captured: &Names::new(), trusting: false, files: &files };
+    let preview = Preview {
+        pending: &pending,
+        captured: &Names::new(),
+        trusting: false,
+        files: &files,
+        patterns: &Budget::of(limits::FILE_PATTERN_MIB),
+    };
     let stubs = if list.is_null() {
         Vec::new()
     } else {

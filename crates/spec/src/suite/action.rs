@@ -30,8 +30,6 @@ pub enum Action {
 pub struct Request {
     /// The method, in upper case.
     pub method: http::Method,
-    /// Where it goes.
-    pub target: Target,
     /// The whole URL: `http://localhost:PORT/...` for a path, escaped, with `query` appended.
     pub url: Url,
     /// The file's default headers, then the step's. Nothing is added for `basic` or the body.
@@ -48,15 +46,6 @@ pub struct Request {
     pub open: Option<String>,
     /// What must come back.
     pub expect: RequestExpect,
-}
-
-/// How a request's address was given.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// As a path on this service.
-    Service(String),
-    /// As a whole URL.
-    Url,
 }
 
 /// The body of a request.

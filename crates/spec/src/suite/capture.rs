@@ -56,9 +56,9 @@ impl Capture {
         let value = self.source.take(input).map_err(failed)?;
         let Some(regex) = &self.regex else { return Ok(value) };
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let group = regex.captures(&text).and_then(|groups| groups.get(1));
-        group
-            .map(|group| group.as_str().into())
+        regex
+            .first_group(&text)
+            .map(Value::from)
             .ok_or_else(|| failed(format!("`{regex}` does not match {}", preview(&value))))
     }
 }
@@ -152,7 +152,7 @@ fn parse_path(text: &str) -> Result<JsonPath, Invalid> {
 
 fn regex(scope: &Scope<'_>, node: &Node) -> Result<Pattern> {
     match scope.pattern(node)? {
-        pattern if pattern.captures_len() > 1 || scope.is_open(node) => Ok(pattern),
+        pattern if pattern.has_group() || scope.is_open(node) => Ok(pattern),
         _ => Err(node.error("this has no group to capture").help("put `( )` around the part to keep")),
     }
 }

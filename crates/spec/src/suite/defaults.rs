@@ -37,7 +37,7 @@ impl Defaults {
     pub fn check(&self, scope: &Scope<'_>) -> Result<()> {
         self.headers(scope, None, false)?;
         self.timeout(scope, None)?;
-        self.service.iter().try_for_each(|node| self.service(scope, Some(node), node).map(drop))
+        self.service.iter().try_for_each(|node| self.port(scope, Some(node), node).map(drop))
     }
 
     pub fn timeout(&self, scope: &Scope<'_>, own: Option<&Node>) -> Result<Duration> {
@@ -45,14 +45,14 @@ impl Defaults {
         node.map_or(Ok(self.config.tests.timeout), |node| scope.parse(node, "1s", parse_timeout))
     }
 
-    /// The name and port of the service that gets the path in `request`.
-    pub fn service(&self, scope: &Scope<'_>, own: Option<&Node>, request: &Node) -> Result<(String, u16)> {
+    /// The port of the service that gets the path in `request`.
+    pub fn port(&self, scope: &Scope<'_>, own: Option<&Node>, request: &Node) -> Result<u16> {
         if let Some(node) = own.or(self.service.as_ref()) {
             let name = scope.text(node)?;
             let port = if scope.is_open(node) { Ok(80) } else { self.config.service_port(&name) };
-            return Ok((name, port.map_err(|invalid| invalid.at(&node.span))?));
+            return port.map_err(|invalid| invalid.at(&node.span));
         }
-        let (name, port) = self.config.default_service().ok_or_else(|| {
+        let (_, port) = self.config.default_service().ok_or_else(|| {
             if self.config.services.values().any(|service| service.port.is_some()) {
                 let error = request.error("several services could get this request");
                 error.help(
@@ -64,7 +64,7 @@ impl Defaults {
                     .help("give one a port in sandtest.toml")
             }
         })?;
-        Ok((name.to_owned(), port))
+        Ok(port)
     }
 
     /// The headers to send, and those that are set to null.

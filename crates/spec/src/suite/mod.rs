@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::action::{
-    Action, Body, Calls, Command, EventsExpect, Mail, Part, Request, RequestExpect, Sql, Stream, Target,
+    Action, Body, Calls, Command, EventsExpect, Mail, Part, Request, RequestExpect, Sql, Stream,
 };
 pub use self::capture::{Capture, CaptureInput, CaptureSource};
 use self::defaults::Defaults;

@@ -11,6 +11,7 @@ use super::{StepTemplate, Test, TestFile, read_step};
 use crate::config::Reset;
 use crate::limits::Size;
 use crate::node::{Node, Result};
+use crate::pattern::Budget;
 use crate::scope::{Names, Preview, Scope};
 use crate::template::parse_name;
 use crate::{Config, Diagnostics, Invalid, Loader, Spanned, StubTemplate, Variables, limits, stub};
@@ -39,6 +40,7 @@ pub(crate) fn read_file(
         stack_names: config.test_variable_names(),
         trusting: tests.is_none(),
         files: RefCell::default(),
+        patterns: Budget::of(limits::FILE_PATTERN_MIB),
         errors: RefCell::default(),
     };
     let mut known = Known {
@@ -133,6 +135,7 @@ struct Reader {
     /// A file with no tests is there to be included, and may use names that its includer defines.
     trusting: bool,
     files: RefCell<Vec<Spanned<PathBuf>>>,
+    patterns: Budget,
     errors: RefCell<Diagnostics>,
 }
 
@@ -140,7 +143,13 @@ impl Reader {
     fn scope<'a>(&'a self, Known { pending, captured, .. }: &'a Known) -> Scope<'a> {
         Scope::previewing(
             &self.values,
-            Preview { pending, captured, trusting: self.trusting, files: &self.files },
+            Preview {
+                pending,
+                captured,
+                trusting: self.trusting,
+                files: &self.files,
+                patterns: &self.patterns,
+            },
         )
     }
 

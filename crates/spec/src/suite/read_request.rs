@@ -4,7 +4,7 @@ use http::Method;
 use url::Url;
 
 use super::defaults::Defaults;
-use super::{Body, Part, Request, Target, read_expect};
+use super::{Body, Part, Request, read_expect};
 use crate::Invalid;
 use crate::node::{Entry, Node, Result, Table};
 use crate::scope::{Scope, refuse_mustache};
@@ -15,7 +15,7 @@ const METHODS: &[&str] = &["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPT
 
 pub(super) fn read(scope: &Scope<'_>, table: Table<'_>, line: &Node, defaults: &Defaults) -> Result<Request> {
     let (method, address) = request_line(scope, line)?;
-    let (target, mut url) = locate(scope, table, line, address, defaults)?;
+    let mut url = locate(scope, table, line, address, defaults)?;
     let query = table.or_default("query", |node| pairs(scope, node, |value| scope.text(value)))?;
     if !query.is_empty() {
         url.query_pairs_mut().extend_pairs(query);
@@ -27,7 +27,6 @@ pub(super) fn read(scope: &Scope<'_>, table: Table<'_>, line: &Node, defaults: &
     }
     Ok(Request {
         method,
-        target,
         url,
         headers,
         removed_headers,
@@ -81,23 +80,23 @@ fn locate(
     line: &Node,
     address: Option<String>,
     defaults: &Defaults,
-) -> Result<(Target, Url)> {
+) -> Result<Url> {
     let address = address.unwrap_or_else(|| "http://localhost/".into());
     check_survives_parsing(&address).map_err(|invalid| invalid.at(&line.span))?;
-    let (target, whole) = if address.starts_with('/') {
-        let (name, port) = defaults.service(scope, table.get("service"), line)?;
-        (Target::Service(name), format!("http://localhost:{port}{address}"))
+    let whole = if address.starts_with('/') {
+        let port = defaults.port(scope, table.get("service"), line)?;
+        format!("http://localhost:{port}{address}")
     } else {
         if let Some(service) = table.entry("service").filter(|_| !scope.is_open(line)) {
             return Err(service.error("`service` is for a request with only a path"));
         }
-        (Target::Url, address.clone())
+        address.clone()
     };
     match Url::parse(&whole) {
         Ok(url) if !url.username().is_empty() || url.password().is_some() => {
             Err(line.error("a URL cannot hold a user or a password").help("write `basic: [user, password]`"))
         }
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok((target, url)),
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
         _ => Err(line
             .error(format!("`{address}` is neither a path nor an HTTP URL"))
             .help("a path starts with `/`")),

@@ -7,6 +7,7 @@ mod dotenv;
 mod matcher;
 mod matcher_model;
 mod openapi;
+mod openapi_bounds;
 mod properties;
 mod schema;
 mod suite;

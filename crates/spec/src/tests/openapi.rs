@@ -12,7 +12,7 @@ use crate::{Diagnostic, Diagnostics, Source, Span};
 const NOTES: &str = include_str!("fixtures/openapi.yaml");
 const JSON: &str = "content-type: application/json\netag: 1";
 
-fn load(files: &[(&str, &[u8])]) -> Result<Document, Diagnostics> {
+pub(super) fn load(files: &[(&str, &[u8])]) -> Result<Document, Diagnostics> {
     loader(files).openapi(Path::new(files[0].0), &Span::NONE)
 }
 
@@ -21,12 +21,18 @@ fn notes() -> Document {
 }
 
 /// A document of version 3.1 whose only answer has `schema`.
-fn answering(schema: &Value) -> String {
+pub(super) fn answering(schema: &Value) -> String {
     let responses = json!({ "200": { "content": { "*/*": { "schema": schema } } } });
     json!({ "openapi": "3.1.0", "paths": { "/": { "get": { "responses": responses } } } }).to_string()
 }
 
-fn check(document: &Document, request: &str, status: u16, headers: &str, body: &str) -> Vec<Diagnostic> {
+pub(super) fn check(
+    document: &Document,
+    request: &str,
+    status: u16,
+    headers: &str,
+    body: &str,
+) -> Vec<Diagnostic> {
     let (method, path) = request.split_once(' ').unwrap();
     let operation = &document.operations()[document.find(&method.parse().unwrap(), path).unwrap()];
     let pairs = headers.lines().map(|line| line.split_once(": ").unwrap());

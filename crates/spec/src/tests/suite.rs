@@ -12,7 +12,7 @@ use super::{
 };
 use crate::config::Reset;
 use crate::stub::{Answer, Fault, LlmReply, ResponseBody};
-use crate::suite::{Action, Body, CaptureInput, Part, Request, Target};
+use crate::suite::{Action, Body, CaptureInput, Part, Request};
 use crate::{Diagnostics, StepTemplate, TestFile, Variables, headers_value};
 
 fn full() -> (TestFile, Variables) {
@@ -68,10 +68,7 @@ fn requests_are_resolved() {
     assert!(requests[0].follow && !requests[0].headers.contains_key("x-user"));
     assert!(requests[0].expect.headers.as_ref().unwrap().matches(&json(r#"{"content-length":"17"}"#)));
 
-    assert_eq!(
-        (&requests[1].target, requests[1].url.as_str()),
-        (&Target::Url, "http://localhost:8080/items/7")
-    );
+    assert_eq!(requests[1].url.as_str(), "http://localhost:8080/items/7");
     assert_eq!(requests[1].basic, Some(("ada".into(), "1234".into())));
     assert!(!requests[1].headers.contains_key("authorization"));
     assert_eq!(requests[1].body, Some(Body::Form(vec![("id".into(), "7".into())])));

@@ -1,0 +1,92 @@
+//! Refuses a translated schema that would take all stack or memory to use.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::translate::{WITH_LIST, WITH_MAP, WITH_ONE};
+use crate::Invalid;
+use crate::limits::{OPENAPI_CHAIN, PATTERN_MIB};
+use crate::pattern::Budget;
+
+/// Keywords whose schemas judge the value itself, and not a part of it.
+const IN_PLACE: [&str; 8] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"];
+
+/// The error comes with the number of the definition at fault.
+pub(super) fn check(translated: &Value) -> Result<(), (usize, Invalid)> {
+    let definitions =
+        Vec::from_iter(translated["$defs"].as_object().into_iter().flat_map(|all| all.values()));
+    let mut chains = Chains { definitions: &definitions, lengths: HashMap::new() };
+    let mut patterns = Patterns { budget: Budget::of(PATTERN_MIB), seen: HashSet::new() };
+    for (number, definition) in definitions.iter().enumerate() {
+        if chains.from(number, 0) > OPENAPI_CHAIN {
+            let problem = format!("this schema leads through more than {OPENAPI_CHAIN} others for one value");
+            return Err((number, Invalid::new(problem)));
+        }
+        patterns.count(definition).map_err(|invalid| (number, invalid))?;
+    }
+    Ok(())
+}
+
+/// The schemas directly inside `schema`, each with its keyword.
+fn parts(schema: &Value) -> Vec<(&str, &Value)> {
+    let mut parts = Vec::new();
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        let is_in = |list: &str| list.split(' ').any(|known| known == keyword);
+        let inner = match value {
+            Value::Array(items) if is_in(WITH_LIST) => items.iter().collect(),
+            Value::Object(entries) if is_in(WITH_MAP) => entries.values().collect(),
+            _ => Vec::from_iter(is_in(WITH_ONE).then_some(value)),
+        };
+        parts.extend(inner.into_iter().map(|part| (keyword.as_str(), part)));
+    }
+    parts
+}
+
+struct Chains<'a> {
+    definitions: &'a [&'a Value],
+    lengths: HashMap<usize, usize>,
+}
+
+impl Chains<'_> {
+    /// How many references in a row start at a definition that `passed` others led to.
+    fn from(&mut self, number: usize, passed: usize) -> usize {
+        if let Some(&length) = self.lengths.get(&number) {
+            return length;
+        }
+        // A circle ends where it began.
+        self.lengths.insert(number, 0);
+        let mut waiting =
+            Vec::from_iter(self.definitions.get(number).filter(|_| passed <= OPENAPI_CHAIN).copied());
+        let mut longest = 0;
+        while let Some(schema) = waiting.pop() {
+            if let Some(next) = schema["$ref"].as_str().and_then(|to| to.rsplit('/').next()?.parse().ok()) {
+                longest = longest.max(1 + self.from(next, passed + 1));
+            }
+            let in_place = parts(schema).into_iter().filter(|(keyword, _)| IN_PLACE.contains(keyword));
+            waiting.extend(in_place.map(|(_, part)| part));
+        }
+        self.lengths.insert(number, longest);
+        longest
+    }
+}
+
+struct Patterns<'a> {
+    budget: Budget,
+    seen: HashSet<&'a str>,
+}
+
+impl<'a> Patterns<'a> {
+    fn count(&mut self, schema: &'a Value) -> Result<(), Invalid> {
+        let of_names = schema["patternProperties"].as_object().into_iter().flat_map(|all| all.keys());
+        for pattern in of_names.map(String::as_str).chain(schema["pattern"].as_str()) {
+            if self.seen.insert(pattern) {
+                // A schema's classes are ASCII. What our dialect cannot read is for the validator to judge.
+                let ours = pattern.replace(r"\w", "[0-9A-Za-z_]").replace(r"\d", "[0-9]");
+                self.budget.spend(|| ours.parse()).ok();
+                self.budget.check()?;
+            }
+        }
+        parts(schema).into_iter().try_for_each(|(_, part)| self.count(part))
+    }
+}
