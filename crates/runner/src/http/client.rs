@@ -101,7 +101,7 @@ impl Client {
             .map_err(|error| invalid(error.to_string()))?;
         let headers = message.headers_mut();
         if request.cookies
-            && let Some(cookies) = self.cookie_header(url)
+            && let Some(cookies) = self.jar.lock().header_for(url)
         {
             headers.insert(header::COOKIE, cookies);
         }
@@ -111,12 +111,6 @@ impl Client {
         }
         headers.extend(request.headers.clone());
         Ok(message)
-    }
-
-    fn cookie_header(&self, url: &Url) -> Option<HeaderValue> {
-        let cookies = self.jar.lock().cookies_for(url);
-        let pairs: Vec<_> = cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        HeaderValue::try_from(pairs.join("; ")).ok().filter(|value| !value.is_empty())
     }
 }
 

@@ -1,11 +1,17 @@
-//! Cookies, after RFC 6265.
+//! Cookies, after RFC 6265bis.
 
 use std::cmp::Reverse;
 
-use cookie_store::{CookieStore, RawCookie};
-use http::{HeaderMap, header};
-use jiff::civil::DateTime;
+use cookie_store::{Cookie, CookieStore, RawCookie};
+use http::{HeaderMap, HeaderValue, header};
 use url::Url;
+
+use super::cookie_date::with_usual_date;
+
+/// Of a name and a value together.
+const MAX_BYTES: usize = 4096;
+/// The parser takes text, and a cookie may have any bytes. Those beyond ASCII become letters, this much higher.
+const WIDENED: u32 = 0x100;
 
 #[derive(Default)]
 pub(super) struct Jar(CookieStore);
@@ -13,77 +19,79 @@ pub(super) struct Jar(CookieStore);
 impl Jar {
     /// Takes the cookies that an answer from `url` sets.
     pub fn store(&mut self, headers: &HeaderMap, url: &Url) {
-        self.0.store_response_cookies(set_by(headers), url);
+        for cookie in set_by(headers).filter(is_acceptable) {
+            self.evict_expired();
+            self.0.store_response_cookies([cookie].into_iter(), url);
+        }
     }
 
-    /// The names and values to send to `url`: those with longer paths first, and then the older.
+    /// The names and values of the cookies for `url`.
     pub fn cookies_for(&self, url: &Url) -> Vec<(String, String)> {
+        self.in_order(url).into_iter().map(|cookie| pair(cookie)).collect()
+    }
+
+    /// The `Cookie` header for `url`, if there is anything to send.
+    pub fn header_for(&self, url: &Url) -> Option<HeaderValue> {
+        let pairs =
+            self.in_order(url).into_iter().map(|cookie| format!("{}={}", cookie.name(), cookie.value()));
+        HeaderValue::try_from(narrow(&Vec::from_iter(pairs).join("; ")))
+            .ok()
+            .filter(|value| !value.is_empty())
+    }
+
+    /// Those with longer paths come first, and then the older.
+    fn in_order(&self, url: &Url) -> Vec<&Cookie<'static>> {
         // Every host is local, and so as good as secure.
         let mut secure = url.clone();
         secure.set_scheme("https").ok();
         let mut cookies = self.0.matches(&secure);
         cookies.sort_by_key(|cookie| Reverse(cookie.path.len()));
-        cookies.into_iter().map(|cookie| pair(cookie)).collect()
+        cookies
+    }
+
+    /// Otherwise a cookie that is set again would take the place in line of the one that was deleted.
+    fn evict_expired(&mut self) {
+        let expired = Vec::from_iter(self.0.iter_any().filter(|cookie| cookie.is_expired()).cloned());
+        for cookie in expired {
+            self.0.remove(&String::from(&cookie.domain), &cookie.path, cookie.name());
+        }
     }
 }
 
 pub(super) fn pair(cookie: &RawCookie<'_>) -> (String, String) {
-    (cookie.name().to_owned(), cookie.value().to_owned())
+    let text = |widened| String::from_utf8_lossy(&narrow(widened)).into_owned();
+    (text(cookie.name()), text(cookie.value()))
 }
 
 /// Like a browser, this ignores a `Set-Cookie` that does not parse.
 pub(super) fn set_by(headers: &HeaderMap) -> impl Iterator<Item = RawCookie<'static>> {
     let values = headers.get_all(header::SET_COOKIE).iter();
-    values.filter_map(|value| {
-        RawCookie::parse(with_usual_date(&String::from_utf8_lossy(value.as_bytes()))).ok()
-    })
+    values.filter_map(|value| RawCookie::parse(with_usual_date(&widen(value.as_bytes()))).ok())
 }
 
-/// The parser knows four spellings of a date. With any other, a cookie that is deleted would stay.
-fn with_usual_date(cookie: &str) -> String {
-    let attributes = cookie.split(';').skip(1).filter_map(|attribute| attribute.split_once('='));
-    let dates = attributes.filter(|(name, _)| name.trim().eq_ignore_ascii_case("expires"));
-    match dates.filter_map(|(_, text)| parse_date(text)).last() {
-        Some(date) => format!("{cookie}; Expires={}", date.strftime("%d %b %Y %H:%M:%S GMT")),
-        None => cookie.to_owned(),
-    }
+/// A login that depends on any other cookie works in no browser.
+fn is_acceptable(cookie: &RawCookie<'_>) -> bool {
+    let name = cookie.name().to_ascii_lowercase();
+    let is_hosts_own = name.starts_with("__host-");
+    let needs_secure = is_hosts_own
+        || name.starts_with("__secure-")
+        || cookie.same_site().is_some_and(|sites| sites.is_none());
+    name.chars().chain(cookie.value().chars()).count() <= MAX_BYTES
+        && (!needs_secure || cookie.secure() == Some(true))
+        && (!is_hosts_own || (cookie.domain().is_none() && cookie.path() == Some("/")))
 }
 
-/// Section 5.1.1: each word is the first of the time, day, month and year that it can be and that is still missing.
-fn parse_date(text: &str) -> Option<DateTime> {
-    const MONTHS: [&str; 12] =
-        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
-    let (mut time, mut day, mut month, mut year) = (None, None, None, None);
-    for word in
-        text.to_ascii_lowercase().split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != ':')
-    {
-        let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
-        let small = |text: &str| text[..digits(text)].parse::<i8>().ok().filter(|_| digits(text) <= 2);
-        let clock = word.split(':').map(small).take(3).collect::<Option<Vec<_>>>();
-        let named = (1..).zip(MONTHS).find(|(_, name)| word.starts_with(name));
-        if let (None, Some(&[hour, minute, second])) = (time, clock.as_deref()) {
-            time = Some((hour, minute, second));
-        } else if let (None, Some(number)) = (day, small(word)) {
-            day = Some(number);
-        } else if let (None, Some((number, _))) = (month, named) {
-            month = Some(number);
-        } else if year.is_none() && (2..=4).contains(&digits(word)) {
-            year = word[..digits(word)].parse::<i16>().ok();
-        }
-    }
-    let year = match year? {
-        short @ 0..70 => short + 2000,
-        short @ 70..100 => short + 1900,
-        full => Some(full).filter(|&year| year > 1600)?,
-    };
-    let (hour, minute, second) = time?;
-    DateTime::new(year, month?, day?, hour, minute, second, 0).ok()
+fn widen(bytes: &[u8]) -> String {
+    let letter = |&byte: &u8| char::from_u32(u32::from(byte) + if byte.is_ascii() { 0 } else { WIDENED });
+    bytes.iter().filter_map(letter).collect()
+}
+
+fn narrow(text: &str) -> Vec<u8> {
+    text.chars().filter_map(|letter| u8::try_from(u32::from(letter) % WIDENED).ok()).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     /// What goes back to `url` after it has set these.
@@ -96,6 +104,41 @@ mod tests {
     #[test]
     fn longer_paths_go_first_and_then_older_cookies() {
         assert_eq!(sent("http://localhost/a", &["z=1", "m=1", "a=1", "z=2", "n=1; Path=/a"]), "n1 z2 m1 a1");
+    }
+
+    #[test]
+    fn a_cookie_that_comes_back_is_the_youngest() {
+        assert_eq!(sent("http://localhost", &["a=1", "b=1", "a=; Max-Age=0", "a=2"]), "b1 a2");
+    }
+
+    #[test]
+    fn what_browsers_refuse_is_not_kept() {
+        let large = |bytes| format!("a={}", "x".repeat(bytes));
+        for refused in [
+            "a=1; SameSite=None",
+            "__secure-a=1",
+            "__Host-a=1; Path=/",
+            "__Host-a=1; Secure",
+            "__Host-a=1; Secure; Path=/; Domain=localhost",
+            &large(MAX_BYTES),
+        ] {
+            assert_eq!(sent("http://localhost", &[refused]), "", "{refused}");
+        }
+        for kept in ["a=1; SameSite=None; Secure", "__Secure-a=1; Secure", &large(MAX_BYTES - 1)] {
+            assert_ne!(sent("http://localhost", &[kept]), "", "{kept}");
+        }
+        let failed_logout = ["__Host-a=1; Secure; Path=/", "__Host-a=; Max-Age=0; Path=/"];
+        assert_eq!(sent("http://localhost", &failed_logout), "__Host-a1");
+    }
+
+    #[test]
+    fn any_bytes_go_back_as_they_came() {
+        let (url, mut jar) = (Url::parse("http://localhost").unwrap(), Jar::default());
+        let set =
+            [&b"a=Jos\xe9\xa0"[..], "b=Zoë".as_bytes()].map(|bytes| HeaderValue::from_bytes(bytes).unwrap());
+        jar.store(&set.into_iter().map(|value| (header::SET_COOKIE, value)).collect(), &url);
+        assert_eq!(jar.header_for(&url).unwrap().as_bytes(), b"a=Jos\xe9\xa0; b=Zo\xc3\xab");
+        assert_eq!(jar.cookies_for(&url)[1].1, "Zoë");
     }
 
     #[test]
@@ -119,17 +162,6 @@ mod tests {
             ["1 Jan 2999 00:00:00 UTC", "31 Feb 1970 00:00:00", "1 Jan 1970", "1 Jan 1970 0:0:0; Max-Age=99"]
         {
             assert_eq!(after(kept), "a2", "{kept}");
-        }
-    }
-
-    proptest! {
-        #[test]
-        fn a_date_reads_back_in_each_spelling(
-            second in 0..4_000_000_000_i64,
-            format in prop::sample::select(&["%a, %d %b %Y %T GMT", "%A, %d-%b-%Y %T -0000", "%a %b %e %T %Y", "%Y/%B/%-d %T"]),
-        ) {
-            let date = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::from_second(second).unwrap());
-            prop_assert_eq!(parse_date(&date.strftime(format).to_string()), Some(date));
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod body;
 mod client;
+mod cookie_date;
 mod jar;
 mod multipart;
 mod pool;
@@ -92,7 +93,10 @@ pub struct Head {
 impl Head {
     /// The parsed `Content-Type`.
     pub fn media_type(&self) -> Option<mime::Mime> {
-        self.headers.get(header::CONTENT_TYPE)?.to_str().ok()?.parse().ok()
+        let text = self.headers.get(header::CONTENT_TYPE)?.to_str().ok()?;
+        // HTTP allows spaces before a `;` and empty parameters. The parser does not.
+        let parts = Vec::from_iter(text.split(';').map(str::trim).filter(|part| !part.is_empty()));
+        parts.join("; ").parse().or_else(|_| parts.first().unwrap_or(&text).parse()).ok()
     }
 
     /// Whether the body is a stream of server-sent events.

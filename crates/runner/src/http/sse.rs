@@ -51,6 +51,10 @@ impl Events {
             if counter.bytes_since_block.fetch_add(chunk.len(), Relaxed) > EVENT_LIMIT {
                 return Err(Error::TooLarge { what: "an event", limit: EVENT_LIMIT });
             }
+            // Comments that keep a stream alive end like this, and make no block.
+            if chunk.ends_with(b"\n\n") || chunk.ends_with(b"\r\n\r\n") {
+                counter.bytes_since_block.store(0, Relaxed);
+            }
             Ok(text.decode(&chunk).into())
         });
         // The parser drops an unfinished last event in silence. An empty line of ours brings it out.
@@ -144,6 +148,14 @@ mod tests {
             }
         }
         events
+    }
+
+    #[test]
+    fn comments_between_events_may_add_up_to_any_size() {
+        let comment = Bytes::from(format!(":{}\n\n", " ".repeat(EVENT_LIMIT / 8)));
+        let chunks = std::iter::repeat_n(comment, 10).chain([Bytes::from("data: a\n\n")]);
+        let mut events = Body::new(stream::iter(chunks.map(Ok))).events();
+        assert_eq!(events.next().now_or_never().unwrap().unwrap().unwrap().data, "a");
     }
 
     proptest! {

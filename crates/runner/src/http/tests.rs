@@ -273,3 +273,25 @@ fn a_field_name_cannot_break_out_of_its_header() {
         )
     );
 }
+
+#[test]
+fn a_content_type_may_have_spaces_and_odd_parameters() {
+    for (rest, charset) in
+        [(" ; charset=utf-8", Some("utf-8")), (";;charset=utf-8;", Some("utf-8")), ("; odd", None)]
+    {
+        let headers = [(header::CONTENT_TYPE, format!("Text/Event-Stream{rest}").parse().unwrap())]
+            .into_iter()
+            .collect();
+        let url = "http://localhost".parse().unwrap();
+        let head = Head {
+            method: Method::GET,
+            url,
+            status: StatusCode::OK,
+            headers,
+            decompressed: false,
+            redirects: Vec::new(),
+        };
+        assert!(head.is_event_stream(), "{rest}");
+        assert_eq!(head.media_type().unwrap().get_param("charset").map(|name| name.as_str()), charset);
+    }
+}
