@@ -34,7 +34,7 @@ pub fn stream(prompt: &Prompt<'_>) -> Vec<Value> {
         json!({
             "type": "message_delta",
             "delta": {"stop_reason": stop_reason(prompt), "stop_sequence": null},
-            "usage": {"output_tokens": prompt.output_tokens},
+            "usage": {"input_tokens": prompt.input_tokens, "output_tokens": prompt.output_tokens},
         }),
         json!({"type": "message_stop"}),
     ]);

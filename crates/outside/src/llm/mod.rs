@@ -4,6 +4,8 @@ mod anthropic;
 mod gemini;
 mod openai_chat;
 mod openai_responses;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
@@ -24,6 +26,7 @@ pub enum Dialect {
 
 /// What each dialect needs to know to write an answer.
 struct Prompt<'a> {
+    url: &'a str,
     body: Value,
     reply: &'a LlmReply,
     model: String,
@@ -71,6 +74,7 @@ impl Dialect {
         let url = url_of(request);
         let in_url = url.rsplit_once("/models/").and_then(|(_, rest)| rest.split(':').next());
         let prompt = Prompt {
+            url: &url,
             model: body["model"].as_str().or(in_url).unwrap_or("stub").to_owned(),
             reply,
             serial,
@@ -152,84 +156,4 @@ fn named(events: Vec<Value>) -> Vec<Bytes> {
     let named =
         |event: Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());
     events.into_iter().map(named).map(Bytes::from).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    /// The answer to `body` at `path`, with the text `a b`.
-    fn answer(path: &str, body: &Value) -> Canned {
-        let (url, body) = (format!("https://a{path}"), Some(body.to_string()));
-        let request = Request { method: "POST".into(), url, body, ..Request::default() };
-        Dialect::of(&request).unwrap().answer(&request, &LlmReply::Text("a b".into()), 1)
-    }
-
-    fn json_of(answer: &Canned) -> Value {
-        serde_json::from_slice(&answer.chunks.concat()).unwrap()
-    }
-
-    #[test]
-    fn gemini_streams_one_json_list_unless_it_is_asked_for_events() {
-        let body = json!({"contents": []});
-        let list = answer("/v1/models/m%3AstreamGenerateContent?$alt=json;enum-encoding=int", &body);
-        assert_eq!((list.kind, list.streamed, list.chunks.len()), (Some("application/json"), true, 4));
-        let chunks = json_of(&list);
-        let [first, last] = [0, 1].map(|index| &chunks[index]["candidates"][0]);
-        assert_eq!(
-            (&first["content"]["parts"], &first["finishReason"]),
-            (&json!([{"text": "a "}]), &Value::Null)
-        );
-        assert_eq!(
-            (&last["content"]["parts"], &last["finishReason"]),
-            (&json!([{"text": "b"}]), &json!("STOP"))
-        );
-        assert_eq!((&chunks[1]["modelVersion"], &chunks[2]), (&json!("m"), &Value::Null));
-        for query in ["alt=sse", "%24alt=sse"] {
-            let events = answer(&format!("/v1/models/m:streamGenerateContent?{query}"), &body);
-            assert_eq!(events.chunks, [data(&chunks[0]), data(&chunks[1])]);
-        }
-    }
-
-    #[test]
-    fn there_are_as_many_alternatives_as_were_asked_for() {
-        let indexes =
-            |list: &Value| Value::from_iter(list.as_array().unwrap().iter().map(|it| it["index"].clone()));
-        let chat = json_of(&answer("/chat/completions", &json!({"messages": [], "n": 2})));
-        assert_eq!(indexes(&chat["choices"]), json!([0, 1]));
-        let streamed =
-            answer("/chat/completions", &json!({"messages": [], "n": 2, "stream": true})).chunks.concat();
-        assert_eq!(str::from_utf8(&streamed).unwrap().matches(r#""index":1,"delta""#).count(), 4);
-        let body = json!({"contents": [], "generationConfig": {"candidateCount": 2}});
-        let gemini = json_of(&answer("/models/m:generateContent", &body));
-        assert_eq!(indexes(&gemini["candidates"]), json!([0, 1]));
-        assert_eq!(gemini["candidates"][1]["finishReason"], "STOP");
-    }
-
-    #[test]
-    fn a_dialect_needs_both_its_path_and_its_body() {
-        for (url, body, dialect) in [
-            (
-                "https://a/openai/deployments/d/chat/completions?v=1",
-                r#"{"messages":[]}"#,
-                Some(Dialect::OpenAiChat),
-            ),
-            ("https://a/v1/responses", r#"{"input":""}"#, Some(Dialect::OpenAiResponses)),
-            ("https://a/v1/messages?beta=true", r#"{"model":"","messages":[]}"#, Some(Dialect::Anthropic)),
-            ("https://a/v1beta/models/m:generateContent", r#"{"contents":[]}"#, Some(Dialect::Gemini)),
-            ("https://a/channels/1/messages", r#"{"content":"hi"}"#, None),
-            ("https://a/surveys/1/responses", r#"{"answers":[]}"#, None),
-            ("https://a/v1/embeddings", r#"{"model":"","input":""}"#, None),
-        ] {
-            let request = Request {
-                method: "POST".into(),
-                url: url.into(),
-                body: Some(body.into()),
-                ..Request::default()
-            };
-            assert_eq!(Dialect::of(&request), dialect, "{url}");
-        }
-    }
 }

@@ -27,22 +27,26 @@ pub fn stream(prompt: &Prompt<'_>) -> Vec<Bytes> {
         Prompt::alternatives(&prompt.body["n"]).map(move |index| chunk(&[choice(index)], &Value::Null))
     };
 
+    let mut pieces = prompt.pieces();
     let opening = match prompt.reply {
         LlmReply::Text(_) => json!({"role": "assistant", "content": ""}),
         LlmReply::ToolCall { name, .. } => {
-            let mut call = tool_call(prompt, name, "");
+            // Mistral's clients take each delta for a whole call.
+            let first =
+                if prompt.url.contains(".mistral.ai/") { std::mem::take(&mut pieces) } else { Vec::new() };
+            let mut call = tool_call(prompt, name, &first.concat());
             call["index"] = 0.into();
             json!({"role": "assistant", "content": null, "tool_calls": [call]})
         }
     };
-    let pieces = prompt.pieces().into_iter().map(|piece| match prompt.reply {
+    let pieces = pieces.into_iter().map(|piece| match prompt.reply {
         LlmReply::Text(_) => json!({"content": piece}),
         LlmReply::ToolCall { .. } => json!({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]}),
     });
     let mut events: Vec<_> =
         [opening].into_iter().chain(pieces).flat_map(|change| delta(change, None)).collect();
     events.extend(delta(json!({}), Some(finish_reason(prompt))));
-    if prompt.body["stream_options"]["include_usage"] == true {
+    if wants_usage(prompt) {
         events.push(chunk(&[], &usage(prompt)));
     }
     events.push(data("[DONE]"));
@@ -50,14 +54,21 @@ pub fn stream(prompt: &Prompt<'_>) -> Vec<Bytes> {
 }
 
 fn envelope(prompt: &Prompt<'_>, object: &str, choices: &[Value], usage: &Value) -> Value {
-    json!({
+    let mut envelope = json!({
         "id": prompt.id("chatcmpl-"),
         "object": object,
         "created": prompt.created,
         "model": prompt.model,
         "choices": choices,
-        "usage": usage,
-    })
+    });
+    if !usage.is_null() || wants_usage(prompt) {
+        envelope["usage"] = usage.clone();
+    }
+    envelope
+}
+
+fn wants_usage(prompt: &Prompt<'_>) -> bool {
+    prompt.body["stream_options"]["include_usage"] == true
 }
 
 fn tool_call(prompt: &Prompt<'_>, name: &str, arguments: &str) -> Value {

@@ -1,6 +1,7 @@
 //! The mail catcher.
 
 mod message;
+mod parts;
 mod smtp;
 
 use std::io;

@@ -10,12 +10,11 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::time::timeout;
 
 use super::Message;
+use super::parts::{self, MAX_PARTS};
 use crate::journal::Journal;
 
 const MAX_COMMAND_BYTES: usize = 12 << 10;
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
-/// The parser takes stack for each message inside another, and each has a `Content-Type`.
-const MAX_PARTS: usize = 1000;
 const MAX_RECIPIENTS: usize = 1000;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const OK: &str = "250 OK";
@@ -133,7 +132,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
                 line.strip_prefix(b".").filter(|rest| starts_line || rest.starts_with(b".")).unwrap_or(&line),
             );
         }
-        if regex::bytes::regex!("(?i-u)content-type").find_iter(&raw).nth(MAX_PARTS).is_some() {
+        if !parts::are_few_enough(&raw) {
             self.reply("552 Too many parts").await?;
             return Err(io::Error::new(
                 io::ErrorKind::InvalidData,

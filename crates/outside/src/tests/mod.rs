@@ -91,8 +91,10 @@ async fn read_until(stream: &mut TcpStream, ending: &str) -> String {
     String::from_utf8(bytes).unwrap()
 }
 
+/// A failure must come alone, so that nothing that was delivered before it goes unseen.
 async fn read_rest(stream: &mut TcpStream) -> Result<String, std::io::ErrorKind> {
-    let mut rest = String::new();
-    let read = timeout(DEADLINE, stream.read_to_string(&mut rest)).await.unwrap();
-    read.map(|_| rest).map_err(|error| error.kind())
+    let mut rest = Vec::new();
+    let read = timeout(DEADLINE, stream.read_to_end(&mut rest)).await.unwrap();
+    assert!(read.is_ok() || rest.is_empty(), "{read:?} after {}", rest.escape_ascii());
+    read.map(|_| String::from_utf8(rest).unwrap()).map_err(|error| error.kind())
 }

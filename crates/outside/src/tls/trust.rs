@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use pem::{EncodeConfig, LineEnding, Pem};
 
 use super::Authority;
 use super::bundles::{self, Tree};
@@ -63,11 +63,7 @@ impl Trust {
 }
 
 fn host_roots() -> String {
-    const BYTES_PER_LINE: usize = 48;
-    let pem = |der: &[u8]| {
-        let lines: String =
-            der.chunks(BYTES_PER_LINE).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
-        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
-    };
-    rustls_native_certs::load_native_certs().certs.iter().map(|root| pem(root)).collect()
+    let roots = rustls_native_certs::load_native_certs().certs;
+    let roots: Vec<_> = roots.iter().map(|root| Pem::new("CERTIFICATE", root.as_ref())).collect();
+    pem::encode_many_config(&roots, EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
