@@ -16,7 +16,7 @@ use serde::Deserialize;
 use crate::call::Call;
 use crate::connections::Connected;
 use crate::failure::Result;
-use crate::tool::Effect::{Adds, Changes, Reads};
+use crate::tool::Effect::{Changes, Reads};
 use crate::tool::Tool;
 
 pub(crate) fn tools() -> Vec<Tool> {
@@ -57,7 +57,7 @@ pub(crate) fn tools() -> Vec<Tool> {
         ),
         Tool::new(
             "stack_snapshot",
-            Adds,
+            Changes,
             database::snapshot,
             "Save the running stack's database under a name, for stack_reset.",
         ),
