@@ -24,6 +24,8 @@ const BUSY_PATIENCE: Duration = Duration::from_secs(120);
 const NETWORK_PATIENCE: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A credential plugin's certificate is fixed into a client, and may be short-lived.
+const CLIENT_LIFE: Duration = Duration::from_secs(300);
 /// A watch that has gone silent looks like a pod that does not change, so none is trusted for long.
 const WATCH_SECONDS: u32 = 20;
 
@@ -37,12 +39,14 @@ static KNOWN: tokio::sync::Mutex<Vec<(Address, Cluster)>> = tokio::sync::Mutex::
 pub(crate) struct Cluster {
     pub client: Client,
     pub pods: Api<Pod>,
+    connected: Instant,
 }
 
 impl Cluster {
     pub async fn of(settings: &Kubernetes) -> Result<Self, Error> {
         let address = (Handle::current().id(), settings.context.clone(), settings.namespace.clone());
         let mut known = KNOWN.lock().await;
+        known.retain(|(_, cluster)| cluster.connected.elapsed() < CLIENT_LIFE);
         if let Some((_, cluster)) = known.iter().find(|(known, _)| *known == address) {
             return Ok(cluster.clone());
         }
@@ -67,7 +71,7 @@ impl Cluster {
         // This fails only when there is one already.
         ring.install_default().ok();
         let client = client(config).map_err(|error| Error::NoCluster(explain(&error)))?;
-        Ok(Self { pods: Api::default_namespaced(client.clone()), client })
+        Ok(Self { pods: Api::default_namespaced(client.clone()), client, connected: Instant::now() })
     }
 
     /// Makes a call, and repeats it while the server is busy or out of reach.
@@ -75,14 +79,16 @@ impl Cluster {
     where
         F: Future<Output = kube::Result<T>>,
     {
-        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let (started, mut pause, mut allowed) = (Instant::now(), FIRST_PAUSE, Duration::ZERO);
         loop {
             let error = match timeout(CALL_TIMEOUT, attempt()).await {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(error)) => error,
                 Err(elapsed) => kube::Error::Service(elapsed.into()),
             };
-            if started.elapsed() >= patience(&error) {
+            // A server that has been busy may well drop a connection too.
+            allowed = allowed.max(patience(&error));
+            if patience(&error).is_zero() || started.elapsed() >= allowed {
                 let namespace = self.client.default_namespace().to_owned();
                 return Err(Error::Call { action, namespace, reason: explain(&error) });
             }

@@ -6,17 +6,17 @@ use sandtest_wire::agent::pod::UNCLAIMED;
 use crate::blueprint::HELPER;
 
 /// Reasons for a container to wait that do not pass by themselves.
-const HOPELESS: [&str; 7] = [
+const HOPELESS: [&str; 9] = [
     "ErrImagePull",
     "ImagePullBackOff",
     "ErrImageNeverPull",
     "InvalidImageName",
+    "RegistryUnavailable",
+    "SignatureValidationFailed",
     "ImageInspectError",
     "CreateContainerConfigError",
     "CreateContainerError",
 ];
-/// A kubelet refuses to pull too many images in one second, and tries again later.
-const THROTTLED: &str = "pull QPS exceeded";
 
 /// Why a pod is of no use. Each text follows its name.
 #[derive(Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl Trouble {
         match status.reason.as_deref() {
             None => {}
             Some("DeadlineExceeded") => return Some(Self::Lost("reached its `deadline`".into())),
-            Some("Evicted" | "NodeLost" | "Terminated") => {
+            Some("Evicted" | "NodeLost" | "NodeShutdown" | "Terminated") => {
                 return Some(Self::Lost(format!("was taken away: {}", why())));
             }
             Some(_) => return Some(Self::Unfit(format!("was refused by its node: {}", why()))),
@@ -58,7 +58,7 @@ impl Trouble {
         states(status).find_map(|(container, state)| match (&state.waiting, &state.terminated) {
             (Some(waiting), _) => {
                 let why = words(waiting.reason.as_deref(), waiting.message.as_deref());
-                let is_hopeless = HOPELESS.contains(&waiting.reason.as_deref()?) && !why.contains(THROTTLED);
+                let is_hopeless = HOPELESS.contains(&waiting.reason.as_deref()?) && !may_be_throttled(&why);
                 is_hopeless.then(|| Self::Unfit(format!("cannot start: {why}")))
             }
             (_, Some(ended)) => Self::of_end(container, ended),
@@ -90,6 +90,13 @@ impl Trouble {
             Self::Unclaimed => "gave up waiting for this client to connect".into(),
         }
     }
+}
+
+/// A kubelet refuses to pull too many images in one second, and tries again later. Before 1.32, a
+/// back-off ends with the image's name and gives no cause; any other shows again at the next attempt.
+fn may_be_throttled(why: &str) -> bool {
+    why.contains("pull QPS exceeded")
+        || (why.starts_with("ImagePullBackOff") && why.matches('"').count() == 2 && why.ends_with('"'))
 }
 
 pub(crate) fn is_running(pod: Option<&Pod>, container: &str) -> bool {

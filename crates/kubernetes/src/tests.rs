@@ -31,10 +31,12 @@ async fn scripted<const N: usize>(script: [(&'static str, u16, String); N]) -> (
     let script: Script = Arc::new(Mutex::new(script.into()));
     let left = Arc::clone(&script);
     let answer = service_fn(move |request: Request<_>| {
-        let (expected, status, body) = left.lock().pop_front().unwrap();
         let asked =
             format!("{} {}", request.method(), request.uri()).replace("/api/v1/namespaces/default", "");
+        // The client takes a panic for a dropped connection, so a wrong request must not use up its entry.
+        let expected = left.lock()[0].0;
         assert!(asked.starts_with(expected), "expected {expected}, got {asked}");
+        let (_, status, body) = left.lock().pop_front().unwrap();
         let response = Response::builder().status(status).body(Full::new(Bytes::from(body))).unwrap();
         std::future::ready(Ok::<_, Infallible>(response))
     });
@@ -76,6 +78,20 @@ async fn a_throttled_call_is_repeated_and_a_forbidden_one_is_not() {
     cluster.create(&pod(json!({}))).await.unwrap();
     let error = cluster.create(&pod(json!({}))).await.unwrap_err();
     assert_eq!(error.to_string(), "cannot create a pod in namespace `default`: exceeded quota: pods");
+    assert!(script.lock().is_empty());
+}
+
+#[tokio::test]
+async fn a_server_that_has_long_been_busy_may_fail_once() {
+    let busy =
+        json!({ "kind": "Status", "status": "Failure", "code": 429, "details": { "retryAfterSeconds": 5 } });
+    let (cluster, script) = scripted([
+        ("DELETE /pods/p", 429, busy.to_string()),
+        ("DELETE /pods/p", 500, refusal(500, "InternalError", "")),
+        ("DELETE /pods/p", 404, refusal(404, "NotFound", "")),
+    ])
+    .await;
+    assert!(!cluster.delete("p").await.unwrap());
     assert!(script.lock().is_empty());
 }
 
@@ -156,9 +172,12 @@ fn only_what_will_not_pass_by_itself_is_trouble() {
         json!({ "conditions": [{ "type": "PodScheduled", "status": "False", "reason": "Unschedulable" }] });
     let drained = json!({ "conditions": [{ "type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI" }] });
 
-    for harmless in
-        [waiting("PodInitializing", ""), waiting("ErrImagePull", "pull QPS exceeded"), ended("helper", 0, "")]
-    {
+    for harmless in [
+        waiting("PodInitializing", ""),
+        waiting("ErrImagePull", "pull QPS exceeded"),
+        waiting("ImagePullBackOff", r#"Back-off pulling image "a:1""#),
+        ended("helper", 0, ""),
+    ] {
         assert_eq!(trouble(harmless, false), None);
     }
     assert_eq!(trouble(no_node.clone(), true), None);
@@ -166,12 +185,18 @@ fn only_what_will_not_pass_by_itself_is_trouble() {
     for unfit in [
         no_node,
         waiting("ErrImagePull", "denied"),
+        waiting("ImagePullBackOff", r#"Back-off pulling image "a:1": ErrImagePull: no "a:1""#),
+        waiting("RegistryUnavailable", ""),
         ended("sandbox", 137, "OOMKilled"),
         json!({ "reason": "SysctlForbidden" }),
     ] {
         assert!(matches!(trouble(unfit.clone(), false), Some(Trouble::Unfit(_))), "{unfit}");
     }
-    for lost in [drained, json!({ "reason": "Evicted" }), json!({ "reason": "DeadlineExceeded" })] {
+    for lost in ["Evicted", "DeadlineExceeded", "NodeShutdown"]
+        .map(|reason| json!({ "reason": reason }))
+        .into_iter()
+        .chain([drained])
+    {
         assert!(matches!(trouble(lost.clone(), false), Some(Trouble::Lost(_))), "{lost}");
     }
 }
