@@ -1,10 +1,10 @@
 //! Names of long-lived stacks and of volumes.
 
-use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
+use std::{fmt, fs};
 
-use sandtest_store::Key;
+use sandtest_store::{Key, if_present};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, plan};
@@ -73,6 +73,16 @@ impl TryFrom<String> for Name {
     fn try_from(name: String) -> Result<Self> {
         Self::new(&name)
     }
+}
+
+/// The entries of `dir` that are valid names, sorted.
+pub(crate) fn names_in(dir: &Path) -> Result<Vec<Name>> {
+    let mut names = Vec::new();
+    for entry in if_present(fs::read_dir(dir)).map_err(Error::io("list", dir))?.into_iter().flatten() {
+        names.extend(Name::new(&entry.map_err(Error::io("list", dir))?.file_name().to_string_lossy()));
+    }
+    names.sort_unstable();
+    Ok(names)
 }
 
 #[cfg(test)]

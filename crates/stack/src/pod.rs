@@ -1,7 +1,5 @@
 //! What is different about a stack in a Kubernetes pod.
 
-use std::env;
-use std::ffi::OsString;
 use std::path::Path;
 
 use sandtest_sandbox::{Mount, MountSource, Sandbox, Writes};
@@ -129,13 +127,6 @@ impl Losses {
         }
         allowed
     }
-}
-
-/// The variable for a keeper, which works in `/`, where a relative path would lead nowhere.
-pub(crate) fn kubeconfig() -> Option<(&'static str, OsString)> {
-    let paths = env::var_os("KUBECONFIG")?;
-    let absolute = env::split_paths(&paths).filter_map(|path| std::path::absolute(path).ok());
-    Some(("KUBECONFIG", env::join_paths(absolute).ok()?))
 }
 
 /// A sandbox on this machine to migrate a pod's database in.

@@ -10,7 +10,7 @@ use sandtest_store::{Store, remove_tree};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::keeper::names_in;
+use crate::name::names_in;
 use crate::{Error, Name, Options, Record, Result, state_file};
 
 /// No name starts with a dot.

@@ -8,8 +8,9 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use sandtest_store::{Progress, Store, remove_tree};
 
-use super::home::{Door, Home, names_in};
+use super::home::{Door, Home};
 use super::record::Record;
+use crate::name::names_in;
 use crate::shelf::{self, DISCARDED};
 use crate::wait::{blocking, poll};
 use crate::{Error, Name, Result};

@@ -18,7 +18,7 @@ use std::io;
 use std::io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use sandtest_store::{Progress, Store, if_present};
@@ -155,16 +155,6 @@ impl Home {
 /// Whether the other end belongs to our own user.
 pub(super) fn is_ours(stream: &UnixStream) -> bool {
     stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
-}
-
-/// The entries of `dir` that are valid names, sorted.
-pub(crate) fn names_in(dir: &Path) -> Result<Vec<Name>> {
-    let mut names = Vec::new();
-    for entry in if_present(fs::read_dir(dir)).map_err(Error::io("list", dir))?.into_iter().flatten() {
-        names.extend(Name::new(&entry.map_err(Error::io("list", dir))?.file_name().to_string_lossy()));
-    }
-    names.sort_unstable();
-    Ok(names)
 }
 
 fn acquired(attempt: Result<(), TryLockError>) -> io::Result<bool> {

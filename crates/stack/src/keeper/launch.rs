@@ -1,11 +1,13 @@
 //! Starting a keeper and following it until its stack is ready.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::File;
-use std::io;
 use std::os::fd::OwnedFd;
+use std::path::absolute;
 use std::process::Stdio;
 use std::time::Duration;
+use std::{env, io};
 
 use sandtest_store::{Bar, Progress, Update};
 use serde::{Deserialize, Serialize};
@@ -90,10 +92,15 @@ pub(crate) async fn bring_up(
     }
 }
 
-/// The files that a stack kept only make sense on the image and project that it had.
+/// The files that a stack kept only make sense on the image and project that it had. A pod keeps none.
 fn check_same_ground(home: &Home, old: &Plan, new: &Plan) -> Result<()> {
-    let (old, new) = (&old.config, &new.config);
-    let differs = if old.sandbox.image != new.sandbox.image {
+    if old.is_in_pod() {
+        return Ok(());
+    }
+    let (moves_to_pod, old, new) = (new.is_in_pod(), &old.config, &new.config);
+    let differs = if moves_to_pod {
+        "this machine, and not to a pod".to_owned()
+    } else if old.sandbox.image != new.sandbox.image {
         format!("the image {}", old.sandbox.image)
     } else if old.dir != new.dir {
         format!("the project in {}", old.dir.display())
@@ -114,12 +121,12 @@ async fn launch(home: &Home, plan: Plan, progress: &Progress) -> Result<()> {
         sandtest_agent::withhold_descriptors()?;
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         // This link still works after an upgrade has replaced the program's file.
-        let program = std::env::current_exe().ok().filter(|path| path.exists());
+        let program = env::current_exe().ok().filter(|path| path.exists());
         tokio::process::Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()))
             .arg0(KEEPER_NAME)
             // Only for `ps` to show.
             .arg(home.name.as_str())
-            .envs(crate::pod::kubeconfig())
+            .envs(absolute_paths())
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(File::create(&crash_log)?)
@@ -145,6 +152,19 @@ async fn launch(home: &Home, plan: Plan, progress: &Progress) -> Result<()> {
             Err(home.trouble(format!("lost its keeper while starting ({error})\n{said}").trim_end()))
         }
     }
+}
+
+/// The variables that name files, for a keeper. It works in `/`, where a relative path would lead elsewhere.
+fn absolute_paths() -> impl Iterator<Item = (&'static str, OsString)> {
+    const PATHS: [&str; 5] =
+        ["DOCKER_CONFIG", "REGISTRY_AUTH_FILE", "SANDTEST_KERNEL", "SANDTEST_QEMU", "SSL_CERT_FILE"];
+    const LISTS: [&str; 2] = ["KUBECONFIG", "SSL_CERT_DIR"];
+    let path = |name| Some((name, absolute(env::var_os(name)?).ok()?.into()));
+    let list = |name| {
+        let paths = env::var_os(name)?;
+        Some((name, env::join_paths(env::split_paths(&paths).filter_map(|path| absolute(path).ok())).ok()?))
+    };
+    PATHS.into_iter().filter_map(path).chain(LISTS.into_iter().filter_map(list))
 }
 
 /// Draws the keeper's downloads again on this side.

@@ -9,7 +9,7 @@ mod record;
 mod serve;
 
 pub use self::end::{Urgency, remove, stop};
-pub(crate) use self::home::{Door, Home, names_in};
+pub(crate) use self::home::{Door, Home};
 pub(crate) use self::launch::{IfPresent, bring_up};
 pub use self::launch::{KEEPER_NAME, Up};
 pub use self::process::keep;

@@ -89,10 +89,15 @@ impl Keeper {
         };
         match (started.await, earlier) {
             (Ok((engine, doors)), _) => Ok(Self { home, record, engine, doors, signals, alive }),
-            (Err(error), None) => discard(&home).await.and(Err(error)),
+            // Why it did not start matters more than a failure to tidy up, which leaves a stopped stack.
+            (Err(error), None) => {
+                discard(&home).await.ok();
+                Err(error)
+            }
             (Err(error), Some(mut earlier)) => {
                 earlier.stop(Ending::FailedToStart);
-                earlier.save(&home).and(Err(error))
+                earlier.save(&home).ok();
+                Err(error)
             }
         }
     }

@@ -8,9 +8,10 @@ use sandtest_sandbox::Limits;
 use sandtest_store::Store;
 use serde::{Deserialize, Serialize};
 
-use super::home::{Home, names_in};
+use super::home::Home;
 use crate::engine::Writes;
 use crate::log::Log;
+use crate::name::names_in;
 use crate::{Error, LogPage, LogQuery, Name, Plan, Published, Result, state_file};
 
 const FILE: &str = "state.json";

@@ -7,11 +7,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::XattrFlags;
 use sandtest_store::remove_tree;
+use sandtest_store::unpack::{OPAQUE, is_opaque};
 
 use crate::project::Listing;
-
-/// Tells overlayfs that a folder hides, and does not merge with, the folders below it.
-const OPAQUE: &str = "user.overlay.opaque";
 
 /// Marks the folders that the step created as opaque, so that the host's own `.venv` does not show
 /// through the step's. Returns the outermost paths at which the layer now hides the project.
@@ -24,7 +22,7 @@ pub(super) fn seal(layer: &Path, project: &Listing, earlier: &[PathBuf]) -> io::
         for entry in fs::read_dir(layer.join(&folder))? {
             let entry = entry?;
             let path = folder.join(entry.file_name());
-            if !entry.file_type()?.is_dir() || is_opaque(&entry.path()) {
+            if !entry.file_type()?.is_dir() || is_opaque(&entry.path())? {
                 shadows.push(path);
             } else if project.has_folder(&path) || earlier.iter().any(|layer| is_folder(&layer.join(&path))) {
                 merged.push(path);
@@ -42,15 +40,10 @@ fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }
 
-fn is_opaque(folder: &Path) -> bool {
-    let mut value = [0];
-    rustix::fs::lgetxattr(folder, OPAQUE, &mut value).is_ok() && value == *b"y"
-}
-
 fn make_opaque(folder: &Path) -> io::Result<()> {
     // Setting an attribute needs the right to write, which a step may have given up.
     let mode = folder.metadata()?.mode();
     fs::set_permissions(folder, fs::Permissions::from_mode(mode | 0o200))?;
-    rustix::fs::lsetxattr(folder, OPAQUE, b"y", XattrFlags::empty())?;
+    rustix::fs::lsetxattr(folder, OPAQUE.0, OPAQUE.1, XattrFlags::empty())?;
     fs::set_permissions(folder, fs::Permissions::from_mode(mode))
 }
