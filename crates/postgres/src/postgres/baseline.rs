@@ -55,8 +55,9 @@ impl Postgres {
         // An app may end our connection as it migrates. Any lasting fault shows again in the baseline.
         if !self.resumed
             && let Ok(client) = self.admin().await
+            && let Ok(Ok(())) = within(COPY_SECONDS, "warming up", Tracker::rehearse(&client)).await
         {
-            within(COPY_SECONDS, "warming up", Tracker::rehearse(client)).await.ok();
+            self.spare.keep(client);
         }
     }
 
@@ -68,7 +69,11 @@ impl Postgres {
             return Ok(());
         }
         self.snapshots.generation += 1;
-        let installing = Tracker::install(self.admin().await?, self.snapshots.generation);
+        let client = match self.spare.take().await {
+            Some(warm) => warm,
+            None => self.admin().await?,
+        };
+        let installing = Tracker::install(client, self.snapshots.generation);
         self.baseline = within(COPY_SECONDS, "taking the baseline", installing).await?.into();
         if let Baseline::Tracked(tracker) = &self.baseline {
             self.advisory_locks = tracker.advisory_locks().await?;

@@ -1,6 +1,7 @@
 //! A running database.
 
 mod baseline;
+mod spare;
 mod tracing;
 
 use sandtest_sandbox::{Command, Exit, MountSource, Sandbox, View, Writes};
@@ -8,6 +9,7 @@ use sandtest_store::Key;
 
 use self::baseline::Baseline;
 pub use self::baseline::Reset;
+use self::spare::Spare;
 use self::tracing::Tracing;
 use crate::client::connect_as_admin;
 use crate::cluster::Cluster;
@@ -29,6 +31,7 @@ pub struct Postgres {
     kept: Option<Kept>,
     log: Option<LogSink>,
     baseline: Baseline,
+    spare: Spare,
     snapshots: Snapshots,
     /// Whether the data is an earlier start's, and so has its seed.
     resumed: bool,
@@ -62,6 +65,7 @@ impl Postgres {
             kept,
             log: options.log,
             baseline: Baseline::Missing("no baseline has been taken".into()),
+            spare: Spare::default(),
             snapshots: Snapshots::default(),
             resumed: record.is_some(),
             app_connected_earlier: false,

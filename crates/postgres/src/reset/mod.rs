@@ -64,9 +64,9 @@ impl Tracker {
 
     /// Does the first part of [`install`](Self::install) and takes it back, so that the catalogs are
     /// in the server's memory when it counts.
-    pub async fn rehearse(client: Client) -> Result<(), tokio_postgres::Error> {
+    pub async fn rehearse(client: &Client) -> Result<(), tokio_postgres::Error> {
         client.batch_execute(concat!("BEGIN;", include_str!("sql/install.sql"))).await?;
-        Catalog::read(&client).await?;
+        Catalog::read(client).await?;
         client.batch_execute(concat!(include_str!("sql/untracked.sql"), "; ROLLBACK")).await
     }
 
