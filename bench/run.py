@@ -57,7 +57,9 @@ def main() -> int:
 
     binary = (arguments.binary or build()).resolve()
     cache = Path("/var/tmp") / f"sandtest-bench-{os.getuid()}"
-    cache.mkdir(exist_ok=True)
+    cache.mkdir(mode=0o700, exist_ok=True)
+    if cache.lstat().st_uid != os.getuid():
+        parser.error(f"{cache} is another user's, and programs would be run from it")
     print("| Row | Work | sandtest | Beside | Its time | Target | Result |\n|---|---|---|---|---|---|---|")
     all_met = True
     for module in modules:

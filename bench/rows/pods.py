@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
@@ -85,6 +86,7 @@ def sent_mib(bench: Bench, folder: Path) -> float:
 def measure(bench: Bench) -> list[Result]:
     """None of these has a target."""
     if not (image := os.environ.get("SANDTEST_BENCH_IMAGE")):
+        print("row `pods` is left out: SANDTEST_BENCH_IMAGE is not set", file=sys.stderr)
         return []
     empty, loaded = project(bench, "empty", image), project(bench, "loaded", image)
     (loaded / "noise").write_bytes(os.urandom(PAYLOAD_MIB * MIB))

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::{Project, Run, Tester, repository, tools};
+use crate::support::{Outcome, Project, Run, Tester, repository, tools};
 
 /// A project outside the checkout, with a folder beside it to install into.
 fn notes_and_a_prefix() -> (Project, PathBuf) {
@@ -27,19 +27,40 @@ fn build(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// Makes the archive, of `binary` if there is one, and unpacks it as the manual says.
-fn unpack_archive(prefix: &Path, binary: Option<PathBuf>) {
-    let folder = tempfile::tempdir().unwrap();
-    let archive = build(Command::new(repository().join("packaging/archive")).arg(folder.path()).args(binary));
-    let install = r#"sha256sum --check "$0.sha256" && tar -xf "$0" -C "$1" --strip-components 1"#;
-    let mut shell = Command::new("sh");
-    shell.args(["-c", install, archive.trim()]).arg(prefix).current_dir(&folder).run().succeeds();
+/// Makes the archive in `dist`, of `binary` if there is one, and checks its sum.
+fn make_archive(project: &Project, binary: Option<PathBuf>) {
+    let dist = project.path().join("dist");
+    let archive = build(Command::new(repository().join("packaging/archive")).arg(&dist).args(binary));
+    let sum = format!("{}.sha256", archive.trim());
+    Command::new("sha256sum").args(["--check", &sum]).current_dir(dist).run().succeeds();
+}
+
+/// Runs `$1` as a root whose `/usr/local` and `/etc/apparmor.d` are folders here, and who leaves the kernel alone.
+const OWN_SYSTEM: &str = r#"
+set -e
+mkdir -p etc/apparmor.d local
+cp -R "$APPARMOR"/root/etc/apparmor.d/abi "$APPARMOR"/root/etc/apparmor.d/tunables etc/apparmor.d
+mount --bind etc /etc
+mount --bind local /usr/local
+sudo() { "$@"; }
+apparmor_parser() { "$APPARMOR"/apparmor_parser --skip-kernel-load --skip-cache --verbose "$@"; }
+eval "$1"
+"#;
+
+/// Types the manual's commands that install from the archive in `dist`. They fill `local` and `etc`.
+fn install_as_the_manual_says(project: &Project) -> Outcome {
+    let page = fs::read_to_string(repository().join("docs/install.md")).unwrap();
+    let typed = Vec::from_iter(page.lines().filter(|line| line.starts_with("sudo "))).join("\n");
+    let mut root = project.program("unshare");
+    root.args(["--map-root-user", "--mount", "sh", "-c", OWN_SYSTEM, "sh", &typed]);
+    root.env("APPARMOR", tools::debian_testing("apparmor", "apparmor_parser")).run()
 }
 
 #[test]
 fn the_archive_has_all_that_goes_with_the_binary() {
-    let project = Project::of(Tester::Ordinary, &[]);
-    unpack_archive(project.path(), Some(Tester::Caller.binary(project.path())));
+    let project = Project::new(&[]);
+    make_archive(&project, Some(Tester::Caller.binary(project.path())));
+    install_as_the_manual_says(&project).succeeds().says(r#"Replacement succeeded for "sandtest""#);
     for (file, text) in [
         ("bash-completion/completions/sandtest", "--verify-reset"),
         ("zsh/site-functions/_sandtest", "--verify-reset"),
@@ -49,11 +70,12 @@ fn the_archive_has_all_that_goes_with_the_binary() {
         ("sandtest/apparmor-profile", "userns,"),
         ("doc/sandtest/LICENSE", "MIT"),
         ("doc/sandtest/crate-licences.txt", "\ntokio v1."),
+        ("doc/sandtest/deploy/kubernetes.yaml", "kind: Role"),
         ("doc/sandtest/docs/tests.md", "# Test files"),
     ] {
-        assert!(project.read(Path::new("share").join(file)).contains(text), "{file} lacks {text}");
+        assert!(project.read(Path::new("local/share").join(file)).contains(text), "{file} lacks {text}");
     }
-    let mut installed = project.program(project.path().join("bin/sandtest"));
+    let mut installed = project.program(project.path().join("local/bin/sandtest"));
     installed.args(["run", "--bare", "--", "hostname"]).run().prints("sandbox\n");
 }
 
@@ -61,7 +83,9 @@ fn the_archive_has_all_that_goes_with_the_binary() {
 #[ignore = "makes a release build"]
 fn the_static_archive_runs_the_example() {
     let (notes, prefix) = notes_and_a_prefix();
-    unpack_archive(&prefix, None);
+    make_archive(&notes, None);
+    let unpack = r#"tar -xf dist/sandtest-*.tar.gz -C "$0" --strip-components 1 && rm -r dist"#;
+    Command::new("sh").args(["-c", unpack]).arg(&prefix).current_dir(notes.path()).run().succeeds();
     passes_with_what_is_in(&notes, &prefix);
 }
 

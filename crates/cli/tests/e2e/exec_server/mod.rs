@@ -2,7 +2,7 @@
 
 mod acceptance;
 mod access;
-mod client;
+pub mod client;
 mod http;
 mod killed;
 mod microvm;

@@ -4,6 +4,10 @@ use super::{TESTS, capped, write_hole};
 use crate::support::Project;
 
 const SERVICE: &str = "[services.api]\nrun = 'serve'\nport = 8080\n";
+const ANSWERS_WITH_S0: &str = "
+openapi: 3.1.0
+paths: { /: { get: { responses: { 200: { content: { application/json: { schema: { $ref: '#/s0' } } } } } } } }
+";
 
 fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
     (0..count).map(|number| line(number) + "\n").collect()
@@ -81,13 +85,43 @@ fn nor_can_a_configuration() {
 #[test]
 fn an_openapi_schema_cannot_be_made_of_ever_more() {
     let project = project("[tests]\nopenapi = 'api.yaml'", &with_step(""));
-    let answer = "{ 200: { content: { application/json: { schema: { $ref: '#/s0' } } } } }";
     let chain = lines(2000, |n| format!("s{n}: {{ allOf: [{{ $ref: '#/s{}' }}] }}", n + 1));
-    project.write(
-        "api.yaml",
-        format!("openapi: 3.1.0\npaths: {{ /: {{ get: {{ responses: {answer} }} }} }}\n{chain}"),
-    );
+    project.write("api.yaml", format!("{ANSWERS_WITH_S0}{chain}"));
     capped(&project, "sandtest check").exits(2).says("is made of more than 1000 others");
+}
+
+#[test]
+fn nor_lead_through_ever_more() {
+    let project = project("[tests]\nopenapi = 'api.yaml'", &with_step(""));
+    let chain = lines(2000, |n| format!("s{n}: {{ anyOf: [{{ $ref: '#/s{}' }}] }}", n + 1));
+    project.write("api.yaml", format!("{ANSWERS_WITH_S0}{chain}s2000: {{}}"));
+    capped(&project, "sandtest check").exits(2).says("leads through more than 128 others");
+}
+
+#[test]
+fn many_large_regular_expressions_are_refused() {
+    let large = |number| format!("(a{{1000}}){{200}}{number}");
+    let matchers = lines(1000, |n| format!(" {{ $regex: '{}' }},", large(n)));
+    let services = lines(900, |n| format!("[services.s{n}]\nrun = 'x'\nready.log = '{}'", large(n)));
+    let patterns = lines(1000, |n| format!("    p{n}: {{ pattern: '{}' }}", large(n)));
+    for (config, keys) in [
+        ("", format!("expect: {{ json: [{matchers}] }}")),
+        (&services, "service: api".to_owned()),
+        ("[tests]\nopenapi = 'api.yaml'", String::new()),
+    ] {
+        let project = project(config, &with_step(&keys));
+        project.write("api.yaml", format!("{ANSWERS_WITH_S0}s0:\n  properties:\n{patterns}"));
+        capped(&project, "sandtest check").exits(2).says("regular expressions compile to more than 256 MiB");
+    }
+}
+
+#[test]
+fn nor_may_they_be_spread_over_a_files_steps() {
+    let steps = lines(1000, |n| {
+        format!("  - {{ request: GET /, expect: {{ body: {{ $regex: '(a{{1000}}){{200}}{n}' }} }} }}")
+    });
+    let project = project("", &format!("tests:\n- name: t\n  steps:\n{steps}"));
+    capped(&project, "sandtest check").exits(2).says("regular expressions compile to more than 2048 MiB");
 }
 
 #[test]

@@ -15,6 +15,7 @@ ANSWERS: dict[str, tuple[tuple[str, str], Iterable[bytes]]] = {
     "/bomb": (("Content-Encoding", "gzip"), itertools.repeat(gzip.compress(b" " * MIB))),
     "/values": (JSON, [b"[", b"0," * 9_000_000, b"0]"]),
     "/deep": (JSON, [b"[" * MIB]),
+    "/header": (("X-Long", "x" * 64 * MIB), []),
     "/event": (EVENTS, itertools.repeat(b"data: " + b"x" * MIB)),
     "/events": (EVENTS, itertools.repeat(b"data: " + b"x" * MIB + b"\n\n")),
 }
@@ -25,8 +26,8 @@ class Handler(BaseHTTPRequestHandler):
         header, chunks = ANSWERS[self.path]
         self.send_response(200)
         self.send_header(*header)
-        self.end_headers()
         with contextlib.suppress(ConnectionError):
+            self.end_headers()
             self.wfile.writelines(chunks)
 
 

@@ -46,6 +46,21 @@ fn mcp_answers_each_line_that_it_refuses_and_goes_on() {
 }
 
 #[test]
+fn mcp_tells_wrong_parameters_from_an_unknown_method() {
+    let lines = [
+        request(1, "tools/call", json!({ "name": "stack_logs", "arguments": "{}" })),
+        request(2, "tools/call", json!({})),
+        request(3, "tools/other", json!({})),
+    ];
+    let mut answers = answers(&lines.join("; "), "mcp");
+    answers.sort_by_key(|answer| answer["id"].as_u64());
+    assert_eq!(
+        Vec::from_iter(answers.iter().map(|answer| answer["error"]["code"].clone())),
+        [-32602, -32602, -32601]
+    );
+}
+
+#[test]
 fn mcp_names_itself_in_each_result_for_a_client_that_did_not_initialize() {
     let call = request(2, "tools/call", json!({ "name": "stack_logs", "arguments": { "no": 1 } }));
     let answers = answers(&format!("{}; {call}", request(1, "tools/list", json!({}))), "mcp --tools stack");

@@ -1,5 +1,6 @@
 //! Inputs that are too large, and files as people save them.
 
+mod downloads;
 mod files;
 mod messages;
 mod saved;

@@ -1,6 +1,7 @@
 //! The Kubernetes backend on a real node. Each test has a namespace of its own, with `restricted`
 //! enforced, and no rights there but those of the Role that we ship.
 
+mod front_ends;
 mod lifetime;
 mod losses;
 mod refusals;

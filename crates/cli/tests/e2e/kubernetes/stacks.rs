@@ -93,3 +93,15 @@ fn an_ordinary_users_long_lived_stack_resets_restarts_and_keeps_nothing() {
     stopped.exits(2).says("is in a pod, whose files cannot be kept");
     assert!(remaining(&namespace).is_empty());
 }
+
+#[test]
+fn a_stopped_stacks_files_are_not_given_up_for_a_pod() {
+    let Some(namespace) = Namespace::new("moved") else { return };
+    let project = project(&namespace.image, "", &[]);
+    let sandtest = |arguments: &[&str]| namespace.command(&project, arguments).run();
+    sandtest(&["up", "--backend", "namespace"]).succeeds();
+    sandtest(&["stop"]).succeeds();
+    sandtest(&["up", "--backend", "kubernetes"])
+        .exits(2)
+        .says("has files that belong to this machine, and not to a pod");
+}

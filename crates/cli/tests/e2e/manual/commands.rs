@@ -30,6 +30,8 @@ enum Setting {
     Never,
 }
 
+const INSTALLED: Setting = Setting::Tested("release::the_archive_has_all_that_goes_with_the_binary");
+
 /// By how a command starts. The first that fits counts.
 const SETTINGS: &[(&str, Setting)] = &[
     ("sandtest -C examples/", Setting::In(".")),
@@ -52,10 +54,14 @@ const SETTINGS: &[(&str, Setting)] = &[
     ("sandtest test --backend kubernetes", Setting::Tested("kubernetes::stacks::notes_passes")),
     ("cargo install", Setting::Tested("release::an_installation_from_git_runs_the_example")),
     ("packaging/archive", Setting::Tested("release::the_static_archive_runs_the_example")),
-    ("sudo tar", Setting::Tested("release::the_archive_has_all_that_goes_with_the_binary")),
-    // These change the machine, or need its init system.
-    ("sudo ", Setting::Never),
+    ("sudo apt install qemu", Setting::Tested("microvm::the_behaviour_suite_passes")),
+    ("SANDTEST_SOAK_CYCLES=", Setting::Tested("soak::no_fault_hangs_leaks_poisons_a_cache_or_passes")),
+    // The first changes the whole machine, and the second needs a login under systemd.
+    ("sudo sysctl", Setting::Never),
     ("systemd-run ", Setting::Never),
+    ("sudo tar", INSTALLED),
+    ("sudo cp /usr/local/share/sandtest/", INSTALLED),
+    ("sudo apparmor_parser", INSTALLED),
     // This is running, and that is the quick one above at full length.
     ("cargo test", Setting::Never),
     ("python3 bench/run.py", Setting::Never),

@@ -1,7 +1,7 @@
 //! `sandtest mcp` and `sandtest skill`.
 
 mod checks;
-mod client;
+pub mod client;
 mod commands;
 mod official;
 mod policy;

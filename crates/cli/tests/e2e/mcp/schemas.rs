@@ -101,7 +101,7 @@ fn the_stack_set_is_small_and_every_tool_says_what_it_may_do() {
     };
     assert!(names(&all).into_iter().all(|name| hints(name) != (true, true)));
     assert_eq!(
-        ["stack_logs", "stack_snapshot", "stack_sql"].map(hints),
-        [(true, false), (false, false), (false, true)]
+        ["stack_logs", "volume_create", "stack_snapshot", "stack_sql"].map(hints),
+        [(true, false), (false, false), (false, true), (false, true)]
     );
 }

@@ -69,6 +69,15 @@ fn nothing_outlives_a_killed_qemu_or_a_killed_caller() {
 }
 
 #[test]
+fn a_long_lived_stack_takes_relative_paths_from_where_it_was_started() {
+    let subject = Subject::apart();
+    subject.project.write("kernel", "no kernel");
+    std::os::unix::fs::symlink(subject.tools.launcher("qemu"), subject.project.path().join("qemu")).unwrap();
+    let mut up = subject.command(&["up"]);
+    up.env("SANDTEST_QEMU", "./qemu").env("SANDTEST_KERNEL", "kernel").run().says("not a bzImage");
+}
+
+#[test]
 fn doctor_says_what_is_missing() {
     let subject = Subject::new("");
     let with = |name: &str, value: &Path| subject.command(&["doctor"]).env(name, value).run();

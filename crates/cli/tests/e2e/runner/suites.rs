@@ -1,7 +1,5 @@
 //! `[suites]`: real runners, and every way in which one can fail without its report saying so.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use super::{events, project, steady};
@@ -29,10 +27,7 @@ fn failure_of(outcome: &Outcome, name: &str) -> Value {
 #[test]
 fn pytest_hurl_and_schemathesis_each_meet_the_baseline_and_their_results_join_ours() {
     let python = tools::python(&format!("{FIXTURE}/requirements.txt"));
-    let script = include_str!("../support/hurl.sh");
-    let hurl = tools::cached("hurl", script, |folder| {
-        Command::new("sh").args(["-c", script]).current_dir(folder).run().succeeds();
-    });
+    let hurl = tools::debian_testing("hurl", "hurl");
     let project = Project::copy(Tester::Caller, &repository().join(FIXTURE));
     let venv = python.ancestors().nth(2).unwrap();
     let mounts =

@@ -177,5 +177,5 @@ fn bytes(json: &Value) -> Vec<u8> {
 }
 
 fn sha256(contents: &[u8]) -> String {
-    Sha256::digest(contents).iter().fold(String::new(), |text, byte| format!("{text}{byte:02x}"))
+    hex::encode(Sha256::digest(contents))
 }

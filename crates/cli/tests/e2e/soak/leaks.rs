@@ -71,6 +71,10 @@ impl Baseline {
             for command in ["up", "down"] {
                 site.sandtest(&site.plain_project()).arg(command).run().succeeds();
             }
+            assert!(
+                site.store().join("cache/v1/entries").exists(),
+                "the checks below look in the wrong place"
+            );
             expect_none("files", &|| shown(strays(&site)));
             site.sandtest(&site.plain_project()).arg("prune").run().succeeds();
             let entries = WalkDir::new(site.store().join("cache/v1/entries")).min_depth(2).max_depth(2);

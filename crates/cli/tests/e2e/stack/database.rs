@@ -102,3 +102,33 @@ fn a_stack_without_postgres_says_how_to_get_one() {
     assert!(site.fails(125, &["psql"]).contains("has no database; add a `[postgres]` table"));
     assert!(site.fails(2, &["snapshot", "a"]).contains("has no database"));
 }
+
+#[test]
+fn the_connection_that_waits_for_the_baseline_is_not_in_a_starting_apps_way() {
+    let ours = "from pg_stat_activity where usename = 'sandtest' and state = 'idle'";
+    let checked = "create schema s; create function s.yes() returns bool return true; \
+        create function checked() returns bool language plpgsql as 'begin return yes(); end'; \
+        alter database app set search_path = public, s; set search_path = public, s; \
+        alter table notes add check (checked())";
+    for (database, start) in [
+        ("postgres", "create database other template app".to_owned()),
+        ("postgres", format!("select pg_terminate_backend(pid) {ours}")),
+        ("app", checked.to_owned()),
+    ] {
+        let site = Site::sharing_caches(
+            Tester::Caller,
+            "postgres = { migrations = 'schema.sql', seed = 'seed.sql' }\nservices.app = { run = 'sh app.sh', ready.log = '^up' }",
+        );
+        let wait = format!("until psql -Atc \"select 1 {ours}\" | grep -q 1; do :; done");
+        site.write(
+            "app.sh",
+            &format!("{wait}\npsql -d {database} -c \"{start}\" && echo up && exec sleep 600"),
+        );
+        site.write("schema.sql", SCHEMA)
+            .write("seed.sql", "insert into notes (body) values ('seed')")
+            .ok(&["up"]);
+        sql(&site, "delete from notes");
+        site.outcome(&["reset"]).succeeds().never_says("restored in full");
+        assert_eq!(bodies(&site), "1seed");
+    }
+}

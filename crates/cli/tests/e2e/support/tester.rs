@@ -1,5 +1,5 @@
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, lchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -45,6 +45,9 @@ impl Tester {
             fs::create_dir_all(&home).unwrap();
             fs::set_permissions(&home, Permissions::from_mode(0o700)).unwrap();
         }
+        // Programs are run from here, and anybody can make a folder in /var/tmp.
+        let owner = home.symlink_metadata().unwrap().uid();
+        assert!([self.uid(), Self::Caller.uid()].contains(&owner), "{} is another user's", home.display());
         if self.is_someone_else() {
             lchown(&home, Some(self.uid()), Some(self.uid())).unwrap();
         }

@@ -56,6 +56,14 @@ pub fn node_modules(packages: &[&str]) -> PathBuf {
     prefix.join("node_modules")
 }
 
+/// A folder with `program`, from a package that no stable Debian has yet. The package's files are in `root`.
+pub fn debian_testing(package: &str, program: &str) -> PathBuf {
+    let script = concat!(include_str!("apt.sh"), include_str!("debian_testing.sh"));
+    cached(package, (script, program), |folder| {
+        Command::new("sh").args(["-c", script, "sh", package, program]).current_dir(folder).run().succeeds();
+    })
+}
+
 /// An installation of these packages from conda-forge.
 pub fn conda(specs: &'static [&str]) -> Entry {
     let install = async {

@@ -1,24 +1,7 @@
-#!/bin/sh
-# assemble.sh PYTHON_PREFIX
-# Fills the working directory with the trees that become the test images, and with a registry to
-# serve them. It takes packages from this machine's apt sources, installs nothing and needs no root.
-set -eu
-umask 022
+# shellcheck shell=sh
+# After apt.sh, with a prefix that has Python as its argument. Fills the working directory with the trees
+# that become the test images, and with a registry to serve them.
 python=$1
-here=$PWD
-
-# An apt of our own, which believes that nothing is installed and runs none of the machine's hooks.
-mkdir -p apt/lists/partial apt/archives/partial
-: > apt/status
-cat > apt/apt.conf <<CONF
-Dir::State "$here/apt";
-Dir::State::status "$here/apt/status";
-Dir::Cache "$here/apt";
-APT::Sandbox::User "root";
-#clear APT::Update;
-#clear DPkg;
-CONF
-apt() { apt-get -qq -c "$here/apt/apt.conf" "$@"; }
 apt update
 apt install -y --download-only --no-install-recommends \
     apt base-files bash coreutils curl dash diffutils findutils grep gzip libc-bin mawk perl-base sed

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 pub use self::registry::{PASSWORD, Registry, USER};
 use super::{Project, Run, tools};
 
-const ASSEMBLE: &str = include_str!("assemble.sh");
+const ASSEMBLE: &str = concat!(include_str!("../apt.sh"), include_str!("assemble.sh"));
 
 /// One of the images.
 #[derive(Clone, Copy, Debug)]
@@ -123,5 +123,5 @@ impl Writer {
 }
 
 fn digest(contents: &[u8]) -> String {
-    Sha256::digest(contents).iter().fold("sha256:".to_owned(), |text, byte| format!("{text}{byte:02x}"))
+    format!("sha256:{}", hex::encode(Sha256::digest(contents)))
 }

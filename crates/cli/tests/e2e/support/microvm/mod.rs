@@ -10,7 +10,7 @@ use sandtest_store::kernel::DEBIAN;
 
 use super::{Run, Tester, tools};
 
-const UNPACK: &str = include_str!("unpack.sh");
+const UNPACK: &str = concat!(include_str!("../apt.sh"), include_str!("unpack.sh"));
 
 /// What `uname -r` says in a guest.
 pub fn release() -> &'static str {

@@ -1,19 +1,7 @@
-#!/bin/sh
-# unpack.sh KERNEL_PACKAGE=VERSION
-# Fills the working directory with a guest kernel and, unless one is installed, with QEMU. It takes
-# packages from this machine's apt sources, installs nothing and needs no root.
-set -eu
-umask 022
-here=$PWD
-
-mkdir -p apt/lists/partial apt/archives/partial bin libexec
-cat > apt/apt.conf <<CONF
-Dir::State::lists "$here/apt/lists";
-Dir::Cache "$here/apt";
-APT::Sandbox::User "root";
-#clear APT::Update;
-CONF
-apt() { apt-get -qq -c "$here/apt/apt.conf" "$@"; }
+# shellcheck shell=sh disable=SC2154
+# After apt.sh, with KERNEL_PACKAGE=VERSION as its argument. Fills the working directory with a guest
+# kernel and, unless one is installed, with QEMU.
+mkdir bin
 apt update
 apt download "$1"
 mv ./*.deb kernel.deb
@@ -21,7 +9,7 @@ dpkg -x kernel.deb kernel
 
 if ! qemu=$(command -v qemu-system-x86_64); then
     # Those that it needs and this machine lacks, too.
-    packages=$(apt-get -s -c "$here/apt/apt.conf" install --no-install-recommends qemu-system-x86 | awk '/^Inst/ { print $2 }')
+    packages=$(apt-get -s -c "$here/apt/apt.conf" -o Dir::State::status=/var/lib/dpkg/status install --no-install-recommends qemu-system-x86 | awk '/^Inst/ { print $2 }')
     # shellcheck disable=SC2086
     (cd apt && apt download $packages && for package in *.deb; do dpkg -x "$package" "$here/root"; done)
     libraries=$here/root/usr/lib/x86_64-linux-gnu

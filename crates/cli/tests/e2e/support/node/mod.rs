@@ -15,11 +15,11 @@ use std::thread;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use sandtest_store::{Entry, Progress, Store, packages};
+use sandtest_store::Entry;
 use serde_json::{Value, json};
 
 use super::images::{Fixture, Registry};
-use super::{Outcome, Project, Run, repository, shared_home, skip, tools, wait_until};
+use super::{Outcome, Project, Run, repository, skip, tools, wait_until};
 
 const FETCH: &str = include_str!("fetch.sh");
 const PACKAGES: [&str; 3] = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"];
@@ -145,7 +145,7 @@ impl Node {
         let fetched = tools::cached("node", FETCH, |folder| {
             Command::new("sh").args(["-c", FETCH]).current_dir(folder).run().succeeds();
         });
-        let (programs, registry) = (programs(), Registry::start());
+        let (programs, registry) = (tools::conda(&PACKAGES), Registry::start());
         let folder = tempfile::Builder::new().prefix("sandtest-node-").tempdir_in("/var/tmp").unwrap().keep();
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
         let log = tempfile::NamedTempFile::new().unwrap();
@@ -193,15 +193,6 @@ impl Drop for Node {
         // Waiting closes its input first, which is what ends it.
         self.process.wait().unwrap();
     }
-}
-
-fn programs() -> Entry {
-    let install = async {
-        let store = Store::at(&shared_home()).unwrap();
-        packages::install(&store, &PACKAGES, &Progress::silent()).await.unwrap()
-    };
-    // On its own thread, since the caller may be inside a runtime.
-    thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(install)).join().unwrap()
 }
 
 /// Moves the calling thread to the node's network.
