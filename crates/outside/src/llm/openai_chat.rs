@@ -10,8 +10,8 @@ pub fn whole(prompt: &Prompt<'_>) -> Value {
     let message = match prompt.reply {
         LlmReply::Text(text) => json!({"role": "assistant", "content": text, "refusal": null}),
         LlmReply::ToolCall { name, arguments } => {
-            let call = tool_call(prompt, name, &arguments.to_string());
-            json!({"role": "assistant", "content": null, "refusal": null, "tool_calls": [call]})
+            let (key, call) = calling(prompt, tool_call(prompt, name, &arguments.to_string()));
+            json!({"role": "assistant", "content": null, "refusal": null, key: call})
         }
     };
     let choice = |index| json!({"index": index, "message": message, "logprobs": null, "finish_reason": finish_reason(prompt)});
@@ -36,12 +36,15 @@ pub fn stream(prompt: &Prompt<'_>) -> Vec<Bytes> {
                 if prompt.url.contains(".mistral.ai/") { std::mem::take(&mut pieces) } else { Vec::new() };
             let mut call = tool_call(prompt, name, &first.concat());
             call["index"] = 0.into();
-            json!({"role": "assistant", "content": null, "tool_calls": [call]})
+            let (key, call) = calling(prompt, call);
+            json!({"role": "assistant", "content": null, key: call})
         }
     };
     let pieces = pieces.into_iter().map(|piece| match prompt.reply {
         LlmReply::Text(_) => json!({"content": piece}),
-        LlmReply::ToolCall { .. } => json!({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]}),
+        LlmReply::ToolCall { .. } => {
+            Value::from_iter([calling(prompt, json!({"index": 0, "function": {"arguments": piece}}))])
+        }
     });
     let mut events: Vec<_> =
         [opening].into_iter().chain(pieces).flat_map(|change| delta(change, None)).collect();
@@ -75,9 +78,24 @@ fn tool_call(prompt: &Prompt<'_>, name: &str, arguments: &str) -> Value {
     json!({"id": prompt.id("call_"), "type": "function", "function": {"name": name, "arguments": arguments}})
 }
 
+/// The key and the value under which a message has `call`.
+fn calling(prompt: &Prompt<'_>, mut call: Value) -> (&'static str, Value) {
+    if offers_functions(prompt) {
+        ("function_call", call["function"].take())
+    } else {
+        ("tool_calls", json!([call]))
+    }
+}
+
+/// The older form of `tools`.
+fn offers_functions(prompt: &Prompt<'_>) -> bool {
+    prompt.body["functions"].is_array() && prompt.body["tools"].is_null()
+}
+
 fn finish_reason(prompt: &Prompt<'_>) -> &'static str {
     match prompt.reply {
         LlmReply::Text(_) => "stop",
+        LlmReply::ToolCall { .. } if offers_functions(prompt) => "function_call",
         LlmReply::ToolCall { .. } => "tool_calls",
     }
 }

@@ -77,6 +77,7 @@ fn started(prompt: &Prompt<'_>) -> Value {
         "output": [],
         "parallel_tool_calls": asked("parallel_tool_calls", json!(true)),
         "temperature": asked("temperature", json!(1)),
+        "text": asked("text", json!({"format": {"type": "text"}})),
         "top_p": asked("top_p", json!(1)),
         "tool_choice": asked("tool_choice", json!("auto")),
         "tools": asked("tools", json!([])),

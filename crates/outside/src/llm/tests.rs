@@ -107,3 +107,20 @@ fn mistral_streams_a_tool_call_in_one_piece() {
     assert_eq!(pieces("api.mistral.ai"), [r#"{"a":1}"#]);
     assert_eq!(pieces("api.openai.com"), ["", r#"{"a":"#, "1}"]);
 }
+
+#[test]
+fn a_request_with_functions_gets_a_function_call() {
+    let call = LlmReply::ToolCall { name: "f".into(), arguments: json!({}) };
+    let events = events("https://a/chat/completions", json!({"functions": []}), &call);
+    let choices = Vec::from_iter(events.iter().map(|event| &event["choices"][0]));
+    assert_eq!(choices[0]["delta"]["function_call"], json!({"name": "f", "arguments": ""}));
+    assert_eq!(choices[1]["delta"], json!({"function_call": {"arguments": "{}"}}));
+    assert_eq!(choices[2]["finish_reason"], "function_call");
+}
+
+#[test]
+fn a_response_repeats_the_format_that_was_asked_for() {
+    let text = json!({"format": {"type": "json_schema", "name": "n", "schema": {}}});
+    let events = events("https://a/responses", json!({"text": text}), &LlmReply::Text("{}".into()));
+    assert_eq!(events.last().unwrap()["response"]["text"], text);
+}

@@ -1,30 +1,44 @@
 //! Counts a message's parts before it is parsed, which takes stack for each message inside another.
 
-use mail_parser::{Encoding, MessageParser, MimeHeaders};
+use mail_parser::{Encoding, MessageParser, MessagePart, MimeHeaders};
 use regex::bytes::regex;
 
 pub(super) const MAX_PARTS: usize = 1000;
-/// How many encoded messages inside each other the parser opens.
-const MAX_ENCODED: usize = 3;
+/// How many messages inside each other are searched. Deeper ones count as too many.
+const MAX_DEPTH: usize = 20;
 /// Takes the place of the types that make the parser look for a message inside.
 const CLOSED: &str = "x-closed";
 
 pub(super) fn are_few_enough(raw: &[u8]) -> bool {
-    count(raw, MAX_ENCODED) <= MAX_PARTS
+    count(raw, 0).is_some()
 }
 
-/// Each part has a `Content-Type`, which base64 or quoted-printable may hide.
-fn count(raw: &[u8], encoded_levels: usize) -> usize {
-    let visible = regex!("(?i-u)content-type").find_iter(raw).count();
-    let holders = regex!(r#"(?i-u)([\s:)/"])(?:message|digest)([\s/;("])"#);
-    if visible > MAX_PARTS || encoded_levels == 0 || !holders.is_match(raw) {
-        return visible;
+/// Each part has a `Content-Type`. `None` if there are too many.
+fn count(raw: &[u8], depth: usize) -> Option<usize> {
+    let within_limit = |count: usize| Some(count).filter(|&count| count <= MAX_PARTS);
+    let visible = within_limit(regex!("(?i-u)content-type").find_iter(raw).count())?;
+    within_limit(visible + hidden(raw, depth)?)
+}
+
+/// The parts that base64 or quoted-printable hides.
+fn hidden(raw: &[u8], depth: usize) -> Option<usize> {
+    if !regex!("(?i-u)content-transfer-encoding").is_match(raw) {
+        return Some(0);
+    } else if depth > MAX_DEPTH {
+        return None;
     }
+    let holders = regex!(r#"(?i-u)([\s:)/"])(?:message|digest)([\s/;("])"#);
     let closed = holders.replace_all(raw, format!("${{1}}{CLOSED}${{2}}").as_bytes());
     let parts = MessageParser::default().parse(&closed).map(|message| message.parts).unwrap_or_default();
-    let encoded = parts.iter().filter(|part| part.encoding != Encoding::None);
-    let messages = encoded.filter(|part| part.content_type().is_none_or(|kind| kind.ctype() == CLOSED));
-    visible + messages.map(|part| count(part.contents(), encoded_levels - 1)).sum::<usize>()
+    // In a digest, a part with no type is a message.
+    let has_digest = parts.iter().any(|part| part.is_content_type("multipart", CLOSED));
+    let messages =
+        parts.iter().filter(|part| part.content_type().map_or(has_digest, |kind| kind.ctype() == CLOSED));
+    let inside = |part: &MessagePart<'_>| match part.encoding {
+        Encoding::None => hidden(part.contents(), depth + 1),
+        Encoding::Base64 | Encoding::QuotedPrintable => count(part.contents(), depth + 1),
+    };
+    messages.map(inside).sum()
 }
 
 #[cfg(test)]
@@ -33,6 +47,8 @@ mod tests {
 
     use super::*;
 
+    const NESTED: &str = "Content-Type: message/rfc822\r\n\r\n";
+
     fn encoded(kind: &str, contents: &str) -> String {
         let contents = BASE64_STANDARD.encode(contents);
         format!("Content-Type: {kind}\r\nContent-Transfer-Encoding: base64\r\n\r\n{contents}\r\n")
@@ -40,12 +56,25 @@ mod tests {
 
     #[test]
     fn parts_count_inside_an_encoded_message_and_not_inside_an_attached_text() {
-        let nested = |depth| "Content-Type: message/rfc822\r\n\r\n".repeat(depth);
+        let nested = |depth| NESTED.repeat(depth);
         let hidden = |depth| encoded("Message/RFC822", &encoded("message/rfc822", &nested(depth)));
         assert!(are_few_enough(hidden(MAX_PARTS - 2).as_bytes()));
         assert!(!are_few_enough(hidden(MAX_PARTS - 1).as_bytes()));
         assert!(are_few_enough(
             format!("Subject: a message \r\n{}", encoded("text/plain", &nested(5000))).as_bytes()
         ));
+    }
+
+    #[test]
+    fn an_encoded_message_is_found_inside_any_other() {
+        for wrapper in [
+            "Content-Type: message/rfc822\r\n\r\nINNER",
+            "Content-Type: message/rfc822\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\nINNER",
+            "Content-Type: multipart/digest; boundary=b\r\n\r\n--b\r\n\r\nINNER\r\n--b--\r\n",
+        ] {
+            let with = |depth| wrapper.replace("INNER", &encoded("message/rfc822", &NESTED.repeat(depth)));
+            assert!(are_few_enough(with(30).as_bytes()), "{wrapper}");
+            assert!(!are_few_enough(with(3000).as_bytes()), "{wrapper}");
+        }
     }
 }
