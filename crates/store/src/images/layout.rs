@@ -48,7 +48,11 @@ impl Layout {
 
 /// The entries that `word` picks, or all, if they are one image: the same manifest, or its builds for each platform.
 fn image_called(manifests: &[Descriptor], word: Option<&str>) -> Option<Vec<Descriptor>> {
-    let is_picked = |it: &&Descriptor| word.is_none_or(|word| words_for(it).any(|own| own == word));
+    // One image's tag may be another's name, and then the tag counts.
+    let is_tag = manifests.iter().any(|it| words_for(it).next() == word);
+    let considered = if is_tag { 1 } else { usize::MAX };
+    let is_picked =
+        |it: &&Descriptor| word.is_none_or(|word| words_for(it).take(considered).any(|own| own == word));
     let picked = Vec::from_iter(manifests.iter().filter(is_picked));
     let first = picked.first()?;
     let is_same_image = |it: &&Descriptor| {

@@ -8,15 +8,19 @@ use crate::network::{self, setting, with_causes};
 
 const MAX_REDIRECTS: usize = 10;
 
-/// Follows a download's redirects. reqwest would give the login back on a second hop within another host.
+/// Follows redirects. reqwest would give the login back on a second hop within another host.
 pub(super) async fn send(request: RequestBuilder) -> reqwest::Result<Response> {
     let (client, request) = request.build_split();
     let mut request = request?;
     for _ in 0..MAX_REDIRECTS {
-        let Some(mut next) = request.try_clone().filter(|next| next.method() == Method::GET) else { break };
+        let Some(mut next) = request.try_clone() else { break };
         let response = client.execute(request).await?;
         let Some(target) = redirect_target(&response) else { return Ok(response) };
         if target.origin() != next.url().origin() {
+            // Its body is a login too.
+            if next.method() == Method::POST {
+                return Ok(response);
+            }
             next.headers_mut().remove(AUTHORIZATION);
         }
         *next.url_mut() = target;

@@ -60,6 +60,11 @@ async fn images_with_one_tag_are_told_apart_by_name_and_other_entries_are_passed
     let error = get(&store, &format!("{layout}:latest"), Pull::Never).await.unwrap_err();
     assert!(error.to_string().ends_with("it has: api, worker"), "{error}");
 
+    let mut tagged_api = index.clone();
+    tagged_api["manifests"][1]["annotations"]["org.opencontainers.image.ref.name"] = "api".into();
+    fs::write(dir.join("index.json"), tagged_api.to_string()).unwrap();
+    assert_eq!(files(&format!("{layout}:api")).await, ["v=worker"]);
+
     let (entry, other) = (&index["manifests"][0], Blobs::default().add("application/xml", b"<a/>"));
     let mut again = entry.clone();
     again["annotations"] = json!({});

@@ -57,6 +57,29 @@ async fn a_registry_that_we_are_sent_on_to_gets_neither_token_nor_login() {
 }
 
 #[tokio::test]
+async fn an_identity_token_follows_a_redirect_only_within_its_host() {
+    let (other, _) = one_layer().await;
+    for (place, is_followed) in [(String::new(), true), (format!("http://{}", other.address), false)] {
+        let login = Login { credentials: Credentials::IdentityToken("a".into()), description: String::new() };
+        let (server, _) = one_layer().await;
+        server.plan("token", &[Mishap::Answer(307, format!("location: {place}/token/\r\n").leak(), "")]);
+        let session =
+            Session::new(&server.address.to_string(), "app", login, &Progress::silent()).await.unwrap();
+        assert_eq!(session.open().await.is_ok(), is_followed);
+    }
+    assert_eq!(other.state.lock().heads, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_registry_is_asked_again_no_sooner_than_it_says() {
+    let ((_home, store), (server, _)) = (new_store(), one_layer().await);
+    server.plan("latest", &[Mishap::Answer(429, "retry-after: 1\r\n", "")]);
+    let mut pulled = std::pin::pin!(pull(&store, &server, ""));
+    assert!(tokio::time::timeout(std::time::Duration::from_millis(900), &mut pulled).await.is_err());
+    pulled.await.unwrap();
+}
+
+#[tokio::test]
 async fn a_warning_is_shown_once_and_each_scope_is_asked_for() {
     let ((server, _), shown) = (one_layer().await, Arc::new(Mutex::new(Vec::new())));
     let progress = Progress::callback({
