@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self};
+use std::io;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 

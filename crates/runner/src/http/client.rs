@@ -48,6 +48,11 @@ impl Client {
         cookies
     }
 
+    /// Says which cookies were not kept, and why.
+    pub fn refused_cookies(&self) -> Vec<String> {
+        self.jar.lock().refusals()
+    }
+
     async fn exchange(&self, request: &Request) -> Result<Response, Error> {
         let (connection, response) = self.deliver(&request.url, self.encode(request)?).await?;
         let (parts, incoming) = response.into_parts();

@@ -1,28 +1,48 @@
 //! Cookies, after RFC 6265bis.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use cookie_store::{Cookie, CookieStore, RawCookie};
 use http::{HeaderMap, HeaderValue, header};
+use sandtest_spec::preview;
 use url::Url;
 
 use super::cookie_date::with_usual_date;
 
 /// Of a name and a value together.
 const MAX_BYTES: usize = 4096;
+const REFUSALS_SHOWN: usize = 3;
 /// The parser takes text, and a cookie may have any bytes. Those beyond ASCII become letters, this much higher.
 const WIDENED: u32 = 0x100;
 
 #[derive(Default)]
-pub(super) struct Jar(CookieStore);
+pub(super) struct Jar {
+    cookies: CookieStore,
+    /// Why cookies were not kept, by their names.
+    refused: BTreeMap<String, &'static str>,
+}
 
 impl Jar {
     /// Takes the cookies that an answer from `url` sets.
     pub fn store(&mut self, headers: &HeaderMap, url: &Url) {
-        for cookie in set_by(headers).filter(is_acceptable) {
+        for cookie in set_by(headers) {
+            if let Some(flaw) = flaw(&cookie) {
+                self.refused.insert(pair(&cookie).0, flaw);
+                continue;
+            }
+            self.refused.remove(&pair(&cookie).0);
             self.evict_expired();
-            self.0.store_response_cookies([cookie].into_iter(), url);
+            self.cookies.store_response_cookies([cookie].into_iter(), url);
         }
+    }
+
+    /// A line on each of the first cookies that were not kept.
+    pub fn refusals(&self) -> Vec<String> {
+        let line = |(name, flaw): (&String, _)| {
+            format!("the cookie {} was ignored, as browsers do: {flaw}", preview(&name.as_str().into()))
+        };
+        self.refused.iter().take(REFUSALS_SHOWN).map(line).collect()
     }
 
     /// The names and values of the cookies for `url`.
@@ -44,16 +64,16 @@ impl Jar {
         // Every host is local, and so as good as secure.
         let mut secure = url.clone();
         secure.set_scheme("https").ok();
-        let mut cookies = self.0.matches(&secure);
+        let mut cookies = self.cookies.matches(&secure);
         cookies.sort_by_key(|cookie| Reverse(cookie.path.len()));
         cookies
     }
 
     /// Otherwise a cookie that is set again would take the place in line of the one that was deleted.
     fn evict_expired(&mut self) {
-        let expired = Vec::from_iter(self.0.iter_any().filter(|cookie| cookie.is_expired()).cloned());
+        let expired = Vec::from_iter(self.cookies.iter_any().filter(|cookie| cookie.is_expired()).cloned());
         for cookie in expired {
-            self.0.remove(&String::from(&cookie.domain), &cookie.path, cookie.name());
+            self.cookies.remove(&String::from(&cookie.domain), &cookie.path, cookie.name());
         }
     }
 }
@@ -69,16 +89,22 @@ pub(super) fn set_by(headers: &HeaderMap) -> impl Iterator<Item = RawCookie<'sta
     values.filter_map(|value| RawCookie::parse(with_usual_date(&widen(value.as_bytes()))).ok())
 }
 
-/// A login that depends on any other cookie works in no browser.
-fn is_acceptable(cookie: &RawCookie<'_>) -> bool {
-    let name = cookie.name().to_ascii_lowercase();
-    let is_hosts_own = name.starts_with("__host-");
-    let needs_secure = is_hosts_own
-        || name.starts_with("__secure-")
-        || cookie.same_site().is_some_and(|sites| sites.is_none());
-    name.chars().chain(cookie.value().chars()).count() <= MAX_BYTES
-        && (!needs_secure || cookie.secure() == Some(true))
-        && (!is_hosts_own || (cookie.domain().is_none() && cookie.path() == Some("/")))
+/// Why browsers would refuse a cookie. A login that depends on it works for no user.
+fn flaw(cookie: &RawCookie<'_>) -> Option<&'static str> {
+    let (name, is_secure) = (cookie.name().to_ascii_lowercase(), cookie.secure() == Some(true));
+    if name.chars().chain(cookie.value().chars()).count() > MAX_BYTES {
+        Some("it has over 4096 bytes")
+    } else if !is_secure && cookie.same_site().is_some_and(|sites| sites.is_none()) {
+        Some("`SameSite=None` needs `Secure`")
+    } else if !is_secure && name.starts_with("__secure-") {
+        Some("`__Secure-` needs `Secure`")
+    } else if name.starts_with("__host-")
+        && !(is_secure && cookie.domain().is_none() && cookie.path() == Some("/"))
+    {
+        Some("`__Host-` needs `Secure`, `Path=/` and no `Domain`")
+    } else {
+        None
+    }
 }
 
 fn widen(bytes: &[u8]) -> String {

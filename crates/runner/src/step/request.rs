@@ -60,6 +60,9 @@ impl Session<'_> {
             // That the document has no such answer either would add nothing.
             attempt.problems.extend(breaches.into_iter().filter(|_| is_as_meant));
         }
+        if let Some(problem) = attempt.problems.first_mut() {
+            problem.help.extend(self.client.refused_cookies());
+        }
         attempt.observed = Some(Observed::Response(answer));
     }
 

@@ -66,6 +66,20 @@ fn a_refused_call_is_reported_though_the_test_passes_and_its_stub_can_be_pasted(
 }
 
 #[test]
+fn a_failed_request_names_a_cookie_that_browsers_would_ignore() {
+    let project = fixture();
+    let login = "{ request: GET /say, query: { Set-Cookie: sid=1; SameSite=None } }";
+    project.write(
+        "t.yaml",
+        format!(
+            "tests: [{{ name: t, steps: [{login}, {{ request: GET /say, expect: {{ status: 204 }} }}] }}]"
+        ),
+    );
+    let outcome = project.sandtest(&["test", "t.yaml"]).exits(1).says("at step 2");
+    outcome.says(r#"the cookie "sid" was ignored, as browsers do: `SameSite=None` needs `Secure`"#);
+}
+
+#[test]
 fn each_reset_mode_puts_back_what_it_says() {
     let project = fixture();
     for (mode, rows, requests) in [("none", 0, 2), ("database", 2, 2), ("restart", 2, 1)] {
