@@ -6,8 +6,9 @@ use kube::api::ListParams;
 use sandtest_spec::config::Kubernetes;
 
 use crate::Error;
-use crate::blueprint::{LABEL, START_SECONDS};
+use crate::blueprint::{LABEL, SANDBOX, START_SECONDS};
 use crate::cluster::Cluster;
+use crate::status::has_ended;
 
 /// Deletes sandtest's pods that have ended, and those that nobody is waiting for. Returns how many.
 pub async fn prune(settings: &Kubernetes) -> Result<u64, Error> {
@@ -21,7 +22,7 @@ pub async fn prune(settings: &Kubernetes) -> Result<u64, Error> {
     Ok(deleted)
 }
 
-/// A pod that runs has a client, since it ends without one.
+/// A sandbox that runs has a client, since it ends without one. A sidecar may keep its pod running.
 pub(crate) fn is_left_over(pod: &Pod, now: Timestamp) -> bool {
     let is_overdue = || {
         let allowed: i64 = pod.metadata.annotations.as_ref()?.get(START_SECONDS)?.parse().ok()?;
@@ -31,6 +32,6 @@ pub(crate) fn is_left_over(pod: &Pod, now: Timestamp) -> bool {
         && match pod.status.as_ref().and_then(|status| status.phase.as_deref()) {
             Some("Succeeded" | "Failed") => true,
             Some("Pending") => is_overdue().unwrap_or(false),
-            _ => false,
+            _ => has_ended(pod, SANDBOX),
         }
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStateTerminated, Pod, PodStatus};
 use sandtest_wire::agent::pod::UNCLAIMED;
 
-use crate::blueprint::HELPER;
+use crate::blueprint::{HELPER, SANDBOX};
 
 /// Reasons for a container to wait that do not pass by themselves.
 const HOPELESS: [&str; 9] = [
@@ -61,7 +61,16 @@ impl Trouble {
                 let is_hopeless = HOPELESS.contains(&waiting.reason.as_deref()?) && !may_be_throttled(&why);
                 is_hopeless.then(|| Self::Unfit(format!("cannot start: {why}")))
             }
-            (_, Some(ended)) => Self::of_end(container, ended),
+            (_, Some(ended)) if [HELPER, SANDBOX].contains(&container) => Self::of_end(container, ended),
+            // A container that the cluster added matters only if its failure ends the pod.
+            (_, Some(ended))
+                if ended.exit_code != 0
+                    && status.phase.as_deref() == Some("Failed")
+                    && !has_ended(pod, SANDBOX) =>
+            {
+                let why = words(ended.reason.as_deref(), ended.message.as_deref());
+                Some(Self::Unfit(format!("was stopped by its container `{container}`: {why}")))
+            }
             _ => None,
         })
     }
@@ -102,6 +111,10 @@ fn may_be_throttled(why: &str) -> bool {
 pub(crate) fn is_running(pod: Option<&Pod>, container: &str) -> bool {
     let mut states = pod.and_then(|pod| pod.status.as_ref()).into_iter().flat_map(states);
     states.any(|(name, state)| name == container && state.running.is_some())
+}
+
+pub(crate) fn has_ended(pod: &Pod, container: &str) -> bool {
+    pod.status.iter().flat_map(states).any(|(name, state)| name == container && state.terminated.is_some())
 }
 
 /// A pod that has no probe is unready only when the cluster has lost touch with its node.

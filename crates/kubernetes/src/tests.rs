@@ -177,12 +177,17 @@ fn only_what_will_not_pass_by_itself_is_trouble() {
         waiting("ErrImagePull", "pull QPS exceeded"),
         waiting("ImagePullBackOff", r#"Back-off pulling image "a:1""#),
         ended("helper", 0, ""),
+        ended("injected", 0, "Completed"),
+        ended("injected", 1, "Error"),
     ] {
         assert_eq!(trouble(harmless, false), None);
     }
     assert_eq!(trouble(no_node.clone(), true), None);
     assert_eq!(trouble(ended("sandbox", 75, "Error"), false), Some(Trouble::Unclaimed));
+    let mut stopped = ended("injected", 1, "Error");
+    stopped["phase"] = "Failed".into();
     for unfit in [
+        stopped,
         no_node,
         waiting("ErrImagePull", "denied"),
         waiting("ImagePullBackOff", r#"Back-off pulling image "a:1": ErrImagePull: no "a:1""#),
@@ -208,4 +213,8 @@ fn a_pod_is_left_over_once_nobody_can_be_using_it() {
     };
     assert!(at("Succeeded", "00:00:01") && at("Failed", "00:00:01") && at("Pending", "00:10:01"));
     assert!(!at("Pending", "00:09:59") && !at("Running", "23:00:00"));
+
+    let mut with_sidecar = container("sandbox", &json!({ "terminated": { "exitCode": 0 } }));
+    with_sidecar["phase"] = "Running".into();
+    assert!(is_left_over(&pod(with_sidecar), "2030-01-01T00:00:01Z".parse().unwrap()));
 }
