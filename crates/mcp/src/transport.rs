@@ -2,6 +2,7 @@
 //!
 //! rmcp's own reader drops most lines that it cannot take without a word, and their sender waits for ever.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -26,11 +27,10 @@ enum Line {
     Ignored,
 }
 
-/// What tells whether a line is owed an answer, and under which id.
+/// The id under which a line is to be answered.
 #[derive(Deserialize)]
 struct Envelope {
     id: Option<RequestId>,
-    method: Option<IgnoredAny>,
 }
 
 pub(crate) struct Stdio {
@@ -150,10 +150,16 @@ fn parse(line: &[u8]) -> Line {
         _ if json.starts_with(b"[") => {
             invalid("batches are not taken; send one message on each line".into(), None)
         }
-        // A notification gets no answer, and nor does an answer.
-        Ok(Envelope { id: None, method: Some(_) } | Envelope { id: Some(_), method: None }) => Line::Ignored,
-        Ok(Envelope { id, .. }) => invalid(format!("this is not a JSON-RPC request: {error}"), id),
+        _ if is_owed_no_answer(json) => Line::Ignored,
+        Ok(Envelope { id }) => invalid(format!("this is not a JSON-RPC request: {error}"), id),
         Err(error) if error.is_data() => invalid(format!("this is not a JSON-RPC request: {error}"), None),
         Err(error) => Line::Refused(ErrorData::parse_error(format!("this is not JSON: {error}"), None), None),
     }
+}
+
+/// A notification gets no answer, and nor does an answer.
+fn is_owed_no_answer(json: &[u8]) -> bool {
+    let keys: HashMap<String, IgnoredAny> = serde_json::from_slice(json).unwrap_or_default();
+    let has = |key| keys.contains_key(key);
+    if has("method") { !has("id") } else { has("result") || has("error") }
 }

@@ -34,13 +34,23 @@ fn mcp_answers_each_line_that_it_refuses_and_goes_on() {
         "echo '{not json'".to_owned(),
         r#"echo '[{"jsonrpc": "2.0", "id": 2, "method": "ping"}]'"#.to_owned(),
         r#"echo '{"id": 3, "method": "ping"}'; echo; echo '{"method": "no/answer"}'"#.to_owned(),
+        r#"echo '{"jsonrpc": "2.0", "id": 5}'; echo '{"jsonrpc": "2.0", "id": null, "method": "ping"}'"#
+            .to_owned(),
         request(4, "tools/list", json!({ "cursor": "made-up" })),
     ];
     let answers = answers(&lines.join("; "), "mcp");
     let errors =
         Value::from_iter(answers.iter().map(|answer| json!([answer["id"], answer["error"]["code"]])));
-    let expected =
-        json!([[1, -32600], ["last", -32600], [null, -32700], [null, -32600], [3, -32600], [4, -32602]]);
+    let expected = json!([
+        [1, -32600],
+        ["last", -32600],
+        [null, -32700],
+        [null, -32600],
+        [3, -32600],
+        [5, -32600],
+        [null, -32600],
+        [4, -32602]
+    ]);
     assert_eq!(errors, expected);
     assert_eq!(answers[0]["error"]["message"], "a message may have at most 16 MiB");
 }
