@@ -22,7 +22,8 @@ pub(super) fn seal(layer: &Path, project: &Listing, earlier: &[PathBuf]) -> io::
         for entry in fs::read_dir(layer.join(&folder))? {
             let entry = entry?;
             let path = folder.join(entry.file_name());
-            if !entry.file_type()?.is_dir() || is_opaque(&entry.path())? {
+            // The mark on a folder that the step has closed cannot be read.
+            if !entry.file_type()?.is_dir() || is_opaque(&entry.path()).unwrap_or(false) {
                 shadows.push(path);
             } else if project.has_folder(&path) || earlier.iter().any(|layer| is_folder(&layer.join(&path))) {
                 merged.push(path);

@@ -3,6 +3,7 @@
 use rustix::process::Signal;
 
 use super::{Site, is_running, marker, wait_until};
+use crate::support::Tester;
 
 const STAMP: &str = "cat /proc/sys/kernel/random/uuid";
 
@@ -165,4 +166,10 @@ fn with_shared_writes_edits_reach_the_checkout_and_set_up_does_not() {
     assert!(outcome.stderr.contains("best effort: .env") && outcome.stderr.contains("changes to made"));
     assert_eq!(site.read("edit"), "x\n");
     assert_eq!(site.path().join(".venv").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_step_may_leave_a_closed_folder_in_the_project() {
+    let site = Site::of(Tester::Ordinary, "[[setup]]\nrun = 'mkdir closed && chmod 0 closed'\ninputs = []");
+    assert_eq!(site.ok(&["run", "--", "stat", "-c", "%a", "closed"]), "0\n");
 }
