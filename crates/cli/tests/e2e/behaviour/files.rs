@@ -73,7 +73,7 @@ async fn a_kept_layer_carries_every_kind_of_change() {
     writing.project.as_mut().unwrap().writes = ProjectWrites::Private(Writes::Keep(layer.clone()));
     writing.files = vec![ExtraFile { path: subject.path("extra"), contents: "not kept".into() }];
     for script in
-        ["rm -r kept.txt folder; mkdir folder; echo 1 > folder/new", "test -f extra; echo 2 > ~/file"]
+        ["rm -r kept.txt folder; mkdir folder; echo 1 > folder/new", "test -f extra && echo 2 > ~/file"]
     {
         let Some(view) = unless_in_pod(subject.sandbox.view(&writing).await, "cannot keep a layer") else {
             return;

@@ -4,8 +4,7 @@ use rustix::process::Signal;
 
 use super::client::Server;
 use super::policy::workspace_write;
-use crate::stack::marker;
-use crate::support::{Project, Run, processes_with, wait_until};
+use crate::support::{Project, Run, marker, processes_with, wait_until};
 
 #[test]
 fn a_killed_server_leaves_no_process_and_no_placeholder() {

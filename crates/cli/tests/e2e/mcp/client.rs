@@ -96,7 +96,7 @@ impl Client {
     pub fn finish(&mut self, id: u64) -> Value {
         let result = &self.answer(id)["result"];
         let envelope: Value = serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
-        assert_ne!(envelope["ok"], result["isError"]);
+        assert_eq!(envelope["ok"], result["isError"] != true);
         envelope
     }
 

@@ -4,8 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::client::{Client, mentions};
-use crate::stack::marker;
-use crate::support::{Project, Run, processes_with, wait_until};
+use crate::support::{Project, Run, marker, processes_with, wait_until};
 
 fn wait_for_sleeper(marker: &str, running: bool) {
     wait_until("a command to start or end", || processes_with(marker).is_empty() != running);

@@ -47,11 +47,9 @@ fn notes_passes_for_root_and_an_ordinary_user_with_and_without_the_hosts_postgre
 #[test]
 fn breaking_notes_fails_the_right_tests_and_shows_why() {
     let project = Project::example(Tester::Caller, "notes");
-    let edit =
-        |file: &str, right: &str, wrong: &str| project.write(file, project.read(file).replace(right, wrong));
-    edit("app/notes.py", "where id = $1 and user_id = $2", "where id = $1 and $2::bigint > 0");
-    edit("app/notes.py", "delete from notes where id", "delete from notes where note_id");
-    edit(
+    project.edit("app/notes.py", "where id = $1 and user_id = $2", "where id = $1 and $2::bigint > 0");
+    project.edit("app/notes.py", "delete from notes where id", "delete from notes where note_id");
+    project.edit(
         "app/signup.py",
         "(delete from signups where token = $1 returning email)",
         "(select email from signups where token = $1)",

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{events, named, of_type, project, tests_that_run};
-use crate::support::{Project, Run, Tester, processes_with, wait_until};
+use crate::support::{Project, Run, Tester, marker, processes_with, wait_until};
 
 /// Every stack sees the project's folder `shared` at `/shared`.
 const SHARED: &str = "[sandbox]\nmounts = ['shared:/shared']\n";
@@ -175,7 +175,7 @@ fn by_default_only_a_long_run_gets_more_stacks_and_ctrl_c_removes_them() {
     project.sandtest(&["test", "--json"]).succeeds().never_says("worker_added");
 
     remember(&project, &[500_000, 100_000, 500_000]);
-    let marker = format!("600.8{}", std::process::id());
+    let marker = marker();
     project.write(
         "tests/a.sandtest.yaml",
         tests_that_run([("first", format!("sleep {marker}")), ("next", "true".into())]),

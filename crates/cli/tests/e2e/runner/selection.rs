@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::{events, project, verdicts};
-use crate::support::{Project, Run, processes_with, wait_until};
+use crate::support::{Project, Run, marker, processes_with, wait_until};
 
 const TESTS: &str = "tests:
   - name: First note
@@ -117,8 +117,8 @@ fn no_cache_repeats_set_up() {
 
 #[test]
 fn ctrl_c_exits_130_with_complete_reports_and_nothing_left() {
-    for (number, keep) in [&[][..], &["--keep"]].into_iter().enumerate() {
-        let marker = format!("600.7{number}{}", std::process::id());
+    for keep in [&[][..], &["--keep"]] {
+        let marker = marker();
         let hangs = format!("  - {{ name: hangs, steps: [{{ run: \"trap '' TERM; sleep {marker}\" }}] }}\n");
         let project = project("", &(TESTS.to_owned() + &hangs)).with_own_home();
         let arguments = [&["test", "--json", "--junit", "junit.xml", "first", "hangs"], keep].concat();

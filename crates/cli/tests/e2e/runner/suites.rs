@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{events, project, steady};
-use crate::support::{Outcome, Project, Run, Tester, processes_with, repository, tools};
+use crate::support::{Outcome, Project, Run, Tester, marker, processes_with, repository, tools};
 
 const FIXTURE: &str = "crates/cli/tests/fixtures/suites";
 const GREEN: &str = "<testsuite><testcase name='fine'/></testsuite>";
@@ -80,7 +80,7 @@ fn pytest_hurl_and_schemathesis_each_meet_the_baseline_and_their_results_join_ou
 
 #[test]
 fn a_suite_passes_only_on_a_good_exit_and_a_fresh_whole_green_report() {
-    let marker = format!("999.{}", fastrand::u32(..));
+    let marker = marker();
     let wrong: [(_, String, _); _] = [
         (
             "exit",

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use super::{named, of_type, project, tests_that_run};
-use crate::support::{Project, Run, Running, Tester, processes_with, wait_for, wait_until};
+use crate::support::{Project, Run, Running, Tester, marker, processes_with, wait_for, wait_until};
 
 /// A project with `sandtest test --watch` running in it.
 struct Watching {
@@ -109,7 +109,7 @@ fn an_edited_test_reruns_on_the_warm_stack_after_those_that_failed() {
 
 #[test]
 fn each_other_edit_repeats_as_much_of_the_start_as_it_must() {
-    let marker = format!("600.9{}", std::process::id());
+    let marker = marker();
     let config = format!(
         "[[setup]]\nrun = 'cp dependency installed'\ninputs = ['dependency']\n\
          [postgres]\nmigrations = 'db'\nseed = 'seed.sql'\n\
@@ -192,7 +192,7 @@ fn what_tests_write_to_the_project_starts_no_run() {
 
 #[test]
 fn a_stack_that_is_given_up_while_it_starts_is_ended() {
-    let marker = format!("600.6{}", std::process::id());
+    let marker = marker();
     // The service of whichever stack comes second never gets ready.
     let config = format!(
         "sandbox.mounts = ['shared:/shared']\ntests.timeout = '5m'\n[services.app]\nready = {{ log = 'up' }}\n\

@@ -11,13 +11,12 @@ mod working;
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::process::{Pid, Signal};
 use sandtest_stack::Name;
 use serde_json::Value;
 
-use crate::support::{Outcome, Project, Run, Running, Tester, processes_with, wait_until};
+use crate::support::{Outcome, Project, Run, Running, Tester, marker, processes_with, wait_until};
 
 /// Run with `-E`, Python uses the system's own bytecode and does not compile its library for each test.
 const SERVER: &str = include_str!("server.py");
@@ -128,12 +127,6 @@ impl Site {
         let [keeper] = processes_with(&format!("sandtest-keeper\0{}\0", self.name())).try_into().unwrap();
         rustix::process::kill_process(Pid::from_raw(keeper.cast_signed()).unwrap(), signal).unwrap();
     }
-}
-
-/// A long time to `sleep` for, by which that process can be told from all others.
-pub(crate) fn marker() -> String {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    format!("600.{}{:04}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
 fn is_running(marker: &str) -> bool {

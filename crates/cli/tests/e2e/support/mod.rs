@@ -10,6 +10,7 @@ mod tester;
 pub mod tools;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use outcome::{Outcome, Run, Running};
@@ -67,4 +68,10 @@ pub fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "CI must not skip a test: {reason}");
     // Straight to stderr, because the harness hides what a passing test prints.
     std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {reason}\n").as_bytes()).unwrap();
+}
+
+/// A long time to `sleep` for, by which that process can be told from all others.
+pub fn marker() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    format!("600.{}{:04}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
 }

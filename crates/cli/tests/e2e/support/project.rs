@@ -102,6 +102,14 @@ impl Project {
         outermost_new.inspect(|new| self.tester.own(new));
     }
 
+    /// Replaces the first `from` in a file, which must have one.
+    #[track_caller]
+    pub fn edit(&self, name: &str, from: &str, to: &str) {
+        let text = self.read(name);
+        assert!(text.contains(from), "{name} has no `{from}`");
+        self.write(name, text.replacen(from, to, 1));
+    }
+
     pub fn read(&self, name: impl AsRef<Path>) -> String {
         fs::read_to_string(self.path.join(name)).unwrap()
     }

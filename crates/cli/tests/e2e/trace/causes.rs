@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::{edit, notes};
+use super::notes;
 use crate::support::{Project, Tester, repository};
 
 const TESTS: &str = r#"defaults:
@@ -29,7 +29,7 @@ tests:
 
 fn with_faults() -> Project {
     let project = notes(Tester::Caller);
-    let plant = |right: &str, wrong: &str| edit(&project, "app/notes.py", right, wrong);
+    let plant = |right: &str, wrong: &str| project.edit("app/notes.py", right, wrong);
     plant("import json\n", "import contextlib\nimport json\nimport urllib.request\n");
     plant("select * from notes where user_id", "select id from notes where user_id");
     plant("[Note(**row) for row in rows]", "[await own_note(db, user, row['id']) for row in rows]");

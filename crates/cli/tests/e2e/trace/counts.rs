@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{append, edit, puppet, results, step, tests};
+use super::{append, puppet, results, step, tests};
 use crate::support::{Project, Run, Tester};
 
 const INSERT: &str = "insert into signups (email) values ($1)";
@@ -79,7 +79,7 @@ fn a_count_that_is_not_known_satisfies_nothing() {
 #[test]
 fn a_log_that_the_user_configured_is_left_as_it_is() {
     let project = puppet(Tester::Caller);
-    edit(&project, "sandtest.toml", "[postgres]\n", "[postgres]\nsettings = { log_statement = 'all' }\n");
+    project.edit("sandtest.toml", "[postgres]\n", "[postgres]\nsettings = { log_statement = 'all' }\n");
     let arguments =
         tests(&project, [json!([step(json!([["prepared", INSERT, "a"]]), json!({ "queries": 0 }))])]);
     let outcome = project.sandtest(&arguments).exits(1).says("LOG:  execute");
@@ -106,6 +106,6 @@ fn without_tracing_queries_is_refused_and_the_database_has_nothing_for_it() {
                union all select from pg_settings where name = 'log_statement' and setting = 'all'";
     let finds = |count: u64| tests(&project, [json!([{ "sql": sql, "expect": { "count": count } }])]);
     project.sandtest(&finds(0)).succeeds();
-    edit(&project, "sandtest.toml", "false", "true");
+    project.edit("sandtest.toml", "false", "true");
     project.sandtest(&finds(2)).succeeds();
 }

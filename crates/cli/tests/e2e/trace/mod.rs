@@ -11,8 +11,8 @@ use crate::support::{Outcome, Project, Tester};
 /// The example, without the package that takes longest to install, and without log lines that race Postgres's.
 fn notes(tester: Tester) -> Project {
     let project = Project::example(tester, "notes");
-    edit(&project, "requirements.txt", "openai==", "# ");
-    edit(&project, "sandtest.toml", "--port 8080", "--port 8080 --no-access-log");
+    project.edit("requirements.txt", "openai==", "# ");
+    project.edit("sandtest.toml", "--port 8080", "--port 8080 --no-access-log");
     project
 }
 
@@ -26,13 +26,6 @@ fn puppet(tester: Tester) -> Project {
 
 fn append(project: &Project, file: &str, text: &str) {
     project.write(file, project.read(file) + text);
-}
-
-#[track_caller]
-fn edit(project: &Project, file: &str, from: &str, to: &str) {
-    let text = project.read(file);
-    assert!(text.contains(from), "{file} has no `{from}`");
-    project.write(file, text.replacen(from, to, 1));
 }
 
 /// A step that has the app carry out `orders`.

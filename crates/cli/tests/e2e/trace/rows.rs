@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{append, edit, puppet, results, step, tests};
+use super::{append, puppet, results, step, tests};
 use crate::support::{Run, Tester};
 
 const SCHEMA: &str = r#"
@@ -103,7 +103,7 @@ fn a_trace_has_the_rows_that_the_app_committed_in_that_step_and_no_others() {
 #[test]
 fn a_named_stack_traces_after_a_restart_a_reset_and_a_stop_and_shows_no_secret_or_colour() {
     let project = puppet(Tester::Caller);
-    edit(&project, "sandtest.toml", "env = {", "env = { PAYMENTS = '${host:LIVE_KEY}',");
+    project.edit("sandtest.toml", "env = {", "env = { PAYMENTS = '${host:LIVE_KEY}',");
     append(&project, "sandtest.toml", "env_file = 'local.env'\n");
     project.write("local.env", "MAIL_TOKEN=tok-from-a-file\n");
     let sandtest = |arguments: &[&str]| project.command(arguments).env("LIVE_KEY", "sk-from-the-host").run();
