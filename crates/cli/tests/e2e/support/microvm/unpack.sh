@@ -1,7 +1,8 @@
 # shellcheck shell=sh disable=SC2154
 # After apt.sh, with KERNEL_PACKAGE=VERSION as its argument. Fills the working directory with a guest
 # kernel and, unless one is installed, with QEMU.
-mkdir bin
+# `libexec` marks the folder as an installation, so that QEMU's sandbox shows all of it.
+mkdir bin libexec
 apt update
 apt download "$1"
 mv ./*.deb kernel.deb
