@@ -1,34 +1,30 @@
 //! What one release stores, the next opens.
 
 use std::fs;
-use std::path::PathBuf;
 
 use sandtest_stack::Record;
 use sandtest_store::Store;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use crate::support::{Project, Run, Tester};
+use crate::support::{Project, Run};
 
 const FILES: &[(&str, &str)] = &[
     ("sandtest.toml", "postgres.migrations = 'migrations'"),
     ("migrations/1_notes.sql", "create table notes (title text);"),
 ];
 
-/// `SANDTEST_TEST_EARLIER` names the binary of an earlier release. Without it, this one stands in.
 #[test]
 fn a_stack_a_volume_and_both_kinds_of_snapshot_open_whole() {
     let home = Project::new(FILES).with_own_home();
-    let earlier = std::env::var_os("SANDTEST_TEST_EARLIER");
-    let earlier = earlier.map_or_else(|| Tester::Caller.binary(home.path()), PathBuf::from);
-    let before = |arguments: &[&str]| home.program(&earlier).args(arguments).run().succeeds();
+    let before = |arguments: &[&str]| home.earlier_release(arguments).run().succeeds();
     before(&["up"]);
     before(&["psql", "-c", "insert into notes values ('saved')"]);
     before(&["snapshot", "one"]);
     before(&["psql", "-c", "insert into notes values ('later')"]);
     before(&["exec", "--", "sh", "-c", "echo kept > file"]);
     before(&["stop"]);
-    let mut client = Client::of(home.program(&earlier).arg("mcp"));
+    let mut client = Client::of(&mut home.earlier_release(&["mcp"]));
     client.ok("volume_create", json!({ "name": "data" }));
     let volumes = json!([{ "type": "named", "source": "data", "guestPath": "/data" }]);
     client.ok("sandbox_create", json!({ "name": "box", "volumes": volumes }));

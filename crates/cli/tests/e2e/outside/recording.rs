@@ -75,6 +75,16 @@ fn a_slow_stream_is_recorded_without_delay_and_replayed_with_the_server_gone() {
 }
 
 #[test]
+fn a_recording_from_before_an_upgrade_is_replayed() {
+    let server = slow_stream();
+    let project = project(&server, STREAM_TEST);
+    let mut record = project.earlier_release(&["test", "--record"]);
+    record.env("SSL_CERT_FILE", server.certificate.path()).run().succeeds();
+    drop(server);
+    project.sandtest(&["test"]).succeeds().says("1 passed");
+}
+
+#[test]
 fn tests_that_share_a_recording_keep_their_own_answers() {
     let count = AtomicUsize::new(1);
     let server = Server::start(move |_, client| {

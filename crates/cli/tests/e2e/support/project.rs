@@ -130,6 +130,14 @@ impl Project {
         command
     }
 
+    /// The same for the release that `SANDTEST_TEST_EARLIER` names. Without it, this one stands in.
+    pub fn earlier_release(&self, arguments: &[&str]) -> Command {
+        let earlier = std::env::var_os("SANDTEST_TEST_EARLIER");
+        let mut command = self.program(earlier.as_deref().unwrap_or(self.binary.as_os_str()));
+        command.args(arguments);
+        command
+    }
+
     /// Runs sandtest to its end.
     #[track_caller]
     pub fn sandtest(&self, arguments: &[&str]) -> Outcome {
