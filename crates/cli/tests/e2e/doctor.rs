@@ -1,8 +1,10 @@
 //! `sandtest doctor` tries the real steps, and names the one that fails.
 
+use std::fs;
+
 use serde_json::Value;
 
-use crate::support::{Project, Run, Tester};
+use crate::support::{Project, Run, Tester, repository};
 
 #[test]
 fn a_working_machine_passes() {
@@ -56,6 +58,23 @@ fn with_a_masked_proc_it_names_that_step() {
     on_a_changed_machine(&Project::new(&[]).with_own_home(), script)
         .exits(1)
         .says("namespaces: cannot mount /proc");
+}
+
+/// The tests' kernel may lack Ubuntu's setting, so a file stands in for it. Masking `/proc` makes the sandbox fail.
+#[test]
+fn the_workflows_step_is_what_it_advises_on_ubuntu() {
+    const RESTRICTED: &str = r#"
+mount -t tmpfs settings /proc/sys/kernel
+echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns
+export GITHUB_ACTIONS=true PATH="$PATH:/usr/sbin"
+sudo() { "$@"; }
+"#;
+    let page = fs::read_to_string(repository().join("docs/install.md")).unwrap();
+    let step = page.lines().map(str::trim).find(|line| line.starts_with("- run: sudo sysctl")).unwrap();
+    let project = Project::new(&[]).with_own_home();
+    let after = |typed| on_a_changed_machine(&project, &format!("{RESTRICTED}{typed}\n\"$SANDTEST\" doctor"));
+    after("").says(step);
+    after(step.trim_start_matches("- run: ")).says("cannot mount /proc").never_says("AppArmor");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod support;
 
 mod behaviour;
 mod check;
+mod desktop;
 mod doctor;
 mod exec_server;
 mod images;

@@ -56,9 +56,8 @@ const SETTINGS: &[(&str, Setting)] = &[
     ("packaging/archive", Setting::Tested("release::the_static_archive_runs_the_example")),
     ("sudo apt install qemu", Setting::Tested("microvm::the_behaviour_suite_passes")),
     ("SANDTEST_SOAK_CYCLES=", Setting::Tested("soak::no_fault_hangs_leaks_poisons_a_cache_or_passes")),
-    // The first changes the whole machine, and the second needs a login under systemd.
-    ("sudo sysctl", Setting::Never),
-    ("systemd-run ", Setting::Never),
+    ("sudo sysctl", Setting::Tested("doctor::the_workflows_step_is_what_it_advises_on_ubuntu")),
+    ("systemd-run ", Setting::Tested("desktop::limits_hold_in_a_scope_and_only_warn_in_a_terminal")),
     ("sudo tar", INSTALLED),
     ("sudo cp /usr/local/share/sandtest/", INSTALLED),
     ("sudo apparmor_parser", INSTALLED),

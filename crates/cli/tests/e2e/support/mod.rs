@@ -1,5 +1,6 @@
 //! What the end-to-end tests share.
 
+pub mod desktop;
 pub mod images;
 pub mod microvm;
 #[cfg(feature = "kubernetes")]

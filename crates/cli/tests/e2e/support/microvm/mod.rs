@@ -43,9 +43,14 @@ impl Tools {
         self.folder.join("bin").join(name)
     }
 
+    /// The files of the kernel's package.
+    pub fn kernel_package(&self) -> PathBuf {
+        self.folder.join("kernel")
+    }
+
     /// The kernel as it would be installed, with its modules.
     pub fn kernel(&self) -> PathBuf {
-        self.folder.join(format!("kernel/boot/vmlinuz-{}", release()))
+        self.kernel_package().join(format!("boot/vmlinuz-{}", release()))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Limits through cgroups, version 1 or 2, made only beneath our own.
 
+mod delegation;
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -8,12 +10,11 @@ use std::time::Duration;
 use rustix::process::Pid;
 use sandtest_wire::agent::Context;
 
+use self::delegation::{OWN_LEAF, delegate};
 use crate::image::host::{self, HostMount};
 use crate::{Fault, Limit, LimitKind, Limits};
 
 const PREFIX: &str = "sandtest-";
-/// Version 2 gives controllers only to the children of a cgroup that holds no process itself.
-const OWN_LEAF: &str = "sandtest.self";
 const CPU_PERIOD: Duration = Duration::from_millis(100);
 
 /// The cgroups of one sandbox, removed when dropped.
@@ -142,18 +143,6 @@ fn own_cgroup(controller: &str, membership: &str, mounts: &[HostMount]) -> Optio
         Version::Two => mount.file_system == "cgroup2",
     });
     hierarchies.find_map(|mount| Some((version, mount.point.join(path.strip_prefix(&mount.root).ok()?))))
-}
-
-/// Lets the children of our version 2 cgroup use `controller`.
-fn delegate(own: &Path, controller: &str) -> Result<(), Fault> {
-    let members =
-        fs::read_to_string(own.join("cgroup.procs")).context(format_args!("read {}", own.display()))?;
-    if members.trim() == std::process::id().to_string() {
-        let leaf = own.join(OWN_LEAF);
-        fs::create_dir_all(&leaf).context(format_args!("create {}", leaf.display()))?;
-        write(&leaf.join("cgroup.procs"), members.trim())?;
-    }
-    write(&own.join("cgroup.subtree_control"), &format!("+{controller}"))
 }
 
 /// Creates a cgroup, after removing those beside it that killed runs left behind.
