@@ -27,7 +27,7 @@ def measure(bench: Bench) -> list[Result]:
                 bench.run(["unshare", "--map-root-user", "--net", sys.executable, driver, cluster.data], notes)
             )
 
-        whole, by_hand_ms = bench.interleave(25, timed(lambda: bench.sandtest("test", cwd=ours)), peer)
+        whole, by_hand_ms = bench.interleave(50, timed(lambda: bench.sandtest("test", cwd=ours)), peer)
     work = "Whole `sandtest test` on `examples/notes`"
     beside = "its app started by hand on a running database, and the same requests"
     return [Result("4", work, whole, beside, by_hand_ms, "at most 0.3 s more", whole <= by_hand_ms + ALLOWED_MS)]
