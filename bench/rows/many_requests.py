@@ -8,6 +8,7 @@ from rows._items import passing, write_project
 
 ROWS = ("7",)
 REQUESTS = 1000
+SUPPORT = REPOSITORY / "crates/cli/tests/e2e/support"
 
 STEP = """
       - request: GET /items/{n}
@@ -34,7 +35,8 @@ def fetch_hurl(bench: Bench) -> Path:
     if not (folder / "hurl").exists():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        bench.run(["sh", REPOSITORY / "crates/cli/tests/e2e/support/hurl.sh"], folder)
+        script = "".join((SUPPORT / name).read_text() for name in ("apt.sh", "debian_testing.sh"))
+        bench.run(["sh", "-c", script, "sh", "hurl", "hurl"], folder)
     return folder
 
 
