@@ -87,6 +87,13 @@ class Target:
         message = self.early.pop(0) if self.early else json.loads(await self.socket.recv())
         return message["method"], message["params"]
 
+    async def delta(self) -> Any:
+        """The next piece of a streamed body. Notices about processes may come between."""
+        while True:
+            method, params = await self.notification()
+            if method == "http/request/bodyDelta":
+                return params
+
     async def start(self, *argv: str, **extra: object) -> str:
         process_id = uuid.uuid4().hex
         await self.call(
@@ -203,11 +210,11 @@ async def http_buffered(target: Target) -> float:
 async def http_first_delta(target: Target) -> float:
     started = time.perf_counter()
     await target.http_get(streamResponse=True)
-    _, delta = await target.notification()
+    delta = await target.delta()
     seconds = time.perf_counter() - started
     require(base64.b64decode(delta["deltaBase64"]) == b"ok", "wrong first delta")
     while not delta["done"]:
-        _, delta = await target.notification()
+        delta = await target.delta()
     return seconds
 
 

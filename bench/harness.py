@@ -45,7 +45,7 @@ class Bench:
 
     def rounds(self, full: int) -> int:
         """How many rounds to take, of a row that wants `full`."""
-        return min(full, 2) if self.quick else full
+        return 1 if self.quick else full
 
     def run(self, argv: Sequence[str | Path], cwd: Path | None = None) -> str:
         """Runs a command that must succeed, and returns its output."""

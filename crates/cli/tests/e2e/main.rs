@@ -5,6 +5,7 @@
 mod support;
 
 mod behaviour;
+mod bench;
 mod check;
 mod desktop;
 mod doctor;

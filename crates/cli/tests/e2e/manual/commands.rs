@@ -26,8 +26,8 @@ enum Setting {
     Server(&'static str),
     /// More than we have here. The test with this name runs it, or its like.
     Tested(&'static str),
-    /// No test runs it, for the reason given beside it.
-    Never,
+    /// It is what runs this test.
+    Running,
 }
 
 const INSTALLED: Setting = Setting::Tested("release::the_archive_has_all_that_goes_with_the_binary");
@@ -61,9 +61,8 @@ const SETTINGS: &[(&str, Setting)] = &[
     ("sudo tar", INSTALLED),
     ("sudo cp /usr/local/share/sandtest/", INSTALLED),
     ("sudo apparmor_parser", INSTALLED),
-    // This is running, and that is the quick one above at full length.
-    ("cargo test", Setting::Never),
-    ("python3 bench/run.py", Setting::Never),
+    ("python3 bench/run.py", Setting::Tested("bench::every_row_gives_a_result")),
+    ("cargo test", Setting::Running),
 ];
 
 /// What the manual supposes of a project beyond what the example has. The suite covers line 12.
@@ -145,7 +144,7 @@ impl Reader {
             Some(Setting::Tested(name)) => {
                 return assert!(tests.contains(&format!("\n{name}: test")), "{name} is gone");
             }
-            Some(Setting::Never) => return,
+            Some(Setting::Running) => return,
         };
         assert_eq!(outcome.code, 0, "{line}\n{}{}", outcome.stdout, outcome.stderr);
     }
