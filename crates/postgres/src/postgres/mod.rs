@@ -106,9 +106,15 @@ impl Postgres {
     }
 
     /// Starts a new server on the migrated cluster, which ends every connection. Named snapshots stay.
-    pub async fn restore(&mut self) -> Result<(), Error> {
+    ///
+    /// If the old server did not end at our request, returns what [`exited`](Self::exited) said of it.
+    pub async fn restore(&mut self) -> Result<Option<(Exit, Vec<String>)>, Error> {
         self.baseline = Baseline::Missing("the last restore was not finished".into());
+        self.sync_log().await?;
+        let had_ended = self.exited().is_some();
         self.server.abandon().await?;
+        // One that has just been killed still looks alive. Asked to end, it would have returned a code.
+        let death = self.exited().filter(|(exit, _)| had_ended || !matches!(exit, Exit::Code(_)));
         self.app_connected_earlier = self.app_connected();
         if let Some(kept) = &self.kept {
             kept.start_over(&self.blueprint.store, &self.cluster).await?;
@@ -123,7 +129,7 @@ impl Postgres {
             &self.tracing,
         )
         .await?;
-        Ok(())
+        Ok(death)
     }
 
     /// Ends the server. A kept database is written out, so that the next start resumes with it.

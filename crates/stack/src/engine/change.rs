@@ -11,7 +11,7 @@ use sandtest_store::{Progress, Reuse};
 
 use super::commands::{Commands, Kind};
 use super::scene::Scene;
-use super::{Engine, State};
+use super::{Engine, State, exit_of_postgres};
 use crate::setup::Prepared;
 use crate::{Error, Reset, ResetOutcome, Result};
 
@@ -56,22 +56,17 @@ impl Engine {
         }
         // A restore ends everything, after which nobody could tell what had died.
         self.services.catch_up().await?;
-        if let Some(postgres) = &state.postgres {
-            postgres.sync_log().await?;
-        }
-        outcome.exits.extend(state.postgres_exit());
-        outcome.restarted = self.restore(state, mode == Mode::Restart).await?;
-        outcome.database_restarted = state.postgres.is_some();
+        let restored = self.restore(state, mode == Mode::Restart).await?;
         if snapshot.is_some()
             && let Some(reason) = state.quick_reset(target).await?
         {
             return Err(Error::Unrestorable(reason));
         }
-        Ok(outcome)
+        Ok(ResetOutcome { full_restore: outcome.full_restore, ..restored })
     }
 
     /// Repeats the start from the migrated database, so the services meet what they met the first time.
-    async fn restore(&self, state: &mut State, files_too: bool) -> Result<Vec<String>> {
+    async fn restore(&self, state: &mut State, files_too: bool) -> Result<ResetOutcome> {
         state.half_restored = true;
         self.services.stop_named(None, if files_too { Duration::ZERO } else { GRACE }).await?;
         if files_too {
@@ -80,13 +75,15 @@ impl Engine {
         if files_too || state.views.is_empty() {
             self.rebuild_views(state).await?;
         }
+        let mut outcome = ResetOutcome::default();
         if let Some(postgres) = &mut state.postgres {
-            postgres.restore().await?;
+            outcome.exits.extend(postgres.restore().await?.map(exit_of_postgres));
+            outcome.database_restarted = true;
         }
-        let started = self.start_services(state).await?;
+        outcome.restarted = self.start_services(state).await?;
         self.seed(state, true).await?;
         state.half_restored = false;
-        Ok(started)
+        Ok(outcome)
     }
 
     pub(super) async fn restart(&self, service: Option<&str>) -> Result<Vec<String>> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use sandtest_postgres::Postgres;
-use sandtest_sandbox::{Sandbox, View};
+use sandtest_sandbox::{Exit, Sandbox, View};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::task::JoinSet;
@@ -227,9 +227,12 @@ impl State {
     }
 
     fn postgres_exit(&self) -> Option<ServiceExit> {
-        let (exit, tail) = self.postgres.as_ref()?.exited()?;
-        Some(ServiceExit { service: POSTGRES.into(), how: exit.to_string(), tail })
+        self.postgres.as_ref()?.exited().map(exit_of_postgres)
     }
+}
+
+fn exit_of_postgres((exit, tail): (Exit, Vec<String>)) -> ServiceExit {
+    ServiceExit { service: POSTGRES.into(), how: exit.to_string(), tail }
 }
 
 fn reply(value: impl Serialize) -> Result<Value> {

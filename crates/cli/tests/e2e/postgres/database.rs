@@ -82,7 +82,7 @@ impl Database {
     }
 
     pub async fn restore(&mut self) {
-        self.postgres.restore().await.unwrap();
+        assert_eq!(self.postgres.restore().await.unwrap(), None);
         self.postgres.seed(&NoCommands).await.unwrap();
         self.postgres.take_baseline().await.unwrap();
         self.app = self.connect().await;

@@ -30,6 +30,24 @@ fn a_service_that_dies_between_two_tests_fails_the_run() {
     assert!(project.read("report.xml").contains(r#"failures="1""#));
 }
 
+/// The restore that the new table calls for first stops the service, which takes Postgres with it.
+#[test]
+fn a_postgres_that_is_killed_as_it_is_replaced_fails_the_run() {
+    const APP: &str = r#"
+        server=$(psql -Atc "select pg_read_file('postmaster.pid')" | head -1)
+        trap "kill -9 $server; exit" TERM
+        echo armed
+        sleep 600 & wait"#;
+    let config = "[postgres]\n[services.app]\nrun = 'exec sh app.sh'\nready = { log = 'armed' }";
+    let tests = "tests:\n\
+        - { name: first, steps: [sql: create table more ()] }\n\
+        - { name: second, steps: [sql: select] }";
+    let project = project(config, tests);
+    project.write("app.sh", APP);
+    let outcome = project.sandtest(&["test"]).exits(1).says("service `postgres` was killed");
+    assert_eq!(verdicts(&outcome), ["pass first", "FAIL first [afterwards]", "pass second"]);
+}
+
 #[test]
 fn a_crash_of_one_of_postgress_processes_is_not_recovered_from_in_silence() {
     let crash = "copy (select) to program 'kill -9 $PPID'";
