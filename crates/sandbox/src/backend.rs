@@ -87,6 +87,6 @@ pub(crate) async fn start(store: &Store, options: &Options) -> Result<Sandbox, E
         #[cfg(feature = "kubernetes")]
         Backend::Kubernetes(settings) => Box::pin(crate::pod::start(store, options, settings)).await,
         #[cfg(not(feature = "kubernetes"))]
-        Backend::Kubernetes(settings) => Err(crate::cluster::not_built(settings)),
+        Backend::Kubernetes(_) => Err(crate::cluster::not_built()),
     }
 }

@@ -4,11 +4,19 @@ use sandtest_spec::config::Kubernetes;
 
 use crate::Error;
 
+/// Fails in a build that cannot run pods.
+pub fn check_built() -> Result<(), Error> {
+    if cfg!(feature = "kubernetes") { Ok(()) } else { Err(not_built()) }
+}
+
 /// Deletes the pods that killed clients left in a namespace, and returns how many there were.
 pub async fn prune(settings: &Kubernetes) -> Result<u64, Error> {
     cfg_select! {
         feature = "kubernetes" => sandtest_kubernetes::prune(settings).await.map_err(crate::pod::cluster_error),
-        _ => Err(not_built(settings)),
+        _ => {
+            let _ = settings;
+            Err(not_built())
+        }
     }
 }
 
@@ -18,7 +26,7 @@ pub async fn settle() {
     sandtest_kubernetes::settle().await;
 }
 
-#[cfg(not(feature = "kubernetes"))]
-pub(crate) fn not_built(_: &Kubernetes) -> Error {
-    Error::Backend("this sandtest was built without its `kubernetes` feature".to_owned())
+pub(crate) fn not_built() -> Error {
+    let advice = "choose another backend, or build it without `--no-default-features`";
+    Error::Backend(format!("this sandtest has no `kubernetes` feature: {advice}"))
 }

@@ -48,6 +48,7 @@ pub(crate) fn check(plan: &Plan) -> Result<()> {
     if !plan.is_in_pod() {
         return Ok(());
     }
+    sandtest_sandbox::cluster::check_built()?;
     let config = &plan.config;
     let refuse = |key: &str, what: String, help: &str| {
         Err(Error::at(config, key, format!("a pod cannot {what}"), help))

@@ -30,3 +30,5 @@ mod runner;
 mod soak;
 mod stack;
 mod trace;
+#[cfg(not(feature = "kubernetes"))]
+mod without_kubernetes;

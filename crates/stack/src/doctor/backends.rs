@@ -22,6 +22,7 @@ const IMAGE_FIX: &str =
     "set `image` under [sandbox] to one in a registry that this machine and the nodes can reach";
 const POD_LIMIT_FIX: &str = "ask whoever runs the cluster, or remove the limit from [sandbox]";
 const POD_FIX: &str = "check your kubeconfig, and [kubernetes] in sandtest.toml";
+const BUILD_FIX: &str = "install sandtest again, with its default features";
 
 pub(super) async fn check(plan: &Plan, store: &Store, findings: &mut Vec<Finding>) -> Result<(), Finding> {
     match plan.config.sandbox.backend {
@@ -64,6 +65,7 @@ async fn check_microvm(options: &Options, store: &Store, findings: &mut Vec<Find
 
 /// The image may have no program that we know of, so the agent alone is asked.
 async fn check_pod(plan: &Plan, store: &Store, findings: &mut Vec<Finding>) -> Result<(), Finding> {
+    sandtest_sandbox::cluster::check_built().map_err(fault("pod", BUILD_FIX))?;
     let source = match (&plan.config.sandbox.image, &plan.config.kubernetes.helper_image) {
         (Source::Registry(reference), _) | (_, Some(reference)) => Source::Registry(reference.clone()),
         (other, None) => return Err(fault("image", IMAGE_FIX)(format!("a pod cannot run `{other}`"))),
