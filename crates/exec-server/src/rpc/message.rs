@@ -64,7 +64,10 @@ impl Message {
         if !json.trim_ascii_start().starts_with(b"{") {
             return Err(Error::refused("a message must be a JSON object"));
         }
-        let Envelope { id, method, params, result, error } = serde_json::from_slice(json)
+        // Serde does not check the bytes of a field that it skips.
+        let text = str::from_utf8(json)
+            .map_err(|error| Error::refused(format_args!("a message must be UTF-8: {error}")))?;
+        let Envelope { id, method, params, result, error } = serde_json::from_str(text)
             .map_err(|error| Error::refused(format_args!("cannot read the message: {error}")))?;
         let params =
             params.map_or(Bytes::from_static(b"{}"), |params| json.slice_ref(params.get().as_bytes()));
@@ -108,5 +111,13 @@ mod tests {
         for json in ["", "{", "{}", r#"[1, "m"]"#, r#"{"id": 1}"#].into_iter().chain(odd_ids) {
             assert_eq!(parse(json).unwrap_err().code, -32600, "{json}");
         }
+    }
+
+    #[test]
+    fn a_byte_that_is_not_utf8_is_refused_even_in_a_field_that_nothing_reads() {
+        let json = Bytes::from_static(b"{\"jsonrpc\": \"\xfc\", \"id\": 1, \"method\": \"m\"}");
+        let error = Message::parse(&json).unwrap_err();
+        assert_eq!(error.code, -32600);
+        assert!(error.message.contains("UTF-8") && error.message.contains("index 13"), "{}", error.message);
     }
 }
