@@ -12,7 +12,7 @@ use crate::database::Mark;
 use crate::{LogQuery, Reset};
 
 /// Changes whenever a message here or to the agent does, because a keeper can outlive an upgrade.
-pub(crate) const PROTOCOL: &str = "sandtest-keeper/1";
+pub(crate) const PROTOCOL: &str = "sandtest-keeper/2";
 
 /// Each is sent by the method of `Stack` with the same name, which also knows the reply's type.
 #[derive(Debug, Serialize, Deserialize)]

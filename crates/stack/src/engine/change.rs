@@ -1,4 +1,4 @@
-//! Resetting, restarting and ending a stack.
+//! Resetting and ending a stack.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,9 +16,7 @@ use crate::setup::Prepared;
 use crate::{Error, Reset, ResetOutcome, Result};
 
 /// How long a service has to end by itself, when its files are going to be used again.
-const GRACE: Duration = Duration::from_secs(2);
-/// How many views from before restarts are kept track of. Processes in older ones end with the sandbox.
-const TRACKED_VIEWS: usize = 16;
+pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 impl Engine {
     pub(super) async fn reset(&self, reset: Reset) -> Result<ResetOutcome> {
@@ -86,34 +84,6 @@ impl Engine {
         Ok(outcome)
     }
 
-    pub(super) async fn restart(&self, service: Option<&str>) -> Result<Vec<String>> {
-        service.map(|name| self.plan.check_service(name, &[])).transpose()?;
-        let state = &mut *self.state.write().await;
-        // A set-up step that fails leaves the services as they are.
-        let ground = state.scene.ground.clone();
-        let prepared = Prepared::new(&ground, Reuse::IfPresent, &Progress::silent()).await?;
-        let same_set_up = prepared.layers(&ground) == state.scene.prepared.layers(&ground);
-        let scene = Scene::new(&ground, prepared, &self.network.outside, true).await?;
-        let base = state.views.first().filter(|_| same_set_up).cloned();
-
-        // A pod has one copy of the project, which no service may still be using.
-        let alone = service.filter(|_| base.is_some() && !self.plan.is_in_pod());
-        self.services.stop_named(alone, GRACE).await?;
-        // The earlier layers stay in the store for as long as a view has them mounted.
-        let _earlier = std::mem::replace(&mut state.scene, Arc::new(scene));
-        if let Some(base) = base {
-            state.project.start_afresh();
-            self.adopt(base.derive(&state.scene.remount(state.project.destination())).await?, state);
-            if state.views.len() > TRACKED_VIEWS {
-                state.views.remove(1).release().await?;
-            }
-        } else {
-            self.pin(state)?;
-            self.rebuild_views(state).await?;
-        }
-        self.start_services(state).await
-    }
-
     /// Repeats the start on the project's current files, unless they call for another set-up or database.
     pub async fn refresh(&self, progress: &Progress) -> Result<bool> {
         let state = &mut *self.state.write().await;
@@ -137,7 +107,7 @@ impl Engine {
     }
 
     /// Ends every command, and builds the view anew with nothing written to the project.
-    async fn rebuild_views(&self, state: &mut State) -> Result<()> {
+    pub(super) async fn rebuild_views(&self, state: &mut State) -> Result<()> {
         while let Some(view) = state.views.pop() {
             view.close(Duration::ZERO).await?;
         }
@@ -147,7 +117,7 @@ impl Engine {
         state.root.remove_earlier().and(state.project.remove_earlier())
     }
 
-    fn adopt(&self, view: View, state: &mut State) {
+    pub(super) fn adopt(&self, view: View, state: &mut State) {
         state.views.push(view.clone());
         *self.view.lock() = view;
     }

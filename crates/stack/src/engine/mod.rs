@@ -3,6 +3,7 @@
 mod change;
 mod commands;
 mod origin;
+mod restart;
 mod scene;
 mod start;
 mod writes;
