@@ -6,6 +6,7 @@ use std::process::Command;
 use crate::support::{Project, Run, Tester, repository};
 
 #[test]
+#[ignore = "tier: bench"]
 fn every_row_gives_a_result() {
     let project = Project::new(&[]);
     let mut bench = Command::new("python3");

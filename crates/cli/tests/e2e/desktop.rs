@@ -17,6 +17,7 @@ tests:
 "#;
 
 #[test]
+#[ignore = "tier: qemu"]
 fn limits_hold_in_a_scope_and_only_warn_in_a_terminal() {
     let page = fs::read_to_string(repository().join("docs/sandbox.md")).unwrap();
     let manuals = page.lines().find(|line| line.starts_with("systemd-run ")).unwrap();

@@ -1,4 +1,6 @@
 //! End-to-end tests, which drive the built binary. They share one test binary, since linking is slow.
+//!
+//! Those that need QEMU, Kubernetes or a browser, or that take minutes, are ignored. `tests/tier` runs them.
 
 #![expect(clippy::unwrap_used, reason = "a helper that panics fails its test")]
 

@@ -100,6 +100,7 @@ fn an_installation_from_git_runs_the_example() {
 }
 
 #[test]
+#[ignore = "tier: licences"]
 fn licences_are_permissive_and_no_heavy_crate_comes_twice() {
     let package = tools::conda(&["cargo-deny=0.19"]);
     let mut deny = Command::new(package.path().join("bin/cargo-deny"));

@@ -5,6 +5,7 @@ use super::policy::workspace_write;
 use crate::support::{Project, Tester, microvm};
 
 #[test]
+#[ignore = "tier: qemu"]
 fn edits_are_seen_both_ways_at_once_and_policies_hold() {
     let project = Project::of(Tester::Ordinary, &[(".git/config", "kept"), ("file", "first")]);
     let mut command = project.command(&["exec-server", "--backend", "microvm"]);

@@ -7,6 +7,7 @@ use crate::support::node::Namespace;
 use crate::{exec_server, mcp};
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn mcp_creates_uses_and_removes_a_sandbox() {
     let Some(namespace) = Namespace::new("mcp") else { return };
     let project = project(&namespace.image, "", &[]);
@@ -21,6 +22,7 @@ fn mcp_creates_uses_and_removes_a_sandbox() {
 }
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn the_exec_server_works_on_a_copy_of_the_project() {
     let Some(namespace) = Namespace::new("exec-server") else { return };
     let project = project(&namespace.image, "writes = 'private'", &[("file", "sent")]);

@@ -9,6 +9,7 @@ use crate::support::node::Namespace;
 use crate::support::{Run, processes_with, wait_until};
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn a_killed_clients_pod_ends_and_prune_finds_it_and_no_other() {
     let Some(namespace) = Namespace::new("killed") else { return };
     let project = project(&namespace.image, "", &[]);
@@ -39,6 +40,7 @@ fn a_killed_clients_pod_ends_and_prune_finds_it_and_no_other() {
 }
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn an_interrupt_deletes_a_pod_that_is_still_waiting_for_a_node() {
     let Some(namespace) = Namespace::new("interrupted") else { return };
     let rest = "[kubernetes]\nnode_selector = { pool = 'none' }\nwait_for_nodes = true\n";

@@ -8,6 +8,7 @@ use crate::support::node::Namespace;
 
 /// With `--keep`, the pod belongs to a keeper, which has to pass on why it is gone.
 #[test]
+#[ignore = "tier: kubernetes"]
 fn a_pod_is_replaced_while_its_stack_starts_and_under_a_keeper() {
     let Some(namespace) = Namespace::new("losses") else { return };
     let gate = Gate::new();

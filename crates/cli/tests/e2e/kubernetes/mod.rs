@@ -95,6 +95,7 @@ fn wait_beside(client: &mut Running, mut holds: impl FnMut() -> bool) {
 }
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn every_backends_behaviour_holds_or_is_refused_by_name() {
     let Some(namespace) = Namespace::new("behaviour") else { return };
     let project = Project::new(&[]);

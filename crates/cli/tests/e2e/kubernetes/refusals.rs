@@ -10,6 +10,7 @@ fn without_a_cluster(project: &Project, arguments: &[&str]) -> Outcome {
 }
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn keys_that_a_pod_cannot_honour() {
     for (image, rest, complaint) in [
         ("host", "", "a pod cannot run `image = \"host\"`"),
@@ -33,6 +34,7 @@ fn keys_that_a_pod_cannot_honour() {
 }
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn set_up_outside_the_project_and_home_and_stubs_that_no_call_could_reach() {
     let registry = Registry::start();
     let image = registry.add("python", Fixture::Python);

@@ -35,6 +35,7 @@ fn results(output: &str) -> BTreeMap<String, Value> {
 }
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn two_hundred_tests_over_eight_pods_give_what_namespaces_give_though_a_pod_is_deleted() {
     let Some(namespace) = Namespace::new("scale") else { return };
     let gate = Gate::new();

@@ -9,6 +9,7 @@ use crate::support::node::Namespace;
 use crate::support::{Project, Run, Tester};
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn notes_passes() {
     let Some(namespace) = Namespace::new("notes") else { return };
     let project = Project::example(Tester::Caller, "notes");
@@ -61,6 +62,7 @@ tests:
 "#;
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn an_ordinary_users_long_lived_stack_resets_restarts_and_keeps_nothing() {
     let Some(namespace) = Namespace::new("long-lived") else { return };
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -95,6 +97,7 @@ fn an_ordinary_users_long_lived_stack_resets_restarts_and_keeps_nothing() {
 }
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn a_stopped_stacks_files_are_not_given_up_for_a_pod() {
     let Some(namespace) = Namespace::new("moved") else { return };
     let project = project(&namespace.image, "", &[]);

@@ -13,6 +13,7 @@ fn runtime_class(name: &str, handler: &str) -> String {
 
 /// The image has no shell, no C library and no account; the helper is on a registry with a login.
 #[test]
+#[ignore = "tier: kubernetes"]
 fn each_setting_reaches_the_pod_and_postgres_runs_beside_any_image() {
     let Some(namespace) = Namespace::new("settings") else { return };
     let private = Registry::with_login();
@@ -63,6 +64,7 @@ fn each_setting_reaches_the_pod_and_postgres_runs_beside_any_image() {
 }
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn a_helper_needs_only_sh_and_tar() {
     let Some(namespace) = Namespace::new("helper") else { return };
     let rest = "[kubernetes]\nhelper_image = 'localhost/sh-and-tar:1'";
@@ -73,6 +75,7 @@ fn a_helper_needs_only_sh_and_tar() {
 }
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn doctor_runs_a_pod_and_finds_out_a_limit_that_does_not_hold() {
     let Some(namespace) = Namespace::new("doctor") else { return };
     let rest = "memory = '1GiB'\n[kubernetes]\nhelper_image = 'localhost/busybox:1'";
@@ -84,6 +87,7 @@ fn doctor_runs_a_pod_and_finds_out_a_limit_that_does_not_hold() {
 }
 
 #[test]
+#[ignore = "tier: kubernetes"]
 fn a_pod_that_cannot_start_gives_the_clusters_reason_and_is_deleted() {
     let Some(namespace) = Namespace::new("reasons") else { return };
     namespace.apply(&runtime_class("absent", "absent"));

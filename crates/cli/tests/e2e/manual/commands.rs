@@ -157,6 +157,7 @@ impl Drop for Reader {
 }
 
 #[test]
+#[ignore = "tier: manual"]
 fn they_succeed() {
     let tests = Command::new(std::env::current_exe().unwrap()).arg("--list").run().succeeds().stdout;
     let (reader, pages) = (Reader::new(), Page::all());

@@ -78,6 +78,7 @@ fn a_tester_takes_the_six_steps_on_the_example() {
 
 /// Its server has no network to fetch a kernel over, so this is also the test of a configured one.
 #[test]
+#[ignore = "tier: qemu"]
 fn the_six_steps_work_in_a_microvm() {
     let tools = microvm::Tools::of(Tester::Caller);
     six_steps(

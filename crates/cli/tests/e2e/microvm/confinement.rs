@@ -35,6 +35,7 @@ fn exports(server: u32) -> Vec<PathBuf> {
 }
 
 #[test]
+#[ignore = "tier: qemu"]
 fn qemu_and_the_file_server_hold_only_what_the_sandbox_may_have() {
     let config = "writes = 'shared'\nmounts = ['../data:/data:ro']\nmemory = '2GiB'\ncpus = 0.5";
     let subject = Subject::configured(Tester::Caller, config);
@@ -93,6 +94,7 @@ fn qemu_and_the_file_server_hold_only_what_the_sandbox_may_have() {
 
 /// This is how QEMU gets `/dev/kvm`.
 #[tokio::test]
+#[ignore = "tier: qemu"]
 async fn a_device_opens_only_if_it_is_mounted_as_one() {
     let store = Store::at(Project::new(&[]).home()).unwrap();
     let options = Options { agent: Some(env!("CARGO_BIN_EXE_sandtest").into()), ..Options::default() };

@@ -35,6 +35,7 @@ fn is_running(pid: &u32) -> bool {
 }
 
 #[test]
+#[ignore = "tier: qemu"]
 fn a_panic_and_a_boot_that_hangs_show_the_console() {
     let subject = Subject::apart();
     let panicked = subject.run("qemu-without-init", "true").run().exits(125);
@@ -48,6 +49,7 @@ fn a_panic_and_a_boot_that_hangs_show_the_console() {
 }
 
 #[test]
+#[ignore = "tier: qemu"]
 fn nothing_outlives_a_killed_qemu_or_a_killed_caller() {
     let subject = Subject::apart();
     for victim in ["qemu-system", "sandtest"] {
@@ -69,6 +71,7 @@ fn nothing_outlives_a_killed_qemu_or_a_killed_caller() {
 }
 
 #[test]
+#[ignore = "tier: qemu"]
 fn a_long_lived_stack_takes_relative_paths_from_where_it_was_started() {
     let subject = Subject::apart();
     subject.project.write("kernel", "no kernel");
@@ -78,6 +81,7 @@ fn a_long_lived_stack_takes_relative_paths_from_where_it_was_started() {
 }
 
 #[test]
+#[ignore = "tier: qemu"]
 fn doctor_says_what_is_missing() {
     let subject = Subject::new("");
     let with = |name: &str, value: &Path| subject.command(&["doctor"]).env(name, value).run();

@@ -70,6 +70,7 @@ fn kill(pid: u32) {
 }
 
 #[test]
+#[ignore = "tier: qemu"]
 fn the_behaviour_suite_passes() {
     let Subject { project, tools } = &Subject::new("");
     // That one looks for the cgroup on the host. `confinement` measures the limit instead.

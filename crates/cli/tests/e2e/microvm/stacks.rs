@@ -7,6 +7,7 @@ use crate::support::microvm::release;
 use crate::support::{Project, Run, Tester, processes_with, wait_until};
 
 #[test]
+#[ignore = "tier: qemu"]
 fn notes_passes_on_the_guests_kernel() {
     let subject = Subject::of(Tester::Ordinary, Project::example(Tester::Ordinary, "notes"));
     let step = json!({ "run": "uname -r", "expect": { "stdout": format!("{}\n", release()) } });
@@ -27,6 +28,7 @@ fn notes_passes_on_the_guests_kernel() {
 }
 
 #[test]
+#[ignore = "tier: qemu"]
 fn a_long_lived_stack_has_its_set_up_sees_edits_and_keeps_its_files_through_a_crash() {
     let step = "[[setup]]\nrun = 'rm old; mkdir built; uname -r > built/by'\ninputs = ['old']\n";
     let subject = Subject::new(step);

@@ -68,6 +68,7 @@ const DECK: &[(Kind, Option<Fault>)] = {
 };
 
 #[test]
+#[ignore = "tier: soak"]
 fn no_fault_hangs_leaks_poisons_a_cache_or_passes() {
     if let Some(folder) = std::env::var_os(INSIDE) {
         return soak(Path::new(&folder));

@@ -54,6 +54,7 @@ fn reported() -> (Project, BTreeSet<String>) {
 
 /// One browser and one run serve all of these, since both are slow to start.
 #[test]
+#[ignore = "tier: browser"]
 fn the_page_tells_the_run_to_any_reader() {
     let (project, workers) = reported();
     let Some(mut page) = Browser::open(&project, "out/page.html") else { return };
@@ -133,6 +134,7 @@ fn the_apps_text_is_text(page: &mut Browser) {
 }
 
 #[test]
+#[ignore = "tier: browser"]
 fn thousands_of_tests_are_laid_out_only_as_they_come_into_sight() {
     let project =
         Project::new(&[("sandtest.toml", "suites.many = { run = 'cp all.xml out.xml', junit = 'out.xml' }")]);
