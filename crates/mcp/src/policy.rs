@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sandtest_runner::FileAccess;
-use sandtest_spec::config::{Allow, Backend, Config, Env, Image, Overrides, SANDBOX_VARIABLES, SqlSource};
+use sandtest_spec::config::{Allow, Backend, Config, Env, Image, Overrides, SANDBOX_VARIABLES};
 use sandtest_spec::{Loader, Stub, StubTemplate, Variables};
 use sandtest_stack::{MountSource, Plan};
 use sandtest_store::Store;
@@ -114,7 +114,7 @@ impl Settings {
     }
 
     fn admit_variables(&self, config: &Config) -> Result<()> {
-        let mut names = env_tables(config).flat_map(Env::host_names);
+        let mut names = config.env_tables().flat_map(Env::host_names);
         if let Some(name) = names.find(|&name| !self.host_variables.iter().any(|allowed| allowed == name)) {
             let what = format!("reading `${{host:{name}}}`");
             return Err(denied(&what, &format!("add {name} to SANDTEST_MCP_HOST_VARIABLES")));
@@ -174,20 +174,6 @@ fn variables_before_start(config: &Config) -> Result<sandtest_stack::Variables> 
     let mut variables = config.environment(base, &Env::default(), &|name| std::env::var(name).ok())?;
     variables.retain(|_, value| !value.contains(UNKNOWN));
     Ok(variables)
-}
-
-fn env_tables(config: &Config) -> impl Iterator<Item = &Env> {
-    let sql = config
-        .postgres
-        .iter()
-        .flat_map(|postgres| postgres.migrations.iter().chain(postgres.seed.iter().flatten()));
-    let commands = sql.filter_map(|source| match source {
-        SqlSource::Command(step) => Some(step),
-        SqlSource::Files(_) => None,
-    });
-    let steps = config.setup.iter().chain(commands).map(|step| &step.env);
-    let suites = config.suites.values().map(|suite| &suite.env);
-    steps.chain(config.services.values().map(|service| &service.env)).chain(suites).chain([&config.env])
 }
 
 /// `path` without links. Its last parts may be missing, but not a link that leads nowhere.

@@ -4,8 +4,7 @@
 
 use std::path::Path;
 
-use sandtest_spec::config::Config;
-
+use crate::Plan;
 use crate::plan::loader;
 
 /// Shorter values would be found all over ordinary text.
@@ -15,9 +14,10 @@ const CREDENTIALS: [&str; 10] =
     ["apikey", "credentials", "dsn", "key", "pass", "passwd", "password", "pwd", "secret", "token"];
 
 /// What comes from the caller's environment, and the credentials that `env_file`s have now, each with its name.
-pub(crate) fn values(config: &Config) -> Vec<(String, String)> {
+pub(crate) fn values(plan: &Plan) -> Vec<(String, String)> {
+    let config = &plan.config;
     let tables = [&config.env].into_iter().chain(config.services.values().map(|service| &service.env));
-    let from_caller = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
+    let from_caller = |name: &str| Some((name.to_owned(), plan.host_variable(name)?));
     let mut found: Vec<_> = tables.flat_map(|table| table.host_names()).filter_map(from_caller).collect();
     // No service can start with a file that cannot be read.
     let files = config.services.values().filter_map(|service| service.env_file.as_deref());

@@ -29,7 +29,7 @@ impl Network {
     pub fn configured(plan: &Plan, log: Log) -> Self {
         let secrets = plan.config.secrets.iter().map(|(name, secret)| Secret {
             name: name.clone(),
-            value: std::env::var(name).ok(),
+            value: plan.host_variable(name),
             hosts: secret.hosts.clone(),
         });
         Self::new(Outside::new(Policy::new(&plan.config.network.allow, reach(plan)), secrets.collect()), log)

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use sandtest_sandbox::Limits;
 use sandtest_spec::Loader;
-use sandtest_spec::config::{Allow, Backend, Config, FILE_NAME, Overrides, SMTP_PORT};
+use sandtest_spec::config::{Allow, Backend, Config, Env, FILE_NAME, Overrides, SMTP_PORT};
 use sandtest_store::{Reuse, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::project::Globs;
-use crate::{Error, LogQuery, NETWORK, Name, POSTGRES, Published, Result};
+use crate::{Error, LogQuery, NETWORK, Name, POSTGRES, Published, Result, Variables};
 
 /// A stack that has not been started.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct Plan {
     pub file: Option<PathBuf>,
     /// What [`Self::apply`] was given, to apply again when the file is read again.
     applied: Vec<(Overrides, PathBuf)>,
+    /// Values that stand in for this process's variables. They may be secrets, so they are never stored.
+    #[serde(skip)]
+    pub(crate) inherited: Variables,
 }
 
 /// Choices that `sandtest.toml` has no key for.
@@ -85,7 +88,13 @@ pub enum MountSource {
 impl Plan {
     /// A plan for a configuration that was made in code.
     pub fn new(config: Config) -> Self {
-        Self { config, options: Options::default(), file: None, applied: Vec::new() }
+        Self {
+            config,
+            options: Options::default(),
+            file: None,
+            applied: Vec::new(),
+            inherited: Variables::new(),
+        }
     }
 
     /// A sandbox whose project is `dir`, whatever `sandtest.toml` says.
@@ -150,6 +159,41 @@ impl Plan {
     /// The files that `[tests] files` means, sorted and absolute. It blocks.
     pub fn test_files(&self) -> Result<Vec<PathBuf>> {
         Ok(Globs::new(&self.config.dir, &self.config.tests.files)?.files()?.into_iter().collect())
+    }
+
+    /// Fails unless this plan, which the stack `name` was started from, is of the same project as `other`.
+    pub fn check_same_project(&self, name: &Name, other: &Self) -> Result<()> {
+        if self.file == other.file {
+            return Ok(());
+        }
+        let origin = match &self.file {
+            Some(file) => format!("belongs to the project in {}", file.parent().unwrap_or(file).display()),
+            None => format!("was started without a {FILE_NAME}"),
+        };
+        Err(Error::Usage(format!(
+            "the stack `{name}` {origin}, so it is not this project's; choose another name"
+        )))
+    }
+
+    /// The value of `${host:NAME}`, or of the secret `name`.
+    pub(crate) fn host_variable(&self, name: &str) -> Option<String> {
+        self.inherited.get(name).cloned().or_else(|| std::env::var(name).ok())
+    }
+
+    /// The values of all the variables that the configuration takes from the host.
+    pub(crate) fn host_variables(&self) -> Variables {
+        let config = &self.config;
+        let names =
+            config.env_tables().flat_map(Env::host_names).chain(config.secrets.keys().map(String::as_str));
+        names.filter_map(|name| Some((name.to_owned(), self.host_variable(name)?))).collect()
+    }
+
+    /// Leaves out the host's ports and the time limits, which only one stack of a plan can have.
+    pub(crate) fn drop_ports_and_limits(&mut self) {
+        self.applied.iter_mut().for_each(|(overrides, _)| overrides.publish.clear());
+        self.config.network.publish.clear();
+        self.options.ports.clear();
+        (self.options.max_duration, self.options.idle_timeout) = (None, None);
     }
 
     pub(crate) fn reuse(&self) -> Reuse {

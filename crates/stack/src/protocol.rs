@@ -18,6 +18,7 @@ pub(crate) const PROTOCOL: &str = "sandtest-keeper/2";
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     Info,
+    HostVariables,
     View,
     Credentials,
     Psql,

@@ -92,6 +92,20 @@ impl Config {
         }
     }
 
+    /// Every table of variables: those of steps, services and suites, and `[env]`.
+    pub fn env_tables(&self) -> impl Iterator<Item = &Env> {
+        let postgres = self.postgres.iter();
+        let sql =
+            postgres.flat_map(|postgres| postgres.migrations.iter().chain(postgres.seed.iter().flatten()));
+        let commands = sql.filter_map(|source| match source {
+            SqlSource::Command(step) => Some(step),
+            SqlSource::Files(_) => None,
+        });
+        let steps = self.setup.iter().chain(commands).map(|step| &step.env);
+        let services = self.services.values().map(|service| &service.env);
+        steps.chain(services).chain(self.suites.values().map(|suite| &suite.env)).chain([&self.env])
+    }
+
     /// The name and port of the service that gets a request with only a path.
     pub fn default_service(&self) -> Option<(&str, u16)> {
         let only = |wanted: &dyn Fn(&str, &Service) -> bool| {

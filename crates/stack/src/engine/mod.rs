@@ -74,6 +74,7 @@ impl Engine {
         let outside = &self.network.outside;
         match request {
             Request::Info => reply(self.current_info()),
+            Request::HostVariables => reply(self.plan.host_variables()),
             Request::View => reply(self.view().id()),
             Request::Credentials => reply(self.state.read().await.database()?.credentials()),
             Request::Psql => reply(self.psql().await?),
@@ -117,7 +118,7 @@ impl Engine {
     /// A restart reads the `env_file`s again, so they may have given the services new credentials.
     fn current_info(&self) -> Info {
         let mut info = self.info.clone();
-        info.confidential.extend(confidential::values(&self.plan.config));
+        info.confidential.extend(confidential::values(&self.plan));
         info
     }
 

@@ -214,7 +214,7 @@ async fn describe(state: &State, view: &View, home: Option<&Home>) -> Result<Inf
         default_service: config.default_service().map(|(name, _)| name.to_owned()),
         has_database: state.postgres.is_some(),
         traces_database: state.postgres.as_ref().is_some_and(Postgres::is_traced),
-        confidential: confidential::values(config),
+        confidential: confidential::values(&ground.plan),
         published: Vec::new(),
         limits: Limits {
             memory: wanted.memory.filter(|_| in_force(LimitKind::Memory)),

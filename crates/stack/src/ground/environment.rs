@@ -8,21 +8,21 @@ use sandtest_spec::config::{Config, Env, Postgres, Service, SetupStep};
 use super::Ground;
 use crate::plan::loader;
 use crate::services::Recipe;
-use crate::{Result, Variables, caches};
+use crate::{Plan, Result, Variables, caches};
 
 impl Ground {
     /// The environment of a command whose own table is `own`. `extra` comes from the outside world.
     pub fn environment(&self, extra: &Variables, own: &Env) -> Result<Variables> {
         let mut base = self.base(true);
         base.extend(self.config().variables().into_iter().chain(extra.clone()));
-        expand(self.config(), base, own)
+        expand(&self.plan, base, own)
     }
 
     /// A set-up step has no secrets, and a database only if it asks for one.
     pub fn setup_environment(&self, extra: &Variables, step: &SetupStep) -> Result<Variables> {
         let mut base = self.base(step.postgres);
         base.extend(setup_variables(self.config(), step).into_iter().chain(extra.clone()));
-        expand(self.config(), base, &step.env)
+        expand(&self.plan, base, &step.env)
     }
 
     /// The services, with what their `env_file`s say now.
@@ -32,8 +32,7 @@ impl Ground {
             // Python holds back what it prints to a pipe, and a step's log lines would come too late.
             base.insert("PYTHONUNBUFFERED".into(), "1".into());
             base.extend(service_variables(self.config(), service)?.into_iter().chain(extra.clone()));
-            let command =
-                logged(service.run.argv(), expand(self.config(), base, &service.env)?, &service.cwd);
+            let command = logged(service.run.argv(), expand(&self.plan, base, &service.env)?, &service.cwd);
             Ok(Recipe { name: name.clone(), service: service.clone(), command })
         };
         self.config().services.iter().map(recipe).collect()
@@ -66,13 +65,14 @@ pub(crate) fn logged(argv: Vec<String>, env: Variables, cwd: &Path) -> Command {
 }
 
 /// Finds a missing `env_file` or host variable.
-pub(crate) fn check_variables(config: &Config) -> Result<()> {
-    config.check_variables(&|name| std::env::var(name).ok())?;
+pub(crate) fn check_variables(plan: &Plan) -> Result<()> {
+    let config = &plan.config;
+    config.check_variables(&|name| plan.host_variable(name))?;
     config.services.values().try_for_each(|service| service_variables(config, service).map(drop))
 }
 
-fn expand(config: &Config, base: Variables, own: &Env) -> Result<Variables> {
-    Ok(config.environment(base, own, &|name| std::env::var(name).ok())?)
+fn expand(plan: &Plan, base: Variables, own: &Env) -> Result<Variables> {
+    Ok(plan.config.environment(base, own, &|name| plan.host_variable(name))?)
 }
 
 fn setup_variables(config: &Config, step: &SetupStep) -> Variables {

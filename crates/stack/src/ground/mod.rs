@@ -43,7 +43,7 @@ impl Ground {
         crate::pod::check(&plan)?;
         let root = plan.root(&store)?;
         let (mounts, volumes) = user_mounts(&plan, &store)?;
-        check_variables(config)?;
+        check_variables(&plan)?;
 
         let postgres = match &config.postgres {
             Some(postgres) => {
@@ -156,7 +156,7 @@ pub(crate) fn check(plan: &Plan, store: &Store) -> Result<()> {
     let config = &plan.config;
     let root = project::root(config, store, std::env::home_dir().as_deref())?;
     user_mounts(plan, store)?;
-    check_variables(config)?;
+    check_variables(plan)?;
     config.network.stubs.as_ref().map(|file| loader(&config.dir).stubs(file, config)).transpose()?;
     let Some(postgres) = &config.postgres else { return Ok(()) };
     sandtest_postgres::check(postgres, &config.dir, &root).map_err(|error| Error::in_postgres(config, error))

@@ -113,6 +113,13 @@ impl Stack {
         &self.0.info
     }
 
+    /// Makes `plan` start other stacks like this one, with the host variables and secrets that this one got.
+    pub async fn replicate(&self, mut plan: Plan) -> Result<Plan> {
+        plan.inherited = self.0.link.call(Request::HostVariables).await?;
+        plan.drop_ports_and_limits();
+        Ok(plan)
+    }
+
     /// The sandbox that it runs in.
     pub fn sandbox(&self) -> &Sandbox {
         self.0.untouched.store(false, Ordering::Relaxed);

@@ -127,6 +127,7 @@ async fn launch(home: &Home, plan: Plan, progress: &Progress) -> Result<()> {
             // Only for `ps` to show.
             .arg(home.name.as_str())
             .envs(absolute_paths())
+            .envs(&plan.inherited)
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(File::create(&crash_log)?)
