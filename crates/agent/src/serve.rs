@@ -150,6 +150,7 @@ impl Core {
             Request::SignalGroup(pid, signal) => reply(host, processes.signal_group(pid, signal)).await,
             Request::Resize(pid, size) => reply(host, processes.resize(pid, size)).await,
             Request::Inspect(pid) => reply(host, processes.activity(pid)).await,
+            Request::TakeReads(pid) => reply(host, Ok(processes.take_reads(pid))).await,
             Request::Dial(port) => hand_over(stream, network::dial(port).await).await,
             Request::Connect(destination) => hand_over(stream, network.connect(&destination).await).await,
             Request::AcceptOutbound => {

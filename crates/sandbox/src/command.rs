@@ -34,6 +34,8 @@ pub struct Command {
     pub terminal: Option<TerminalSize>,
     /// Limits for this process and its children.
     pub limits: Vec<ResourceLimit>,
+    /// The folders in which to note what it reads, for [`Control::take_reads`](crate::Control::take_reads).
+    pub observe: Vec<PathBuf>,
     /// Kills its process group if its events are dropped before it has exited.
     pub kill_on_drop: bool,
 }

@@ -43,8 +43,8 @@ pub use output::{Capture, Captured, Keep, Output};
 pub use process::{Control, Events, Process, Signal};
 pub use sandbox::{Connection, Sandbox};
 pub use sandtest_wire::agent::{
-    Activity, Channel, Destination, DirEntry, Event, Exit, Fault, FileKind, Interception, Metadata, Pid,
-    ResourceLimit, TerminalSize, Usage, User, WriteMode,
+    Access, Activity, Channel, Destination, DirEntry, Event, Exit, Fault, FileKind, Interception, Metadata,
+    Pid, Reads, ResourceLimit, TerminalSize, Usage, User, WriteMode,
 };
 pub use sandtest_wire::{Stream, Writer};
 pub use switch::switch_warnings;

@@ -1,10 +1,10 @@
 use futures_util::StreamExt;
 pub use rustix::process::Signal;
 use sandtest_wire::Reader;
-use sandtest_wire::agent::{EventCodec, Remnant, Request};
+use sandtest_wire::agent::{EventCodec, Request};
 use tokio_util::codec::FramedRead;
 
-use crate::{Activity, Error, Event, Exit, Pid, Sandbox, Stream, TerminalSize, Tether, Writer};
+use crate::{Activity, Error, Event, Exit, Pid, Reads, Sandbox, Stream, TerminalSize, Writer};
 
 /// A process in a sandbox. Its three parts can go to different tasks.
 #[derive(Debug)]
@@ -26,10 +26,9 @@ impl Process {
         kill_on_drop: bool,
     ) -> Self {
         let (reader, writer) = stream.into_split();
-        let _tether = kill_on_drop.then(|| sandbox.tether(Remnant::Process(pid))).flatten();
         let control = Control { sandbox, pid };
         let frames = FramedRead::new(reader, EventCodec::default());
-        let events = Events { frames, control: control.clone(), exit: None, kill_on_drop, _tether };
+        let events = Events { frames, control: control.clone(), exit: None, kill_on_drop };
         Self { stdin: piped_stdin.then_some(writer), events, control }
     }
 }
@@ -42,7 +41,6 @@ pub struct Events {
     control: Control,
     exit: Option<Exit>,
     kill_on_drop: bool,
-    _tether: Option<Tether>,
 }
 
 impl Events {
@@ -114,5 +112,11 @@ impl Control {
     /// How much it has written by now, and whether it has ended: a barrier to read [`Events`] up to.
     pub async fn activity(&self) -> Result<Activity, Error> {
         self.sandbox.call(&Request::Inspect(self.pid)).await
+    }
+
+    /// What it and its descendants have read in the [observed](crate::Command::observe) folders. This
+    /// ends the observation.
+    pub async fn take_reads(&self) -> Result<Reads, Error> {
+        self.sandbox.call(&Request::TakeReads(self.pid)).await
     }
 }

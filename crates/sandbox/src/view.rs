@@ -106,6 +106,8 @@ impl View {
             batch_output: command.batch_output,
             terminal: command.terminal,
             limits: command.limits,
+            kill_on_drop: command.kill_on_drop,
+            observe: command.observe,
         };
         let (pid, stream) = self.sandbox.open(&Request::Spawn(self.id.number, spawn)).await?;
         Ok(Process::new(self.sandbox.clone(), pid, stream, piped_stdin, command.kill_on_drop))

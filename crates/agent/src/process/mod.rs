@@ -1,6 +1,7 @@
 //! The sandbox's processes: starting, signalling and reaping them.
 
 mod marked;
+mod observe;
 mod pump;
 mod seccomp;
 mod spawn;
@@ -16,10 +17,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::process::{self as os, PidfdFlags, Signal, WaitOptions, WaitStatus};
-use sandtest_wire::agent::{Activity, Context, Exit, Fault, Pid, TerminalSize, User};
+use sandtest_wire::agent::{Activity, Context, Exit, Fault, Pid, Reads, TerminalSize, User};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
+use self::observe::Observer;
 use self::pump::Tracked;
 use crate::sys;
 use crate::usage::number_after;
@@ -35,17 +37,22 @@ pub(crate) struct Processes {
     started: Mutex<HashMap<Pid, Arc<Tracked>>>,
     /// One nested namespace for each user, so that its processes can inspect one another.
     users: Mutex<HashMap<User, File>>,
+    observer: Mutex<Observer>,
     oom_events: Option<PathBuf>,
 }
 
 impl Processes {
     pub(crate) fn start(oom_events: Option<PathBuf>) -> Result<Arc<Self>, Fault> {
         let mut child_ended = signal(SignalKind::child()).context("watch for ended processes")?;
-        let processes = Arc::new(Self { started: Mutex::default(), users: Mutex::default(), oom_events });
+        let (started, users, observer) = Default::default();
+        let processes = Arc::new(Self { started, users, observer, oom_events });
         let reaper = Arc::clone(&processes);
         tokio::spawn(async move {
             while child_ended.recv().await.is_some() {
-                reaper.reap();
+                // Observed commands can keep stopping for ever, and the agent has other work too.
+                while reaper.collect_one() {
+                    tokio::task::coop::consume_budget().await;
+                }
             }
         });
         Ok(processes)
@@ -53,11 +60,22 @@ impl Processes {
 
     /// Collects every child that has ended. As the first process, we also get all orphans.
     fn reap(&self) {
-        while let Ok(Some((pid, status))) = os::wait(WaitOptions::NOHANG) {
-            if let Ok(process) = self.get(to_wire(pid)) {
-                process.ended(self.interpret(status, &process));
-            }
+        while self.collect_one() {}
+    }
+
+    /// Deals with one process that has ended, or that has stopped for the observer, if there is any.
+    fn collect_one(&self) -> bool {
+        let Ok(Some((pid, status))) = os::wait(WaitOptions::NOHANG) else { return false };
+        if status.stopped() {
+            self.observer.lock().stopped(pid, status);
+        } else if let Ok(process) = self.get(to_wire(pid)) {
+            process.ended(self.interpret(status, &process));
         }
+        true
+    }
+
+    pub(crate) fn take_reads(&self, pid: Pid) -> Reads {
+        self.observer.lock().take(pid.0)
     }
 
     fn interpret(&self, status: WaitStatus, process: &Tracked) -> Exit {

@@ -75,6 +75,8 @@ impl Processes {
             .chain(place.limit.map(Ok))
             .collect::<Result<Vec<_>, _>>()?;
         let (ours, theirs) = stdio::open(spawn, place.dev).context("connect a process's streams")?;
+        let mut observer = self.observer.lock();
+        let tracing_filter = if spawn.observe.is_empty() { None } else { observer.next_filter(&program)? };
         let confinement = Confinement {
             stdio: theirs.each_ref().map(AsFd::as_fd),
             on_terminal: spawn.terminal.is_some(),
@@ -83,6 +85,8 @@ impl Processes {
             cwd: &cwd,
             limits: &limits,
             filters: &seccomp::filters(spawn.emulate_root)?,
+            tracing_filter: tracing_filter.as_deref(),
+            is_traced: false.into(),
         };
         let oom_kills = self.oom_kills();
         let pid = sys::start_command(&program, &confinement).or_else(|(step, error)| {
@@ -92,6 +96,9 @@ impl Processes {
                 _ => step,
             })
         })?;
+        if confinement.is_traced.get() {
+            observer.attach(pid, &program, spawn.observe.clone())?;
+        }
         let process = Arc::new(Tracked::new(pid, &ours, oom_kills));
         self.started.lock().insert(to_wire(pid), Arc::clone(&process));
         Ok(Started { process, streams: ours })

@@ -1,5 +1,6 @@
 //! The three kinds of process that we fork, and what each does before it runs a program.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -13,6 +14,7 @@ use sandtest_wire::agent::{Context, Fault};
 use seccompiler::BpfProgramRef;
 
 use super::fork::{Failure, Program, Step, close_all_but, fork, last_errno, redirect, reset_signals};
+use super::ptrace;
 
 const SANDBOX_NAMESPACES: libc::c_int = libc::CLONE_NEWUSER
     | libc::CLONE_NEWPID
@@ -75,6 +77,10 @@ pub(crate) struct Confinement<'a> {
     pub(crate) cwd: &'a CStr,
     pub(crate) limits: &'a [(Resource, Rlimit)],
     pub(crate) filters: &'a [BpfProgramRef<'a>],
+    /// A filter to add if the command can make us its tracer, which a machine may forbid.
+    pub(crate) tracing_filter: Option<BpfProgramRef<'a>>,
+    /// Set by the command if it could.
+    pub(crate) is_traced: Cell<bool>,
 }
 
 /// Runs `program` confined. A failure names its step: `run` and `enter` are for the caller to complete.
@@ -120,7 +126,9 @@ impl Confinement<'_> {
             rustix::process::setrlimit(resource, limit).step("set a resource limit")?;
         }
         rustix::thread::set_no_new_privs(true).step("give up privileges")?;
-        let filtered = self.filters.iter().try_for_each(|filter| seccompiler::apply_filter(filter));
+        self.is_traced.set(self.tracing_filter.is_some() && ptrace::trace_me().is_ok());
+        let tracing = if self.is_traced.get() { self.tracing_filter } else { None };
+        let filtered = self.filters.iter().copied().chain(tracing).try_for_each(seccompiler::apply_filter);
         filtered.map_err(|_| last_errno()).step("install the seccomp filter")
     }
 }

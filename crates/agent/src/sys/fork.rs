@@ -5,11 +5,13 @@
 //! memory until it runs its program: a copy would cost more than all the rest.
 
 use std::convert::Infallible;
-use std::ffi::{CString, c_char, c_int, c_uint, c_void};
+use std::ffi::{CString, OsStr, c_char, c_int, c_uint, c_void};
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr;
 
 use rustix::io::Errno;
@@ -183,6 +185,16 @@ impl Program {
         })
     }
 
+    /// Where the program is looked for.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.paths.iter().map(|path| OsStr::from_bytes(path.as_bytes()).as_ref())
+    }
+
+    /// The second argument of its `execve`.
+    pub(crate) fn argv_address(&self) -> u64 {
+        self.argv.pointers.as_ptr().addr() as u64
+    }
+
     /// Returns only on failure. As in a shell, a file that may not be run is a better answer than none.
     pub(super) fn execute(&self) -> Errno {
         let mut answer = Errno::NOENT;
@@ -191,7 +203,8 @@ impl Program {
             unsafe { libc::execve(path.as_ptr(), self.argv.pointers.as_ptr(), self.env.pointers.as_ptr()) };
             match last_errno() {
                 Errno::NOENT | Errno::NOTDIR => {}
-                Errno::ACCESS if rustix::fs::stat(path.as_c_str()).is_err() => {}
+                // An observed command cannot call `stat` yet.
+                Errno::ACCESS if rustix::fs::statfs(path.as_c_str()).is_err() => {}
                 Errno::ACCESS => answer = Errno::ACCESS,
                 other => return other,
             }

@@ -3,6 +3,7 @@
 mod children;
 mod fork;
 mod machine;
+pub(crate) mod ptrace;
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};

@@ -16,12 +16,13 @@ use serde::{Deserialize, Serialize};
 pub use fault::{Context, Fault};
 pub use files::{BlockOp, DirEntry, FileKind, FileOp, MAX_BLOCK_BYTES, Metadata, WriteMode};
 pub use process::{
-    Activity, Channel, Event, EventCodec, Exit, Pid, ResourceLimit, Spawn, TerminalSize, Usage, User,
+    Access, Activity, Channel, Event, EventCodec, Exit, Pid, Reads, ResourceLimit, Spawn, TerminalSize,
+    Usage, User,
 };
 pub use view::{Attachment, Entry, Lower, Overlay, Source, Step, Upper, ViewId, ViewPlan};
 
 /// Changes whenever a message does, because a named sandbox can outlive an upgrade.
-pub const PROTOCOL: &str = "sandtest-agent/1";
+pub const PROTOCOL: &str = "sandtest-agent/2";
 
 /// The first message on a stream to the agent.
 #[derive(Debug, Serialize, Deserialize)]
@@ -44,6 +45,8 @@ pub enum Request {
     Resize(Pid, TerminalSize),
     /// Gives a process's [`Activity`].
     Inspect(Pid),
+    /// Stops [observing](Spawn::observe) a process. Gives its [`Reads`].
+    TakeReads(Pid),
     /// Works on a view's files.
     File(ViewId, FileOp),
     /// Connects to a loopback port. Gives `()`; then the stream is the connection.

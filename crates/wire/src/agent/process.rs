@@ -74,6 +74,32 @@ pub struct Spawn {
     pub terminal: Option<TerminalSize>,
     /// Limits to set.
     pub limits: Vec<ResourceLimit>,
+    /// Has the owner that relays this request kill the process's group if its stream is cut before it has exited.
+    pub kill_on_drop: bool,
+    /// The folders in which to note what it and its descendants read. No link may be in their paths.
+    pub observe: Vec<PathBuf>,
+}
+
+/// What a process and its descendants have read in the folders that were [observed](Spawn::observe).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reads {
+    /// These absolute paths, whether they exist or not. Each folder and link on the way is listed too.
+    Paths(Vec<(PathBuf, Access)>),
+    /// Anything: the machine forbids tracing, or a call could not be followed.
+    Unknown,
+}
+
+/// How much a process may have learnt about a path. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Access {
+    /// Whether it exists, its kind and mode, and where a link leads.
+    Kind,
+    /// A file's contents.
+    Contents,
+    /// The names and kinds in a folder.
+    Entries,
+    /// Everything beneath a folder.
+    Tree,
 }
 
 /// How a process ended.
