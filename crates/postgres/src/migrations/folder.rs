@@ -1,13 +1,11 @@
-//! Recognises whose folder this is, and picks and orders its files as that tool does.
+//! Recognises whose folder this is.
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-
-use super::markers::Dialect;
-use super::order::{self, Number};
+use super::markers::{self, Dialect};
 use super::project::{has_extension, name};
-use super::{Chosen, Project, flyway};
+use super::tool::{dbmate, diesel, drizzle, flyway, golang_migrate, goose, prisma, sqlx, supabase};
+use super::{List, Project, Script, order};
 use crate::Error;
 
 pub(super) const USE_A_COMMAND: &str =
@@ -15,12 +13,44 @@ pub(super) const USE_A_COMMAND: &str =
 
 const CODE: &[&str] = &["cjs", "cs", "exs", "go", "java", "js", "kt", "mjs", "php", "py", "rb", "rs", "ts"];
 
-pub(super) fn choose(project: &Project, folder: &Path) -> Result<Vec<Chosen>, Error> {
+pub(super) fn read(project: &Project, folder: &Path, list: List) -> Result<Vec<Script>, Error> {
     let files = project.files_under(folder, usize::MAX)?;
     let journal = folder.join("meta/_journal.json");
     if files.contains(&journal) {
-        return drizzle(project, folder, &journal);
+        return drizzle::read_journal(project, folder, &journal);
     }
+    refuse_code(project, &files)?;
+    if files.iter().any(|path| flyway::is_migration(path)) {
+        return flyway::read(project, folder, &files);
+    }
+    let in_subfolders = |script: &str| -> Vec<_> {
+        let wanted =
+            |path: &&PathBuf| name(path) == script && path.parent().and_then(Path::parent) == Some(folder);
+        files.iter().filter(wanted).cloned().collect()
+    };
+    if let scripts @ [_, ..] = in_subfolders("migration.sql").as_mut_slice() {
+        scripts.sort_by_cached_key(|script| script.parent().map(|folder| order::collated(&name(folder))));
+        return prisma_or_drizzle(project, folder, scripts);
+    }
+    if !in_subfolders("up.sql").is_empty() {
+        return diesel::read(project, folder);
+    }
+    let (flat, nested): (Vec<_>, Vec<_>) = files.into_iter().partition(|path| path.parent() == Some(folder));
+    if !flat.iter().any(|path| is_sql(path))
+        && let Some(example) = nested.iter().find(|path| is_sql(path))
+    {
+        let problem = format!("has SQL only in subfolders, such as {}", project.show(example));
+        let help = "name a subfolder, or use a glob such as `FOLDER/**/*.sql`";
+        return Err(project.refuse(folder, problem, help));
+    }
+    if folder.ends_with("supabase/migrations") {
+        supabase::read(project, flat)
+    } else {
+        read_flat(project, folder, flat, list)
+    }
+}
+
+fn refuse_code(project: &Project, files: &[PathBuf]) -> Result<(), Error> {
     let has_sql = files.iter().any(|path| is_sql(path));
     // Beside SQL, code without a version in its name is taken for a helper, such as `embed.go`.
     let is_migration = |path: &Path| {
@@ -28,120 +58,67 @@ pub(super) fn choose(project: &Project, folder: &Path) -> Result<Vec<Chosen>, Er
             || flyway::is_versioned(path)
             || (starts_with_digit(path) && !name(path).ends_with("_test.go"))
     };
-    if let Some(code) = files.iter().find(|path| has_extension(path, CODE) && is_migration(path)) {
-        return Err(project.refuse(
+    match files.iter().find(|path| has_extension(path, CODE) && is_migration(path)) {
+        Some(code) => Err(project.refuse(
             code,
             "is a migration in code, which sandtest cannot run itself",
             USE_A_COMMAND,
-        ));
+        )),
+        None => Ok(()),
     }
-    if files.iter().any(|path| flyway::is_migration(path)) {
-        return flyway::choose(project, &files);
-    }
-    let in_subfolder = |script: &str| -> Vec<_> {
-        let wanted =
-            |path: &&PathBuf| name(path) == script && path.parent().and_then(Path::parent) == Some(folder);
-        files.iter().filter(wanted).cloned().collect()
+}
+
+/// Both tools keep each migration in `NAME/migration.sql`.
+fn prisma_or_drizzle(project: &Project, folder: &Path, scripts: &[PathBuf]) -> Result<Vec<Script>, Error> {
+    let depends_on = |package| project.manifests(folder, "package.json").any(|text| text.contains(package));
+    let is_drizzles = |script: &PathBuf| {
+        script.with_file_name("snapshot.json").exists()
+            || project.text(script).is_ok_and(|text| text.contains(drizzle::BREAKPOINT))
     };
-    // Prisma, and Drizzle since version 1: by the name of the subfolder.
-    if let scripts @ [_, ..] = in_subfolder("migration.sql").as_mut_slice() {
-        scripts.sort_by_cached_key(|script| script.parent().map(|folder| order::collated(&name(folder))));
-        return Ok(chosen(scripts.to_vec(), true));
-    }
-    if let scripts @ [_, ..] = in_subfolder("up.sql").as_slice() {
-        return diesel(project, scripts.to_vec());
-    }
-    let (flat, nested): (Vec<_>, Vec<_>) =
-        files.into_iter().filter(|path| is_sql(path)).partition(|path| path.parent() == Some(folder));
-    if let ([], [example, ..]) = (flat.as_slice(), nested.as_slice()) {
-        let problem = format!("has SQL only in subfolders, such as {}", project.show(example));
-        return Err(project.refuse(
-            folder,
-            problem,
-            "name a subfolder, or use a glob such as `FOLDER/**/*.sql`",
-        ));
-    }
-    if folder.ends_with("supabase/migrations") {
-        supabase(project, flat)
+    if folder.join(prisma::LOCK_FILE).exists() || folder.ends_with("prisma/migrations") {
+        prisma::read(project, folder, scripts)
+    } else if scripts.iter().any(is_drizzles) {
+        drizzle::read_subfolders(project, scripts)
     } else {
-        numbered_or_plain(project, flat)
+        match (depends_on("\"prisma\""), depends_on("\"drizzle-orm\"")) {
+            (true, false) => prisma::read(project, folder, scripts),
+            (false, true) => drizzle::read_subfolders(project, scripts),
+            _ => markers::read(project, scripts),
+        }
     }
 }
 
-fn numbered_or_plain(project: &Project, mut files: Vec<PathBuf>) -> Result<Vec<Chosen>, Error> {
-    files.retain(|path| !is_down(path));
-    let first = files.iter().find(|path| starts_with_digit(path));
-    let dialect = first.map(|path| project.text(path)).transpose()?.and_then(|text| Dialect::of(&text));
-    if dialect == Some(Dialect::Dbmate) {
-        // dbmate orders by name, not by number.
-        files.retain(|path| starts_with_digit(path));
-        return Ok(chosen(files, true));
+fn read_flat(
+    project: &Project,
+    folder: &Path,
+    files: Vec<PathBuf>,
+    list: List,
+) -> Result<Vec<Script>, Error> {
+    let mut sql = Vec::from_iter(files.iter().filter(|path| is_sql(path) && !is_down(path)).cloned());
+    let numbered = Vec::from_iter(sql.iter().filter(|path| starts_with_digit(path)));
+    for path in &numbered {
+        match Dialect::of(&project.text(path)?) {
+            Some(Dialect::Dbmate) => return dbmate::read_folder(project, files),
+            Some(Dialect::Goose) => return goose::read_folder(project, files),
+            None => {}
+        }
     }
-    order::natural(&mut files);
-    let paired = files.iter().any(|path| version(path).is_some() && has_direction(path, "up"));
-    if dialect == Some(Dialect::Goose) || paired {
-        files.retain(|path| version(path).is_some());
-        order::check_unique(project, &files, version)?;
+    // Many tools and scripts use numbered files, so only the project's dependencies make them sqlx's.
+    let mentions = |manifest, word| project.manifests(folder, manifest).any(|text| text.contains(word));
+    let is_paired = files.iter().any(|path| golang_migrate::is_up(path));
+    let looks_like_sqlx = !numbered.is_empty()
+        && list == List::Migrations
+        && (is_paired || numbered.len() == sql.len() || folder.ends_with("migrations"));
+    if looks_like_sqlx && (mentions("Cargo.toml", "sqlx") || mentions("Cargo.lock", "\"sqlx\"")) {
+        return sqlx::read(project, files);
     }
-    // Nothing tells sqlx's folder from any other whose files are all numbered.
-    let numbered = files.iter().all(|path| version(path).is_some());
-    Ok(chosen(files, numbered))
-}
-
-fn supabase(project: &Project, mut files: Vec<PathBuf>) -> Result<Vec<Chosen>, Error> {
-    // Old releases of Supabase's CLI wrote a first file that later ones skip.
-    let is_legacy = |path: &PathBuf| {
-        name(path).strip_suffix("_init.sql").is_some_and(|time| time.len() == 14 && time < "20211209000000")
-    };
-    if files.first().is_some_and(is_legacy) {
-        files.remove(0);
+    // Bun names its files as golang-migrate does.
+    let is_buns = || mentions("go.mod", "uptrace/bun") && !mentions("go.mod", "golang-migrate");
+    if is_paired && list == List::Migrations && !is_buns() {
+        return golang_migrate::read(project, files);
     }
-    files.retain(|path| version(path).is_some());
-    order::check_unique(project, &files, |path| name(path).split('_').next().map(str::to_owned))?;
-    Ok(chosen(files, true))
-}
-
-fn diesel(project: &Project, mut scripts: Vec<PathBuf>) -> Result<Vec<Chosen>, Error> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        #[serde(default)]
-        run_in_transaction: bool,
-    }
-    scripts.sort_by_cached_key(|script| {
-        script.parent().and_then(|folder| Some(name(folder).split('_').next()?.replace('-', "")))
-    });
-    let choose = |path: PathBuf| {
-        let metadata = path.with_file_name("metadata.toml");
-        let transaction = !metadata.exists()
-            || toml::from_str::<Metadata>(&project.text(&metadata)?)
-                .map_err(|error| project.refuse(&metadata, error.message(), "correct Diesel's metadata"))?
-                .run_in_transaction;
-        Ok(Chosen { path, transaction })
-    };
-    scripts.into_iter().map(choose).collect()
-}
-
-fn drizzle(project: &Project, folder: &Path, journal: &Path) -> Result<Vec<Chosen>, Error> {
-    #[derive(Deserialize)]
-    struct Journal {
-        entries: Vec<Entry>,
-    }
-    #[derive(Deserialize)]
-    struct Entry {
-        tag: String,
-    }
-    let Journal { entries } = serde_json::from_str(&project.text(journal)?)
-        .map_err(|error| project.refuse(journal, error.to_string(), "correct Drizzle's journal"))?;
-    Ok(chosen(entries.iter().map(|entry| folder.join(format!("{}.sql", entry.tag))).collect(), true))
-}
-
-fn chosen(paths: Vec<PathBuf>, transaction: bool) -> Vec<Chosen> {
-    paths.into_iter().map(|path| Chosen { path, transaction }).collect()
-}
-
-/// The `12` of `12_name.sql`.
-fn version(path: &Path) -> Option<Number> {
-    Number::parse(name(path).split_once('_')?.0)
+    order::natural(&mut sql);
+    markers::read(project, &sql)
 }
 
 fn starts_with_digit(path: &Path) -> bool {
@@ -150,7 +127,9 @@ fn starts_with_digit(path: &Path) -> bool {
 
 /// golang-migrate takes any extension after `.up`, and these are the ones that people use for Postgres.
 pub(super) fn is_sql(path: &Path) -> bool {
-    has_extension(path, &["sql"]) || (has_direction(path, "up") && has_extension(path, &["pgsql", "psql"]))
+    has_extension(path, &["sql"])
+        || name(path).ends_with(".sql.gz")
+        || (has_direction(path, "up") && has_extension(path, &["pgsql", "psql"]))
 }
 
 /// Whether the name is like `1_name.up.sql`.

@@ -1,6 +1,11 @@
-//! The comments by which tools divide a file into its up and down parts.
+//! Recognises a tool by the comments that divide a file into its up and down parts.
+
+use std::path::{Path, PathBuf};
 
 use super::folder::USE_A_COMMAND;
+use super::tool::{dbmate, goose};
+use super::{Project, Script};
+use crate::Error;
 
 /// Whose markers a file has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,117 +14,61 @@ pub(super) enum Dialect {
     Goose,
 }
 
-/// The part of a file to apply. The rest is blanked, so that lines keep their numbers.
-pub(super) struct UpPart {
-    pub text: String,
-    /// What the markers say about a transaction, if there are any.
-    pub transaction: Option<bool>,
-}
-
-/// Why a file cannot be applied as its tool would.
-pub(super) struct Refusal {
-    pub line: usize,
-    pub problem: &'static str,
-    pub help: &'static str,
-}
-
-enum Marker {
-    Up {
-        transaction: bool,
-    },
-    Down,
-    NoTransaction,
-    EndOfStatement,
-    Substitution(bool),
-    /// One of goose's that goose would refuse. It may be a misspelt `Down`.
-    Unknown,
-    Foreign,
-}
-
 /// Where other tools' down parts begin. Applying one would silently undo the file.
 const FOREIGN_DOWN: &[&str] =
     &["+migrate down", "down migration", "-- create above / drop below ----", "!downs", "//@undo"];
 
 impl Dialect {
+    /// This accepts more than the tools do, so that a marker that its tool would miss is reported.
     pub fn of(text: &str) -> Option<Self> {
         text.lines().filter_map(comment).find_map(|comment| match comment.split_whitespace().next()? {
-            "+goose" => Some(Self::Goose),
             "migrate:up" | "migrate:down" => Some(Self::Dbmate),
+            word if word.starts_with("+goose") => Some(Self::Goose),
             _ => None,
         })
     }
+
+    fn read(self, project: &Project, paths: &[PathBuf]) -> Result<Vec<Script>, Error> {
+        match self {
+            Self::Dbmate => dbmate::read(project, paths),
+            Self::Goose => goose::read(project, paths),
+        }
+    }
 }
 
-pub(super) fn up_part(text: String) -> Result<UpPart, Refusal> {
-    // Most files have no marker, and a dump can be large.
-    if !text.lines().any(|line| marker(line).is_some()) {
-        let text = text.replace("--> statement-breakpoint", ";");
-        return Ok(UpPart { transaction: text.starts_with("-- no-transaction").then_some(false), text });
-    }
-    let marked = Dialect::of(&text).is_some();
-    let (mut up, mut transaction, mut substituting) = (String::new(), true, false);
-    let mut in_up_part = if marked { None } else { Some(true) };
-    let mut has_up_part = false;
-    for (line, number) in text.split_inclusive('\n').zip(1..) {
-        let refuse = |problem, help| Err(Refusal { line: number, problem, help });
-        let is_sql = !line.trim().is_empty() && comment(line).is_none();
-        let mut kept = if in_up_part == Some(true) { line } else { "\n" };
-        match marker(line) {
-            Some(Marker::Up { transaction: wanted }) => {
-                (in_up_part, has_up_part, kept) = (Some(true), true, ";\n");
-                transaction &= wanted;
-            }
-            Some(Marker::Down) => in_up_part = Some(false),
-            Some(Marker::NoTransaction) => transaction = false,
-            Some(Marker::EndOfStatement) => kept = ";\n",
-            Some(Marker::Substitution(on)) => substituting = on,
-            Some(Marker::Unknown) => {
-                return refuse("is not one of goose's annotations", "correct it, or remove `+goose`");
-            }
-            Some(Marker::Foreign) if !marked => {
-                return refuse("begins the down part of a tool that sandtest does not know", USE_A_COMMAND);
-            }
-            None if is_sql && in_up_part.is_none() => {
-                return refuse("comes before the file's up marker", "move it below the marker");
-            }
-            None if is_sql && substituting && kept.contains('$') => {
-                return refuse("has a variable that only goose can fill", USE_A_COMMAND);
-            }
-            Some(Marker::Foreign) | None => {}
+/// Reads files that no folder ties to a tool, in the order given. Each run of files with one tool's markers
+/// is applied as that tool would, and any other file goes through `psql`.
+pub(super) fn read(project: &Project, paths: &[PathBuf]) -> Result<Vec<Script>, Error> {
+    let (mut scripts, mut marked, mut dialect) = (Vec::new(), Vec::new(), None::<Dialect>);
+    for path in paths {
+        let text = project.text(path)?;
+        let found = Dialect::of(&text);
+        if let Some(previous) = std::mem::replace(&mut dialect, found)
+            && dialect != Some(previous)
+        {
+            scripts.extend(previous.read(project, &std::mem::take(&mut marked))?);
         }
-        up.push_str(kept);
+        match found {
+            Some(_) => marked.push(path.clone()),
+            None => scripts.push(unmarked(project, path, &text)?),
+        }
     }
-    if !has_up_part {
-        return Err(Refusal {
-            line: 1,
-            problem: "has no up marker",
-            help: "add `-- +goose Up` or `-- migrate:up`",
-        });
+    if let Some(dialect) = dialect {
+        scripts.extend(dialect.read(project, &marked)?);
     }
-    Ok(UpPart { text: up, transaction: Some(transaction) })
+    Ok(scripts)
 }
 
-fn marker(line: &str) -> Option<Marker> {
-    let comment = comment(line)?;
-    Some(match comment.split_whitespace().collect::<Vec<_>>()[..] {
-        ["+goose", "up"] => Marker::Up { transaction: true },
-        ["migrate:up", ref options @ ..] => {
-            Marker::Up { transaction: !options.contains(&"transaction:false") }
-        }
-        ["+goose", "down"] | ["migrate:down", ..] => Marker::Down,
-        ["+goose", "no", "transaction"] => Marker::NoTransaction,
-        ["+goose", "statementend"] => Marker::EndOfStatement,
-        ["+goose", "envsub", state] => Marker::Substitution(state == "on"),
-        ["+goose", "statementbegin"] => return None,
-        ["+goose", ..] => Marker::Unknown,
-        _ if FOREIGN_DOWN.contains(&comment.as_str()) => Marker::Foreign,
-        _ => return None,
-    })
+fn unmarked(project: &Project, path: &Path, text: &str) -> Result<Script, Error> {
+    let is_foreign = |line| comment(line).is_some_and(|comment| FOREIGN_DOWN.contains(&comment.as_str()));
+    if let Some(index) = text.lines().position(is_foreign) {
+        let problem = "begins the down part of a tool that sandtest does not know";
+        return Err(project.refuse_line(path, index + 1, problem, USE_A_COMMAND));
+    }
+    Script::for_psql(project, path, text.replace(super::tool::drizzle::BREAKPOINT, ";"))
 }
 
 /// The text, in lower case, of a line that is only a comment.
 fn comment(line: &str) -> Option<String> {
-    let text = line.trim_start().strip_prefix("--")?.trim().to_ascii_lowercase();
-    // goose needs no space after its name.
-    Some(text.strip_prefix("+goose").map(|annotation| format!("+goose {annotation}")).unwrap_or(text))
+    Some(line.trim_start().strip_prefix("--")?.trim().to_ascii_lowercase())
 }

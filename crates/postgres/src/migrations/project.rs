@@ -4,12 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use flate2::read::MultiGzDecoder;
 use sandtest_spec::Decoded;
 use walkdir::WalkDir;
 
 use crate::Error;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 /// Where SQL files may come from.
 #[derive(Debug)]
@@ -80,20 +82,62 @@ impl Project {
         Ok(bytes)
     }
 
-    /// Reads UTF-8, or what a byte-order mark announces.
+    /// Reads UTF-8, or what a byte-order mark announces. The file may be gzipped.
     pub fn text(&self, path: &Path) -> Result<String, Error> {
-        let bytes = self.bytes(path)?;
+        let mut bytes = self.bytes(path)?;
+        if bytes.starts_with(GZIP_MAGIC) {
+            bytes = self.gunzip(path, &bytes, MAX_FILE_BYTES)?;
+        }
+        self.decode(path, &bytes).map(with_line_feeds)
+    }
+
+    pub(super) fn gunzip(&self, path: &Path, bytes: &[u8], limit: u64) -> Result<Vec<u8>, Error> {
+        let mut unpacked = Vec::new();
+        let size =
+            MultiGzDecoder::new(bytes).take(limit + 1).read_to_end(&mut unpacked).map_err(|error| {
+                self.refuse(
+                    path,
+                    format!("cannot be unpacked: {error}"),
+                    "make or copy the gzipped file again",
+                )
+            })?;
+        if size as u64 > limit {
+            let help = "load it with a command: `{ run = \"gunzip -c … | psql\" }`";
+            return Err(self.refuse(path, "is larger than 1 GiB when unpacked", help));
+        }
+        Ok(unpacked)
+    }
+
+    /// Decodes the contents of `path`, and leaves its line ends as they are.
+    pub(super) fn decode(&self, path: &Path, bytes: &[u8]) -> Result<String, Error> {
         if bytes.starts_with(b"PGDMP") {
             let help =
                 "dump with `--format=plain`, or restore it with a command: `{ run = \"pg_restore …\" }`";
             return Err(self.refuse(path, "is an archive of pg_dump, not SQL", help));
         }
-        let decoded = Decoded::new(&bytes);
+        let decoded = Decoded::new(bytes);
         // psql silently drops the rest of a line after a NUL.
         if let Some(flaw) = decoded.flaw() {
             return Err(self.refuse_line(path, flaw.line, "is not UTF-8 text", "save the file as UTF-8"));
         }
-        Ok(with_line_feeds(decoded.text.into()))
+        Ok(decoded.text.into())
+    }
+
+    /// The texts of the files with this name in `folder` and above it, the nearest first.
+    pub(super) fn manifests(&self, folder: &Path, name: &str) -> impl Iterator<Item = String> {
+        // A manifest is only a clue to the tool, so one that is missing or outside the project is no fault.
+        let folder = fs::canonicalize(folder).unwrap_or_default();
+        let paths = Vec::from_iter(folder.ancestors().map(|folder| folder.join(name)));
+        paths.into_iter().filter_map(|path| self.text(&path).ok())
+    }
+
+    /// The folders directly in `folder`, but for hidden ones.
+    pub(super) fn subfolders(&self, folder: &Path) -> Result<Vec<PathBuf>, Error> {
+        let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut paths: Vec<_> = paths.map_err(|error| self.unreadable(folder, &error))?;
+        paths.retain(|path: &PathBuf| path.is_dir() && !is_hidden(path));
+        paths.sort();
+        Ok(paths)
     }
 
     /// The files in `folder`, `depth` levels down, by name. Hidden files and folders are left out.

@@ -4,13 +4,13 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::markers::up_part;
-use crate::sql::{Item, split};
+use super::tests::{queries, scripts};
+use crate::sql::{self, Item, split};
 
-/// The ways to write an up marker and a down marker.
+/// The ways to write an up marker and a down marker, with each part as one query.
 const MARKERS: &[(&str, &str)] = &[
-    ("-- +goose Up", "-- +goose Down"),
-    ("--+goose up", "\t--  +GOOSE\tDOWN "),
+    ("-- +goose Up\n-- +goose StatementBegin", "-- +goose StatementEnd\n-- +goose Down"),
+    ("--+goose up\n--+goose statementbegin", "--+goose statementend\n--  +goose\tDOWN "),
     ("-- migrate:up", "-- migrate:down"),
     ("--migrate:up transaction:false", "-- migrate:down transaction:false"),
 ];
@@ -82,35 +82,29 @@ fn statements(script: &str) -> Vec<(usize, &str)> {
 
 proptest! {
     #[test]
-    fn exactly_the_up_statements_are_applied_and_keep_their_lines(
+    fn exactly_the_up_statements_are_sent(
         (up, down) in select(MARKERS),
-        parts in vec((any::<bool>(), script()), 1..4),
+        (expected, up_part) in script(),
+        (_, down_part) in script(),
     ) {
-        let (mut file, mut expected) = ("-- a note\n".to_owned(), Vec::new());
-        for (is_up, (statements, text)) in &parts {
-            file.extend([if *is_up { up } else { down }, "\n", text, "\n"]);
-            expected.extend(statements.iter().filter(|_| *is_up).copied());
-        }
-        let Ok(part) = up_part(file.clone()) else {
-            prop_assert!(parts.iter().all(|(is_up, _)| !is_up));
-            return Ok(());
-        };
-        let (applied, all) = (statements(&part.text), statements(&file));
-        prop_assert_eq!(Vec::from_iter(applied.iter().map(|(_, text)| *text)), expected);
-        prop_assert!(applied.iter().all(|statement| all.contains(statement)));
-        prop_assert_eq!(part.transaction, Some(!up.ends_with("false")));
+        let file = format!("-- a note\n{up}\n{up_part}\n{down}\n{down_part}");
+        let sent = queries(&scripts("m", &[("m/1_a.sql", &file)]).unwrap()[0].1).join("\n");
+        prop_assert_eq!(Vec::from_iter(sql::statements(&sent).map(|statement| statement.text)), expected);
     }
 
     #[test]
-    fn any_text_keeps_its_lines_or_is_refused_at_one(scraps in vec(select(SCRAPS), 0..20)) {
-        let file = scraps.concat() + "\n";
-        match up_part(file.clone()) {
-            Ok(part) => {
-                prop_assert_eq!(part.text.lines().count(), file.lines().count());
-                let is_kept_or_blanked = |(new, old)| new == old || ["", ";"].contains(&new);
-                prop_assert!(part.text.lines().zip(file.lines()).all(is_kept_or_blanked));
+    fn any_text_is_read_or_refused_at_one_of_its_lines(
+        path in select(&["m/1_a.sql", "m/1_a.up.sql", "m/V1__a.sql", "m/1/up.sql", "supabase/migrations/1_a.sql"]),
+        start in select(&["", "-- +goose Up\n", "-- migrate:up\n", "-- PostgreSQL database dump\n"]),
+        scraps in vec(select(SCRAPS), 0..20),
+    ) {
+        let file = format!("{start}{}\n", scraps.concat());
+        match scripts(if path.starts_with("m/") { "m" } else { "supabase/migrations" }, &[(path, &file)]) {
+            Ok(scripts) => prop_assert_eq!(scripts[0].1.text.lines().count(), file.lines().count()),
+            Err(refusal) => {
+                let line: usize = refusal.split(':').nth(1).unwrap().parse().unwrap();
+                prop_assert!((1..=file.lines().count()).contains(&line));
             }
-            Err(refusal) => prop_assert!((1..=file.lines().count()).contains(&refusal.line)),
         }
     }
 
@@ -118,6 +112,7 @@ proptest! {
     fn any_text_splits_into_parts_that_are_where_they_claim(scraps in vec(select(SCRAPS), 0..20)) {
         let file = scraps.concat();
         prop_assert!(split(&file).take(file.len() + 1).count() <= file.len());
+        prop_assert_eq!(&sql::pieces(&file).collect::<String>(), &file);
         for (line, text) in statements(&file) {
             let offset = text.as_ptr().addr() - file.as_ptr().addr();
             prop_assert_eq!(line, file[..offset].matches('\n').count() + 1);

@@ -1,13 +1,16 @@
-//! One file, ready for `psql`.
+//! One file, ready to apply.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use sandtest_store::KeyBuilder;
 
-use super::{Project, markers};
+use super::Project;
+use super::dump::{self, Dump};
+use super::tool::{Plan, Request, Tool};
 use crate::Error;
-use crate::sql::{self, Extension, Item};
+use crate::sql::{self, Extension, Item, Statement};
 
 /// How deep `\i` and `\ir` may nest.
 const MAX_DEPTH: usize = 64;
@@ -16,13 +19,14 @@ const MAX_DEPTH: usize = 64;
 #[derive(Debug, Default)]
 pub(crate) struct Script {
     pub path: PathBuf,
-    /// The up part, with each line where it was in the file.
+    /// The SQL, with each line where it was in the file.
     pub text: String,
-    pub transaction: bool,
+    /// How the file's tool would send it. A file without a plan goes through `psql`.
+    pub plan: Option<Plan>,
     /// The files that it reads with `\i`, `\ir` and `\copy`.
     pub attachments: BTreeMap<PathBuf, Vec<u8>>,
     pub extensions: Vec<Need>,
-    /// Roles that a dump names. Roles are never part of a dump, so we create them.
+    /// The roles that a dump names. Those that are missing are created first.
     pub roles: BTreeSet<String>,
 }
 
@@ -36,20 +40,56 @@ pub(crate) struct Need {
 }
 
 impl Script {
-    /// `transaction` is what the folder's tool does with a file that has no say of its own.
-    pub(super) fn read(project: &Project, path: &Path, transaction: bool) -> Result<Self, Error> {
-        let up = markers::up_part(project.text(path)?)
-            .map_err(|refusal| project.refuse_line(path, refusal.line, refusal.problem, refusal.help))?;
-        let transaction = up.transaction.unwrap_or(transaction);
-        let mut script = Self { path: path.to_owned(), transaction, ..Self::default() };
-        script.text = script.examine(project, path, up.text, 0)?;
+    pub(super) fn for_psql(project: &Project, path: &Path, text: String) -> Result<Self, Error> {
+        let mut script = Self { path: path.to_owned(), ..Self::default() };
+        script.text = script.examine(project, path, text, 0)?;
         Ok(script)
     }
 
+    pub(super) fn for_tool(
+        project: &Project,
+        tool: Tool,
+        path: &Path,
+        text: String,
+        requests: Vec<Request>,
+    ) -> Self {
+        let mut script = Self { path: path.to_owned(), ..Self::default() };
+        let is_dump = dump::is_dump(&text);
+        let (mut offset, mut lines_before) = (0, 0);
+        for range in requests.iter().flat_map(Request::ranges) {
+            lines_before += text[offset..range.start].matches('\n').count();
+            offset = range.start;
+            for statement in sql::statements(&text[range]) {
+                script.note_extensions(project, path, lines_before, &statement);
+                if is_dump {
+                    script.roles.extend(statement.roles());
+                }
+            }
+        }
+        Self { text, plan: Some(Plan { tool, connects: false, requests }), ..script }
+    }
+
+    pub(super) fn skip_ledger(&mut self) {
+        self.plan.iter_mut().for_each(Plan::skip_ledger);
+    }
+
     pub fn add_to(&self, key: &mut KeyBuilder, dir: &Path) {
-        key.add(&self.text).add([u8::from(self.transaction)]);
+        key.add(&self.text).add(format!("{:?}", self.plan)).add_all(&self.roles);
         for (path, contents) in &self.attachments {
             key.add_path(path.strip_prefix(dir).unwrap_or(path)).add(contents);
+        }
+    }
+
+    fn note_extensions(
+        &mut self,
+        project: &Project,
+        path: &Path,
+        lines_before: usize,
+        statement: &Statement,
+    ) {
+        for Extension { name, optional } in statement.extensions() {
+            let place = format!("{}:{}", project.show(path), lines_before + statement.lines.start());
+            self.extensions.push(Need { name, optional, place });
         }
     }
 
@@ -61,37 +101,39 @@ impl Script {
         text: String,
         depth: usize,
     ) -> Result<String, Error> {
-        let is_dump = text.lines().take(20).any(|line| line.trim_end() == "-- PostgreSQL database dump");
-        self.transaction &= !is_dump;
-        // Lines of a newer pg_dump that an older psql or server refuses, and that change no result.
-        let mut needless = BTreeSet::new();
+        let mut dump = dump::is_dump(&text).then(|| Dump::new(project, path));
+        let mut edits = Vec::new();
         for item in sql::split(&text) {
             match item {
+                // An older psql or server refuses these lines of a newer pg_dump, and they change no result.
+                Item::Statement(Statement { text: timeout @ "SET transaction_timeout = 0;", .. }) => {
+                    edits.push((sql::range_in(&text, timeout), String::new()));
+                }
+                Item::Command { name: name @ ("restrict" | "unrestrict"), .. } => {
+                    edits.push((command_range(&text, name), String::new()));
+                }
                 Item::Statement(statement) => {
-                    let line = *statement.lines.start();
-                    self.transaction = self.transaction && !statement.forbids_transaction();
-                    for Extension { name, optional } in statement.extensions() {
-                        self.extensions.push(Need {
-                            name,
-                            optional,
-                            place: format!("{}:{line}", project.show(path)),
-                        });
-                    }
-                    if is_dump {
-                        self.roles.extend(statement.roles());
-                    }
-                    if statement.text == NO_TIMEOUT {
-                        needless.insert(line);
+                    self.note_extensions(project, path, 0, &statement);
+                    if let Some(dump) = &mut dump
+                        && let Some(replacement) = dump.statement(&statement)?
+                    {
+                        edits.push((sql::range_in(&text, statement.text), replacement));
                     }
                 }
-                Item::Command { line, name: "restrict" | "unrestrict", .. } => drop(needless.insert(line)),
-                Item::Command { name: "c" | "connect", .. } => self.transaction = false,
+                Item::Command { line, name: name @ ("c" | "connect"), arguments } => {
+                    if let Some(dump) = &dump
+                        && let Some(replacement) = dump.connect(line, arguments)?
+                    {
+                        edits.push((command_range(&text, name), replacement));
+                    }
+                }
                 Item::Command { name, arguments, .. } => {
                     self.attach(project, path, name, arguments, depth)?
                 }
             }
         }
-        Ok(if needless.is_empty() { text } else { without_lines(&text, &needless) })
+        self.roles.extend(dump.into_iter().flat_map(|dump| dump.roles));
+        Ok(if edits.is_empty() { text } else { edited(&text, edits) })
     }
 
     /// A file that is not there is left for `psql` to report, since the command may be under an `\if`.
@@ -134,15 +176,21 @@ impl Script {
     }
 }
 
-const NO_TIMEOUT: &str = "SET transaction_timeout = 0;";
+/// The backslash command that has `name`, a slice of `text`, up to the end of its line.
+fn command_range(text: &str, name: &str) -> Range<usize> {
+    let Range { start, end } = sql::range_in(text, name);
+    text[..start].rfind('\\').unwrap_or(start)..text[end..].find('\n').map_or(text.len(), |rest| end + rest)
+}
 
-/// Empties those of the numbered lines that hold nothing else.
-fn without_lines(text: &str, numbers: &BTreeSet<usize>) -> String {
-    let stands_alone = |line: &str| line.trim() == NO_TIMEOUT || line.starts_with('\\');
-    let lines = text.split_inclusive('\n').zip(1..);
-    lines
-        .map(|(line, number)| if numbers.contains(&number) && stands_alone(line) { "\n" } else { line })
-        .collect()
+/// Replaces the ranges, which are in order, and keeps every later line at its number.
+fn edited(text: &str, edits: Vec<(Range<usize>, String)>) -> String {
+    let (mut result, mut offset) = (String::with_capacity(text.len()), 0);
+    for (range, replacement) in edits {
+        let lost = text[range.clone()].matches('\n').skip(replacement.matches('\n').count());
+        result.extend([&text[offset..range.start], &replacement].into_iter().chain(lost));
+        offset = range.end;
+    }
+    result + &text[offset..]
 }
 
 fn file_argument(arguments: &str) -> &str {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use sandtest_spec::config::Preset;
 
+use crate::migrations::Tool;
 use crate::sql::{self, Item};
 
 /// A migration or seed that Postgres refused.
@@ -40,20 +41,21 @@ impl fmt::Display for ScriptFailure {
     }
 }
 
-/// The last error in `psql`'s output, under `VERBOSITY=verbose`.
+/// An error as `psql` prints it under `VERBOSITY=verbose`.
 #[derive(Debug, PartialEq)]
-pub(super) struct Complaint<'a> {
+pub(crate) struct Complaint<'a> {
     /// The file, and the line on which the statement ends.
     pub place: Option<(&'a str, usize)>,
-    sqlstate: Option<&'a str>,
-    message: &'a str,
+    pub sqlstate: Option<&'a str>,
+    pub message: &'a str,
     /// The lines that follow.
-    fields: &'a [String],
+    pub fields: &'a [String],
 }
 
 const MAX_LINE_CHARACTERS: usize = 200;
 
 impl<'a> Complaint<'a> {
+    /// Finds the last error in `psql`'s output.
     pub fn find(output: &'a [String]) -> Option<Self> {
         let parse = |index: usize, marker: &str| {
             let (before, text) = output[index].split_once(marker)?;
@@ -74,6 +76,16 @@ impl<'a> Complaint<'a> {
     /// `script` is the text of `file`.
     pub fn explain(&self, file: String, script: &str, preset: Option<Preset>) -> ScriptFailure {
         let line = self.place.map(|(_, end)| self.line(script, end));
+        self.failure(file, script, line, self.remedy(preset, None))
+    }
+
+    pub fn failure(
+        &self,
+        file: String,
+        script: &str,
+        line: Option<usize>,
+        help: &'static str,
+    ) -> ScriptFailure {
         let source_line = line.and_then(|line| script.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
         let is_detail =
             |line: &&String| ["DETAIL:", "HINT:", "CONTEXT:"].iter().any(|field| line.starts_with(field));
@@ -84,7 +96,7 @@ impl<'a> Complaint<'a> {
             sqlstate: self.sqlstate.map(str::to_owned),
             message: self.message.into(),
             details: self.fields.iter().filter(is_detail).map(|detail| shorten(detail)).collect(),
-            help: self.remedy(preset),
+            help,
         }
     }
 
@@ -115,7 +127,8 @@ impl<'a> Complaint<'a> {
         found.map_or(*lines.start(), |(_, line)| line)
     }
 
-    fn remedy(&self, preset: Option<Preset>) -> &'static str {
+    /// `tool` is the one whose way of applying the file was followed, if it was not `psql`'s.
+    pub fn remedy(&self, preset: Option<Preset>, tool: Option<Tool>) -> &'static str {
         let says = |words: &[&str]| words.iter().any(|word| self.message.contains(word));
         let supabase = [
             "\"auth",
@@ -134,6 +147,10 @@ impl<'a> Complaint<'a> {
                 "this build lacks ICU: set `version` under [postgres] to 17 or later, or install Postgres on the host"
             }
             "0A000" | "58P01" if says(&["extension"]) => "add its name to `extensions` under [postgres]",
+            "42704" if says(&["transaction_timeout"]) => "set `version` under [postgres] to 17 or later",
+            "3F000" if says(&["no schema has been selected"]) => {
+                "this file or an earlier one empties search_path, as pg_dump does: end that with `RESET search_path;`"
+            }
             "42704" if says(&["role \""]) => {
                 "create the role in a file of your own, and list that first in `migrations`"
             }
@@ -144,8 +161,14 @@ impl<'a> Complaint<'a> {
             "42P06" | "42P07" | "42710" | "42723" | "23505" => {
                 "an earlier file, the preset or the app has made it already; only one of them may"
             }
-            "25001" | "2D000" | "55P04" | "55006" => {
-                "run the file without a transaction: make `-- no-transaction` its first line, or use its tool's marker"
+            "25001" | "2D000" => tool
+                .map_or("move the statement out of the file's BEGIN and COMMIT", Tool::without_transaction),
+            "55P04" | "55006" => tool.map_or("put a COMMIT before the statement", Tool::after_a_commit),
+            "25P01" => "put BEGIN before the statements that belong together, and COMMIT after them",
+            "42601" if tool.is_some() && says(&["\"\\\""]) => Tool::NO_BACKSLASH,
+            "42601" if tool == Some(Tool::Goose) && says(&["unterminated", "end of input"]) => {
+                "goose cuts after each line that ends in `;`: put the statement between `-- +goose StatementBegin` \
+                 and `-- +goose StatementEnd`"
             }
             "42601" if says(&["\u{a0}"]) => "replace the no-break space here with an ordinary one",
             "42601" => "correct the syntax, or set `version` under [postgres] if it is a newer Postgres's",

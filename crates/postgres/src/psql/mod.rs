@@ -1,4 +1,5 @@
-//! Applies SQL files through `psql`, so that whatever `psql -f` applies, we apply.
+//! Applies migrations and seeds. A file of no known tool goes through `psql`, so that whatever `psql -f`
+//! applies, we apply.
 
 mod failure;
 
@@ -7,16 +8,16 @@ use std::time::Duration;
 
 use sandtest_sandbox::{Capture, Command, Output, View};
 
-use self::failure::Complaint;
+pub(crate) use self::failure::Complaint;
 pub use self::failure::ScriptFailure;
 use crate::client::{ADMIN, connect_as_admin};
-use crate::migrations::{Script, Step};
+use crate::migrations::{Script, Step, replay};
 use crate::sql::{identifier, literal};
 use crate::{Blueprint, Commands, Error, SOCKET_FOLDER, server};
 
 /// The scripts keep their paths beneath this folder, so that they can include each other.
 const STAGE: &str = "/sandtest/scripts";
-const FILE_DEADLINE: Duration = Duration::from_secs(15 * 60);
+pub(crate) const FILE_DEADLINE: Duration = Duration::from_secs(15 * 60);
 
 /// `psql`, connected as the app's user.
 pub(crate) fn command(blueprint: &Blueprint) -> Command {
@@ -30,26 +31,40 @@ pub(crate) fn command(blueprint: &Blueprint) -> Command {
     Command { merge_stderr: false, ..psql }
 }
 
-/// Applies the steps in order, each file on a new connection, and stops at the first failure.
+/// Applies the steps in order, and stops at the first failure.
 pub(crate) async fn apply(
     blueprint: &Blueprint,
     view: &View,
     steps: &[Step],
     commands: &dyn Commands,
 ) -> Result<(), Error> {
-    for step in steps {
-        match step {
-            Step::Sql(script) => apply_script(blueprint, view, script).await?,
-            Step::Command(command) => commands.run(command).await.map_err(Error::Command)?,
+    for group in steps.chunk_by(|_, next| next.shares_connection()) {
+        let mut connection = None;
+        for step in group {
+            match step {
+                Step::Command(command) => commands.run(command).await.map_err(Error::Command)?,
+                Step::Sql(script) => {
+                    create_missing_roles(blueprint, view, script).await?;
+                    let Some(plan) = &script.plan else {
+                        apply_script(blueprint, view, script).await?;
+                        continue;
+                    };
+                    let connection = match &mut connection {
+                        Some(connection) => connection,
+                        None => connection.insert(replay::Connection::open(view.sandbox(), blueprint).await?),
+                    };
+                    replay::apply(blueprint, connection, script, plan).await?;
+                }
+            }
+        }
+        if let Some(connection) = connection {
+            connection.close().await?;
         }
     }
     Ok(())
 }
 
 async fn apply_script(blueprint: &Blueprint, view: &View, script: &Script) -> Result<(), Error> {
-    if !script.roles.is_empty() {
-        create_missing_roles(blueprint, view, script).await?;
-    }
     let files = view.files();
     let main = without_dots(&script.path);
     let attachments = script.attachments.iter().map(|(path, contents)| (path, contents.as_slice()));
@@ -68,7 +83,7 @@ async fn apply_script(blueprint: &Blueprint, view: &View, script: &Script) -> Re
     psql.argv.extend(flags.map(Into::into));
     psql.argv.push(format!("--file={}", staged(&main).display()));
     // Without the COMMIT, a transaction that the file leaves open would be rolled back in silence.
-    psql.argv.push(if script.transaction { "--single-transaction" } else { "--command=COMMIT" }.into());
+    psql.argv.push("--command=COMMIT".into());
     let output = view.output(psql, Capture::within(FILE_DEADLINE)).await?;
     if output.success() {
         return Ok(files.remove_all(STAGE).await?);
@@ -86,6 +101,9 @@ async fn apply_script(blueprint: &Blueprint, view: &View, script: &Script) -> Re
 }
 
 async fn create_missing_roles(blueprint: &Blueprint, view: &View, script: &Script) -> Result<(), Error> {
+    if script.roles.is_empty() {
+        return Ok(());
+    }
     let client = connect_as_admin(view.sandbox(), &blueprint.config.database).await?;
     for role in &script.roles {
         let find = format!("SELECT FROM pg_catalog.pg_roles WHERE rolname = {}", literal(role));

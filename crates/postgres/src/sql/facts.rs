@@ -12,43 +12,7 @@ pub(crate) struct Extension {
     pub optional: bool,
 }
 
-/// Statements that Postgres refuses in a transaction, or that manage their own.
-const OUTSIDE_TRANSACTIONS: &[&str] = &[
-    "abort",
-    "alter subscription",
-    "alter system",
-    "begin",
-    "commit",
-    "create database",
-    "create index concurrently",
-    "create subscription",
-    "create tablespace",
-    "create unique index concurrently",
-    "discard all",
-    "drop database",
-    "drop index concurrently",
-    "drop subscription",
-    "drop tablespace",
-    "end",
-    "prepare transaction",
-    "start transaction",
-    "vacuum",
-];
-
 impl Statement<'_> {
-    /// Whether its file must not be wrapped in a transaction.
-    pub fn forbids_transaction(&self) -> bool {
-        let is = |start, words| self.starts_with(start) && self.contains(words);
-        OUTSIDE_TRANSACTIONS.iter().any(|start| self.starts_with(start))
-            // The new value cannot be used until it is committed.
-            || is("alter type", "add value")
-            || is("alter table", "concurrently")
-            || is("alter database", "set tablespace")
-            || ["concurrently", "database", "schema", "system"].into_iter().any(|word| is("reindex", word))
-            || (self.starts_with("cluster") && !self.contains("using"))
-            || self.block().is_some_and(|block| block.contains("commit ;"))
-    }
-
     /// The extensions that it creates.
     pub fn extensions(&self) -> Vec<Extension> {
         let named = |optional| move |name| Extension { name, optional };
@@ -67,7 +31,7 @@ impl Statement<'_> {
     /// The roles that it gives something to or takes something from, as `pg_dump` writes that.
     pub fn roles(&self) -> Vec<String> {
         const KINDS: &[&str] = &["alter", "grant", "revoke", "create policy", "set session authorization"];
-        if !KINDS.iter().any(|start| self.starts_with(start)) {
+        if !self.starts_with_any(KINDS) {
             return Vec::new();
         }
         let grants = self.contains("grant") || self.contains("revoke") || self.starts_with("create policy");
@@ -113,7 +77,7 @@ impl Statement<'_> {
 }
 
 /// A name as the server reads it.
-fn name((kind, text): (TokenKind, &str)) -> Option<String> {
+pub(crate) fn name((kind, text): (TokenKind, &str)) -> Option<String> {
     match kind {
         TokenKind::Ident => Some(text.to_ascii_lowercase()),
         TokenKind::QuotedIdent { terminated: true, uescape: false } => {
@@ -141,30 +105,6 @@ mod tests {
 
     fn statement(text: &str) -> Statement<'_> {
         Statement { text, lines: 1..=1 }
-    }
-
-    #[test]
-    fn some_statements_forbid_a_transaction() {
-        for text in [
-            "CREATE UNIQUE /* x */ INDEX\nCONCURRENTLY i ON t (a)",
-            "alter type mood add value 'ok'",
-            "reindex (verbose) table concurrently t",
-            "alter table t detach partition p concurrently",
-            "BEGIN",
-            "do $$ begin commit; end $$",
-        ] {
-            assert!(statement(text).forbids_transaction(), "{text}");
-        }
-        for text in [
-            "create index i on t (a) -- concurrently",
-            "insert into t values ('vacuum')",
-            "refresh materialized view concurrently v",
-            "create function f() returns int begin atomic select 1; end",
-            "do $$ begin create temp table t () on commit drop; end $$",
-            "cluster t using i",
-        ] {
-            assert!(!statement(text).forbids_transaction(), "{text}");
-        }
     }
 
     #[test]

@@ -4,9 +4,9 @@ mod facts;
 mod purpose;
 mod split;
 
-pub(crate) use facts::Extension;
+pub(crate) use facts::{Extension, name};
 pub(crate) use purpose::{Purpose, on_one_line, shape};
-pub(crate) use split::{Item, Statement, split, statements, tokens};
+pub(crate) use split::{Item, Statement, pieces, range_in, split, statements, tokens};
 
 /// Quotes a name.
 pub(crate) fn identifier(name: &str) -> String {

@@ -1,6 +1,6 @@
 //! Finds the statements and backslash commands of a script, by `psql`'s rules.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use squawk_lexer::{TokenKind, tokenize};
 
@@ -36,6 +36,11 @@ impl<'a> Statement<'a> {
         words.split(' ').all(|word| tokens.next().is_some_and(|(_, text)| text.eq_ignore_ascii_case(word)))
     }
 
+    /// Whether it begins with any of these phrases.
+    pub fn starts_with_any(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.starts_with(phrase))
+    }
+
     /// Whether these words follow each other anywhere in it, outside quotes and comments.
     pub fn contains(&self, words: &str) -> bool {
         let words: Vec<_> = words.split(' ').collect();
@@ -61,6 +66,25 @@ pub(crate) fn statements(sql: &str) -> impl Iterator<Item = Statement<'_>> {
         };
         (length > 0).then(|| Statement { text: splitter.advance(length), lines: line..=splitter.line })
     })
+}
+
+/// Cuts a string after each statement, and drops nothing: a comment stays with the statement that follows it.
+pub(crate) fn pieces(mut sql: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let length = match statement_length(sql) {
+            0 => sql.len(),
+            length => length,
+        };
+        let piece;
+        (piece, sql) = sql.split_at(length);
+        (length > 0).then_some(piece)
+    })
+}
+
+/// Where `part`, which must be a slice of `text`, lies in it.
+pub(crate) fn range_in(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
 }
 
 struct Splitter<'a> {

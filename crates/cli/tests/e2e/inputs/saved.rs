@@ -29,10 +29,7 @@ junit = "out.xml"
 "#,
     ),
     ("api.env", "# note\n\texport DOTENV = \"Grüße\nx\"\n"),
-    (
-        "migrations/1_a.sql",
-        "-- +goose Up\ncreate table t (\n\ta text default 'Grüße\nx');\n-- +goose Down\ndrop table t;\n",
-    ),
+    ("migrations/1_a.sql", "-- a note\ncreate table t (\n\ta text default 'Grüße\nx');\n"),
     ("seed.sql", "insert into t default values;\ncopy t from stdin;\nGrüße\\nx\n\\.\n"),
     ("stubs.yml", "- name: tape\n  request: get /tape\n  replay: tape.json\n"),
     (
@@ -127,6 +124,22 @@ fn a_stacks_files_give_the_same_values() {
     for way in WAYS {
         let outcome = saved(STACK, way).sandtest(&["test"]).succeeds();
         outcome.says("pass  Grüße x").says("touched 1 of 1 operation").says("2 passed");
+    }
+}
+
+/// goose itself reads only some of these ways, and a folder passes only if it would pass with its tool.
+#[test]
+fn a_tools_file_is_read_or_refused_for_the_way_it_was_saved() {
+    const GOOSE: Files = &[("db/1_a.sql", "-- +goose Up\nselect 'Grüße';\n-- +goose Down\n")];
+    for way in WAYS {
+        let project = saved(GOOSE, way);
+        project.write("sandtest.toml", "[postgres]\nmigrations = \"db\"");
+        let outcome = project.sandtest(&["check"]);
+        if way(GOOSE[0].1).starts_with(b"--") {
+            outcome.succeeds();
+        } else {
+            outcome.exits(2).says("db/1_a.sql:1: begins with a byte-order mark");
+        }
     }
 }
 

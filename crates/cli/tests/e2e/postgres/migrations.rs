@@ -4,7 +4,7 @@ use sandtest_postgres::{Credentials, Error};
 use sandtest_sandbox::Capture;
 use sandtest_store::Reuse;
 
-use super::database::{Database, Project};
+use super::database::Project;
 
 #[tokio::test]
 async fn whatever_psql_applies_applies() {
@@ -24,8 +24,8 @@ async fn whatever_psql_applies_applies() {
         (
             "m/5_atomic.sql",
             "create function f() returns int begin atomic select 1; select case when true then 2 end; end;\n\
-             -- These two work only in a transaction.\n\
-             create temp table passing on commit drop as select 7 n; create table kept as table passing;",
+             begin; create temp table passing on commit drop as select 7 n;\n\
+             create table kept as table passing; commit;",
         ),
         (
             "m/6_dump.sql",
@@ -44,31 +44,6 @@ async fn whatever_psql_applies_applies() {
         "2"
     );
     assert_eq!(database.app.run("select 'a' < 'B', upper('ß é')").await, "t|SS É");
-}
-
-#[tokio::test]
-async fn a_dump_works_as_a_migration_and_as_a_seed() {
-    let source = Database::with(
-        "create role alice; create role bob;
-         create table notes (id serial primary key, body text); alter table notes owner to alice;
-         grant select on notes to bob; insert into notes (body) values (E'a\\n\\\\.\\n;'), (null);",
-    )
-    .await;
-    let dump = async |part: &str| {
-        let (view, mut command) = source.postgres.psql();
-        let program = source.blueprint.bin_dir().join("pg_dump");
-        command.argv = vec![program.display().to_string(), part.into(), "--table=notes*".into()];
-        let output = view.output(command, Capture::within(Duration::from_secs(60))).await.unwrap();
-        assert!(output.success(), "{}", output.stderr.text());
-        // Our trigger is on every table of a running stack.
-        let text = output.stdout.text();
-        text.split_inclusive('\n').filter(|line| !line.contains("sandtest_reset")).collect::<String>()
-    };
-    let (schema, data) = (dump("--schema-only").await, dump("--data-only").await);
-    let copy = Project::new(&[("m/1_dump.sql", &schema), ("seed.sql", &data)]).start().await.unwrap();
-    let facts =
-        "table notes; select nextval('notes_id_seq'); select relacl from pg_class where relname = 'notes'";
-    assert_eq!(copy.app.run(facts).await, source.app.run(facts).await);
 }
 
 #[tokio::test]
