@@ -67,7 +67,7 @@ pub(crate) type Vet<'a> = dyn Fn(&str) -> Result<(), String> + 'a;
 pub(crate) struct Commands {
     pub migrate: Option<Guessed<Step>>,
     pub seed: Option<Guessed<Step>>,
-    /// Where the app is seen to migrate as it starts. Migrating it beforehand too would break that.
+    /// Where the app is seen to migrate as it starts. Migrating it beforehand would leave that untested.
     pub at_start: Option<String>,
 }
 

@@ -45,8 +45,12 @@ pub(crate) fn render(config: &Config, draft: &Draft) -> Option<String> {
             }
             None => "pg_.*|information_schema|sandtest",
         };
+        // A tool's ledger is there even if its migrations made nothing.
+        let is_own = format!(
+            "schemaname !~ '^({schemas})$' and tablename !~ '(_migrations|_db_version|_schema_history)$'"
+        );
         let step = vec![
-            ("sql", format!("select tablename from pg_tables where schemaname !~ '^({schemas})$'")),
+            ("sql", format!("select tablename from pg_tables where {is_own}")),
             ("expect", "{ count: { $gt: 0 } }".into()),
         ];
         tests.push(Test { name: "the migrations made tables".into(), skip: None, step });
