@@ -19,7 +19,7 @@ mod trial;
 mod variables;
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use regex::regex;
@@ -186,14 +186,15 @@ impl Init {
 }
 
 impl Account {
-    /// Makes a file that is not there. Half of one would be kept by the next `init`, so it is removed.
+    /// Makes a file that is not there. It appears whole, since the next `init` would keep half of one.
     fn write(&mut self, dir: &Path, file: &'static str, text: &str) -> Result<(), Error> {
         let path = dir.join(file);
-        let made = fs::create_dir_all(path.parent().unwrap_or(dir)).and_then(|()| File::create_new(&path));
-        made.and_then(|mut made| {
-            made.write_all(text.as_bytes()).inspect_err(|_| drop(fs::remove_file(&path)))
-        })
-        .map_err(|source| Error::Write { file, source })?;
+        if path.symlink_metadata().is_ok() {
+            return Err(Error::Write { file, source: io::ErrorKind::AlreadyExists.into() });
+        }
+        fs::create_dir_all(path.parent().unwrap_or(dir))
+            .and_then(|()| sandtest_store::replace_file(&path, text))
+            .map_err(|source| Error::Write { file, source })?;
         self.written.push(file.into());
         Ok(())
     }

@@ -35,13 +35,42 @@ pub async fn copy_in(files: &Files, from: &Path, to: &Path) -> Result<()> {
             files.symlink(from.read_link().map_err(Error::io("read", &from))?, &to).await?;
         } else if metadata.is_file() {
             let source = tokio::fs::File::open(&from).await.map_err(Error::io("read", &from))?;
-            files.create(&to, WriteMode::Replace).await?.write_from(source).await?;
-            files.set_mode(&to, mode).await?;
+            write_inside(files, source, &to, mode).await?;
         } else {
             return Err(special(&from));
         }
     }
     Ok(())
+}
+
+/// Replaces an existing file atomically. It may be the host's own, or even the source, through a shared mount.
+async fn write_inside(files: &Files, source: tokio::fs::File, to: &Path, mode: u32) -> Result<()> {
+    let write = async |path: &Path| {
+        files.create(path, WriteMode::Replace).await?.write_from(source).await?;
+        files.set_mode(path, mode).await
+    };
+    if !files.stat(to).await.is_ok_and(|found| found.kind == FileKind::File) {
+        return Ok(write(to).await?);
+    }
+    let to = files.canonicalize(to).await?;
+    let draft = to.with_file_name(format!(".sandtest-copy-{}", uuid::Uuid::new_v4().simple()));
+    let replace = async {
+        write(&draft).await?;
+        match files.rename(&draft, &to).await {
+            // A file that is mounted by itself can only be written in place.
+            Err(sandtest_sandbox::Error::Refused(fault)) if fault.kind() == io::ErrorKind::ResourceBusy => {
+                files.copy(&draft, &to).await?;
+                files.remove(&draft).await
+            }
+            renamed => renamed,
+        }
+    };
+    let replaced = replace.await;
+    if replaced.is_err() {
+        // The first error is the one to report.
+        files.remove(&draft).await.ok();
+    }
+    Ok(replaced?)
 }
 
 /// Copies `from` inside to the host's `to`, or into `to` if that is a folder.

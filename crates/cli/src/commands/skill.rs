@@ -27,7 +27,7 @@ pub(crate) fn run(&Args::Install { force }: &Args, cwd: &Path) -> Outcome {
     for client in CLIENTS {
         let path = cwd.join(client.skill_file);
         fs::create_dir_all(path.parent().unwrap_or(cwd))
-            .and_then(|()| fs::write(&path, TEXT))
+            .and_then(|()| sandtest_store::replace_file(&path, TEXT))
             .map_err(|error| Failure::broken(format!("cannot write {}: {error}", client.skill_file)))?;
         output::line(format_args!(
             "{}: wrote {}. Register the server in {}:\n\n{}\n",

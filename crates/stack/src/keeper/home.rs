@@ -142,7 +142,7 @@ impl Home {
     pub fn keep_last_words(&self, words: Option<&str>) -> Result<()> {
         let file = self.last_words();
         match words {
-            Some(words) => fs::write(&file, words).map_err(Error::io("write", &file)),
+            Some(words) => sandtest_store::replace_file(&file, words).map_err(Error::io("write", &file)),
             None => if_present(fs::remove_file(&file)).map(drop).map_err(Error::io("remove", &file)),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr};
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -119,8 +120,16 @@ impl Folder {
         Ok(stat.map(|stat| FileType::from_raw_mode(stat.st_mode).is_dir()))
     }
 
-    pub(super) fn unlink(&self, name: &OsStr) -> io::Result<()> {
-        Ok(fs::unlinkat(&self.0, name, AtFlags::empty())?)
+    /// Puts what `make` creates under a free name in the place of `name`, which stays as it was if that fails.
+    pub(super) fn replace(
+        &self,
+        name: &OsStr,
+        make: impl FnOnce(&OsStr) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let draft = format!(".sandtest-{:016x}", RandomState::new().hash_one(name));
+        let replaced = make(draft.as_ref()).and_then(|()| Ok(fs::renameat(&self.0, &draft, &self.0, name)?));
+        // A draft is left by a failure, and by a rename between two links to one file.
+        replaced.and(if_present(fs::unlinkat(&self.0, &draft, AtFlags::empty())).map(drop))
     }
 
     pub(super) fn link(&self, name: &OsStr, from: &Self, original: &OsStr) -> io::Result<()> {

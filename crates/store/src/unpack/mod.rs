@@ -50,7 +50,7 @@ fn refuse(reason: impl Into<String>) -> io::Error {
 }
 
 /// Unpacks an uncompressed tar archive into the folder `into`, as `cp -R` would: files are
-/// replaced, folders are merged, and neither replaces the other. It blocks.
+/// replaced atomically, folders are merged, and neither replaces the other. It blocks.
 pub fn extract(archive: impl Read, into: &Path) -> Result<(), Error> {
     let mut destination = Destination::open(into).map_err(Error::at(into))?;
     let mut written = HashSet::new();
@@ -60,15 +60,15 @@ pub fn extract(archive: impl Read, into: &Path) -> Result<(), Error> {
         match (&kind, folder.holds_folder(name)?) {
             (Kind::Device, _) => return Ok(()),
             (Kind::Folder, Some(false)) => return Err(refuse("a file or link is in the way of this folder")),
-            (Kind::Folder, _) | (_, None) => {}
+            (Kind::Folder, _) | (_, None | Some(false)) => {}
             (_, Some(true)) => return Err(refuse("a folder is in the way of this file")),
-            (_, Some(false)) => folder.unlink(name)?,
         }
         match kind {
             Kind::Folder => destination.make_folder(&folder, &path, attributes)?,
             Kind::HardLink(original) if written.contains(&original) => {
                 let (parent, original) = member::split(&original);
-                folder.link(name, &destination.folder(parent, |_| None)?, original)?;
+                let source = destination.folder(parent, |_| None)?;
+                folder.replace(name, |draft| folder.link(draft, &source, original))?;
             }
             Kind::HardLink(original) => {
                 return Err(refuse(format!(
@@ -76,7 +76,7 @@ pub fn extract(archive: impl Read, into: &Path) -> Result<(), Error> {
                 )));
             }
             Kind::Device => {}
-            Kind::Leaf(leaf) => folder.create(name, leaf, attributes)?,
+            Kind::Leaf(leaf) => folder.replace(name, |draft| folder.create(draft, leaf, attributes))?,
         }
         written.insert(path);
         Ok(())

@@ -15,6 +15,12 @@ const TESTS: &str = r#"tests:
     steps: [{ run: "false" }]
 "#;
 
+/// An earlier, green run, as the first release wrote it.
+const EARLIER_JUNIT: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
+<testsuites name="sandtest" tests="0" skipped="0" failures="0" errors="0" time="0.100">
+</testsuites>
+"#;
+
 #[test]
 fn json_and_junit_tell_the_same_run_and_keep_the_apps_text_as_text() {
     let project = project("", TESTS);
@@ -33,11 +39,42 @@ fn json_and_junit_tell_the_same_run_and_keep_the_apps_text_as_text() {
 fn a_run_that_cannot_start_still_ends_both_reports_and_replaces_an_old_one() {
     for (config, code, verdict) in [("[[setup]]\nrun = 'exit 7'", 3, "broken"), ("[sandbxo]", 2, "invalid")] {
         let project = project(config, TESTS);
-        project.write("junit.xml", "an earlier, green run");
+        project.write("junit.xml", EARLIER_JUNIT);
         let events = events(&project.sandtest(&["test", "--json", "--junit", "junit.xml"]).exits(code));
         assert_eq!([&events[0]["type"], &events[1]["verdict"]], ["error", verdict]);
         assert!(project.read("junit.xml").contains(r#"tests="1" skipped="0" failures="0" errors="1""#));
     }
+}
+
+#[test]
+fn a_report_replaces_only_an_earlier_one_of_its_kind() {
+    let project = project("", TESTS);
+    let both = ["test", "passes", "--junit", "junit.xml", "--html", "page.html"];
+    project.write("page.html", "");
+    project.sandtest(&both).succeeds();
+    // A second name shows that the file is replaced, and never written in place.
+    std::fs::hard_link(project.path().join("page.html"), project.path().join("link.html")).unwrap();
+    let page = project.read("page.html");
+    project.sandtest(&both).succeeds();
+    assert!(project.read("link.html") == page && project.read("page.html") != page);
+
+    project.write("pytest.xml", EARLIER_JUNIT.replace("sandtest", "pytest tests"));
+    project.write("index.html", "<!DOCTYPE html><title>Mine</title>");
+    let test_file = "tests/a.sandtest.yaml";
+    for (junit, html) in [
+        (test_file, "page.html"),
+        ("junit.xml", test_file),
+        ("pytest.xml", "page.html"),
+        ("junit.xml", "index.html"),
+        ("page.html", "junit.xml"),
+    ] {
+        let before = [junit, html].map(|file| project.read(file));
+        let refused = project.sandtest(&["test", "--junit", junit, "--html", html]).exits(2);
+        refused.says("would replace").never_says("passes");
+        assert_eq!([junit, html].map(|file| project.read(file)), before);
+    }
+    let printed = project.sandtest(&["test", "passes", "--junit", "/dev/stdout"]).succeeds();
+    printed.says("1 passed").says("<testsuites name=");
 }
 
 #[test]

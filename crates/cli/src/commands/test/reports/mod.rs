@@ -1,8 +1,9 @@
 //! The reports that the command line asks for.
 
-use std::fs::File;
+mod file;
+
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
 
@@ -10,11 +11,25 @@ use sandtest_runner::Event;
 use sandtest_runner::report::{Annotations, Html, JsonLines, Junit, Report, Terminal};
 use sandtest_stack::Plan;
 
+use self::file::{Kind, ReportFile};
 use super::Args;
 use crate::failure::Failure;
 
 /// How many events may wait for a reader that has paused.
 const BACKLOG: usize = 16 * 1024;
+
+const JUNIT: Kind = Kind {
+    option: "--junit",
+    name: "a JUnit report",
+    recognises: |head| head.starts_with("<?xml ") && head.contains("?>\n<testsuites name=\"sandtest\""),
+};
+const HTML: Kind = Kind {
+    option: "--html",
+    name: "an HTML report",
+    recognises: |head| {
+        head.starts_with("<!DOCTYPE html>") && head.contains(r#"<meta name="generator" content="sandtest "#)
+    },
+};
 
 /// The reports of one run.
 pub(super) fn open(args: &Args, cwd: &Path) -> Result<impl Report + use<>, Failure> {
@@ -29,14 +44,18 @@ pub(super) fn open(args: &Args, cwd: &Path) -> Result<impl Report + use<>, Failu
         true => Box::new(JsonLines(io::stdout())),
         false => Box::new(Terminal::new(anstream::stdout(), anstream::stderr())),
     });
-    if let Some(path) = &args.junit {
-        reports.push(Box::new(Junit::new(create(path)?)));
+    let check =
+        |path: &Option<PathBuf>, kind| path.as_ref().map(|path| ReportFile::check(path, kind)).transpose();
+    let (mut junit, mut html) = (check(&args.junit, JUNIT)?, check(&args.html, HTML)?);
+    [&mut junit, &mut html].into_iter().flatten().try_for_each(ReportFile::clear)?;
+    let real = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
+    if real(&args.junit).is_some_and(|junit| Some(junit) == real(&args.html)) {
+        return Err(Failure::usage("`--junit` and `--html` name the same file"));
     }
-    if let Some(path) = &args.html {
-        let file = create(path)?;
-        if args.junit.as_ref().is_some_and(|other| other.canonicalize().ok() == path.canonicalize().ok()) {
-            return Err(Failure::usage("`--junit` and `--html` name the same file"));
-        }
+    if let Some(file) = junit {
+        reports.push(Box::new(Junit::new(file)));
+    }
+    if let Some(file) = html {
         reports.push(Box::new(Html::new(file, project_name(cwd))));
     }
     Ok(Aside::new(reports)?)
@@ -51,12 +70,6 @@ fn project_name(cwd: &Path) -> String {
     let file = Plan::locate(cwd).ok();
     let folder = file.as_deref().and_then(Path::parent).unwrap_or(cwd);
     folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// It is emptied now, so that a run that is killed leaves no earlier run's result behind.
-fn create(path: &Path) -> Result<File, Failure> {
-    let file = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| File::create(path));
-    file.map_err(|error| Failure::usage(format!("cannot write {}: {error}", path.display())))
 }
 
 /// Writes on a thread of its own. If a pager or a stopped terminal held up the one that runs the tests,
