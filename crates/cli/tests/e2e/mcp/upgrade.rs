@@ -10,19 +10,26 @@ use super::client::Client;
 use crate::support::{Project, Run};
 
 const FILES: &[(&str, &str)] = &[
-    ("sandtest.toml", "postgres.migrations = 'migrations'"),
-    ("migrations/1_notes.sql", "create table notes (title text);"),
+    (
+        "sandtest.toml",
+        "postgres = { migrations = 'migrations', seed = 'seed.sql' }\n[[setup]]\nrun = 'echo built > built'",
+    ),
+    ("migrations/1_notes.sql", "create table notes (id serial primary key, title text);"),
+    ("seed.sql", "insert into notes (title) values ('seeded');"),
+    ("edited", "from the checkout\n"),
+    ("deleted", ""),
 ];
 
 #[test]
+#[ignore = "tier: upgrade"]
 fn a_stack_a_volume_and_both_kinds_of_snapshot_open_whole() {
     let home = Project::new(FILES).with_own_home();
     let before = |arguments: &[&str]| home.earlier_release(arguments).run().succeeds();
     before(&["up"]);
-    before(&["psql", "-c", "insert into notes values ('saved')"]);
+    before(&["psql", "-c", "insert into notes (title) values ('saved')"]);
     before(&["snapshot", "one"]);
-    before(&["psql", "-c", "insert into notes values ('later')"]);
-    before(&["exec", "--", "sh", "-c", "echo kept > file"]);
+    before(&["psql", "-c", "insert into notes (title) values ('later')"]);
+    before(&["exec", "--", "sh", "-c", "echo kept | tee file edited && rm deleted"]);
     before(&["stop"]);
     let mut client = Client::of(&mut home.earlier_release(&["mcp"]));
     client.ok("volume_create", json!({ "name": "data" }));
@@ -32,12 +39,27 @@ fn a_stack_a_volume_and_both_kinds_of_snapshot_open_whole() {
     client.ok("sandbox_stop", json!({ "name": "box" }));
     client.ok("snapshot_create", json!({ "name": "picture", "fromSandbox": "box" }));
 
-    let titles = || home.sandtest(&["psql", "-Atc", "select title from notes order by 1"]);
-    home.sandtest(&["up"]).succeeds();
-    home.sandtest(&["exec", "--", "cat", "file"]).prints("kept\n");
-    titles().prints("later\nsaved\n");
+    let notes = || home.sandtest(&["psql", "-Atc", "select id, title from notes order by 1"]);
+    let add_note = || home.sandtest(&["psql", "-c", "insert into notes (title) values ('new')"]).succeeds();
+    // The second start opens what the first one may have migrated.
+    for _ in 0..2 {
+        home.sandtest(&["stop"]).succeeds();
+        home.sandtest(&["up"]).succeeds();
+        let files = ["exec", "--", "sh", "-c", "test ! -e deleted && cat file edited built"];
+        home.sandtest(&files).prints("kept\nkept\nbuilt\n");
+        notes().prints("1|seeded\n2|saved\n3|later\n");
+    }
     home.sandtest(&["reset", "one"]).succeeds();
-    titles().prints("saved\n");
+    add_note();
+    notes().prints("1|seeded\n2|saved\n3|new\n");
+    home.sandtest(&["snapshot", "two"]).succeeds();
+    home.sandtest(&["reset"]).succeeds();
+    notes().prints("1|seeded\n");
+    home.sandtest(&["reset", "two"]).succeeds();
+    notes().prints("1|seeded\n2|saved\n3|new\n");
+    home.sandtest(&["reset", "one"]).succeeds();
+    notes().prints("1|seeded\n2|saved\n");
+
     let mut client = Client::new(&home);
     client.ok("sandbox_start", json!({ "name": "box" }));
     assert_eq!(client.sh("box", "cat /data/file /made/file"), "volume\nlayer\n");

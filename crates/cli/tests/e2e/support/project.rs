@@ -1,3 +1,5 @@
+mod release;
+
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -130,10 +132,9 @@ impl Project {
         command
     }
 
-    /// The same for the release that `SANDTEST_TEST_EARLIER` names. Without it, this one stands in.
+    /// The same for the first release.
     pub fn earlier_release(&self, arguments: &[&str]) -> Command {
-        let earlier = std::env::var_os("SANDTEST_TEST_EARLIER");
-        let mut command = self.program(earlier.as_deref().unwrap_or(self.binary.as_os_str()));
+        let mut command = self.program(release::binary());
         command.args(arguments);
         command
     }
