@@ -1,9 +1,10 @@
-//! Results go to stdout and everything else to stderr, with colour only on a terminal.
+//! Results go to stdout and everything else to stderr, redacted, and with colour only on a terminal.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use sandtest_spec::Redactor;
 use serde::Serialize;
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -12,12 +13,14 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// Prints a line of the result. Unlike `println!`, it does not panic on a closed pipe.
 pub(crate) fn line(text: impl Display) -> io::Result<()> {
-    writeln!(anstream::stdout(), "{text}")
+    writeln!(anstream::stdout(), "{}", Redactor::current().text(&text.to_string()))
 }
 
 /// Prints a result as one line of JSON.
 pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string(value)?)
+    let mut value = serde_json::to_value(value)?;
+    Redactor::current().json(&mut value);
+    writeln!(io::stdout(), "{value}")
 }
 
 pub(crate) fn warning(message: impl Display) {
@@ -33,5 +36,5 @@ pub(crate) fn error(message: &str) {
 /// Prints a line that is not part of the result.
 pub(crate) fn note(text: impl Display) {
     // With stderr gone there is nowhere left to complain.
-    writeln!(anstream::stderr(), "{text}").ok();
+    writeln!(anstream::stderr(), "{}", Redactor::current().text(&text.to_string())).ok();
 }

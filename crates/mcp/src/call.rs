@@ -1,10 +1,12 @@
 //! One call of a tool: what it works with, and what it has to say beside its result.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
+use sandtest_spec::Redactor;
 use sandtest_store::{Progress, Store};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -15,6 +17,9 @@ use crate::Settings;
 use crate::connections::Connections;
 use crate::failure::Result;
 use crate::sandbox::Sessions;
+
+/// An agent that edits a file must not write the labels back into it.
+const REDACTED: &str = "credentials are shown as `[NAME]`; the sandbox still has their real values";
 
 /// Clones are the same call.
 #[derive(Clone)]
@@ -122,13 +127,28 @@ impl Call {
         Cleanup { work: Mutex::new(Some(work.boxed())), owed: self.shared.tasks.token() }
     }
 
+    /// Redacts bytes that the reply will carry in an encoding.
+    pub fn redacted<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let redacted = Redactor::current().bytes(bytes);
+        if let Cow::Owned(_) = redacted {
+            self.warn(REDACTED);
+        }
+        redacted
+    }
+
+    /// The reply, which is redacted here.
     pub fn envelope(&self, outcome: Result<Value>) -> Value {
         let mut envelope = json!({ "ok": outcome.is_ok() });
         match outcome {
             Ok(data) => envelope["data"] = data,
             Err(failure) => envelope["error"] = json!(failure),
         }
-        let Notes { warnings, truncated } = std::mem::take(&mut *self.notes.lock());
+        let redactor = Redactor::current();
+        if redactor.json(&mut envelope) {
+            self.warn(REDACTED);
+        }
+        let Notes { mut warnings, truncated } = std::mem::take(&mut *self.notes.lock());
+        warnings.iter_mut().for_each(|warning| _ = redactor.string(warning));
         if !warnings.is_empty() {
             envelope["warnings"] = warnings.into();
         }

@@ -33,8 +33,10 @@ impl Call {
         let connections = &self.shared.connections.0;
         let known = connections.lock().get(name).cloned();
         if let Some((stack, record)) = known
-            && let Ok(view) = stack.view().await
+            && let Ok((view, confidential)) = tokio::try_join!(stack.view(), stack.confidential())
         {
+            // A restart may have given the services new credentials.
+            sandtest_spec::redact::register(confidential);
             return Ok(Connected { stack, view, record });
         }
         connections.lock().retain(|_, (stack, _)| stack.sandbox().ended().now_or_never().is_none());

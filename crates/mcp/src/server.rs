@@ -171,6 +171,7 @@ async fn report(
             () = &mut finished => return,
             () = tokio::time::sleep(HEARTBEAT) => format!("Still running after {}s", started.elapsed().as_secs()),
         };
+        let message = sandtest_spec::Redactor::current().text(&message).into_owned();
         let update = ProgressNotificationParam::new(token.clone(), count.into()).with_message(message);
         if context.peer.notify_progress(update).await.is_err() {
             return;

@@ -28,6 +28,6 @@ pub use journal::{Cursor, Journal, Page};
 pub use mail::Message;
 pub use outside::Outside;
 pub use policy::{Policy, Reach, SetupAccess};
-pub use recording::RecordingError;
+pub use recording::{RecordingError, Take, save_recordings};
 pub use secrets::Secret;
 pub use tls::{File, Tree, Trust, TrustError};

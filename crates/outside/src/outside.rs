@@ -1,7 +1,6 @@
 //! The handle, and what all connections of one sandbox share.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -19,7 +18,7 @@ use crate::guest::Guest;
 use crate::journal::Journal;
 use crate::mail::Message;
 use crate::policy::Policy;
-use crate::recording::{Recorder, RecordingError};
+use crate::recording::{Recorder, RecordingError, Take};
 use crate::secrets::{Secret, Secrets};
 use crate::stubs::Stubs;
 use crate::tls::{Authority, Tree, Trust, TrustError};
@@ -36,6 +35,8 @@ pub(crate) struct World {
     pub authority: Authority,
     pub stubs: watch::Sender<Arc<Stubs>>,
     pub recorder: Mutex<Option<Arc<Recorder>>>,
+    /// What the last recorder left, and nobody has fetched yet.
+    recorded: Mutex<VecDeque<Take>>,
     /// Counts the answers of `llm` stubs, whose ids must differ.
     pub llm_answers: AtomicU64,
     pub calls: Journal<Call>,
@@ -59,6 +60,7 @@ impl Outside {
             authority: Authority::default(),
             stubs: watch::Sender::default(),
             recorder: Mutex::default(),
+            recorded: Mutex::default(),
             llm_answers: AtomicU64::default(),
             calls: Journal::new(),
             mail: Journal::new(),
@@ -116,18 +118,20 @@ impl Outside {
         *self.world.recorder.lock() = Some(Arc::default());
     }
 
-    /// Stops recording, and writes nothing.
+    /// Stops recording, and forgets what was recorded.
     pub fn cancel_recording(&self) {
         *self.world.recorder.lock() = None;
+        self.world.recorded.lock().clear();
     }
 
-    /// Stops recording, waits a while for answers that are under way, and returns the files that it wrote.
-    pub async fn finish_recording(&self) -> Result<Vec<PathBuf>, RecordingError> {
+    /// Stops recording, and hands over the next exchange until there is none: all at once may not fit in a message.
+    pub async fn finish_recording(&self) -> Result<Option<Take>, RecordingError> {
         let recorder = self.world.recorder.lock().take();
-        match recorder {
-            Some(recorder) => recorder.finish().await,
-            None => Ok(Vec::new()),
+        if let Some(recorder) = recorder {
+            let takes = recorder.finish().await;
+            *self.world.recorded.lock() = takes;
         }
+        Ok(self.world.recorded.lock().pop_front())
     }
 
     /// Every attempt to reach the outside. A call is here before its client has any of the answer.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use sandtest_outside::Take;
 use serde::{Serialize, Serializer};
 
 use crate::observed::Observed;
@@ -145,11 +146,14 @@ pub struct TestResult {
     /// The steps that ran, with [`Options::trace_steps`](crate::Options::trace_steps).
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepRecord>,
+    /// What real hosts sent under `--record`. The run takes it before any report sees the result.
+    #[serde(skip)]
+    pub(crate) recorded: Vec<Take>,
 }
 
 impl TestResult {
     pub(crate) fn new(test: TestId, turn: Turn, duration: Duration, outcome: Outcome) -> Self {
-        Self { test, turn, duration, suite_duration: None, outcome, steps: Vec::new() }
+        Self { test, turn, duration, suite_duration: None, outcome, steps: Vec::new(), recorded: Vec::new() }
     }
 
     /// Whether the test failed.

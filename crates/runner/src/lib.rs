@@ -21,6 +21,8 @@ mod job;
 mod observed;
 mod options;
 mod problem;
+mod recordings;
+mod redact;
 mod run;
 mod schedule;
 mod stacks;

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use http::{HeaderName, HeaderValue, Method};
+use sandtest_spec::Redactor;
 use sandtest_stack::{Cursors, Info, Stack};
 use serde::Serialize;
 use serde_json::Value;
@@ -11,6 +12,7 @@ use url::Url;
 use crate::event::milliseconds;
 use crate::http::{self as client, Client, Request, Response};
 use crate::observed::shorten;
+use crate::redact::Redact;
 use crate::step::add_usual_headers;
 use crate::trace::quiet_after;
 use crate::{Answer, BODY_LIMIT, Error, Excerpt, Items, Result, Trace, dial, report};
@@ -85,7 +87,9 @@ impl<'a> Probe<'a> {
 
     /// What the stack has done since the start. `status` is the answer's, if one came.
     pub async fn trace(self, status: Option<u16>) -> Result<Trace> {
-        Trace::collect(self.stack, self.start, quiet_after(status)).await
+        let mut trace = Trace::collect(self.stack, self.start, quiet_after(status)).await?;
+        trace.redact(&Redactor::current());
+        Ok(trace)
     }
 }
 
@@ -143,7 +147,7 @@ pub async fn exchange(stack: &Stack, request: Request, limits: Limits) -> Result
     };
     let duration = started.elapsed();
 
-    let response = head.map(|head| match head.is_event_stream() {
+    let mut response = head.map(|head| match head.is_event_stream() {
         true => {
             Answer { events: Some(Items { total: events.len() as u64, items: events }), ..Answer::new(&head) }
         }
@@ -153,5 +157,6 @@ pub async fn exchange(stack: &Stack, request: Request, limits: Limits) -> Result
         },
     });
     let trace = probe.trace(response.as_ref().map(|answer| answer.status)).await?;
+    response.redact(&Redactor::current());
     Ok(Exchange { response, incomplete, duration, trace })
 }

@@ -1,9 +1,10 @@
 //! One thing that was wrong in a step.
 
-use sandtest_spec::{Diagnostic, Span};
+use sandtest_spec::{Diagnostic, Redactor, Span};
 use serde::Serialize;
 
 use crate::TestId;
+use crate::redact::Redact;
 
 /// One thing that was wrong, and the place in the test file that it concerns.
 #[derive(Debug, Clone, Serialize)]
@@ -42,6 +43,15 @@ impl Problem {
     /// The message with its source snippet, in colour.
     pub(crate) fn render(&self) -> String {
         self.diagnostic.render(true)
+    }
+}
+
+impl Redact for Problem {
+    /// A diagnostic redacts itself and its snippet as it is rendered.
+    fn redact(&mut self, redactor: &Redactor) {
+        let Self { message, help, file: _, line: _, column: _, diagnostic: _ } = self;
+        message.redact(redactor);
+        help.redact(redactor);
     }
 }
 

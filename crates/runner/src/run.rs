@@ -5,14 +5,18 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
+use indexmap::IndexMap;
+use sandtest_outside::Take;
+use sandtest_spec::Redactor;
 use sandtest_store::Key;
 
 use crate::job::Item;
+use crate::redact::Redact;
 use crate::report::Report;
 use crate::schedule::{self, Steering};
 use crate::{
     Coverage, Error, Event, FORMAT, Options, Outbound, Outcome, Result, Stacks, Suite, Summary, TestResult,
-    Turn, Verdict,
+    Turn, Verdict, recordings,
 };
 
 /// One run, from before its stack starts to its summary.
@@ -26,6 +30,8 @@ pub struct Run<'a> {
     shown: HashSet<String>,
     /// For each item that has a result, whether it has never failed.
     pub(crate) outcomes: HashMap<Key, bool>,
+    /// What each item recorded.
+    recorded: IndexMap<Key, Vec<Take>>,
 }
 
 impl<'a> Run<'a> {
@@ -42,7 +48,14 @@ impl<'a> Run<'a> {
             openapi: None,
             format: FORMAT,
         };
-        Self { report, started: Instant::now(), summary, shown: HashSet::new(), outcomes: HashMap::new() }
+        Self {
+            report,
+            started: Instant::now(),
+            summary,
+            shown: HashSet::new(),
+            outcomes: HashMap::new(),
+            recorded: IndexMap::new(),
+        }
     }
 
     /// Takes the tests that are to run. Returns whether they need a stack; if not, they are all reported
@@ -70,6 +83,7 @@ impl<'a> Run<'a> {
                 Err(Error::Stack(sandtest_stack::Error::NotRunning(name))) => {
                     Err(Error::Lost(format!("sandbox `{name}` was stopped or killed during the run")))
                 }
+                Ok(()) if options.record => self.save_recordings().await,
                 result => result,
             }
         })
@@ -82,11 +96,32 @@ impl<'a> Run<'a> {
 
     /// Reports an event of the front end's own.
     pub fn emit(&mut self, event: &Event) -> Result<()> {
-        self.report.event(event).map_err(Error::Report)
+        self.send(event.clone()).map_err(Error::Report)
+    }
+
+    /// Every event reaches the reports through here.
+    fn send(&mut self, mut event: Event) -> io::Result<()> {
+        event.redact(&Redactor::current());
+        self.report.event(&event)
+    }
+
+    /// A test can still fail after its last step, so nothing is saved before the run is over.
+    async fn save_recordings(&mut self) -> Result<()> {
+        let (mut passed, mut failed) = (Vec::new(), Vec::new());
+        for (key, takes) in std::mem::take(&mut self.recorded) {
+            if self.outcomes[&key] { &mut passed } else { &mut failed }.extend(takes);
+        }
+        if !failed.is_empty() {
+            self.warn("the recordings of the tests that failed were left as they were")?;
+        } else if passed.is_empty() {
+            self.warn("nothing was recorded, because no `replay` stub was called")?;
+        }
+        let files = recordings::save(passed, failed).await?;
+        files.into_iter().try_for_each(|file| self.emit(&Event::Recorded { file }))
     }
 
     /// Reports how the run ended and its summary.
-    pub fn finish(self, result: Result<()>) -> io::Result<Summary> {
+    pub fn finish(mut self, result: Result<()>) -> io::Result<Summary> {
         let verdict = match &result {
             Err(error) => error.verdict(),
             Ok(()) if self.has_failed() => Verdict::Failed,
@@ -97,9 +132,9 @@ impl<'a> Run<'a> {
             Err(error) => Some(error.to_string()),
             Ok(()) => (verdict == Verdict::Empty).then(|| "no test ran: every one is skipped".to_owned()),
         };
-        let summary = Summary { verdict, duration: self.elapsed(), ..self.summary };
-        let explained = message.map_or(Ok(()), |message| self.report.event(&Event::Error { message }));
-        self.report.event(&Event::Summary(summary.clone())).and(explained).map(|()| summary)
+        let summary = Summary { verdict, duration: self.elapsed(), ..self.summary.clone() };
+        let explained = message.map_or(Ok(()), |message| self.send(Event::Error { message }));
+        self.send(Event::Summary(summary.clone())).and(explained).map(|()| summary)
     }
 
     pub(crate) fn is_complete(&self) -> bool {
@@ -127,7 +162,8 @@ impl<'a> Run<'a> {
 
     pub(crate) fn add_results(&mut self, item: &Item, results: Vec<TestResult>) -> Result<()> {
         *self.outcomes.entry(item.key).or_insert(true) &= !results.iter().any(TestResult::is_failure);
-        for result in results {
+        for mut result in results {
+            self.recorded.entry(item.key).or_default().append(&mut result.recorded);
             match &result.outcome {
                 Outcome::Passed => self.summary.passed += 1,
                 Outcome::Skipped { .. } => self.summary.skipped += 1,
@@ -136,7 +172,7 @@ impl<'a> Run<'a> {
                     self.shown.extend(failure.trace.calls.iter().map(|call| call.summary.clone()));
                 }
             }
-            self.emit(&Event::TestFinished(result))?;
+            self.send(Event::TestFinished(result)).map_err(Error::Report)?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use sandtest_stack::{ServiceExit, Stack};
 
 use crate::contract::Contract;
 use crate::external::External;
-use crate::{Failure, Options, Outcome, Result, TestId, TestResult, Trace, Turn, case};
+use crate::{Failure, Options, Outcome, Result, TestId, TestResult, Trace, Turn, case, recordings};
 
 /// What runs between two resets.
 #[derive(Debug, Clone)]
@@ -57,6 +57,9 @@ impl Task {
         contract: Option<&Contract>,
         turn: Turn,
     ) -> Result<Vec<TestResult>> {
+        if options.record {
+            stack.start_recording().await?;
+        }
         let mut results = match self {
             Self::Test(file, index) => {
                 let case::Finished { duration, failure, steps } =
@@ -66,6 +69,11 @@ impl Task {
             }
             Self::Suite(suite) => suite.run(stack, turn).await?,
         };
+        if options.record
+            && let Some(first) = results.first_mut()
+        {
+            first.recorded = recordings::collect(stack).await?;
+        }
         for failure in results.iter_mut().filter_map(|result| result.outcome.failure_mut()) {
             failure.repeat = options.repeat_with.as_ref().and_then(|command| self.repeat_command(command));
         }

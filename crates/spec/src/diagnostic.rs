@@ -8,7 +8,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde::{Deserialize, Serialize};
 
 use crate::text::{either, harmless, nearest, shorten};
-use crate::{Span, limits};
+use crate::{Redactor, Span, limits};
 
 /// What is wrong with a value, wherever it was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,11 +79,14 @@ impl Diagnostic {
         self
     }
 
-    /// The message with its snippet, fit for a terminal whatever text it quotes.
+    /// The message with its snippet, redacted and fit for a terminal whatever text it quotes.
     pub fn render(&self, color: bool) -> String {
-        let mut group = Group::with_title(Level::ERROR.primary_title(harmless(&self.message)));
+        let redactor = Redactor::current();
+        let fit = |text: &str| harmless(&redactor.text(text)).into_owned();
+        let mut group = Group::with_title(Level::ERROR.primary_title(fit(&self.message)));
         if let Some(excerpt) = self.span.excerpt() {
             let (line, range) = excerpt.padded();
+            let (line, range) = redactor.snippet(&line, range);
             // Escaping changes lengths, so the marked part is measured again.
             let parts = [&line[..range.start], &line[range.clone()], &line[range.end..]].map(harmless);
             let range = parts[0].len()..parts[0].len() + parts[1].len();
@@ -93,7 +96,7 @@ impl Diagnostic {
                 .annotation(AnnotationKind::Primary.span(range));
             group = group.element(snippet);
         }
-        group = group.elements(self.help.iter().map(|help| Level::HELP.message(harmless(help))));
+        group = group.elements(self.help.iter().map(|help| Level::HELP.message(fit(help))));
         if color { Renderer::styled() } else { Renderer::plain() }.render(&[group])
     }
 }

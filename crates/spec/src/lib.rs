@@ -7,6 +7,7 @@
 pub mod config;
 pub mod limits;
 pub mod openapi;
+pub mod redact;
 pub mod schema;
 pub mod stub;
 pub mod suite;
@@ -35,6 +36,7 @@ pub use self::loader::Loader;
 pub use self::matcher::{Matcher, Mismatch, headers_value, preview};
 pub use self::node::parse_duration;
 pub use self::pattern::Pattern;
+pub use self::redact::Redactor;
 pub use self::span::{Source, Span, Spanned};
 pub use self::stub::{Stub, StubTemplate};
 pub use self::suite::{Capture, Step, StepTemplate, Test, TestFile};

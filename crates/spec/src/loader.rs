@@ -10,7 +10,7 @@ use crate::openapi::Document;
 use crate::syntax::{dotenv, toml, yaml};
 use crate::{
     Config, Decoded, Diagnostic, Diagnostics, Flaw, Source, Span, StubTemplate, TestFile, limits, paths,
-    stub, suite,
+    redact, stub, suite,
 };
 
 /// Reads up to so many bytes of a file.
@@ -68,10 +68,17 @@ impl<'a> Loader<'a> {
     }
 
     /// Loads the `env_file` of one of `config`'s services. A `$` in it is plain text.
+    ///
+    /// The credentials in it are [redacted](crate::redact) from here on.
     pub fn env_file(&self, path: &Path, config: &Config) -> Result<Environment, Diagnostics> {
         let owner = config.services.iter().find(|(_, service)| service.env_file.as_deref() == Some(path));
         let named_at = owner.map(|(name, _)| config.locate(&format!("services.{name}.env_file")));
-        Ok(dotenv::parse(&self.source(path, &named_at.unwrap_or_default())?)?)
+        let source = self.source(path, &named_at.unwrap_or_default())?;
+        let variables = dotenv::parse(&source).inspect_err(|_| {
+            source.text().lines().for_each(|line| redact::register_dotenv_line(config, line));
+        })?;
+        variables.iter().for_each(|(name, value)| redact::register_from_file(config, name, value));
+        Ok(variables)
     }
 
     /// Loads an OpenAPI document and the files that it refers to.

@@ -137,7 +137,9 @@ pub struct Reported {
 
 impl From<&Error> for Reported {
     fn from(error: &Error) -> Self {
-        Self { message: error.to_string(), is_usage: error.is_usage() }
+        // The process that shows it may not know the keeper's credentials.
+        let message = sandtest_spec::Redactor::current().text(&error.to_string()).into_owned();
+        Self { message, is_usage: error.is_usage() }
     }
 }
 

@@ -7,7 +7,8 @@ use futures_util::TryStreamExt;
 use sandtest_runner::http::{Head, Request, TextStream};
 use sandtest_runner::probe::{self, Probe};
 use sandtest_runner::report::{TraceText, duration};
-use sandtest_spec::{harmless, parse_duration, parse_json};
+use sandtest_spec::redact::RedactedStream;
+use sandtest_spec::{Redactor, harmless, parse_duration, parse_json};
 use sandtest_stack::Info;
 use tokio::time::timeout;
 
@@ -121,7 +122,7 @@ async fn show_answer(
     {
         screen.show(&chunk)?;
     }
-    Ok(())
+    Ok(screen.finish()?)
 }
 
 fn show_head(head: &Head) {
@@ -135,15 +136,27 @@ fn show_head(head: &Head) {
 /// Standard output. A pipe gets the body's bytes; a terminal gets text that cannot control it.
 struct Screen {
     decoder: Option<TextStream>,
+    redacted: RedactedStream,
     is_mid_line: bool,
 }
 
 impl Screen {
     fn new(head: &Head) -> Self {
-        Self { decoder: io::stdout().is_terminal().then(|| head.text_stream()), is_mid_line: false }
+        let decoder = io::stdout().is_terminal().then(|| head.text_stream());
+        Self { decoder, redacted: RedactedStream::new(Redactor::current()), is_mid_line: false }
     }
 
     fn show(&mut self, chunk: &[u8]) -> io::Result<()> {
+        let ready = self.redacted.push(chunk);
+        self.write(&ready)
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        let rest = self.redacted.finish();
+        self.write(&rest)
+    }
+
+    fn write(&mut self, chunk: &[u8]) -> io::Result<()> {
         let mut stdout = io::stdout();
         match &mut self.decoder {
             Some(decoder) => {
@@ -159,6 +172,8 @@ impl Screen {
 impl Drop for Screen {
     /// What follows on the terminal should start at the margin.
     fn drop(&mut self) {
+        // A body that broke off has a last word too, and its own error is the one to report.
+        self.finish().ok();
         if self.is_mid_line && self.decoder.is_some() {
             output::note("");
         }

@@ -118,7 +118,7 @@ async fn read(call: Call, ReadArgs { at, encoding, max_bytes }: ReadArgs) -> Res
         call.note_cut("content", bytes.len(), size);
     }
     let content = match encoding {
-        Encoding::Base64 => encode(&bytes),
+        Encoding::Base64 => encode(&call.redacted(&bytes)),
         Encoding::Utf8 => String::from_utf8(bytes).unwrap_or_else(|invalid| {
             call.warn("bytes that are not UTF-8 were replaced; `encoding: \"base64\"` keeps them");
             String::from_utf8_lossy(invalid.as_bytes()).into_owned()

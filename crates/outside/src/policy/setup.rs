@@ -43,6 +43,7 @@ impl SetupAccess {
         for (name, value) in environment {
             let among = |names: &str| names.split_whitespace().any(|known| known.eq_ignore_ascii_case(&name));
             let value = if among(PROXIES) || among(MIRRORS) {
+                sandtest_spec::redact::register_within(&name, &value);
                 access.let_through(&value, among(PROXIES))
             } else if among(ROOTS) {
                 access.copy_roots(value)

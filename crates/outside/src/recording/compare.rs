@@ -3,8 +3,8 @@
 use sandtest_spec::stub::glob_parts;
 use serde_json::{Value, json};
 
-use super::REMOVED;
 use super::file::Question;
+use super::{REMOVED, REMOVED_IN_XML};
 
 /// What a person writes into a recorded request for a part that changes, such as a time.
 const ANY: &str = "<any>";
@@ -50,7 +50,7 @@ fn compare(path: &str, recorded: Option<&Value>, sent: Option<&Value>, found: &m
 
 /// Whether `sent` is `recorded` with some text for each mark in it.
 fn fits(recorded: &str, sent: &str) -> bool {
-    let marked = recorded.replace(REMOVED, ANY);
+    let marked = recorded.replace(REMOVED, ANY).replace(REMOVED_IN_XML, ANY);
     glob_parts(Vec::from_iter(marked.split(ANY)).into_iter(), sent)
 }
 

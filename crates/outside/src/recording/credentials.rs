@@ -1,55 +1,18 @@
 //! Keeps keys, tokens and cookies out of recordings.
 //!
-//! They are found by the name of their header, parameter or field, and then also removed wherever else they stand.
+//! They are found by the name of their header, parameter or field, and then also removed wherever else they stand,
+//! as are the values that sandtest [redacts](sandtest_spec::redact) in every output.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::bytes::{Captures, Regex};
+use sandtest_spec::Redactor;
+use sandtest_spec::redact::{Found, is_credential, registered};
 
-use super::REMOVED;
+use super::{REMOVED, REMOVED_IN_XML, fields};
 use crate::secrets::{PLACEHOLDER_START, Scrubber, basic_credentials};
 
 /// Shorter values, such as `en` in a cookie, would be found all over ordinary text.
 const SHORTEST_SEARCHED: usize = 8;
-/// How long a value must be to count as a credential, where its name alone does not tell.
-const SHORTEST_GUESSED: usize = 16;
-
-/// A JSON field with a string, a parameter of a URL or form, and a part of a multipart form.
-static FIELD: LazyLock<Regex> = LazyLock::new(|| {
-    let json = r#""([\w.-]+)"\s*:\s*"((?:[^"\\]|\\.)+)""#;
-    let parameter = r#"(?:^|[?&;#]|\\u0026)([\w.-]+)=([^&\s"'<>\\#]+)"#;
-    let part = r#" name="([\w.-]+)"\r\n\r\n([^\r]+)"#;
-    Regex::new(&format!("(?-u){json}|{parameter}|{part}")).expect("the pattern is valid")
-});
-
-/// Whether a name is that of a credential: surely, or perhaps.
-fn is_credential(name: &str, value: &[u8]) -> bool {
-    const SURELY: [&str; 17] = [
-        "apikey",
-        "accesskey",
-        "secretkey",
-        "privatekey",
-        "subscriptionkey",
-        "accesstoken",
-        "refreshtoken",
-        "idtoken",
-        "authtoken",
-        "apitoken",
-        "securitytoken",
-        "sessiontoken",
-        "secret",
-        "password",
-        "authorization",
-        "cookie",
-        "assertion",
-    ];
-    let name = name.to_ascii_lowercase().replace(['-', '_'], "");
-    // `token` and `key` also name the tokens of a language model, and the keys of a store.
-    let perhaps =
-        ["token", "key", "jwt", "sig", "appid", "xamzsignature", "xamzcredential"].contains(&&*name);
-    SURELY.iter().any(|ending| name.ends_with(ending)) || (perhaps && value.len() >= SHORTEST_GUESSED)
-}
 
 /// Whether a header's name is that of a credential.
 pub fn is_credential_header(name: &str) -> bool {
@@ -79,65 +42,110 @@ impl Credentials {
 
     /// `text` without the values of fields that are named like credentials, which are remembered.
     pub fn take_from(&mut self, text: &[u8]) -> Vec<u8> {
-        let cleaned = FIELD.replace_all(text, |field: &Captures<'_>| {
-            let mut groups = field.iter().flatten();
-            let (Some(all), Some(name), Some(value)) = (groups.next(), groups.next(), groups.next()) else {
-                return Vec::new();
-            };
-            let name = String::from_utf8_lossy(name.as_bytes());
-            let is_json = all.as_bytes().starts_with(b"\"");
-            let is_key_parameter = !is_json && ["key", "token"].contains(&&*name);
-            let inside = if is_key_parameter || is_credential(&name, value.as_bytes()) {
-                self.learn(value.as_bytes());
-                REMOVED.into()
-            } else if is_json {
-                // Its string may hold a URL with a key.
-                self.take_from(value.as_bytes())
-            } else {
-                value.as_bytes().into()
-            };
-            [&text[all.start()..value.start()], &inside, &text[value.end()..all.end()]].concat()
-        });
-        cleaned.into_owned()
+        let (mut cleaned, mut copied) = (Vec::new(), 0);
+        for field in fields::credentials(text) {
+            self.learn(&field.value);
+            if field.range.start >= copied {
+                cleaned.extend_from_slice(&text[copied..field.range.start]);
+                cleaned
+                    .extend_from_slice(if field.is_in_xml { REMOVED_IN_XML } else { mark(text) }.as_bytes());
+            }
+            copied = copied.max(field.range.end);
+        }
+        cleaned.extend_from_slice(&text[copied..]);
+        cleaned
     }
 
-    pub fn scrubber(&self) -> Scrubber {
-        Scrubber::new(self.0.iter().map(|value| (value.clone(), REMOVED.to_owned())).collect())
+    pub fn into_remover(self) -> Remover {
+        let learnt = self.0.into_iter().map(|value| (String::new(), value));
+        let values: Vec<_> = learnt.chain(registered()).collect();
+        Remover { redactor: Redactor::exact(&values), settings: settings() }
     }
 
     fn learn(&mut self, value: &[u8]) {
         let value = String::from_utf8_lossy(value);
-        let is_word = value.len() < SHORTEST_GUESSED && value.chars().all(char::is_alphabetic);
+        let is_word = value.len() < fields::SHORTEST_GUESSED && value.chars().all(char::is_alphabetic);
         if value.len() >= SHORTEST_SEARCHED && !is_word && !value.contains(PLACEHOLDER_START) {
             self.0.insert(value.into_owned());
         }
     }
 }
 
+/// Removes credentials wherever they stand.
+pub struct Remover {
+    redactor: Redactor,
+    settings: Vec<(String, String)>,
+}
+
+impl Remover {
+    /// Leaves marks that match anything.
+    pub fn clean_request(&self, text: &[u8]) -> Vec<u8> {
+        self.redactor.bytes_with(text, |_| mark(text).to_owned()).into_owned()
+    }
+
+    /// Leaves a text that the app can still parse.
+    pub fn clean_response(&self, text: &[u8]) -> Vec<u8> {
+        let replacement = |found: &Found<'_>| {
+            let is_here = |(_, value): &&(String, String)| value.as_bytes() == &text[found.range.clone()];
+            match self.settings.iter().find(is_here) {
+                Some((reference, _)) if !found.name.is_empty() => reference.clone(),
+                _ if found.is_base64 => "A".repeat(found.range.len()),
+                _ => mark(text).to_owned(),
+            }
+        };
+        self.redactor.bytes_with(text, replacement).into_owned()
+    }
+}
+
+/// Puts today's values in the place of the `${host:NAME}` in a recorded response.
+pub fn restorer() -> Scrubber {
+    Scrubber::new(settings())
+}
+
+/// The caller's variables that hold no credential, such as a region, each after its `${host:NAME}`.
+///
+/// An app may act on one that a response repeats, so a replay must bring it back.
+fn settings() -> Vec<(String, String)> {
+    let all = registered();
+    let is_setting = |(name, value): &&(String, String)| {
+        let is_within = |(other, part): &(String, String)| is_credential(other, part) && value.contains(part);
+        !all.iter().any(is_within) && !is_credential(name, value) && !value.contains(['"', '\\', '\n'])
+    };
+    all.iter().filter(is_setting).map(|(name, value)| (format!("${{host:{name}}}"), value.clone())).collect()
+}
+
+fn mark(text: &[u8]) -> &'static str {
+    if text.trim_ascii_start().starts_with(b"<") { REMOVED_IN_XML } else { REMOVED }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// In each text, `@@` is a credential and `@x` is one in XML.
     #[test]
     fn fields_named_like_credentials_are_removed_and_no_others() {
-        for (text, cleaned) in [
-            ("https://a/?q=1&key=k&api_key=k", "https://a/?q=1&key=<removed>&api_key=<removed>"),
-            ("client_secret=s&scope=all", "client_secret=<removed>&scope=all"),
-            (
-                r#"{"accessToken": "a\"b", "max_tokens": "5"}"#,
-                r#"{"accessToken": "<removed>", "max_tokens": "5"}"#,
-            ),
-            (
-                r#"{"token":"Hi","key":"a"}{"token":"0123456789abcdef"}"#,
-                r#"{"token":"Hi","key":"a"}{"token":"<removed>"}"#,
-            ),
-            (
-                r#"{"next":"https://a/?access_token=t&page=2"}"#,
-                r#"{"next":"https://a/?access_token=<removed>&page=2"}"#,
-            ),
-            ("; name=\"password\"\r\n\r\np\r\n--b", "; name=\"password\"\r\n\r\n<removed>\r\n--b"),
+        for text in [
+            "https://a/?q=1&key=@@&api_key=@@",
+            "client_secret=@@&scope=all",
+            "user[password]=@@&user%5Bapi_token%5D=@@&user[name]=ada",
+            "payload=%7B%22bot_token%22%3A+%22@@%22%2C%22text%22%3A%22hello%22%7D",
+            r#"{"accessToken": "@@\"b", "max_tokens": "5", "password": "", "a": "b"}"#,
+            r#"{"token":"Hi","key":"a"}{"token":"@@","bot_token":"@@","next_page_token":"0123456789abcdef"}"#,
+            r#"{"next":"https://a/?access_token=@@&page=2"}"#,
+            r#"{"SecretString":"{\"user\":\"ada\",\"password\":\"@@\",\"more\":\"{\\\"apiKey\\\":\\\"@@\\\"}\"}"}"#,
+            r#"{"SecretString":"@@","xml":"<a:Password>@x<\/a:Password>"}"#,
+            "; name=\"password\"\r\n\r\n@@\r\n--b",
+            "<A><SecretAccessKey>@x</SecretAccessKey><Key>photos/2020/a-long-name.png</Key><Secret/>a</A>",
+            r#"<Login user="ada" password="@x"><wsse:Password Type="a">@x</wsse:Password></Login>"#,
+            "<Data>{&quot;secret&quot;:&quot;@x&quot;}</Data><ApiKey><![CDATA[@x]]></ApiKey>",
         ] {
-            assert_eq!(str::from_utf8(&Credentials::default().take_from(text.as_bytes())).unwrap(), cleaned);
+            let original = text.replace("@@", "made-up-0123456789").replace("@x", "made-up-0123456789");
+            let cleaned = text.replace(r#"@@\"b"#, "@@").replace("@@", REMOVED).replace("@x", REMOVED_IN_XML);
+            assert_eq!(
+                str::from_utf8(&Credentials::default().take_from(original.as_bytes())).unwrap(),
+                cleaned
+            );
         }
     }
 
@@ -149,10 +157,12 @@ mod tests {
         credentials.learn_header("set-cookie", "sid=abcdef123; Domain=example.com");
         credentials.learn_header("cookie", "lang=en");
         credentials.learn_header("x-ratelimit-remaining-tokens", "10000000");
-        credentials.take_from(b"password=password");
+        credentials.take_from(b"password=password&client_secret=pi_0123456789abcdefgh_secret_1");
+        let kept = "example.com en password 10000000 pi_0123456789abcdefgh";
+        let echo = format!("sk%2D12345678 sk_test_123 abcdef123 {kept}");
         assert_eq!(
-            credentials.scrubber().text("sk-12345678 sk_test_123 abcdef123 example.com en password 10000000"),
-            "<removed> <removed> <removed> example.com en password 10000000"
+            str::from_utf8(&credentials.into_remover().clean_response(echo.as_bytes())).unwrap(),
+            format!("<removed> <removed> <removed> {kept}")
         );
     }
 }

@@ -1,17 +1,16 @@
 //! The format of a recording: indented JSON that changes only when an exchange does.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::Bytes;
 use sandtest_spec::{decode_text, parse_json_as};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::RecordingError;
+use super::credentials::restorer;
 use crate::call::Request;
 use crate::web::Canned;
 
@@ -102,16 +101,18 @@ impl Question {
 
 impl Reply {
     pub fn to_canned(&self) -> Result<Canned, base64::DecodeError> {
+        let restorer = restorer();
+        let restored = |bytes: &[u8]| restorer.whole(bytes).into();
         let chunks = match &self.body {
             None => Vec::new(),
-            Some(Content::Json(json)) => vec![json.to_string().into()],
-            Some(Content::Text(text)) => vec![text.clone().into()],
-            Some(Content::Chunks(chunks)) => chunks.iter().cloned().map(Bytes::from).collect(),
-            Some(Content::Base64(encoded)) => vec![BASE64_STANDARD.decode(encoded)?.into()],
+            Some(Content::Json(json)) => vec![restored(json.to_string().as_bytes())],
+            Some(Content::Text(text)) => vec![restored(text.as_bytes())],
+            Some(Content::Chunks(chunks)) => chunks.iter().map(|chunk| restored(chunk.as_bytes())).collect(),
+            Some(Content::Base64(encoded)) => vec![restored(&BASE64_STANDARD.decode(encoded)?)],
         };
         Ok(Canned {
             status: self.status,
-            headers: self.headers.clone().into_iter().collect(),
+            headers: self.headers.iter().map(|(name, value)| (name.clone(), restorer.text(value))).collect(),
             kind: None,
             chunks,
             streamed: matches!(self.body, Some(Content::Chunks(_))),
@@ -151,13 +152,8 @@ impl Recording {
     /// Replaces the file all at once.
     pub fn save(&self, path: &Path) -> Result<(), RecordingError> {
         let write = || {
-            let folder = path.parent().unwrap_or(Path::new("."));
-            std::fs::create_dir_all(folder)?;
-            let mut file =
-                tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
-            file.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
-            file.persist(path)?;
-            Ok(())
+            std::fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;
+            sandtest_store::replace_file(path, serde_json::to_string_pretty(self)? + "\n")
         };
         write().map_err(|error| RecordingError::Io { verb: "write", path: path.into(), error })
     }

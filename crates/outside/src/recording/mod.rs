@@ -2,9 +2,11 @@
 
 mod compare;
 mod credentials;
+mod fields;
 mod file;
 mod player;
 mod recorder;
+mod save;
 mod take;
 
 use std::io;
@@ -12,9 +14,12 @@ use std::path::PathBuf;
 
 pub(crate) use self::player::Player;
 pub(crate) use self::recorder::{Recorder, Tape};
+pub use self::save::save_recordings;
+pub use self::take::Take;
 
 /// Stands where a credential was. In a recorded request it matches anything.
 const REMOVED: &str = "<removed>";
+const REMOVED_IN_XML: &str = "&lt;removed&gt;";
 
 /// A recording cannot be read, written or used.
 #[derive(Debug, thiserror::Error)]

@@ -1,13 +1,13 @@
 //! Keeps what real hosts answer, while passing each chunk on as it arrives.
 
+use std::collections::VecDeque;
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use http::{HeaderMap, Response};
+use http::Response;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -15,17 +15,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::take::{Take, save};
-use super::{Player, RecordingError};
+use super::Player;
+use super::take::{Data, Take, text};
 use crate::call::Request;
 use crate::web::{Frames, MAX_BODY_BYTES};
 
-/// How long an answer may go on once its client has left, or the tests have ended. SDKs stop at the last event.
+/// How long an answer may go on once its client has left, or its test has ended. SDKs stop at the last event.
 const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Recorder {
-    takes: Mutex<Vec<Take>>,
+    takes: Mutex<VecDeque<Take>>,
     under_way: TaskTracker,
     stop: CancellationToken,
 }
@@ -42,26 +42,26 @@ impl Recorder {
         let take = Take {
             path: player.path.clone(),
             test: player.test.clone(),
-            request: request.clone(),
-            sent: sent.clone(),
+            request: Request { body: None, ..request.clone() },
+            sent: Data(sent.clone()),
             status: 0,
-            headers: HeaderMap::new(),
+            headers: Vec::new(),
             chunks: Vec::new(),
             ended: false,
+            is_too_large: false,
         };
         Tape { under_way: self.under_way.token(), recorder: self, take }
     }
 
-    pub async fn finish(&self) -> Result<Vec<PathBuf>, RecordingError> {
+    /// Waits a while for responses that are under way.
+    pub async fn finish(&self) -> VecDeque<Take> {
         self.under_way.close();
         if timeout(GRACE, self.under_way.wait()).await.is_err() {
             self.stop.cancel();
             // What is left after this has had no answer at all.
             timeout(GRACE, self.under_way.wait()).await.ok();
         }
-        let takes = std::mem::take(&mut *self.takes.lock());
-        let saved = tokio::task::spawn_blocking(|| save(takes)).await;
-        saved.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        std::mem::take(&mut *self.takes.lock())
     }
 }
 
@@ -69,18 +69,21 @@ impl Tape {
     pub fn record(self, response: Response<Frames>) -> Response<Frames> {
         let Self { recorder, mut take, under_way } = self;
         let (head, mut frames) = response.into_parts();
-        (take.status, take.headers) = (head.status.as_u16(), head.headers.clone());
+        take.status = head.status.as_u16();
+        take.headers =
+            head.headers.iter().map(|(name, value)| (name.to_string(), text(value.as_bytes()))).collect();
         let (sender, mut receiver) = mpsc::channel(16);
         tokio::spawn(async move {
             let copy = async {
                 let mut size = 0;
                 while let Some(frame) = frames.next().await {
                     let failed = frame.is_err();
-                    if let Some(chunk) =
-                        frame.iter().find_map(|frame| frame.data_ref()).filter(|_| size <= MAX_BODY_BYTES)
-                    {
+                    if let Some(chunk) = frame.iter().find_map(|frame| frame.data_ref()) {
                         size += chunk.len();
-                        take.chunks.push(chunk.clone());
+                        take.chunks.push(Data(chunk.clone()));
+                        if size > MAX_BODY_BYTES {
+                            (take.is_too_large, take.chunks) = (true, Vec::new());
+                        }
                     }
                     // The rest is worth keeping even if the client has had enough.
                     sender.send(frame).await.ok();
@@ -95,7 +98,7 @@ impl Tape {
                 () = async { sender.closed().await; sleep(GRACE).await } => false,
                 () = recorder.stop.cancelled() => true,
             };
-            recorder.takes.lock().push(take);
+            recorder.takes.lock().push_back(take);
             drop(under_way);
             if was_stopped {
                 // However far behind the client is, it must not take this for the answer's end.

@@ -1,18 +1,18 @@
 //! Turns exchanges as they happened into recordings: without credentials, or what differs each time.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::HeaderMap;
 use http::header::CONTENT_TYPE;
+use serde::{Deserialize, Serialize};
 
 use super::RecordingError;
-use super::credentials::{Credentials, is_credential_header};
-use super::file::{Content, Exchange, Question, Recording, Reply};
-use crate::call::{Request, header_texts};
-use crate::secrets::Scrubber;
-use crate::web::MAX_BODY_BYTES;
+use super::credentials::{Credentials, Remover, is_credential_header};
+use super::file::{Content, Exchange, Question, Reply};
+use crate::call::Request;
 
 /// Headers that differ from one call to the next, or that describe a connection rather than an answer.
 const PASSING_HEADERS: [&str; 16] = [
@@ -49,95 +49,93 @@ const PASSING_WORDS: [&str; 11] = [
 ];
 
 /// One exchange as it happened, credentials and all.
-pub(super) struct Take {
-    pub path: PathBuf,
-    pub test: Option<String>,
-    pub request: Request,
-    pub sent: Bytes,
-    pub status: u16,
-    pub headers: HeaderMap,
-    pub chunks: Vec<Bytes>,
-    pub ended: bool,
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Take {
+    pub(super) path: PathBuf,
+    pub(super) test: Option<String>,
+    pub(super) request: Request,
+    pub(super) sent: Data,
+    pub(super) status: u16,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) chunks: Vec<Data>,
+    pub(super) ended: bool,
+    /// Whether the response was over the limit, and so has no chunks.
+    pub(super) is_too_large: bool,
 }
 
-/// Replaces, in each file, the exchanges of the tests that were recorded. A failure spares the other files.
-pub(super) fn save(mut takes: Vec<Take>) -> Result<Vec<PathBuf>, RecordingError> {
-    let mut failure = None;
-    let mut credentials = Credentials::default();
-    // A token from one answer may turn up in any other exchange, so all are learnt before any is written.
-    takes.iter_mut().for_each(|take| take.give_up_credentials(&mut credentials));
-    let scrubber = credentials.scrubber();
-    let mut files = BTreeMap::<_, Vec<_>>::new();
-    for take in takes {
-        if take.chunks.iter().map(Bytes::len).sum::<usize>() > MAX_BODY_BYTES {
-            failure = Some(RecordingError::TooLarge(scrubber.text(take.request.url_without_query())));
-        } else {
-            files.entry(take.path.clone()).or_default().push(take.into_exchange(&scrubber));
-        }
+/// Bytes, which cross a keeper's socket as base64.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(super) struct Data(pub Bytes);
+
+impl From<Data> for String {
+    fn from(data: Data) -> Self {
+        BASE64_STANDARD.encode(data.0)
     }
-    let paths = files.keys().cloned().collect();
-    for (path, new) in files {
-        let old = match Recording::load(&path) {
-            Err(RecordingError::Missing(_)) => Ok(Recording::empty()),
-            loaded => loaded,
-        };
-        let saved = old.and_then(|mut recording| {
-            recording.exchanges.retain(|old| new.iter().all(|new: &Exchange| new.test != old.test));
-            recording.exchanges.extend(new);
-            // Calls that run side by side end in any order. The sort is stable, so repeats keep theirs.
-            recording
-                .exchanges
-                .sort_by_cached_key(|one| (one.test.clone(), serde_json::json!(one.request).to_string()));
-            recording.save(&path)
-        });
-        failure = failure.or(saved.err());
+}
+
+impl TryFrom<String> for Data {
+    type Error = base64::DecodeError;
+
+    fn try_from(encoded: String) -> Result<Self, Self::Error> {
+        Ok(Self(BASE64_STANDARD.decode(encoded)?.into()))
     }
-    failure.map_or(Ok(paths), Err)
+}
+
+impl fmt::Debug for Take {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Take").field("path", &self.path).field("test", &self.test).finish_non_exhaustive()
+    }
 }
 
 impl Take {
-    fn give_up_credentials(&mut self, credentials: &mut Credentials) {
+    pub(super) fn give_up_credentials(&mut self, credentials: &mut Credentials) {
         for (name, value) in &self.request.headers {
             credentials.learn_header(name, value);
         }
         for (name, value) in &mut self.headers {
-            credentials.learn_header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
-            *value = credentials
-                .take_from(value.as_bytes())
-                .try_into()
-                .unwrap_or(http::HeaderValue::from_static(""));
+            credentials.learn_header(name, value);
+            *value = text(&credentials.take_from(value.as_bytes()));
         }
-        self.request.url =
-            String::from_utf8_lossy(&credentials.take_from(self.request.url.as_bytes())).into();
-        self.sent = credentials.take_from(&self.sent).into();
-        self.clean_answer(|answer| credentials.take_from(answer));
+        self.request.url = text(&credentials.take_from(self.request.url.as_bytes()));
+        self.sent.0 = credentials.take_from(&self.sent.0).into();
+        self.clean_body(|body| credentials.take_from(body));
     }
 
-    /// A credential may lie across chunks, so an answer that had one becomes a single chunk.
-    fn clean_answer(&mut self, clean: impl FnOnce(&[u8]) -> Vec<u8>) {
-        let answer = self.chunks.concat();
-        let cleaned = clean(&answer);
-        if cleaned != answer {
-            self.chunks = vec![cleaned.into()];
+    fn body(&self) -> Vec<u8> {
+        Vec::from_iter(self.chunks.iter().map(|chunk| &chunk.0[..])).concat()
+    }
+
+    /// A credential may lie across chunks, so a response that had one becomes a single chunk.
+    fn clean_body(&mut self, clean: impl FnOnce(&[u8]) -> Vec<u8>) {
+        let body = self.body();
+        let cleaned = clean(&body);
+        if cleaned != body {
+            self.chunks = vec![Data(cleaned.into())];
         }
     }
 
-    fn into_exchange(mut self, scrubber: &Scrubber) -> Exchange {
-        self.clean_answer(|answer| scrubber.whole(answer));
-        self.request.url = scrubber.text(&self.request.url);
-        let mut headers = header_texts(&self.headers);
-        headers.retain(|name, _| is_worth_keeping(name));
-        headers.values_mut().for_each(|value| *value = scrubber.text(value));
+    pub(super) fn into_exchange(mut self, remover: &Remover) -> Result<Exchange, RecordingError> {
+        self.request.url = text(&remover.clean_request(self.request.url.as_bytes()));
+        if self.is_too_large {
+            return Err(RecordingError::TooLarge(self.request.url_without_query().to_owned()));
+        }
+        self.clean_body(|body| remover.clean_response(body));
+        let mut headers = BTreeMap::<_, String>::new();
+        for (name, value) in self.headers.iter().filter(|(name, _)| is_worth_keeping(name)) {
+            let value = text(&remover.clean_response(value.as_bytes()));
+            headers.entry(name.clone()).and_modify(|all| *all = format!("{all}, {value}")).or_insert(value);
+        }
         let kind = headers.get(CONTENT_TYPE.as_str()).map_or("", String::as_str);
-        let body = match Content::of(&self.chunks.concat()) {
+        let body = match Content::of(&self.body()) {
             Some(Content::Text(text)) => Some(self.in_chunks(text, kind)),
             whole => whole,
         };
-        Exchange {
-            request: Question::new(&self.request, &scrubber.whole(&self.sent)),
+        Ok(Exchange {
+            request: Question::new(&self.request, &remover.clean_request(&self.sent.0)),
             response: Reply { status: self.status, headers, body, cut: !self.ended },
             test: self.test,
-        }
+        })
     }
 
     /// Where the network cut a stream is chance, so streams of events or lines are cut at those instead.
@@ -147,7 +145,7 @@ impl Take {
         } else {
             kind.contains("json").then_some("\n")
         };
-        let arrived = || self.chunks.iter().map(|chunk| String::from_utf8(chunk.to_vec()).ok()).collect();
+        let arrived = || self.chunks.iter().map(|chunk| String::from_utf8(chunk.0.to_vec()).ok()).collect();
         let chunks: Option<Vec<_>> = match ends {
             Some(ending) => Some(text.split_inclusive(ending).map(str::to_owned).collect()),
             None if kind.starts_with("text/plain") && self.chunks.len() > 1 => arrived(),
@@ -155,6 +153,10 @@ impl Take {
         };
         chunks.map_or(Content::Text(text), Content::Chunks)
     }
+}
+
+pub(super) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 fn is_worth_keeping(header: &str) -> bool {

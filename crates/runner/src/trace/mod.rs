@@ -1,25 +1,35 @@
 //! What a stack did during a step: log lines, SQL, changed rows, outbound calls and mail.
 
-mod censor;
 mod condense;
+mod fit;
 
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use sandtest_outside::Call;
+use sandtest_spec::{Redactor, redact};
 use sandtest_stack::database::{self, RowChanges, Statement};
 use sandtest_stack::{Cursors, LogQuery, NETWORK, ServiceExit, Stack};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use self::censor::LINE_BYTES;
-pub(crate) use self::censor::{Censor, fit_sql};
 use self::condense::condense;
+use self::fit::LINE_BYTES;
+pub(crate) use self::fit::fit_sql;
 use crate::Result;
 use crate::observed::{ITEM_LIMIT, clip};
 
 /// How many of the latest log lines there are to choose from.
 const LOG_LINES: usize = 1000;
+
+#[derive(Default)]
+pub(crate) struct Censor {}
+
+impl Censor {
+    pub async fn of(_: &Stack) -> Result<Self> {
+        Ok(Self {})
+    }
+}
 
 /// What a stack did.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -73,14 +83,19 @@ pub struct Outbound {
 }
 
 impl Outbound {
-    pub(crate) fn fold(calls: &[Call], censor: &Censor) -> Vec<Self> {
-        let mut folded = IndexMap::new();
+    pub(crate) fn fold(calls: &[Call], _: &Censor) -> Vec<Self> {
+        Self::fold_all(calls)
+    }
+
+    pub(crate) fn fold_all(calls: &[Call]) -> Vec<Self> {
+        let (mut folded, redactor) = (IndexMap::new(), Redactor::current());
         for call in calls {
-            let entry = folded.entry(censor.line(&call.to_string())).or_insert_with_key(|summary| Self {
+            let entry = folded.entry(fit::line(&call.to_string())).or_insert_with_key(|summary| Self {
                 summary: summary.clone(),
                 times: 0,
-                problem: call.problem().map(|problem| clip(&censor.text(problem), 4 * LINE_BYTES)),
-                stub_to_paste: call.suggestion().map(|stub| censor.wildcarded(&stub)),
+                problem: call.problem().map(|problem| clip(&fit::plain(problem), 4 * LINE_BYTES)),
+                // The stub should still match once it is pasted.
+                stub_to_paste: call.suggestion().map(|stub| redactor.text_with(&stub, |_| "*".into()).into()),
             });
             entry.times += 1;
         }
@@ -110,13 +125,13 @@ impl Trace {
             stack.calls(start.calls, None),
             stack.mail(start.mail, None)
         )?;
-        let censor = Censor::of(stack).await?;
+        register_credentials(stack).await?;
 
         let database::Trace { mut statements, omitted_statements, queries, mut rows, omitted_rows, notes } =
             database;
-        statements.iter_mut().for_each(|statement| censor.statement(statement));
-        rows.iter_mut().flat_map(|changes| &mut changes.rows).for_each(|row| censor.row(row));
-        let mut kept = Outbound::fold(&calls.entries, &censor);
+        statements.iter_mut().for_each(fit::statement);
+        rows.iter_mut().flat_map(|changes| &mut changes.rows).for_each(fit::row);
+        let mut kept = Outbound::fold_all(&calls.entries);
         if kept.len() > ITEM_LIMIT {
             kept.sort_by_key(|call| call.problem.is_none());
             kept.truncate(ITEM_LIMIT);
@@ -124,7 +139,7 @@ impl Trace {
         // The log has a line for each call too.
         let lines = log.lines.into_iter().filter(|line| line.source != NETWORK);
         let lines: Vec<_> =
-            lines.map(|line| LogEntry { text: censor.line(&line.text), source: line.source }).collect();
+            lines.map(|line| LogEntry { text: fit::line(&line.text), source: line.source }).collect();
         let (written, logs) = (log.omitted + lines.len() as u64, condense(lines));
         let earlier_mail = mail.entries.len().saturating_sub(ITEM_LIMIT);
         let letters = mail.entries.into_iter().skip(earlier_mail);
@@ -141,8 +156,8 @@ impl Trace {
             calls: kept,
             mail: letters
                 .map(|mail| Letter {
-                    subject: censor.line(&mail.subject),
-                    to: mail.to.iter().map(|address| censor.line(address)).collect(),
+                    subject: fit::line(&mail.subject),
+                    to: mail.to.iter().map(|address| fit::line(address)).collect(),
                 })
                 .collect(),
             omitted_mail: mail.dropped + earlier_mail as u64,
@@ -156,16 +171,22 @@ impl Trace {
 
     /// Adds the last words of services that have ended, if they said them before the trace began.
     pub(crate) async fn include(&mut self, stack: &Stack, exits: &[ServiceExit]) -> Result<()> {
+        register_credentials(stack).await?;
         for ServiceExit { service, tail, .. } in exits {
             if !self.logs.iter().any(|line| line.source == *service) {
-                let censor = Censor::of(stack).await?;
                 let tail =
-                    tail.iter().map(|text| LogEntry { source: service.clone(), text: censor.line(text) });
+                    tail.iter().map(|text| LogEntry { source: service.clone(), text: fit::line(text) });
                 self.logs.splice(..0, tail);
             }
         }
         Ok(())
     }
+}
+
+/// A keeper may have read an `env_file` again since this process connected to it.
+async fn register_credentials(stack: &Stack) -> Result<()> {
+    redact::register(stack.confidential().await?);
+    Ok(())
 }
 
 async fn database(stack: &Stack, start: Cursors) -> sandtest_stack::Result<database::Trace> {

@@ -10,7 +10,12 @@ use crate::{Diagnostic, Diagnostics, Invalid, limits};
 impl Config {
     /// Checks that every `env` table can be filled in, with `host` for the caller's variables.
     /// Loading has already checked all that does not depend on them.
+    ///
+    /// Their values, and those of `[secrets]`, are [redacted](crate::redact) from here on.
     pub fn check_variables(&self, host: HostVariable<'_>) -> Result<(), Diagnostics> {
+        for name in self.secrets.keys() {
+            crate::redact::register_secret(self, name, &host(name).unwrap_or_default());
+        }
         let mut errors = Diagnostics::default();
         let mut check = |own: &Env, has_database: bool, has_port: bool| {
             errors.keep(self.check_table(own, has_database, has_port, host));

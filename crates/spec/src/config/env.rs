@@ -10,7 +10,7 @@ use super::{Config, Postgres};
 use crate::node::{Node, Result};
 use crate::scope::Names;
 use crate::template::{Reference, Template};
-use crate::{Diagnostic, Diagnostics, Invalid, limits};
+use crate::{Diagnostic, Diagnostics, Invalid, limits, redact};
 
 /// What every command gets from its sandbox, with values that are known only once that has started.
 pub const SANDBOX_VARIABLES: [&str; 4] = ["PATH", "HOME", "LANG", "TZ"];
@@ -184,7 +184,8 @@ impl Config {
                     None => Err(self.undefined(used, &environment)),
                 },
                 Reference::Host { name, default } => {
-                    host_value(name, default.as_deref(), host).map(Cow::from)
+                    let value = host(name).inspect(|value| redact::register_from_host(self, name, value));
+                    host_value(name, value, default.as_deref()).map(Cow::from)
                 }
             });
             let value = errors.keep(value).unwrap_or_default();
@@ -225,8 +226,8 @@ impl Config {
 }
 
 /// As in a shell, a default also replaces an empty value.
-fn host_value(name: &str, default: Option<&str>, host: HostVariable<'_>) -> Result<String, Invalid> {
-    match (host(name), default) {
+fn host_value(name: &str, value: Option<String>, default: Option<&str>) -> Result<String, Invalid> {
+    match (value, default) {
         (Some(value), default) if !value.is_empty() || default.is_none() => Ok(value),
         (_, Some(default)) => Ok(default.to_owned()),
         (_, None) => Err(Invalid::new(format!("the variable `{name}` is not set on the host"))

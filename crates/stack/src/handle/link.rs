@@ -47,7 +47,8 @@ impl Link {
             let agent = home.connect(Door::Agent).await?.ok_or_else(not_running)?;
             let client = Client::connect(stack, PROTOCOL).await.map_err(|error| lost(&home, &error))?;
             let link = Self::Keeper { home: home.clone(), client };
-            let info = link.call(Request::Info).await?;
+            let info: Info = link.call(Request::Info).await?;
+            sandtest_spec::redact::register(info.confidential.clone());
             Ok((link, info, Sandbox::attach(agent).await?.with_last_words_in(&home.last_words())))
         };
         let silent = |_| home.trouble("does not answer; end it with `sandtest stop`");
@@ -74,6 +75,13 @@ impl Link {
         let (_, stream) =
             granted.await.map_err(|_| home.trouble("is still in use by another run; end that"))??;
         Ok(held(Some(stream)))
+    }
+}
+
+impl super::Stack {
+    /// Stops recording, and returns the next of the exchanges that were recorded.
+    pub async fn next_recorded(&self) -> Result<Option<sandtest_outside::Take>> {
+        self.0.link.call(Request::FinishRecording).await
     }
 }
 

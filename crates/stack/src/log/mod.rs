@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sandtest_spec::Redactor;
 use tokio::sync::Notify;
 
 use self::file::LogFile;
@@ -55,9 +56,14 @@ impl Log {
         Ok(log)
     }
 
+    /// Adds lines, redacted, so that neither a reader nor the file gets a credential.
     pub fn append(&self, source: &str, texts: impl IntoIterator<Item = String>) {
         let mut state = self.0.state.lock();
-        let time = jiff::Timestamp::now();
+        let (time, redactor) = (jiff::Timestamp::now(), Redactor::current());
+        let texts = texts.into_iter().map(|mut text| {
+            redactor.string(&mut text);
+            text
+        });
         let lines: Vec<_> = (state.next..)
             .zip(texts)
             .map(|(at, text)| LogLine { cursor: LogCursor(at), time, source: source.to_owned(), text })

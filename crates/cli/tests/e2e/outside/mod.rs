@@ -3,5 +3,6 @@
 mod clients;
 mod policy;
 mod recording;
+mod redaction;
 mod secrets;
 mod server;

@@ -1,8 +1,8 @@
 //! `--record` and `replay`.
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, mpsc};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
 
 use super::server::Server;
 use crate::support::{PATIENCE, Project, Run};
@@ -75,6 +75,7 @@ fn a_slow_stream_is_recorded_without_delay_and_replayed_with_the_server_gone() {
 }
 
 #[test]
+#[ignore = "tier: upgrade"]
 fn a_recording_from_before_an_upgrade_is_replayed() {
     let server = slow_stream();
     let project = project(&server, STREAM_TEST);
@@ -102,6 +103,68 @@ fn tests_that_share_a_recording_keep_their_own_answers() {
     }
     drop(server);
     project.sandtest(&["test"]).succeeds().says("2 passed");
+}
+
+#[test]
+fn a_test_that_fails_keeps_its_recording_while_the_others_replace_theirs() {
+    let is_later = Arc::new(AtomicBool::new(false));
+    let has_changed = is_later.clone();
+    let server = Server::start(move |_, client| {
+        head(client, "text/plain")?;
+        write!(client, "{}", if has_changed.load(Ordering::Relaxed) { "second" } else { "first" })
+    });
+    let tests = "
+  - { name: strict, steps: [{ run: curl -sS $REAL/strict, expect: { stdout: first } }] }
+  - { name: lenient, steps: [run: curl -sS $REAL/lenient] }";
+    let project = project(&server, tests).with_own_home();
+    let bodies = || {
+        let recording: serde_json::Value = serde_json::from_str(&project.read(RECORDING)).unwrap();
+        let exchanges = recording["exchanges"].as_array().unwrap().iter();
+        Vec::from_iter(exchanges.map(|one| format!("{} {}", one["test"], one["response"]["body"]["text"])))
+    };
+    server.sandtest(&project, &["test", "--record"]).run().succeeds();
+    is_later.store(true, Ordering::Relaxed);
+
+    let before = project.read(RECORDING);
+    server.sandtest(&project, &["test", "--record", "strict"]).run().exits(1).says("left as they were");
+    assert_eq!(project.read(RECORDING), before);
+    // With `--keep`, the exchanges come from a keeper.
+    server.sandtest(&project, &["test", "--record", "--keep"]).run().exits(1);
+    assert_eq!(bodies(), [r#""lenient" "second""#, r#""strict" "first""#]);
+}
+
+#[test]
+fn credentials_are_left_out_and_the_rest_replays_with_other_values() {
+    let server = Server::start(|request, client| {
+        head(client, "text/plain")?;
+        let body = match request.split(' ').nth(1).unwrap() {
+            "/xml" => "<Keys><Id>7</Id><SecretAccessKey>made-up-LEAK-1</SecretAccessKey></Keys>",
+            "/vault" => {
+                r#"{"SecretString":"{\"password\":\"made-up-LEAK-2\"}","bot_token":"made-up-LEAK-3"}"#
+            }
+            path => path,
+        };
+        write!(client, "{body}")
+    });
+    let tests = r#"
+  - name: calls
+    steps:
+      - run: curl -sS "$REAL/xml" -d "<Login><Password>$$-LEAK-4</Password></Login>"
+        expect: { stdout: { $regex: "^<Keys><Id>7</Id><SecretAccessKey>[^<]+</SecretAccessKey></Keys>$" } }
+      - run: curl -sS "$REAL/vault" -d "user%5Bpassword%5D=$$-LEAK-5"
+        expect: { json: { SecretString: { $regex: '^\{"password":"[^"]+"\}$' } } }
+      - run: curl -sS "$REAL/bot$BOT_TOKEN/send"
+      - run: curl -sS "$REAL/$REGION"
+        expect: { stdout: "/${REGION}" }"#;
+    let project = project(&server, tests);
+    let variables = "env.BOT_TOKEN = '${host:BOT_TOKEN}'\nenv.REGION = '${host:REGION}'\nnetwork";
+    project.edit("sandtest.toml", "network", variables);
+    let mut record = server.sandtest(&project, &["test", "--record"]);
+    record.envs([("BOT_TOKEN", "123:made-up-LEAK-6"), ("REGION", "eu-LEAK-7")]).run().succeeds();
+    assert!(!project.read(RECORDING).contains("LEAK"), "{}", project.read(RECORDING));
+
+    drop(server);
+    project.command(&["test"]).envs([("BOT_TOKEN", "none"), ("REGION", "us-east-1")]).run().succeeds();
 }
 
 #[test]

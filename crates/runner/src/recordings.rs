@@ -1,0 +1,24 @@
+//! `--record`: each test's exchanges come from its own stack, and those of tests that passed are saved at the end.
+
+use std::path::PathBuf;
+
+use sandtest_outside::{Take, save_recordings};
+use sandtest_stack::Stack;
+
+use crate::Result;
+
+/// Stops recording on `stack`, and collects what real hosts sent.
+pub(crate) async fn collect(stack: &Stack) -> Result<Vec<Take>> {
+    let mut takes = Vec::new();
+    while let Some(take) = stack.next_recorded().await? {
+        takes.push(take);
+    }
+    Ok(takes)
+}
+
+/// Returns the files that were written.
+pub(crate) async fn save(passed: Vec<Take>, failed: Vec<Take>) -> Result<Vec<PathBuf>> {
+    let saved = tokio::task::spawn_blocking(|| save_recordings(passed, failed)).await;
+    let saved = saved.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+    Ok(saved.map_err(sandtest_stack::Error::from)?)
+}

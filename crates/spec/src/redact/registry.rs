@@ -1,0 +1,99 @@
+//! The values that this process must not show.
+//!
+//! There is one set for the process, as there is one environment and one terminal. So an output needs no
+//! knowledge of the stack that its text came from, and a failure before any stack exists is covered too.
+
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+
+use super::Redactor;
+use super::classify::{is_credential, is_ordinary, is_token, parts};
+use crate::Config;
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { values: BTreeSet::new(), redactor: None });
+
+struct Registry {
+    values: BTreeSet<(String, String)>,
+    /// Built when it is first needed after a change.
+    redactor: Option<Redactor>,
+}
+
+impl Redactor {
+    /// Looks for every value that has been registered so far.
+    pub fn current() -> Self {
+        let Registry { values, redactor } = &mut *REGISTRY.lock();
+        redactor.get_or_insert_with(|| Self::new(&Vec::from_iter(values.iter().cloned()))).clone()
+    }
+}
+
+/// Adds values, each after its name, such as those that another process has [`registered`].
+pub fn register(values: impl IntoIterator<Item = (String, String)>) {
+    let mut registry = REGISTRY.lock();
+    for value in values {
+        if registry.values.insert(value) {
+            registry.redactor = None;
+        }
+    }
+}
+
+/// Registers the passwords and tokens in the URLs that the variable `name` holds.
+pub fn register_within(name: &str, urls: &str) {
+    register(sensitive(name, urls, false));
+}
+
+/// Every value so far, each after its name.
+pub fn registered() -> Vec<(String, String)> {
+    REGISTRY.lock().values.iter().cloned().collect()
+}
+
+/// Registers what `${host:NAME}` gave.
+pub(crate) fn register_from_host(config: &Config, name: &str, value: &str) {
+    register_private(config, sensitive(name, value, true));
+}
+
+/// Registers the real value of one of `[secrets]`.
+pub(crate) fn register_secret(config: &Config, name: &str, value: &str) {
+    let name = if is_credential(name, value) { name.to_owned() } else { format!("{name} secret") };
+    register_private(config, sensitive(&name, value, true));
+}
+
+/// Registers the credentials in a variable of an `env_file`.
+pub(crate) fn register_from_file(config: &Config, name: &str, value: &str) {
+    register_private(config, sensitive(name, value, is_credential(name, value)));
+}
+
+/// Registers the credentials that a line may hold, in an `env_file` that a syntax error is about to quote.
+pub(crate) fn register_dotenv_line(config: &Config, line: &str) {
+    let line = line.trim().trim_start_matches("export ");
+    if let Some((name, value)) = line.split_once('=').or_else(|| line.split_once([':', ' '])) {
+        register_from_file(config, name.trim(), value.trim_matches([' ', '\t', '"', '\'']));
+    }
+    if is_token(line) && !line.trim_end_matches('=').contains('=') {
+        register([("token".to_owned(), line.to_owned())]);
+    }
+}
+
+/// Leaves out the password of the sandbox's own database, which stands in `sandtest.toml` for all to read.
+fn register_private(config: &Config, values: Vec<(String, String)>) {
+    let public = config.postgres.as_ref().map(|postgres| &postgres.password);
+    register(values.into_iter().filter(|(_, value)| Some(value) != public));
+}
+
+/// The credentials inside `value`, and with `whole` the value itself.
+pub(super) fn sensitive(name: &str, value: &str, whole: bool) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    if whole {
+        // A log is redacted line by line.
+        found.extend(value.lines().chain([value]).map(|text| (name.to_owned(), text.trim())));
+    }
+    found.extend(parts(value).into_iter().map(|(kind, part)| (format!("{name} {kind}"), part)));
+    found.retain(|(name, value)| !is_ordinary(name, value));
+    // A client decodes the password of a URL before it puts that into base64.
+    let decoded = |value: &str| percent_decode_str(value).decode_utf8_lossy().into_owned();
+    found
+        .into_iter()
+        .flat_map(|(name, value)| [(name.clone(), decoded(value)), (name, value.to_owned())])
+        .collect()
+}
