@@ -1,27 +1,30 @@
 //! The host folder in which a named stack's database outlives its server.
 //!
 //! ```text
-//! layer/          what the server wrote over the cached cluster
-//! snapshots/      the rows of the baseline and of named snapshots
+//! snapshots/      the server's data folder, the base backups of named snapshots, and copies of rows
 //! database.json   a [`Record`]; it is there once the database has been seeded
+//! layer/          in format 1, the data: what the server wrote over the cached cluster
 //! ```
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use sandtest_sandbox::{Layer, MountSource, Writes};
-use sandtest_store::{Key, Store, blocking, remove_tree};
+use sandtest_store::{Key, Store, blocking, remove_tree, replace_file};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::cluster::Cluster;
 use crate::reset::{Snapshot, State};
 
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Kept(pub PathBuf);
+
+/// The [paths](crate::cluster::Cluster::paths) of a cached cluster.
+pub(crate) type ClusterPaths = [PathBuf; 2];
 
 /// What a later start needs in order to resume.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,80 +32,157 @@ pub(crate) struct Record {
     pub format: u32,
     /// Stands for the version and the credentials, without which the data is of no use.
     pub identity: Key,
-    /// The [paths](Cluster::paths) of the cluster under the layer.
-    pub cluster: [PathBuf; 2],
+    pub data: Data,
     pub snapshots: Snapshots,
-    /// Only after a clean stop. A crash empties the tables that it relies on.
+    /// Only after a clean stop, since a crash may lose marks.
     pub tracker: Option<State>,
+}
+
+/// A data folder, and where its contents came from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Data {
+    /// Its name in the snapshot folder, unless the server runs on the cluster's own.
+    pub folder: Option<String>,
+    /// The cluster that it was seeded on. Without one, its baseline is not the seed.
+    pub cluster: Option<ClusterPaths>,
 }
 
 /// The named snapshots.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Snapshots {
-    pub named: BTreeMap<String, Snapshot>,
-    /// How many snapshots and baselines there have been, which names their files.
+    pub named: BTreeMap<String, Named>,
+    /// How many data folders, snapshots and baselines there have been, which names their files.
     pub generation: u64,
 }
 
-impl Record {
-    /// The cluster that the data was written over, if the cache still has it.
-    pub fn reopen(&self, store: &Store) -> Result<Option<Cluster>, Error> {
-        let [empty, migrated] = &self.cluster;
-        Ok(store
-            .reopen(empty)?
-            .zip(store.reopen(migrated)?)
-            .map(|(empty, migrated)| Cluster { empty, migrated }))
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Named {
+    /// The whole server.
+    Backup {
+        /// The name of its base backup in the snapshot folder.
+        folder: String,
+        unlogged: Snapshot,
+        /// For the quick way back, while their baseline lasts.
+        rows: Option<Snapshot>,
+    },
+    /// One of format 1, which takes its schema from a start on `cluster`.
+    Rows { rows: Snapshot, cluster: ClusterPaths },
+}
+
+/// What format 1 has for a [`Record`].
+#[derive(Debug, Deserialize)]
+pub(crate) struct FirstRecord {
+    pub identity: Key,
+    /// What the layer lies over.
+    pub cluster: ClusterPaths,
+    snapshots: FirstSnapshots,
+}
+
+#[derive(Debug, Deserialize)]
+struct FirstSnapshots {
+    named: BTreeMap<String, Snapshot>,
+    generation: u64,
+}
+
+/// A record of any format that can be read.
+#[derive(Debug)]
+pub(crate) enum Stored {
+    Current(Box<Record>),
+    First(FirstRecord),
+}
+
+impl FirstRecord {
+    pub fn snapshots(&self) -> Snapshots {
+        let named = self.snapshots.named.clone().into_iter();
+        let named = named.map(|(name, rows)| (name, Named::Rows { rows, cluster: self.cluster.clone() }));
+        Snapshots { named: named.collect(), generation: self.snapshots.generation }
+    }
+}
+
+impl Snapshots {
+    /// A generation that no file has yet.
+    pub fn next_generation(&mut self) -> u64 {
+        self.generation += 1;
+        self.generation
+    }
+}
+
+impl Named {
+    /// Its files and folders in the snapshot folder.
+    pub fn files(&self) -> Vec<&str> {
+        match self {
+            Self::Backup { folder, unlogged, rows } => {
+                rows.iter().chain([unlogged]).flat_map(Snapshot::files).chain([folder.as_str()]).collect()
+            }
+            Self::Rows { rows, .. } => rows.files().collect(),
+        }
     }
 }
 
 impl Kept {
-    pub fn writes(&self) -> Writes {
-        Writes::Keep(Layer::at(self.layer()))
+    /// The data of format 1.
+    pub fn layer(&self) -> Writes {
+        Writes::Keep(Layer::at(self.0.join("layer")))
     }
 
     pub fn snapshot_folder(&self) -> Result<MountSource, Error> {
-        let folder = self.0.join("snapshots");
+        let folder = self.snapshots();
         fs::create_dir_all(&folder).map_err(at(&folder))?;
         Ok(MountSource::Host(folder))
     }
 
-    pub fn load(&self) -> Result<Option<Record>, Error> {
+    pub fn load(&self) -> Result<Option<Stored>, Error> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
         let path = self.record();
-        let unusable = || {
-            let problem = "another version of sandtest wrote it; `sandtest down` removes the stack";
-            at(&path)(io::Error::other(problem))
+        let parse = |json: Vec<u8>| match serde_json::from_slice::<Header>(&json)?.format {
+            1 => Ok(Stored::First(serde_json::from_slice(&json)?)),
+            FORMAT => Ok(Stored::Current(serde_json::from_slice(&json)?)),
+            later => Err(io::Error::other(format!(
+                "it has format {later}, which takes a later version of sandtest"
+            ))),
         };
-        match fs::read(&path) {
-            Ok(json) => serde_json::from_slice(&json)
-                .ok()
-                .filter(|it: &Record| it.format == FORMAT)
-                .map(Some)
-                .ok_or_else(unusable),
+        match fs::read(&path).and_then(parse) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(at(&path)(error)),
+            loaded => loaded.map(Some).map_err(at(&path)),
         }
     }
 
-    pub fn save(&self, record: &Record) -> Result<(), Error> {
-        let (path, draft) = (self.record(), self.record().with_extension("new"));
-        let save = || {
-            fs::write(&draft, serde_json::to_vec(record)?)?;
-            fs::rename(&draft, &path)
-        };
-        save().map_err(at(&path))
+    /// Once this returns, the record and the copies of rows that it names survive a power cut.
+    pub async fn save(&self, record: Record, store: &Store) -> Result<(), Error> {
+        let (kept, store) = (self.clone(), store.clone());
+        blocking(move || {
+            let (path, folder) = (kept.record(), kept.snapshots());
+            let sync = |path: &Path| File::open(path)?.sync_all();
+            let save = || {
+                fs::read_dir(&folder)?.try_for_each(|entry| sync(&entry?.path()))?;
+                sync(&folder)?;
+                replace_file(&path, serde_json::to_vec(&record)?)?;
+                sync(&kept.0)?;
+                remove_tree(&kept.0.join("layer"))
+            };
+            save().map_err(at(&path))?;
+            kept.pin(&record, &store)
+        })
+        .await
     }
 
-    /// Drops the data, and keeps `cluster` from being pruned while new data lies over it.
-    pub async fn start_over(&self, store: &Store, cluster: &Cluster) -> Result<(), Error> {
-        for path in [self.record(), self.layer()] {
-            blocking(move || remove_tree(&path).map_err(at(&path))).await?;
-        }
+    /// Keeps `prune` from the clusters that `record` names.
+    fn pin(&self, record: &Record, store: &Store) -> Result<(), Error> {
+        let beneath_snapshots = record.snapshots.named.values().filter_map(|named| match named {
+            Named::Rows { cluster, .. } => Some(cluster),
+            Named::Backup { .. } => None,
+        });
+        let paths = record.data.cluster.iter().chain(beneath_snapshots).flatten();
+        let entries = paths.map(|path| store.reopen(path)).collect::<Result<Vec<_>, _>>()?;
         store.unpin(&self.0)?;
-        Ok([&cluster.empty, &cluster.migrated].into_iter().try_for_each(|entry| entry.pin(&self.0))?)
+        Ok(entries.iter().flatten().try_for_each(|entry| entry.pin(&self.0))?)
     }
 
-    fn layer(&self) -> PathBuf {
-        self.0.join("layer")
+    fn snapshots(&self) -> PathBuf {
+        self.0.join("snapshots")
     }
 
     fn record(&self) -> PathBuf {

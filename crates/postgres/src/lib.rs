@@ -6,12 +6,14 @@
 //! 2. [`Blueprint::start`] runs the server on the migrated cluster, which is cached.
 //! 3. Once the services are ready: [`Postgres::seed`], then [`Postgres::take_baseline`].
 //! 4. Between tests: [`Postgres::reset`]. If that answers [`Reset::NeedsRestore`], the stack stops
-//!    its services, calls [`Postgres::restore`], starts them again and repeats step 3.
+//!    its services, calls [`Postgres::restore`], starts them again and repeats step 3. If any of
+//!    that fails, it calls [`Postgres::roll_back`].
 
 mod blueprint;
 mod build;
 mod client;
 mod cluster;
+mod commands;
 mod error;
 mod kept;
 mod migrations;
@@ -27,12 +29,11 @@ pub mod trace;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-use sandtest_spec::config::SetupStep;
-use sandtest_store::{Key, Reuse};
+use sandtest_store::Reuse;
 
 pub use blueprint::{Blueprint, NoCommands, check};
 pub use client::{Credentials, connect};
+pub use commands::{CommandError, Commands};
 pub use error::Error;
 pub use postgres::{Postgres, Reset};
 pub use psql::ScriptFailure;
@@ -41,19 +42,6 @@ pub use psql::ScriptFailure;
 pub const SOCKET_FOLDER: &str = "/run/postgresql";
 /// The name of the shared folder that a view mounts at [`SOCKET_FOLDER`] to reach the socket.
 pub const SOCKET_SHARE: &str = "postgres";
-
-/// An error from [`Commands`], which comes back unchanged as [`Error::Command`].
-pub type CommandError = Box<dyn std::error::Error + Send + Sync>;
-
-/// Runs the commands in `migrations` and `seed`, which need the project's view.
-pub trait Commands: Send + Sync {
-    /// Stands for all that the command's result depends on: its own keys, its `inputs`, the
-    /// environment, the image and the set-up layers. Asked for migrations only.
-    fn key<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<Key, CommandError>>;
-
-    /// Runs it to its end, in the sandbox that the server was started in.
-    fn run<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<(), CommandError>>;
-}
 
 /// How to run the server.
 #[derive(Clone, Default)]
@@ -69,6 +57,10 @@ pub struct Options {
     pub log: Option<LogSink>,
     /// Whether anybody may ask for a [trace](Postgres::trace). The configuration can still turn that off.
     pub trace: bool,
+    /// Whether to do without the copies and triggers of the quick reset. A reset then takes a restore.
+    pub no_quick_reset: bool,
+    /// Whether anybody may take a [snapshot](Postgres::snapshot), for which the server writes a fuller log.
+    pub snapshots: bool,
 }
 
 /// Takes one line of the server's log.

@@ -8,7 +8,7 @@ pub(crate) const HBA_FILE: &str = "/sandtest/pg_hba.conf";
 
 /// Passwords count over TCP, so a test of wrong credentials gets the real answer. `md5` also accepts
 /// SCRAM, for the roles that migrations create.
-pub(crate) const HBA: &str = "local all all trust\nhost all sandtest all trust\nhost all all all md5\n";
+pub(crate) const HBA: &str = "local all all trust\nlocal replication sandtest trust\nhost all sandtest all trust\nhost all all all md5\n";
 
 /// We find the server, its readiness and its clients through these.
 const FIXED: &[(&str, &str)] = &[
@@ -44,6 +44,12 @@ const DEFAULTS: &[(&str, &str)] = &[
 const NO_REPLICATION: &[(&str, &str)] =
     &[("wal_level", "minimal"), ("max_wal_senders", "0"), ("max_logical_replication_workers", "0")];
 
+/// Postgres's own defaults, with which an acknowledged commit survives a kill or a power cut.
+const DURABLE: &[(&str, &str)] = &[("fsync", "on"), ("full_page_writes", "on"), ("synchronous_commit", "on")];
+
+/// What `pg_basebackup` needs.
+const BASE_BACKUPS: &[(&str, &str)] = &[("wal_level", "replica"), ("max_wal_senders", "10")];
+
 /// Refuses the settings that we depend on.
 pub(crate) fn check(config: &Postgres) -> Result<(), Error> {
     let refuse = |key: String, problem: &str, help: &str| {
@@ -69,15 +75,36 @@ pub(crate) fn check(config: &Postgres) -> Result<(), Error> {
 
 /// Arguments for `postgres`. Later ones win.
 pub(crate) fn arguments(config: &Postgres, version: u32) -> Vec<String> {
-    let is_set = |name: &str| config.settings.keys().any(|key| key.eq_ignore_ascii_case(name));
     let mut settings = [FIXED, DEFAULTS].concat();
-    if !NO_REPLICATION.iter().any(|(name, _)| is_set(name)) {
+    if !sets_replication(config) {
         settings.extend(NO_REPLICATION);
     }
     if version >= 18 {
         settings.extend([("io_method", "sync"), ("md5_password_warnings", "off")]);
     }
     settings.extend(config.settings.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+    as_arguments(settings)
+}
+
+/// What a server whose data is kept adds to [`arguments`].
+pub(crate) fn durable(config: &Postgres) -> Vec<String> {
+    as_arguments(DURABLE.iter().copied().filter(|(name, _)| !is_set(config, name)))
+}
+
+/// What a server of which snapshots may be taken adds to [`arguments`].
+pub(crate) fn for_snapshots(config: &Postgres) -> Vec<String> {
+    if sets_replication(config) { Vec::new() } else { as_arguments(BASE_BACKUPS.iter().copied()) }
+}
+
+fn sets_replication(config: &Postgres) -> bool {
+    NO_REPLICATION.iter().any(|(name, _)| is_set(config, name))
+}
+
+fn is_set(config: &Postgres, name: &str) -> bool {
+    config.settings.keys().any(|key| key.replace('-', "_").eq_ignore_ascii_case(name))
+}
+
+fn as_arguments<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<String> {
     settings.into_iter().flat_map(|(name, value)| ["-c".into(), format!("{name}={value}")]).collect()
 }
 

@@ -39,6 +39,10 @@ pub struct Options {
     pub without_project: bool,
     /// Take no baseline, because no reset is expected. One that comes is a full restore.
     pub skip_baseline: bool,
+    /// Copy no tables and add no triggers for the quick reset, but trace as usual. A reset of the
+    /// database that comes anyway is a full restore.
+    #[serde(default)]
+    pub no_quick_reset: bool,
     /// Keep set-up steps and `allow` away from the host's private network.
     pub public_only: bool,
     /// Where commands start.

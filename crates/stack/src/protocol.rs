@@ -30,6 +30,8 @@ pub(crate) enum Request {
     Log(String, String),
     DatabaseTrace(Mark),
     Tally,
+    DatabaseIsBusy,
+    DatabaseIsUnchanged,
     Exits,
     NextExit,
     Warnings,

@@ -1,15 +1,16 @@
-//! The baseline, named snapshots, and going back to them.
+//! The baseline, and the quick way back to it or to a named snapshot.
 
-use std::collections::HashSet;
 use std::mem;
+use std::sync::Arc;
+
+use tokio_postgres::Client;
 
 use super::Postgres;
+use super::launch::COPY_SECONDS;
 use crate::Error;
 use crate::error::within;
-use crate::reset::{Obstacle, SNAPSHOT_FOLDER, Snapshot, Tracker};
-
-/// For copying or refilling every table of a large fixture.
-const COPY_SECONDS: u64 = 600;
+use crate::kept::Named;
+use crate::reset::{Obstacle, Snapshot, Tracker};
 
 /// How a reset went.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,56 +54,79 @@ impl Postgres {
     /// Uses the time in which the services start to make the seed and the baseline quicker.
     pub async fn warm_up(&self) {
         // An app may end our connection as it migrates. Any lasting fault shows again in the baseline.
-        if !self.resumed
-            && let Ok(client) = self.admin().await
-            && let Ok(Ok(())) = within(COPY_SECONDS, "warming up", Tracker::rehearse(&client)).await
+        if self.is_seeded {
+            return;
+        }
+        let Ok(client) = self.connect().await else { return };
+        if self.no_quick_reset
+            || matches!(within(COPY_SECONDS, "warming up", Tracker::rehearse(&client)).await, Ok(Ok(())))
         {
-            self.spare.keep(client);
+            self.idle.keep(client);
         }
     }
 
-    /// Makes the database as it is now the one that [`reset`](Self::reset) goes back to. A resumed
-    /// database keeps the baseline that it had.
+    /// Makes the database as it is now the one that [`reset`](Self::reset) goes back to, and ends a
+    /// [`restore`](Self::restore). A resumed database keeps the baseline that it had.
     pub async fn take_baseline(&mut self) -> Result<(), Error> {
-        if self.resumed {
-            self.watch_rows().await;
+        let client = self.warm_connection().await?;
+        self.watch_rows(&client).await;
+        if !mem::replace(&mut self.is_seeded, true) {
+            self.track(client).await?;
+            self.at_baseline = self.fingerprint().await;
+        }
+        if let Some(name) = self.restoring.as_ref().and_then(|restoring| restoring.snapshot.clone()) {
+            self.arrive_at(&name).await?;
+        }
+        self.save(None).await?;
+        self.restoring = None;
+        self.remove_unused_files().await
+    }
+
+    /// Starts to follow changes, if there are to be quick resets.
+    pub(super) async fn track(&mut self, client: Arc<Client>) -> Result<(), Error> {
+        if self.no_quick_reset {
+            self.baseline = Baseline::Missing("this stack was started without the quick reset".into());
+            self.idle.keep(client);
             return Ok(());
         }
-        self.snapshots.generation += 1;
-        let client = match self.spare.take().await {
-            Some(warm) => warm,
-            None => self.admin().await?,
-        };
-        let installing = Tracker::install(client, self.snapshots.generation);
+        let installing = Tracker::install(client, self.snapshots.next_generation());
         self.baseline = within(COPY_SECONDS, "taking the baseline", installing).await?.into();
         if let Baseline::Tracked(tracker) = &self.baseline {
             self.advisory_locks = tracker.advisory_locks().await?;
         }
-        self.watch_rows().await;
-        self.save(None)?;
-        self.remove_unused_files().await
+        Ok(())
     }
 
     /// Puts the database back to a snapshot, or else to the baseline. With `verify`, every table and
     /// sequence is then compared with what it should be.
     pub async fn reset(&mut self, snapshot: Option<&str>, verify: bool) -> Result<Reset, Error> {
-        let find =
-            |name: &str| self.snapshots.named.get(name).cloned().ok_or_else(|| self.unknown_snapshot(name));
-        let target = snapshot.map(find).transpose()?;
+        let named = snapshot.map(|name| self.find_snapshot(name).cloned()).transpose()?;
         if let Some((exit, _)) = self.exited() {
             return Ok(Reset::NeedsRestore(format!("Postgres {exit}")));
         }
-        if let (Some(name), Some(target), Baseline::Tracked(tracker)) = (snapshot, &target, &self.baseline)
-            && !target.fits(tracker.baseline())
-        {
-            let problem = "it was taken with other tables or columns; take it again".into();
-            return Err(Error::Snapshot { name: name.into(), problem });
+        match (named, &self.baseline) {
+            (None, Baseline::Missing(_)) if self.is_unchanged().await => Ok(Reset::Done),
+            (_, Baseline::Missing(reason)) => Ok(Reset::NeedsRestore(reason.clone())),
+            (None, _) if self.data.cluster.is_none() => {
+                Ok(Reset::NeedsRestore("the database came from a snapshot".into()))
+            }
+            (None, _) => self.rewind(None, verify).await,
+            (Some(Named::Backup { rows: Some(rows), .. }), Baseline::Tracked(tracker))
+                if rows.shares_baseline(tracker.baseline()) =>
+            {
+                self.rewind(Some(&rows), verify).await
+            }
+            (Some(_), _) => Ok(Reset::NeedsRestore("the snapshot has a schema of its own".into())),
         }
+    }
+
+    /// The quick reset itself.
+    pub(super) async fn rewind(&mut self, target: Option<&Snapshot>, verify: bool) -> Result<Reset, Error> {
         let mut tracker = match self.baseline.take() {
             Ok(tracker) => tracker,
             Err(reason) => return Ok(Reset::NeedsRestore(reason)),
         };
-        match within(COPY_SECONDS, "resetting the database", tracker.reset(target.as_ref(), verify)).await? {
+        match within(COPY_SECONDS, "resetting the database", tracker.reset(target, verify)).await? {
             Ok(locks) => {
                 self.baseline = Baseline::Tracked(Box::new(tracker));
                 self.report_advisory_locks(locks);
@@ -119,32 +143,6 @@ impl Postgres {
         }
     }
 
-    /// Saves the rows and sequences under `name`, in place of any snapshot that had it.
-    pub async fn snapshot(&mut self, name: &str) -> Result<(), Error> {
-        let refuse = |reason: String| {
-            let problem =
-                format!("cannot be taken, since {reason}; a snapshot holds only rows and sequences");
-            Error::Snapshot { name: name.into(), problem: problem + ", so reset the database first" }
-        };
-        let mut tracker = self.baseline.take().map_err(refuse)?;
-        self.snapshots.generation += 1;
-        let taken =
-            within(COPY_SECONDS, "taking a snapshot", tracker.snapshot(self.snapshots.generation)).await?;
-        self.baseline = Baseline::Tracked(Box::new(tracker));
-        self.snapshots.named.insert(name.into(), taken.map_err(|obstacle| refuse(obstacle.to_string()))?);
-        self.save(None)?;
-        self.remove_unused_files().await
-    }
-
-    fn unknown_snapshot(&self, name: &str) -> Error {
-        let names: Vec<_> = self.snapshots.named.keys().map(|name| format!("`{name}`")).collect();
-        let problem = match names.as_slice() {
-            [] => "there is none of that name; take one with `sandtest snapshot`".into(),
-            names => format!("there is none of that name, only {}", names.join(", ")),
-        };
-        Error::Snapshot { name: name.into(), problem }
-    }
-
     fn report_advisory_locks(&mut self, held: Vec<i64>) {
         for key in held.iter().filter(|key| !self.advisory_locks.contains(key)) {
             self.tell(&format!(
@@ -152,23 +150,5 @@ impl Postgres {
             ));
         }
         self.advisory_locks = held;
-    }
-
-    async fn remove_unused_files(&self) -> Result<(), Error> {
-        if self.snapshots.generation == 1 {
-            return Ok(());
-        }
-        let mut snapshots: Vec<_> = self.snapshots.named.values().collect();
-        if let Baseline::Tracked(tracker) = &self.baseline {
-            snapshots.extend(tracker.snapshots());
-        }
-        let used: HashSet<_> = snapshots.into_iter().flat_map(Snapshot::files).collect();
-        let files = self.server.view.files();
-        for file in files.list(SNAPSHOT_FOLDER).await? {
-            if !used.contains(file.name.as_str()) {
-                files.remove(format!("{SNAPSHOT_FOLDER}/{}", file.name)).await?;
-            }
-        }
-        Ok(())
     }
 }

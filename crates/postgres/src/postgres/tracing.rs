@@ -2,15 +2,11 @@
 
 use std::time::SystemTime;
 
-use tokio_postgres::Client;
-
-use super::{Baseline, Postgres};
-use crate::error::within;
+use super::Postgres;
+use crate::reset::transaction;
 use crate::trace::{self, Journal, Mark, Recorder, Tally, Trace, Uncounted, rows};
 use crate::{Blueprint, Error};
 
-/// For reading our own tables.
-const READ_SECONDS: u64 = 30;
 /// How many statements it takes for a reset to look at the size of the row notes.
 const STATEMENTS_BETWEEN_CHECKS: u64 = 100;
 
@@ -31,7 +27,7 @@ impl Tracing {
             Some(setting) => Err(Uncounted::Configured(setting.into())),
             None => Ok(Journal::default()),
         };
-        Self { is_on, journal, rows_trouble: None, checked_at: 0 }
+        Self { is_on, journal, rows_trouble: Some("the database has no baseline yet".into()), checked_at: 0 }
     }
 
     /// For the log of a server that is about to start.
@@ -92,23 +88,28 @@ impl Postgres {
             trace.notes.push(format!("statements may be missing: {why}"));
         }
         // The rest of a trace is worth having without its rows.
-        let trouble = match &self.tracing.rows_trouble {
-            Some(trouble) => Some(trouble.clone()),
-            None => self.ask(|client| rows::read(client, start.time, &mut trace)).await.err(),
+        let changes = match &self.tracing.rows_trouble {
+            Some(trouble) => Err(trouble.clone()),
+            None => {
+                let changes = self.ask(|client| async move { rows::read(&client, start.time).await });
+                changes.await.map_err(|error| error.to_string())
+            }
         };
-        trace.notes.extend(trouble.map(|why| format!("rows are not traced: {why}")));
+        match changes {
+            Ok(changes) => {
+                (trace.rows, trace.omitted_rows) = (changes.rows, changes.omitted_rows);
+                trace.notes.extend(changes.notes);
+            }
+            Err(why) => trace.notes.push(format!("rows are not traced: {why}")),
+        }
         Ok(trace)
     }
 
     /// Puts the triggers that note rows on every table. A resumed database may have been traced, or not.
-    pub(super) async fn watch_rows(&mut self) {
-        let Baseline::Tracked(tracker) = &self.baseline else { return };
-        let parts = [(self.resumed, rows::UNWATCH), (self.tracing.is_on, rows::WATCH)];
-        let sql: String = parts.into_iter().filter_map(|(is_needed, sql)| is_needed.then_some(sql)).collect();
-        if !sql.is_empty() {
-            self.tracing.rows_trouble =
-                tracker.execute(&sql).await.err().map(|obstacle| obstacle.to_string());
-        }
+    pub(super) async fn watch_rows(&mut self, client: &tokio_postgres::Client) {
+        let is_on = self.tracing.is_on;
+        let watched = transaction(client, || async { Ok(rows::watch(client, is_on).await?) }).await;
+        self.tracing.rows_trouble = watched.err().map(|obstacle| obstacle.to_string());
     }
 
     /// Keeps the row notes small over a long run, without slowing every reset.
@@ -118,7 +119,8 @@ impl Postgres {
             || statements >= self.tracing.checked_at + STATEMENTS_BETWEEN_CHECKS;
         if self.tracing.is_on && self.tracing.rows_trouble.is_none() && is_due {
             self.tracing.checked_at = statements;
-            self.tracing.rows_trouble = self.ask(|client| client.batch_execute(rows::FORGET)).await.err();
+            let forgotten = self.ask(|client| async move { client.batch_execute(rows::FORGET).await }).await;
+            self.tracing.rows_trouble = forgotten.err().map(|error| error.to_string());
         }
     }
 
@@ -126,20 +128,7 @@ impl Postgres {
     async fn silencer(&self) -> Option<Uncounted> {
         let query = include_str!("../trace/sql/silencers.sql");
         // If this fails the server has ended, which fails a test by itself.
-        let found = self.ask(|client| client.query_typed(query, &[])).await.ok()?;
+        let found = self.ask(|client| async move { client.query_typed(query, &[]).await }).await.ok()?;
         found.first()?.try_get(0).ok().map(Uncounted::Silenced)
-    }
-
-    /// Uses the tracker's connection. The error says why that did not work.
-    async fn ask<'a, T, F>(&'a self, question: impl FnOnce(&'a Client) -> F) -> Result<T, String>
-    where
-        F: Future<Output = Result<T, tokio_postgres::Error>>,
-    {
-        let tracker = match &self.baseline {
-            Baseline::Tracked(tracker) => tracker,
-            Baseline::Missing(reason) => return Err(reason.clone()),
-        };
-        let answer = within(READ_SECONDS, "reading the trace", question(tracker.client())).await;
-        answer.and_then(|answer| Ok(answer?)).map_err(|error| error.to_string())
     }
 }

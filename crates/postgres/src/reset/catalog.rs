@@ -3,10 +3,16 @@
 use serde::{Deserialize, Serialize};
 use tokio_postgres::{Client, Error};
 
+use super::{SNAPSHOT_FOLDER, Snapshot};
 use crate::sql::literal;
 
-/// Above this many rows, putting back only the changed ones is worth giving up their place in the table.
-const LARGE: u64 = 1_000;
+/// How the name of a table's mark in the snapshot folder begins. The file is empty until the table is written to.
+pub(crate) const MARK_PREFIX: &str = "written-";
+
+/// Makes the triggers of [`Table::watch`] fire even under `session_replication_role`, and hides them
+/// from dumps and from `information_schema`.
+pub(super) const HIDE_TRIGGERS: &str = "UPDATE pg_catalog.pg_trigger SET tgenabled = 'A', tgisinternal = true \
+                                        WHERE tgfoid = 'information_schema.sandtest_mark'::regproc;";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Catalog {
@@ -23,7 +29,7 @@ pub(super) struct Table {
     pub columns: Vec<String>,
     /// A statement that names the parent fires no statement trigger here.
     has_parent: bool,
-    has_rules: bool,
+    pub is_unlogged: bool,
     /// The planner's `relpages, reltuples, relallvisible`.
     estimates: String,
     /// Large and part of an extension, as PostGIS's `spatial_ref_sys` is: watched, but not copied.
@@ -36,6 +42,7 @@ pub(super) struct Sequence {
     owner: String,
     /// Whether each connection keeps numbers in hand.
     pub cached: bool,
+    pub is_unlogged: bool,
 }
 
 /// Where a sequence stands.
@@ -49,7 +56,7 @@ impl Catalog {
     pub async fn read(client: &Client) -> Result<Self, Error> {
         let (tables, sequences) = tokio::try_join!(
             client.query_typed(include_str!("sql/tables.sql"), &[]),
-            client.query_typed(include_str!("sql/sequences.sql"), &[]),
+            Sequence::read_all(client),
         )?;
         let table = |row: &tokio_postgres::Row| {
             Ok(Table {
@@ -57,80 +64,68 @@ impl Catalog {
                 name: row.try_get("name")?,
                 columns: row.try_get("columns")?,
                 has_parent: row.try_get("has_parent")?,
-                has_rules: row.try_get("has_rules")?,
+                is_unlogged: row.try_get("is_unlogged")?,
                 estimates: row.try_get("estimates")?,
                 is_reference_data: row.try_get("is_reference_data")?,
             })
         };
-        let sequence = |row: &tokio_postgres::Row| {
-            Ok(Sequence {
-                name: row.try_get("name")?,
-                owner: row.try_get("owner")?,
-                cached: row.try_get("cached")?,
-            })
-        };
-        Ok(Self {
-            tables: tables.iter().map(table).collect::<Result<_, Error>>()?,
-            sequences: sequences.iter().map(sequence).collect::<Result<_, Error>>()?,
-        })
-    }
-
-    /// Reads every sequence itself: a rolled-back insert leaves no other trace, and
-    /// `pg_sequence_last_value` cannot tell an unused sequence from one set with `is_called` false.
-    pub fn positions_query(&self) -> String {
-        let read = |sequence: &Sequence| {
-            format!("(SELECT ARRAY[last_value, is_called::int] FROM {})", sequence.name)
-        };
-        let reads: Vec<_> = self.sequences.iter().map(read).collect();
-        format!("SELECT ARRAY(SELECT unnest(ARRAY[{}]::int8[]))", reads.join(", "))
+        Ok(Self { tables: tables.iter().map(table).collect::<Result<_, Error>>()?, sequences })
     }
 }
 
 impl Table {
-    pub fn logs_rows(&self, rows: u64) -> bool {
-        rows > LARGE && !self.has_rules && !self.columns.is_empty()
-    }
-
-    /// `ENABLE ALWAYS` also catches writers that have set `session_replication_role`.
-    pub fn watch(&self, rows: u64) -> String {
-        let (when, level, function) = match (self.logs_rows(rows), self.has_parent) {
-            (true, _) => ("AFTER", "ROW", "log_row"),
-            (false, true) => ("AFTER", "ROW", "mark"),
-            (false, false) => ("BEFORE", "STATEMENT", "mark"),
-        };
-        let name = &self.name;
+    /// The trigger runs before the write, so that one which fails part-way leaves a mark too.
+    pub fn watch(&self) -> String {
+        let level = if self.has_parent { "ROW" } else { "STATEMENT" };
         format!(
-            "CREATE TRIGGER sandtest_reset {when} INSERT OR UPDATE OR DELETE ON {name} \
-             FOR EACH {level} EXECUTE FUNCTION sandtest.{function}(); \
-             ALTER TABLE ONLY {name} ENABLE ALWAYS TRIGGER sandtest_reset;"
+            "CREATE TRIGGER sandtest_reset BEFORE INSERT OR UPDATE OR DELETE ON {} \
+             FOR EACH {level} EXECUTE FUNCTION information_schema.sandtest_mark('{}');",
+            self.name,
+            self.mark()
         )
     }
 
-    /// Undoes [`suspend_triggers`]. `TRUNCATE` also forgets the table's size, and another plan could
-    /// return rows in another order.
-    pub fn resume_triggers(&self) -> String {
-        let Self { oid, estimates, .. } = self;
-        format!(
-            "UPDATE pg_catalog.pg_class SET (relhastriggers, relpages, reltuples, relallvisible) = \
-             (true, {estimates}) WHERE oid = {oid};"
-        )
+    /// No rollback takes this back, so it comes last, and while writers are kept out.
+    pub fn clear_mark(&self) -> String {
+        format!("COPY (SELECT WHERE false) TO '{}';", self.mark())
     }
 
-    /// Deletes the row versions that the log saw come, and inserts those that it only saw go.
-    pub fn undo(&self) -> String {
-        let Self { oid, name, .. } = self;
-        let columns = self.columns.join(", ");
+    fn mark(&self) -> String {
+        format!("{SNAPSHOT_FOLDER}/{MARK_PREFIX}{}", self.oid)
+    }
+
+    /// Gives the table a new file with the rows of `snapshot`, in order and with no gaps for later rows to fall into.
+    ///
+    /// Without `relhastriggers` no trigger fires, not even an `ENABLE ALWAYS` one, and `TRUNCATE` takes a
+    /// table that foreign keys point to. Nobody else sees that, since it is set again before the commit. So
+    /// is the table's size, which `TRUNCATE` forgets: another plan could return rows in another order.
+    pub fn refill(&self, snapshot: &Snapshot) -> String {
+        let Self { oid, name, estimates, .. } = self;
+        // Frozen rows are visible even to a transaction that began while its reader waited for us.
+        let copy =
+            snapshot.tables.get(name).map(|rows| format!("COPY {name} FROM '{}' (FREEZE);", rows.path()));
         format!(
-            "DELETE FROM ONLY {name} WHERE ctid = ANY (ARRAY( \
-                 SELECT place FROM sandtest.row_log WHERE relid = {oid} AND added)); \
-             INSERT INTO {name} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM unnest(ARRAY( \
-                 SELECT min(old_row)::{name} FROM sandtest.row_log WHERE relid = {oid} \
-                 GROUP BY place, creator HAVING NOT bool_or(added) ORDER BY place));"
+            "UPDATE pg_catalog.pg_class SET relhastriggers = false WHERE oid = {oid}; TRUNCATE ONLY {name}; {} \
+             UPDATE pg_catalog.pg_class SET (relhastriggers, relpages, reltuples, relallvisible) = \
+             (true, {estimates}) WHERE oid = {oid};",
+            copy.unwrap_or_default()
         )
     }
 }
 
 impl Sequence {
+    pub async fn read_all(client: &Client) -> Result<Vec<Self>, Error> {
+        let sequence = |row: &tokio_postgres::Row| {
+            Ok(Self {
+                name: row.try_get("name")?,
+                owner: row.try_get("owner")?,
+                cached: row.try_get("cached")?,
+                is_unlogged: row.try_get("is_unlogged")?,
+            })
+        };
+        client.query_typed(include_str!("sql/sequences.sql"), &[]).await?.iter().map(sequence).collect()
+    }
+
     /// `LOCK` refuses sequences. This changes nothing, and waits for whoever has drawn a number.
     pub fn lock(&self) -> String {
         format!("ALTER SEQUENCE {} OWNER TO {};", self.name, self.owner)
@@ -144,10 +139,13 @@ impl Sequence {
     }
 }
 
-/// Without this flag no trigger fires, not even an `ENABLE ALWAYS` one, and `TRUNCATE` takes a table
-/// that foreign keys point to. Nobody else sees it, since it is set again before the commit.
-pub(super) fn suspend_triggers(oids: &str) -> String {
-    format!("UPDATE pg_catalog.pg_class SET relhastriggers = false WHERE oid IN ({oids});")
+/// Reads every sequence itself: a rolled-back insert leaves no other trace, and
+/// `pg_sequence_last_value` cannot tell an unused sequence from one set with `is_called` false.
+pub(super) fn positions_query(sequences: &[Sequence]) -> String {
+    let read =
+        |sequence: &Sequence| format!("(SELECT ARRAY[last_value, is_called::int] FROM {})", sequence.name);
+    let reads: Vec<_> = sequences.iter().map(read).collect();
+    format!("SELECT ARRAY(SELECT unnest(ARRAY[{}]::int8[]))", reads.join(", "))
 }
 
 /// Locks tables until the transaction ends.

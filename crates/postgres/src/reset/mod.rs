@@ -1,23 +1,34 @@
 //! The quick reset: puts back only what changed, in one transaction, under the app's open connections.
 //!
 //! Triggers mark the tables that are written to. A snapshot is one `COPY` file for each table that
-//! has rows, so it adds nothing to the catalog that the app's own DDL could trip over.
+//! has rows, and a mark is a file too, so the app's own DDL and cleaners cannot trip over either.
 
 mod catalog;
-mod lend;
+mod fingerprint;
 mod rewind;
 mod session;
 mod snapshot;
+mod transaction;
+pub(crate) mod unlogged;
+mod untracked;
 mod verify;
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tokio_postgres::Client;
 
 use self::catalog::Catalog;
-use self::session::{Session, Untracked};
+pub(crate) use self::catalog::MARK_PREFIX;
+pub(crate) use self::fingerprint::Fingerprint;
+use self::session::{Session, Versions};
 pub(crate) use self::snapshot::{SNAPSHOT_FOLDER, Snapshot};
+use self::transaction::await_open_transactions;
+pub(crate) use self::transaction::transaction;
+use self::untracked::Untracked;
+
+const REPLICATES: &str =
+    "SELECT EXISTS (SELECT FROM pg_get_replication_slots()) OR EXISTS (SELECT FROM pg_subscription)";
 
 /// Why the quick way did not work.
 #[derive(Debug, thiserror::Error)]
@@ -42,23 +53,25 @@ pub(crate) struct Tracker {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct State {
     catalog: Catalog,
-    /// Each table's file, in the catalog's order.
-    filenodes: Vec<u32>,
-    /// The tables whose changes are logged row by row.
-    logged: BTreeSet<u32>,
+    versions: Versions,
     untracked: Untracked,
     baseline: Snapshot,
-    /// What the marks and the row log are relative to: the snapshot last taken or restored.
+    /// What the marks are relative to: the snapshot last taken or restored.
     anchor: Snapshot,
 }
 
 impl Tracker {
     /// Starts to follow changes, and takes the baseline. `generation` must be new to the snapshot folder.
-    pub async fn install(client: Client, generation: u64) -> Result<Self, Obstacle> {
+    pub async fn install(client: Arc<Client>, generation: u64) -> Result<Self, Obstacle> {
+        // A slot cannot be rewound, and its reader would take a reset for the app's writes.
+        if client.query_typed_one(REPLICATES, &[]).await?.try_get(0)? {
+            return Err(Obstacle::Unsafe("there is a replication slot or a subscription".into()));
+        }
         client.batch_execute(include_str!("sql/install.sql")).await?;
         let catalog = Catalog::read(&client).await?;
         let session = Session::new(client, &catalog).await?;
-        let state = session.transaction(|| snapshot::take_baseline(&session, &catalog, generation)).await?;
+        let state =
+            transaction(&session.client, || snapshot::take_baseline(&session, &catalog, generation)).await?;
         Ok(Self { session, state })
     }
 
@@ -67,11 +80,11 @@ impl Tracker {
     pub async fn rehearse(client: &Client) -> Result<(), tokio_postgres::Error> {
         client.batch_execute(concat!("BEGIN;", include_str!("sql/install.sql"))).await?;
         Catalog::read(client).await?;
-        client.batch_execute(concat!(include_str!("sql/untracked.sql"), "; ROLLBACK")).await
+        client.batch_execute(&(untracked::query(client).await? + "; ROLLBACK")).await
     }
 
     /// Goes on where [`into_state`](Self::into_state) left off.
-    pub async fn resume(client: Client, state: State) -> Result<Self, Obstacle> {
+    pub async fn resume(client: Arc<Client>, state: State) -> Result<Self, Obstacle> {
         Ok(Self { session: Session::new(client, &state.catalog).await?, state })
     }
 
@@ -91,9 +104,9 @@ impl Tracker {
     /// Copies the tables that changed; the rest is shared with earlier snapshots.
     pub async fn snapshot(&mut self, generation: u64) -> Result<Snapshot, Obstacle> {
         let (session, state) = (&self.session, &self.state);
-        let (snapshot, filenodes) =
-            session.transaction(|| snapshot::take_changes(session, state, generation)).await?;
-        (self.state.anchor, self.state.filenodes) = (snapshot.clone(), filenodes);
+        let (snapshot, versions) =
+            transaction(&session.client, || snapshot::take_changes(session, state, generation)).await?;
+        (self.state.anchor, self.state.versions) = (snapshot.clone(), versions);
         Ok(snapshot)
     }
 
@@ -102,10 +115,12 @@ impl Tracker {
     pub async fn reset(&mut self, target: Option<&Snapshot>, verify: bool) -> Result<Vec<i64>, Obstacle> {
         let (session, state) = (&self.session, &self.state);
         let target = target.unwrap_or(&state.baseline);
-        let (waited, locks) = tokio::join!(session.await_open_transactions(), session.advisory_locks());
+        let (waited, locks) =
+            tokio::join!(await_open_transactions(&session.client), session.advisory_locks());
         let ((), locks) = (waited?, locks?);
-        let filenodes = session.transaction(|| rewind::rewind(session, state, target, verify)).await?;
-        (self.state.anchor, self.state.filenodes) = (target.clone(), filenodes);
+        let versions =
+            transaction(&session.client, || rewind::rewind(session, state, target, verify)).await?;
+        (self.state.anchor, self.state.versions) = (target.clone(), versions);
         self.session.vacuum_now_and_then().await?;
         Ok(locks)
     }

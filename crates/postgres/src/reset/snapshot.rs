@@ -7,8 +7,9 @@ use sandtest_store::Key;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::SimpleQueryMessage;
 
-use super::catalog::{Catalog, Position, Table, lock};
-use super::session::Session;
+use super::catalog::{Catalog, HIDE_TRIGGERS, Position, Table, lock};
+use super::session::{Session, Versions};
+use super::transaction::is_contention;
 use super::{Obstacle, State};
 
 /// Where the server keeps the files. It outlives a full restore.
@@ -21,6 +22,9 @@ const NO_WRITERS: &str = "SHARE ROW EXCLUSIVE";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     schema: Key,
+    /// The generation of the baseline that it derives from.
+    #[serde(default)]
+    baseline: u64,
     /// Only the tables that have rows.
     pub(super) tables: Arc<BTreeMap<String, Rows>>,
     pub(super) sequences: Arc<BTreeMap<String, Position>>,
@@ -30,7 +34,6 @@ pub(crate) struct Snapshot {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Rows {
     file: String,
-    pub count: u64,
 }
 
 impl Rows {
@@ -40,14 +43,14 @@ impl Rows {
 }
 
 impl Snapshot {
-    pub(super) fn empty(catalog: &Catalog) -> Self {
+    pub(super) fn empty(catalog: &Catalog, baseline: u64) -> Self {
         let mut tables: Vec<_> =
             catalog.tables.iter().map(|table| [table.name.clone(), table.columns.join(",")]).collect();
         let mut sequences: Vec<_> = catalog.sequences.iter().map(|sequence| &sequence.name).collect();
         tables.sort();
         sequences.sort();
         let schema = Key::builder("schema").add_all(tables.concat()).add_all(sequences).finish();
-        Self { schema, tables: Arc::default(), sequences: Arc::default() }
+        Self { schema, baseline, tables: Arc::default(), sequences: Arc::default() }
     }
 
     /// Whether both have the same tables, columns and sequences.
@@ -55,23 +58,23 @@ impl Snapshot {
         self.schema == other.schema
     }
 
+    /// Whether both derive from one baseline, so that they differ in nothing but rows and sequences.
+    pub fn shares_baseline(&self, other: &Self) -> bool {
+        self.baseline == other.baseline
+    }
+
     /// Its files in the snapshot folder.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.tables.values().map(|rows| rows.file.as_str())
     }
 
-    pub(super) fn count(&self, table: &Table) -> u64 {
-        self.tables.get(&table.name).map_or(0, |rows| rows.count)
-    }
-
-    /// This snapshot with `tables` and all sequences as they are now. The caller keeps writers out.
-    async fn updated(
-        mut self,
+    /// Takes in `tables` as they are now. Returns those whose file is not empty.
+    pub(super) async fn copy_tables<'a>(
+        &mut self,
         session: &Session,
-        catalog: &Catalog,
-        tables: Vec<&Table>,
+        tables: Vec<&'a Table>,
         generation: u64,
-    ) -> Result<Self, Obstacle> {
+    ) -> Result<Vec<&'a Table>, Obstacle> {
         let copies = Arc::make_mut(&mut self.tables);
         for table in &tables {
             copies.remove(&table.name);
@@ -85,13 +88,17 @@ impl Snapshot {
 
         let file = |table: &Table| format!("{generation}-{}", table.oid);
         let copy = |table: &&Table| format!("COPY {} TO '{SNAPSHOT_FOLDER}/{}';", table.name, file(table));
-        let answers = session.client.simple_query(&tables.iter().map(copy).collect::<String>()).await?;
-        for (table, answer) in tables.into_iter().zip(answers) {
-            if let SimpleQueryMessage::CommandComplete(count @ 1..) = answer {
-                copies.insert(table.name.clone(), Rows { file: file(table), count });
+        let responses = session.client.simple_query(&tables.iter().map(copy).collect::<String>()).await?;
+        for (table, response) in tables.iter().zip(responses) {
+            if let SimpleQueryMessage::CommandComplete(1..) = response {
+                copies.insert(table.name.clone(), Rows { file: file(table) });
             }
         }
+        Ok(tables)
+    }
 
+    /// Takes in all sequences as they are now.
+    async fn copy_sequences(&mut self, session: &Session, catalog: &Catalog) -> Result<(), Obstacle> {
         // Numbers that a connection has in hand could be drawn without moving the sequence.
         let cached = || catalog.sequences.iter().enumerate().filter(|(_, sequence)| sequence.cached);
         session
@@ -101,9 +108,13 @@ impl Snapshot {
         let positions = session.positions().await?;
         let restart = cached().filter_map(|(index, sequence)| Some(sequence.move_to(*positions.get(index)?)));
         session.client.batch_execute(&restart.collect::<String>()).await?;
+        self.note_positions(catalog, positions);
+        Ok(())
+    }
+
+    pub(super) fn note_positions(&mut self, catalog: &Catalog, positions: Vec<Position>) {
         let names = catalog.sequences.iter().map(|sequence| sequence.name.clone());
         self.sequences = Arc::new(names.zip(positions).collect());
-        Ok(self)
     }
 }
 
@@ -113,33 +124,52 @@ pub(super) async fn take_baseline(
     catalog: &Catalog,
     generation: u64,
 ) -> Result<State, Obstacle> {
-    session.client.batch_execute(&lock(&catalog.tables, NO_WRITERS)).await?;
+    let client = &session.client;
+    client.batch_execute(&lock(&catalog.tables, NO_WRITERS)).await?;
+    let mut baseline = Snapshot::empty(catalog, generation);
     let tables = catalog.tables.iter().filter(|table| !table.is_reference_data).collect();
-    let baseline = Snapshot::empty(catalog).updated(session, catalog, tables, generation).await?;
-    let triggers: String = catalog.tables.iter().map(|table| table.watch(baseline.count(table))).collect();
-    let ((), filenodes, untracked) =
-        tokio::try_join!(session.client.batch_execute(&triggers), session.filenodes(), session.untracked())?;
-    let logged = catalog.tables.iter().filter(|table| table.logs_rows(baseline.count(table)));
-    let logged = logged.map(|table| table.oid).collect();
-    Ok(State { catalog: catalog.clone(), filenodes, logged, untracked, anchor: baseline.clone(), baseline })
+    let in_use = baseline.copy_tables(session, tables, generation).await?;
+    baseline.copy_sequences(session, catalog).await?;
+    client
+        .batch_execute(&(catalog.tables.iter().map(Table::watch).collect::<String>() + HIDE_TRIGGERS))
+        .await?;
+
+    // The first test must meet the same pages and indexes as the others, or its rows could come in another order.
+    for table in in_use {
+        match client
+            .batch_execute(&format!("SAVEPOINT refill; {} RELEASE refill", table.refill(&baseline)))
+            .await
+        {
+            Err(error) if is_contention(&error) => return Err(error.into()),
+            // The first reset that needs this table fails in the same way, and says why.
+            Err(_) => client.batch_execute("ROLLBACK TO refill; RELEASE refill").await?,
+            Ok(()) => {}
+        }
+    }
+    let (versions, untracked) = (clear_marks(session, catalog).await?, session.untracked().await?);
+    Ok(State { catalog: catalog.clone(), versions, untracked, anchor: baseline.clone(), baseline })
 }
 
-/// Copies the tables that changed since the anchor. Also returns every table's file.
+/// Copies the tables that changed since the anchor.
 pub(super) async fn take_changes(
     session: &Session,
     state: &State,
     generation: u64,
-) -> Result<(Snapshot, Vec<u32>), Obstacle> {
+) -> Result<(Snapshot, Versions), Obstacle> {
     let catalog = &state.catalog;
-    // First, since a table that was dropped cannot be locked.
-    session.changes(state).await?;
     session.client.batch_execute(&lock(&catalog.tables, NO_WRITERS)).await?;
-    let (changes, ()) = tokio::try_join!(session.changes(state), session.check_untracked(state))?;
-    let tables = catalog.tables.iter().filter(|table| changes.contains_key(&table.oid)).collect();
-    let snapshot = state.anchor.clone().updated(session, catalog, tables, generation).await?;
-    session
-        .client
-        .batch_execute("DELETE FROM sandtest.marks WHERE ddl IS NULL; DELETE FROM sandtest.row_log")
-        .await?;
-    Ok((snapshot, session.filenodes().await?))
+    let ((), changes) = tokio::try_join!(session.check_untracked(state), session.changes(state))?;
+    let tables = catalog.tables.iter().filter(|table| changes.contains(&table.oid)).collect();
+    let mut snapshot = state.anchor.clone();
+    snapshot.copy_tables(session, tables, generation).await?;
+    snapshot.copy_sequences(session, catalog).await?;
+    Ok((snapshot, clear_marks(session, catalog).await?))
+}
+
+/// The caller keeps writers out.
+async fn clear_marks(session: &Session, catalog: &Catalog) -> Result<Versions, Obstacle> {
+    let marked =
+        catalog.tables.iter().zip(session.versions().await?).filter(|(_, version)| version.is_none());
+    session.client.batch_execute(&marked.map(|(table, _)| table.clear_mark()).collect::<String>()).await?;
+    Ok(session.versions().await?)
 }

@@ -16,6 +16,8 @@ const MAX_LINE_BYTES: usize = 16 * 1024;
 pub(super) struct Status {
     pub ready: bool,
     pub app_connected: bool,
+    /// Whether one of its processes has died.
+    pub crashed: bool,
     pub exit: Option<Exit>,
     /// How much output has been read.
     pub bytes: u64,
@@ -81,10 +83,13 @@ impl Status {
                 !session.split(' ').any(|field| field.strip_prefix("application_name=") == Some(ADMIN));
             return None;
         }
-        if message.starts_with("connection received: ") || message.starts_with("connection authenticated: ") {
+        let greetings =
+            ["connection received: ", "connection authenticated: ", "replication connection authorized: "];
+        if greetings.iter().any(|greeting| message.starts_with(greeting)) {
             return None;
         }
         self.ready |= message == "database system is ready to accept connections";
+        self.crashed |= message == "terminating any other active server processes";
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();
         }

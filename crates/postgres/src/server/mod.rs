@@ -9,7 +9,7 @@ use sandtest_sandbox::{Control, Exit, Signal, View};
 use tokio::sync::watch;
 
 use self::log::Status;
-pub(crate) use self::view::{CLUSTER_FOLDER, command, open_view, remove_stale_lock};
+pub(crate) use self::view::{CLUSTER_FOLDER, DATA_FOLDER, command, open_view, remove_stale_lock};
 use crate::error::within;
 use crate::trace::{self, Recorder};
 use crate::{Blueprint, Error, LogSink, settings};
@@ -21,8 +21,8 @@ const STOP_SECONDS: u64 = 60;
 /// What a server does when one of its processes is killed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OnCrash {
-    /// It goes on without its latest commits, which nobody may notice.
     Recover,
+    /// Recovery would go on without the latest commits, which nobody might notice.
     Exit,
 }
 
@@ -35,11 +35,28 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// Starts the server on the view's cluster, and returns once it says that it is ready.
+    /// Starts the server on the view's cluster, and returns once it says that it is ready. If it does
+    /// not, the view is closed.
     pub async fn start(
         blueprint: &Blueprint,
         view: View,
         on_crash: OnCrash,
+        sink: Option<LogSink>,
+        recorder: Option<Recorder>,
+    ) -> Result<Self, Error> {
+        let started = Self::start_with(blueprint, view.clone(), on_crash, Vec::new(), sink, recorder).await;
+        if started.is_err() {
+            view.close(Duration::ZERO).await?;
+        }
+        started
+    }
+
+    /// Like [`start`](Self::start), with more arguments for `postgres`. The view stays open.
+    pub async fn start_with(
+        blueprint: &Blueprint,
+        view: View,
+        on_crash: OnCrash,
+        arguments: Vec<String>,
         sink: Option<LogSink>,
         recorder: Option<Recorder>,
     ) -> Result<Self, Error> {
@@ -48,6 +65,7 @@ impl Server {
             postgres.argv.extend(["-c", "restart_after_crash=off"].map(Into::into));
         }
         postgres.argv.extend(settings::arguments(&blueprint.config, blueprint.build.version));
+        postgres.argv.extend(arguments);
         postgres.argv.extend(recorder.iter().flat_map(|_| trace::arguments()));
         postgres.batch_output = recorder.is_some();
         if blueprint.is_portable {
@@ -63,15 +81,12 @@ impl Server {
             status: log::follow(process.events, sink, recorder),
         };
         let started = server.until(START_SECONDS, "starting Postgres", |status| status.ready).await;
-        let failure = match (started, server.exited()) {
-            (Ok(()), None) => return Ok(server),
-            (_, Some((exit, output))) => {
-                Error::Program { what: format!("Postgres {exit} as it started"), output }
+        match server.exited() {
+            Some((exit, output)) => {
+                Err(Error::Program { what: format!("Postgres {exit} as it started"), output })
             }
-            (Err(error), None) => error,
-        };
-        server.view.close(Duration::ZERO).await?;
-        Err(failure)
+            None => started.map(|()| server),
+        }
     }
 
     /// How it ended and its last lines, if it has.
@@ -82,6 +97,16 @@ impl Server {
 
     pub fn app_connected(&self) -> bool {
         self.status.borrow().app_connected
+    }
+
+    /// Whether its log has said that one of its processes died.
+    pub fn has_crashed(&self) -> bool {
+        self.status.borrow().crashed
+    }
+
+    /// Waits for an exit that is under way.
+    pub async fn wait(&self) -> Result<(), Error> {
+        self.until(STOP_SECONDS, "waiting for Postgres to end", |_| false).await
     }
 
     /// Waits until all that it has written so far has been read. If it runs, returns when that was, by its clock.
@@ -111,11 +136,20 @@ impl Server {
         self.end(Signal::QUIT).await
     }
 
-    async fn end(&mut self, signal: Signal) -> Result<(), Error> {
+    /// Ends all sessions and writes everything to the data folder. The view stays open for another server.
+    pub async fn make_way(&self) -> Result<(), Error> {
+        self.halt(Signal::INT).await
+    }
+
+    async fn halt(&self, signal: Signal) -> Result<(), Error> {
         if self.status.borrow().exit.is_none() {
             self.control.signal(signal).await?;
         }
-        let ended = self.until(STOP_SECONDS, "stopping Postgres", |_| false).await;
+        self.wait().await
+    }
+
+    async fn end(&mut self, signal: Signal) -> Result<(), Error> {
+        let ended = self.halt(signal).await;
         if !std::mem::replace(&mut self.view_is_closed, true) {
             self.view.close(Duration::ZERO).await?;
         }

@@ -8,6 +8,7 @@ use crate::{Blueprint, Error, SOCKET_FOLDER, SOCKET_SHARE, preset, settings};
 
 /// Holds the data folder, which Postgres wants to be private to it.
 pub(crate) const CLUSTER_FOLDER: &str = "/sandtest/cluster";
+pub(crate) const DATA_FOLDER: &str = "/sandtest/cluster/data";
 
 pub(crate) async fn open_view(
     blueprint: &Blueprint,
@@ -33,8 +34,8 @@ pub(crate) async fn open_view(
 }
 
 /// A killed server's lock file names a process id, which in a new sandbox is likely to be another's.
-pub(crate) async fn remove_stale_lock(view: &View) -> Result<(), Error> {
-    match view.files().remove(format!("{CLUSTER_FOLDER}/data/postmaster.pid")).await {
+pub(crate) async fn remove_stale_lock(view: &View, data: &str) -> Result<(), Error> {
+    match view.files().remove(format!("{data}/postmaster.pid")).await {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
         removed => Ok(removed?),
     }
@@ -42,7 +43,7 @@ pub(crate) async fn remove_stale_lock(view: &View) -> Result<(), Error> {
 
 /// One of the build's programs. Postgres refuses to run as root.
 pub(crate) fn command(build: &Build, program: &str) -> Command {
-    let variables = [("PGDATA", format!("{CLUSTER_FOLDER}/data")), ("HOME", "/tmp".into())];
+    let variables = [("PGDATA", DATA_FOLDER), ("HOME", "/tmp")];
     let command = Command::new([build.program(program)]).envs(variables).cwd("/tmp").user(User::NOBODY);
     Command { merge_stderr: true, ..command }
 }

@@ -8,19 +8,32 @@ use tokio_postgres::{Client, Error, Row};
 use super::record::{Column, changed_row};
 use super::{Change, GROUPS, RowChanges, Trace};
 
-/// Starts to note the changes to every table.
-pub(crate) const WATCH: &str = include_str!("sql/watch.sql");
-pub(crate) const UNWATCH: &str = "DROP FUNCTION IF EXISTS sandtest.note_row, sandtest.forget_rows CASCADE; DROP TABLE IF EXISTS sandtest.changed_rows;";
+const IS_INSTALLED: &str = "SELECT to_regclass('information_schema.sandtest_rows') IS NOT NULL";
+const UNINSTALL: &str = "DROP FUNCTION information_schema.sandtest_note_row, information_schema.sandtest_forget_rows \
+                         CASCADE; DROP TABLE information_schema.sandtest_rows";
 /// Empties the notes if they have grown large.
-pub(crate) const FORGET: &str = "SELECT sandtest.forget_rows(2)";
+pub(crate) const FORGET: &str = "SELECT information_schema.sandtest_forget_rows(2)";
 /// The same for a stack that is never reset. Somebody else may be about to read, so it waits for much more.
-const FORGET_RARELY: &str = "SELECT sandtest.forget_rows(64)";
+const FORGET_RARELY: &str = "SELECT information_schema.sandtest_forget_rows(64)";
 
 /// How many of the tables without a trigger are named.
 const NAMED: usize = 3;
 
-/// Adds what has been committed of the changes that were made from `start` on.
-pub(crate) async fn read(client: &Client, start: SystemTime, trace: &mut Trace) -> Result<(), Error> {
+/// Starts or stops noting the changes to every table. A database that is as it should be is left alone.
+pub(crate) async fn watch(client: &Client, is_wanted: bool) -> Result<(), Error> {
+    let is_installed = client.query_typed_one(IS_INSTALLED, &[]).await?.try_get(0)?;
+    let sql = match (is_wanted, is_installed) {
+        (true, false) => concat!(include_str!("sql/install.sql"), include_str!("sql/watch.sql")),
+        (true, true) => include_str!("sql/watch.sql"),
+        (false, true) => UNINSTALL,
+        (false, false) => return Ok(()),
+    };
+    client.batch_execute(sql).await
+}
+
+/// What has been committed of the changes that were made from `start` on, as a trace without statements.
+pub(crate) async fn read(client: &Client, start: SystemTime) -> Result<Trace, Error> {
+    let mut trace = Trace::default();
     let parameters = [(&start as _, Type::TIMESTAMPTZ)];
     let (groups, unwatched) = tokio::try_join!(
         client.query_typed(include_str!("sql/changed_rows.sql"), &parameters),
@@ -43,7 +56,8 @@ pub(crate) async fn read(client: &Client, start: SystemTime, trace: &mut Trace) 
             names.join(", ")
         ));
     }
-    client.batch_execute(FORGET_RARELY).await
+    client.batch_execute(FORGET_RARELY).await?;
+    Ok(trace)
 }
 
 fn changes(group: &Row) -> Result<RowChanges, Error> {

@@ -13,7 +13,7 @@ use super::commands::{Commands, Kind};
 use super::scene::Scene;
 use super::{Engine, State, exit_of_postgres};
 use crate::setup::Prepared;
-use crate::{Error, Reset, ResetOutcome, Result};
+use crate::{POSTGRES, Reset, ResetOutcome, Result};
 
 /// How long a service has to end by itself, when its files are going to be used again.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
@@ -29,18 +29,20 @@ impl Engine {
 
     async fn put_back(&self, state: &mut State, reset: Reset) -> Result<ResetOutcome> {
         let Reset { mode, snapshot, verify } = reset;
-        if snapshot.is_some() && state.postgres.is_none() {
-            return Err(Error::NoDatabase);
+        if let Some(name) = &snapshot {
+            state.database()?.check_snapshot(name)?;
         }
         let mut outcome = ResetOutcome::default();
         let target = Target { snapshot: snapshot.as_deref(), verify };
         outcome.full_restore = match mode {
+            _ if state.half_restored => Some("an earlier restore did not finish".into()),
+            // The service may fail to start again, and only a full restore can then be taken back.
+            _ if snapshot.is_some() && !self.services.exits().is_empty() => {
+                Some("a service has ended".into())
+            }
             Mode::Database => state.quick_reset(target).await?,
             Mode::None | Mode::Restart => state.postgres_exit().map(|exit| format!("Postgres {}", exit.how)),
         };
-        if state.half_restored {
-            outcome.full_restore = Some("an earlier restore did not finish".into());
-        }
         if outcome.full_restore.is_none() && mode != Mode::Restart {
             outcome.restarted = self.start_services(state).await?;
             if outcome.restarted.is_empty() || mode == Mode::None {
@@ -54,17 +56,37 @@ impl Engine {
         }
         // A restore ends everything, after which nobody could tell what had died.
         self.services.catch_up().await?;
-        let restored = self.restore(state, mode == Mode::Restart).await?;
-        if snapshot.is_some()
-            && let Some(reason) = state.quick_reset(target).await?
-        {
-            return Err(Error::Unrestorable(reason));
+        match self.restore(state, mode == Mode::Restart, target.snapshot).await {
+            Ok(restored) => Ok(ResetOutcome { full_restore: outcome.full_restore, ..restored }),
+            Err(error) => self.roll_back(state).await.and(Err(error)),
         }
-        Ok(ResetOutcome { full_restore: outcome.full_restore, ..restored })
     }
 
-    /// Repeats the start from the migrated database, so the services meet what they met the first time.
-    async fn restore(&self, state: &mut State, files_too: bool) -> Result<ResetOutcome> {
+    /// Brings back the data from before a restore that failed, if Postgres has kept it.
+    async fn roll_back(&self, state: &mut State) -> Result<()> {
+        let Some(postgres) = state.postgres.as_mut().filter(|postgres| postgres.can_roll_back()) else {
+            return Ok(());
+        };
+        self.services.stop_named(None, GRACE).await?;
+        postgres.roll_back().await?;
+        // The restore's own error is the one to tell, and is likely to be this one again.
+        if let Err(error) = self.start_services(state).await {
+            self.log.append_text(
+                POSTGRES,
+                &format!("sandtest: the data is back, but not every service: {error}"),
+            );
+        }
+        Ok(())
+    }
+
+    /// Repeats the start from a snapshot, or else from the migrated database, so that the services meet
+    /// what they met the first time.
+    async fn restore(
+        &self,
+        state: &mut State,
+        files_too: bool,
+        snapshot: Option<&str>,
+    ) -> Result<ResetOutcome> {
         state.half_restored = true;
         self.services.stop_named(None, if files_too { Duration::ZERO } else { GRACE }).await?;
         if files_too {
@@ -75,7 +97,7 @@ impl Engine {
         }
         let mut outcome = ResetOutcome::default();
         if let Some(postgres) = &mut state.postgres {
-            outcome.exits.extend(postgres.restore().await?.map(exit_of_postgres));
+            outcome.exits.extend(postgres.restore(snapshot).await?.map(exit_of_postgres));
             outcome.database_restarted = true;
         }
         outcome.restarted = self.start_services(state).await?;
@@ -103,7 +125,7 @@ impl Engine {
         let _restarting =
             (!self.info.services.is_empty()).then(|| progress.spinner("Restarting the services"));
         // The new code may write other rows as it starts, so the baseline is taken again too.
-        self.restore(state, true).await.map(|_| true)
+        self.restore(state, true, None).await.map(|_| true)
     }
 
     /// Ends every command, and builds the view anew with nothing written to the project.

@@ -79,7 +79,9 @@ impl Engine {
             Request::Credentials => reply(self.state.read().await.database()?.credentials()),
             Request::Psql => reply(self.psql().await?),
             Request::Reset(reset) => reply(Box::pin(self.reset(reset)).await?),
-            Request::Snapshot(name) => reply(self.state.write().await.postgres()?.snapshot(&name).await?),
+            Request::Snapshot(name) => {
+                reply(Box::pin(self.state.write().await.postgres()?.snapshot(&name)).await?)
+            }
             Request::Restart(service) => reply(Box::pin(self.restart(service.as_deref())).await?),
             Request::Cursors => reply(self.catch_up().await?),
             Request::Logs(query) => reply(self.logs(&query).await?),
@@ -91,7 +93,11 @@ impl Engine {
                 reply(Box::pin(self.state.read().await.database()?.trace(start)).await?)
             }
             Request::Tally => reply(Box::pin(self.state.read().await.database()?.tally()).await?),
-            Request::Exits => reply(self.exits().await?),
+            Request::DatabaseIsBusy => reply(Box::pin(self.state.read().await.database()?.is_busy()).await?),
+            Request::DatabaseIsUnchanged => {
+                reply(Box::pin(self.state.read().await.database()?.is_unchanged()).await)
+            }
+            Request::Exits => reply(Box::pin(self.exits()).await?),
             Request::NextExit => reply(self.next_exit().await),
             Request::Warnings => reply(self.warnings().await?),
             Request::Outdated => reply(self.outdated().await?),
@@ -180,6 +186,9 @@ impl Engine {
     }
 
     async fn exits(&self) -> Result<Vec<ServiceExit>> {
+        if let Some(postgres) = &self.state.read().await.postgres {
+            postgres.death().await?;
+        }
         self.catch_up().await?;
         Ok(self.known_exits().await)
     }

@@ -1,6 +1,5 @@
 //! From a plan to a stack that is ready.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, OptionFuture};
@@ -153,10 +152,10 @@ impl State {
         let ((scene, base), postgres) = if migrations.any(|item| matches!(item, SqlSource::Command(_))) {
             let (scene, base) = view.await?;
             let commands = Commands { scene: &scene, kind: Kind::Migration(workshop.unwrap_or(sandbox)) };
-            let postgres = start_postgres(ground, sandbox, workshop, &commands, folder, log).await?;
+            let postgres = start_postgres(ground, sandbox, workshop, &commands, home, log).await?;
             ((scene, base), postgres)
         } else {
-            tokio::try_join!(view, start_postgres(ground, sandbox, workshop, &NoCommands, folder, log))?
+            tokio::try_join!(view, start_postgres(ground, sandbox, workshop, &NoCommands, home, log))?
         };
         Ok(Self { scene, root, project, views: vec![base], postgres, half_restored: false })
     }
@@ -167,13 +166,15 @@ async fn start_postgres(
     sandbox: &Sandbox,
     workshop: Option<&Sandbox>,
     commands: &dyn sandtest_postgres::Commands,
-    folder: Option<&Path>,
+    home: Option<&Home>,
     log: &Log,
 ) -> Result<Option<Postgres>> {
     let Some(blueprint) = &ground.postgres else { return Ok(None) };
     let log = log.clone();
     let options = sandtest_postgres::Options {
-        keep_in: folder.map(|folder| folder.join("postgres")),
+        keep_in: if ground.plan.is_in_pod() { None } else { home.map(|home| home.dir.join("postgres")) },
+        snapshots: home.is_some(),
+        no_quick_reset: ground.plan.options.no_quick_reset,
         reuse: ground.plan.reuse(),
         trace: !ground.plan.options.skip_baseline,
         log: Some(Arc::new(move |line: &str| log.append_text(POSTGRES, line))),

@@ -68,6 +68,17 @@ impl Stack {
         self.0.link.call(Request::Tally).await
     }
 
+    /// Whether a session of the app has a query under way, even one that sleeps or waits for a lock.
+    pub async fn database_is_busy(&self) -> Result<bool> {
+        Ok(self.info().has_database && self.0.link.call(Request::DatabaseIsBusy).await?)
+    }
+
+    /// Whether the database, if there is one, is provably as it was after the seed. What a session keeps
+    /// for itself, such as a `SET`, does not count.
+    pub async fn database_is_unchanged(&self) -> Result<bool> {
+        Ok(!self.info().has_database || self.0.link.call(Request::DatabaseIsUnchanged).await?)
+    }
+
     /// Reads the log, which has every line that was written before this call.
     pub async fn logs(&self, query: LogQuery) -> Result<LogPage> {
         self.0.link.call(Request::Logs(query)).await

@@ -23,7 +23,8 @@ impl Project {
         let sources = |item: &str| Vec::from_iter(has(item).then(|| SqlSource::Files(item.into())));
         let seed = has("seed.sql").then(|| sources("seed.sql"));
         let config = config::Postgres { migrations: sources("m"), seed, ..Default::default() };
-        let project = Self { dir: tempfile::tempdir().unwrap(), config, options: Options::default() };
+        let options = Options { snapshots: true, ..Options::default() };
+        let project = Self { dir: tempfile::tempdir().unwrap(), config, options };
         files.iter().for_each(|(path, contents)| project.write(path, contents));
         project
     }
@@ -82,7 +83,11 @@ impl Database {
     }
 
     pub async fn restore(&mut self) {
-        assert_eq!(self.postgres.restore().await.unwrap(), None);
+        self.restore_to(None).await;
+    }
+
+    pub async fn restore_to(&mut self, snapshot: Option<&str>) {
+        assert_eq!(self.postgres.restore(snapshot).await.unwrap(), None);
         self.postgres.seed(&NoCommands).await.unwrap();
         self.postgres.take_baseline().await.unwrap();
         self.app = self.connect().await;

@@ -5,9 +5,15 @@ use super::database::{Database, Project};
 const SCHEMA: &str = "create table a (id serial); create table b (id serial);";
 const ROWS: &str = "select 'a', id from a union all select 'b', id from b";
 
+/// Goes there the quick way.
 async fn go_to(database: &mut Database, snapshot: Option<&str>) -> String {
     assert_eq!(database.postgres.reset(snapshot, true).await.unwrap(), Reset::Done);
     database.app.run(ROWS).await
+}
+
+async fn go_fully_to(database: &mut Database, snapshot: Option<&str>) {
+    assert_ne!(database.postgres.reset(snapshot, true).await.unwrap(), Reset::Done);
+    database.restore_to(snapshot).await;
 }
 
 #[tokio::test]
@@ -22,14 +28,31 @@ async fn snapshots_can_be_visited_in_any_order_and_outlive_a_full_restore() {
     assert_eq!(go_to(&mut database, Some("one")).await, "a|1");
 
     database.app.run("drop table b").await;
-    let refusal = database.postgres.snapshot("three").await.unwrap_err().to_string();
-    assert!(refusal.contains("the schema changed (DROP TABLE public.b)"), "{refusal}");
     database.reset_fully().await;
-    assert_eq!(go_to(&mut database, Some("two")).await, "a|1 b|1");
+    go_fully_to(&mut database, Some("two")).await;
+    assert_eq!(database.app.run(ROWS).await, "a|1 b|1");
     assert_eq!(database.app.run("insert into b default values returning id").await, "2");
+    assert_eq!(go_to(&mut database, Some("two")).await, "a|1 b|1");
+    go_fully_to(&mut database, None).await;
+    assert_eq!(database.app.run(ROWS).await, "");
 
     let unknown = database.postgres.reset(Some("three"), false).await.unwrap_err();
     assert_eq!(unknown.to_string(), "snapshot `three`: there is none of that name, only `one`, `two`");
+}
+
+#[tokio::test]
+async fn a_snapshot_has_the_schema_the_roles_and_unlogged_tables() {
+    let mut database = Database::with(SCHEMA).await;
+    let changes = "drop table b; create role ann; create schema sandtest; select lo_from_bytea(7, 'x');
+                   create unlogged table cache (id serial, word text); insert into cache (word) values ('kept')";
+    database.app.run(changes).await;
+    database.postgres.snapshot("mine").await.unwrap();
+    assert_eq!(database.app.run("table cache").await, "1|kept");
+    database.reset_fully().await;
+    go_fully_to(&mut database, Some("mine")).await;
+    let facts = "select to_regclass('b'), to_regrole('ann'), to_regnamespace('sandtest'), lo_get(7);
+                 insert into cache default values; table cache";
+    assert_eq!(database.app.run(facts).await, r"null|ann|sandtest|\x78 1|kept 2|null");
 }
 
 #[tokio::test]
@@ -54,8 +77,11 @@ async fn a_kept_database_resumes_with_its_rows_baseline_and_snapshots() {
     assert_eq!(database.app.run(ROWS).await, "a|1 b|1");
     assert_eq!(database.reset_fully().await, "the migrations have changed");
     assert_eq!(database.app.run("table a; select count(extra) from b").await, "1 0");
-    let stale = database.postgres.reset(Some("one"), false).await.unwrap_err();
-    assert!(stale.to_string().contains("other tables or columns"), "{stale}");
+    go_fully_to(&mut database, Some("one")).await;
+    database.postgres.stop().await.unwrap();
+
+    let database = project.start().await.unwrap();
+    assert_eq!(database.app.run("table a; table b").await, "1 1");
     database.postgres.stop().await.unwrap();
     sandtest_store::remove_tree(kept.path()).unwrap();
 }

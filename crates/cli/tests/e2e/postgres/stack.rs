@@ -12,7 +12,7 @@ fn three_drivers_pools_live_through_a_thousand_resets() {
         ("app.py", include_str!("pools/app.py")),
         ("app.js", include_str!("pools/app.js")),
     ]);
-    let mut tests = "tests:\n".to_owned();
+    let mut tests = "reset: database\ntests:\n".to_owned();
     for round in 0..=1000 {
         writeln!(tests, "  - name: round {round}\n    steps:").unwrap();
         for (service, id) in ["asyncpg", "psycopg", "node"].into_iter().zip(3..) {
@@ -37,6 +37,7 @@ fn row_security_is_tested_with_roles_and_claims_whoever_runs_it_and_wherever_pos
                      alter table notes enable row level security;
                      create policy own on notes using (owner = auth.uid());";
     let tests = "
+reset: database
 vars: { ann: 00000000-0000-0000-0000-00000000000a, bo: 00000000-0000-0000-0000-00000000000b }
 setup:
   - { sql: insert into notes default values, role: authenticated, claims: { sub: '${ann}' } }

@@ -100,8 +100,11 @@ fn each_reset_mode_puts_back_what_it_says() {
 #[test]
 fn a_change_of_schema_is_undone_by_a_full_restore_that_is_explained() {
     let step = "steps: [{ sql: create table t () }]";
-    let project = project("[postgres]", &format!("tests: [{{ name: a, {step} }}, {{ name: b, {step} }}]"));
-    project.sandtest(&["test"]).succeeds().says("restored in full").says("CREATE TABLE");
+    let project = project(
+        "[postgres]",
+        &format!("reset: database\ntests: [{{ name: a, {step} }}, {{ name: b, {step} }}]"),
+    );
+    project.sandtest(&["test"]).succeeds().says("restored in full").says("the schema changed");
 }
 
 #[test]
@@ -121,9 +124,14 @@ fn sql_that_runs_out_of_time_is_stopped_and_is_not_an_expected_error() {
 #[test]
 fn verify_reset_stops_the_run_when_a_write_escapes_the_reset() {
     let project = project(
-        "[postgres]\nmigrations = 'schema.sql'",
+        "[postgres]\nmigrations = 'schema.sql'\n[tests]\nreset = 'database'",
         "tests:
-          - { name: hides, steps: [{ sql: 'update t set n = 2; delete from sandtest.marks' }] }
+          - name: hides
+            steps:
+              - sql: |
+                  update t set n = 2;
+                  do $$ begin execute format('copy (select where false) to %L',
+                      '/sandtest/snapshots/written-' || 't'::regclass::oid); end $$
           - { name: next, steps: [{ sql: select 1 }] }",
     );
     project.write("schema.sql", "create table t as select 1 as n;");

@@ -45,10 +45,11 @@ fn reset_snapshot_stop_and_a_killed_keeper_each_keep_what_they_should() {
     site.ok(&["stop"]);
     site.ok(&["up"]);
     assert_eq!(bodies(&site), "1boot 2seed 3a 4boot");
+    sql(&site, "insert into notes (body) values ('last')");
     site.signal_keeper(Signal::KILL);
     wait_until("the stack to stop", || site.status() == "stopped");
     site.ok(&["up"]);
-    assert!(bodies(&site).starts_with("1boot 2seed 3a "));
+    assert!(bodies(&site).starts_with("1boot 2seed 3a 4boot 5last "));
     site.ok(&["reset"]);
     assert_eq!(bodies(&site), "1boot 2seed");
 
@@ -64,6 +65,35 @@ fn reset_snapshot_stop_and_a_killed_keeper_each_keep_what_they_should() {
     wait_until("the exit to show", || site.outcome(&["up"]).stderr.contains("service `app` was killed"));
     site.ok(&["reset"]);
     assert_eq!(bodies(&site), "1boot 2seed");
+}
+
+#[test]
+fn a_reset_that_fails_loses_neither_rows_nor_snapshots() {
+    let site = Site::sharing_caches(
+        Tester::Caller,
+        r#"
+        postgres = { migrations = "schema.sql", seed = "seed.sql" }
+        services.app = { run = "sh app.sh", ready.log = "^up" }
+        "#,
+    );
+    site.write("schema.sql", SCHEMA)
+        .write("seed.sql", "")
+        .write("app.sh", "echo up; exec sleep 600")
+        .ok(&["up"]);
+    sql(&site, "insert into notes (body) values ('old')");
+    site.ok(&["snapshot", "old"]);
+    sql(&site, "create table needed (); insert into notes (body) values ('new')");
+    site.write("app.sh", "psql -c 'table needed' && echo up && exec sleep 600").ok(&["restart"]);
+    for reset in [&["reset", "old"][..], &["reset"]] {
+        assert!(site.fails(3, reset).contains("\"needed\" does not exist"));
+        assert_eq!(bodies(&site), "1old 2new");
+    }
+    site.signal_keeper(Signal::KILL);
+    wait_until("the stack to stop", || site.status() == "stopped");
+    site.write("app.sh", "echo up; exec sleep 600").ok(&["up"]);
+    assert_eq!(bodies(&site), "1old 2new");
+    site.ok(&["reset", "old"]);
+    assert_eq!(sql(&site, "select body, to_regclass('needed') from notes"), "old|\n");
 }
 
 #[test]

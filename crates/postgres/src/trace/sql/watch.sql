@@ -1,43 +1,16 @@
--- It has no key and no sequence: the app's transactions must not wait for each other here, and lastval() must
--- stay theirs. A note with neither row says that later changes of its kind were not noted.
-CREATE UNLOGGED TABLE sandtest.changed_rows (at timestamptz, relid oid, operation text, old_row text, new_row text);
-
--- A bulk load pays little after its first 1,000 rows. The count is a setting that ends with the transaction.
-CREATE FUNCTION sandtest.note_row() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
-DECLARE
-    counter text := pg_catalog.concat('sandtest.', TG_OP, TG_RELID);
-    noted int := coalesce(nullif(pg_catalog.current_setting(counter, true), ''), '0');
-BEGIN
-    IF noted > 1000 OR pg_catalog.current_setting('application_name') = 'sandtest' THEN
-        RETURN NULL;
-    END IF;
-    counter := pg_catalog.set_config(counter, (noted + 1)::text, true);
-    INSERT INTO sandtest.changed_rows VALUES (
-        pg_catalog.clock_timestamp(), TG_RELID, TG_OP,
-        CASE WHEN noted < 1000 AND TG_OP <> 'INSERT' THEN pg_catalog.substr(pg_catalog.concat(OLD), 1, 32768) END,
-        CASE WHEN noted < 1000 AND TG_OP <> 'DELETE' THEN pg_catalog.substr(pg_catalog.concat(NEW), 1, 32768) END);
-    RETURN NULL;
-END $$;
-
-CREATE FUNCTION sandtest.forget_rows(mebibytes int) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF pg_catalog.pg_table_size('sandtest.changed_rows') > mebibytes * 1024 * 1024 THEN
-        LOCK sandtest.changed_rows NOWAIT;
-        TRUNCATE sandtest.changed_rows;
-    END IF;
-EXCEPTION WHEN lock_not_available THEN
-    -- The app is writing, and must not wait for us. There will be another time.
-END $$;
-
 DO $$
 DECLARE
     relation regclass;
 BEGIN
     FOR relation IN
         SELECT oid FROM pg_class WHERE relkind = 'r' AND relpersistence <> 't'
-            AND relnamespace <> ALL ('{pg_catalog, information_schema, sandtest}'::regnamespace[])
+            AND relnamespace <> ALL ('{pg_catalog, information_schema}'::regnamespace[])
+            AND oid NOT IN (SELECT tgrelid FROM pg_trigger WHERE tgname = 'sandtest_trace')
     LOOP
         EXECUTE format('CREATE TRIGGER sandtest_trace AFTER INSERT OR UPDATE OR DELETE ON %s '
-                       'FOR EACH ROW EXECUTE FUNCTION sandtest.note_row()', relation);
+                       'FOR EACH ROW EXECUTE FUNCTION information_schema.sandtest_note_row()', relation);
     END LOOP;
 END $$;
+
+-- Dumps and information_schema leave internal triggers out.
+UPDATE pg_trigger SET tgisinternal = true WHERE tgname = 'sandtest_trace' AND NOT tgisinternal;

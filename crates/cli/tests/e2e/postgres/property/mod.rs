@@ -16,7 +16,7 @@ const ROUNDS_PER_SCHEMA: u64 = 50;
 const CONTENTS: &str = "
     select relname, query_to_xml(format(case
         when relkind = 'S' then 'select last_value, is_called from %I'
-        when relname = 'large' then 'select md5(string_agg(t::text, '' '' order by t::text)) from only %I t'
+        when relname = 'large' then 'select md5(string_agg(t::text, '' '' order by ctid)) from only %I t'
         else 'select string_agg(left(t::text, 40) || md5(t::text), '' '' order by ctid) from only %I t'
     end, relname), false, true, '')
     from pg_class where relnamespace = 'public'::regnamespace and relkind in ('r', 'S', 'm') order by 1;
@@ -59,12 +59,15 @@ async fn try_schema(seed: u64, tally: &mut Tally) {
     let mut database = project.start().await.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
     let baseline = database.app.run(CONTENTS).await;
     let mut snapshot = None;
+    // Which of the two the quick way leads to. A full restore leaves only its own target.
+    let (mut reaches_baseline, mut reaches_snapshot) = (true, false);
 
     for round in 0..ROUNDS_PER_SCHEMA {
         let mut history = Vec::new();
         write(&database.app, &schema, &mut rng, &mut history, tally).await;
         if rng.u8(..10) == 0 {
             database.postgres.snapshot("saved").await.unwrap();
+            reaches_snapshot = true;
             snapshot = Some(database.app.run(CONTENTS).await);
             write(&database.app, &schema, &mut rng, &mut history, tally).await;
         }
@@ -82,11 +85,12 @@ async fn try_schema(seed: u64, tally: &mut Tally) {
 
         let context = format!("seed {seed}, round {round}, to {target:?}, after {history:#?}");
         let outcome = database.postgres.reset(target, rng.u8(..5) == 0).await.expect(&context);
-        assert_eq!(outcome != Reset::Done, has_ddl, "{outcome:?} at {context}");
-        if has_ddl {
+        let is_quick = !has_ddl && if target.is_some() { reaches_snapshot } else { reaches_baseline };
+        assert_eq!(outcome == Reset::Done, is_quick, "{outcome:?} at {context}");
+        if !is_quick {
             tally.full_restores += 1;
-            database.restore().await;
-            assert_eq!(database.postgres.reset(target, false).await.unwrap(), Reset::Done, "{context}");
+            database.restore_to(target).await;
+            (reaches_baseline, reaches_snapshot) = (target.is_none(), target.is_some());
         }
         assert_eq!(database.app.run(CONTENTS).await, *expected, "{context}");
     }

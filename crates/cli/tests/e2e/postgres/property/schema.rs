@@ -116,11 +116,7 @@ impl Schema {
     }
 
     pub fn maintenance(&self, rng: &mut Rng) -> String {
-        format!(
-            "{} {}",
-            pick(rng, &["vacuum", "vacuum full", "vacuum freeze", "analyze"]),
-            pick(rng, &self.tables)
-        )
+        format!("{} {}", pick(rng, &["vacuum", "vacuum freeze", "reindex table"]), pick(rng, &self.tables))
     }
 
     /// Something that only a full restore undoes.

@@ -1,9 +1,12 @@
 //! The hazards of resetting a database under open connections.
 
+mod observing;
+
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 
 use sandtest_postgres::{Error, Reset};
+use sandtest_spec::config::SqlSource;
 
 use super::database::{Database, Project};
 
@@ -40,7 +43,13 @@ async fn every_kind_of_write_is_undone_under_a_prepared_statement() {
         "begin; set local role pg_write_all_data; insert into authors values (9); commit",
         "create temp table passing (id serial primary key); create index on passing (id); drop table passing",
         "select setval('notes_id_seq', 2, false)",
-        "vacuum full notes",
+        "vacuum notes",
+        "begin; update pg_class set relhastriggers = false where relname = 'notes'; delete from notes;
+         update pg_class set relhastriggers = true where relname = 'notes'; commit",
+        "do $$ declare t text; begin
+             for t in select format('%I.%I', schemaname, tablename) from pg_tables
+                      where schemaname <> 'pg_catalog' and tablename !~ '^sql_'
+             loop execute 'delete from ' || t; end loop; end $$",
     ] {
         database.app.run(write).await;
         database.reset().await;
@@ -98,27 +107,51 @@ async fn the_apps_own_triggers_do_not_see_the_reset() {
 }
 
 #[tokio::test]
-async fn a_large_table_gets_back_only_the_rows_that_changed() {
+async fn every_test_finds_its_rows_in_the_same_places() {
     let mut database = Database::with(
-        "create table big as select n, n / 7.0::float8 as share, date '2020-01-02' as day
-         from generate_series(1, 5000) n",
+        "create table big as select n, n / 7.0::float8 as share from generate_series(1, 5000) n;
+         create index on big (n); delete from big where n % 9 = 0;
+         create table whole (n int) partition by list (n); create table part partition of whole default;",
     )
     .await;
-    let file = "select pg_relation_filenode('big')";
-    let (in_order, sorted) =
-        ("select md5(array_agg(big)::text) from big", "select md5(array_agg(big order by n)::text) from big");
-    let before = (database.app.run(file).await, database.app.run(in_order).await);
+    let test =
+        "update big set share = 0 where n = 2; insert into big values (0); insert into whole values (1);
+                select md5(array_agg((ctid, n) order by ctid)::text), pg_indexes_size('big') from big;
+                select ctid from part";
+    let alone = database.app.run(test).await;
+    for earlier in [
+        "update big set share = 1 where n = 1; delete from big where n = 3",
+        "begin; update big set share = 1; insert into whole values (2); rollback",
+        "insert into whole select 1 / n from generate_series(3, 0, -1) n",
+        "vacuum big",
+        "vacuum full big",
+    ] {
+        database.reset().await;
+        let outcome = database.app.try_run(earlier).await;
+        assert_eq!(outcome.is_err(), earlier.contains("1 / n"), "{earlier}");
+        database.reset().await;
+        assert_eq!(database.app.run(test).await, alone, "{earlier}");
+    }
+}
 
-    database.app.run("insert into big values (0); update big set n = -1 where n = 0").await;
-    database.reset().await;
-    assert_eq!(database.app.run(in_order).await, before.1);
+#[tokio::test]
+async fn no_replication_slot_outlasts_a_reset_or_sees_one() {
+    let create = "select from pg_create_logical_replication_slot('s', 'test_decoding')";
+    let changes = "select data from pg_logical_slot_peek_changes('s', null, null) where data like 'table%'";
+    let mut project = Project::new(&[("m/schema.sql", NOTES)]);
+    project.config.settings.insert("wal_level".into(), "logical".into());
+    let mut database = project.start().await.unwrap();
+    database.app.run(create).await;
+    assert_eq!(database.reset_fully().await, "a replication slot was created");
+    assert_eq!(database.app.run("select count(*) from pg_replication_slots").await, "0");
 
-    // The old rows are logged as text, in a session that may print them in any way.
-    let sloppy = database.connect().await;
-    sloppy.run("set datestyle = 'SQL, DMY'; set extra_float_digits = -9").await;
-    sloppy.run("update big set day = null where n < 4; update big set n = 9 where n = 1; delete from big where n = 9").await;
-    assert_eq!(database.postgres.reset(None, true).await.unwrap(), Reset::Done);
-    assert_eq!((database.app.run(file).await, database.app.run(sorted).await), before);
+    project.write("seed.sql", create);
+    project.config.seed = Some(vec![SqlSource::Files("seed.sql".into())]);
+    let mut database = project.start().await.unwrap();
+    database.app.run("delete from notes").await;
+    assert_ne!(database.app.run(changes).await, "");
+    assert!(database.reset_fully().await.contains("there is a replication slot"));
+    assert_eq!(database.app.run(changes).await, "");
 }
 
 #[tokio::test]
@@ -175,14 +208,19 @@ async fn what_triggers_cannot_undo_takes_a_full_restore_and_says_why() {
     );
     let mut database = Database::with(&schema).await;
     for (change, reason) in [
-        ("alter table notes add extra int", "the schema changed (ALTER TABLE public.notes)"),
-        ("drop table notes", "the schema changed (DROP TABLE public.notes)"),
-        ("alter table notes disable trigger all; delete from notes", "the schema changed (ALTER TABLE"),
-        ("refresh materialized view names", "REFRESH MATERIALIZED VIEW"),
-        ("drop schema sandtest cascade", "Postgres refused the quick way"),
-        ("alter event trigger sandtest_ddl disable; create table more ()", "an event trigger changed"),
+        ("alter table notes add extra int", "the schema changed (in pg_attribute, pg_class)"),
+        ("drop table notes", "the schema changed"),
+        (
+            "alter table notes disable trigger all; delete from notes; alter table notes enable trigger all",
+            "pg_trigger",
+        ),
+        ("refresh materialized view names", "pg_class"),
+        ("alter sequence notes_id_seq increment 2", "the schema changed (in pg_sequence)"),
+        ("update pg_enum set enumlabel = 'mad' where enumlabel = 'sad'", "the schema changed (in pg_enum)"),
+        ("create temp table left_behind ()", "the schema changed"),
+        ("analyze notes", "the planner's statistics changed"),
         ("create role more", "a role changed"),
-        ("reassign owned by ann to postgres", "objects changed their owner"),
+        ("reassign owned by ann to postgres", "pg_shdepend"),
         ("alter database app set work_mem = '1MB'", "a database or its settings changed"),
         ("alter system set work_mem = '1MB'", "ALTER SYSTEM"),
         ("select lo_create(0)", "a large object changed"),
@@ -229,7 +267,8 @@ async fn rows_that_cannot_go_back_in_take_a_full_restore() {
 #[tokio::test]
 async fn verification_finds_a_write_that_left_no_mark() {
     let mut database = Database::with(NOTES).await;
-    database.app.run("update notes set body = 'unseen'; delete from sandtest.marks").await;
+    let oid = database.app.run("update notes set body = 'unseen'; select 'notes'::regclass::oid").await;
+    database.app.run(&format!("copy (select where false) to '/sandtest/snapshots/written-{oid}'")).await;
     let Err(Error::Verification(differences)) = database.postgres.reset(None, true).await else {
         panic!("not found")
     };

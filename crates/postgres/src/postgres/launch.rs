@@ -1,0 +1,137 @@
+//! Making data folders, and starting a server on one.
+
+use std::time::Duration;
+
+use sandtest_sandbox::{Capture, MountSource, Sandbox, View, Writes};
+
+use crate::cluster::Cluster;
+use crate::kept::{ClusterPaths, Data, Kept};
+use crate::reset::SNAPSHOT_FOLDER;
+use crate::server::{self, DATA_FOLDER, OnCrash, Server};
+use crate::trace::Recorder;
+use crate::{Blueprint, Error, LogSink, psql, settings};
+
+const SNAPSHOT_SHARE: &str = "postgres-snapshots";
+
+/// For copying a large database.
+pub(super) const COPY_SECONDS: u64 = 600;
+
+/// What every server of one database has in common.
+pub(super) struct Launcher {
+    pub blueprint: Blueprint,
+    pub sandbox: Sandbox,
+    pub kept: Option<Kept>,
+    pub log: Option<LogSink>,
+    pub takes_snapshots: bool,
+}
+
+impl Launcher {
+    /// A view of `cluster` and of the snapshot folder.
+    pub async fn open_view(&self, cluster: &Cluster, writes: Writes) -> Result<View, Error> {
+        let snapshots = match &self.kept {
+            Some(kept) => kept.snapshot_folder()?,
+            None => MountSource::Shared(SNAPSHOT_SHARE.into()),
+        };
+        server::open_view(&self.blueprint, &self.sandbox, cluster.mount(writes), Some(snapshots)).await
+    }
+
+    /// Makes a data folder from the one at `source`, and returns its name.
+    ///
+    /// Kept data is a copy and no layer over the cache, since `fsync` does nothing in our overlays.
+    pub async fn copy_data(&self, view: &View, source: &str, generation: u64) -> Result<String, Error> {
+        let name = format!("data-{generation}");
+        let (files, path) = (view.files(), in_snapshot_folder(&name));
+        remove_leftover(view, &name).await?;
+        files.copy(source, &path).await?;
+        if self.kept.is_some() {
+            self.run(view, "initdb", &["--sync-only", "--pgdata", &path]).await?;
+        }
+        Ok(name)
+    }
+
+    /// The same from a cluster that the cache has only because a stack of format 1 lay over it.
+    pub async fn copy_earlier_data(
+        &self,
+        [empty, migrated]: &ClusterPaths,
+        writes: Writes,
+        generation: u64,
+    ) -> Result<String, Error> {
+        let store = &self.blueprint.store;
+        let Some((empty, migrated)) = store.reopen(empty)?.zip(store.reopen(migrated)?) else {
+            return Err(Error::Unusable {
+                place: "postgres".into(),
+                problem: format!("this data lies over {}, which is gone", migrated.display()),
+                help:
+                    "put that folder back; or `sandtest down` deletes the stack with its data and snapshots"
+                        .into(),
+            });
+        };
+        let cluster = Cluster { empty, migrated };
+        let view = self.open_view(&cluster, writes).await?;
+        let copied = self.copy_data(&view, DATA_FOLDER, generation).await;
+        view.close(Duration::ZERO).await?;
+        copied
+    }
+
+    /// Runs one of the build's programs to its end.
+    pub async fn run(&self, view: &View, program: &str, arguments: &[&str]) -> Result<(), Error> {
+        let mut command = server::command(&self.blueprint.build, program);
+        command.argv.extend(arguments.iter().map(|&argument| argument.into()));
+        let output = view.output(command, Capture::within(Duration::from_secs(COPY_SECONDS))).await?;
+        if output.success() { Ok(()) } else { Err(psql::program_failed(program, &output)) }
+    }
+
+    /// Starts a server on `data`.
+    pub async fn launch(
+        &self,
+        view: &View,
+        data: &Data,
+        recorder: impl Fn() -> Option<Recorder>,
+    ) -> Result<Server, Error> {
+        let config = &self.blueprint.config;
+        let mut arguments = Vec::new();
+        if let Some(folder) = &data.folder {
+            let path = in_snapshot_folder(folder);
+            server::remove_stale_lock(view, &path).await?;
+            arguments.extend(["-D".into(), path]);
+        }
+        if self.takes_snapshots {
+            arguments.extend(settings::for_snapshots(config));
+        }
+        let mut on_crash = OnCrash::Exit;
+        if self.kept.is_some() {
+            arguments.extend(settings::durable(config));
+            on_crash = OnCrash::Recover;
+        }
+        let start = || {
+            Server::start_with(
+                &self.blueprint,
+                view.clone(),
+                on_crash,
+                arguments.clone(),
+                self.log.clone(),
+                recorder(),
+            )
+        };
+        match start().await {
+            // Recovery trips over an unlogged table whose making was cut short, and clears it away the next time.
+            Err(Error::Program { output, .. }) if output.iter().any(|line| line.ends_with("File exists")) => {
+                start().await
+            }
+            started => started,
+        }
+    }
+}
+
+/// The path at which the server sees one of the snapshot folder's entries.
+pub(super) fn in_snapshot_folder(name: &str) -> String {
+    format!("{SNAPSHOT_FOLDER}/{name}")
+}
+
+/// Removes a folder that a killed process was making, and that no record names.
+pub(super) async fn remove_leftover(view: &View, name: &str) -> Result<(), Error> {
+    match view.files().remove_all(in_snapshot_folder(name)).await {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        removed => Ok(removed?),
+    }
+}

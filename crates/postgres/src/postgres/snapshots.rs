@@ -1,0 +1,135 @@
+//! Named snapshots. Each is a base backup of the whole server, so it has the schema and the roles too.
+
+use std::collections::HashSet;
+
+use super::Postgres;
+use super::baseline::{Baseline, Reset};
+use super::launch::{COPY_SECONDS, in_snapshot_folder, remove_leftover};
+use crate::client::ADMIN;
+use crate::error::within;
+use crate::kept::Named;
+use crate::reset::{MARK_PREFIX, Obstacle, SNAPSHOT_FOLDER, Snapshot, unlogged};
+use crate::{Error, SOCKET_FOLDER};
+
+impl Postgres {
+    /// Saves the database under `name`, in place of any snapshot that had it. No connection ends.
+    pub async fn snapshot(&mut self, name: &str) -> Result<(), Error> {
+        let generation = self.snapshots.next_generation();
+        let folder = format!("backup-{generation}");
+        let taken = async {
+            self.back_up(&folder).await?;
+            let saving = unlogged::save(self.connect().await?, generation);
+            within(COPY_SECONDS, "taking a snapshot", saving).await?.map_err(failed(name))
+        };
+        let unlogged = match taken.await {
+            Ok(unlogged) => unlogged,
+            Err(error) => return self.remove_unused_files().await.and(Err(error)),
+        };
+        let rows = self.copy_rows().await?;
+        self.snapshots.named.insert(name.into(), Named::Backup { folder, unlogged, rows });
+        self.save(None).await?;
+        self.remove_unused_files().await
+    }
+
+    async fn back_up(&self, folder: &str) -> Result<(), Error> {
+        let view = &self.server.view;
+        remove_leftover(view, folder).await?;
+        let (path, server) = (in_snapshot_folder(folder), format!("host={SOCKET_FOLDER} user={ADMIN}"));
+        // A slot would outlast the program by a moment, and be taken for the app's.
+        let arguments =
+            ["--checkpoint=fast", "--no-manifest", "--no-slot", "--pgdata", &path, "--dbname", &server];
+        self.launcher.run(view, "pg_basebackup", &arguments).await
+    }
+
+    /// The rows and sequences, if nothing else has changed since the baseline.
+    async fn copy_rows(&mut self) -> Result<Option<Snapshot>, Error> {
+        let Ok(mut tracker) = self.baseline.take() else { return Ok(None) };
+        let copied =
+            within(COPY_SECONDS, "taking a snapshot", tracker.snapshot(self.snapshots.next_generation()))
+                .await?;
+        self.baseline = Baseline::Tracked(Box::new(tracker));
+        // Whatever stood in the way, the backup does without them.
+        Ok(copied.ok())
+    }
+
+    /// Fails unless there is a snapshot of that name.
+    pub fn check_snapshot(&self, name: &str) -> Result<(), Error> {
+        self.find_snapshot(name).map(drop)
+    }
+
+    pub(super) fn find_snapshot(&self, name: &str) -> Result<&Named, Error> {
+        self.snapshots.named.get(name).ok_or_else(|| {
+            let names: Vec<_> = self.snapshots.named.keys().map(|name| format!("`{name}`")).collect();
+            let problem = match names.as_slice() {
+                [] => "there is none of that name; take one with `sandtest snapshot`".into(),
+                names => format!("there is none of that name, only {}", names.join(", ")),
+            };
+            Error::Snapshot { name: name.into(), problem }
+        })
+    }
+
+    /// Completes a server that has started on the backup of snapshot `name`, which becomes its baseline.
+    pub(super) async fn finish_recovery(&mut self, name: &str) -> Result<(), Error> {
+        let Named::Backup { unlogged, .. } = self.find_snapshot(name)? else { return Ok(()) };
+        let client = self.connect().await?;
+        let loading = unlogged::load(&client, unlogged);
+        within(COPY_SECONDS, "restoring a snapshot", loading).await?.map_err(failed(name))?;
+        self.is_seeded = true;
+        self.watch_rows(&client).await;
+        self.track(client).await?;
+        if let (Baseline::Tracked(tracker), Some(Named::Backup { rows, .. })) =
+            (&self.baseline, self.snapshots.named.get_mut(name))
+        {
+            *rows = Some(tracker.baseline().clone());
+        }
+        Ok(())
+    }
+
+    /// The last step of a restore to snapshot `name`, once the services have started.
+    pub(super) async fn arrive_at(&mut self, name: &str) -> Result<(), Error> {
+        let Named::Rows { rows, .. } = self.find_snapshot(name)?.clone() else {
+            // This undoes the rows that the services wrote as they started. If they did more, such as
+            // migrating the schema, they count on it, and it stays.
+            if let Reset::NeedsRestore(reason) = self.reset(Some(name), false).await? {
+                self.tell(&format!(
+                    "What the services did to snapshot `{name}` as they started is kept: {reason}"
+                ));
+            }
+            return Ok(());
+        };
+        if matches!(&self.baseline, Baseline::Tracked(tracker) if !rows.fits(tracker.baseline())) {
+            let problem = "it holds only rows, and was taken with other tables or columns".into();
+            return Err(Error::Snapshot { name: name.into(), problem });
+        }
+        match self.rewind(Some(&rows), false).await? {
+            Reset::Done => Ok(()),
+            Reset::NeedsRestore(reason) => Err(failed(name)(Obstacle::Unsafe(reason))),
+        }
+    }
+
+    pub(super) async fn remove_unused_files(&self) -> Result<(), Error> {
+        if self.snapshots.generation <= 1 {
+            return Ok(());
+        }
+        let mut used: HashSet<_> = self.snapshots.named.values().flat_map(Named::files).collect();
+        let previous = self.restoring.iter().map(|restoring| &restoring.previous);
+        used.extend(previous.chain([&self.data]).filter_map(|data| data.folder.as_deref()));
+        if let Baseline::Tracked(tracker) = &self.baseline {
+            used.extend(tracker.snapshots().into_iter().flat_map(Snapshot::files));
+        }
+        let files = self.server.view.files();
+        for file in files.list(SNAPSHOT_FOLDER).await? {
+            if !used.contains(file.name.as_str()) && !file.name.starts_with(MARK_PREFIX) {
+                files.remove_all(in_snapshot_folder(&file.name)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn failed(name: &str) -> impl FnOnce(Obstacle) -> Error {
+    move |obstacle| match obstacle {
+        Obstacle::Database(error) => error.into(),
+        other => Error::Snapshot { name: name.into(), problem: other.to_string() },
+    }
+}

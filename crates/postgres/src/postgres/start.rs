@@ -1,0 +1,115 @@
+//! The first server of a database: on new data, or on what an earlier start kept.
+
+use sandtest_sandbox::{Sandbox, Writes};
+
+use super::baseline::Baseline;
+use super::connection::Idle;
+use super::launch::Launcher;
+use super::tracing::Tracing;
+use super::{Postgres, identity};
+use crate::cluster::Cluster;
+use crate::kept::{Data, Kept, Snapshots, Stored};
+use crate::reset::Tracker;
+use crate::server::DATA_FOLDER;
+use crate::{Blueprint, Error, Options};
+
+/// Format 1 kept its bookkeeping there, with triggers that depend on it.
+const DROP_FIRST_SCHEMA: &str = "DROP SCHEMA IF EXISTS sandtest CASCADE";
+
+impl Postgres {
+    pub(crate) async fn start(
+        blueprint: Blueprint,
+        sandbox: &Sandbox,
+        cluster: Cluster,
+        options: Options,
+    ) -> Result<Self, Error> {
+        let tracing = Tracing::new(&blueprint, options.trace);
+        let launcher = Launcher {
+            blueprint,
+            sandbox: sandbox.clone(),
+            kept: options.keep_in.map(Kept),
+            log: options.log,
+            takes_snapshots: options.snapshots,
+        };
+        let stored = load(&launcher)?;
+        let view = launcher.open_view(&cluster, Writes::Discard).await?;
+        let (data, snapshots) = match (&stored, &launcher.kept) {
+            (Some(Stored::Current(record)), _) => (record.data.clone(), record.snapshots.clone()),
+            (Some(Stored::First(record)), Some(kept)) => {
+                let mut snapshots = record.snapshots();
+                let folder = launcher
+                    .copy_earlier_data(&record.cluster, kept.layer(), snapshots.next_generation())
+                    .await?;
+                (Data { folder: Some(folder), cluster: None }, snapshots)
+            }
+            (None, Some(_)) => {
+                let mut snapshots = Snapshots::default();
+                let folder = launcher.copy_data(&view, DATA_FOLDER, snapshots.next_generation()).await?;
+                (Data { folder: Some(folder), cluster: Some(cluster.paths()) }, snapshots)
+            }
+            (_, None) => (Data { folder: None, cluster: Some(cluster.paths()) }, Snapshots::default()),
+        };
+        let mut postgres = Self {
+            server: launcher.launch(&view, &data, || tracing.recorder()).await?,
+            launcher,
+            cluster,
+            data,
+            restoring: None,
+            is_seeded: stored.is_some(),
+            no_quick_reset: options.no_quick_reset,
+            baseline: Baseline::Missing("no baseline has been taken".into()),
+            at_baseline: None,
+            idle: Idle::default(),
+            snapshots,
+            app_connected_earlier: false,
+            advisory_locks: Vec::new(),
+            tracing,
+        };
+        if let Some(stored) = stored {
+            postgres.resume(stored).await?;
+        }
+        Ok(postgres)
+    }
+
+    async fn resume(&mut self, stored: Stored) -> Result<(), Error> {
+        self.baseline = match stored {
+            Stored::First(_) => {
+                self.connect().await?.batch_execute(DROP_FIRST_SCHEMA).await?;
+                Baseline::Missing("its baseline was taken by an earlier version of sandtest".into())
+            }
+            _ if self.data.cluster.as_ref().is_some_and(|paths| *paths != self.cluster.paths()) => {
+                self.tell(
+                    "The migrations have changed since this database was made. `sandtest reset` applies them and \
+                     discards its data, which `sandtest snapshot NAME` saves first",
+                );
+                Baseline::Missing("the migrations have changed".into())
+            }
+            Stored::Current(record) => match record.tracker {
+                Some(state) => Tracker::resume(self.connect().await?, state).await.into(),
+                None => Baseline::Missing("Postgres was not stopped with a baseline in place".into()),
+            },
+        };
+        self.save(None).await
+    }
+}
+
+/// What an earlier start left, if it can be run.
+fn load(launcher: &Launcher) -> Result<Option<Stored>, Error> {
+    let Some(kept) = &launcher.kept else { return Ok(None) };
+    let Some(stored) = kept.load()? else { return Ok(None) };
+    let found = match &stored {
+        Stored::Current(record) => record.identity,
+        Stored::First(record) => record.identity,
+    };
+    if found != identity(&launcher.blueprint) {
+        return Err(Error::Unusable {
+            place: "postgres".into(),
+            problem: "the stopped database has another version or other credentials".into(),
+            help:
+                "put the configuration back to keep its data; or `sandtest down` deletes the stack with its \
+                   data and snapshots"
+                    .into(),
+        });
+    }
+    Ok(Some(stored))
+}

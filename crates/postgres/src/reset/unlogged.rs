@@ -1,0 +1,37 @@
+//! Unlogged tables and sequences, which a base backup leaves out.
+
+use std::sync::Arc;
+
+use tokio_postgres::Client;
+
+use super::catalog::Catalog;
+use super::session::Session;
+use super::{Obstacle, Snapshot};
+
+/// Copies them all. `generation` must be new to the snapshot folder.
+pub(crate) async fn save(client: Arc<Client>, generation: u64) -> Result<Snapshot, Obstacle> {
+    let mut catalog = Catalog::read(&client).await?;
+    catalog.tables.retain(|table| table.is_unlogged);
+    catalog.sequences.retain(|sequence| sequence.is_unlogged);
+    let session = Session::new(client, &catalog).await?;
+    // The copies are one statement each, so it takes this for them to agree with each other.
+    session.client.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ").await?;
+    let mut snapshot = Snapshot::empty(&catalog, generation);
+    snapshot.copy_tables(&session, catalog.tables.iter().collect(), generation).await?;
+    snapshot.note_positions(&catalog, session.positions().await?);
+    session.client.batch_execute("COMMIT").await?;
+    Ok(snapshot)
+}
+
+/// Puts back what [`save`] copied, in a database that nobody else uses yet.
+pub(crate) async fn load(client: &Client, snapshot: &Snapshot) -> Result<(), Obstacle> {
+    let Catalog { tables, sequences } = Catalog::read(client).await?;
+    let saved = tables.iter().filter(|table| snapshot.tables.contains_key(&table.name));
+    let mut sql: String = saved.map(|table| table.refill(snapshot)).collect();
+    sql.extend(
+        sequences
+            .iter()
+            .filter_map(|sequence| Some(sequence.move_to(*snapshot.sequences.get(&sequence.name)?))),
+    );
+    Ok(client.batch_execute(&sql).await?)
+}
