@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::GitFolder;
 use super::git::{self, Tracked};
 use crate::{Error, Result};
 
@@ -18,8 +19,6 @@ pub(crate) struct Listing {
     pub folders: Vec<PathBuf>,
     /// What is ignored. A folder stands for all that it holds.
     pub ignored: Vec<PathBuf>,
-    /// Ignored files that the walk came across, also in folders that hold nothing else.
-    pub(super) ignored_files: Vec<PathBuf>,
 }
 
 impl Listing {
@@ -66,7 +65,6 @@ impl Walk<'_> {
             let is_kept = self.keep.starts_with(&absolute);
             let ignored = !is_kept && (in_ignored || self.ignores(&absolute, is_folder));
             if ignored && !self.tracked.holds(&path) {
-                self.listing.ignored_files.extend((!is_folder).then(|| path.clone()));
                 self.listing.ignored.push(path);
             } else if is_folder {
                 let folders = self.listing.folders.len();
@@ -121,7 +119,8 @@ fn outer_rules(root: &Path) -> Vec<Gitignore> {
     let Some(top) = git::work_tree(root) else { return Vec::new() };
     let above = root.ancestors().skip(1).take_while(|dir| dir.starts_with(top));
     let mut outer: Vec<_> = above.map(|dir| rules(dir, &dir.join(".gitignore"))).collect();
-    outer.push(rules(top, &top.join(".git/info/exclude")));
+    let repository = GitFolder::of(top).map_or_else(|| top.join(".git"), |git| git.path);
+    outer.push(rules(top, &repository.join("info/exclude")));
     outer.push(GitignoreBuilder::new(top).build_global().0);
     outer.reverse();
     outer

@@ -1,6 +1,8 @@
 //! The project: which folder a sandbox sees, and which of its files it does not.
 
+mod dotenv;
 mod git;
+mod git_folder;
 mod globs;
 mod listing;
 #[cfg(test)]
@@ -9,10 +11,12 @@ mod tests;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use sandtest_sandbox::{Mount, Writes};
 use sandtest_spec::config::{Config, SetupStep, SqlSource};
 use sandtest_store::Store;
 
 use self::git::Tracked;
+pub(crate) use self::git_folder::GitFolder;
 pub(crate) use self::globs::Globs;
 pub(crate) use self::listing::Listing;
 use crate::{Error, Result};
@@ -25,6 +29,8 @@ pub(crate) struct Project {
     pub listing: Listing,
     /// What no command sees, relative to the root.
     pub hidden: Vec<PathBuf>,
+    /// The repository of a worktree or a submodule. A main checkout has its own inside the root.
+    pub git: Option<GitFolder>,
     pub warning: Option<String>,
 }
 
@@ -38,10 +44,21 @@ impl Project {
         let mut listing = Listing::read(root, &config.dir, if has_steps { &tracked } else { &nothing })?;
         let hidden = match &config.sandbox.hide {
             Some(patterns) => matching(root, &Globs::new(&config.dir, patterns)?)?,
-            None => untracked_dotenv(root, &listing, &tracked),
+            None => dotenv::find(root, &listing, &tracked),
         };
         listing.files.retain(|file| !covers(&hidden, file));
-        Ok(Self { root: root.to_owned(), listing, hidden, warning: tracked.warning() })
+        Ok(Self {
+            root: root.to_owned(),
+            listing,
+            hidden,
+            git: GitFolder::of(root),
+            warning: tracked.warning(),
+        })
+    }
+
+    /// What git needs from outside the root. Its writes go to `writes`, never to the repository.
+    pub fn git_mounts(&self, writes: &Writes) -> Vec<Mount> {
+        self.git.iter().flat_map(|git| git.mounts(writes)).collect()
     }
 
     /// What a cached step does not see: all that is hidden or ignored.
@@ -86,16 +103,6 @@ pub(crate) fn root(config: &Config, store: &Store, home: Option<&Path>) -> Resul
     } else {
         Ok(root)
     }
-}
-
-fn untracked_dotenv(root: &Path, listing: &Listing, tracked: &Tracked) -> Vec<PathBuf> {
-    let is_dotenv = |path: &&PathBuf| {
-        // A folder called `.env` is a virtual environment.
-        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"))
-            && !root.join(path).is_dir()
-    };
-    let dotenv = listing.files.iter().chain(&listing.ignored_files).filter(is_dotenv);
-    outermost(dotenv.filter(|path| !tracked.holds(path)).cloned().collect())
 }
 
 fn matching(root: &Path, globs: &Globs) -> Result<Vec<PathBuf>> {

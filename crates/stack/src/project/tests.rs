@@ -55,9 +55,9 @@ fn sorts_files_as_git_does_and_hides_untracked_dotenv_files() {
 
 #[test]
 fn a_repository_that_git_cannot_read_hides_more_and_says_so() {
-    let dir = tree(&[(".git", "gitdir: /moved/away"), (".env.example", "")]);
+    let dir = tree(&[(".git", "gitdir: /moved/away"), (".env.test", "")]);
     let project = Project::read(dir.path(), &Config::new(dir.path())).unwrap();
-    assert_eq!(names(&project.hidden), [".env.example"]);
+    assert_eq!(names(&project.hidden), [".env.test"]);
     assert!(project.warning.unwrap().contains("all count as untracked"));
 }
 
@@ -94,4 +94,50 @@ fn the_root_is_the_work_tree_but_never_holds_the_home_folder_or_the_store() {
     config.sandbox.root = Some(top);
     let error = root(&config, &store, Some(&home)).unwrap_err();
     assert!(error.is_usage() && error.to_string().contains("holds your home folder"), "{error}");
+}
+
+#[test]
+fn ignored_dotenv_files_are_hidden_under_their_usual_names() {
+    let hidden = [
+        ".dev.vars",
+        ".env.d/database",
+        ".envs/.production/.postgres",
+        ".flaskenv",
+        "config/app.env.local",
+        "env/production",
+        "env.staging",
+        "local/.env",
+        "local/deep/down/secrets.env",
+        "prod.env",
+    ];
+    let shown = [
+        ".env/bin/python",
+        ".env/pyvenv.cfg",
+        ".env.example",
+        ".envs/3.12/conda-meta/history",
+        ".envs/postgres.sample",
+        "config/app.env.ts",
+        "env/settings.py",
+        "example.env",
+        "local/bin/env",
+        "node_modules/dotenv/.env",
+        "tracked.env",
+        "unignored.env",
+    ];
+    let files = hidden.iter().chain(&shown).map(|file| (*file, ""));
+    let dir = tree(&Vec::from_iter(files.chain([(".gitignore", "*\n!unignored.env\n")])));
+    git(dir.path(), &["init"]);
+    git(dir.path(), &["add", "--force", "tracked.env"]);
+    assert_eq!(names(&Project::read(dir.path(), &Config::new(dir.path())).unwrap().hidden), hidden);
+}
+
+#[test]
+fn a_git_file_shows_no_repository_that_does_not_name_the_project_in_return() {
+    let dir = tree(&[("other/file", ""), ("project/.git", "gitdir: ../other/.git")]);
+    let top = dir.path().canonicalize().unwrap();
+    git(&top.join("other"), &["init"]);
+    let project = top.join("project");
+    assert!(GitFolder::of(&project).is_none());
+    git(&top.join("other"), &["config", "core.worktree", "../../project"]);
+    assert_eq!(GitFolder::of(&project).unwrap().path, top.join("other/.git"));
 }
