@@ -7,13 +7,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use sandtest_spec::config::Config;
-use sandtest_store::{Entry, Key, Store};
+use sandtest_store::{Entry, Key, Progress, Pruned, Store};
 
 use crate::project::Project;
-use crate::{Error, Result, state_file};
+use crate::{Error, Record, Result, state_file};
 
 /// Where Python keeps bytecode inside, so that it needs no writable `__pycache__`.
 pub(crate) const BYTECODE: &str = "/var/cache/sandtest/python";
+
+const KIND: &str = "cache";
 
 /// One project's cache folders, which all of its sandboxes on one image share.
 pub(crate) struct Caches {
@@ -24,9 +26,7 @@ pub(crate) struct Caches {
 
 impl Caches {
     pub async fn open(store: &Store, config: &Config) -> Result<Self> {
-        let mut key = Key::builder("cache folders 1");
-        key.add_path(&config.dir).add(config.sandbox.image.to_string());
-        let entry = store.mutable_folder("cache", key.finish()).await?;
+        let entry = store.mutable_folder(KIND, key(config)).await?;
         let mut folders = Vec::new();
         for guest in [PathBuf::from(BYTECODE)].iter().chain(&config.sandbox.cache) {
             let host = entry.path().join(Key::builder("folder").add_path(guest).finish().to_string());
@@ -70,6 +70,20 @@ impl Caches {
         }
         Ok(())
     }
+}
+
+/// Removes what no stack needs. The cache folders of a stopped one stay, since it may have written there. It blocks.
+pub fn prune(store: &Store, progress: &Progress) -> Result<Pruned> {
+    let mut held = Vec::new();
+    // A stack whose record cannot be read cannot be resumed either.
+    for record in Record::list(store)?.into_iter().filter_map(|(_, record)| record.ok()) {
+        held.push(store.get(KIND, key(&record.plan.config))?);
+    }
+    Ok(store.reporting_to(progress).prune()?)
+}
+
+fn key(config: &Config) -> Key {
+    Key::builder("cache folders 1").add_path(&config.dir).add(config.sandbox.image.to_string()).finish()
 }
 
 fn drop_stale(compiled: &Path, sources: &Path) -> io::Result<()> {

@@ -32,13 +32,14 @@ mod task;
 mod volume;
 mod wait;
 
+pub use caches::prune;
 pub use copy::{copy_in, copy_out};
 pub use error::{Error, NotReady, Reported, Result};
 pub use handle::{Lease, Stack};
 pub use keeper::{Ending, KEEPER_NAME, Record, Status, Up, Urgency, keep, remove, stop};
 pub use model::{
     Cursors, Info, LogCursor, LogLine, LogPage, LogQuery, NETWORK, POSTGRES, Published, Reset, ResetOutcome,
-    ServiceExit, Variables,
+    Restarted, ServiceExit, Variables,
 };
 pub use name::Name;
 pub use plan::{ExtraMount, MountSource, Options, Plan};

@@ -137,6 +137,15 @@ pub struct ResetOutcome {
     pub exits: Vec<ServiceExit>,
 }
 
+/// What a restart did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Restarted {
+    /// The services that were started.
+    pub services: Vec<String>,
+    /// Names the files at which a later change in the checkout has replaced a write from inside.
+    pub warning: Option<String>,
+}
+
 /// A position in the log. The default is its beginning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LogCursor(pub u64);

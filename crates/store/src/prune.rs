@@ -29,6 +29,8 @@ impl Store {
         for kind in children(&self.entries_dir())? {
             let (builds, names): (Vec<_>, Vec<_>) =
                 children(&kind)?.into_iter().partition(|path| path.is_dir() && !path.is_symlink());
+            let name = kind.file_name().unwrap_or_default().display();
+            let _pruning = self.progress.spinner(format!("Pruning the {name} entries ({})", builds.len()));
             for build in builds {
                 self.prune_build(&build, &mut pruned).during("remove", &build)?;
             }

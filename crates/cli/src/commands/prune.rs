@@ -5,7 +5,7 @@ use bytesize::ByteSize;
 use sandtest_sandbox::cluster;
 use sandtest_spec::config::{Backend, Kubernetes};
 use sandtest_stack::Plan;
-use sandtest_store::{Pruned, Store};
+use sandtest_store::{Progress, Pruned, Store};
 use serde::Serialize;
 
 use crate::failure::{Failure, Outcome};
@@ -32,7 +32,8 @@ struct Counts {
 
 pub(crate) async fn run(args: &Args, cwd: &Path) -> Outcome {
     let settings = args.cluster(cwd)?;
-    let caches @ Pruned { removed, kept, freed_bytes } = Store::open()?.prune()?;
+    let caches @ Pruned { removed, kept, freed_bytes } =
+        sandtest_stack::prune(&Store::open()?, &Progress::stderr())?;
     if !args.json {
         let entries = if removed == 1 { "entry" } else { "entries" };
         let freed = ByteSize(freed_bytes);

@@ -1,6 +1,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use sandtest_stack::Restarted;
 use sandtest_store::Progress;
 
 use crate::failure::Outcome;
@@ -20,7 +21,9 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
         let _restarting = Progress::stderr().spinner("Restarting");
         stack.restart(args.service.as_deref()).await
     });
-    output::line(match restarted.await?.as_slice() {
+    let Restarted { services, warning } = restarted.await?;
+    warning.iter().for_each(output::warning);
+    output::line(match services.as_slice() {
         [] => "new commands see the project's current files".to_owned(),
         services => format!("restarted {}", services.join(", ")),
     })?;

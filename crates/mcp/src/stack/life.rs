@@ -31,7 +31,10 @@ pub(super) async fn up(call: Call, UpArgs { name, dir, fresh }: UpArgs) -> Resul
     let state = match up {
         Up::Created => "created",
         Up::Resumed => "resumed",
-        Up::AlreadyRunning => stack.restart(None).await.map(|_| "restarted")?,
+        Up::AlreadyRunning => {
+            stack.restart(None).await?.warning.into_iter().for_each(|warning| call.warn(warning));
+            "restarted"
+        }
     };
     let info = stack.info();
     info.warnings.iter().for_each(|warning| call.warn(warning));

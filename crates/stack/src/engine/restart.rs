@@ -1,20 +1,21 @@
 //! Starting services again on the project's current files.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use sandtest_store::{Progress, Reuse};
 
 use super::Engine;
 use super::change::GRACE;
 use super::scene::Scene;
-use crate::Result;
 use crate::setup::Prepared;
+use crate::{Restarted, Result};
 
 /// How many views from before restarts are kept track of. Processes in older ones end with the sandbox.
 const TRACKED_VIEWS: usize = 16;
 
 impl Engine {
-    pub(super) async fn restart(&self, service: Option<&str>) -> Result<Vec<String>> {
+    pub(super) async fn restart(&self, service: Option<&str>) -> Result<Restarted> {
         service.map(|name| self.plan.check_service(name, &[])).transpose()?;
         let state = &mut *self.state.write().await;
         // A set-up step that fails leaves the services as they are.
@@ -29,16 +30,25 @@ impl Engine {
         self.services.stop_named(alone, GRACE).await?;
         // The earlier layers stay in the store for as long as a view has them mounted.
         let _earlier = std::mem::replace(&mut state.scene, Arc::new(scene));
+        let warning;
         if let Some(base) = base {
-            state.project.start_afresh();
+            warning = state.project.carry_over(&state.scene).await?;
             self.adopt(base.derive(&state.scene.remount(state.project.destination())).await?, state);
             if state.views.len() > TRACKED_VIEWS {
                 state.views.remove(1).release().await?;
             }
         } else {
             self.pin(state)?;
-            self.rebuild_views(state).await?;
+            while let Some(view) = state.views.pop() {
+                view.close(Duration::ZERO).await?;
+            }
+            warning = state.project.carry_over(&state.scene).await?;
+            let spec = state.scene.view(state.root.destination(), state.project.destination());
+            self.adopt(self.sandbox.view(&spec).await?, state);
+            state.project.remove_earlier()?;
         }
-        self.start_services(state).await
+        // The log has it even if a service then fails to start.
+        warning.iter().for_each(|warning| self.log.append_text("sandbox", warning));
+        Ok(Restarted { services: self.start_services(state).await?, warning })
     }
 }

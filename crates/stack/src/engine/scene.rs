@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use sandtest_outside::{Outside, Tree, Trust};
 use sandtest_sandbox::{Derive, ExtraFile, Mount, MountSource, Project, ProjectWrites, ViewSpec, Writes};
 use sandtest_spec::config::{self, Env};
@@ -22,6 +23,8 @@ pub(super) struct Scene {
     /// Secrets' placeholders, and where clients find the authority of HTTPS stubs.
     pub variables: Variables,
     pub recipes: Vec<Recipe>,
+    /// Names the writes that gave way to the checkout as the stack resumed.
+    pub overridden: Mutex<Option<String>>,
     files: Vec<ExtraFile>,
 }
 
@@ -43,7 +46,8 @@ impl Scene {
         let variables =
             outside.variables().into_iter().chain(trust.variables).chain(pod::variables(ground)).collect();
         let recipes = ground.recipes(&variables)?;
-        Ok(Self { ground: ground.clone(), prepared, variables, recipes, files: extra_files(trust.files) })
+        let (overridden, files) = (Mutex::default(), extra_files(trust.files));
+        Ok(Self { ground: ground.clone(), prepared, variables, recipes, overridden, files })
     }
 
     /// The view of services and commands.
@@ -54,6 +58,7 @@ impl Scene {
         }
         mounts.extend(self.ground.database_mounts());
         mounts.extend(self.shared_set_up(&project));
+        mounts.extend(self.git_mounts(&project));
         mounts.extend(self.ground.mounts.iter().cloned());
         let project = self.prepared.project.as_ref().map(|files| Project {
             path: files.root.clone(),
@@ -64,11 +69,12 @@ impl Scene {
         ViewSpec { image, layers, writes: root, project, mounts, files: self.files.clone() }
     }
 
-    /// Mounts the project again over an earlier [view](Self::view), with all that lies inside it.
+    /// Mounts the project again over an earlier [view](Self::view), with its repository and all that lies inside it.
     pub fn remount(&self, writes: Writes) -> Derive {
         let ViewSpec { layers, project, mut mounts, mut files, .. } = self.view(Writes::Discard, writes);
         let is_inside = |path: &Path| project.as_ref().is_some_and(|project| path.starts_with(&project.path));
-        mounts.retain(|mount| is_inside(&mount.target));
+        let git = self.git_mounts(&Writes::Discard);
+        mounts.retain(|mount| is_inside(&mount.target) || git.iter().any(|git| git.target == mount.target));
         files.retain(|file| is_inside(&file.path));
         Derive { project, layers, mounts, files, ..Derive::default() }
     }
@@ -82,6 +88,7 @@ impl Scene {
         if let (Some(project), Some(files)) = (&mut spec.project, &self.prepared.project) {
             project.hide = files.unseen_by_steps();
             project.writes = ProjectWrites::Private(Writes::Discard);
+            spec.mounts.extend(files.git_mounts(&Writes::Discard));
         }
         spec
     }
@@ -109,6 +116,31 @@ impl Scene {
             ));
         }
         warnings
+    }
+
+    /// The paths in the project at which a write does not reach the checkout.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let Some(root) = &self.ground.root else { return Vec::new() };
+        if !self.is_shared() {
+            return vec![root.clone()];
+        }
+        let memory = self.ground.mounts.iter().filter(|mount| matches!(mount.source, MountSource::Memory(_)));
+        let mounts = self.shared_set_up(&Writes::Discard).into_iter().chain(memory.cloned());
+        let caches =
+            self.ground.caches.iter().flat_map(|caches| &caches.folders).map(|(guest, _)| guest.clone());
+        let hidden = self.prepared.hidden().iter().map(|path| root.join(path));
+        mounts
+            .map(|mount| mount.target)
+            .chain(caches)
+            .chain(hidden)
+            .filter(|path| path.starts_with(root))
+            .collect()
+    }
+
+    /// Beside a shared checkout the repository is read-only: a private `git stash` would take real work with it.
+    fn git_mounts(&self, writes: &Writes) -> Vec<Mount> {
+        let mounts = self.prepared.project.iter().flat_map(|project| project.git_mounts(writes));
+        mounts.map(|mount| if self.is_shared() { mount.read_only() } else { mount }).collect()
     }
 
     fn is_shared(&self) -> bool {

@@ -20,7 +20,7 @@ use crate::engine::Engine;
 use crate::keeper::{Home, IfPresent, bring_up};
 use crate::protocol::{Placed, Request};
 use crate::wait::Backoff;
-use crate::{Error, Info, Name, Plan, Reset, ResetOutcome, Result, Up};
+use crate::{Error, Info, Name, Plan, Reset, ResetOutcome, Restarted, Result, Up};
 
 /// Longer than a keeper takes from its last answer to its end, with Postgres to shut down.
 const LEAVING: Duration = Duration::from_secs(90);
@@ -200,8 +200,8 @@ impl Stack {
         self.change(Request::Snapshot(name.to_owned())).await
     }
 
-    /// Starts one service, or all, on the project's current files. Returns those that were started.
-    pub async fn restart(&self, service: Option<&str>) -> Result<Vec<String>> {
+    /// Starts one service, or all, on the project's current files.
+    pub async fn restart(&self, service: Option<&str>) -> Result<Restarted> {
         self.change(Request::Restart(service.map(str::to_owned))).await
     }
 

@@ -2,6 +2,11 @@
 //!
 //! A layer that is mounted cannot be emptied, so starting afresh means taking the next number.
 
+mod baseline;
+mod carry;
+mod link;
+mod reconcile;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -22,9 +27,11 @@ pub(crate) struct Writes {
 impl Writes {
     /// Writes outside the project. `home` is a long-lived stack's folder.
     pub fn root(home: Option<&Path>) -> Result<Self> {
-        Self::resume(home.map(|home| home.join(FOLDER).join("root")))
+        let writes = Self::resume(home.map(|home| home.join(FOLDER).join("root")))?;
+        writes.remove_earlier().map(|()| writes)
     }
 
+    /// Writes in the project. They have to be [carried over](Self::carry_over) before they are mounted.
     pub fn project(home: Option<&Path>) -> Result<Self> {
         Self::resume(home.map(|home| home.join(FOLDER).join("project")))
     }
@@ -40,7 +47,7 @@ impl Writes {
         if let Some(folder) = &writes.kept_in {
             writes.number = numbers(folder)?.pop().unwrap_or(0);
         }
-        writes.remove_earlier().map(|()| writes)
+        Ok(writes)
     }
 
     pub fn start_afresh(&mut self) {
