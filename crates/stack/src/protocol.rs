@@ -12,7 +12,7 @@ use crate::database::Mark;
 use crate::{LogQuery, Reset};
 
 /// Changes whenever a message here or to the agent does, because a keeper can outlive an upgrade.
-pub(crate) const PROTOCOL: &str = "sandtest-keeper/2";
+pub(crate) const PROTOCOL: &str = "sandtest-keeper/3";
 
 /// Each is sent by the method of `Stack` with the same name, which also knows the reply's type.
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,6 +36,8 @@ pub(crate) enum Request {
     NextExit,
     Warnings,
     Outdated,
+    PrivatePaths,
+    Overridden,
     SetStubs(Vec<Stub>, Option<String>),
     SetStackStubs(Vec<Stub>),
     Calls(Cursor, Option<Duration>),

@@ -91,6 +91,7 @@ impl Engine {
         self.services.stop_named(None, if files_too { Duration::ZERO } else { GRACE }).await?;
         if files_too {
             state.root.start_afresh();
+            state.project.start_afresh();
         }
         if files_too || state.views.is_empty() {
             self.rebuild_views(state).await?;
@@ -128,12 +129,11 @@ impl Engine {
         self.restore(state, true, None).await.map(|_| true)
     }
 
-    /// Ends every command, and builds the view anew with nothing written to the project.
+    /// Ends every command, and builds the view anew.
     pub(super) async fn rebuild_views(&self, state: &mut State) -> Result<()> {
         while let Some(view) = state.views.pop() {
             view.close(Duration::ZERO).await?;
         }
-        state.project.start_afresh();
         let spec = state.scene.view(state.root.destination(), state.project.destination());
         self.adopt(self.sandbox.view(&spec).await?, state);
         state.root.remove_earlier().and(state.project.remove_earlier())

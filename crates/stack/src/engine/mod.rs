@@ -101,6 +101,8 @@ impl Engine {
             Request::NextExit => reply(self.next_exit().await),
             Request::Warnings => reply(self.warnings().await?),
             Request::Outdated => reply(self.outdated().await?),
+            Request::PrivatePaths => reply(self.state.read().await.scene.private_paths()),
+            Request::Overridden => reply(&*self.state.read().await.scene.overridden.lock()),
             Request::SetStubs(stubs, test) => {
                 pod::check_stubs(&self.plan, &stubs)?;
                 outside.set_stubs(stubs, test);

@@ -140,11 +140,11 @@ impl State {
         log: &Log,
     ) -> Result<Self> {
         let folder = home.filter(|_| !ground.plan.is_in_pod()).map(|home| home.dir.as_path());
-        let (root, project) = (Writes::root(folder)?, Writes::project(folder)?);
-        let (to_root, to_project) = (root.destination(), project.destination());
+        let (root, mut project) = (Writes::root(folder)?, Writes::project(folder)?);
         let view = async {
             let scene = Arc::new(scene.await?);
-            let view = sandbox.view(&scene.view(to_root, to_project)).await?;
+            project.resume_over(&scene).await?;
+            let view = sandbox.view(&scene.view(root.destination(), project.destination())).await?;
             Result::<_>::Ok((scene, view))
         };
         let mut migrations = ground.config().postgres.iter().flat_map(|postgres| &postgres.migrations);
