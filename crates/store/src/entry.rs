@@ -7,11 +7,13 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use crate::error::{During, if_present};
-use crate::{Error, Key, Store, lock, remove_tree};
+use crate::{Error, Key, Store, inventory, lock, remove_tree};
 
 pub(crate) const DATA: &str = "data";
 pub(crate) const NOTE: &str = "note.json";
 const PINS: &str = "pins";
+/// How many replaced builds of a key are looked at.
+const EARLIER_BUILDS: usize = 16;
 
 /// A published folder. `prune` spares it while any clone of this value lives.
 #[derive(Clone, Debug)]
@@ -30,8 +32,9 @@ impl Entry {
     }
 
     fn open(build: PathBuf) -> Result<Option<Self>, Error> {
-        let lock = lock::shared(&build).during("lock", &build)?;
-        Ok(lock.map(|lock| Self::new(build, lock)))
+        let Some(lock) = lock::shared(&build).during("lock", &build)? else { return Ok(None) };
+        let is_whole = inventory::ensure_whole(&build).during("repair", &build)?;
+        Ok(is_whole.then(|| Self::new(build, lock)))
     }
 
     /// The folder.
@@ -74,6 +77,14 @@ impl Store {
         current(&self.link_path(kind, key))
     }
 
+    /// The builds of `key`, newest first, for a caller who judges them by their [notes](Entry::note).
+    pub fn builds(&self, kind: &str, key: Key) -> impl Iterator<Item = Result<Entry, Error>> + use<> {
+        let link = self.link_path(kind, key);
+        let latest = current(&link);
+        let earlier = std::iter::once_with(move || replaced_builds(&link)).flatten().map(Entry::open);
+        std::iter::once(latest).chain(earlier).filter_map(Result::transpose)
+    }
+
     /// The entry whose [`path`](Entry::path) is `path`, if it is still there, even if its key has
     /// been rebuilt since.
     pub fn reopen(&self, path: &Path) -> Result<Option<Entry>, Error> {
@@ -92,6 +103,18 @@ impl Store {
 pub(crate) fn current(link: &Path) -> Result<Option<Entry>, Error> {
     let build = if_present(fs::read_link(link)).during("read", link)?;
     build.map_or(Ok(None), |build| Entry::open(link.with_file_name(build)))
+}
+
+/// The builds that `link` used to point to, newest first. One that cannot be listed is only built again.
+fn replaced_builds(link: &Path) -> Vec<PathBuf> {
+    let latest = fs::read_link(link).ok().map(|name| link.with_file_name(name));
+    let mut builds: Vec<_> = (link.parent().into_iter().flat_map(fs::read_dir).flatten().flatten())
+        .map(|entry| entry.path())
+        .filter(|path| path != link && path.with_extension("") == link && Some(path) != latest.as_ref())
+        .filter_map(|build| Some((build.join(NOTE).metadata().ok()?.modified().ok()?, build)))
+        .collect();
+    builds.sort_unstable();
+    builds.into_iter().rev().take(EARLIER_BUILDS).map(|(_, build)| build).collect()
 }
 
 /// Whether any of a build's pins still has its holder. One that we cannot check counts.

@@ -7,6 +7,7 @@ mod entry;
 mod error;
 mod file_hasher;
 pub mod images;
+mod inventory;
 pub mod kernel;
 mod key;
 mod lock;

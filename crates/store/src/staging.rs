@@ -11,7 +11,7 @@ use crate::entry::{DATA, NOTE};
 use crate::error::During;
 use crate::lock::KeyLock;
 use crate::scratch::random_name;
-use crate::{Entry, Error, Key, Scratch, Store, blocking};
+use crate::{Entry, Error, Key, Scratch, Store, blocking, inventory};
 
 /// Longer than any build's own deadline.
 const LOCK_DEADLINE: Duration = Duration::from_secs(2 * 60 * 60);
@@ -59,7 +59,10 @@ impl Store {
     pub async fn mutable_folder(&self, kind: &str, key: Key) -> Result<Entry, Error> {
         match self.claim(kind, key, Reuse::IfPresent).await? {
             Claim::Ready(entry) => Ok(entry),
-            Claim::Vacant(staging) => staging.link(),
+            Claim::Vacant(staging) => {
+                inventory::write_empty(&staging.build).during("write", &staging.build)?;
+                staging.link()
+            }
         }
     }
 
@@ -75,6 +78,13 @@ impl Store {
             Some(entry) => Ok(Claim::Ready(entry)),
             None => Staging::new(self.scratch()?, link, lock).map(Claim::Vacant),
         }
+    }
+
+    /// Takes the right to build `key`, whether or not it has been built. Others wait meanwhile.
+    pub async fn stage(&self, kind: &str, key: Key) -> Result<Staging, Error> {
+        let link = self.link_path(kind, key);
+        let lock = self.wait_for_lock(kind, &link).await?;
+        Staging::new(self.scratch()?, link, lock)
     }
 
     async fn wait_for_lock(&self, kind: &str, link: &Path) -> Result<KeyLock, Error> {
@@ -149,6 +159,7 @@ impl Staging {
     pub async fn publish(self) -> Result<Entry, Error> {
         blocking(move || {
             crate::remove_tree(&self.work).during("remove", &self.work)?;
+            inventory::write(&self.build).during("list", &self.data)?;
             // Otherwise a power cut could leave the link in place and the files empty.
             let build = File::open(&self.build).during("open", &self.build)?;
             rustix::fs::syncfs(build).during("write", &self.data)?;

@@ -14,6 +14,7 @@ const FORMAT: &str = "v1";
 /// ```text
 /// cache/v1/entries/KIND/KEY              a link to the current build; making it is what publishes
 /// cache/v1/entries/KIND/KEY.BUILD/data   the entry; its users hold a shared lock on the parent
+/// cache/v1/entries/KIND/KEY.BUILD/*      its note, its pins, and the inventory that repairs a copy
 /// cache/v1/entries/KIND/KEY.lock         held while building
 /// cache/v1/scratch/NAME                  locked by its owner; removed by whoever finds it unlocked
 /// ```
