@@ -5,12 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use sandtest_sandbox::Sandbox;
 use sandtest_spec::config::{self, Preset, SetupStep, SqlSource};
 use sandtest_store::{Entry, Key, Progress, Reuse, Store, blocking};
 
 use crate::build::{Build, Choice};
 use crate::cluster::Cluster;
+use crate::commands::Dependencies;
 use crate::migrations::{self, Need, Project, Step};
 use crate::{CommandError, Commands, Error, Options, Postgres, preset, settings};
 
@@ -32,6 +34,8 @@ pub struct Parts {
     pub(crate) is_portable: bool,
     pub(crate) store: Store,
     pub(crate) progress: Progress,
+    /// The cluster of the latest start.
+    started: Mutex<Option<Cluster>>,
 }
 
 impl Deref for Blueprint {
@@ -59,9 +63,9 @@ impl Reading {
         settings::check(config)?;
         let migrations = migrations::read(project, &config.migrations)?;
         let seed = match &config.seed {
-            Some(seed) => migrations::read(project, seed)?,
+            Some(seed) => migrations::read_seed(project, seed)?,
             None if config.preset == Some(Preset::Supabase) && project.dir.join(SUPABASE_SEED).exists() => {
-                migrations::read(project, &[SqlSource::Files(SUPABASE_SEED.into())])?
+                migrations::read_seed(project, &[SqlSource::Files(SUPABASE_SEED.into())])?
             }
             None => Vec::new(),
         };
@@ -125,6 +129,7 @@ impl Blueprint {
             is_portable,
             store,
             progress,
+            started: Mutex::default(),
         })))
     }
 
@@ -142,7 +147,14 @@ impl Blueprint {
         if let Some(workshop) = workshop {
             workshop.close().await;
         }
-        Postgres::start(self.clone(), sandbox, cluster?, options).await
+        let cluster = cluster?;
+        *self.started.lock() = Some(cluster.clone());
+        Postgres::start(self.clone(), sandbox, cluster, options).await
+    }
+
+    /// What each command among the migrations read, for the database of the latest [start](Self::start).
+    pub fn dependencies(&self) -> Result<Vec<Dependencies>, Error> {
+        self.started.lock().as_ref().map_or(Ok(Vec::new()), Cluster::dependencies)
     }
 
     /// Runs the server on a database that has only the preset, for a set-up step.

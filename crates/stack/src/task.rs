@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use sandtest_sandbox::{Command, Event, Exit, View};
+use sandtest_sandbox::{Command, Control, Event, Exit, Reads, View};
 
 use crate::Result;
 use crate::log::{Lines, TAIL};
@@ -13,9 +13,17 @@ pub(crate) struct Outcome {
     /// Why it does not count as a success, as the rest of a sentence.
     pub failure: Option<String>,
     pub tail: Vec<String>,
+    /// `None` if it could not start.
+    process: Option<Control>,
 }
 
 impl Outcome {
+    /// What the command read in the folders that it was to be observed in. End its view first.
+    pub async fn reads(&self) -> Result<Reads> {
+        let Some(process) = &self.process else { return Ok(Reads::Unknown) };
+        Ok(process.take_reads().await?)
+    }
+
     /// The failure in one line.
     pub fn verdict(self) -> Result<(), String> {
         let said = self.tail.last().map(|line| format!(": {line}")).unwrap_or_default();
@@ -28,7 +36,8 @@ pub(crate) async fn run(view: &View, command: Command, timeout: Duration) -> Res
     let mut process = match view.spawn(command).await {
         Ok(process) => process,
         Err(error) => {
-            return Ok(Outcome { failure: Some(format!("could not start: {error}")), tail: Vec::new() });
+            let failure = Some(format!("could not start: {error}"));
+            return Ok(Outcome { failure, tail: Vec::new(), process: None });
         }
     };
     let (mut lines, mut tail) = (Lines::default(), VecDeque::new());
@@ -50,5 +59,5 @@ pub(crate) async fn run(view: &View, command: Command, timeout: Duration) -> Res
         }
     };
     tail.extend(lines.finish());
-    Ok(Outcome { failure, tail: tail.into() })
+    Ok(Outcome { failure, tail: tail.into(), process: Some(process.control) })
 }

@@ -170,8 +170,7 @@ pub struct SetupStep {
     pub env: Env,
     /// How long it may take.
     pub timeout: Duration,
-    /// Globs of the files that it reads; `None` means every project file that is neither ignored
-    /// nor a test file.
+    /// Globs of files that it depends on, besides those that it is seen to read.
     pub inputs: Option<Vec<String>>,
     /// Whether a `[[setup]]` step gets an empty scratch database and `psql`.
     pub postgres: bool,

@@ -52,7 +52,7 @@ fn command() -> impl Iterator<Item = Key> {
 fn cached_command() -> impl Iterator<Item = Key> {
     command().chain([
         ("timeout", "How long it may take; 15m by default", duration()),
-        ("inputs", "Globs of the files that it reads; by default the whole project", list(string())),
+        ("inputs", "Globs of files that it depends on, besides those it reads", list(string())),
     ])
 }
 

@@ -1,18 +1,22 @@
 //! The commands in `migrations` and `seed`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
 use sandtest_postgres::CommandError;
-use sandtest_sandbox::{Derive, Sandbox, View};
+use sandtest_sandbox::{Command, Derive, Sandbox, View};
 use sandtest_spec::config::SetupStep;
 use sandtest_store::Key;
+use serde_json::Value;
 
 use super::scene::Scene;
 use crate::ground::logged;
-use crate::setup::inputs::{Inputs, step_key};
+use crate::setup::dependencies::{Dependencies, Run, observed_folders};
+use crate::setup::inputs::settings_key;
 use crate::setup::title;
+use crate::task::Outcome;
 use crate::wait::blocking;
 use crate::{Error, Result, task};
 
@@ -30,27 +34,24 @@ pub(super) enum Kind<'a> {
 }
 
 impl Commands<'_> {
-    async fn run_to_end(&self, step: &SetupStep) -> Result<()> {
+    async fn run_to_end(&self, step: &SetupStep, observe: Vec<PathBuf>) -> Result<Outcome> {
         let Scene { ground, prepared, variables, .. } = &**self.scene;
         let command = logged(step.run.argv(), ground.environment(variables, &step.env)?, &step.cwd);
         let (kind, view) = match self.kind {
             Kind::Migration(sandbox) => ("migration", sandbox.view(&self.scene.migration_view()).await?),
             Kind::Seed(view) => ("seed", view.derive(&Derive::default()).await?),
         };
-        let outcome = task::run(&view, command, step.timeout).await?;
+        let outcome = task::run(&view, Command { observe, ..command }, step.timeout).await?;
         view.close(Duration::ZERO).await?;
-        let Some(failure) = outcome.failure else { return Ok(()) };
+        let Some(failure) = outcome.failure else { return Ok(outcome) };
         let what = format!("{kind} command `{}`", title(step));
         Err(Error::StepFailed { what, failure, tail: outcome.tail, hidden: prepared.hidden().to_vec() })
     }
 }
 
 fn key(Scene { ground, prepared, .. }: &Scene, step: &SetupStep) -> Result<Key> {
-    let inputs = match &prepared.project {
-        Some(project) => Inputs::declared(step, project, ground.config())?.digest(project, &ground.store)?,
-        None => Key::builder("no project").finish(),
-    };
-    Ok(step_key(prepared.key(ground), step, &ground.environment(&ground.secret_names(), &step.env)?, inputs))
+    let settings = settings_key(step, &ground.environment(&ground.secret_names(), &step.env)?);
+    Ok(Key::builder("migration command").add_key(prepared.key(ground)).add_key(settings).finish())
 }
 
 impl sandtest_postgres::Commands for Commands<'_> {
@@ -60,6 +61,35 @@ impl sandtest_postgres::Commands for Commands<'_> {
     }
 
     fn run<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<(), CommandError>> {
-        Box::pin(async { Ok(self.run_to_end(command).await?) })
+        Box::pin(async { Ok(self.run_to_end(command, Vec::new()).await.map(drop)?) })
+    }
+
+    fn run_observed<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<Value, CommandError>> {
+        Box::pin(async {
+            let Some(project) = self.scene.prepared.project.clone() else {
+                return self.run(command).await.map(|()| Value::Null);
+            };
+            let started = SystemTime::now();
+            let reads = self.run_to_end(command, observed_folders(&project)).await?.reads().await?;
+            let (run, step) = (Run { started, reads, shadows: Vec::new() }, command.clone());
+            let ground = self.scene.ground.clone();
+            Ok(serde_json::to_value(
+                blocking(move || Dependencies::record(run, &step, &project, &ground)).await?,
+            )?)
+        })
+    }
+
+    fn change<'a>(
+        &'a self,
+        command: &'a SetupStep,
+        read: Value,
+    ) -> BoxFuture<'a, Result<Option<String>, CommandError>> {
+        Box::pin(async {
+            let Some(project) = self.scene.prepared.project.clone() else { return Ok(None) };
+            let read: Dependencies = serde_json::from_value(read)?;
+            let (ground, step) = (self.scene.ground.clone(), command.clone());
+            let change = blocking(move || read.change(&step, &project, &ground)).await?;
+            Ok(change.map(|change| format!("Migration command `{}` runs again: {change}", title(command))))
+        })
     }
 }

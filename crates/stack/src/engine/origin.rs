@@ -7,7 +7,8 @@ use sandtest_store::Key;
 
 use crate::Result;
 use crate::ground::Ground;
-use crate::project::Globs;
+use crate::project::{Globs, Project, cached_steps};
+use crate::setup::dependencies::Dependencies;
 use crate::wait::blocking;
 
 /// The configuration and SQL that a stack was started from.
@@ -31,8 +32,8 @@ impl Origin {
                 Some(file) if !plan.reloaded().is_ok_and(|now| now.config == plan.config) => {
                     (format!("{} has", file.display()), "")
                 }
-                _ if sql_digest(&ground).ok() != Some(sql) => {
-                    ("the migrations have".into(), ", and then `reset`")
+                _ if sql_digest(&ground).ok() != Some(sql) || commands_changed(&ground).unwrap_or(true) => {
+                    ("the migrations have".into(), ", and then `reset`, which discards the database's data (`sandtest snapshot NAME` saves it first)")
                 }
                 _ => return Ok(None),
             };
@@ -44,13 +45,31 @@ impl Origin {
     }
 }
 
-/// A command without `inputs` is left out, since any edit at all would count.
+/// Whether anything that a migration command read has changed.
+fn commands_changed(ground: &Ground) -> Result<bool> {
+    let (Some(postgres), Some(root), config) = (&ground.postgres, &ground.root, ground.config()) else {
+        return Ok(false);
+    };
+    let reads = postgres.dependencies().map_err(|error| crate::Error::in_postgres(config, error))?;
+    if reads.is_empty() {
+        return Ok(false);
+    }
+    let project = Project::read(root, config)?;
+    for (command, read) in cached_steps(config).skip(config.setup.len()).zip(reads) {
+        let Ok(read) = serde_json::from_value::<Dependencies>(read) else { return Ok(true) };
+        if read.change(command, &project, ground)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 fn sql_digest(ground: &Ground) -> Result<Key> {
     let config = ground.config();
     let sources = config.postgres.iter().flat_map(|postgres| &postgres.migrations);
-    let patterns = sources.flat_map(|source| match source {
-        SqlSource::Files(pattern) => vec![pattern.clone()],
-        SqlSource::Command(step) => step.inputs.clone().unwrap_or_default(),
+    let patterns = sources.filter_map(|source| match source {
+        SqlSource::Files(pattern) => Some(pattern.clone()),
+        SqlSource::Command(_) => None,
     });
     let (mut key, mut hasher) = (Key::builder("migrations"), ground.store.file_hasher(&config.dir));
     for file in Globs::new(&config.dir, &patterns.collect::<Vec<_>>())?.files()? {

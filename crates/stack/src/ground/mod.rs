@@ -1,5 +1,6 @@
 //! What all of a stack's views stand on: image, packages, mounts and variables.
 
+mod bytecode;
 mod environment;
 mod fingerprint;
 
@@ -107,7 +108,11 @@ impl Ground {
         let (ground, Some(root)) = (self.clone(), self.root.clone()) else { return Ok(None) };
         blocking(move || {
             let project = Project::read(&root, ground.config())?;
-            ground.caches.iter().try_for_each(|caches| caches.drop_stale_bytecode(&project))?;
+            ground.drop_bytecode_of_edits(&project)?;
+            ground.drop_bytecode_of_layers(
+                "image",
+                ground.stored_image.iter().flat_map(images::Image::entries),
+            )?;
             Ok(Some(project))
         })
         .await

@@ -1,10 +1,14 @@
 //! Runs one set-up step. It has a sandbox of its own, because its network is not the stack's.
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 use sandtest_outside::{Outside, SetupAccess};
-use sandtest_sandbox::{Layer, Project, ProjectWrites, Sandbox, ViewSpec, Writes};
-use sandtest_store::Progress;
+use sandtest_sandbox::{Command, Layer, Project, ProjectWrites, Reads, Sandbox, ViewSpec, Writes};
+use sandtest_store::{Progress, remove_tree};
 use tokio::task::JoinSet;
 
+use super::dependencies::observed_folders;
 use super::{Step, title};
 use crate::ground::logged;
 use crate::log::Log;
@@ -14,16 +18,34 @@ use crate::{Error, Result, task};
 /// How many refused or failed calls a failure shows.
 const CALLS_SHOWN: usize = 5;
 
-/// Leaves what the step wrote in `layer`, with nothing running.
-pub(super) async fn run(step: &Step, layer: &Layer, progress: &Progress) -> Result<()> {
+/// Leaves what the step wrote in `layer`, with nothing running, and returns what it read.
+pub(super) async fn run(step: &Step, layer: &Layer, progress: &Progress) -> Result<Reads> {
     let _running = progress.spinner(format!("Set-up: {}", title(step.settings())));
+    if let Some(reads) = attempt(step, layer, observed_folders(&step.project)).await? {
+        return Ok(reads);
+    }
+    // A process can have only one tracer, so a step that traces has to do without ours.
+    let written = layer.root().with_file_name("");
+    for part in std::fs::read_dir(&written).map_err(Error::io("list", &written))?.flatten() {
+        remove_tree(&part.path()).map_err(Error::io("remove", part.path()))?;
+    }
+    attempt(step, layer, Vec::new()).await.map(|_| Reads::Unknown)
+}
+
+/// Returns `None` if being observed got in the step's way.
+async fn attempt(step: &Step, layer: &Layer, observe: Vec<PathBuf>) -> Result<Option<Reads>> {
     let sandbox = Sandbox::start(&step.ground.store, &step.ground.plan.workshop_options()).await?;
-    let result = run_in(&sandbox, step, layer).await;
+    let result = run_in(&sandbox, step, layer, observe).await;
     sandbox.close().await;
     result
 }
 
-async fn run_in(sandbox: &Sandbox, step: &Step, layer: &Layer) -> Result<()> {
+async fn run_in(
+    sandbox: &Sandbox,
+    step: &Step,
+    layer: &Layer,
+    observe: Vec<PathBuf>,
+) -> Result<Option<Reads>> {
     let (Step { ground, before, project, .. }, settings) = (step, step.settings());
     let callers =
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
@@ -35,6 +57,7 @@ async fn run_in(sandbox: &Sandbox, step: &Step, layer: &Layer) -> Result<()> {
     let writes = Writes::Keep(layer.clone());
     let mut mounts = ground.own_mounts(&writes);
     mounts.extend(ground.read_only_mounts().cloned());
+    mounts.extend(project.git_mounts(&Writes::Discard));
     let mut _database = None;
     if let Some(postgres) = ground.postgres.as_ref().filter(|_| settings.postgres) {
         mounts.extend(ground.database_mounts());
@@ -50,8 +73,14 @@ async fn run_in(sandbox: &Sandbox, step: &Step, layer: &Layer) -> Result<()> {
         sandbox.view(&ViewSpec { image, layers, writes, project: Some(project), mounts, files }).await?;
 
     let env = ground.setup_environment(&access.variables.into_iter().collect(), settings)?;
-    let outcome = task::run(&view, logged(settings.run.argv(), env, &settings.cwd), settings.timeout).await?;
-    let Some(mut failure) = outcome.failure else { return Ok(()) };
+    let command = Command { observe, ..logged(settings.run.argv(), env, &settings.cwd) };
+    let outcome = task::run(&view, command, settings.timeout).await?;
+    view.close(Duration::ZERO).await?;
+    let reads = outcome.reads().await?;
+    if reads == Reads::TriedToTrace {
+        return Ok(None);
+    }
+    let Some(mut failure) = outcome.failure else { return Ok(Some(reads)) };
     let calls = network.outside.calls().since(sandtest_outside::Cursor::default()).entries;
     let mut problems: Vec<_> =
         calls.iter().filter(|call| call.problem().is_some()).map(ToString::to_string).collect();

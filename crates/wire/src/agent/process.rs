@@ -87,6 +87,8 @@ pub enum Reads {
     Paths(Vec<(PathBuf, Access)>),
     /// Anything: the machine forbids tracing, or a call could not be followed.
     Unknown,
+    /// Anything. It has also called `ptrace`, which may have failed only because it was being observed.
+    TriedToTrace,
 }
 
 /// How much a process may have learnt about a path. Each includes those before it.

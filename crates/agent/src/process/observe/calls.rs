@@ -86,13 +86,14 @@ pub(super) fn operands(number: u64) -> impl Iterator<Item = (Operand, Access)> {
     calls.map(|&(_, operand, access)| (operand, access))
 }
 
-/// A filter that hands each of these calls to the tracer, with `tag`.
+/// A filter that hands each of these calls, and `ptrace`, to the tracer, with `tag`.
 ///
 /// The agent cannot trace before the command's own `execve` is through, so the filter lets that pass.
 /// It knows that call by `first_argv`, the address of its arguments.
 pub(super) fn filter(tag: u16, first_argv: u64) -> Result<BpfProgram, BackendError> {
     let mut rules: BTreeMap<_, _> =
         CALLS.iter().chain(OLDER_CALLS).map(|&(call, ..)| (call, vec![])).collect();
+    rules.insert(libc::SYS_ptrace, Vec::new());
     let is_later = SeccompCondition::new(1, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, first_argv)?;
     rules.insert(libc::SYS_execve, vec![SeccompRule::new(vec![is_later])?]);
     let action = SeccompAction::Trace(tag.into());

@@ -26,6 +26,7 @@ struct Observed {
     pid: Pid,
     /// `None` once a call could not be followed.
     paths: Option<Paths>,
+    tried_to_trace: bool,
 }
 
 impl Observer {
@@ -39,7 +40,7 @@ impl Observer {
     pub(super) fn attach(&mut self, pid: Pid, program: &Program, folders: Vec<PathBuf>) -> Result<(), Fault> {
         let wait = || rustix::process::waitpid(Some(pid), WaitOptions::empty());
         rustix::io::retry_on_intr(wait).and_then(|_| ptrace::follow(pid)).context("trace a process")?;
-        let mut observed = Observed { pid, paths: Some(Paths::new(folders)) };
+        let mut observed = Observed { pid, paths: Some(Paths::new(folders)), tried_to_trace: false };
         for path in program.paths().chain([Path::new(PROGRAM)]) {
             observed.note(|paths| paths.add(pid, libc::AT_FDCWD, path, Access::Contents));
         }
@@ -77,6 +78,7 @@ impl Observer {
             Err(_) => return self.0.iter_mut().for_each(|observed| observed.paths = None),
         };
         let Some(observed) = self.0.get_mut(call.tag as usize) else { return };
+        observed.tried_to_trace |= call.number == libc::SYS_ptrace.cast_unsigned();
         for (operand, access) in calls::operands(call.number) {
             observed.note(|paths| paths.add_operand(thread, operand, call.arguments, access));
         }
@@ -85,9 +87,11 @@ impl Observer {
     /// Ends the observation of the command that was started as `pid`.
     pub(super) fn take(&mut self, pid: u32) -> Reads {
         let observed = self.0.iter_mut().rfind(|observed| observed.pid.as_raw_pid().cast_unsigned() == pid);
-        observed
-            .and_then(|observed| observed.paths.take())
-            .map_or(Reads::Unknown, |paths| Reads::Paths(paths.into_list()))
+        match observed.map(|observed| (observed.paths.take(), observed.tried_to_trace)) {
+            Some((_, true)) => Reads::TriedToTrace,
+            Some((Some(paths), false)) => Reads::Paths(paths.into_list()),
+            _ => Reads::Unknown,
+        }
     }
 }
 

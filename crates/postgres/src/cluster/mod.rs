@@ -1,12 +1,18 @@
 //! Cached data folders: an empty one for each build, and a layer over it for each set of migrations.
 
+pub(crate) mod clock;
+mod note;
+
+use std::ops::Range;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use sandtest_sandbox::{Capture, Layer, MountSource, Sandbox, Writes};
 use sandtest_store::{Claim, Entry, Key, Reuse, Staging};
 
+use self::note::{Freshness, Note, Observing};
 use crate::client::{connect, connect_as_admin};
+use crate::commands::Dependencies;
 use crate::error::within;
 use crate::migrations::Step;
 use crate::server::{self, CLUSTER_FOLDER, OnCrash, Server};
@@ -14,7 +20,7 @@ use crate::sql::{identifier, literal};
 use crate::{Blueprint, Commands, Error, preset, psql, settings};
 
 const KIND: &str = "postgres";
-const ATTEMPTS: u32 = 3;
+const EXPIRED: &str = "The migrations run again: the cached database holds the time of its own build";
 
 /// A written segment of the log is copied into the sandbox's layer whole, so they are small.
 const INITDB_ARGUMENTS: &str = "--auth=trust --encoding=UTF8 --no-sync --username=sandtest --wal-segsize=1";
@@ -43,33 +49,55 @@ impl Cluster {
         reuse: Reuse,
     ) -> Result<Self, Error> {
         let empty = initdb(blueprint, sandbox).await?;
-        for _ in 0..ATTEMPTS {
-            let before = key(blueprint, &empty, steps, commands).await?;
-            let staging = match blueprint.store.claim(KIND, before, reuse).await? {
-                Claim::Ready(migrated) => return Ok(Self { empty, migrated }),
-                Claim::Vacant(staging) => staging,
-            };
-            let _spinner = (!steps.is_empty()).then(|| blueprint.progress.spinner("Applying migrations"));
-            Box::pin(migrate(blueprint, sandbox, &empty, &staging, steps, commands)).await?;
-            // A command may have read an input that was edited meanwhile, and that result has no key.
-            if key(blueprint, &empty, steps, commands).await? == before {
-                return Ok(Self { empty, migrated: staging.publish().await? });
-            }
+        let key = key(blueprint, &empty, steps, commands).await?;
+        let search = async || match reuse {
+            Reuse::IfPresent => find(blueprint, key, steps, commands).await,
+            Reuse::Never => Ok(Found::Nothing { reason: None }),
+        };
+        if let Found::Current(migrated) = search().await? {
+            return Ok(Self { empty, migrated });
         }
-        Err(Error::Command(
-            "the inputs of a migration keep changing while it runs; narrow its `inputs`".into(),
-        ))
+        let staging = blueprint.store.stage(KIND, key).await?;
+        // Another process may have built it while we waited.
+        let (first_build, reason) = match search().await? {
+            Found::Current(migrated) => return Ok(Self { empty, migrated }),
+            Found::Expired(build) => (Some(note::first_build(&build)), Some(EXPIRED.to_owned())),
+            Found::Nothing { reason } => (None, reason),
+        };
+        let _spinner = (!steps.is_empty()).then(|| {
+            reason.into_iter().for_each(|reason| blueprint.progress.message(reason));
+            blueprint.progress.spinner("Applying migrations")
+        });
+        let observing = Observing { commands, dependencies: Vec::new().into() };
+        let valid = Box::pin(migrate(blueprint, sandbox, &empty, &staging, steps, &observing)).await?;
+        staging.write_note(&Note {
+            key,
+            first_build,
+            dependencies: observing.dependencies.into_inner(),
+            valid,
+        })?;
+        Ok(Self { empty, migrated: staging.publish().await? })
     }
 
-    /// Whether [`obtain`](Self::obtain) would give this very cluster for `steps`.
+    /// Whether this cluster is still what `steps` would make.
     pub async fn is_for(
         &self,
         blueprint: &Blueprint,
         steps: &[Step],
         commands: &dyn Commands,
     ) -> Result<bool, Error> {
-        let wanted = blueprint.store.get(KIND, key(blueprint, &self.empty, steps, commands).await?)?;
-        Ok(wanted.is_some_and(|wanted| wanted.id() == self.migrated.id()))
+        Ok(self.migrated.note::<Note>()?.key == key(blueprint, &self.empty, steps, commands).await?
+            && matches!(note::judge(&self.migrated, steps, commands).await?, Freshness::Current))
+    }
+
+    /// Whether the two differ at most in when they were built.
+    pub fn has_same_migrations(&self, other: &Self) -> bool {
+        note::first_build(&self.migrated) == note::first_build(&other.migrated)
+    }
+
+    /// What each command among its migrations read.
+    pub fn dependencies(&self) -> Result<Vec<Dependencies>, Error> {
+        Ok(self.migrated.note::<Note>()?.dependencies)
     }
 
     pub fn mount(&self, writes: Writes) -> MountSource {
@@ -80,6 +108,31 @@ impl Cluster {
     pub fn paths(&self) -> [PathBuf; 2] {
         [&self.empty, &self.migrated].map(|entry| entry.path().to_owned())
     }
+}
+
+/// The newest build of `key` whose commands would read the same today, or else why there is none.
+async fn find(
+    blueprint: &Blueprint,
+    key: Key,
+    steps: &[Step],
+    commands: &dyn Commands,
+) -> Result<Found, Error> {
+    let mut reason = None;
+    for build in blueprint.store.builds(KIND, key) {
+        let build = build?;
+        match note::judge(&build, steps, commands).await? {
+            Freshness::Current => return Ok(Found::Current(build)),
+            Freshness::Expired => return Ok(Found::Expired(build)),
+            Freshness::Changed(change) => reason = reason.or(Some(change)),
+        }
+    }
+    Ok(Found::Nothing { reason })
+}
+
+enum Found {
+    Current(Entry),
+    Expired(Entry),
+    Nothing { reason: Option<String> },
 }
 
 async fn initdb(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<Entry, Error> {
@@ -142,6 +195,7 @@ async fn key(
     Ok(key.finish())
 }
 
+/// Returns when the cluster may be used, if not at any time.
 async fn migrate(
     blueprint: &Blueprint,
     sandbox: &Sandbox,
@@ -149,7 +203,8 @@ async fn migrate(
     staging: &Staging,
     steps: &[Step],
     commands: &dyn Commands,
-) -> Result<(), Error> {
+) -> Result<Option<Range<SystemTime>>, Error> {
+    let started = SystemTime::now();
     if empty.note()? {
         let version = blueprint.build.version;
         blueprint.progress.message(format!(
@@ -163,17 +218,22 @@ async fn migrate(
     let applied = async {
         within(300, "creating the database", provision(blueprint, sandbox)).await??;
         psql::apply(blueprint, &server.view, steps, commands).await?;
-        within(300, "tidying the catalog", tidy_catalog(blueprint, sandbox)).await?
+        within(300, "tidying the catalog", tidy_catalog(blueprint, sandbox)).await??;
+        let validity = clock::validity(blueprint, sandbox, steps, started);
+        within(900, "searching the database for dates", validity).await?
     };
-    if let Err(error) = applied.await {
-        // The first error is the one to tell. If this fails too, the sandbox is gone.
-        let _ = server.abandon().await;
-        return Err(error);
-    }
+    let valid = match applied.await {
+        Ok(valid) => valid,
+        Err(error) => {
+            // The first error is the one to tell. If this fails too, the sandbox is gone.
+            let _ = server.abandon().await;
+            return Err(error);
+        }
+    };
     server.shut_down().await?;
     sandtest_store::remove_tree(&layer.work())
         .map_err(|error| Error::Folder { path: layer.work(), error })?;
-    Ok(())
+    Ok(valid)
 }
 
 /// Statements that must each run alone.

@@ -1,5 +1,10 @@
 //! Cached set-up steps. Each step stamps its output with a fresh id, which shows whether it ran.
 
+mod bytecode;
+mod databases;
+mod reads;
+mod restored;
+
 use rustix::process::Signal;
 
 use super::{Site, is_running, marker, wait_until};
@@ -23,7 +28,7 @@ fn an_edit_repeats_exactly_the_steps_that_depend_on_it() {
             "[env]\nMODE = '{env}'\n\
              [[setup]]\nrun = '{STAMP} > one'\ninputs = ['a.txt']\n\
              [[setup]]\nrun = '{STAMP} > $HOME/two'\ninputs = ['src/**/*.py']\n\
-             [[setup]]\nrun = '{STAMP} > three'\n"
+             [[setup]]\nrun = 'cat README; {STAMP} > three'\n"
         )
     };
     let site = Site::new(&config("a"));
@@ -39,7 +44,7 @@ fn an_edit_repeats_exactly_the_steps_that_depend_on_it() {
     site.write("a.txt", "1").write("debug.log", "x").write("tests/a.sandtest.yaml", "x");
     expect("a rewrite, an ignored file and a test", [false; 3]);
     site.write("README", "2");
-    expect("a file that only the default covers", [false, false, true]);
+    expect("a file that only the last step reads", [false, false, true]);
     site.write("src/deep/y.py", "1");
     expect("a new file under a glob", [false, true, true]);
     site.write("a.txt", "2");

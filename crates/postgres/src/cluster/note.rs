@@ -1,0 +1,80 @@
+//! What is stored with a migrated cluster, and decides whether it may be used again.
+
+use std::ops::Range;
+use std::time::SystemTime;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use sandtest_spec::config::SetupStep;
+use sandtest_store::{Entry, Key};
+use serde::{Deserialize, Serialize};
+
+use crate::commands::Dependencies;
+use crate::migrations::Step;
+use crate::{CommandError, Commands, Error};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Note {
+    pub key: Key,
+    /// The id of the first build from the same migrations, if this one replaces a build that expired.
+    pub first_build: Option<Key>,
+    /// What each command among the migrations read.
+    pub dependencies: Vec<Dependencies>,
+    /// When it may be used, if it holds the time of its build.
+    pub valid: Option<Range<SystemTime>>,
+}
+
+/// Whether a cached cluster still is what its migrations would make.
+pub(super) enum Freshness {
+    Current,
+    /// The migrations are the same, but its time is over.
+    Expired,
+    /// A command would read something else, for this reason.
+    Changed(String),
+}
+
+/// Judges a cluster that has the key of `steps`.
+pub(super) async fn judge(
+    migrated: &Entry,
+    steps: &[Step],
+    commands: &dyn Commands,
+) -> Result<Freshness, Error> {
+    // Without a note, nothing says that it holds no time.
+    let Ok(note) = migrated.note::<Note>() else { return Ok(Freshness::Expired) };
+    let ran: Vec<_> = steps
+        .iter()
+        .filter_map(|step| if let Step::Command(command) = step { Some(command) } else { None })
+        .collect();
+    for (command, dependencies) in ran.into_iter().zip(note.dependencies) {
+        if let Some(change) = commands.change(command, dependencies).await.map_err(Error::Command)? {
+            return Ok(Freshness::Changed(change));
+        }
+    }
+    let is_valid = note.valid.is_none_or(|valid| valid.contains(&SystemTime::now()));
+    Ok(if is_valid { Freshness::Current } else { Freshness::Expired })
+}
+
+/// The same for all builds that differ only in when they were made.
+pub(super) fn first_build(migrated: &Entry) -> Key {
+    migrated.note::<Note>().ok().and_then(|note| note.first_build).unwrap_or_else(|| migrated.id())
+}
+
+/// Observes each command that it runs.
+pub(super) struct Observing<'a> {
+    pub commands: &'a dyn Commands,
+    pub dependencies: Mutex<Vec<Dependencies>>,
+}
+
+impl Commands for Observing<'_> {
+    fn key<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<Key, CommandError>> {
+        self.commands.key(command)
+    }
+
+    fn run<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<(), CommandError>> {
+        Box::pin(async {
+            let dependencies = self.commands.run_observed(command).await?;
+            self.dependencies.lock().push(dependencies);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! Keys for what a cached command would find at a path of the project. All here blocks.
+
+use std::fs::{self, File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use sandtest_sandbox::Access;
+use sandtest_store::{FileHasher, Key, KeyBuilder, Store};
+
+use crate::Result;
+use crate::project::Project;
+
+/// Looks at paths, relative to the project's root. As for the command, a path that cannot be reached is missing.
+pub(super) struct Scanner<'a> {
+    root: &'a Path,
+    /// Sorted.
+    unseen: Vec<PathBuf>,
+    hasher: FileHasher,
+    last_change: SystemTime,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(project: &'a Project, store: &Store) -> Self {
+        Self {
+            root: &project.root,
+            unseen: project.unseen_by_steps(),
+            hasher: store.file_hasher(&project.root),
+            last_change: SystemTime::UNIX_EPOCH,
+        }
+    }
+
+    /// The state of a path at which there is nothing.
+    pub fn missing() -> Key {
+        Key::builder("missing").finish()
+    }
+
+    pub fn exists(&self, path: &Path) -> bool {
+        self.metadata(path).is_some()
+    }
+
+    pub fn is_folder(&self, path: &Path) -> bool {
+        self.metadata(path).is_some_and(|found| found.is_dir())
+    }
+
+    /// A key of all that `access` tells about `path`.
+    pub fn state(&mut self, path: &Path, access: Access) -> Result<Key> {
+        let Some(found) = self.metadata(path) else {
+            if !self.is_unseen(path) {
+                self.last_change = self.last_change.max(self.parent_changed(path));
+            }
+            return Ok(Self::missing());
+        };
+        let absolute = self.root.join(path);
+        let mut key = Key::builder("path 1");
+        key.add(found.mode().to_le_bytes());
+        if found.is_symlink() {
+            key.add_path(fs::read_link(&absolute).unwrap_or_default());
+        } else if found.is_dir() && access >= Access::Entries {
+            self.add_entries(&mut key, path, access)?;
+        } else if found.is_file() && access >= Access::Contents {
+            match self.hasher.hash(&absolute) {
+                Err(_) if File::open(&absolute).is_err() => key.add(found.size().to_le_bytes()),
+                hash => key.add_key(hash?),
+            };
+        }
+        // The time is read last, so that it covers a write during the hashing.
+        let mut last_change =
+            absolute.symlink_metadata().map_or_else(|_| SystemTime::now(), |now| changed(&now));
+        if found.is_dir() && access < Access::Entries {
+            // A folder's time moves with its entries too. If it was replaced, so did its parent's.
+            last_change = last_change.min(self.parent_changed(path));
+        }
+        self.last_change = self.last_change.max(last_change);
+        Ok(key.finish())
+    }
+
+    /// Returns when any of the states last changed, even if it was then put back.
+    pub fn finish(self) -> Result<SystemTime> {
+        self.hasher.save()?;
+        Ok(self.last_change)
+    }
+
+    fn add_entries(&mut self, key: &mut KeyBuilder, folder: &Path, access: Access) -> Result<()> {
+        let entries = fs::read_dir(self.root.join(folder)).into_iter().flatten().flatten();
+        let mut paths: Vec<_> = entries.map(|entry| folder.join(entry.file_name())).collect();
+        paths.sort_unstable();
+        for path in paths {
+            let Some(found) = self.metadata(&path) else { continue };
+            key.add_path(&path).add([found.is_dir(), found.is_symlink()].map(u8::from));
+            // Git names an object by its contents, so the references and the index stand for them all.
+            if access == Access::Tree && !is_object_store(&self.root.join(&path)) {
+                key.add_key(self.state(&path, access)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_unseen(&self, path: &Path) -> bool {
+        path.ancestors()
+            .any(|above| self.unseen.binary_search_by(|unseen| unseen.as_path().cmp(above)).is_ok())
+    }
+
+    fn metadata(&self, path: &Path) -> Option<Metadata> {
+        if self.is_unseen(path) { None } else { self.root.join(path).symlink_metadata().ok() }
+    }
+
+    fn parent_changed(&self, path: &Path) -> SystemTime {
+        let parent = path.parent().and_then(|parent| self.metadata(parent));
+        parent.map_or(SystemTime::UNIX_EPOCH, |parent| changed(&parent))
+    }
+}
+
+fn is_object_store(folder: &Path) -> bool {
+    folder.ends_with("objects") && folder.with_file_name("HEAD").is_file() && folder.join("pack").is_dir()
+}
+
+fn changed(file: &Metadata) -> SystemTime {
+    let (seconds, nanoseconds) = (file.ctime().try_into(), file.ctime_nsec().try_into());
+    SystemTime::UNIX_EPOCH + Duration::new(seconds.unwrap_or(0), nanoseconds.unwrap_or(0))
+}

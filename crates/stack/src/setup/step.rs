@@ -1,0 +1,144 @@
+//! Finds one step's layer in the cache, or has it built.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use sandtest_sandbox::{Layer, Reads};
+use sandtest_spec::config::SetupStep;
+use sandtest_store::{Key, Progress, Reuse, Staging};
+use serde::{Deserialize, Serialize};
+
+use super::dependencies::{Dependencies, Run};
+use super::inputs::settings_key;
+use super::{Built, Prepared, build, layer, title};
+use crate::ground::Ground;
+use crate::project::Project;
+use crate::wait::blocking;
+use crate::{Error, Result, Variables, state_file};
+
+const KIND: &str = "setup";
+
+/// One step, and what it runs on.
+pub(super) struct Step {
+    pub ground: Arc<Ground>,
+    pub before: Prepared,
+    pub project: Arc<Project>,
+    pub index: usize,
+}
+
+/// Stored with a layer.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    shadows: Vec<PathBuf>,
+    dependencies: Dependencies,
+}
+
+/// What a layer depends on besides the project's files.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct KeyParts {
+    settings: Key,
+    /// The earlier steps, the image and the like.
+    below: Key,
+}
+
+enum Lookup {
+    Hit(Built),
+    /// With what has changed since the latest layer of the same key, if there is one.
+    Miss(Option<String>),
+}
+
+impl Step {
+    pub fn settings(&self) -> &SetupStep {
+        &self.ground.config().setup[self.index]
+    }
+
+    pub async fn layer(self: Arc<Self>, reuse: Reuse, progress: &Progress) -> Result<Built> {
+        let step = self.clone();
+        let (parts, key) = blocking(move || step.key()).await?;
+        let look_up = || {
+            let step = self.clone();
+            blocking(move || step.look_up(key, reuse))
+        };
+        if let Lookup::Hit(built) = look_up().await? {
+            return Ok(built);
+        }
+        let staging = self.ground.store.stage(KIND, key).await?;
+        // Another process may have built it while we waited.
+        let change = match look_up().await? {
+            Lookup::Hit(built) => return Ok(built),
+            Lookup::Miss(change) => change,
+        };
+        let started = SystemTime::now();
+        if let Some(change) = self.note_run(parts).await?.map(str::to_owned).or(change) {
+            progress.message(format!("Set-up step `{}` runs again: {change}", title(self.settings())));
+        }
+        let reads = Box::pin(build::run(&self, &Layer::at(staging.path()), progress)).await?;
+        let (staging, shadows) = blocking(move || self.seal(staging, started, reads)).await?;
+        Ok(Built { entry: staging.publish().await?, shadows })
+    }
+
+    fn key(&self) -> Result<(KeyParts, Key)> {
+        let (Self { ground, before, index, .. }, step) = (self, self.settings());
+        let mut below = Key::builder("below");
+        below.add_key(before.key(ground));
+        if let Some(postgres) = ground.postgres.as_ref().filter(|_| step.postgres) {
+            below.add_key(postgres.build_key());
+        }
+        let settings = settings_key(step, &ground.setup_environment(&Variables::new(), step)?);
+        let parts = KeyParts { settings, below: below.finish() };
+        let key = below.add_key(settings).finish();
+        Ok((parts, ground.caches.as_ref().map_or(Ok(key), |caches| caches.tie(*index, key))?))
+    }
+
+    fn look_up(&self, key: Key, reuse: Reuse) -> Result<Lookup> {
+        let candidates = match reuse {
+            Reuse::Never => 0,
+            Reuse::IfPresent if self.ground.config().sandbox.cache.is_empty() => usize::MAX,
+            // What a step writes to a cache folder is not in its layer, and matches only the latest.
+            Reuse::IfPresent => 1,
+        };
+        let mut latest_change = None;
+        for entry in self.ground.store.builds(KIND, key).take(candidates) {
+            let entry = entry?;
+            let Note { shadows, dependencies } = entry.note()?;
+            match dependencies.change(self.settings(), &self.project, &self.ground)? {
+                None => return Ok(Lookup::Hit(Built { entry, shadows })),
+                change => latest_change = latest_change.or(change),
+            }
+        }
+        Ok(Lookup::Miss(latest_change))
+    }
+
+    /// Remembers that the step runs with `parts`, and returns how they differ from the last run's.
+    async fn note_run(&self, parts: KeyParts) -> Result<Option<&'static str>> {
+        let project = Key::builder("last runs 1").add_path(&self.ground.config().dir).finish();
+        let folder = self.ground.store.mutable_folder("last-runs", project).await?;
+        let path = folder.path().join(format!("step-{}.json", self.index));
+        let last = state_file::read::<KeyParts>(&path).ok().flatten();
+        state_file::write(&path, &parts)?;
+        Ok(match last {
+            Some(last) if last.settings != parts.settings => Some("its command or variables have changed"),
+            Some(last) if last.below != parts.below && self.index > 0 => {
+                Some("the step before it has changed")
+            }
+            Some(last) if last.below != parts.below => Some("the image, the packages or a mount has changed"),
+            _ => None,
+        })
+    }
+
+    fn seal(&self, staging: Staging, started: SystemTime, reads: Reads) -> Result<(Staging, Vec<PathBuf>)> {
+        let Self { ground, before, project, .. } = self;
+        let earlier: Vec<_> = before.steps.iter().map(|step| step.layer().project()).collect();
+        let layer = Layer::at(staging.path());
+        sandtest_store::remove_tree(&layer.work()).map_err(Error::io("remove", layer.work()))?;
+        let shadows = layer::seal(&layer.project(), &project.listing, &earlier);
+        let shadows = shadows.map_err(Error::io("finish the layer in", layer.project()))?;
+
+        let run = Run { started, reads, shadows: shadows.clone() };
+        let note =
+            Note { shadows, dependencies: Dependencies::record(run, self.settings(), project, ground)? };
+        staging.write_note(&note)?;
+        Ok((staging, note.shadows))
+    }
+}
