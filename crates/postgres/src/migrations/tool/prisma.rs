@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use regex::regex;
 use sha2::{Digest, Sha256};
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::parser::Parser;
 
 use super::{Request, Tool, on_one_connection};
 use crate::Error;
@@ -12,6 +14,9 @@ use crate::migrations::{Project, Script};
 use crate::sql::{self, literal};
 
 pub const LOCK_FILE: &str = "migration_lock.toml";
+
+/// A longer statement holds data, and counts as parsed. Its tree could be deep enough to overflow the stack.
+const MAX_TOKENS: usize = 4_000;
 
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS _prisma_migrations (
     id varchar(36) PRIMARY KEY NOT NULL, checksum varchar(64) NOT NULL, finished_at timestamptz,
@@ -54,9 +59,12 @@ fn script(project: &Project, path: &Path, splits: bool) -> Result<Script, Error>
     Ok(Script::for_tool(project, Tool::Prisma, path, text, requests))
 }
 
-/// Prisma sends a file whole if its parser does not know one of the statements.
+/// Prisma sends a file whole if this parser, at this version, does not know one of its statements.
 fn is_parsed(text: &str) -> bool {
-    !sql::statements(text).any(|statement| statement.starts_with_any(&["do", "drop index concurrently"]))
+    sql::statements(text).all(|statement| {
+        statement.tokens().nth(MAX_TOKENS).is_some()
+            || Parser::parse_sql(&PostgreSqlDialect {}, statement.text).is_ok()
+    })
 }
 
 /// The major and minor version that is installed or locked, or else the newest that `package.json` allows.

@@ -220,4 +220,8 @@ fn prisma_splits_a_file_from_7_4_on_if_it_can_parse_it() {
         assert_eq!(count(manifest, two), expected, "{manifest:?}");
     }
     assert_eq!(count(("README.md", ""), "select 1; drop index concurrently i;"), 1);
+    assert_eq!(count(("README.md", ""), "select 1; do $$ begin end $$;"), 1);
+    for terms in [1_990, 100_000] {
+        assert_eq!(count(("README.md", ""), &format!("select 1; select 1{};", "+1".repeat(terms))), 2);
+    }
 }
