@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+# Most rows are about something other than the start of a fresh stack, which would hide it.
+QUICK_RESET = "--reset=database"
 COMMAND_TIMEOUT = 900
 
 

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from harness import Bench
+from harness import QUICK_RESET, Bench
 
 CONFIG = """
 sandbox.packages = ["python=3.13"]
@@ -19,5 +19,5 @@ def write_project(bench: Bench, more_config: str) -> None:
 
 def passing(bench: Bench, tests: int, *arguments: str) -> None:
     """Runs `sandtest test`, which must pass so many tests."""
-    if not (output := bench.sandtest("test", *arguments)).endswith(f"\n{tests} passed, 0 failed\n"):
+    if not (output := bench.sandtest("test", QUICK_RESET, *arguments)).endswith(f"\n{tests} passed, 0 failed\n"):
         raise RuntimeError(f"expected {tests} passes:\n{output}")

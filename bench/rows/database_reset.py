@@ -7,7 +7,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from harness import Bench, Result
+from harness import QUICK_RESET, Bench, Result
 from rows._database import project
 
 ROWS = ("5", "6")
@@ -29,7 +29,7 @@ def with_tests(folder: Path) -> Path:
 
 def reset(bench: Bench, folder: Path) -> float:
     """All the time that `sandtest test` spends between one test's steps and the next's, in milliseconds."""
-    argv = (bench.binary, "test", "--json")
+    argv = (bench.binary, "test", QUICK_RESET, "--json")
     with subprocess.Popen(argv, cwd=folder, env=bench.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
         events = [(time.perf_counter() * 1000, json.loads(line)) for line in run.stdout or ()]
     ends = [(arrival, event["duration_ms"]) for arrival, event in events if event.get("outcome") == "passed"]

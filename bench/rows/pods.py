@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from harness import Bench, Result, timed
+from harness import QUICK_RESET, Bench, Result, timed
 
 ROWS = ("pods",)
 BACKENDS = ("kubernetes", "namespace")
@@ -65,7 +65,7 @@ def project(bench: Bench, name: str, image: str, rest: str = "", steps: tuple[di
 
 def at_starts(bench: Bench, folder: Path, backend: str, jobs: int, count: int) -> list[Usage]:
     """A client's usage as each of its first `count` tests starts. It is then interrupted."""
-    command: list[str | Path] = [bench.binary, "test", "--json", f"--backend={backend}", f"--jobs={jobs}"]
+    command: list[str | Path] = [bench.binary, "test", QUICK_RESET, "--json", f"--backend={backend}", f"--jobs={jobs}"]
     with subprocess.Popen(command, cwd=folder, env=bench.env, stdout=subprocess.PIPE) as client:
         try:
             starts = (line for line in client.stdout or () if json.loads(line)["type"] == "test_started")

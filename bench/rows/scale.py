@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import Bench, Result
+from harness import QUICK_RESET, Bench, Result
 from rows import _items
 from rows._database import table
 
@@ -84,7 +84,7 @@ def tables(bench: Bench, folder: Path, count: int) -> Iterator[Usage]:
     tests = [{"name": f"test {number}", "steps": [ROW_TEST]} for number in range(10)]
     write(folder, "tests/a.sandtest.yaml", json.dumps({"tests": tests}))
     yield run(bench, folder, "run", "--no-cache", "--", "true")
-    yield run(bench, folder, "test", "--jobs", "1", rounds=2, ends="10 passed, 0 failed")
+    yield run(bench, folder, "test", QUICK_RESET, "--jobs", "1", rounds=2, ends="10 passed, 0 failed")
 
 
 def tests(bench: Bench, folder: Path, count: int) -> Iterator[Usage]:
@@ -95,7 +95,7 @@ def tests(bench: Bench, folder: Path, count: int) -> Iterator[Usage]:
     for index, name in enumerate(names):
         write(folder, name, "tests:\n" + "".join(ITEM_TEST.format(n=5 * index + n) for n in range(5)))
     reports = ("--junit", "report.xml", "--html", "report.html")
-    yield run(bench, folder, "test", "--jobs", "1", *reports, *names, ends=f"{count} passed, 0 failed")
+    yield run(bench, folder, "test", QUICK_RESET, "--jobs", "1", *reports, *names, ends=f"{count} passed, 0 failed")
 
 
 def flood(kind: str) -> Callable[[Bench, Path, int], Iterator[Usage]]:

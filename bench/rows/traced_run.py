@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from harness import Bench, Result, timed
+from harness import QUICK_RESET, Bench, Result, timed
 from rows._notes import copy
 
 ROWS = ("trace",)
@@ -37,8 +37,8 @@ def measure(bench: Bench) -> list[Result]:
     def compare(work: str, rounds: int, tests: str) -> Result:
         traced, untraced = bench.interleave(
             rounds,
-            timed(lambda: bench.sandtest("test", "--jobs=1", tests, cwd=on)),
-            timed(lambda: bench.sandtest("test", "--jobs=1", tests, cwd=off)),
+            timed(lambda: bench.sandtest("test", QUICK_RESET, "--jobs=1", tests, cwd=on)),
+            timed(lambda: bench.sandtest("test", QUICK_RESET, "--jobs=1", tests, cwd=off)),
         )
         return Result("trace", work, traced, "`trace = false`", untraced, "at most 1.1x", traced <= ALLOWED * untraced)
 

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from harness import Bench, Result, timed
+from harness import QUICK_RESET, Bench, Result, timed
 from rows._database import by_hand
 from rows._notes import copy, set_up_by_hand
 
@@ -27,7 +27,7 @@ def measure(bench: Bench) -> list[Result]:
                 bench.run(["unshare", "--map-root-user", "--net", sys.executable, driver, cluster.data], notes)
             )
 
-        whole, by_hand_ms = bench.interleave(50, timed(lambda: bench.sandtest("test", cwd=ours)), peer)
+        whole, by_hand_ms = bench.interleave(50, timed(lambda: bench.sandtest("test", QUICK_RESET, cwd=ours)), peer)
     work = "Whole `sandtest test` on `examples/notes`"
     beside = "its app started by hand on a running database, and the same requests"
     return [Result("4", work, whole, beside, by_hand_ms, "at most 0.3 s more", whole <= by_hand_ms + ALLOWED_MS)]

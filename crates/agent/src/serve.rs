@@ -160,6 +160,7 @@ impl Core {
                 Ok(())
             }
             Request::ListeningPorts => reply(host, network::listening_ports()).await,
+            Request::IsComputing => reply(host, usage::is_computing()).await,
             Request::Usage => reply(host, usage::measure()).await,
             Request::KillAll => reply(host, processes.kill_all().await).await,
             _ => reply::<()>(host, Err(Fault::new("answer", "that request is for another backend"))).await,

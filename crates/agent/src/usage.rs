@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
+use rustix::process::Pid;
 use sandtest_wire::agent::{Context, Fault, Usage};
 
 use crate::process::all_pids;
@@ -32,6 +33,16 @@ pub(crate) fn measure() -> Result<Usage, Fault> {
     usage.network_bytes =
         number_after("lo:", &fs::read_to_string("/proc/net/dev").context("read /proc/net/dev")?);
     Ok(usage)
+}
+
+pub(crate) fn is_computing() -> Result<bool, Fault> {
+    // A process or thread that ends while we look is not computing.
+    let threads = |pid: Pid| fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    Ok(all_pids()?.into_iter().flat_map(threads).any(|thread| {
+        let stat = fs::read(thread.path().join("stat")).unwrap_or_default();
+        let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
+        matches!(after_name, [b' ', b'R' | b'D', ..])
+    }))
 }
 
 /// The first number on the line that starts with `label`, or 0.

@@ -72,8 +72,19 @@ impl StackOptions {
             no_cache,
         } = self;
         let mut plan = if bare { Plan::bare(cwd) } else { Plan::find(cwd) }?;
-        let overrides =
-            Overrides { image, backend, postgres, packages, mounts, env, allow, publish, memory, cpus };
+        let overrides = Overrides {
+            image,
+            backend,
+            postgres,
+            packages,
+            mounts,
+            env,
+            allow,
+            publish,
+            memory,
+            cpus,
+            reset: None,
+        };
         plan.apply(overrides, cwd);
         plan.options.no_cache = no_cache;
         Ok(plan)

@@ -87,7 +87,7 @@ impl Draft {
             let own = database::other_driver(app).or(commands.migrate.as_ref().map(|_| "its own database"));
             self.doubts.extend(own.map(|own| {
                 format!(
-                    "the app has no driver for Postgres, so it uses {own}, which is not reset between tests"
+                    "the app has no driver for Postgres, so it uses {own}, which `sql` steps and traces cannot see"
                 )
             }));
             if let Some(migrate) = commands.migrate.filter(|_| commands.at_start.is_none()) {
@@ -112,7 +112,7 @@ impl Draft {
         self.services.iter_mut().for_each(|service| service.value.after.push("redis".into()));
         let run = "valkey-server --save ''".into();
         let redis = Service { name: "redis".into(), run, port: Some(6379), ..Service::default() };
-        self.services.push(guessed(redis, format!("the app uses {client}; this is not reset between tests")));
+        self.services.push(guessed(redis, format!("the app uses {client}")));
     }
 
     fn add_variables(&mut self, app: &App) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use regex::regex;
 use sandtest_runner::Answer;
 use sandtest_runner::probe::{self, Limits};
+use sandtest_spec::config::Reset;
 use sandtest_spec::config::Writes;
 use sandtest_spec::openapi::{Document, Example};
 use sandtest_spec::{Config, Source, limits};
@@ -31,7 +32,7 @@ pub(crate) async fn run(
     store: &Store,
     progress: &Progress,
 ) -> Result<Findings> {
-    let (may_change, reset) = (is_sealed(&plan.config), plan.config.tests.reset);
+    let may_change = is_sealed(&plan.config);
     let stack = Stack::start(plan, store, progress).await?;
     let work = async {
         let (place, document) = match find_document(&stack, places).await {
@@ -40,7 +41,8 @@ pub(crate) async fn run(
         };
         let mut trials = from_openapi::untried(&document);
         for trial in trials.iter_mut().filter(|trial| trial.method == "GET" || may_change) {
-            stack.reset(reset.into()).await?;
+            // A fresh stack for each of hundreds of operations would take minutes.
+            stack.reset(Reset::Database.into()).await?;
             let answer = send(&stack, &trial.method, &trial.request, FOR_AN_OPERATION).await;
             trial.outcome = match stack.exits().await?.as_slice() {
                 [] => answer.map_or_else(Outcome::Unknown, |answer| outcome(&answer)),

@@ -23,6 +23,8 @@ pub struct Call {
     pub request: Option<Request>,
     /// What became of it.
     pub outcome: Outcome,
+    /// If it got no response: the stub that names its host, or that it otherwise nearly matched.
+    pub near_stub: Option<String>,
 }
 
 /// An HTTP request as the sandbox sent it, so with placeholders and no real secret.

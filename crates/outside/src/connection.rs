@@ -123,10 +123,10 @@ impl Connection {
         if self.wants(opening) {
             return Ok(Some(opening));
         }
-        let mut server = match server {
+        let (mut server, following) = self.world.pending.follow(match server {
             Some(server) => server,
             None => permit.dial().await?,
-        };
+        });
         if watched {
             self.note(Outcome::Forwarded { status: None });
         }
@@ -136,6 +136,7 @@ impl Connection {
         let wanted = async { while !self.wants(opening) && stubs.changed().await.is_ok() {} };
         tokio::select! {
             biased;
+            () = following => {}
             () = wanted => self.breaker.cancel(),
             copied = copy_bidirectional_with_sizes(guest, &mut server, TUNNEL_BUFFER, TUNNEL_BUFFER) => {
                 if copied.is_err() {

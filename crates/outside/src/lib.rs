@@ -13,6 +13,7 @@ mod llm;
 mod mail;
 mod opening;
 mod outside;
+mod pending;
 mod policy;
 mod recording;
 mod secrets;

@@ -17,6 +17,7 @@ use crate::destination::Destination;
 use crate::guest::Guest;
 use crate::journal::Journal;
 use crate::mail::Message;
+use crate::pending::Pending;
 use crate::policy::Policy;
 use crate::recording::{Recorder, RecordingError, Take};
 use crate::secrets::{Secret, Secrets};
@@ -39,13 +40,17 @@ pub(crate) struct World {
     recorded: Mutex<VecDeque<Take>>,
     /// Counts the answers of `llm` stubs, whose ids must differ.
     pub llm_answers: AtomicU64,
+    pub pending: Pending,
     pub calls: Journal<Call>,
     pub mail: Journal<Message>,
 }
 
 impl World {
     pub fn note(&self, destination: Destination, request: Option<Request>, outcome: Outcome) {
-        let call = Call { time: jiff::Timestamp::now(), destination, request, outcome };
+        let mut call = Call { time: jiff::Timestamp::now(), destination, request, outcome, near_stub: None };
+        if call.problem().is_some() {
+            call.near_stub = self.stubs.borrow().near(&call).map(str::to_owned);
+        }
         let size = call.size();
         self.calls.push(call, size);
     }
@@ -62,6 +67,7 @@ impl Outside {
             recorder: Mutex::default(),
             recorded: Mutex::default(),
             llm_answers: AtomicU64::default(),
+            pending: Pending::default(),
             calls: Journal::new(),
             mail: Journal::new(),
         };
@@ -132,6 +138,11 @@ impl Outside {
             *self.world.recorded.lock() = takes;
         }
         Ok(self.world.recorded.lock().pop_front())
+    }
+
+    /// Whether a call is waiting for its response, or for the rest of it.
+    pub fn has_pending_call(&self) -> bool {
+        self.world.pending.any()
     }
 
     /// Every attempt to reach the outside. A call is here before its client has any of the answer.

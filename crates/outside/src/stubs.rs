@@ -5,9 +5,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use http::request::Parts;
+use sandtest_spec::config::STUB_URL;
 use sandtest_spec::stub::{Answer, LlmReply, Response, ResponseBody, Route, Stub};
 
-use crate::call::Request;
+use crate::call::{Call, Request};
 use crate::destination::Destination;
 use crate::llm::Dialect;
 use crate::recording::Player;
@@ -77,6 +78,11 @@ impl Stubs {
         self.entries.iter().any(|entry| entry.may_match(request))
     }
 
+    /// The name of the stub that was probably meant for a call that got no response.
+    pub fn near<'a>(&'a self, call: &'a Call) -> Option<&'a str> {
+        call.stub().or_else(|| Some(&self.entries.iter().find(|entry| entry.is_near(call))?.stub.name))
+    }
+
     /// Takes the next answer of the first stub that matches. The error has a line for each near miss.
     pub fn choose(&self, request: &Request, head: &Parts, body: &[u8]) -> Result<Chosen<'_>, String> {
         let mut near_misses = String::new();
@@ -99,6 +105,17 @@ impl Stubs {
 impl Entry {
     fn names_host(&self) -> bool {
         self.stub.request.as_ref().is_some_and(|route| !route.matches_host("any.invalid"))
+    }
+
+    fn is_near(&self, Call { destination, request, .. }: &Call) -> bool {
+        let Stub { request: route, answer, .. } = &self.stub;
+        if self.names_host() {
+            return route.as_ref().is_some_and(|route| route.matches_host(&destination.host));
+        }
+        // A stub that takes every request says nothing about which of them it is for.
+        let is_selective = route.is_some() || matches!(answer, Answer::Llm(_));
+        destination.origin(false) == STUB_URL
+            || (is_selective && request.as_ref().is_some_and(|request| self.may_match(request)))
     }
 
     fn interest(&self, destination: &Destination) -> Interest {

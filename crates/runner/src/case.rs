@@ -9,9 +9,9 @@ use sandtest_stack::{Cursors, ServiceExit, Stack};
 use tokio::time::timeout;
 
 use crate::contract::Contract;
-use crate::step::{Attempt, Session};
+use crate::step::{Attempt, Expectation, Session, has_effects};
 use crate::trace::{self, Trace};
-use crate::{Failure, Observed, Options, Problem, Result, StepId, StepRecord};
+use crate::{Failure, Observed, Options, Problem, Result, StepId, StepRecord, unstubbed};
 
 /// A dying process closes its connections a moment before its exit is known, and the other way round for
 /// a wrapper's child. This is how long one is awaited after the other.
@@ -22,6 +22,8 @@ pub(crate) struct Finished {
     pub duration: Duration,
     pub failure: Option<Failure>,
     pub steps: Vec<StepRecord>,
+    /// Whether any step may have changed the stack.
+    pub had_effects: bool,
 }
 
 /// Runs `test` on a stack that has been reset.
@@ -34,12 +36,27 @@ pub(crate) async fn run(
 ) -> Result<Finished> {
     let started = Instant::now();
     let (mark, span) = (stack.cursors().await?, test.span.clone());
-    let mut case = Case { stack, started, mark, step: None, span, observed: None, records: Vec::new() };
-    let problems = case.run(file, test, options, contract).await?;
+    let mut case = Case {
+        stack,
+        started,
+        mark,
+        step: None,
+        span,
+        observed: None,
+        records: Vec::new(),
+        standing: Vec::new(),
+        had_effects: false,
+    };
+    let mut problems = case.run(file, test, options, contract).await?;
+    let has_exits = !stack.exits().await?.is_empty();
+    if problems.is_empty() && !has_exits {
+        problems = case.conclude(file, test).await?;
+    }
     let (duration, steps) = (started.elapsed(), std::mem::take(&mut case.records));
-    let passed = problems.is_empty() && stack.exits().await?.is_empty();
+    let had_effects = case.had_effects;
+    let passed = problems.is_empty() && !has_exits;
     let failure = if passed { None } else { Some(case.failure(problems).await?) };
-    Ok(Finished { duration, failure, steps })
+    Ok(Finished { duration, failure, steps, had_effects })
 }
 
 /// How far a test has come.
@@ -52,6 +69,9 @@ struct Case<'a> {
     span: Span,
     observed: Option<Observed>,
     records: Vec<StepRecord>,
+    /// The upper bounds on calls and mail that have passed since the last step with effects.
+    standing: Vec<(StepId, Expectation)>,
+    had_effects: bool,
 }
 
 impl Case<'_> {
@@ -75,7 +95,7 @@ impl Case<'_> {
         };
         self.stack.set_stubs(stubs, Some(test.name.clone())).await?;
 
-        let mut session = Session::new(self.stack, self.mark, contract);
+        let mut session = Session::new(self.stack, self.mark, file.quiet, contract);
         let mut exit = pin!(self.stack.next_exit());
         for (id, template) in numbered(&file.setup, true).chain(numbered(&test.steps, false)) {
             let is_first = self.step.take().is_none();
@@ -87,6 +107,12 @@ impl Case<'_> {
                     return Ok(problems);
                 }
             };
+            if has_effects(&step.action) {
+                if let Some(problems) = self.check_standing().await? {
+                    return Ok(problems);
+                }
+                self.had_effects = true;
+            }
             // Other steps only look at what the last of these caused, so its trace is theirs too.
             if !is_first && matches!(step.action, Action::Request(_) | Action::Run(_)) {
                 self.stack.catch_up(&mut self.mark).await?;
@@ -99,14 +125,38 @@ impl Case<'_> {
             if let Some(mark) = own_mark {
                 self.record(id.clone(), started, mark).await?;
             }
-            self.step = Some(id);
+            self.step = Some(id.clone());
             let Some(attempt) = attempt else { return Ok(Vec::new()) };
             if service_exited || !attempt.problems.is_empty() {
                 return Ok(attempt.problems);
             }
             variables.extend(attempt.captured);
+            self.standing.extend(attempt.standing.map(|expectation| (id, expectation)));
         }
         Ok(Vec::new())
+    }
+
+    /// The problems that only show once every step has passed.
+    async fn conclude(&mut self, file: &TestFile, test: &Test) -> Result<Vec<Diagnostic>> {
+        if let Some(problems) = self.check_standing().await? {
+            return Ok(problems);
+        }
+        let problems = unstubbed::check(self.stack, self.mark.calls, file.unstubbed, &test.span).await?;
+        if !problems.is_empty() {
+            (self.step, self.observed) = (None, None);
+        }
+        Ok(problems)
+    }
+
+    /// Goes back to the step whose upper bound a late call or message has broken, and returns its problems.
+    async fn check_standing(&mut self) -> Result<Option<Vec<Diagnostic>>> {
+        for (step, mut expectation) in std::mem::take(&mut self.standing) {
+            if let Some((problems, observed)) = expectation.check_again(self.stack).await? {
+                (self.step, self.observed) = (Some(step), Some(observed));
+                return Ok(Some(problems));
+            }
+        }
+        Ok(None)
     }
 
     async fn record(&mut self, step: StepId, started: Duration, mark: Cursors) -> Result<()> {

@@ -70,20 +70,6 @@ impl Job {
         jobs
     }
 
-    /// Joins the jobs of each file, except where a `restart` lies between them.
-    pub fn by_file(jobs: &[Self]) -> Vec<Self> {
-        let continues = |one: &Self, next: &Self| {
-            let (one, next) = (one.running().last(), next.running().next());
-            one.zip(next).is_some_and(|(one, next)| {
-                next.reset != Reset::Restart
-                    && matches!(next.task, Task::Test(..))
-                    && one.task.files().first() == next.task.files().first()
-            })
-        };
-        let join = |jobs: &[Self]| Self { items: jobs.iter().flat_map(|job| job.items.clone()).collect() };
-        jobs.chunk_by(continues).map(join).collect()
-    }
-
     /// The items that are not skipped.
     pub fn running(&self) -> impl Iterator<Item = &Item> {
         self.items.iter().filter(|item| item.runs())

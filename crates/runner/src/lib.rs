@@ -31,6 +31,7 @@ mod suite;
 mod summary;
 mod task;
 mod trace;
+mod unstubbed;
 mod watch;
 
 pub use sandtest_stack::database::{Change, ChangedRow, RowChanges, Statement, StatementError};

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use parking_lot::Mutex;
 use sandtest_outside::Cursor;
+use sandtest_spec::Stub;
 use sandtest_spec::config::{Backend, Writes};
-use sandtest_stack::{Name, Plan, Stack};
+use sandtest_stack::{Cursors, Name, Plan, Stack};
 use sandtest_store::{Progress, Store};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::Result;
 
@@ -18,17 +20,17 @@ pub enum Supply {
     Throwaway,
     /// The same, except that the one on which a test first failed stays up.
     Kept,
-    /// There is only this one, which goes on afterwards.
-    Running(Stack),
 }
 
-/// One stack for each worker, started when it is first asked for.
+/// The stack that each worker is using, and the one that is being started for its next test.
 ///
 /// They are held apart from the run, so that they can be [closed](Self::close) after an interruption too.
 pub struct Stacks {
     pub(crate) plan: Plan,
     pub(crate) store: Store,
     pub(crate) supply: Supply,
+    /// What a front end has added to the stubs of the configuration.
+    stubs: Vec<Stub>,
     progress: Progress,
     state: Mutex<State>,
 }
@@ -36,8 +38,12 @@ pub struct Stacks {
 #[derive(Default)]
 struct State {
     held: BTreeMap<usize, Held>,
+    spares: BTreeMap<usize, Spare>,
+    /// Whether any test puts the database back in place.
+    resets_database: bool,
     /// Whether a stack has come up, so that `no_cache` has had its effect.
     has_started: bool,
+    has_advised: bool,
     /// The long-lived stacks that were asked for, whether or not they came up.
     made: Vec<Name>,
     first_failed: Option<Name>,
@@ -49,35 +55,70 @@ struct Held {
     is_stale: bool,
 }
 
+/// A stack that starts in the background.
+type Spare = AbortOnDropHandle<Result<Supplied>>;
+
 /// A stack that is ready for tests.
 pub(crate) struct Supplied {
     pub stack: Stack,
-    /// Whether earlier tests have left their marks on it.
-    pub is_used: bool,
-    /// The first outbound call that belongs to this run, if that was made before it was supplied.
-    pub first_call: Option<Cursor>,
+    /// Where its journals ended when it became ready, unless earlier tests have used it.
+    pub ready: Option<Cursors>,
+    /// The first outbound call that belongs to this run.
+    pub first_call: Cursor,
+}
+
+impl Supplied {
+    /// The calls that a new stack made while it started belong to the run too.
+    async fn new(stack: Stack, stubs: Vec<Stub>) -> Result<Self> {
+        if !stubs.is_empty() {
+            stack.set_added_stubs(stubs).await?;
+        }
+        Ok(Self { ready: Some(stack.cursors().await?), stack, first_call: Cursor::default() })
+    }
+
+    /// Whether nothing shows that the stack has done anything since it became ready.
+    pub async fn is_pristine(&self) -> Result<bool> {
+        let Some(ready) = self.ready else { return Ok(false) };
+        let now = self.stack.cursors().await?;
+        Ok((now.calls, now.mail) == (ready.calls, ready.mail)
+            && self.stack.exits().await?.is_empty()
+            && self.stack.database_is_unchanged().await?)
+    }
 }
 
 impl Stacks {
     /// No stack is started yet. `progress` hears of the first worker's.
     pub fn new(supply: Supply, plan: Plan, store: &Store, progress: &Progress) -> Self {
-        Self { plan, store: store.clone(), supply, progress: progress.clone(), state: Mutex::default() }
+        let (stubs, state) = Default::default();
+        Self { plan, store: store.clone(), supply, stubs, progress: progress.clone(), state }
+    }
+
+    /// Has the stacks start with the host variables, secrets and added stubs of `running`, which the run
+    /// leaves as it is.
+    pub async fn replicating(mut self, running: &Stack) -> Result<Self> {
+        self.plan = running.replicate(self.plan).await?;
+        self.stubs = running.added_stubs().await?;
+        Ok(self)
     }
 
     /// Ends the stacks that were started. With `keep`, [`Supply::Kept`] spares one, and this returns its name.
     pub async fn close(self, keep: bool) -> Result<Option<Name>> {
         self.discard_all().await;
         let State { made, first_failed, .. } = self.state.into_inner();
-        let (kept, silent) = (first_failed.filter(|_| keep), Progress::silent());
+        let kept = if keep { first_failed } else { None };
         let others = made.iter().filter(|name| kept.as_ref() != Some(name));
-        for removal in join_all(others.map(|name| sandtest_stack::remove(&self.store, name, &silent))).await {
-            match removal {
-                // A start that failed has removed it already.
-                Ok(()) | Err(sandtest_stack::Error::NotFound(_)) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
+        join_all(others.map(|name| remove(&self.store, name))).await.into_iter().collect::<Result<()>>()?;
         Ok(kept)
+    }
+
+    /// Says whether the next run puts databases back in place, for which a stack must take a baseline.
+    pub(crate) async fn prepare_for(&self, resets_database: bool) {
+        let changed =
+            std::mem::replace(&mut self.state.lock().resets_database, resets_database) != resets_database;
+        // Without a reset in place, nothing could make a stack of an earlier run fresh again.
+        if changed || !resets_database {
+            self.discard_all().await;
+        }
     }
 
     /// The stack of `worker`. It may call `caches_built` early, once other stacks would build nothing.
@@ -87,7 +128,7 @@ impl Stacks {
         let held = self.state.lock().held.remove(&worker);
         let warm = match held {
             Some(Held { stack, is_stale: false }) => {
-                Some(Supplied { stack, is_used: true, first_call: None })
+                Some(Supplied { first_call: stack.cursors().await?.calls, stack, ready: None })
             }
             Some(Held { stack, is_stale: true }) => refresh(stack, &progress).await?,
             None => None,
@@ -96,35 +137,81 @@ impl Stacks {
             Some(warm) => warm,
             None => self.start(&progress, caches_built).await?,
         };
+        Ok(self.hold(worker, supplied))
+    }
+
+    /// Ends the stack of `worker` and gives it a new one. With `spare`, the one after that starts too.
+    pub(crate) async fn replace(&self, worker: usize, spare: bool) -> Result<Supplied> {
+        let used = self.state.lock().held.remove(&worker);
+        if let Some(Held { stack, .. }) = used {
+            let name = stack.info().name.clone();
+            stack.close().await;
+            if let Some(name) = name.filter(|name| self.state.lock().first_failed.as_ref() != Some(name)) {
+                remove(&self.store, &name).await?;
+            }
+        }
+        let next = self.state.lock().spares.remove(&worker);
+        if spare {
+            self.start_spare(worker);
+        }
+        let supplied = match OptionFuture::from(next.map(take_spare)).await.flatten() {
+            Some(supplied) => supplied,
+            None => self.start(&Progress::silent(), || ()).await?,
+        };
+        Ok(self.hold(worker, supplied))
+    }
+
+    /// Starts the next stack of `worker` in the background, unless that is under way.
+    pub(crate) fn start_spare(&self, worker: usize) {
+        let (plan, store, stubs) = (self.next_plan(), self.store.clone(), self.stubs.clone());
+        let start =
+            async move { Supplied::new(Stack::start(plan, &store, &Progress::silent()).await?, stubs).await };
+        self.state.lock().spares.entry(worker).or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(start)));
+    }
+
+    /// The stack that `worker` is using, unless it is between two.
+    pub(crate) fn current(&self, worker: usize) -> Option<Stack> {
+        self.state.lock().held.get(&worker).map(|held| held.stack.clone())
+    }
+
+    fn hold(&self, worker: usize, supplied: Supplied) -> Supplied {
         let mut state = self.state.lock();
         state.held.insert(worker, Held { stack: supplied.stack.clone(), is_stale: false });
         state.has_started = true;
-        Ok(supplied)
+        supplied
+    }
+
+    fn next_plan(&self) -> Plan {
+        let (mut plan, state) = (self.plan.clone(), self.state.lock());
+        plan.options.no_cache &= !state.has_started;
+        // Whoever is left with a kept stack may want to reset it.
+        plan.options.no_quick_reset = !state.resets_database && matches!(self.supply, Supply::Throwaway);
+        plan
     }
 
     async fn start(&self, progress: &Progress, caches_built: impl FnOnce() + Send) -> Result<Supplied> {
-        let mut plan = self.plan.clone();
-        plan.options.no_cache &= !self.state.lock().has_started;
-        let (stack, first_call) = match &self.supply {
-            Supply::Running(stack) => (stack.clone(), None),
+        let stack = match &self.supply {
             Supply::Kept => {
                 let name = Name::new(&format!("kept-{:08x}", fastrand::u32(..)))?;
                 self.state.lock().made.push(name.clone());
-                (Stack::create(&name, plan, &self.store, progress).await?, None)
+                Stack::create(&name, self.next_plan(), &self.store, progress).await?
             }
             Supply::Throwaway => {
                 let caches_built = || {
                     self.state.lock().has_started = true;
                     caches_built();
                 };
-                // The calls that it makes while it starts belong to this run too.
-                (
-                    Stack::start_first(plan, &self.store, progress, caches_built).await?,
-                    Some(Cursor::default()),
-                )
+                Stack::start_first(self.next_plan(), &self.store, progress, caches_built).await?
             }
         };
-        Ok(Supplied { stack, is_used: false, first_call })
+        Supplied::new(stack, self.stubs.clone()).await
+    }
+
+    /// Shows `advice`, unless an earlier run on these stacks has had some.
+    pub(crate) fn advise(&self, advice: String) {
+        if !std::mem::replace(&mut self.state.lock().has_advised, true) {
+            self.progress.message(advice);
+        }
     }
 
     pub(crate) fn progress_of(&self, worker: usize) -> Progress {
@@ -141,7 +228,18 @@ impl Stacks {
 
     pub(crate) async fn discard_all(&self) {
         let held = std::mem::take(&mut self.state.lock().held);
-        join_all(held.into_values().map(|held| held.stack.close())).await;
+        tokio::join!(join_all(held.into_values().map(|held| held.stack.close())), self.discard_spares());
+    }
+
+    pub(crate) async fn discard_spares(&self) {
+        let spares = std::mem::take(&mut self.state.lock().spares);
+        let discard = async |spare: Spare| {
+            spare.abort();
+            if let Ok(Ok(Supplied { stack, .. })) = spare.await {
+                stack.close().await;
+            }
+        };
+        join_all(spares.into_values().map(discard)).await;
     }
 
     /// Has each stack brought up to date with the project's files before it is used again.
@@ -185,12 +283,35 @@ impl Stacks {
     }
 }
 
+/// Waits for a spare stack. It is `None` if a stack that is started now could give another verdict.
+async fn take_spare(spare: Spare) -> Option<Supplied> {
+    let has_waited = spare.is_finished();
+    // It may have failed only because it shared the machine. A lasting fault shows in the next start.
+    let supplied = spare.await.ok()?.ok()?;
+    // What the app did while it waited, a test on a stack that has just started would have seen.
+    if has_waited && !supplied.is_pristine().await.unwrap_or(false) {
+        supplied.stack.close().await;
+        return None;
+    }
+    Some(supplied)
+}
+
+async fn remove(store: &Store, name: &Name) -> Result<()> {
+    match sandtest_stack::remove(store, name, &Progress::silent()).await {
+        // A start that failed, or an earlier call, has removed it already.
+        Ok(()) | Err(sandtest_stack::Error::NotFound(_)) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
 /// `None` if only a new stack will do.
 async fn refresh(stack: Stack, progress: &Progress) -> Result<Option<Supplied>> {
     let refreshed = async {
-        let first_call = Some(stack.cursors().await?.calls);
-        let supplied = Supplied { stack: stack.clone(), is_used: false, first_call };
-        Ok(stack.refresh(progress).await?.then_some(supplied))
+        let first_call = stack.cursors().await?.calls;
+        if !stack.refresh(progress).await? {
+            return Ok(None);
+        }
+        Ok(Some(Supplied { stack: stack.clone(), ready: Some(stack.cursors().await?), first_call }))
     };
     let refreshed = refreshed.await;
     if !matches!(refreshed, Ok(Some(_))) {

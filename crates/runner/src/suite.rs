@@ -6,6 +6,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use sandtest_spec::config::Reset;
 use sandtest_spec::{Diagnostics, Loader, TestFile};
 use sandtest_stack::Plan;
 
@@ -116,6 +117,11 @@ impl Suite {
             Task::Suite(suite) => suite.check(),
             Task::Test(..) => Ok(()),
         })
+    }
+
+    /// The reset before each test that is to run.
+    pub(crate) fn modes(&self) -> impl Iterator<Item = Reset> {
+        self.jobs.iter().flat_map(Job::running).map(|item| item.reset)
     }
 
     pub(crate) fn items(&self) -> impl Iterator<Item = &Item> {

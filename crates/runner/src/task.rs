@@ -20,6 +20,14 @@ pub(crate) enum Task {
     Suite(Arc<External>),
 }
 
+/// What came of running a task.
+pub(crate) struct Ran {
+    /// There is at least one.
+    pub results: Vec<TestResult>,
+    /// Whether it may have changed the stack.
+    pub had_effects: bool,
+}
+
 impl Task {
     pub fn id(&self) -> TestId {
         match self {
@@ -49,25 +57,28 @@ impl Task {
         }
     }
 
-    /// Runs it on a stack that has been reset. There is at least one result.
+    /// Runs it on a stack that has been reset.
     pub async fn run(
         &self,
         stack: &Stack,
         options: &Options,
         contract: Option<&Contract>,
         turn: Turn,
-    ) -> Result<Vec<TestResult>> {
+    ) -> Result<Ran> {
         if options.record {
             stack.start_recording().await?;
         }
-        let mut results = match self {
+        let (mut results, had_effects) = match self {
             Self::Test(file, index) => {
-                let case::Finished { duration, failure, steps } =
+                let case::Finished { duration, failure, steps, had_effects } =
                     case::run(stack, file, &file.tests[*index], options, contract).await?;
                 let outcome = failure.map(Box::new).map_or(Outcome::Passed, Outcome::Failed);
-                vec![TestResult { steps, ..TestResult::new(self.id(), turn, duration, outcome) }]
+                (
+                    vec![TestResult { steps, ..TestResult::new(self.id(), turn, duration, outcome) }],
+                    had_effects,
+                )
             }
-            Self::Suite(suite) => suite.run(stack, turn).await?,
+            Self::Suite(suite) => (suite.run(stack, turn).await?, true),
         };
         if options.record
             && let Some(first) = results.first_mut()
@@ -77,7 +88,7 @@ impl Task {
         for failure in results.iter_mut().filter_map(|result| result.outcome.failure_mut()) {
             failure.repeat = options.repeat_with.as_ref().and_then(|command| self.repeat_command(command));
         }
-        Ok(results)
+        Ok(Ran { results, had_effects })
     }
 
     /// The failure that it gets beside its pass, for services that ended before anything else ran.

@@ -161,6 +161,11 @@ impl Sandbox {
         self.call(&Request::Usage).await
     }
 
+    /// Whether any of its threads is running, or waiting for a processor or a disk.
+    pub async fn is_computing(&self) -> Result<bool, Error> {
+        self.call(&Request::IsComputing).await
+    }
+
     /// Which outgoing connections reach [`accept_outbound`](Self::accept_outbound). Known to the owner only.
     pub fn interception(&self) -> &Interception {
         &self.interception

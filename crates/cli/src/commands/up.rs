@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use sandtest_stack::{Error, Record, Stack, Status, Up};
+use sandtest_stack::{Error, Plan, Record, Stack, Status, Up};
 use sandtest_store::{Progress, Store};
 use serde_json::json;
 
@@ -25,7 +25,14 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let (store, name) = (Store::open()?, args.named.name(cwd)?);
     let has_options = args.stack != StackOptions::default();
-    let plan = match Record::get(&store, &name) {
+    let record = Record::get(&store, &name);
+    // From outside any project, a name alone is enough to resume a stack.
+    if let Ok(Record { plan: started @ Plan { file: Some(_), .. }, .. }) = &record
+        && let Ok(here) = Plan::require(cwd)
+    {
+        started.check_same_project(&name, &here)?;
+    }
+    let plan = match record {
         Ok(_) if has_options => args.stack.plan(cwd)?,
         Ok(record) if record.status == Status::Running => record.plan,
         Ok(record) => record.plan.reloaded()?,

@@ -112,7 +112,7 @@ fn django_without_postgres_migrates_as_it_starts() {
     );
     assert!(found.config.postgres.is_none());
     assert_eq!(found.setup()[1], "python manage.py collectstatic --noinput");
-    found.doubts("not reset between tests");
+    found.doubts("`sql` steps and traces cannot see");
 }
 
 #[test]

@@ -56,14 +56,12 @@ pub(super) async fn stubs(call: Call, StubArgs { yaml, target }: StubArgs) -> Re
         let (settings, config) = (&call.settings, &record.plan.config);
         let inline = config.dir.join(INLINE_FILE);
         let loader = Loader::new(&config.dir, |path| settings.open(path)).with_text(&inline, &yaml);
-        let (mut stubs, mut configured) =
-            (loader.stubs(&inline, config)?, settings.configured_stubs(config)?);
-        configured.retain(|old| stubs.iter().all(|new| new.name != old.name));
-        stubs.extend(configured);
-        settings.admit_stubs(&stubs, &variables)
+        let (added, mut configured) = (loader.stubs(&inline, config)?, settings.configured_stubs(config)?);
+        configured.retain(|old| added.iter().all(|new| new.name != old.name));
+        Ok((settings.admit_stubs(&added, &variables)?, settings.admit_stubs(&configured, &variables)?))
     });
-    let stubs = stubs.await?;
-    let names: Vec<_> = stubs.iter().map(|stub| stub.name.clone()).collect();
-    connected.stack.set_stack_stubs(stubs).await?;
+    let (added, configured) = stubs.await?;
+    let names: Vec<_> = added.iter().chain(&configured).map(|stub| stub.name.clone()).collect();
+    connected.stack.set_added_stubs(added).await?;
     Ok(json!({ "stubs": names }))
 }

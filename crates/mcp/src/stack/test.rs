@@ -33,7 +33,7 @@ pub(super) struct Args {
     /// A test file's text, to run instead. Example: `tests: [{name: t, steps: [{request: POST /items, json:
     /// {n: 1}, expect: {status: 201, json: {n: 1}}}, {sql: select n from items, expect: {rows: [{n: 1}]}}]}]`
     yaml: Option<String>,
-    /// Use this stack from stack_up as it runs, in place of a throwaway one. Its database is reset
+    /// Test with the settings and stubs of this stack from stack_up, which stays as it is
     name: Option<String>,
     /// Folder of sandtest.toml, if not the working directory
     dir: Option<String>,
@@ -52,19 +52,22 @@ pub(super) struct Args {
 
 pub(super) async fn run(call: Call, args: Args) -> Result<Value> {
     let Args { filters, yaml, name, dir, fail_fast, jobs, repeat, shuffle } = args;
-    let (plan, supply) = match (name, dir) {
+    let (plan, running) = match (name, dir) {
         (Some(_), Some(_)) => return Err(Failure::invalid("give `name` or `dir`, not both")),
         (Some(name), None) => {
             let (stack, record) = call.attach(&Name::new(&name)?).await?;
-            (record.plan, Supply::Running(stack))
+            (call.confine(record.plan.reloaded()?).await?, Some(stack))
         }
-        (None, dir) => (project(&call, dir.as_deref()).await?, Supply::Throwaway),
+        (None, dir) => (project(&call, dir.as_deref()).await?, None),
     };
     let (plan, suite) =
         call.blocking(move |call| load(call, &plan, &filters, yaml).map(|suite| (plan, suite))).await?;
     let files = call.settings.file_access();
     let options = Options { fail_fast, jobs, repeat, shuffle, files, ..Options::default() };
-    let stacks = Stacks::new(supply, plan, &call.store, &call.progress);
+    let mut stacks = Stacks::new(Supply::Throwaway, plan, &call.store, &call.progress);
+    if let Some(running) = running {
+        stacks = stacks.replicating(&running).await?;
+    }
 
     let mut events = Events { kept: Vec::new(), progress: call.progress.clone() };
     let mut run = Run::new(&mut events);

@@ -40,6 +40,16 @@ pub fn streamed(frames: impl Stream<Item = io::Result<Frame<Bytes>>> + Send + 's
     StreamBody::new(frames).boxed_unsync()
 }
 
+/// Keeps `guard` until the body has been sent or dropped.
+pub fn holding(body: Body, guard: impl Send + 'static) -> Body {
+    // Unlike `map_frame`, this keeps the body's known length.
+    let keep = move |error| {
+        let _kept = &guard;
+        error
+    };
+    body.map_err(keep).boxed_unsync()
+}
+
 /// The answer to `HEAD`. Over HTTP/2, hyper would send the body.
 pub fn omit(mut response: Response<Body>) -> Response<Body> {
     if let Some(length) = hyper::body::Body::size_hint(response.body()).exact() {

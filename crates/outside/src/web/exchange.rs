@@ -40,12 +40,12 @@ pub async fn handle(
     request: http::Request<Incoming>,
 ) -> Result<Response<Body>, Hangup> {
     let (mut head, body) = request.into_parts();
-    let version = head.version;
+    let (version, pending) = (head.version, session.connection.world.pending.begin());
     forward::normalise(&mut head);
     let mut exchange =
         Exchange { request: describe(&session, &head), session: &session, stub: None, noted: false };
     match exchange.answer(head, body::unread(body)).await {
-        Ok(Some(response)) => return Ok(response),
+        Ok(Some(response)) => return Ok(response.map(|body| body::holding(body, pending))),
         // A stub asked for it.
         Ok(None) => session.connection.breaker.cancel(),
         Err(outcome) => {

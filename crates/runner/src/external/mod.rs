@@ -18,7 +18,9 @@ use self::junit::{Case, Report};
 use self::launch::ReportFile;
 use crate::observed::clip;
 use crate::trace::quiet_after;
-use crate::{Excerpt, Failure, Observed, Outcome, Problem, Result, TestId, TestResult, Trace, Turn, report};
+use crate::{
+    Excerpt, Failure, Observed, Outcome, Problem, Result, TestId, TestResult, Trace, Turn, report, unstubbed,
+};
 
 /// How many bytes of a case's name or message are kept.
 const LINE_BYTES: usize = 500;
@@ -62,8 +64,10 @@ impl External {
     pub async fn run(&self, stack: &Stack, turn: Turn) -> Result<Vec<TestResult>> {
         let (started, mark) = (Instant::now(), stack.cursors().await?);
         stack.set_stubs(Vec::new(), Some(self.id.name.clone())).await?;
-        let Findings { cases, problems, output } = self.launch(stack).await?;
+        let Findings { cases, mut problems, output } = self.launch(stack).await?;
         let elapsed = started.elapsed();
+        let span = self.config.locate(&format!("suites.{}.run", self.id.name));
+        problems.extend(unstubbed::check(stack, mark.calls, self.config.tests.unstubbed, &span).await?);
 
         let exits = stack.exits().await?;
         let exited = exits.iter().map(|it| self.problem("run", it.headline()));

@@ -62,6 +62,10 @@ impl<W: Write + Send> Report for Annotations<W> {
             Event::Warning { message: text } if self.warnings.len() < SHOWN => {
                 self.warnings.push(format!("::warning title=sandtest::{}", message(text)));
             }
+            Event::Unanswered(call) if self.warnings.len() < SHOWN => {
+                let text = format!("An outbound call got no answer: {}", call.summary);
+                self.warnings.push(format!("::warning title=sandtest::{}", message(&text)));
+            }
             Event::Summary(_) => {
                 for command in self.errors.drain(..).chain(self.warnings.drain(..)) {
                     writeln!(self.output, "{command}")?;

@@ -12,12 +12,14 @@ use crate::{Event, Outcome, TestResult};
 pub struct Junit<W> {
     output: W,
     suites: Vec<TestSuite>,
+    /// The outbound calls that got no response, and that no failure shows.
+    refused: String,
 }
 
 impl<W> Junit<W> {
     /// A report that will go to `output`.
     pub fn new(output: W) -> Self {
-        Self { output, suites: Vec::new() }
+        Self { output, suites: Vec::new(), refused: String::new() }
     }
 
     fn add(&mut self, suite: &str, mut case: TestCase) {
@@ -43,7 +45,16 @@ impl<W: Write + Send> Report for Junit<W> {
                     TestCase::new("the run", failed(NonSuccessKind::Error, message, message)),
                 );
             }
+            Event::Unanswered(call) => {
+                self.refused += &format!("An outbound call got no answer: {}\n", call.summary);
+            }
             Event::Summary(summary) => {
+                // They belong to no case, and a case of their own would change the totals.
+                if let Some(suite) = self.suites.last_mut()
+                    && !self.refused.is_empty()
+                {
+                    suite.set_system_err(xml_text(&self.refused));
+                }
                 let mut report = quick_junit::Report::new("sandtest");
                 report.add_test_suites(std::mem::take(&mut self.suites)).set_time(summary.duration);
                 self.output.write_all(report.to_string().map_err(io::Error::other)?.as_bytes())?;

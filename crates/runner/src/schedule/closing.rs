@@ -1,61 +1,70 @@
-//! What the stacks have to say once the tests are over.
+//! What is learnt from a stack once its last test is over.
 
-use sandtest_outside::Call;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+use sandtest_stack::Stack;
 
 use super::Shift;
 use super::worker::Worker;
 use crate::observed::ITEM_LIMIT;
-use crate::trace::Censor;
-use crate::{Event, Outbound, Result};
+use crate::{Outbound, Result};
 
-struct Remarks {
-    calls: Vec<Call>,
-    censor: Censor,
-    warnings: Vec<String>,
+/// How long a stack that is still computing may take to show that one of its processes is dying.
+const SETTLING: Duration = Duration::from_millis(300);
+const SETTLING_PAUSE: Duration = Duration::from_millis(5);
+
+/// What all the stacks of a run have to report.
+#[derive(Default)]
+pub(super) struct Findings {
+    /// The calls that got no response, by their summaries.
+    calls: IndexMap<String, Outbound>,
+    /// The warnings that every stack gave. One that got no test with SQL says that the app never connects.
+    warnings: Option<Vec<String>>,
 }
 
-pub(super) async fn report(workers: &[Worker], shift: &Shift<'_, '_>) -> Result<()> {
-    let (mut calls, mut censor, mut common) = (Vec::new(), Censor::default(), None::<Vec<String>>);
-    for worker in workers {
-        let remarks = match hear(worker, shift).await {
-            Ok(remarks) => remarks,
-            // Every result is in, so a loss costs nothing now, unless it takes a recording along.
-            Err(error) => match worker.stack.loss().await.filter(|_| !shift.options.record) {
-                Some(reason) => {
-                    shift.report_loss(worker.number, None, reason).await?;
-                    continue;
-                }
-                None => return Err(error),
-            },
-        };
-        calls.extend(remarks.calls);
-        // All stacks have the same values to hide.
-        censor = remarks.censor;
-        // A stack that happened to get no test with SQL would say that the app never connects.
-        let common = common.get_or_insert_with(|| remarks.warnings.clone());
-        common.retain(|warning| remarks.warnings.contains(warning));
+/// Takes what the stack of `worker` has to report, before it ends.
+pub(super) async fn collect(worker: &Worker, shift: &Shift<'_, '_>) -> Result<()> {
+    let Err(error) = read(worker, shift).await else { return Ok(()) };
+    match worker.stack().loss().await {
+        // Its results are in, so a loss costs nothing now.
+        Some(reason) => shift.report_loss(worker.number, None, reason).await,
+        None => Err(error),
     }
-    let mut run = shift.run.lock();
-    run.unanswered(Outbound::fold(&calls, &censor), ITEM_LIMIT)?;
-    common.into_iter().flatten().try_for_each(|warning| run.warn(warning))
 }
 
-async fn hear(worker: &Worker, shift: &Shift<'_, '_>) -> Result<Remarks> {
-    let Worker { stack, first_call, last_pass, .. } = worker;
-    if last_pass.is_some() {
+pub(super) fn report(shift: &Shift<'_, '_>) -> Result<()> {
+    let Findings { calls, warnings } = std::mem::take(&mut *shift.findings.lock());
+    let mut run = shift.run.lock();
+    run.unanswered(calls.into_values().collect(), ITEM_LIMIT)?;
+    warnings.into_iter().flatten().try_for_each(|warning| run.warn(warning))
+}
+
+async fn read(worker: &Worker, shift: &Shift<'_, '_>) -> Result<()> {
+    let stack = worker.stack();
+    if worker.has_passed() {
+        settle(stack).await?;
         worker.report_exits(&stack.exits().await?, shift).await?;
     }
-    if shift.options.record {
-        let files = stack.finish_recording().await?;
-        let mut run = shift.run.lock();
-        if files.is_empty() {
-            run.warn("nothing was recorded, because no `replay` stub was called")?;
-        }
-        files.into_iter().try_for_each(|file| run.emit(&Event::Recorded { file }))?;
+    let mut calls = stack.calls(worker.supplied.first_call, None).await?.entries;
+    calls.retain(|call| call.problem().is_some());
+    let calls = Outbound::fold(&calls);
+    let warnings = stack.warnings().await?;
+
+    let mut findings = shift.findings.lock();
+    for call in calls {
+        let times = call.times;
+        findings.calls.entry(call.summary.clone()).and_modify(|known| known.times += times).or_insert(call);
     }
-    Ok(Remarks {
-        calls: stack.calls(*first_call, None).await?.entries,
-        censor: Censor::of(stack).await?,
-        warnings: stack.warnings().await?,
-    })
+    findings.warnings.get_or_insert_with(|| warnings.clone()).retain(|warning| warnings.contains(warning));
+    Ok(())
+}
+
+/// A process that crashes or is killed goes on running for a moment, and so does a shell that wraps it.
+async fn settle(stack: &Stack) -> sandtest_stack::Result<()> {
+    let started = Instant::now();
+    while started.elapsed() < SETTLING && stack.sandbox().is_computing().await? {
+        tokio::time::sleep(SETTLING_PAUSE).await;
+    }
+    Ok(())
 }

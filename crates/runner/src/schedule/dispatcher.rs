@@ -7,16 +7,15 @@ use std::time::{Duration, Instant};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use sandtest_stack::Stack;
 use tokio::sync::oneshot;
 
 use super::Shift;
-use super::forecast::{Forecast, Load};
+use super::forecast::{Forecast, Load, cores, room, stack_memory};
 use super::queue::{Queue, Ticket};
 use super::worker::{Loss, Worker};
 use crate::job::Job;
 use crate::report::counted;
-use crate::{Error, Event, Result, Supply};
+use crate::{Error, Event, Result};
 
 /// How many stacks may be lost under one job before the run gives up.
 const MOST_LOSSES: u32 = 3;
@@ -33,7 +32,7 @@ pub(super) enum Crew {
 enum News<'a> {
     /// Other stacks would now find all that they need in the store.
     CachesBuilt,
-    Started(usize, Result<Worker>),
+    Started(usize, Result<(Worker, u64)>),
     Finished(Worker, Ticket<'a>, Result<bool>),
     ReviewDue,
     Measured(Option<Load>),
@@ -43,13 +42,16 @@ enum News<'a> {
 struct Busy<'a> {
     job: &'a Job,
     since: Instant,
-    stack: Stack,
 }
 
 pub(super) struct Dispatcher<'a, 'run, 'report> {
     shift: &'a Shift<'run, 'report>,
     queue: Queue<'a>,
     crew: Crew,
+    /// Whether a worker's next stack may start while it runs a test.
+    uses_spares: bool,
+    /// The bytes of memory that a stack took once it had started.
+    stack_memory: u64,
     pending: FuturesUnordered<BoxFuture<'a, News<'a>>>,
     /// The highest number that a worker has had.
     hired: usize,
@@ -62,12 +64,14 @@ pub(super) struct Dispatcher<'a, 'run, 'report> {
 }
 
 impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
-    pub fn new(shift: &'a Shift<'run, 'report>, queue: Queue<'a>, crew: Crew) -> Self {
+    pub fn new(shift: &'a Shift<'run, 'report>, queue: Queue<'a>, crew: Crew, uses_spares: bool) -> Self {
         let (pending, busy, idle, failed_start) = Default::default();
         Self {
             shift,
             queue,
             crew,
+            uses_spares,
+            stack_memory: 0,
             pending,
             hired: 1,
             starting: 0,
@@ -141,6 +145,7 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
 
     fn start(&mut self, number: usize, mut built: Option<oneshot::Sender<()>>) {
         let shift = self.shift;
+        let measures = self.queue.len() > 1 && (self.uses_spares || self.crew == Crew::AsNeeded);
         let start = async move {
             let mut tell = || built.take().map(|built| built.send(()));
             let mut since = None;
@@ -154,17 +159,19 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
             if let Some(since) = since {
                 shift.timings.lock().note_start(began.elapsed(), since.elapsed());
             }
-            Worker::new(number, supplied, shift).await
+            let memory = if measures { stack_memory(&supplied.stack).await } else { 0 };
+            Ok((Worker::new(number, supplied, shift).await?, memory))
         };
         self.starting += 1;
         self.pending.push(start.map(move |worker| News::Started(number, worker)).boxed());
     }
 
-    fn started(&mut self, number: usize, worker: Result<Worker>) -> Result<()> {
+    fn started(&mut self, number: usize, worker: Result<(Worker, u64)>) -> Result<()> {
         self.starting -= 1;
         let has_others = self.starting + self.busy.len() + self.idle.len() > 0;
         match worker {
-            Ok(worker) => {
+            Ok((worker, memory)) => {
+                self.stack_memory = self.stack_memory.max(memory);
                 self.has_had_worker = true;
                 self.idle.push(worker);
             }
@@ -185,14 +192,23 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
             let Some(mut ticket) = self.queue.pop(&shift.timings.lock()) else {
                 return self.idle.push(worker);
             };
-            let busy = Busy { job: ticket.job, since: Instant::now(), stack: worker.stack.clone() };
+            let busy = Busy { job: ticket.job, since: Instant::now() };
+            let spare = self.has_room_for_spare(worker.number);
             self.busy.insert(worker.number, busy);
             let work = async move {
-                let was_lost = work(&mut worker, &mut ticket, shift).await;
+                let was_lost = work(&mut worker, &mut ticket, spare, shift).await;
                 News::Finished(worker, ticket, was_lost)
             };
             self.pending.push(work.boxed());
         }
+    }
+
+    /// Whether `worker` is likely to get another job, and the machine has a core and memory for its stack.
+    fn has_room_for_spare(&self, worker: usize) -> bool {
+        self.uses_spares
+            && self.queue.len() >= worker
+            && self.hired + worker <= cores()
+            && room(self.stack_memory).is_some_and(|room| room > 0)
     }
 
     fn finished(&mut self, worker: Worker, ticket: Ticket<'a>, was_lost: bool) {
@@ -212,15 +228,12 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
 
     /// Measuring takes some of what it measures, so it is done only if the times call for more workers.
     fn review(&mut self) {
-        let workers = self.busy.len();
-        match self.busy.values().next() {
-            Some(Busy { stack, .. }) if self.worthwhile(Load::NONE) > 0 => {
-                let stack = stack.clone();
-                self.pending
-                    .push(async move { News::Measured(Load::measure(&stack, workers).await) }.boxed());
-            }
-            _ => self.review_in(REVIEW),
+        if self.worthwhile(Load::NONE) == 0 {
+            return self.review_in(REVIEW);
         }
+        let stack = self.busy.keys().find_map(|&worker| self.shift.stacks.current(worker));
+        let load = Load::measure(stack, self.busy.len(), self.stack_memory);
+        self.pending.push(load.map(News::Measured).boxed());
     }
 
     fn grow(&mut self, load: Option<Load>) -> Result<()> {
@@ -258,15 +271,18 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
 }
 
 /// Returns whether the stack was lost, and the ticket is to go to another.
-async fn work(worker: &mut Worker, ticket: &mut Ticket<'_>, shift: &Shift<'_, '_>) -> Result<bool> {
-    let Some(Loss { test, reason }) = worker.work(ticket, shift).await? else { return Ok(false) };
+async fn work(
+    worker: &mut Worker,
+    ticket: &mut Ticket<'_>,
+    spare: bool,
+    shift: &Shift<'_, '_>,
+) -> Result<bool> {
+    let Some(Loss { test, reason }) = worker.work(ticket, spare, shift).await? else { return Ok(false) };
     shift.report_loss(worker.number, Some(test.clone()), reason.clone()).await?;
     ticket.losses += 1;
-    let why = match shift.stacks.supply {
-        Supply::Running(_) => "the run has no other".to_owned(),
-        _ if shift.options.record => "so is what it had recorded".to_owned(),
-        _ if ticket.losses == MOST_LOSSES => format!("that has now happened {MOST_LOSSES} times"),
-        _ => return Ok(true),
-    };
+    if ticket.losses < MOST_LOSSES {
+        return Ok(true);
+    }
+    let why = format!("that has now happened {MOST_LOSSES} times");
     Err(Error::Lost(format!("the stack that ran `{}` is lost, and {why}: {reason}", test.name)))
 }

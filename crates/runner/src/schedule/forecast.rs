@@ -21,11 +21,11 @@ pub(super) struct Forecast {
     pub workers: usize,
     /// The jobs that no worker has taken.
     pub waiting: usize,
-    /// The time that one worker would need for it all.
+    /// The time that one worker would need for the tests themselves.
     pub total: f64,
     /// The longest job, which no number of workers shortens.
     pub longest: f64,
-    /// What starting a stack takes.
+    /// What starting a stack takes. Each waiting job needs a new one.
     pub start: f64,
 }
 
@@ -52,10 +52,10 @@ impl Forecast {
     }
 
     fn time_with(&self, more: usize, load: Load) -> f64 {
-        // A start keeps one worker from the tests, and is taken to keep one core busy.
-        let starting = self.start * more as f64;
-        let by_workers = (self.total + starting) / (self.workers + more) as f64;
-        let by_cores = (self.total * load.busy + starting) / load.cores;
+        // A start is taken to keep one core busy. Where cores are idle, each worker has two under way.
+        let (workers, starts) = ((self.workers + more) as f64, self.start * (self.waiting + more) as f64);
+        let by_workers = self.total / workers + starts / load.cores.clamp(workers, 2.0 * workers);
+        let by_cores = (self.total * load.busy + starts) / load.cores;
         by_workers.max(by_cores).max(self.longest)
     }
 }
@@ -64,44 +64,62 @@ impl Load {
     /// The best that a measurement could find, to tell whether one is worth taking.
     pub const NONE: Self = Self { busy: 0.0, cores: f64::INFINITY, room: usize::MAX };
 
-    /// Watches `stack`, which is one of `workers` at work. `None` if the figures are not to be had.
-    pub async fn measure(stack: &Stack, workers: usize) -> Option<Self> {
+    /// Watches the `stack` of one of `workers`, which each take `memory`. `None` if the figures are not to be had.
+    pub async fn measure(stack: Option<Stack>, workers: usize, memory: u64) -> Option<Self> {
         let sample = async || {
-            let usage = stack.sandbox().usage().await.ok()?;
+            let usage = stack.as_ref()?.sandbox().usage().await.ok()?;
             let cpu = usage.cpu.as_secs_f64() + machine::own_cpu()?.as_secs_f64() / workers as f64;
-            Some((Instant::now(), cpu, usage.memory_bytes))
+            Some((Instant::now(), cpu))
         };
-        let (from, cpu_before, _) = sample().await?;
+        let before = sample().await;
         tokio::time::sleep(WINDOW).await;
-        let (until, cpu_after, memory) = sample().await?;
-        // Half is left for stacks that grow, and for everything else.
-        let room = machine::spare_memory()? / 2 / memory.max(LEAST_MEMORY);
-        Some(Self {
-            busy: (cpu_after - cpu_before).max(0.0) / (until - from).as_secs_f64(),
-            cores: std::thread::available_parallelism().ok()?.get() as f64,
-            room: room.try_into().unwrap_or(usize::MAX),
-        })
+        let busy = match before.zip(sample().await) {
+            Some(((from, before), (until, after))) => {
+                (after - before).max(0.0) / (until - from).as_secs_f64()
+            }
+            // The stack did not last that long, so its test was too short to have waited much.
+            None => 1.0,
+        };
+        Some(Self { busy, cores: cores() as f64, room: room(memory)? })
     }
+}
+
+pub(super) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// How many more stacks of `memory` bytes fit. Half is left for stacks that grow, and for everything else.
+pub(super) fn room(memory: u64) -> Option<usize> {
+    Some((machine::spare_memory()? / 2 / memory.max(LEAST_MEMORY)).try_into().unwrap_or(usize::MAX))
+}
+
+/// A stack that cannot be asked counts as small. Whatever is wrong with it shows in its first test.
+pub(super) async fn stack_memory(stack: &Stack) -> u64 {
+    stack.sandbox().usage().await.map_or(0, |usage| usage.memory_bytes)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const LONG: Forecast = Forecast { workers: 1, waiting: 200, total: 600.0, longest: 3.0, start: 1.0 };
+    const LONG: Forecast = Forecast { workers: 1, waiting: 200, total: 600.0, longest: 3.0, start: 0.1 };
     const WAITING: Load = Load { busy: 0.05, cores: 2.0, room: 100 };
 
     #[test]
     fn tests_that_wait_get_more_stacks_than_there_are_cores() {
         assert_eq!(LONG.worthwhile(WAITING), MOST_WORKERS - 1);
-        assert_eq!(Forecast { total: 20.0, longest: 0.1, ..LONG }.worthwhile(WAITING), 2);
+        assert_eq!(Forecast { total: 20.0, longest: 0.1, start: 0.01, ..LONG }.worthwhile(WAITING), 2);
     }
 
     #[test]
     fn no_stack_is_added_that_would_not_pay() {
-        assert_eq!(Forecast { total: 4.0, longest: 0.1, ..LONG }.worthwhile(Load::NONE), 0, "a short run");
-        assert_eq!(Forecast { start: 600.0, ..LONG }.worthwhile(Load::NONE), 0, "a slow start");
-        assert_eq!(Forecast { longest: 590.0, ..LONG }.worthwhile(Load::NONE), 0, "one long test");
+        assert_eq!(
+            Forecast { total: 3.0, longest: 0.1, waiting: 5, ..LONG }.worthwhile(Load::NONE),
+            0,
+            "a short run"
+        );
+        assert_eq!(Forecast { start: 60.0, ..LONG }.worthwhile(WAITING), 0, "starts fill the cores");
+        assert_eq!(Forecast { longest: 600.0, ..LONG }.worthwhile(Load::NONE), 0, "one long test");
         assert_eq!(Forecast { waiting: 0, ..LONG }.worthwhile(Load::NONE), 0, "all are taken");
     }
 

@@ -7,21 +7,24 @@ mod closing;
 mod dispatcher;
 mod forecast;
 mod queue;
+mod restarts;
 mod timings;
 mod worker;
 
 use std::collections::HashSet;
 
 use parking_lot::Mutex;
+use sandtest_spec::config::{Backend, Reset};
 use sandtest_store::Key;
 use tokio_util::sync::CancellationToken;
 
+use self::closing::Findings;
 use self::dispatcher::{Crew, Dispatcher};
 use self::queue::Queue;
+use self::restarts::Restarts;
 use self::timings::Timings;
 use crate::contract::Contract;
-use crate::job::Job;
-use crate::{Error, Event, Options, Result, Run, Stacks, Suite, Supply, TestId};
+use crate::{Event, Options, Result, Run, Stacks, Suite, Supply, TestId};
 
 /// What someone who watches over a run can ask of it.
 #[derive(Default)]
@@ -36,6 +39,8 @@ pub(crate) struct Steering {
 struct Shift<'a, 'report> {
     run: Mutex<&'a mut Run<'report>>,
     timings: Mutex<Timings>,
+    findings: Mutex<Findings>,
+    restarts: Mutex<Restarts>,
     stacks: &'a Stacks,
     contract: Option<&'a Contract>,
     options: &'a Options,
@@ -63,13 +68,12 @@ pub(crate) async fn execute(
     steering: &Steering,
 ) -> Result<()> {
     let crew = crew(run, stacks, suite, options)?;
-    // With no database to reset, a test finds all that the one before it left, and may count on that.
-    let keeps_files_whole = crew == Crew::AsNeeded
-        && stacks.plan.config.postgres.is_none()
-        && options.shuffle.is_none()
-        && steering.first.is_empty();
-    let whole_files = keeps_files_whole.then(|| Job::by_file(&suite.jobs));
-    let queue = Queue::new(whole_files.as_ref().unwrap_or(&suite.jobs), options, &steering.first);
+    let queue = Queue::new(&suite.jobs, options, &steering.first);
+    let resets_database = suite.modes().any(|mode| mode == Reset::Database);
+    if options.verify_reset && !resets_database {
+        run.warn("no test has `reset = \"database\"`, so `--verify-reset` has nothing to compare")?;
+    }
+    stacks.prepare_for(resets_database).await;
     if let Some(seed) = options.shuffle {
         // A run that is killed has no closing report to give it in.
         stacks.progress_of(1).message(format!("Shuffling with seed {seed}"));
@@ -78,11 +82,31 @@ pub(crate) async fn execute(
     let (store, dir) = (&stacks.store, &stacks.plan.config.dir);
     let timings = if suite.is_stored { Timings::load(store, dir).await } else { Timings::default() };
     let contract = suite.contract.as_ref();
-    let shift = Shift { run: run.into(), timings: timings.into(), stacks, contract, options, steering };
+    let (findings, restarts) = Default::default();
+    let shift = Shift {
+        run: run.into(),
+        timings: timings.into(),
+        findings,
+        restarts,
+        stacks,
+        contract,
+        options,
+        steering,
+    };
 
-    let workers = Dispatcher::new(&shift, queue, crew).run().await?;
+    // A pod takes none of this machine's cores, so more pods are for the user to ask for.
+    let uses_spares =
+        may_add_stacks(stacks, suite, options) && stacks.plan.config.sandbox.backend != Backend::Kubernetes;
+    let workers = Dispatcher::new(&shift, queue, crew, uses_spares).run().await?;
+    stacks.discard_spares().await;
     shift.run.lock().covered(contract.and_then(Contract::take_coverage));
-    closing::report(&workers, &shift).await?;
+    for worker in &workers {
+        closing::collect(worker, &shift).await?;
+    }
+    closing::report(&shift)?;
+    if let Some(advice) = shift.restarts.lock().advice(workers.len()) {
+        stacks.advise(advice);
+    }
 
     let Shift { run, timings, .. } = shift;
     if suite.is_stored
@@ -93,21 +117,19 @@ pub(crate) async fn execute(
     Ok(())
 }
 
+/// Whether stacks that nobody asked for could change no verdict.
+fn may_add_stacks(stacks: &Stacks, suite: &Suite, options: &Options) -> bool {
+    suite.modes().all(|mode| mode == Reset::Restart)
+        && matches!(stacks.supply, Supply::Throwaway)
+        && stacks.are_independent()
+        && !options.record
+}
+
 /// Decides on the number of workers.
 fn crew(run: &mut Run<'_>, stacks: &Stacks, suite: &Suite, options: &Options) -> Result<Crew> {
-    let only_one = match stacks.supply {
-        Supply::Running(_) => Some("a running stack is only one"),
-        _ if options.record => Some("each stack would save its recordings over the others'"),
-        _ => None,
-    };
     let Some(wanted) = options.jobs.map(|jobs| usize::from(jobs.get())) else {
-        let may_grow =
-            only_one.is_none() && matches!(stacks.supply, Supply::Throwaway) && stacks.are_independent();
-        return Ok(if may_grow { Crew::AsNeeded } else { Crew::Fixed(1) });
+        return Ok(if may_add_stacks(stacks, suite, options) { Crew::AsNeeded } else { Crew::Fixed(1) });
     };
-    if let Some(why) = only_one.filter(|_| wanted > 1) {
-        return Err(Error::Usage(format!("cannot run {wanted} jobs at once: {why}; ask for 1")));
-    }
     let tickets = suite.jobs.len() * options.rounds() as usize;
     if tickets < wanted && suite.jobs.iter().any(|job| job.running().count() > 1) {
         let stacks = crate::report::counted(tickets, "stack");
@@ -146,6 +168,8 @@ mod tests {
         let usual = &Options::default();
         assert!(may_grow("sandbox.mounts = ['a:/a:ro']", Supply::Throwaway, usual));
         for config in [
+            "tests.reset = 'database'",
+            "tests.reset = 'none'",
             "sandbox.writes = 'shared'",
             "sandbox.mounts = ['a:/a']",
             "sandbox.cache = ['target']",

@@ -1,26 +1,30 @@
-//! Taking jobs through one stack.
+//! Taking jobs through one stack after another.
 
 use std::time::Instant;
 
-use sandtest_outside::Cursor;
 use sandtest_spec::config::Reset as Mode;
 use sandtest_stack::{Lease, Reset, ServiceExit, Stack};
 
-use super::Shift;
 use super::queue::Ticket;
+use super::{Shift, closing};
 use crate::job::Item;
 use crate::stacks::Supplied;
-use crate::{Error, Event, Result, Supply, TestId, TestResult, TestStart, Turn};
+use crate::task::Ran;
+use crate::{Error, Event, Result, TestId, TestResult, TestStart, Turn};
 
 pub(super) struct Worker {
-    /// Counted from 1. The stack that replaces a lost one has the same.
+    /// Counted from 1. The worker that replaces a lost one has the same.
     pub number: usize,
-    pub stack: Stack,
-    pub first_call: Cursor,
-    /// What ran last, and in which round, if it passed.
-    pub last_pass: Option<(Item, u32)>,
-    is_used: bool,
+    pub supplied: Supplied,
+    /// What ran last on this stack.
+    last: Option<Last>,
     _lease: Lease,
+}
+
+struct Last {
+    item: Item,
+    round: u32,
+    passed: bool,
 }
 
 /// A stack was taken away from outside.
@@ -31,21 +35,30 @@ pub(super) struct Loss {
 
 impl Worker {
     pub async fn new(number: usize, supplied: Supplied, shift: &Shift<'_, '_>) -> Result<Self> {
-        let Supplied { stack, is_used, first_call } = supplied;
-        let lease = stack.lease(&shift.stacks.progress_of(number)).await?;
-        let first_call = match first_call {
-            Some(first_call) => first_call,
-            None => stack.cursors().await?.calls,
-        };
-        if shift.options.record {
-            stack.start_recording().await?;
-        }
-        Ok(Self { number, stack, first_call, last_pass: None, is_used, _lease: lease })
+        let lease = supplied.stack.lease(&shift.stacks.progress_of(number)).await?;
+        Ok(Self { number, supplied, last: None, _lease: lease })
+    }
+
+    pub fn stack(&self) -> &Stack {
+        &self.supplied.stack
+    }
+
+    /// Whether the last test on this stack passed.
+    pub fn has_passed(&self) -> bool {
+        self.last.as_ref().is_some_and(|last| last.passed)
     }
 
     /// Runs a job and reports its results, until it ends, the run stops or the stack is lost.
-    pub async fn work(&mut self, ticket: &mut Ticket<'_>, shift: &Shift<'_, '_>) -> Result<Option<Loss>> {
-        let mut is_first = true;
+    /// With `spare`, the stack for the next job starts meanwhile.
+    pub async fn work(
+        &mut self,
+        ticket: &mut Ticket<'_>,
+        spare: bool,
+        shift: &Shift<'_, '_>,
+    ) -> Result<Option<Loss>> {
+        if let Some(first) = ticket.job.running().next() {
+            self.begin_job(first, spare, shift).await?;
+        }
         for (index, item) in ticket.job.items.iter().enumerate() {
             if shift.is_stopping() {
                 break;
@@ -54,20 +67,20 @@ impl Worker {
             let counts = index >= ticket.reported;
             if item.runs() {
                 let began = Instant::now();
-                let mode = self.reset_mode(item, std::mem::take(&mut is_first), shift);
-                let results = self.attempt(item, mode, counts.then_some(ticket.round), shift).await;
+                let results = self.attempt(item, counts.then_some(ticket.round), shift).await;
                 let passed =
                     results.as_ref().is_ok_and(|results| !results.iter().any(TestResult::is_failure));
-                self.last_pass = passed.then(|| (item.clone(), ticket.round));
+                self.last = Some(Last { item: item.clone(), round: ticket.round, passed });
                 if passed {
                     shift.timings.lock().note_pass(item.key, began.elapsed());
-                } else if let Some(reason) = self.stack.loss().await {
+                } else if let Some(reason) = self.stack().loss().await {
                     return Ok(Some(Loss { test: item.task.id(), reason }));
                 }
+                shift.restarts.lock().testing += began.elapsed();
                 let results = results?;
                 if counts {
                     if !passed {
-                        shift.stacks.note_failure(&self.stack);
+                        shift.stacks.note_failure(self.stack());
                     }
                     shift.run.lock().finished(item, results)?;
                 }
@@ -79,13 +92,40 @@ impl Worker {
         Ok(None)
     }
 
-    fn reset_mode(&self, item: &Item, starts_job: bool, shift: &Shift<'_, '_>) -> Mode {
-        // A job that starts with no reset counts on a new stack. A user's own stays as they have it.
-        let is_ours = !matches!(shift.stacks.supply, Supply::Running(_));
-        if item.reset == Mode::None && starts_job && self.is_used && is_ours {
-            Mode::Restart
-        } else {
-            item.reset
+    /// Gets a fresh stack if the job's `first` test needs one.
+    async fn begin_job(&mut self, first: &Item, spare: bool, shift: &Shift<'_, '_>) -> Result<()> {
+        // A stack that cannot be asked is not known to be fresh, and `collect` says what became of it.
+        let is_fresh = async || match self.last {
+            None => self.supplied.ready.is_some(),
+            Some(_) => self.supplied.is_pristine().await.unwrap_or(false),
+        };
+        if !self.needs_fresh_stack(first, shift) || is_fresh().await {
+            if spare {
+                shift.stacks.start_spare(self.number);
+            }
+            return Ok(());
+        }
+        let began = Instant::now();
+        closing::collect(self, shift).await?;
+        let supplied = shift.stacks.replace(self.number, spare).await.map_err(|error| match error {
+            Error::Stack(source) => Error::Reset { test: first.task.id().name, source: source.into() },
+            other => other,
+        })?;
+        *self = Self::new(self.number, supplied, shift).await?;
+        shift.restarts.lock().waiting += began.elapsed();
+        Ok(())
+    }
+
+    fn needs_fresh_stack(&self, first: &Item, shift: &Shift<'_, '_>) -> bool {
+        let continues_file = |last: &Last| last.item.task.files().first() == first.task.files().first();
+        match first.reset {
+            // A job that starts with no reset counts on a new stack.
+            Mode::Restart | Mode::None => true,
+            // A file that chooses the quicker reset for itself does not agree to what other files leave.
+            Mode::Database => {
+                shift.stacks.plan.config.tests.reset == Mode::Restart
+                    && !self.last.as_ref().is_some_and(continues_file)
+            }
         }
     }
 
@@ -93,52 +133,54 @@ impl Worker {
     async fn attempt(
         &mut self,
         item: &Item,
-        mode: Mode,
         round: Option<u32>,
         shift: &Shift<'_, '_>,
     ) -> Result<Vec<TestResult>> {
         let test = item.task.id();
-        self.is_used = true;
-        self.reset(mode, &test.name, shift).await?;
-        if let Some(contract) = shift.contract.filter(|_| test.suite.is_none()) {
-            contract.prepare(&self.stack).await?;
+        // Until the test has ended without effects, the stack counts as used.
+        let ready = self.supplied.ready.take();
+        if item.reset != Mode::Restart {
+            self.reset(item.reset, &test.name, shift).await?;
+        }
+        if let Some(contract) = shift.contract
+            && test.suite.is_none()
+        {
+            contract.prepare(self.stack()).await?;
         }
         let turn =
             Turn { worker: self.number, round: round.unwrap_or(1), started: shift.run.lock().elapsed() };
         if round.is_some() {
             shift.run.lock().emit(&Event::TestStarted(TestStart { test, turn }))?;
         }
-        item.task.run(&self.stack, shift.options, shift.contract, turn).await
+        let Ran { results, had_effects } =
+            item.task.run(self.stack(), shift.options, shift.contract, turn).await?;
+        if !had_effects {
+            self.supplied.ready = ready;
+        }
+        Ok(results)
     }
 
     async fn reset(&self, mode: Mode, test: &str, shift: &Shift<'_, '_>) -> Result<()> {
-        let reset = self.stack.reset(Reset { mode, snapshot: None, verify: shift.options.verify_reset });
+        let reset = self.stack().reset(Reset { mode, snapshot: None, verify: shift.options.verify_reset });
         let outcome =
             reset.await.map_err(|source| Error::Reset { test: test.to_owned(), source: source.into() })?;
         self.report_exits(&outcome.exits, shift).await?;
-        let mut run = shift.run.lock();
-        if let Some(why) = outcome.full_restore {
-            run.warn(format!("the database had to be restored in full, which restarts the services: {why}"))?;
-        } else if self.last_pass.is_some() && mode != Mode::Restart && outcome.exits.is_empty() {
-            // The keeper of an earlier release says no more than this.
-            for service in outcome.restarted {
-                run.warn(format!("service `{service}` exited just before `{test}`, and was started again"))?;
-            }
-        }
-        Ok(())
+        let Some(why) = outcome.full_restore else { return Ok(()) };
+        shift
+            .run
+            .lock()
+            .warn(format!("the database had to be restored in full, which restarts the services: {why}"))
     }
 
     /// Fails the run for what died after a pass. A moment sooner, it would have failed that test.
     pub async fn report_exits(&self, exits: &[ServiceExit], shift: &Shift<'_, '_>) -> Result<()> {
-        let Some((item, round)) = self.last_pass.as_ref().filter(|_| !exits.is_empty()) else {
-            return Ok(());
-        };
-        if self.stack.loss().await.is_some() {
+        let Some(Last { item, round, passed: true }) = &self.last else { return Ok(()) };
+        if exits.is_empty() || self.stack().loss().await.is_some() {
             return Ok(());
         }
         let turn = Turn { worker: self.number, round: *round, started: shift.run.lock().elapsed() };
-        let failure = item.task.aftermath(exits, &self.stack, shift.options, turn).await?;
-        shift.stacks.note_failure(&self.stack);
+        let failure = item.task.aftermath(exits, self.stack(), shift.options, turn).await?;
+        shift.stacks.note_failure(self.stack());
         shift.run.lock().add_results(item, vec![failure])
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Each call has a connection of its own, so no role, setting or open transaction outlives it.
 
+mod effects;
 mod text;
 mod values;
 
@@ -17,6 +18,7 @@ use tokio_postgres::error::DbError;
 use tokio_postgres::types::{Json, Type};
 use tokio_postgres::{Client, Row, SimpleQueryMessage, Statement};
 
+pub(crate) use self::effects::only_reads;
 use self::text::Shape;
 use self::values::{Binary, Parameter};
 use crate::BODY_LIMIT;

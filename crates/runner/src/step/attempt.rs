@@ -8,6 +8,7 @@ use sandtest_spec::{Capture, Diagnostic, Matcher, Mismatch, Span, Step};
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::Expectation;
 use crate::{Observed, report};
 
 /// When a try must be over. It shows as the time that was allowed.
@@ -24,6 +25,11 @@ impl Deadline {
 
     pub fn remaining(self) -> Duration {
         self.at.saturating_duration_since(Instant::now())
+    }
+
+    /// How long ago it passed.
+    pub fn overrun(self) -> Duration {
+        self.at.elapsed()
     }
 
     /// The result of `work`, if it comes in time.
@@ -46,6 +52,10 @@ pub(crate) struct Attempt {
     pub tries: u32,
     /// Whether the result rests on a connection having closed, which a crash would explain too.
     pub hung_up: bool,
+    /// What must go on holding until the next step that acts on the stack.
+    pub standing: Option<Expectation>,
+    /// Whether another try could not pass either.
+    pub(super) is_final: bool,
     pub(super) deadline: Deadline,
     span: Span,
     captures: Vec<Capture>,
@@ -59,6 +69,8 @@ impl Attempt {
             captured: Vec::new(),
             tries: 1,
             hung_up: false,
+            standing: None,
+            is_final: false,
             deadline,
             span: step.span.clone(),
             captures: step.captures.clone(),

@@ -1,94 +1,191 @@
-//! `calls` and `mail` steps, which wait for the app to have sent what they expect.
+//! `calls` and `mail` steps, which wait for the app to have sent what they expect, and no more.
 
 use std::time::Duration;
 
 use sandtest_outside::{Cursor, Page};
-use sandtest_spec::Matcher;
 use sandtest_spec::suite::{Calls, Mail};
-use sandtest_stack::Stack;
+use sandtest_spec::{Diagnostic, Matcher};
+use sandtest_stack::{Cursors, Stack};
 use serde_json::{Value, json};
 
 use super::Attempt;
-use crate::{Items, Observed, Result};
+use super::quiet::{Quiet, SAMPLE_INTERVAL, Stopwatch};
+use crate::{Items, Observed, Result, report};
 
-pub(super) async fn calls(stack: &Stack, since: Cursor, step: &Calls, attempt: &mut Attempt) -> Result<()> {
-    let mut watch = Watch::new(since, step.count.as_ref(), step.requests.as_ref());
-    while let Some(wait) = watch.patience(attempt) {
-        watch.take(stack.calls(watch.cursor, Some(wait)).await?, |call| {
-            call.request.as_ref().filter(|_| call.stub() == Some(&step.stub)).map(|request| request.to_json())
-        });
-    }
-    let items = watch.judge("requests", &format!("the stub `{}` was not called", step.stub), attempt);
-    attempt.observed = Some(Observed::Calls(items));
-    Ok(())
-}
-
-pub(super) async fn mail(stack: &Stack, since: Cursor, step: &Mail, attempt: &mut Attempt) -> Result<()> {
-    let mut watch = Watch::new(since, step.count.as_ref(), step.messages.as_ref());
-    while let Some(wait) = watch.patience(attempt) {
-        let page = stack.mail(watch.cursor, Some(wait)).await?;
-        watch.take(page, |message| message.is_for(&step.address).then(|| json!(message)));
-    }
-    let items = watch.judge("messages", &format!("no mail came for {}", step.address), attempt);
-    attempt.observed = Some(Observed::Mail(items));
-    Ok(())
-}
-
-/// Gathers the entries of a journal that concern a step.
-struct Watch<'a> {
-    count: Option<&'a Matcher>,
-    list: Option<&'a Matcher>,
+/// What a step expects of the calls or the mail, and the entries that concern it so far.
+pub(crate) struct Expectation {
+    source: Source,
+    count: Option<Matcher>,
+    list: Option<Matcher>,
     cursor: Cursor,
     entries: Vec<Value>,
-    /// Whether the journal has been read at all.
-    looked: bool,
     dropped: u64,
 }
 
-impl<'a> Watch<'a> {
-    fn new(cursor: Cursor, count: Option<&'a Matcher>, list: Option<&'a Matcher>) -> Self {
-        Self { count, list, cursor, entries: Vec::new(), looked: false, dropped: 0 }
+enum Source {
+    Calls { stub: String },
+    Mail { address: String },
+}
+
+impl Expectation {
+    pub(super) fn of_calls(step: &Calls, start: &Cursors) -> Self {
+        Self::new(Source::Calls { stub: step.stub.clone() }, [&step.count, &step.requests], start.calls)
     }
 
-    /// How long to wait for more entries; `None` once the step can be judged.
-    fn patience(&self, attempt: &Attempt) -> Option<Duration> {
-        if !self.looked {
-            return Some(Duration::ZERO);
+    pub(super) fn of_mail(step: &Mail, start: &Cursors) -> Self {
+        Self::new(Source::Mail { address: step.address.clone() }, [&step.count, &step.messages], start.mail)
+    }
+
+    fn new(source: Source, matchers: [&Option<Matcher>; 2], cursor: Cursor) -> Self {
+        let [count, list] = matchers.map(Option::clone);
+        Self { source, count, list, cursor, entries: Vec::new(), dropped: 0 }
+    }
+
+    pub(super) async fn run(mut self, stack: &Stack, quiet: &mut Quiet, attempt: &mut Attempt) -> Result<()> {
+        self.read(stack, Duration::ZERO).await?;
+        while !self.is_hopeless() {
+            if !self.is_met() {
+                match attempt.deadline.remaining() {
+                    Duration::ZERO => break,
+                    remaining => self.read(stack, remaining).await?,
+                };
+            } else if !self.has_upper_bound() || self.await_quiet(stack, quiet, attempt).await? {
+                break;
+            }
         }
-        let remaining = attempt.deadline.remaining();
-        (!remaining.is_zero() && self.dropped == 0 && !self.is_satisfied()).then_some(remaining)
+        self.judge(attempt);
+        attempt.is_final = self.is_hopeless();
+        if attempt.passed() && self.has_upper_bound() {
+            attempt.standing = Some(self);
+        }
+        Ok(())
     }
 
-    fn take<T>(&mut self, page: Page<T>, select: impl Fn(&T) -> Option<Value>) {
-        self.entries.extend(page.entries.iter().filter_map(select));
+    /// What is wrong with the entries that have come since the step passed, and all the entries.
+    pub async fn check_again(&mut self, stack: &Stack) -> Result<Option<(Vec<Diagnostic>, Observed)>> {
+        self.read(stack, Duration::ZERO).await?;
+        let mismatches = self.matchers().flat_map(|(matcher, name, value)| matcher.check_as(name, &value));
+        let help = "this step passed at first, but more came before any step that could have caused it";
+        let problems: Vec<_> = mismatches.map(|mismatch| Diagnostic::from(mismatch).help(help)).collect();
+        Ok((!problems.is_empty()).then(|| (problems, self.observed())))
+    }
+
+    /// Returns `false` if another entry comes first. A stack that never falls idle fails the attempt.
+    async fn await_quiet(&mut self, stack: &Stack, quiet: &mut Quiet, attempt: &mut Attempt) -> Result<bool> {
+        let start = stack.cursors().await?;
+        if self.read(stack, Duration::ZERO).await? {
+            return Ok(false);
+        } else if quiet.since.is_some_and(|since| self.source.cursor(&since) == self.cursor) {
+            return Ok(true);
+        }
+        let mut stopwatch = Stopwatch::start();
+        while stopwatch.idle < quiet.period {
+            let work = stopwatch.sample(stack).await?;
+            if let Some(work) = work
+                && attempt.deadline.overrun() > quiet.grace()
+            {
+                let period = report::duration(quiet.period);
+                attempt.fail_with_help(
+                    format!("more {} may yet come: the stack was not idle for {period}, and {work}", self.source.noun()),
+                    "raise `timeout`, expect only a lower bound such as `count: { $gte: 1 }`, or lower `quiet` under [tests]",
+                );
+                return Ok(true);
+            }
+            if self.read(stack, SAMPLE_INTERVAL).await? {
+                return Ok(false);
+            }
+        }
+        quiet.since = Some(start);
+        Ok(true)
+    }
+
+    /// Waits up to `wait` for the journal to grow, and returns whether that concerns the step.
+    async fn read(&mut self, stack: &Stack, wait: Duration) -> Result<bool> {
+        let page = match &self.source {
+            Source::Calls { stub } => select(stack.calls(self.cursor, Some(wait)).await?, |call| {
+                if call.stub() == Some(stub) { Some(call.request.as_ref()?.to_json()) } else { None }
+            }),
+            Source::Mail { address } => select(stack.mail(self.cursor, Some(wait)).await?, |message| {
+                message.is_for(address).then(|| json!(message))
+            }),
+        };
+        let has_news = !page.entries.is_empty() || page.dropped > 0;
+        self.entries.extend(page.entries);
         self.dropped += page.dropped;
         self.cursor = page.next;
-        self.looked = true;
+        Ok(has_news)
     }
 
-    fn wants_any(&self) -> bool {
-        self.count.is_none() && self.list.is_none()
+    /// Each matcher, with the name and the value of what it looks at.
+    fn matchers(&self) -> impl Iterator<Item = (&Matcher, &'static str, Value)> {
+        let count = self.count.iter().map(|count| (count, "count", self.entries.len().into()));
+        count.chain(self.list.iter().map(|list| (list, self.source.noun(), self.entries.as_slice().into())))
     }
 
-    fn is_satisfied(&self) -> bool {
-        !(self.wants_any() && self.entries.is_empty())
-            && self.count.is_none_or(|count| count.matches(&self.entries.len().into()))
-            && self.list.is_none_or(|list| list.matches(&self.entries.as_slice().into()))
+    fn is_met(&self) -> bool {
+        let wants_any = self.count.is_none() && self.list.is_none();
+        !(wants_any && self.entries.is_empty())
+            && self.matchers().all(|(matcher, _, value)| matcher.matches(&value))
     }
 
-    fn judge(self, name: &str, none: &str, attempt: &mut Attempt) -> Items {
-        let items = Items::first(&self.entries, self.entries.len() as u64);
+    /// Whether further entries could make it fail.
+    fn has_upper_bound(&self) -> bool {
+        !self.matchers().all(|(matcher, _, value)| matcher.always_matches(&value))
+    }
+
+    fn is_hopeless(&self) -> bool {
+        self.dropped > 0 || self.matchers().any(|(matcher, _, value)| matcher.never_matches(&value))
+    }
+
+    fn judge(&self, attempt: &mut Attempt) {
+        attempt.observed = Some(self.observed());
         if self.dropped > 0 {
+            let noun = self.source.noun();
             attempt
-                .fail(format!("the app sent so much that {} {name} were forgotten uncounted", self.dropped));
-        } else if self.entries.is_empty() && !self.is_satisfied() {
-            attempt.fail(format!("{none} in {}", attempt.deadline));
+                .fail(format!("the app sent so much that {} {noun} were forgotten uncounted", self.dropped));
+        } else if self.entries.is_empty() && !self.is_met() {
+            attempt.fail(match &self.source {
+                Source::Calls { stub } => format!("the stub `{stub}` was not called in {}", attempt.deadline),
+                Source::Mail { address } => format!("no mail came for {address} in {}", attempt.deadline),
+            });
         } else {
-            attempt.check(self.count, "count", &self.entries.len().into());
-            let entries = self.entries.into();
-            attempt.check(self.list, name, &entries);
-            attempt.capture_from(&entries);
+            // After an early end, a matcher that only lacks more entries has not had its chance.
+            let ended_early = self.is_hopeless();
+            for (matcher, name, value) in self.matchers() {
+                if !ended_early || matcher.never_matches(&value) {
+                    attempt.check(Some(matcher), name, &value);
+                }
+            }
+            attempt.capture_from(&self.entries.as_slice().into());
         }
-        items
     }
+
+    fn observed(&self) -> Observed {
+        let items = Items::first(&self.entries, self.entries.len() as u64);
+        match self.source {
+            Source::Calls { .. } => Observed::Calls(items),
+            Source::Mail { .. } => Observed::Mail(items),
+        }
+    }
+}
+
+impl Source {
+    fn noun(&self) -> &'static str {
+        match self {
+            Self::Calls { .. } => "requests",
+            Self::Mail { .. } => "messages",
+        }
+    }
+
+    fn cursor(&self, cursors: &Cursors) -> Cursor {
+        match self {
+            Self::Calls { .. } => cursors.calls,
+            Self::Mail { .. } => cursors.mail,
+        }
+    }
+}
+
+fn select<T>(page: Page<T>, to_json: impl Fn(&T) -> Option<Value>) -> Page<Value> {
+    let Page { entries, next, end, dropped } = page;
+    Page { entries: entries.iter().filter_map(to_json).collect(), next, end, dropped }
 }

@@ -22,15 +22,6 @@ use crate::observed::{ITEM_LIMIT, clip};
 /// How many of the latest log lines there are to choose from.
 const LOG_LINES: usize = 1000;
 
-#[derive(Default)]
-pub(crate) struct Censor {}
-
-impl Censor {
-    pub async fn of(_: &Stack) -> Result<Self> {
-        Ok(Self {})
-    }
-}
-
 /// What a stack did.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Trace {
@@ -83,11 +74,7 @@ pub struct Outbound {
 }
 
 impl Outbound {
-    pub(crate) fn fold(calls: &[Call], _: &Censor) -> Vec<Self> {
-        Self::fold_all(calls)
-    }
-
-    pub(crate) fn fold_all(calls: &[Call]) -> Vec<Self> {
+    pub(crate) fn fold(calls: &[Call]) -> Vec<Self> {
         let (mut folded, redactor) = (IndexMap::new(), Redactor::current());
         for call in calls {
             let entry = folded.entry(fit::line(&call.to_string())).or_insert_with_key(|summary| Self {
@@ -131,7 +118,7 @@ impl Trace {
             database;
         statements.iter_mut().for_each(fit::statement);
         rows.iter_mut().flat_map(|changes| &mut changes.rows).for_each(fit::row);
-        let mut kept = Outbound::fold_all(&calls.entries);
+        let mut kept = Outbound::fold(&calls.entries);
         if kept.len() > ITEM_LIMIT {
             kept.sort_by_key(|call| call.problem.is_none());
             kept.truncate(ITEM_LIMIT);

@@ -152,8 +152,11 @@ impl Watch {
             self.stacks.plan = plan;
             self.settled.clear();
         } else if !edited.iter().all(is_test) {
-            self.stacks.outdate();
             self.settled.clear();
+        }
+        // Even a test file may have been read by a set-up step or a service.
+        if !edited.is_empty() {
+            self.stacks.outdate();
         }
         for item in suite.items().filter(|item| item.task.files().iter().any(|file| edited.contains(*file))) {
             self.settled.remove(&item.key);

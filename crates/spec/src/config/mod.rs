@@ -11,6 +11,7 @@ mod parse;
 mod postgres;
 mod sandbox;
 mod suites;
+mod testing;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -26,6 +27,7 @@ pub use self::overrides::Overrides;
 pub use self::postgres::{Postgres, Preset, SqlSource};
 pub use self::sandbox::{Backend, Image, Mount, Sandbox, Writes, parse_cpus, parse_size};
 pub use self::suites::{OpenApi, Suite};
+pub use self::testing::{Reset, Tests, Unstubbed};
 use crate::{Pattern, Span};
 
 /// The name of the configuration file.
@@ -234,49 +236,4 @@ pub enum Ready {
     Log(Pattern),
     /// This command exits with 0.
     Run(Run),
-}
-
-/// `[tests]`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tests {
-    /// Globs of the test files.
-    pub files: Vec<String>,
-    /// As written; use [`Config::default_service`].
-    pub service: Option<String>,
-    /// What happens between tests, unless a file says otherwise.
-    pub reset: Reset,
-    /// How long one step may take, unless a file or step says otherwise.
-    pub timeout: Duration,
-    /// The document that the service's answers are checked against.
-    #[serde(default)]
-    pub openapi: Option<OpenApi>,
-}
-
-impl Default for Tests {
-    fn default() -> Self {
-        Self {
-            files: vec!["tests/**/*.sandtest.yaml".into(), "tests/**/*.sandtest.yml".into()],
-            service: None,
-            reset: Reset::default(),
-            timeout: Duration::from_secs(30),
-            openapi: None,
-        }
-    }
-}
-
-/// What is put back between tests.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Reset {
-    /// The database.
-    #[default]
-    Database,
-    /// The database, the services and their files.
-    Restart,
-    /// Nothing.
-    None,
-}
-
-impl Reset {
-    pub(crate) const NAMES: &[(&str, Self)] =
-        &[("database", Self::Database), ("restart", Self::Restart), ("none", Self::None)];
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Allow, Backend, Config, Env, Image, Mount, Publish};
+use super::{Allow, Backend, Config, Env, Image, Mount, Publish, Reset};
 
 /// Options given beside or instead of `sandtest.toml`. Lists add to the file's; the rest replace.
 ///
@@ -33,13 +33,27 @@ pub struct Overrides {
     pub memory: Option<u64>,
     /// `--cpus`; see [`parse_cpus`](super::parse_cpus).
     pub cpus: Option<f64>,
+    /// `--reset`.
+    #[serde(default)]
+    pub reset: Option<Reset>,
 }
 
 impl Config {
     /// Applies `overrides`, whose relative paths start from `cwd`.
     pub fn apply(&mut self, overrides: Overrides, cwd: &Path) {
-        let Overrides { image, backend, postgres, packages, mounts, env, allow, publish, memory, cpus } =
-            overrides;
+        let Overrides {
+            image,
+            backend,
+            postgres,
+            packages,
+            mounts,
+            env,
+            allow,
+            publish,
+            memory,
+            cpus,
+            reset,
+        } = overrides;
         if let Some(image) = image {
             self.sandbox.image = image.relative_to(cwd);
             self.origins.0.shift_remove("sandbox.image");
@@ -56,6 +70,7 @@ impl Config {
         self.sandbox.mounts.extend(mounts.into_iter().map(|mount| mount.relative_to(cwd)));
         self.sandbox.memory = memory.or(self.sandbox.memory);
         self.sandbox.cpus = cpus.or(self.sandbox.cpus);
+        self.tests.reset = reset.unwrap_or(self.tests.reset);
         self.env.extend(Env::from_iter(env));
         self.network.allow.extend(allow);
         for new in publish {

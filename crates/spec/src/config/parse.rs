@@ -2,8 +2,8 @@
 
 use super::network::parse_port;
 use super::{
-    Config, Env, Kubernetes, Network, OpenApi, Origins, Postgres, Ready, Reset, Run, Sandbox, Secret,
-    Service, SetupStep, Suite, Tests,
+    Config, Env, Kubernetes, Network, Origins, Postgres, Ready, Run, Sandbox, Secret, Service, SetupStep,
+    Suite, Tests,
 };
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
 use crate::pattern::Budget;
@@ -62,7 +62,7 @@ impl Config {
             "suites" => {
                 self.suites = node.entries()?.iter().filter_map(|it| errors.keep(Suite::read(it))).collect()
             }
-            _ => self.tests = tests(node)?,
+            _ => self.tests = Tests::read(node)?,
         }
         Ok(())
     }
@@ -179,16 +179,4 @@ fn ready(node: &Node, port: Option<u16>, patterns: &Budget) -> Result<Ready> {
                 .expected("a path such as \"/healthz\", `{ log = \"REGEX\" }` or `{ run = \"COMMAND\" }`"))
         }
     }
-}
-
-fn tests(node: &Node) -> Result<Tests> {
-    let table = node.table(&["files", "service", "reset", "timeout", "openapi"])?;
-    let default = Tests::default();
-    Ok(Tests {
-        files: table.optional("files", |node| node.each(glob))?.unwrap_or(default.files),
-        service: table.optional("service", Node::word)?,
-        reset: table.or_default("reset", |node| node.choice("mode", Reset::NAMES))?,
-        openapi: table.optional("openapi", OpenApi::read)?,
-        timeout: table.optional("timeout", |node| node.parse(parse_timeout))?.unwrap_or(default.timeout),
-    })
 }

@@ -1,6 +1,7 @@
 //! The one matcher, which serves `expect` and a stub's `when`.
 
 mod candidates;
+mod growth;
 mod number;
 mod read;
 mod shape;

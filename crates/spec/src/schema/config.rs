@@ -152,12 +152,19 @@ fn kubernetes() -> Value {
 }
 
 fn tests() -> Value {
+    let unstubbed: Vec<_> = crate::config::Unstubbed::NAMES.iter().map(|&(name, _)| name).collect();
     table(
         &[],
         [
             ("files", "Globs of the test files", list(string())),
             ("service", "Where a request with only a path goes", string()),
             reset(),
+            (
+                "quiet",
+                "How long nothing more must come for a count of calls or mail to pass; 500ms by default",
+                duration(),
+            ),
+            ("unstubbed", "Which refused calls fail their test; `near` by default", one_of_words(&unstubbed)),
             ("timeout", "How long one step may take; 30s by default", duration()),
             ("openapi", "A file, or a path on the service: check every answer against it", string()),
         ],

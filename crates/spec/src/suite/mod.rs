@@ -22,7 +22,7 @@ pub use self::capture::{Capture, CaptureInput, CaptureSource};
 use self::defaults::Defaults;
 pub(crate) use self::read_file::read_file;
 pub(crate) use self::read_request::split_request_line;
-use crate::config::Reset;
+use crate::config::{Reset, Unstubbed};
 use crate::limits::Size;
 use crate::node::Node;
 use crate::scope::Scope;
@@ -40,6 +40,10 @@ pub struct TestFile {
     pub includes: Vec<PathBuf>,
     /// What happens between its tests: its own `reset`, else the configuration's.
     pub reset: Reset,
+    /// The configuration's `quiet`.
+    pub quiet: Duration,
+    /// The configuration's `unstubbed`.
+    pub unstubbed: Unstubbed,
     /// Stubs for each of its tests; its own come first, so that they win over included ones.
     pub stubs: Vec<StubTemplate>,
     /// Steps to run before each test, included ones first.

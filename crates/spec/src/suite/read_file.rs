@@ -69,6 +69,8 @@ pub(crate) fn read_file(
         name,
         includes: includes.seen.into_iter().collect(),
         reset: reset.unwrap_or(config.tests.reset),
+        quiet: config.tests.quiet,
+        unstubbed: config.tests.unstubbed,
         stubs,
         setup,
         tests,

@@ -15,6 +15,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use sandtest_postgres::Postgres;
 use sandtest_sandbox::{Exit, Sandbox, View};
+use sandtest_spec::Stub;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::task::JoinSet;
@@ -44,6 +45,8 @@ pub(crate) struct Engine {
     origin: Option<Origin>,
     log: Log,
     services: Services,
+    /// The stubs that a front end has added to those of the configuration.
+    added_stubs: Mutex<Vec<Stub>>,
     /// Where new commands run: the base view, or after a restart one that is derived from it.
     view: Mutex<View>,
     state: tokio::sync::RwLock<State>,
@@ -108,11 +111,9 @@ impl Engine {
                 outside.set_stubs(stubs, test);
                 Ok(Value::Null)
             }
-            Request::SetStackStubs(stubs) => {
-                pod::check_stubs(&self.plan, &stubs)?;
-                outside.set_stack_stubs(stubs);
-                Ok(Value::Null)
-            }
+            Request::SetAddedStubs(stubs) => reply(self.set_added_stubs(stubs)?),
+            Request::AddedStubs => reply(&*self.added_stubs.lock()),
+            Request::HasPendingCall => reply(outside.has_pending_call()),
             Request::Calls(since, wait) => reply(network::read(outside.calls(), since, wait).await),
             Request::Mail(since, wait) => reply(network::read(outside.mail(), since, wait).await),
             Request::StartRecording => {
@@ -128,6 +129,16 @@ impl Engine {
         let mut info = self.info.clone();
         info.confidential.extend(confidential::values(&self.plan));
         info
+    }
+
+    fn set_added_stubs(&self, added: Vec<Stub>) -> Result<()> {
+        let mut stubs = start::stack_stubs(&self.plan.config, &self.info.env)?;
+        stubs.retain(|configured| added.iter().all(|stub| stub.name != configured.name));
+        stubs.splice(..0, added.iter().cloned());
+        pod::check_stubs(&self.plan, &stubs)?;
+        self.network.outside.set_stack_stubs(stubs);
+        *self.added_stubs.lock() = added;
+        Ok(())
     }
 
     fn view(&self) -> View {

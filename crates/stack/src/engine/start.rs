@@ -93,6 +93,7 @@ impl Engine {
                 info,
                 sandbox: sandbox.clone(),
                 services: Services::new(sandbox.clone(), log.clone()),
+                added_stubs: Vec::new().into(),
                 view: view.into(),
                 state: state.into(),
                 home: home.cloned(),
@@ -233,7 +234,7 @@ fn for_tests(config: &Config, env: &Variables) -> Variables {
     names.filter_map(|name| Some((name.to_owned(), env.get(name)?.clone()))).collect()
 }
 
-fn stack_stubs(config: &Config, env: &Variables) -> Result<Vec<Stub>> {
+pub(super) fn stack_stubs(config: &Config, env: &Variables) -> Result<Vec<Stub>> {
     let Some(file) = &config.network.stubs else { return Ok(Vec::new()) };
     let variables = for_tests(config, env).into_iter().map(|(name, value)| (name, value.into())).collect();
     loader(&config.dir).stubs(file, config)?.iter().map(|stub| Ok(stub.resolve(&variables)?)).collect()

@@ -4,14 +4,14 @@ mod link;
 mod observe;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use sandtest_postgres::Credentials;
 use sandtest_sandbox::{Command, Connection, Process, Sandbox, View};
-use sandtest_spec::config::{Backend, Reset as Mode};
+use sandtest_spec::config::Backend;
 use sandtest_store::{Progress, Store};
 
 pub use self::link::Lease;
@@ -37,8 +37,6 @@ struct Shared {
     info: Info,
     sandbox: Sandbox,
     lease: Mutex<Weak<Held>>,
-    /// Whether nothing can have been changed since the services started.
-    untouched: AtomicBool,
     /// How often in a row [`Stack::catch_up`] has found nothing new.
     silent_marks: AtomicU32,
 }
@@ -90,15 +88,7 @@ impl Stack {
     }
 
     fn new(link: Link, info: Info, sandbox: Sandbox) -> Self {
-        let untouched = matches!(link, Link::Local(_)).into();
-        Self(Arc::new(Shared {
-            link,
-            info,
-            sandbox,
-            lease: Mutex::default(),
-            untouched,
-            silent_marks: 0.into(),
-        }))
+        Self(Arc::new(Shared { link, info, sandbox, lease: Mutex::default(), silent_marks: 0.into() }))
     }
 
     /// Ends a throwaway stack and waits until nothing is left of it. A long-lived one goes on.
@@ -122,7 +112,6 @@ impl Stack {
 
     /// The sandbox that it runs in.
     pub fn sandbox(&self) -> &Sandbox {
-        self.0.untouched.store(false, Ordering::Relaxed);
         &self.0.sandbox
     }
 
@@ -188,10 +177,7 @@ impl Stack {
     }
 
     /// Puts the stack back. In every mode, services that have ended are started again.
-    pub async fn reset(&self, mut reset: Reset) -> Result<ResetOutcome> {
-        if reset.mode == Mode::Restart && self.0.untouched.load(Ordering::Relaxed) {
-            reset.mode = Mode::Database;
-        }
+    pub async fn reset(&self, reset: Reset) -> Result<ResetOutcome> {
         self.change(Request::Reset(reset)).await
     }
 
@@ -209,9 +195,7 @@ impl Stack {
     /// Returns `false` if it takes a new stack: because set-up, migrations or seed have changed.
     pub async fn refresh(&self, progress: &Progress) -> Result<bool> {
         let Link::Local(engine) = &self.0.link else { return Ok(false) };
-        let refreshed = Box::pin(engine.refresh(progress)).await?;
-        self.0.untouched.store(refreshed, Ordering::Relaxed);
-        Ok(refreshed)
+        Box::pin(engine.refresh(progress)).await
     }
 
     /// Why the sandbox is gone, if something outside has taken it away. Only a backend that runs it

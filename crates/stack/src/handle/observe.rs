@@ -117,9 +117,19 @@ impl Stack {
         self.0.link.call(Request::SetStubs(stubs, test)).await
     }
 
-    /// Replaces the stubs that hold for the stack's whole life.
-    pub async fn set_stack_stubs(&self, stubs: Vec<Stub>) -> Result<()> {
-        self.0.link.call(Request::SetStackStubs(stubs)).await
+    /// Replaces the stubs that go before those of the configuration, for the rest of the stack's life.
+    pub async fn set_added_stubs(&self, stubs: Vec<Stub>) -> Result<()> {
+        self.0.link.call(Request::SetAddedStubs(stubs)).await
+    }
+
+    /// What [`Self::set_added_stubs`] was last given.
+    pub async fn added_stubs(&self) -> Result<Vec<Stub>> {
+        self.0.link.call(Request::AddedStubs).await
+    }
+
+    /// Whether an outbound call is waiting for its response.
+    pub async fn has_pending_call(&self) -> Result<bool> {
+        self.0.link.call(Request::HasPendingCall).await
     }
 
     /// The attempts to reach the outside after `since`. With `wait`, it waits that long for one.

@@ -62,6 +62,8 @@ pub enum Request {
     AcceptOutbound,
     /// Gives the sandbox's [`Usage`].
     Usage,
+    /// Gives whether any thread is running, or waiting for a processor or a disk.
+    IsComputing,
     /// Kills every process. Gives `()` once they are all gone.
     KillAll,
     /// Has no reply. The stream carries lists of [`Remnant`]s, each in place of the one before, up to an

@@ -3,8 +3,9 @@
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use sandtest_runner::{Options, Result, Shard, Suite};
-use sandtest_spec::config::{Backend, Image, Overrides};
+use sandtest_spec::config::{Backend, Image, Overrides, Reset};
 use sandtest_stack::{Name, Plan, Record};
 
 use super::open_store;
@@ -35,9 +36,12 @@ pub(crate) struct Args {
     shard: Option<Shard>,
     /// Print the tests and start nothing
     #[arg(long, conflicts_with_all = ["fail_fast", "keep", "record", "verify_reset", "no_cache", "junit"])]
-    #[arg(conflicts_with_all = ["jobs", "watch", "repeat", "shuffle", "html"])]
+    #[arg(conflicts_with_all = ["jobs", "watch", "repeat", "shuffle", "html", "reset"])]
     pub(super) list: bool,
-    /// Use this running stack; without a name, this project's
+    /// What is put back between tests, in place of `reset` under [tests]
+    #[arg(long, value_name = "MODE", value_parser = reset_parser())]
+    reset: Option<(&'static str, Reset)>,
+    /// Test with the options and secrets of this running stack; without a name, this project's
     #[arg(long, value_name = "NAME", conflicts_with_all = ["backend", "image", "no_cache"])]
     name: Option<Option<Name>>,
     /// Stop after the first test that fails, and leave its stack up
@@ -81,10 +85,12 @@ impl Args {
         if let Some(name) = self.running_stack(cwd)? {
             // What `up` was told on its command line, such as `--env`, counts for the tests too.
             let started = Record::get(&open_store()?, &name)?.plan;
-            return Ok(if started.file == plan.file { started.reloaded()? } else { plan });
+            started.check_same_project(&name, &plan)?;
+            plan = started.reloaded()?;
         }
-        let image = self.image.as_ref().map(|(image, _)| image.clone());
-        plan.apply(Overrides { image, backend: self.backend, ..Overrides::default() }, cwd);
+        let (image, reset) =
+            (self.image.as_ref().map(|(image, _)| image.clone()), self.reset.map(|(_, mode)| mode));
+        plan.apply(Overrides { image, backend: self.backend, reset, ..Overrides::default() }, cwd);
         plan.options.no_cache = self.no_cache;
         Ok(plan)
     }
@@ -117,12 +123,19 @@ impl Args {
         let options = [
             ("-C", self.directory.as_ref().map(|directory| directory.display().to_string())),
             ("--name", running.map(Name::to_string)),
+            ("--reset", self.reset.map(|(name, _)| name.to_owned())),
             ("--backend", self.backend.map(|backend| backend.to_string())),
             ("--image", self.image.as_ref().map(|(_, typed)| typed.clone())),
         ];
         let given = options.into_iter().filter_map(|(option, value)| Some([option.to_owned(), value?]));
         ["sandtest", "test"].map(str::to_owned).into_iter().chain(given.flatten()).collect()
     }
+}
+
+fn reset_parser() -> impl TypedValueParser<Value = (&'static str, Reset)> {
+    let find =
+        |typed: String| Reset::NAMES.iter().copied().find(|(name, _)| *name == typed).ok_or("unknown mode");
+    PossibleValuesParser::new(Reset::NAMES.iter().map(|(name, _)| name)).try_map(find)
 }
 
 fn seed(text: &str) -> Result<u64, &'static str> {

@@ -55,12 +55,12 @@ async fn test(args: &Args, cwd: &Path, run: &mut Run<'_>, stacks: &mut Option<St
         return Ok(());
     }
     let store = open_store()?;
-    let supply = match &running {
-        Some(name) => Supply::Running(Stack::attach(name, &store).await?),
-        None if args.keep => Supply::Kept,
-        None => Supply::Throwaway,
-    };
-    let stacks = stacks.insert(Stacks::new(supply, plan, &store, &Progress::stderr()));
+    let supply = if args.keep { Supply::Kept } else { Supply::Throwaway };
+    let mut new = Stacks::new(supply, plan, &store, &Progress::stderr());
+    if let Some(name) = &running {
+        new = new.replicating(&Stack::attach(name, &store).await?).await?;
+    }
+    let stacks = stacks.insert(new);
     run.execute(stacks, &suite, &options).await
 }
 

@@ -14,6 +14,8 @@ migrations = 'schema.sql'
 [services.web]
 run = 'python3 -m http.server 8080'
 port = 8080
+[tests]
+reset = 'database'
 ";
 
 /// Every seventh fails, and each fails if it meets another's rows. The first eight wait at a gate.

@@ -19,7 +19,8 @@ fn notes_passes_on_the_guests_kernel() {
     // Emulated, on a busy machine, Python can take longer than the defaults to load the app and its SDK.
     subject.project.write(
         "sandtest.toml",
-        subject.project.read("sandtest.toml") + "timeout = '5m'\n[tests]\ntimeout = '5m'\n",
+        subject.project.read("sandtest.toml")
+            + "timeout = '5m'\n[tests]\ntimeout = '5m'\nreset = 'database'\n",
     );
     subject
         .sandtest(&["test", "--backend", "microvm", "tests", "kernel"])

@@ -104,15 +104,9 @@ fn tests_without_a_reset_between_them_stay_on_one_stack() {
 }
 
 #[test]
-fn what_cannot_be_spread_is_refused() {
+fn zero_jobs_are_refused() {
     let project = project("", &tests_that_run([("a", "true"), ("b", "true")])).with_own_home();
     project.sandtest(&["test", "--jobs", "0"]).exits(2);
-    project.sandtest(&["test", "--jobs", "2", "--record"]).exits(2).says("over the others'");
-    project.sandtest(&["up"]).succeeds();
-    let [two, one] = ["2", "1"].map(|jobs| project.sandtest(&["test", "--jobs", jobs, "--name"]));
-    project.sandtest(&["down"]).succeeds();
-    two.exits(2).says("a running stack is only one");
-    one.succeeds();
 }
 
 #[test]
@@ -171,10 +165,8 @@ fn several_stacks_take_the_longest_test_first_and_one_keeps_to_the_files_order()
 fn by_default_only_a_long_run_gets_more_stacks_and_ctrl_c_removes_them() {
     let project = project("[tests]\ntimeout = '9m'", &tests_that_run([("first", "true"), ("next", "true")]));
     let project = project.with_own_home();
-    project.write("tests/b.sandtest.yaml", tests_that_run([("elsewhere", "true")]));
     project.sandtest(&["test", "--json"]).succeeds().never_says("worker_added");
-
-    remember(&project, &[500_000, 100_000, 500_000]);
+    remember(&project, &[500_000, 500_000]);
     let marker = marker();
     project.write(
         "tests/a.sandtest.yaml",
@@ -184,8 +176,7 @@ fn by_default_only_a_long_run_gets_more_stacks_and_ctrl_c_removes_them() {
     running.wait_for_text(r#""outcome":"passed""#);
     running.signal(Signal::INT);
     let events = events(&running.finish().exits(130).says("Starting 1 more stack"));
-    // With no database, `next` may count on `first`, so it waits for that.
-    assert_eq!(named(&events, "test_started"), ["first", "elsewhere"]);
+    assert_eq!(named(&events, "test_started"), ["first", "next"]);
     assert_eq!(of_type(&events, "test_finished").next().unwrap()["worker"], 2);
     assert!(processes_with(&marker).is_empty());
 }

@@ -14,12 +14,12 @@ fn running(options: &[&str]) -> Project {
 }
 
 #[test]
-fn tests_on_a_running_stack_take_turns_and_leave_no_stub_behind() {
+fn tests_by_name_get_the_stacks_options_and_leave_no_stub_behind() {
     let up = running(&["--env", "GREETING=hello"]);
     up.sandtest(&["psql", "-c", "delete from items"]).succeeds();
     let files = ["passing/sql.sandtest.yaml", "passing/outside.sandtest.yaml"];
     for run in [(); 2].map(|()| up.command(&["test", files[0], files[1], "--name"]).start()) {
-        run.finish().succeeds().says("11 passed").never_says("Starting");
+        run.finish().succeeds().says("11 passed");
     }
     up.sandtest(&["request", "POST", "/call?url=http://billing.example/charges"]).prints("the call failed");
 
@@ -34,6 +34,37 @@ fn tests_on_a_running_stack_take_turns_and_leave_no_stub_behind() {
         ["FAIL the service exits during a request", "pass it was started again"]
     );
     crashes.says("Repeat: sandtest test --name my-proj-");
+}
+
+#[test]
+fn tests_by_name_see_the_files_on_disk_and_leave_the_stack_as_it_was() {
+    let config = "[postgres]\n[env]\nKEY = '${host:ONLY_AT_UP}'\n\
+                  [services.web]\nrun = 'cp page /tmp; cd /tmp; python3 -m http.server 8080'\nport = 8080";
+    let steps = "{ request: GET /page, expect: { body: edited } }, sql: create table t (), \
+                 run: 'test $KEY = given && echo test > draft && echo test > ~/mine'";
+    let project = project(config, &format!("tests: [{{ name: a, steps: [{steps}] }}]"));
+    project.write("page", "first");
+    project.command(&["up", "--publish", "8080"]).env("ONLY_AT_UP", "given").run().succeeds();
+    project.sandtest(&["psql", "-c", "create table t as select 'by hand'"]).succeeds();
+    project.sandtest(&["exec", "--", "sh", "-c", "echo mine | tee draft > ~/mine"]).succeeds();
+
+    project.write("page", "edited");
+    for mode in ["restart", "database", "none"] {
+        project.sandtest(&["test", "--name", "--reset", mode]).succeeds();
+    }
+    let look = "psql -Atc 'table t'; cat draft ~/mine /tmp/page";
+    project.sandtest(&["exec", "--", "sh", "-c", look]).prints("by hand\nmine\nmine\nfirst");
+}
+
+#[test]
+fn the_name_of_another_projects_stack_is_refused() {
+    let [ours, theirs] = [(); 2].map(|()| project("", "tests: [{ name: a, steps: [{ run: 'true' }] }]"));
+    theirs.sandtest(&["up"]).succeeds();
+    for command in ["test", "up"] {
+        ours.sandtest(&[command, "--name", theirs.name().as_str()])
+            .exits(2)
+            .says("belongs to the project in");
+    }
 }
 
 #[test]

@@ -2,16 +2,21 @@
 
 mod examples;
 mod extremes;
+mod fresh;
 mod html;
 mod jobs;
 mod long_lived;
 mod openapi;
 mod order;
+mod quiet;
 mod reports;
 mod selection;
 mod steps;
 mod suites;
+mod unstubbed;
 mod watch;
+
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
@@ -25,6 +30,36 @@ fn fixture() -> Project {
 /// A project with no service, whose tests are in `tests/a.sandtest.yaml`.
 fn project(config: &str, tests: &str) -> Project {
     Project::new(&[("sandtest.toml", config), ("tests/a.sandtest.yaml", tests)])
+}
+
+/// A project whose service is `leaky.py`, with a database and a stub `pay`. Each test is a name and its steps.
+fn leaky(tester: Tester, config: &str, tests: &[(impl AsRef<str>, impl AsRef<str>)]) -> Project {
+    let config = format!(
+        "{config}\n[postgres]\nmigrations = 'schema.sql'\n\
+         [services.api]\nrun = ['python3', '-IS', 'leaky.py']\nport = 8080\nready = '/'\n"
+    );
+    let stubs = "stubs: [{ name: pay, request: POST http://pay.example/charges, respond: { json: {} } }]";
+    let tests = tests
+        .iter()
+        .map(|(name, steps)| format!("- {{ name: {}, steps: [{}] }}\n", name.as_ref(), steps.as_ref()));
+    let tests = format!("{stubs}\ntests:\n{}", tests.collect::<String>());
+    Project::of(
+        tester,
+        &[
+            ("sandtest.toml", &config),
+            ("schema.sql", "create table marks (id serial)"),
+            ("leaky.py", include_str!("leaky.py")),
+            ("tests/a.sandtest.yaml", &tests),
+        ],
+    )
+}
+
+/// Each test's outcome by its name, from `--json`.
+fn outcomes(outcome: &Outcome) -> BTreeMap<String, String> {
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    of_type(&events(outcome), "test_finished")
+        .map(|test| (text(&test["name"]), text(&test["outcome"])))
+        .collect()
 }
 
 /// The lines of `--json`.

@@ -52,7 +52,10 @@ fn a_seed_gives_the_same_order_anywhere() {
 #[test]
 fn repeat_counts_every_round_and_shows_the_one_that_failed() {
     let flaky = tests_that_run([("flaky", "echo >> /tmp/n; [ $(wc -l < /tmp/n) != 2 ]")]);
-    let project = project("", &format!("{flaky}- {{ name: later, skip: not yet, steps: [run: x] }}"));
+    let project = project(
+        "tests.reset = 'database'",
+        &format!("{flaky}- {{ name: later, skip: not yet, steps: [run: x] }}"),
+    );
     let outcome = project.sandtest(&["test", "--repeat", "3", "--junit", "junit.xml"]).exits(1);
     outcome.says("\nFAIL flaky [round 2]\n").says("\n2 passed, 1 failed, 1 skipped\n");
     assert!(project.read("junit.xml").contains(r#"name="flaky [round 3]""#));

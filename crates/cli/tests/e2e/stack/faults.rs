@@ -1,22 +1,20 @@
 //! Long-lived stacks whose clients die, whose keeper is leaving or is of another version, or whose disk is full.
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
 
 use super::{Site, is_running, marker, wait_until};
-use crate::support::Run;
+use crate::support::{Run, processes_with};
 
 #[test]
 fn a_killed_client_takes_its_command_along_but_not_what_an_ended_one_left() {
     let (site, [left, run]) = (Site::new(""), [marker(), marker()]);
-    site.write("tests/a.sandtest.yaml", &format!("tests: [{{ name: a, steps: [run: sleep {run}; true] }}]"));
     site.ok(&["up"]);
     site.exec(&format!("sleep {left} >/dev/null 2>&1 &"));
-    for arguments in [&["test", "--name"][..], &["exec", "--", "sleep", &run]] {
-        let client = site.spawn(arguments);
-        wait_until("the command to start", || site.exec("cat /proc/[0-9]*/cmdline || true").contains(&run));
-        client.signal(Signal::KILL);
-        wait_until("the command to end", || !is_running(&run));
-    }
+    let client = site.spawn(&["exec", "--", "sleep", &run]);
+    wait_until("the command to start", || site.exec("cat /proc/[0-9]*/cmdline || true").contains(&run));
+    client.signal(Signal::KILL);
+    wait_until("the command to end", || !is_running(&run));
     assert!(is_running(&left));
 }
 
@@ -93,10 +91,12 @@ fn a_keeper_that_dies_under_a_test_breaks_the_run() {
         "tests/a.sandtest.yaml",
         "tests: [{ name: a, steps: [{ mail: a@example.com, timeout: 10m }] }]",
     );
-    site.ok(&["up"]);
-    let mut run = site.spawn(&["test", "--json", "--name"]);
+    let mut run = site.spawn(&["test", "--json", "--keep"]);
     run.wait_for_text("test_started");
-    site.signal_keeper(Signal::KILL);
+    let stacks: Value = serde_json::from_str(&site.ok(&["ls", "--json"])).unwrap();
+    for keeper in processes_with(stacks[0]["name"].as_str().unwrap()) {
+        kill_process(Pid::from_raw(keeper.cast_signed()).unwrap(), Signal::KILL).unwrap();
+    }
     run.finish().exits(3).says("was stopped or killed during the run");
 }
 

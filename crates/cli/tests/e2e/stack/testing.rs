@@ -1,4 +1,4 @@
-//! What a test run needs from a stack: the lease, exact logs, each kind of reset, and warnings.
+//! What a test run needs from a stack: exact logs, each kind of reset, and warnings.
 
 use rustix::process::Signal;
 
@@ -12,21 +12,17 @@ fn one_step(step: &str) -> String {
 }
 
 #[test]
-fn a_run_holds_the_stack_until_it_ends_even_by_being_killed() {
+fn a_run_by_name_holds_up_no_other_use_of_the_stack() {
     let (site, nap) = (Site::new(""), marker());
     site.write(FILE, &one_step(&format!("{{ run: sleep {nap}, timeout: 10m }}"))).ok(&["up"]);
-    let holder = site.spawn(&["test", "--name"]);
+    let first = site.spawn(&["test", "--name"]);
     wait_until("the first run's step", || is_running(&nap));
 
-    site.write(FILE, &one_step("run: touch /tmp/second"));
-    let mut waiting = [site.spawn(&["test", "--name"]), site.spawn(&["restart"])];
-    waiting.iter_mut().for_each(|other| other.wait_for_text("Waiting for another run"));
-    site.exec("test ! -e /tmp/second");
-    holder.signal(Signal::KILL);
-    for other in waiting {
-        other.finish().succeeds();
-    }
-    site.exec("test -e /tmp/second");
+    site.write(FILE, &one_step("run: 'true'")).ok(&["test", "--name"]);
+    site.ok(&["restart"]);
+    assert!(is_running(&nap));
+    first.signal(Signal::KILL);
+    wait_until("the killed run's step to end", || !is_running(&nap));
 }
 
 #[test]
@@ -50,8 +46,7 @@ fn calls_too_large_for_one_message_still_cross_the_keepers_socket() {
     let tests = "stubs: [{ name: sink, request: POST /, respond: { status: 200 } }]\n\
         tests: [{ name: only, steps: [run: python3 -E send.py, { calls: sink, timeout: 5m, expect: { count: 4 } }] }]";
     let site = Site::new("");
-    site.write("send.py", sender).write(FILE, tests).ok(&["up"]);
-    site.outcome(&["test", "--name"]).succeeds().says("1 passed");
+    site.write("send.py", sender).write(FILE, tests).outcome(&["test", "--keep"]).succeeds().says("1 passed");
 }
 
 #[test]

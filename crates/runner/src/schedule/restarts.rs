@@ -1,0 +1,46 @@
+//! What fresh stacks cost a run.
+
+use std::time::Duration;
+
+use crate::report::duration;
+
+/// A shorter wait is not worth a line.
+const NOTICEABLE: Duration = Duration::from_secs(2);
+
+/// The workers' time, added up.
+#[derive(Default)]
+pub(super) struct Restarts {
+    /// For a fresh stack between two tests.
+    pub waiting: Duration,
+    pub testing: Duration,
+}
+
+impl Restarts {
+    /// What to tell the user, if the run was mostly waiting.
+    pub fn advice(&self, workers: usize) -> Option<String> {
+        let saving = self.waiting / u32::try_from(workers.max(1)).unwrap_or(u32::MAX);
+        (self.waiting > self.testing && saving >= NOTICEABLE).then(|| {
+            format!(
+                "Most of this run was spent starting a fresh stack for each test. `reset = \"database\"` under \
+                 [tests] would save about {}, but a test could then meet the memory, files, caches and late \
+                 work that earlier tests left.",
+                duration(saving)
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_long_wait_that_is_most_of_the_run_is_mentioned() {
+        let advice = |waiting, testing, workers| {
+            Restarts { waiting: Duration::from_secs(waiting), testing: Duration::from_secs(testing) }
+                .advice(workers)
+        };
+        assert!(advice(20, 5, 2).unwrap().contains("would save about 10"));
+        assert_eq!([advice(20, 21, 1), advice(1, 0, 1), advice(3, 0, 2)], [None, None, None]);
+    }
+}

@@ -1,0 +1,33 @@
+//! Fails a test for outbound calls that got no response, even if the app swallowed the error.
+
+use indexmap::IndexMap;
+use sandtest_outside::Cursor;
+use sandtest_spec::config::Unstubbed;
+use sandtest_spec::{Diagnostic, Span};
+use sandtest_stack::Stack;
+
+use crate::Result;
+
+/// How many destinations are named. The trace has the calls themselves.
+const NAMED: usize = 3;
+
+/// A problem at `span` for each destination whose calls after `since` break `rule`.
+pub(crate) async fn check(
+    stack: &Stack,
+    since: Cursor,
+    rule: Unstubbed,
+    span: &Span,
+) -> Result<Vec<Diagnostic>> {
+    let mut problems = IndexMap::new();
+    for call in stack.calls(since, None).await?.entries.iter().filter(|call| call.problem().is_some()) {
+        let (detail, other_rule) = match (rule, &call.near_stub) {
+            (Unstubbed::Report, _) | (Unstubbed::Near, None) => continue,
+            (_, Some(stub)) => (format!(", though the stub `{stub}` is meant for such calls"), "report"),
+            (Unstubbed::Fail, None) => (String::new(), "near"),
+        };
+        let message = format!("a call to {} got no response{detail}", call.destination.host);
+        let help = format!("stub the call, or set `unstubbed = \"{other_rule}\"` under [tests]");
+        problems.entry(message.clone()).or_insert_with(|| Diagnostic::new(message, span.clone()).help(help));
+    }
+    Ok(problems.into_values().take(NAMED).collect())
+}
