@@ -144,7 +144,10 @@ impl Call {
             Err(failure) => envelope["error"] = json!(failure),
         }
         let redactor = Redactor::current();
-        if redactor.json(&mut envelope) {
+        let cut_lengths = Vec::from_iter(
+            self.notes.lock().truncated.iter().filter_map(|note| note["returnedBytes"].as_u64()),
+        );
+        if redact_cut_ends(&mut envelope, &cut_lengths, &redactor) | redactor.json(&mut envelope) {
             self.warn(REDACTED);
         }
         let Notes { mut warnings, truncated } = std::mem::take(&mut *self.notes.lock());
@@ -156,6 +159,20 @@ impl Call {
             envelope["truncated"] = truncated.into();
         }
         envelope
+    }
+}
+
+/// Redacts the texts of these `lengths`, which may end inside a credential. Returns whether that changed one.
+fn redact_cut_ends(value: &mut Value, lengths: &[u64], redactor: &Redactor) -> bool {
+    let within = |changed, inner| redact_cut_ends(inner, lengths, redactor) | changed;
+    match value {
+        Value::String(text) if lengths.contains(&(text.len() as u64)) => {
+            let redacted = redactor.excerpt(text);
+            std::mem::replace(text, redacted) != *text
+        }
+        Value::Array(items) => items.iter_mut().fold(false, within),
+        Value::Object(fields) => fields.values_mut().fold(false, within),
+        _ => false,
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use sandtest_spec::Redactor;
-use sandtest_spec::redact::{Found, is_credential, registered};
+use sandtest_spec::redact::{Found, registered, settings};
 
 use super::{REMOVED, REMOVED_IN_XML, fields};
 use crate::secrets::{PLACEHOLDER_START, Scrubber, basic_credentials};
@@ -59,7 +59,7 @@ impl Credentials {
     pub fn into_remover(self) -> Remover {
         let learnt = self.0.into_iter().map(|value| (String::new(), value));
         let values: Vec<_> = learnt.chain(registered()).collect();
-        Remover { redactor: Redactor::exact(&values), settings: settings() }
+        Remover { redactor: Redactor::exact(&values), references: references() }
     }
 
     fn learn(&mut self, value: &[u8]) {
@@ -74,7 +74,7 @@ impl Credentials {
 /// Removes credentials wherever they stand.
 pub struct Remover {
     redactor: Redactor,
-    settings: Vec<(String, String)>,
+    references: Vec<(String, String)>,
 }
 
 impl Remover {
@@ -87,7 +87,7 @@ impl Remover {
     pub fn clean_response(&self, text: &[u8]) -> Vec<u8> {
         let replacement = |found: &Found<'_>| {
             let is_here = |(_, value): &&(String, String)| value.as_bytes() == &text[found.range.clone()];
-            match self.settings.iter().find(is_here) {
+            match self.references.iter().find(is_here) {
                 Some((reference, _)) if !found.name.is_empty() => reference.clone(),
                 _ if found.is_base64 => "A".repeat(found.range.len()),
                 _ => mark(text).to_owned(),
@@ -99,19 +99,15 @@ impl Remover {
 
 /// Puts today's values in the place of the `${host:NAME}` in a recorded response.
 pub fn restorer() -> Scrubber {
-    Scrubber::new(settings())
+    Scrubber::new(references())
 }
 
-/// The caller's variables that hold no credential, such as a region, each after its `${host:NAME}`.
-///
-/// An app may act on one that a response repeats, so a replay must bring it back.
-fn settings() -> Vec<(String, String)> {
-    let all = registered();
-    let is_setting = |(name, value): &&(String, String)| {
-        let is_within = |(other, part): &(String, String)| is_credential(other, part) && value.contains(part);
-        !all.iter().any(is_within) && !is_credential(name, value) && !value.contains(['"', '\\', '\n'])
-    };
-    all.iter().filter(is_setting).map(|(name, value)| (format!("${{host:{name}}}"), value.clone())).collect()
+/// The caller's settings, such as a region, each after its `${host:NAME}`. An app may act on one that a response
+/// repeats, so a replay must bring it back.
+fn references() -> Vec<(String, String)> {
+    let needs_no_escape = |(_, value): &(String, String)| !value.contains(['"', '\\', '\n']);
+    let settings = settings().into_iter().filter(needs_no_escape);
+    settings.map(|(name, value)| (format!("${{host:{name}}}"), value)).collect()
 }
 
 fn mark(text: &[u8]) -> &'static str {

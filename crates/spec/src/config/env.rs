@@ -184,8 +184,9 @@ impl Config {
                     None => Err(self.undefined(used, &environment)),
                 },
                 Reference::Host { name, default } => {
-                    let value = host(name).inspect(|value| redact::register_from_host(self, name, value));
-                    host_value(name, value, default.as_deref()).map(Cow::from)
+                    let (value, default) = (host(name), default.as_deref());
+                    redact::register_from_host(self, name, value.as_deref().unwrap_or_default(), default);
+                    host_value(name, value, default).map(Cow::from)
                 }
             });
             let value = errors.keep(value).unwrap_or_default();

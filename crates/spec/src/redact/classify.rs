@@ -88,7 +88,7 @@ pub(super) fn is_token(text: &str) -> bool {
 }
 
 /// Whether a value is a credential, by its name or by its shape.
-pub fn is_credential(name: &str, value: &str) -> bool {
+pub(super) fn is_credential(name: &str, value: &str) -> bool {
     is_credential_name(name) || (is_token(value) && !is_path(value))
 }
 

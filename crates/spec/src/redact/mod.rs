@@ -17,9 +17,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use self::classify::is_credential;
 use self::pattern::Patterns;
-pub use self::registry::{register, register_within, registered};
+pub use self::registry::{register, register_within, registered, settings};
 pub(crate) use self::registry::{
     register_dotenv_line, register_from_file, register_from_host, register_secret,
 };

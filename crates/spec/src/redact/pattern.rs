@@ -5,8 +5,9 @@ use std::ops::Range;
 use aho_corasick::AhoCorasick;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 
+use super::classify::is_credential;
 use super::unescape::Unescaped;
-use super::{Found, MAX_ESCAPES, is_credential};
+use super::{Found, MAX_ESCAPES};
 
 /// The shortest value, and the shortest piece of one beside an ellipsis, that is found.
 pub(super) const SHORTEST: usize = 6;

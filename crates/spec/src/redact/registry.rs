@@ -3,7 +3,7 @@
 //! There is one set for the process, as there is one environment and one terminal. So an output needs no
 //! knowledge of the stack that its text came from, and a failure before any stack exists is covered too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
@@ -12,10 +12,12 @@ use super::Redactor;
 use super::classify::{is_credential, is_ordinary, is_token, parts};
 use crate::Config;
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { values: BTreeSet::new(), redactor: None });
+static REGISTRY: Mutex<Registry> =
+    Mutex::new(Registry { values: BTreeSet::new(), settings: BTreeMap::new(), redactor: None });
 
 struct Registry {
     values: BTreeSet<(String, String)>,
+    settings: BTreeMap<String, String>,
     /// Built when it is first needed after a change.
     redactor: Option<Redactor>,
 }
@@ -23,7 +25,7 @@ struct Registry {
 impl Redactor {
     /// Looks for every value that has been registered so far.
     pub fn current() -> Self {
-        let Registry { values, redactor } = &mut *REGISTRY.lock();
+        let Registry { values, redactor, .. } = &mut *REGISTRY.lock();
         redactor.get_or_insert_with(|| Self::new(&Vec::from_iter(values.iter().cloned()))).clone()
     }
 }
@@ -48,9 +50,21 @@ pub fn registered() -> Vec<(String, String)> {
     REGISTRY.lock().values.iter().cloned().collect()
 }
 
-/// Registers what `${host:NAME}` gave.
-pub(crate) fn register_from_host(config: &Config, name: &str, value: &str) {
+/// The caller's variables that hold no credential, such as a region, by name.
+pub fn settings() -> BTreeMap<String, String> {
+    REGISTRY.lock().settings.clone()
+}
+
+/// Registers what the caller has for `${host:NAME:-default}`.
+pub(crate) fn register_from_host(config: &Config, name: &str, value: &str, default: Option<&str>) {
     register_private(config, sensitive(name, value, true));
+    let settings = &mut REGISTRY.lock().settings;
+    if value.is_empty() {
+        // Loading a configuration checks it with empty values, which must not replace the real ones.
+        settings.entry(name.to_owned()).or_insert_with(|| default.unwrap_or_default().to_owned());
+    } else if !is_credential(name, value) && parts(value).is_empty() {
+        settings.insert(name.to_owned(), value.to_owned());
+    }
 }
 
 /// Registers the real value of one of `[secrets]`.
@@ -75,10 +89,13 @@ pub(crate) fn register_dotenv_line(config: &Config, line: &str) {
     }
 }
 
-/// Leaves out the password of the sandbox's own database, which stands in `sandtest.toml` for all to read.
+/// Leaves out what the project shows to all who read it, since development passwords are often just its name.
 fn register_private(config: &Config, values: Vec<(String, String)>) {
-    let public = config.postgres.as_ref().map(|postgres| &postgres.password);
-    register(values.into_iter().filter(|(_, value)| Some(value) != public));
+    let database = config.postgres.iter().flat_map(|it| [&it.password, &it.user, &it.database]);
+    let public: Vec<_> = database.chain(config.services.keys()).collect();
+    let is_public =
+        |value: &String| public.contains(&value) || config.dir.iter().any(|part| part == &**value);
+    register(values.into_iter().filter(|(_, value)| !is_public(value)));
 }
 
 /// The credentials inside `value`, and with `whole` the value itself.

@@ -2,6 +2,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use proptest::prelude::*;
 use serde_json::json;
 
+use super::classify::is_credential;
 use super::registry::sensitive;
 use super::*;
 

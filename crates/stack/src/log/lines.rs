@@ -1,7 +1,7 @@
 //! Cuts a program's output into lines that are safe to show.
 
 /// A longer line is broken in pieces.
-const LONGEST: usize = 16 << 10;
+pub(super) const LONGEST: usize = 16 << 10;
 
 /// Holds the unfinished line between chunks of output.
 #[derive(Default)]

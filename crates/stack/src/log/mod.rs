@@ -3,7 +3,7 @@
 mod file;
 mod lines;
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -37,6 +37,8 @@ struct State {
     bytes: usize,
     next: u64,
     file: Option<LogFile>,
+    /// The sources whose last line was a piece of a longer one, and so may end inside a credential.
+    mid_line: HashSet<String>,
     /// Why the file was given up.
     trouble: Option<io::Error>,
 }
@@ -60,10 +62,7 @@ impl Log {
     pub fn append(&self, source: &str, texts: impl IntoIterator<Item = String>) {
         let mut state = self.0.state.lock();
         let (time, redactor) = (jiff::Timestamp::now(), Redactor::current());
-        let texts = texts.into_iter().map(|mut text| {
-            redactor.string(&mut text);
-            text
-        });
+        let texts = Vec::from_iter(texts.into_iter().map(|text| state.redact(source, text, &redactor)));
         let lines: Vec<_> = (state.next..)
             .zip(texts)
             .map(|(at, text)| LogLine { cursor: LogCursor(at), time, source: source.to_owned(), text })
@@ -132,6 +131,18 @@ impl Log {
 }
 
 impl State {
+    fn redact(&mut self, source: &str, mut text: String, redactor: &Redactor) -> String {
+        let (was_broken, is_broken) = (self.mid_line.remove(source), text.len() >= lines::LONGEST);
+        if is_broken {
+            self.mid_line.insert(source.to_owned());
+        }
+        if was_broken || is_broken {
+            return redactor.excerpt(&text);
+        }
+        redactor.string(&mut text);
+        text
+    }
+
     fn keep(&mut self, line: LogLine) {
         let weight = |line: &LogLine| size_of::<LogLine>() + line.source.len() + line.text.len();
         self.next = line.cursor.0 + 1;
@@ -182,6 +193,14 @@ mod tests {
         let on_disk: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
         assert!(on_disk < 9 << 20, "{on_disk}");
         assert_eq!(Log::load(dir.path()).unwrap().end(), LogCursor(2000));
+    }
+
+    #[test]
+    fn a_value_is_redacted_where_a_long_line_is_broken_inside_it() {
+        sandtest_spec::redact::register([("PHONE".to_owned(), "0123456-7654321".to_owned())]);
+        let (log, filler) = (Log::default(), "x".repeat(lines::LONGEST - 7));
+        log.append("api", Lines::default().feed(format!("{filler}0123456-7654321\n").as_bytes()));
+        assert_eq!(texts(&log.read(&LogQuery::default())), [&format!("{filler}[PHONE]"), "[PHONE]"]);
     }
 
     #[tokio::test]

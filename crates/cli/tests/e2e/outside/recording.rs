@@ -164,7 +164,7 @@ fn credentials_are_left_out_and_the_rest_replays_with_other_values() {
     assert!(!project.read(RECORDING).contains("LEAK"), "{}", project.read(RECORDING));
 
     drop(server);
-    project.command(&["test"]).envs([("BOT_TOKEN", "none"), ("REGION", "us-east-1")]).run().succeeds();
+    project.command(&["test"]).envs([("BOT_TOKEN", "none"), ("REGION", "local")]).run().succeeds();
 }
 
 #[test]

@@ -110,6 +110,7 @@ fn a_long_lived_stack_shows_and_stores_no_credential() {
         ("stack_test", json!({ "filters": ["json"] })),
         ("sandbox_shell", json!({ "name": name, "command": "python leak.py | tee /tmp/leaks" })),
         ("sandbox_fs_read", json!({ "name": name, "path": "/tmp/leaks" })),
+        ("sandbox_shell", json!({ "name": name, "command": "printenv SHARED", "maxBytes": 20 })),
     ] {
         assert_redacted(&client.call(tool, arguments).to_string(), &["[SHARED]", r#""ok":true"#]);
     }
