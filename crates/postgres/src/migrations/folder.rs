@@ -9,7 +9,7 @@ use super::{List, Project, Script, order};
 use crate::Error;
 
 pub(super) const USE_A_COMMAND: &str =
-    "let the folder's own tool apply it: `migrations = { run = \"…\", inputs = [\"…\"] }` under [postgres]";
+    "let the folder's own tool apply it: `migrations = { run = \"…\" }` under [postgres]";
 
 const CODE: &[&str] = &["cjs", "cs", "exs", "go", "java", "js", "kt", "mjs", "php", "py", "rb", "rs", "ts"];
 
