@@ -15,6 +15,7 @@ const AMBUSH: &str = "
 #[test]
 fn a_service_that_dies_between_two_tests_fails_the_run() {
     let config = r#"
+        tests.reset = "database"
         postgres.migrations = "schema.sql"
         [services.app]
         run = 'psql -qc "insert into victim values ($$)" && echo last words && exec sleep 600'
@@ -38,7 +39,7 @@ fn a_postgres_that_is_killed_as_it_is_replaced_fails_the_run() {
         trap "kill -9 $server; exit" TERM
         echo armed
         sleep 600 & wait"#;
-    let config = "[postgres]\n[services.app]\nrun = 'exec sh app.sh'\nready = { log = 'armed' }";
+    let config = "tests.reset = 'database'\n[postgres]\n[services.app]\nrun = 'exec sh app.sh'\nready = { log = 'armed' }";
     let tests = "tests:\n\
         - { name: first, steps: [sql: create table more ()] }\n\
         - { name: second, steps: [sql: select] }";

@@ -56,7 +56,7 @@ fn random_leaky_tests_have_the_verdicts_that_they_have_alone() {
 
 #[test]
 fn not_even_the_kernels_state_is_left() {
-    let script = "! ipcs -m | grep 0x && ipcmk -M 1 && mkdir /run/postgresql/mark";
+    let script = "! ipcs -m | grep -w 424242 && ipcmk -M 424242 && mkdir /run/postgresql/mark";
     let tests = tests_that_run([("a", script), ("b", script)]);
     for tester in Tester::both() {
         let project =
@@ -126,7 +126,8 @@ fn a_run_that_mostly_waits_for_stacks_says_so_once() {
 
 #[test]
 fn a_service_that_dies_as_the_last_test_ends_fails_the_run() {
-    let project = leaky(Tester::Caller, "", &[("last", "run: pkill -KILL -f 'leaky[.]py'")]);
+    let steps = "{ request: GET /?pid, capture: { pid: $ } }, { run: kill -9 $PID, env: { PID: '${pid}' } }";
+    let project = leaky(Tester::Caller, "", &[("last", steps)]);
     project.sandtest(&["test"]).exits(1).says("service `api` was killed");
 }
 

@@ -82,8 +82,7 @@ ACTIONS = {
     "compute": lambda seconds: compute(float(seconds)),
     "query": lambda seconds: sql(f"select pg_sleep({seconds})"),
     "await": await_file,
-    "touch": lambda path: Path(path).touch(),
-    "exit": lambda _: os._exit(7),
+    "pid": lambda _: os.getpid(),
 }
 
 

@@ -75,27 +75,27 @@ impl Deref for Watching {
 }
 
 #[test]
-fn an_edited_test_reruns_on_the_warm_stack_after_those_that_failed() {
+fn an_edited_test_reruns_on_fresh_files_after_those_that_failed() {
     for tester in Tester::both() {
         let a = |command| format!("include: common.yaml\n{}", tests_that_run([("a", command)]));
         let files = [
-            ("sandtest.toml", ""),
+            ("sandtest.toml", "tests.reset = 'database'"),
             (".gitignore", "*.log"),
             ("tests/common.yaml", "vars: { n: 1 }"),
-            ("tests/a.sandtest.yaml", &a("touch /tmp/warm")),
+            ("tests/a.sandtest.yaml", &a("mkdir /tmp/mark")),
             ("tests/b.sandtest.yaml", &tests_that_run([("b", "true")])),
             ("tests/c.sandtest.yaml", &tests_that_run([("c", "false")])),
         ];
         let mut watch = Watching::new(Project::of(tester, &files), &["--junit", "out/junit.xml"]);
         assert_eq!(watch.outcome(), "failed: a b c");
         watch.write("app.log", "ignored by git");
-        assert_eq!(watch.after("tests/a.sandtest.yaml", &a("ls /tmp/warm")), "failed: c a");
+        assert_eq!(watch.after("tests/a.sandtest.yaml", &a("mkdir /tmp/mark && true")), "failed: c a");
         assert_eq!(watch.after("tests/c.sandtest.yaml", &tests_that_run([("c", "true")])), "passed: c");
         assert_eq!(watch.after("tests/common.yaml", "vars: { n: 2 }"), "passed: a");
 
         assert!(watch.after("tests/b.sandtest.yaml", "tests: [").starts_with("invalid: "));
         assert_eq!(
-            watch.after("tests/b.sandtest.yaml", &tests_that_run([("b2", "ls /tmp/warm")])),
+            watch.after("tests/b.sandtest.yaml", &tests_that_run([("b2", "mkdir /tmp/mark")])),
             "passed: b2"
         );
         fs::create_dir_all(watch.path().join("tests/new/deep")).unwrap();
@@ -134,7 +134,7 @@ fn each_other_edit_repeats_as_much_of_the_start_as_it_must() {
         let rows = failure["observed"]["items"].as_array().unwrap().iter();
         Vec::from_iter(rows.map(|row| row["x"].as_str().unwrap())).join(", ")
     };
-    let mut watch = Watching::new(project, &[]);
+    let mut watch = Watching::new(project, &["--reset=database"]);
     assert_eq!(rows(&mut watch), "old v1 dev, seed");
     for (file, contents, expected, new_stacks) in [
         ("app.sh", app("new").as_str(), "new v1 dev, seed", 1),
@@ -159,6 +159,17 @@ fn each_other_edit_repeats_as_much_of_the_start_as_it_must() {
     watch.running.signal(Signal::INT);
     watch.running.finish().exits(130);
     assert!(processes_with(&marker).is_empty());
+}
+
+#[test]
+fn by_default_every_run_has_fresh_stacks_and_the_current_files() {
+    let tests = tests_that_run(["a", "b"].map(|name| (name, "mkdir /tmp/mark && sh check")));
+    let project = project("", &tests);
+    project.write("check", "true");
+    let mut watch = Watching::new(project, &[]);
+    assert_eq!(watch.outcome(), "passed: a b");
+    assert_eq!(watch.after("check", "false"), "failed: a b");
+    assert_eq!(watch.after("check", "exit 0"), "passed: a b");
 }
 
 #[test]
@@ -201,7 +212,7 @@ fn a_stack_that_is_given_up_while_it_starts_is_ended() {
     let tests = tests_that_run([("a", "until [ -e /shared/.go ]; do sleep 0.02; done"), ("b", "true")]);
     let project = project(&config, &tests);
     project.write("shared/.keep", "");
-    let mut watch = Watching::new(project, &["--jobs=2"]);
+    let mut watch = Watching::new(project, &["--jobs=2", "--reset=database"]);
     wait_until("the second service", || !processes_with(&marker).is_empty());
     watch.write("shared/.go", "");
     assert_eq!(watch.outcome(), "passed: a b");
