@@ -8,12 +8,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::{io, thread};
 
 use sandtest_sandbox::{Layer, MountSource, Writes};
 use sandtest_store::{Key, Store, blocking, remove_tree, replace_file};
 use serde::{Deserialize, Serialize};
+use walkdir::{DirEntry, WalkDir};
 
 use crate::Error;
 use crate::reset::{Snapshot, State};
@@ -154,19 +156,23 @@ impl Kept {
     pub async fn save(&self, record: Record, store: &Store) -> Result<(), Error> {
         let (kept, store) = (self.clone(), store.clone());
         blocking(move || {
-            let (path, folder) = (kept.record(), kept.snapshots());
-            let sync = |path: &Path| File::open(path)?.sync_all();
+            let path = kept.record();
             let save = || {
-                fs::read_dir(&folder)?.try_for_each(|entry| sync(&entry?.path()))?;
-                sync(&folder)?;
+                sync_tree(WalkDir::new(kept.snapshots()).max_depth(1))?;
                 replace_file(&path, serde_json::to_vec(&record)?)?;
-                sync(&kept.0)?;
+                File::open(&kept.0)?.sync_all()?;
                 remove_tree(&kept.0.join("layer"))
             };
             save().map_err(at(&path))?;
             kept.pin(&record, &store)
         })
         .await
+    }
+
+    /// Makes a new folder in the snapshot folder survive a power cut.
+    pub async fn sync(&self, name: &str) -> Result<(), Error> {
+        let folder = self.snapshots().join(name);
+        blocking(move || sync_tree(WalkDir::new(&folder)).map_err(at(&folder))).await
     }
 
     /// Keeps `prune` from the clusters that `record` names.
@@ -188,6 +194,19 @@ impl Kept {
     fn record(&self) -> PathBuf {
         self.0.join("database.json")
     }
+}
+
+/// A data folder has a thousand files, and a disk flushes many as quickly as one.
+fn sync_tree(tree: WalkDir) -> io::Result<()> {
+    const THREADS: usize = 32;
+    let entries = tree.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let sync =
+        |entries: &[DirEntry]| entries.iter().try_for_each(|entry| File::open(entry.path())?.sync_all());
+    thread::scope(|scope| {
+        let shares = entries.chunks(entries.len() / THREADS + 1);
+        let threads: Vec<_> = shares.map(|share| scope.spawn(move || sync(share))).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {

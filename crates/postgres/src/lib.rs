@@ -35,7 +35,7 @@ pub use blueprint::{Blueprint, NoCommands, check};
 pub use client::{Credentials, connect};
 pub use commands::{CommandError, Commands};
 pub use error::Error;
-pub use postgres::{Postgres, Reset};
+pub use postgres::{Postgres, Reset, SeedReuse};
 pub use psql::ScriptFailure;
 
 /// Where the server's Unix socket is.
@@ -61,6 +61,9 @@ pub struct Options {
     pub no_quick_reset: bool,
     /// Whether anybody may take a [snapshot](Postgres::snapshot), for which the server writes a fuller log.
     pub snapshots: bool,
+    /// Lets a database that is not kept start with its seed in place. Once the services are ready, ask
+    /// [`Postgres::seed_came_too_early`].
+    pub seed_reuse: Option<SeedReuse>,
 }
 
 /// Takes one line of the server's log.

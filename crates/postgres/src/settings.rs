@@ -96,7 +96,8 @@ pub(crate) fn for_snapshots(config: &Postgres) -> Vec<String> {
     if sets_replication(config) { Vec::new() } else { as_arguments(BASE_BACKUPS.iter().copied()) }
 }
 
-fn sets_replication(config: &Postgres) -> bool {
+/// Whether the user has chosen how much the write-ahead log holds, or who may read it.
+pub(crate) fn sets_replication(config: &Postgres) -> bool {
     NO_REPLICATION.iter().any(|(name, _)| is_set(config, name))
 }
 

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use sandtest_postgres::SeedReuse;
 use sandtest_sandbox::Limits;
 use sandtest_spec::Loader;
 use sandtest_spec::config::{Allow, Backend, Config, Env, FILE_NAME, Overrides, SMTP_PORT};
@@ -43,6 +44,9 @@ pub struct Options {
     /// database that comes anyway is a full restore.
     #[serde(default)]
     pub no_quick_reset: bool,
+    /// Shared by the throwaway stacks of one run on unchanged files, so that later ones can do without a slow seed.
+    #[serde(skip)]
+    pub seed_reuse: Option<SeedReuse>,
     /// Keep set-up steps and `allow` away from the host's private network.
     pub public_only: bool,
     /// Where commands start.

@@ -38,7 +38,7 @@ impl Record {
         }
         let name = &self.name;
         Err(Error::Usage(format!(
-            "`{name}` is in a pod, whose files cannot be kept; `sandtest down` removes it"
+            "`{name}` is in a pod, whose files cannot be kept; `sandtest down` deletes it with its files and database"
         )))
     }
 }

@@ -56,9 +56,9 @@ pub(crate) enum Command {
     Logs(logs::Args),
     /// Restart services with the project's current files
     Restart(restart::Args),
-    /// Put the database back to its baseline or a snapshot
+    /// Discard the database's data, and go back to its baseline or a snapshot
     Reset(reset::Args),
-    /// Save the database's rows under a name
+    /// Save the database under a name
     Snapshot(snapshot::Args),
     /// Copy files into or out of a running stack
     Cp(cp::Args),

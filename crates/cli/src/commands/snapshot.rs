@@ -17,6 +17,8 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(Args { named, snapshot }: Args, cwd: &Path) -> Outcome {
     named.change(cwd, async |stack| stack.snapshot(snapshot.as_str()).await).await?;
-    output::line(format_args!("saved; `sandtest reset {snapshot}` goes back to it"))?;
+    output::line(format_args!(
+        "saved; `sandtest reset {snapshot}` goes back to it, and discards what came after"
+    ))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -116,7 +116,7 @@ impl Postgres {
             {
                 self.rewind(Some(&rows), verify).await
             }
-            (Some(_), _) => Ok(Reset::NeedsRestore("the snapshot has a schema of its own".into())),
+            (Some(_), _) => Ok(Reset::NeedsRestore("the snapshot may differ in more than its rows".into())),
         }
     }
 

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use sandtest_sandbox::{Capture, MountSource, Sandbox, View, Writes};
 
+use crate::client::ADMIN;
 use crate::cluster::Cluster;
 use crate::kept::{ClusterPaths, Data, Kept};
 use crate::reset::SNAPSHOT_FOLDER;
 use crate::server::{self, DATA_FOLDER, OnCrash, Server};
 use crate::trace::Recorder;
-use crate::{Blueprint, Error, LogSink, psql, settings};
+use crate::{Blueprint, Error, LogSink, SOCKET_FOLDER, psql, settings};
 
 const SNAPSHOT_SHARE: &str = "postgres-snapshots";
 
@@ -27,12 +28,12 @@ pub(super) struct Launcher {
 
 impl Launcher {
     /// A view of `cluster` and of the snapshot folder.
-    pub async fn open_view(&self, cluster: &Cluster, writes: Writes) -> Result<View, Error> {
+    pub async fn open_view(&self, cluster: MountSource) -> Result<View, Error> {
         let snapshots = match &self.kept {
             Some(kept) => kept.snapshot_folder()?,
             None => MountSource::Shared(SNAPSHOT_SHARE.into()),
         };
-        server::open_view(&self.blueprint, &self.sandbox, cluster.mount(writes), Some(snapshots)).await
+        server::open_view(&self.blueprint, &self.sandbox, cluster, Some(snapshots)).await
     }
 
     /// Makes a data folder from the one at `source`, and returns its name.
@@ -43,42 +44,61 @@ impl Launcher {
         let (files, path) = (view.files(), in_snapshot_folder(&name));
         remove_leftover(view, &name).await?;
         files.copy(source, &path).await?;
-        if self.kept.is_some() {
-            self.run(view, "initdb", &["--sync-only", "--pgdata", &path]).await?;
-        }
-        Ok(name)
+        self.sync(&name).await.map(|()| name)
     }
 
-    /// The same from a cluster that the cache has only because a stack of format 1 lay over it.
+    /// Makes a base backup of the running server, and returns its name.
+    pub async fn back_up(&self, view: &View, generation: u64) -> Result<String, Error> {
+        let name = format!("backup-{generation}");
+        remove_leftover(view, &name).await?;
+        let mut command = server::command(&self.blueprint.build, "pg_basebackup");
+        // A slot would outlast the program by a moment, and be taken for the app's.
+        command.argv.extend(["--checkpoint=fast", "--no-manifest", "--no-slot", "--no-sync"].map(Into::into));
+        command.argv.push(format!("--dbname=host={SOCKET_FOLDER} user={ADMIN}"));
+        command.argv.push(format!("--pgdata={}", in_snapshot_folder(&name)));
+        let output = view.output(command, Capture::within(Duration::from_secs(COPY_SECONDS))).await?;
+        if !output.success() {
+            return Err(psql::program_failed("pg_basebackup", &output));
+        }
+        self.sync(&name).await.map(|()| name)
+    }
+
+    async fn sync(&self, name: &str) -> Result<(), Error> {
+        match &self.kept {
+            Some(kept) => kept.sync(name).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Like [`copy_data`](Self::copy_data), from a cluster that the cache has only because a stack of format 1 lay over it.
     pub async fn copy_earlier_data(
         &self,
-        [empty, migrated]: &ClusterPaths,
+        paths: &ClusterPaths,
         writes: Writes,
         generation: u64,
     ) -> Result<String, Error> {
-        let store = &self.blueprint.store;
-        let Some((empty, migrated)) = store.reopen(empty)?.zip(store.reopen(migrated)?) else {
+        let Some(cluster) = self.reopen(paths)? else {
             return Err(Error::Unusable {
                 place: "postgres".into(),
-                problem: format!("this data lies over {}, which is gone", migrated.display()),
+                problem: format!("this data lies over {}, which is gone", paths[1].display()),
                 help:
                     "put that folder back; or `sandtest down` deletes the stack with its data and snapshots"
                         .into(),
             });
         };
-        let cluster = Cluster { empty, migrated };
-        let view = self.open_view(&cluster, writes).await?;
+        let view = self.open_view(cluster.mount(writes)).await?;
         let copied = self.copy_data(&view, DATA_FOLDER, generation).await;
         view.close(Duration::ZERO).await?;
         copied
     }
 
-    /// Runs one of the build's programs to its end.
-    pub async fn run(&self, view: &View, program: &str, arguments: &[&str]) -> Result<(), Error> {
-        let mut command = server::command(&self.blueprint.build, program);
-        command.argv.extend(arguments.iter().map(|&argument| argument.into()));
-        let output = view.output(command, Capture::within(Duration::from_secs(COPY_SECONDS))).await?;
-        if output.success() { Ok(()) } else { Err(psql::program_failed(program, &output)) }
+    /// The cluster at these paths, if the cache still has it.
+    pub fn reopen(&self, [empty, migrated]: &ClusterPaths) -> Result<Option<Cluster>, Error> {
+        let store = &self.blueprint.store;
+        Ok(store
+            .reopen(empty)?
+            .zip(store.reopen(migrated)?)
+            .map(|(empty, migrated)| Cluster { empty, migrated }))
     }
 
     /// Starts a server on `data`.
@@ -129,7 +149,7 @@ pub(super) fn in_snapshot_folder(name: &str) -> String {
 }
 
 /// Removes a folder that a killed process was making, and that no record names.
-pub(super) async fn remove_leftover(view: &View, name: &str) -> Result<(), Error> {
+async fn remove_leftover(view: &View, name: &str) -> Result<(), Error> {
     match view.files().remove_all(in_snapshot_folder(name)).await {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
         removed => Ok(removed?),

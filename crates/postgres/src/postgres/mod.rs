@@ -5,18 +5,20 @@ mod baseline;
 mod connection;
 mod launch;
 mod restore;
+mod seed;
 mod snapshots;
 mod start;
 mod tracing;
 
 use sandtest_sandbox::{Command, Exit, View};
-use sandtest_store::Key;
+use sandtest_store::{Entry, Key};
 
 use self::baseline::Baseline;
 pub use self::baseline::Reset;
 use self::connection::Idle;
 use self::launch::Launcher;
 use self::restore::Restoring;
+pub use self::seed::SeedReuse;
 use self::tracing::Tracing;
 use crate::cluster::Cluster;
 use crate::kept::{Data, FORMAT, Record, Snapshots};
@@ -35,6 +37,9 @@ pub struct Postgres {
     restoring: Option<Restoring>,
     /// Whether the data has its seed, and has had its baseline taken.
     is_seeded: bool,
+    seed_reuse: Option<SeedReuse>,
+    /// The seed's result, if the server started with it in place.
+    cached_seed: Option<Entry>,
     no_quick_reset: bool,
     baseline: Baseline,
     at_baseline: Option<Fingerprint>,
@@ -47,12 +52,6 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// Applies `seed`, unless the data has it.
-    pub async fn seed(&mut self, commands: &dyn Commands) -> Result<(), Error> {
-        let steps = if self.is_seeded { &[] } else { self.blueprint().seed.as_slice() };
-        psql::apply(self.blueprint(), &self.server.view, steps, commands).await
-    }
-
     /// Whether its migrations and seed are still those of the project's files.
     pub async fn is_current(&self, commands: &dyn Commands) -> Result<bool, Error> {
         self.blueprint().is_current(&self.cluster, commands).await

@@ -28,12 +28,12 @@ impl Postgres {
         let death = self.death().await?;
         self.forget_baseline("the last restore was not finished");
         self.app_connected_earlier = self.app_connected();
-        self.is_seeded = false;
+        (self.is_seeded, self.seed_reuse) = (false, None);
         if self.launcher.kept.is_none() && named.is_none() {
             self.server.abandon().await?;
-            self.restoring = None;
+            (self.restoring, self.cached_seed) = (None, None);
             // A new view has none of the old server's writes, and closing the old one gave back their memory.
-            self.server.view = self.launcher.open_view(&self.cluster, Writes::Discard).await?;
+            self.server.view = self.launcher.open_view(self.cluster.mount(Writes::Discard)).await?;
             self.run_on(Data { folder: None, cluster: Some(self.cluster.paths()) }).await?;
             return Ok(death);
         }

@@ -4,41 +4,29 @@ use std::collections::HashSet;
 
 use super::Postgres;
 use super::baseline::{Baseline, Reset};
-use super::launch::{COPY_SECONDS, in_snapshot_folder, remove_leftover};
-use crate::client::ADMIN;
+use super::launch::{COPY_SECONDS, in_snapshot_folder};
+use crate::Error;
 use crate::error::within;
 use crate::kept::Named;
 use crate::reset::{MARK_PREFIX, Obstacle, SNAPSHOT_FOLDER, Snapshot, unlogged};
-use crate::{Error, SOCKET_FOLDER};
 
 impl Postgres {
     /// Saves the database under `name`, in place of any snapshot that had it. No connection ends.
     pub async fn snapshot(&mut self, name: &str) -> Result<(), Error> {
         let generation = self.snapshots.next_generation();
-        let folder = format!("backup-{generation}");
         let taken = async {
-            self.back_up(&folder).await?;
+            let folder = self.launcher.back_up(&self.server.view, generation).await?;
             let saving = unlogged::save(self.connect().await?, generation);
-            within(COPY_SECONDS, "taking a snapshot", saving).await?.map_err(failed(name))
+            Ok((folder, within(COPY_SECONDS, "taking a snapshot", saving).await?.map_err(failed(name))?))
         };
-        let unlogged = match taken.await {
-            Ok(unlogged) => unlogged,
+        let (folder, unlogged) = match taken.await {
+            Ok(taken) => taken,
             Err(error) => return self.remove_unused_files().await.and(Err(error)),
         };
         let rows = self.copy_rows().await?;
         self.snapshots.named.insert(name.into(), Named::Backup { folder, unlogged, rows });
         self.save(None).await?;
         self.remove_unused_files().await
-    }
-
-    async fn back_up(&self, folder: &str) -> Result<(), Error> {
-        let view = &self.server.view;
-        remove_leftover(view, folder).await?;
-        let (path, server) = (in_snapshot_folder(folder), format!("host={SOCKET_FOLDER} user={ADMIN}"));
-        // A slot would outlast the program by a moment, and be taken for the app's.
-        let arguments =
-            ["--checkpoint=fast", "--no-manifest", "--no-slot", "--pgdata", &path, "--dbname", &server];
-        self.launcher.run(view, "pg_basebackup", &arguments).await
     }
 
     /// The rows and sequences, if nothing else has changed since the baseline.

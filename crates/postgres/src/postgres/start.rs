@@ -1,12 +1,12 @@
 //! The first server of a database: on new data, or on what an earlier start kept.
 
-use sandtest_sandbox::{Sandbox, Writes};
+use sandtest_sandbox::Sandbox;
 
 use super::baseline::Baseline;
 use super::connection::Idle;
 use super::launch::Launcher;
 use super::tracing::Tracing;
-use super::{Postgres, identity};
+use super::{Postgres, identity, seed};
 use crate::cluster::Cluster;
 use crate::kept::{Data, Kept, Snapshots, Stored};
 use crate::reset::Tracker;
@@ -32,7 +32,14 @@ impl Postgres {
             takes_snapshots: options.snapshots,
         };
         let stored = load(&launcher)?;
-        let view = launcher.open_view(&cluster, Writes::Discard).await?;
+        // A long-lived database is seeded only once.
+        let seed_reuse =
+            if launcher.kept.is_none() && !launcher.takes_snapshots { options.seed_reuse } else { None };
+        let cached_seed = match &seed_reuse {
+            Some(reuse) => reuse.layer(&launcher, &cluster).await?,
+            None => None,
+        };
+        let view = launcher.open_view(seed::mount(&cluster, cached_seed.as_ref())).await?;
         let (data, snapshots) = match (&stored, &launcher.kept) {
             (Some(Stored::Current(record)), _) => (record.data.clone(), record.snapshots.clone()),
             (Some(Stored::First(record)), Some(kept)) => {
@@ -56,6 +63,8 @@ impl Postgres {
             data,
             restoring: None,
             is_seeded: stored.is_some(),
+            seed_reuse,
+            cached_seed,
             no_quick_reset: options.no_quick_reset,
             baseline: Baseline::Missing("no baseline has been taken".into()),
             at_baseline: None,
@@ -72,12 +81,18 @@ impl Postgres {
     }
 
     async fn resume(&mut self, stored: Stored) -> Result<(), Error> {
+        let is_outdated = match &self.data.cluster {
+            Some(paths) => {
+                !self.launcher.reopen(paths)?.is_some_and(|its| its.has_same_migrations(&self.cluster))
+            }
+            None => false,
+        };
         self.baseline = match stored {
             Stored::First(_) => {
                 self.connect().await?.batch_execute(DROP_FIRST_SCHEMA).await?;
                 Baseline::Missing("its baseline was taken by an earlier version of sandtest".into())
             }
-            _ if self.data.cluster.as_ref().is_some_and(|paths| *paths != self.cluster.paths()) => {
+            _ if is_outdated => {
                 self.tell(
                     "The migrations have changed since this database was made. `sandtest reset` applies them and \
                      discards its data, which `sandtest snapshot NAME` saves first",

@@ -71,6 +71,15 @@ impl Postgres {
         Ok(self.silencer().await.map_or(tally, Err))
     }
 
+    /// Whether the app has sent anything but the statements with which a driver greets a server. Without
+    /// a journal, any connection counts.
+    pub(super) async fn app_may_have_asked(&self) -> Result<bool, Error> {
+        Ok(match (self.tally().await?, &self.tracing.journal) {
+            (Ok(_), Ok(journal)) => !journal.lock().has_only_greetings(),
+            _ => self.app_connected(),
+        })
+    }
+
     /// What the app has done since `start`.
     pub async fn trace(&self, start: Mark) -> Result<Trace, Error> {
         self.server.sync_log().await?;

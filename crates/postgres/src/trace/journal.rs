@@ -11,6 +11,16 @@ use crate::sql::Purpose;
 /// How many bytes of statements are kept.
 const CAPACITY: usize = 2 << 20;
 
+/// What drivers and health checks ask, and no table or function of the app's has a part in.
+const GREETINGS: &[&str] = &[
+    "",
+    "select 1",
+    "select pg_catalog.version()",
+    "select version()",
+    "show standard_conforming_strings",
+    "show transaction isolation level",
+];
+
 /// Clones share it, and it outlives a full restore.
 #[derive(Clone, Default)]
 pub(crate) struct Journal(Arc<Mutex<Entries>>);
@@ -54,6 +64,16 @@ impl Entries {
         }
         self.tally.entries += 1;
         self.tally.entries - 1
+    }
+
+    /// Whether every statement so far would have had the same response on a database without rows.
+    pub fn has_only_greetings(&self) -> bool {
+        let is_greeting = |entry: &Entry| {
+            let sql = entry.sql.trim().trim_end_matches(';');
+            entry.purpose != Purpose::Query
+                || GREETINGS.iter().any(|greeting| sql.eq_ignore_ascii_case(greeting))
+        };
+        self.oldest() == 0 && self.entries.iter().all(is_greeting)
     }
 
     pub(super) fn entry(&mut self, number: u64) -> Option<&mut Entry> {

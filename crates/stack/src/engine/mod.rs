@@ -28,9 +28,7 @@ use crate::log::Log;
 use crate::network::{self, Network};
 use crate::protocol::{Placed, Request};
 use crate::services::Services;
-use crate::{
-    Cursors, Error, Info, LogPage, LogQuery, POSTGRES, Plan, Result, ServiceExit, confidential, pod,
-};
+use crate::{Cursors, Error, Info, LogPage, LogQuery, POSTGRES, Plan, Result, ServiceExit, pod};
 
 /// How often a wait for an exit asks about Postgres, which does not announce its own.
 const POSTGRES_CHECK: Duration = Duration::from_millis(250);
@@ -126,9 +124,7 @@ impl Engine {
 
     /// A restart reads the `env_file`s again, so they may have given the services new credentials.
     fn current_info(&self) -> Info {
-        let mut info = self.info.clone();
-        info.confidential.extend(confidential::values(&self.plan));
-        info
+        Info { confidential: sandtest_spec::redact::registered(), ..self.info.clone() }
     }
 
     fn set_added_stubs(&self, added: Vec<Stub>) -> Result<()> {

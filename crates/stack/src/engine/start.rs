@@ -22,7 +22,7 @@ use crate::plan::loader;
 use crate::publish::Ports;
 use crate::services::Services;
 use crate::setup::Prepared;
-use crate::{Error, Info, POSTGRES, Plan, Result, Variables, confidential, pod};
+use crate::{Error, Info, POSTGRES, Plan, Result, Variables, pod};
 
 impl Engine {
     /// With a `home`, the stack is long-lived, and keeps its files, database and log there.
@@ -39,19 +39,22 @@ impl Engine {
                 let announce = || caches_built.take().into_iter().for_each(|announce| announce());
                 match Self::assemble(plan.clone(), home, store, progress, announce).await {
                     Err(error) if losses.allow_another(&plan, &error, progress) => {}
-                    started => return started,
+                    Ok(None) => {}
+                    Ok(Some(engine)) => return Ok(engine),
+                    Err(error) => return Err(error),
                 }
             }
         })
     }
 
+    /// Returns `None` if the start must be repeated, because a cached seed would not do.
     async fn assemble(
         plan: Plan,
         home: Option<&Home>,
         store: &Store,
         progress: &Progress,
         caches_built: impl FnOnce(),
-    ) -> Result<Arc<Self>> {
+    ) -> Result<Option<Arc<Self>>> {
         let (options, reuse) = (plan.sandbox_options(), plan.reuse());
         let preparation = async {
             let ports = Ports::take(&plan, home.is_some()).await?;
@@ -103,10 +106,10 @@ impl Engine {
                 network,
                 tasks: tasks.into(),
             };
-            engine.open_for_business(progress).await.map(|()| Arc::new(engine))
+            Ok(engine.open_for_business(progress).await?.then(|| Arc::new(engine)))
         };
         let engine = engine.await;
-        if engine.is_err() {
+        if !matches!(engine, Ok(Some(_))) {
             let loss = sandbox.loss().await;
             sandbox.close().await;
             // Whatever failed then, this is why.
@@ -117,7 +120,8 @@ impl Engine {
         engine
     }
 
-    async fn open_for_business(&self, progress: &Progress) -> Result<()> {
+    /// Returns `false` if the services have met a cached seed, which should have come after them.
+    async fn open_for_business(&self, progress: &Progress) -> Result<bool> {
         let mut state = self.state.write().await;
         let names: Vec<_> = self.info.services.keys().map(String::as_str).collect();
         let _starting =
@@ -126,8 +130,15 @@ impl Engine {
         let take_baseline = !self.plan.options.skip_baseline;
         let to_warm = state.postgres.as_ref().filter(|_| take_baseline && !names.is_empty());
         let warming = OptionFuture::from(to_warm.map(Postgres::warm_up));
-        tokio::join!(biased; self.start_services(&state), warming).0?;
-        self.seed(&mut state, take_baseline).await
+        let (started, _) = tokio::join!(biased; self.start_services(&state), warming);
+        // That may also be why they failed.
+        if let Some(postgres) = &state.postgres
+            && postgres.seed_came_too_early().await?
+        {
+            return Ok(false);
+        }
+        started?;
+        self.seed(&mut state, take_baseline).await.map(|()| true)
     }
 }
 
@@ -175,6 +186,7 @@ async fn start_postgres(
     let options = sandtest_postgres::Options {
         keep_in: if ground.plan.is_in_pod() { None } else { home.map(|home| home.dir.join("postgres")) },
         snapshots: home.is_some(),
+        seed_reuse: ground.plan.options.seed_reuse.clone(),
         no_quick_reset: ground.plan.options.no_quick_reset,
         reuse: ground.plan.reuse(),
         trace: !ground.plan.options.skip_baseline,
@@ -216,7 +228,7 @@ async fn describe(state: &State, view: &View, home: Option<&Home>) -> Result<Inf
         default_service: config.default_service().map(|(name, _)| name.to_owned()),
         has_database: state.postgres.is_some(),
         traces_database: state.postgres.as_ref().is_some_and(Postgres::is_traced),
-        confidential: confidential::values(&ground.plan),
+        confidential: sandtest_spec::redact::registered(),
         published: Vec::new(),
         limits: Limits {
             memory: wanted.memory.filter(|_| in_force(LimitKind::Memory)),

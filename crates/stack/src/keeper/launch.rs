@@ -82,7 +82,9 @@ pub(crate) async fn bring_up(
                 Result::<_>::Ok(Record::read(home)?.is_some_and(|record| record.status == Status::Running))
             };
             let settled = poll(ABANDONED_DEADLINE, || Ok((!home.is_alive()? || is_running()?).then_some(())));
-            settled.await?.ok_or_else(|| home.trouble("is stuck; remove it with `sandtest down`"))?;
+            settled.await?.ok_or_else(|| {
+                home.trouble("is stuck; `sandtest stop` ends it and keeps its files and database")
+            })?;
             continue;
         }
         if let Some(record) = record {
@@ -110,7 +112,7 @@ fn check_same_ground(home: &Home, old: &Plan, new: &Plan) -> Result<()> {
     let name = &home.name;
     Err(Error::Usage(format!(
         "the stopped sandbox `{name}` has files that belong to {differs}; \
-         choose another name, or remove it with `sandtest down --name {name}`"
+         choose another name, or delete it, with its files and database, by `sandtest down --name {name}`"
     )))
 }
 

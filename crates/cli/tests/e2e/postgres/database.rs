@@ -44,6 +44,7 @@ impl Project {
         let sandbox =
             Sandbox::start(&store, &sandtest_sandbox::Options { agent, ..Default::default() }).await?;
         let mut postgres = blueprint.start(&sandbox, &NoCommands, self.options.clone()).await?;
+        assert!(!postgres.seed_came_too_early().await?);
         postgres.seed(&NoCommands).await?;
         postgres.take_baseline().await?;
         let client = sandtest_postgres::connect(&sandbox, &postgres.credentials()).await?;

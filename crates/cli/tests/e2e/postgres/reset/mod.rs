@@ -1,6 +1,7 @@
 //! The hazards of resetting a database under open connections.
 
 mod observing;
+mod seed;
 
 use std::sync::Arc;
 use std::sync::mpsc::channel;
@@ -148,7 +149,7 @@ async fn no_replication_slot_outlasts_a_reset_or_sees_one() {
     project.write("seed.sql", create);
     project.config.seed = Some(vec![SqlSource::Files("seed.sql".into())]);
     let mut database = project.start().await.unwrap();
-    database.app.run("delete from notes").await;
+    database.app.run("set synchronous_commit = on; delete from notes").await;
     assert_ne!(database.app.run(changes).await, "");
     assert!(database.reset_fully().await.contains("there is a replication slot"));
     assert_eq!(database.app.run(changes).await, "");
