@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 use sandtest_store::Store;
 use sandtest_wire::Client;
-use sandtest_wire::agent::{self, Context, Loan, PROTOCOL, Request, Start, ViewPlan};
+use sandtest_wire::agent::{self, Context, Loan, PROTOCOL, Pid, Request, Start, ViewPlan};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -101,6 +101,10 @@ impl Sandbox {
                 sandtest_wire::send(&mut stream, &self.close_view(id, grace).await.map_err(fault)).await?;
             }
             Request::Will => will::execute(self, stream).await,
+            Request::Spawn(view, spawn) if spawn.kill_on_drop => {
+                let started = self.open::<Pid>(&Request::Spawn(view, spawn)).await.map_err(fault);
+                will::relay_process(self, started, stream).await?;
+            }
             request => sandtest_wire::join(stream, self.client.open(&request).await?).await,
         }
         Ok(())

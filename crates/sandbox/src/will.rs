@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use sandtest_wire::agent::{Remnant, Request};
 use sandtest_wire::{Client, Stream, receive, send};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::watch;
 
-use crate::{Activity, Error, FileKind, Files, Sandbox, Signal};
+use crate::{Activity, Error, Fault, FileKind, Files, Pid, Sandbox, Signal};
+
+const CHUNK_BYTES: usize = 64 << 10;
 
 /// It costs nothing until something is tethered.
 #[derive(Debug, Default)]
@@ -82,13 +84,68 @@ pub(crate) async fn execute(sandbox: &Sandbox, mut stream: Stream) {
     }
 }
 
+/// Relays a process to the attached handle that started it, and kills its group if that handle goes first.
+///
+/// A will cannot do this, since the handle may be gone before it has learnt the process's id.
+pub(crate) async fn relay_process(
+    sandbox: &Sandbox,
+    started: Result<(Pid, Stream), Fault>,
+    mut handle: Stream,
+) -> io::Result<()> {
+    let (pid, process) = match started {
+        Ok(started) => started,
+        Err(fault) => return send(&mut handle, &Err::<Pid, _>(fault)).await,
+    };
+    let relayed = async {
+        send(&mut handle, &Ok::<_, Fault>(pid)).await?;
+        relay_until_cut(&mut handle, process).await
+    };
+    if relayed.await.is_err() {
+        handle.reset();
+        kill_if_running(sandbox, pid).await.map_err(io::Error::other)?;
+    }
+    Ok(())
+}
+
+async fn relay_until_cut(handle: &mut Stream, process: Stream) -> io::Result<()> {
+    let ((from_handle, to_handle), (mut from_process, mut to_process)) =
+        (handle.split(), process.into_split());
+    let input = async move {
+        // A process need not read all its input, and a handle that has gone is noticed below.
+        tokio::io::copy(from_handle, &mut to_process).await.ok();
+        drop(to_process);
+        std::future::pending().await
+    };
+    let output = async {
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+        loop {
+            tokio::select! {
+                read = from_process.read_buf(&mut chunk) => if read? == 0 {
+                    return Ok(());
+                },
+                () = to_handle.cut() => return Err(io::ErrorKind::ConnectionReset.into()),
+            }
+            to_handle.write_all(&chunk).await?;
+            chunk.clear();
+        }
+    };
+    tokio::select! {
+        ended = input => ended,
+        ended = output => ended,
+    }
+}
+
+/// What a process that has exited left in the background runs on.
+async fn kill_if_running(sandbox: &Sandbox, pid: Pid) -> Result<(), Error> {
+    if sandbox.call::<Activity>(&Request::Inspect(pid)).await?.exit.is_none() {
+        sandbox.call::<bool>(&Request::SignalGroup(pid, Signal::KILL.as_raw())).await?;
+    }
+    Ok(())
+}
+
 async fn remove(sandbox: &Sandbox, remnant: Remnant) -> Result<(), Error> {
     match remnant {
-        Remnant::Process(pid) => {
-            if sandbox.call::<Activity>(&Request::Inspect(pid)).await?.exit.is_none() {
-                sandbox.call::<bool>(&Request::SignalGroup(pid, Signal::KILL.as_raw())).await?;
-            }
-        }
+        Remnant::Process(pid) => kill_if_running(sandbox, pid).await?,
         Remnant::View(view) => sandbox.close_view(view, Duration::ZERO).await?,
         Remnant::Folder(view, path) => {
             let files = Files::new(sandbox.clone(), view);

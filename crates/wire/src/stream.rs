@@ -127,6 +127,12 @@ impl Writer {
         self.sink.send_reset(Reason::CANCEL);
     }
 
+    /// Waits until the peer has dropped or reset the stream, or has died.
+    pub async fn cut(&mut self) {
+        // An error says that the whole connection is gone, which cuts the stream too.
+        std::future::poll_fn(|context| self.sink.poll_reset(context)).await.ok();
+    }
+
     fn end(&mut self) {
         if !std::mem::replace(&mut self.ended, true) {
             // This fails only when the stream is already gone, which the reading side reports.

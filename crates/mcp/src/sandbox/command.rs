@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sandtest_sandbox::{
-    Capture, Captured, Channel, Command, Exit, Keep, Output, Process, ResourceLimit, Signal, TerminalSize,
+    Capture, Captured, Channel, Command, Exit, Keep, Output, ResourceLimit, TerminalSize,
 };
 use sandtest_stack::{Name, Record, Stack, Status, Up, Urgency};
 use schemars::JsonSchema;
@@ -192,9 +192,10 @@ async fn run(call: &Call, name: &Name, program: Program, mut options: Options) -
     let (Connected { stack, view, record }, stop) = options.connect(call, name).await?;
     let output = async {
         let command = options.command(call, &stack, Defaults::of(&record.plan)?, program).await?;
-        let process = view.spawn(Command { piped_stdin: capture.stdin.is_some(), ..command }).await?;
+        let piped_stdin = capture.stdin.is_some();
+        let process = view.spawn(Command { piped_stdin, kill_on_drop: true, ..command }).await?;
         let logger = Logger::new(&stack, process.control.pid(), options.tty);
-        let output = finish(call, process, capture.clone()).await?;
+        let output = process.output(capture.clone()).await?;
         for (channel, captured) in [(Channel::Stdout, &output.stdout), (Channel::Stderr, &output.stderr)] {
             if let Err(error) = logger.write(channel, &captured.bytes).await {
                 call.warn(format!("the output is not in the sandbox's log: {error}"));
@@ -214,15 +215,6 @@ async fn run(call: &Call, name: &Name, program: Program, mut options: Options) -
         );
     }
     Ok(data)
-}
-
-/// Collects a process's output. If the call is cancelled, its group is killed, even as the server exits.
-async fn finish(call: &Call, process: Process, capture: Capture) -> Result<Output> {
-    let control = process.control.clone();
-    let kill = call.on_drop(async move { Ok(control.signal_group(Signal::KILL).await.map(drop)?) });
-    let output = process.output(capture).await;
-    kill.dismiss();
-    Ok(output?)
 }
 
 /// The result of a command that had `timeout`, which messages call `what`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sandtest_sandbox::{Channel, Command, Control, Process, Signal, Writer};
+use sandtest_sandbox::{Channel, Command, Control, Process, Signal, View, Writer};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -133,7 +133,8 @@ async fn start(call: Call, args: StartArgs) -> Result<Value> {
     let (first_input, name) = (options.take_stdin(&call)?.unwrap_or_default(), sandbox.parse()?);
     let (Connected { stack, view, record }, stop) = options.connect(&call, &name).await?;
     let command = options.command(&call, &stack, Defaults::of(&record.plan)?, program).await?;
-    let Process { stdin, events, control } = view.spawn(Command { piped_stdin: true, ..command }).await?;
+    let Process { stdin, events, control } =
+        spawn(&call, view, Command { piped_stdin: true, ..command }).await?;
 
     let id = format!("exec-{}", uuid::Uuid::new_v4().simple());
     let data = json!({ "execSessionId": id, "sandbox": name, "stopSandboxOnExit": stop.is_some() });
@@ -157,6 +158,21 @@ async fn start(call: Call, args: StartArgs) -> Result<Value> {
     let session = Session { control, stdin, transcript, max_bytes: options.max_bytes, _tasks: tasks };
     call.shared.sessions.0.lock().insert(id, (session.into(), Instant::now()));
     Ok(data)
+}
+
+/// Starts a process that outlives the server, unless the call is cancelled before anyone knows of it.
+async fn spawn(call: &Call, view: View, command: Command) -> Result<Process> {
+    let later = call.clone();
+    // A cancelled call drops only the task's result, which kills the process.
+    let starting = call.shared.tasks.spawn(async move {
+        let process = view.spawn(command).await?;
+        let control = process.control.clone();
+        let kill = later.on_drop(async move { Ok(control.signal_group(Signal::KILL).await.map(drop)?) });
+        Result::<_>::Ok((process, kill))
+    });
+    let (process, kill) = starting.await??;
+    kill.dismiss();
+    Ok(process)
 }
 
 #[derive(Deserialize, JsonSchema)]

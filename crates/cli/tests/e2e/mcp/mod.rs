@@ -1,5 +1,6 @@
 //! `sandtest mcp` and `sandtest skill`.
 
+mod cancelling;
 mod checks;
 pub mod client;
 mod commands;
