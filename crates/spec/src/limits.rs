@@ -4,6 +4,7 @@ use std::ops::{Add, Sub};
 
 use serde_json::Value;
 
+pub use crate::json::{JsonBudget, OverBudget};
 use crate::{Diagnostic, Invalid, Span};
 
 /// The size of a `sandtest.toml`.
@@ -23,6 +24,10 @@ pub const VALUES: usize = 2_000_000;
 pub const EXPANDED_BYTES: usize = 64 << 20;
 /// How many values and keys JSON may hold.
 pub const JSON_VALUES: usize = 8_000_000;
+/// How many mebibytes of memory a body may take, with its text. The rest of a run then fits in 1 GiB too.
+pub const JSON_BODY_MIB: usize = 850;
+/// The same for a step's events, rows or calls. It leaves room for one more that is being parsed, or for a copy.
+pub const JSON_LIST_MIB: usize = 384;
 /// How long a value may grow as variables are put into it.
 pub const VALUE_BYTES: usize = 16 << 20;
 /// How many mebibytes the regular expressions that are in use together may compile to.

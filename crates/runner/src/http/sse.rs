@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use sandtest_spec::limits::JsonBudget;
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
@@ -81,10 +82,17 @@ impl Events {
                 return Err(Error::Cut("the stream ended in the middle of an event".to_owned()));
             }
             let data = block.data.unwrap_or_default();
+            let json = match JsonBudget::for_list().parse(data.as_bytes()) {
+                // Taken for plain text, it would slip past `no_events`.
+                Err(error) if error.is_data() => {
+                    return Err(Error::Malformed(format!("an event is too large: {error}")));
+                }
+                parsed => parsed.ok(),
+            };
             return Ok(Some(Event {
                 event: block.event.filter(|name| !name.is_empty()).unwrap_or_else(|| "message".to_owned()),
                 id: self.last_id.clone(),
-                json: sandtest_spec::parse_json(data.as_bytes()).ok(),
+                json,
                 data,
             }));
         }

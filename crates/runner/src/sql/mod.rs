@@ -2,6 +2,7 @@
 //!
 //! Each call has a connection of its own, so no role, setting or open transaction outlives it.
 
+mod backend;
 mod effects;
 mod text;
 mod values;
@@ -11,17 +12,23 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
+use sandtest_spec::limits::JsonBudget;
 use sandtest_stack::Stack;
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio_postgres::error::DbError;
 use tokio_postgres::types::{Json, Type};
 use tokio_postgres::{Client, Row, SimpleQueryMessage, Statement};
 
+use self::backend::Backend;
 pub(crate) use self::effects::only_reads;
 use self::text::Shape;
 use self::values::{Binary, Parameter};
 use crate::BODY_LIMIT;
+
+/// How often Postgres looks whether we have died, while a statement runs.
+const CONNECTION_CHECK: &str = "10ms";
 
 /// What to run.
 #[derive(Debug, Clone, Copy)]
@@ -100,30 +107,36 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
-/// Runs `query` on the stack's database and commits.
+/// Runs `query` on the stack's database and commits. Cancelling this ends the statement, and so does the
+/// death of this process.
 pub async fn execute(stack: &Stack, query: Query<'_>) -> Result<Rows, Error> {
     let shape = Shape::of(query.text);
     let work = async {
         let client = stack.database().await?;
-        configure(&client, &query).await?;
-        match shape.statements {
+        let backend = Backend::new(stack, configure(&client, &query).await?);
+        let rows = match shape.statements {
             0 => Err(Error::Empty),
             1 => statement(&client, &query, shape.trimmed).await,
             _ => script(&client, &query, shape.opens_transaction).await,
-        }
+        };
+        backend.dismiss();
+        rows
     };
     tokio::time::timeout(query.timeout, work).await.unwrap_or(Err(Error::TimedOut(query.timeout)))
 }
 
-async fn configure(client: &Client, query: &Query<'_>) -> Result<(), Error> {
+/// Returns the id of the session's server process.
+async fn configure(client: &Client, query: &Query<'_>) -> Result<i32, Error> {
     // Later than our own deadline, so that this cancellation is never taken for the statement's error.
     let cancel_after = (query.timeout.as_millis() + 200).min(i32::MAX as u128).to_string();
     let claims = query.claims.map(Value::to_string);
-    let names: &[&str] = &["statement_timeout", "request.jwt.claims", "role"];
-    let values: &[Option<&str>] = &[Some(&cancel_after), claims.as_deref(), query.role];
-    let set = "select set_config(n, v, false) from unnest($1, $2) as s (n, v) where v is not null";
-    match client.execute_typed(set, &[(&names, Type::TEXT_ARRAY), (&values, Type::TEXT_ARRAY)]).await {
-        Ok(_) => Ok(()),
+    let names: &[&str] =
+        &["statement_timeout", "client_connection_check_interval", "request.jwt.claims", "role"];
+    let values: &[Option<&str>] =
+        &[Some(&cancel_after), Some(CONNECTION_CHECK), claims.as_deref(), query.role];
+    let set = "select pg_backend_pid(), count(set_config(n, v, false)) from unnest($1, $2) as s (n, v) where v is not null";
+    match client.query_typed_one(set, &[(&names, Type::TEXT_ARRAY), (&values, Type::TEXT_ARRAY)]).await {
+        Ok(row) => Ok(row.try_get(0)?),
         Err(error) => Err(match error.into() {
             Error::Refused(refusal) => Error::Role(refusal.message().to_owned()),
             other => other,
@@ -173,13 +186,14 @@ async fn statement(client: &Client, query: &Query<'_>, text: &str) -> Result<Row
             kept.push(row);
         }
     }
+    let budget = JsonBudget::for_list();
     let rows = if wrapped {
-        kept.iter().map(|row| row.try_get(0)).collect()
+        kept.iter().map(|row| cell(row, 0, &budget)).collect()
     } else {
-        to_json(client, &statement, &kept).await
+        to_json(client, &statement, &kept, &budget).await
     };
     Ok(Rows {
-        rows: Some(rows.map_err(conversion)?),
+        rows: Some(rows?),
         count: stream.rows_affected().unwrap_or(0).max(returned),
         truncated: returned > kept.len() as u64,
     })
@@ -191,7 +205,8 @@ async fn to_json(
     client: &Client,
     statement: &Statement,
     rows: &[Row],
-) -> Result<Vec<Value>, tokio_postgres::Error> {
+    budget: &JsonBudget,
+) -> Result<Vec<Value>, Error> {
     if rows.is_empty() {
         return Ok(Vec::new());
     }
@@ -201,22 +216,34 @@ async fn to_json(
     let types: Vec<_> =
         types.map(|kind| if *kind == Type::VOID { Type::TEXT } else { kind.clone() }).collect();
     let calls: Vec<_> = (1..=columns.len()).map(|number| format!("to_jsonb(${number})")).collect();
-    let converter = client.prepare_typed(&format!("select {}", calls.join(", ")), &types).await?;
+    let converter =
+        client.prepare_typed(&format!("select {}", calls.join(", ")), &types).await.map_err(conversion)?;
 
-    let pending: Vec<_> = rows.iter().map(|row| convert(client, &converter, row)).collect();
+    let pending: Vec<_> = rows.iter().map(|row| convert(client, &converter, row, budget)).collect();
     try_join_all(pending).await
 }
 
-async fn convert(client: &Client, converter: &Statement, row: &Row) -> Result<Value, tokio_postgres::Error> {
+async fn convert(
+    client: &Client,
+    converter: &Statement,
+    row: &Row,
+    budget: &JsonBudget,
+) -> Result<Value, Error> {
     let cells: Vec<Option<Binary>> =
-        (0..row.len()).map(|index| row.try_get(index)).collect::<Result<_, _>>()?;
+        (0..row.len()).map(|index| row.try_get(index)).collect::<Result<_, _>>().map_err(conversion)?;
     let params: Vec<_> = cells.iter().map(|cell| cell as _).collect();
-    let converted = client.query_one(converter, &params).await?;
-    let entries = row.columns().iter().enumerate().map(|(index, column)| {
-        let value: Option<Json<Value>> = converted.try_get(index)?;
-        Ok((column.name().to_owned(), value.map_or(Value::Null, |json| json.0)))
-    });
+    let converted = client.query_one(converter, &params).await.map_err(conversion)?;
+    let columns = row.columns().iter().enumerate();
+    let entries =
+        columns.map(|(index, column)| Ok((column.name().to_owned(), cell(&converted, index, budget)?)));
     entries.collect::<Result<_, _>>().map(Value::Object)
+}
+
+/// A column of type `json` or `jsonb`.
+fn cell(row: &Row, index: usize, budget: &JsonBudget) -> Result<Value, Error> {
+    let json: Option<Json<&RawValue>> = row.try_get(index).map_err(conversion)?;
+    let text = json.map_or("null", |json| json.0.get());
+    budget.parse(text.as_bytes()).map_err(|error| Error::Conversion(error.to_string()))
 }
 
 fn conversion(error: tokio_postgres::Error) -> Error {

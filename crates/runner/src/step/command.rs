@@ -1,11 +1,11 @@
 //! `run` steps.
 
 use sandtest_sandbox::{Capture, Captured, Exit, Keep, Output};
-use sandtest_spec::parse_json;
 use sandtest_spec::suite::{CaptureInput, Command};
 use sandtest_stack::Stack;
 
 use super::Attempt;
+use super::request::json_to_capture;
 use crate::{BODY_LIMIT, Result};
 
 pub(super) async fn run(stack: &Stack, step: &Command, attempt: &mut Attempt) -> Result<()> {
@@ -49,7 +49,7 @@ fn check(step: &Command, output: &Output, attempt: &mut Attempt) {
         attempt.check(step.stderr.as_ref(), "stderr", &stderr.into());
     }
     if attempt.has_captures() {
-        let json = parse_json(&output.stdout.bytes).ok();
+        let json = json_to_capture(&output.stdout.bytes, attempt);
         attempt.capture(&CaptureInput {
             json: json.as_ref(),
             text: Some(&stdout),

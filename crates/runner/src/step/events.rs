@@ -1,6 +1,7 @@
 //! Checking `events`, `no_events` and `ends` against a stream.
 
 use http::header;
+use sandtest_spec::limits::JsonBudget;
 use sandtest_spec::suite::EventsExpect;
 use sandtest_spec::{Diagnostic, Matcher, Span};
 use serde_json::Value;
@@ -20,13 +21,21 @@ pub(super) struct OpenStream {
     /// The events since the last step that passed. A repeated step must judge them all again.
     seen: Vec<Value>,
     bytes: usize,
+    budget: JsonBudget,
     /// Set once no more events can come: to `Ok` only if the stream ended properly.
     end: Option<Result<(), Error>>,
 }
 
 impl OpenStream {
     pub fn new(head: &Head, body: Body) -> Self {
-        Self { head: head.clone(), source: body.events(), seen: Vec::new(), bytes: 0, end: None }
+        Self {
+            head: head.clone(),
+            source: body.events(),
+            seen: Vec::new(),
+            bytes: 0,
+            budget: JsonBudget::for_list(),
+            end: None,
+        }
     }
 
     pub fn seen(&self) -> &[Value] {
@@ -37,6 +46,7 @@ impl OpenStream {
     pub fn advance(&mut self) {
         self.seen.clear();
         self.bytes = 0;
+        self.budget = JsonBudget::for_list();
     }
 
     /// Reads as far as `expect` needs.
@@ -99,8 +109,14 @@ impl OpenStream {
             Some(Ok(Some(event))) => {
                 self.bytes += event.data.len() + event.event.len() + event.id.as_ref().map_or(0, String::len);
                 self.bytes += EVENT_OVERHEAD;
-                self.seen.push(event.into());
-                return true;
+                let event = event.into();
+                match self.budget.add(&event) {
+                    Ok(()) => self.seen.push(event),
+                    Err(error) => {
+                        self.end = Some(Err(Error::Malformed(format!("the stream is too large: {error}"))))
+                    }
+                }
+                return self.end.is_none();
             }
             Some(end) => self.end = Some(end.map(drop)),
             None => {}

@@ -49,7 +49,7 @@ impl Session<'_> {
             if complete {
                 check_body(expect, &text, attempt);
                 if attempt.has_captures() {
-                    let json = parse_json(text.text.as_bytes()).ok();
+                    let json = json_to_capture(text.text.as_bytes(), attempt);
                     self.capture(&head, json.as_ref(), Some(&text.text), attempt);
                 }
                 whole_body = Some(text.text);
@@ -105,6 +105,20 @@ impl Session<'_> {
         let cookies = &self.client.cookies(head);
         attempt.capture(&CaptureInput { json, text, headers: Some(&head.headers), cookies });
     }
+}
+
+/// The body or output as JSON, if a capture needs that and it is.
+pub(super) fn json_to_capture(text: &[u8], attempt: &mut Attempt) -> Option<Value> {
+    if !attempt.captures_json() || !attempt.passed() {
+        return None;
+    }
+    let parsed = parse_json(text);
+    if let Err(error) = &parsed
+        && error.is_data()
+    {
+        attempt.fail(format!("there is too much to capture from: {error}"));
+    }
+    parsed.ok()
 }
 
 fn check_head(expect: &RequestExpect, head: &Head, attempt: &mut Attempt) {

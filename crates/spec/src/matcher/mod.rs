@@ -111,6 +111,11 @@ impl Matcher {
     pub fn check_json(&self, body: &[u8]) -> Vec<Mismatch> {
         match parse_json(body) {
             Ok(value) => self.check(&value),
+            Err(error) if error.is_data() => {
+                let message = format!("the JSON is too large to check: {error}");
+                let help = Some("ask for less, or check it in a `run` step with a tool such as `jq`".into());
+                vec![Mismatch { path: "$".into(), message, help, span: self.span.clone() }]
+            }
             Err(error) => {
                 let start = String::from_utf8_lossy(&body[..body.len().min(1024)]);
                 let (found, help) = match body {

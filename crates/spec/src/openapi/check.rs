@@ -102,7 +102,10 @@ impl Document {
             (Ok(value), Some(schema)) => Ok(schema.compiled(&self.files)?.faults(&self.files, "$", &value)),
             (Ok(_), None) => Ok(Vec::new()),
             (Err(error), _) => {
-                let message = format!("the body is not the JSON that its Content-Type promises: {error}");
+                let message = match error.is_data() {
+                    true => format!("the body is too large to check: {error}"),
+                    false => format!("the body is not the JSON that its Content-Type promises: {error}"),
+                };
                 Ok(vec![Fault { message, rule: response.place.clone() }])
             }
         }

@@ -4,6 +4,7 @@ use serde_json::Value;
 use serde_json_path::JsonPath;
 
 use super::Action;
+use crate::limits::{JsonBudget, OverBudget};
 use crate::node::{Entry, Node, Result};
 use crate::scope::Scope;
 use crate::template::parse_name;
@@ -69,7 +70,7 @@ impl CaptureSource {
             Self::Path(path) => {
                 let json = input.json.ok_or("the answer is not JSON")?;
                 match path.query(json).all()[..] {
-                    [one] => Ok(one.clone()),
+                    [one] => copy(one, json).map_err(|error| format!("with its copies, {error}")),
                     [] => Err(format!("the path selects nothing in {}", preview(json))),
                     ref many => Err(format!("the path selects {} values, not one", many.len())),
                 }
@@ -88,6 +89,17 @@ impl CaptureSource {
             Self::Text => Ok(input.text.ok_or("the answer has no text")?.into()),
         }
     }
+}
+
+/// A copy of `part`, if there is room for it beside `whole`.
+fn copy(part: &Value, whole: &Value) -> Result<Value, OverBudget> {
+    // A captured value is held as a variable, in the step's result, and by a step that uses it.
+    const COPIES: usize = 4;
+    if part.is_array() || part.is_object() {
+        let budget = JsonBudget::for_body(0);
+        [part; COPIES].into_iter().chain([whole]).try_for_each(|value| budget.add(value))?;
+    }
+    Ok(part.clone())
 }
 
 pub(super) fn read_all(scope: &Scope<'_>, node: &Node, action: &Action) -> Result<Vec<Capture>> {

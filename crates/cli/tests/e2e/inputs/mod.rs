@@ -2,6 +2,7 @@
 
 mod downloads;
 mod files;
+mod json;
 mod messages;
 mod saved;
 mod traffic;

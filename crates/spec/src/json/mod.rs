@@ -1,22 +1,32 @@
 //! Parsing JSON that may be large.
 
+mod budget;
+mod compact;
+
 use serde::de::{DeserializeOwned, Error};
 use serde_json::Value;
 
+pub use self::budget::{JsonBudget, OverBudget};
 use crate::limits::JSON_VALUES;
 
 /// Parses a JSON body, which may start with a byte-order mark.
+///
+/// An error that [`is_data`](serde_json::Error::is_data) says that it is over a limit, not that it is no JSON.
 pub fn parse_json(body: &[u8]) -> serde_json::Result<Value> {
-    parse_json_as(body)
+    JsonBudget::for_body(body.len()).parse(body)
 }
 
-/// Like [`parse_json`], into any type.
+/// Like [`parse_json`], into any type, with a limit on the number of values alone.
 pub fn parse_json_as<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
-    // In memory, a value can take fifty times the room of its text.
+    serde_json::from_slice(admit(json)?)
+}
+
+/// The text without its byte-order mark, unless it has too many values.
+fn admit(json: &[u8]) -> serde_json::Result<&[u8]> {
     if json.len() > JSON_VALUES && separators(json) > JSON_VALUES {
         return Err(Error::custom(format_args!("it holds more than {JSON_VALUES} values and keys")));
     }
-    serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
+    Ok(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
 }
 
 /// One stands before each value and key but the outermost, and in each empty list and object.
