@@ -15,5 +15,5 @@ mod server;
 mod session;
 mod transport;
 
-pub use self::server::{Error, Server};
+pub use self::server::{Edits, Error, Server};
 pub use self::transport::{Address, Listener, Secret};

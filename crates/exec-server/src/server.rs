@@ -40,11 +40,21 @@ pub enum Error {
     Stack(#[from] sandtest_stack::Error),
 }
 
+/// Where a client's edits to the project are meant to go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edits {
+    /// To the checkout. One that would not get there is refused.
+    ReachCheckout,
+    /// The user has asked that they stay in the sandbox.
+    StayInside,
+}
+
 /// An exec-server for one stack.
 pub struct Server(Arc<Shared>);
 
 pub(crate) struct Shared {
     pub stack: Stack,
+    pub edits: Edits,
     /// The view of a stack that is ours alone, and the quickest way to its files. Others may restart a named one.
     lasting: Option<(View, Files)>,
     pub environment: Environment,
@@ -70,7 +80,7 @@ impl Shared {
 
 impl Server {
     /// A server whose sessions keep their processes for `resume_period` after their connection ends.
-    pub async fn new(stack: Stack, resume_period: Duration) -> Result<Self, Error> {
+    pub async fn new(stack: Stack, edits: Edits, resume_period: Duration) -> Result<Self, Error> {
         let (tasks, closing) = (TaskTracker::new(), CancellationToken::new());
         let mut lasting = None;
         if stack.info().name.is_none() {
@@ -85,6 +95,7 @@ impl Server {
             dialler: Arc::new(Dialler::new(stack.clone())),
             placeholders: Placeholders::default(),
             stack,
+            edits,
             tasks,
             closing,
         })))

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use sandtest_exec_server::{Address, Error, Listener, Secret, Server};
+use sandtest_exec_server::{Address, Edits, Error, Listener, Secret, Server};
 use sandtest_spec::Decoded;
 use sandtest_spec::config::Writes;
 use sandtest_spec::{harmless, parse_duration};
-use sandtest_stack::{Name, Stack};
+use sandtest_stack::{Name, Record, Stack};
 use sandtest_store::{Progress, Store};
 
 use crate::failure::{Failure, Outcome};
@@ -46,15 +46,15 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let listener = args.bind().await?;
     let store = Store::open()?;
-    let stack = if let Some(name) = &args.name {
-        Stack::attach(name, &store).await?
+    let (stack, writes) = if let Some(name) = &args.name {
+        (Stack::attach(name, &store).await?, Record::get(&store, name)?.plan.config.sandbox.writes)
     } else {
         let mut plan = args.stack.clone().plan(cwd)?;
-        plan.config.sandbox.writes.get_or_insert(Writes::Shared);
+        let writes = *plan.config.sandbox.writes.get_or_insert(Writes::Shared);
         plan.options.skip_baseline = true;
-        interruptible(Stack::start(plan, &store, &Progress::stderr())).await?
+        (interruptible(Stack::start(plan, &store, &Progress::stderr())).await?, Some(writes))
     };
-    let outcome = serve(&stack, listener, &args, &store).await;
+    let outcome = serve(&stack, listener, &args, writes).await;
     stack.close().await;
     outcome
 }
@@ -89,15 +89,16 @@ fn read_secret(file: &Path) -> Result<Secret, Failure> {
     read().map_err(|error| Failure::usage(format!("cannot use the token in {}: {error}", file.display())))
 }
 
-async fn serve(stack: &Stack, listener: Option<Listener>, args: &Args, store: &Store) -> Outcome {
-    let server = Server::new(stack.clone(), args.resume_period.unwrap_or(RESUME_PERIOD)).await?;
+async fn serve(stack: &Stack, listener: Option<Listener>, args: &Args, writes: Option<Writes>) -> Outcome {
+    let edits = if writes == Some(Writes::Private) { Edits::StayInside } else { Edits::ReachCheckout };
+    let server = Server::new(stack.clone(), edits, args.resume_period.unwrap_or(RESUME_PERIOD)).await?;
     let serving = async {
         let Some(listener) = &listener else {
-            describe(stack, store)?;
+            describe(stack, writes);
             return Ok(server.serve_pipes(tokio::io::stdin(), tokio::io::stdout()).await?);
         };
         output::line(if args.token_file.is_some() { listener.url() } else { listener.url_with_secret() })?;
-        describe(stack, store)?;
+        describe(stack, writes);
         match server.serve(listener).await {}
     };
     let outcome = interruptible(async {
@@ -111,20 +112,17 @@ async fn serve(stack: &Stack, listener: Option<Listener>, args: &Args, store: &S
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-fn describe(stack: &Stack, store: &Store) -> Result<(), Failure> {
+fn describe(stack: &Stack, writes: Option<Writes>) {
     let info = stack.info();
     info.warnings.iter().for_each(output::warning);
     for published in &info.published {
         output::note(published);
     }
-    if let Some(name) = &info.name
-        && sandtest_stack::Record::get(store, name)?.plan.config.sandbox.writes.is_none()
-    {
+    if info.root.is_some() && writes.is_none() {
         output::warning(
-            "edits stay in the sandbox; for them to reach the checkout, set `writes = \"shared\"` under [sandbox]",
+            "edits are refused, since this stack keeps its writes; set `writes = \"shared\"` under [sandbox]",
         );
     }
-    Ok(())
 }
 
 /// Explains calls that a command only saw as a reset connection, until the stack ends.

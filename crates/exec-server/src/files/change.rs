@@ -3,6 +3,7 @@
 use sandtest_sandbox::FileKind;
 use serde::Deserialize;
 
+use super::checkout::Change;
 use super::scope::{Intent, Scope, Target};
 use crate::connection::Peer;
 use crate::policy::Policy;
@@ -47,7 +48,7 @@ pub(crate) struct Remove {
 }
 
 pub(crate) async fn remove(peer: &Peer, Remove { target, recursive, force }: Remove) -> Result<Done> {
-    let removed = target.with(peer, Intent::Change, async |files, path| match recursive {
+    let removed = target.with(peer, Intent::Remove, async |files, path| match recursive {
         Some(false) => Ok(files.remove(path).await?),
         _ => Ok(files.remove_all(path).await?),
     });
@@ -76,6 +77,7 @@ pub(crate) async fn copy(peer: &Peer, params: Copying) -> Result<Done> {
                 source.display()
             )));
         }
+        scope.check(&destination, Change::CopyFrom(&source)).await?;
         files.copy(source, destination).await?;
         Ok(Done {})
     })

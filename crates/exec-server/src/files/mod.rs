@@ -1,6 +1,7 @@
 //! The `fs/` methods.
 
 mod change;
+mod checkout;
 mod handles;
 mod look;
 mod scope;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sandtest_sandbox::{FileKind, Files, View};
 use serde::Deserialize;
 
+use super::checkout::{Change, Checkout};
 use crate::connection::Peer;
 use crate::policy::{Access, Confinement, Policy, Purpose, Rules, resolve};
 use crate::rpc::{Error, Location, Result};
@@ -24,6 +25,7 @@ pub(crate) struct Target {
 pub(super) enum Intent {
     Look,
     Change,
+    Remove,
 }
 
 pub(super) struct Scope {
@@ -67,6 +69,14 @@ impl Scope {
         Ok(path)
     }
 
+    /// Fails if the change would not reach the checkout.
+    pub async fn check(&self, path: &Path, change: Change<'_>) -> Result<()> {
+        match Checkout::of(&self.server, self.base.files()).await? {
+            Some(checkout) => checkout.check(path, change).await,
+            None => Ok(()),
+        }
+    }
+
     async fn is_denied(&self, path: &Path) -> Result<bool> {
         Ok(self.rules.access(&resolve(&self.base.files(), path).await?) == Access::Deny)
     }
@@ -95,7 +105,13 @@ impl Target {
         work: impl AsyncFnOnce(Files, PathBuf) -> Result<T>,
     ) -> Result<T> {
         Scope::with(peer, self.sandbox.as_ref(), intent, async |scope, files| {
-            work(files, scope.admit(&self.path, self.follow_symlinks).await?).await
+            let path = scope.admit(&self.path, self.follow_symlinks).await?;
+            match intent {
+                Intent::Look => {}
+                Intent::Change => scope.check(&path, Change::Write).await?,
+                Intent::Remove => scope.check(&path, Change::Remove).await?,
+            }
+            work(files, path).await
         })
         .await
     }

@@ -191,6 +191,16 @@ impl Stack {
         self.change(Request::Restart(service.map(str::to_owned))).await
     }
 
+    /// Names the files at which the checkout replaced a write from inside as the stack resumed.
+    pub async fn overridden(&self) -> Result<Option<String>> {
+        self.0.link.call(Request::Overridden).await
+    }
+
+    /// The paths in the project at which a write does not reach the checkout.
+    pub async fn private_paths(&self) -> Result<Vec<PathBuf>> {
+        self.0.link.call(Request::PrivatePaths).await
+    }
+
     /// Makes a throwaway stack as good as one that was started on the project's current files.
     /// Returns `false` if it takes a new stack: because set-up, migrations or seed have changed.
     pub async fn refresh(&self, progress: &Progress) -> Result<bool> {

@@ -3,6 +3,7 @@
 mod acceptance;
 mod access;
 pub mod client;
+mod edits;
 mod http;
 mod killed;
 mod microvm;

@@ -24,7 +24,7 @@ fn a_named_stack_outlives_the_server_but_its_sessions_do_not() {
     let project = Project::new(&[]).with_own_home();
     project.sandtest(&["up", "--name", "served", "--env", "WHO=named"]).succeeds();
     let mut server = Server::start(&project, &["--name", "served"]);
-    server.running.wait_for_text("edits stay in the sandbox");
+    server.running.wait_for_text("edits are refused");
     let mut client = server.client();
     client.run("echo $WHO >note");
     let check = format!("test ! -e /proc/{} && cat note", client.run(DETACH));
