@@ -43,7 +43,7 @@ pub struct Info {
     /// Whether that is traced. A keeper from before there was tracing does not say.
     #[serde(default)]
     pub traces_database: bool,
-    /// Values that the services have from the caller and that traces hide, each with its variable's name.
+    /// The values that the stack's owner redacts, each after its name, for its clients to redact too.
     #[serde(default)]
     pub confidential: Vec<(String, String)>,
     /// Ports offered on the host.

@@ -43,6 +43,9 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
 
     let info = stack.info();
     info.warnings.iter().chain(&stack.outdated().await?).for_each(output::warning);
+    if up == Up::Resumed {
+        stack.overridden().await?.iter().for_each(output::warning);
+    }
     for exit in stack.exits().await? {
         output::warning(format_args!("{exit}\n`sandtest restart` starts it again."));
     }

@@ -103,6 +103,9 @@ pub(super) async fn resume(call: &Call, record: &Record) -> Result<Up> {
     record.plan.file.as_ref().map(|file| call.settings.host_path(file)).transpose()?;
     let (stack, up) = call.bring_up(&record.name, record.plan.reloaded()?).await?;
     stack.info().warnings.iter().for_each(|warning| call.warn(warning));
+    if up == Up::Resumed {
+        stack.overridden().await?.into_iter().for_each(|warning| call.warn(warning));
+    }
     Ok(up)
 }
 

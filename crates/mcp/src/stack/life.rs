@@ -30,7 +30,10 @@ pub(super) async fn up(call: Call, UpArgs { name, dir, fresh }: UpArgs) -> Resul
     let (stack, up) = call.bring_up(&name, plan).await?;
     let state = match up {
         Up::Created => "created",
-        Up::Resumed => "resumed",
+        Up::Resumed => {
+            stack.overridden().await?.into_iter().for_each(|warning| call.warn(warning));
+            "resumed"
+        }
         Up::AlreadyRunning => {
             stack.restart(None).await?.warning.into_iter().for_each(|warning| call.warn(warning));
             "restarted"
@@ -59,7 +62,7 @@ async fn make_way(call: &Call, earlier: &Record, plan: &Plan, fresh: bool) -> Re
         call.remove(name).await?;
     } else if earlier.plan.config.sandbox.image != plan.config.sandbox.image {
         return Err(Failure::new(format!(
-            "`{name}` was started on another image; pass `fresh` to replace it"
+            "`{name}` was started on another image; pass `fresh` to replace it, which deletes its files, database and snapshots"
         )));
     } else if earlier.status == Status::Running && earlier.plan != *plan {
         call.stop(name, Urgency::Within(STOP_PATIENCE)).await?;

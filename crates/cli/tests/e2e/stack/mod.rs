@@ -2,12 +2,14 @@
 
 mod database;
 mod faults;
+mod git;
 mod lifecycle;
 mod options;
 mod setup;
 mod start;
 mod testing;
 mod working;
+mod writes;
 
 use std::path::Path;
 use std::process::{Command, Stdio};
