@@ -145,7 +145,6 @@ async fn kill_if_running(sandbox: &Sandbox, pid: Pid) -> Result<(), Error> {
 
 async fn remove(sandbox: &Sandbox, remnant: Remnant) -> Result<(), Error> {
     match remnant {
-        Remnant::Process(pid) => kill_if_running(sandbox, pid).await?,
         Remnant::View(view) => sandbox.close_view(view, Duration::ZERO).await?,
         Remnant::Folder(view, path) => {
             let files = Files::new(sandbox.clone(), view);

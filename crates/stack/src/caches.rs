@@ -1,15 +1,11 @@
 //! Folders inside that are kept between runs.
 
-use std::collections::BTreeSet;
 use std::fs;
-use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use sandtest_spec::config::Config;
 use sandtest_store::{Entry, Key, Progress, Pruned, Store};
 
-use crate::project::Project;
 use crate::{Error, Record, Result, state_file};
 
 /// Where Python keeps bytecode inside, so that it needs no writable `__pycache__`.
@@ -53,23 +49,6 @@ impl Caches {
             }
         }
     }
-
-    /// Removes the bytecode of project files that changed after it was written. Python compares only
-    /// sizes and whole seconds, so it would miss a quick edit. It blocks.
-    pub fn drop_stale_bytecode(&self, project: &Project) -> Result<()> {
-        let Some((_, bytecode)) = self.folders.first() else { return Ok(()) };
-        let mirror = bytecode.join(project.root.strip_prefix("/").unwrap_or(&project.root));
-        let sources =
-            project.listing.files.iter().filter(|file| file.extension().is_some_and(|kind| kind == "py"));
-        for folder in sources.filter_map(|file| file.parent()).collect::<BTreeSet<_>>() {
-            let compiled = mirror.join(folder);
-            // A sandbox writes here, so a link could lead anywhere on the host.
-            if fs::canonicalize(&compiled).is_ok_and(|real| real == compiled && real.is_dir()) {
-                drop_stale(&compiled, &project.root.join(folder)).map_err(Error::io("clean", &compiled))?;
-            }
-        }
-        Ok(())
-    }
 }
 
 /// Removes what no stack needs. The cache folders of a stopped one stay, since it may have written there. It blocks.
@@ -84,25 +63,4 @@ pub fn prune(store: &Store, progress: &Progress) -> Result<Pruned> {
 
 fn key(config: &Config) -> Key {
     Key::builder("cache folders 1").add_path(&config.dir).add(config.sandbox.image.to_string()).finish()
-}
-
-fn drop_stale(compiled: &Path, sources: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(compiled)? {
-        let entry = entry?;
-        let name = entry.file_name();
-        let Some((module, _)) =
-            name.to_str().filter(|name| name.ends_with(".pyc")).and_then(|name| name.split_once('.'))
-        else {
-            continue;
-        };
-        if let (Ok(source), Ok(bytecode)) =
-            (sources.join(module).with_extension("py").metadata(), entry.metadata())
-            && (source.ctime(), source.ctime_nsec()) >= (bytecode.mtime(), bytecode.mtime_nsec())
-            && let Err(error) = fs::remove_file(entry.path())
-            && error.kind() != io::ErrorKind::NotFound
-        {
-            return Err(error);
-        }
-    }
-    Ok(())
 }

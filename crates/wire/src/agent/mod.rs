@@ -76,8 +76,6 @@ pub enum Request {
 /// Something that is to go if the process that asked for it dies.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Remnant {
-    /// A process with its group, unless it has ended.
-    Process(Pid),
     /// A view, with all that runs in it.
     View(ViewId),
     /// A folder in a view, if it is empty. It comes after the folders above it.

@@ -19,6 +19,7 @@ HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
 "#;
 
 #[test]
+#[ignore = "tier: memory"]
 fn json_gets_a_verdict_or_a_refusal_within_a_gibibyte() {
     let tests = "tests:
       - { name: fits, steps: [{ request: GET /large, timeout: 5m, expect: { json: { $len: 2600001 } } }] }

@@ -43,14 +43,14 @@ impl Reconciler<'_> {
         let copy = self.copy.join(path);
         let own = copy.symlink_metadata()?;
         let since = written(self.original.join(path).symlink_metadata().as_ref().unwrap_or(&own));
+        let is_deleted = touched >= since && self.before.holds(path) && !self.now.holds(path);
         match below {
             None if is_whiteout(&own) => fs::remove_file(copy),
             None if own.is_dir() => {
                 self.folder(path, &Merged::default(), touched)?;
-                let is_deleted = self.before.holds(path) && touched >= since && names(&copy)?.is_empty();
-                if is_deleted { fs::remove_dir(copy) } else { Ok(()) }
+                if is_deleted && names(&copy)?.is_empty() { fs::remove_dir(copy) } else { Ok(()) }
             }
-            None if self.before.holds(path) && touched >= since => self.give_way(path),
+            None if is_deleted => self.give_way(path),
             None => Ok(()),
             Some(below) if own.is_dir() && below.metadata.is_dir() => {
                 if is_opaque(&copy)? {
