@@ -39,13 +39,12 @@ impl Engine {
             }
         } else {
             self.pin(state)?;
+            // Commands end first, so that their last writes are carried over too.
             while let Some(view) = state.views.pop() {
                 view.close(Duration::ZERO).await?;
             }
             warning = state.project.carry_over(&state.scene).await?;
-            let spec = state.scene.view(state.root.destination(), state.project.destination());
-            self.adopt(self.sandbox.view(&spec).await?, state);
-            state.project.remove_earlier()?;
+            self.rebuild_views(state).await?;
         }
         // The log has it even if a service then fails to start.
         warning.iter().for_each(|warning| self.log.append_text("sandbox", warning));
