@@ -43,6 +43,7 @@ pub use model::{
 };
 pub use name::Name;
 pub use plan::{ExtraMount, MountSource, Options, Plan};
+pub use sandtest_postgres::SeedReuse;
 pub use sandtest_postgres::trace as database;
 pub use snapshot::Snapshot;
 pub use sources::Sources;
