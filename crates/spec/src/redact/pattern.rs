@@ -13,6 +13,8 @@ use super::{Found, MAX_ESCAPES};
 pub(super) const SHORTEST: usize = 6;
 /// A piece of a credential that is this long is found wherever it stands, since it may have been cut unmarked.
 const TELLING: usize = 2 * SHORTEST;
+/// The same for another value from the host, which has more in common with ordinary text.
+const TELLING_OF_SETTING: usize = 16;
 const ELLIPSES: [&str; 5] = ["…", "...", "\n…", "…\n", "\\…"];
 
 pub(super) struct Patterns {
@@ -27,8 +29,8 @@ struct Form {
     name: String,
     bytes: Vec<u8>,
     is_base64: bool,
-    /// Whether [`TELLING`] holds for it. Pieces of a URL or a setting are all over ordinary text.
-    pieces_tell: bool,
+    /// From what length a piece of it is found wherever it stands, if from any.
+    telling: Option<usize>,
 }
 
 impl Patterns {
@@ -36,7 +38,9 @@ impl Patterns {
     pub fn new(values: &[(String, String)], may_be_cut: bool) -> Option<Self> {
         let mut forms: Vec<_> = values.iter().flat_map(|(name, value)| forms(name, value)).collect();
         forms.retain(|form| form.bytes.len() >= SHORTEST);
-        forms.iter_mut().for_each(|form| form.pieces_tell &= may_be_cut);
+        if !may_be_cut {
+            forms.iter_mut().for_each(|form| form.telling = None);
+        }
         if forms.is_empty() {
             return None;
         }
@@ -84,7 +88,7 @@ impl Form {
         let starts = before == offset || ellipses.iter().any(|mark| text[..range.start].ends_with(mark));
         let ends = offset + after == self.bytes.len()
             || ellipses.iter().any(|mark| text[range.end..].starts_with(mark));
-        if !(starts && ends || self.pieces_tell && range.len() >= TELLING) {
+        if !(starts && ends || self.telling.is_some_and(|telling| range.len() >= telling)) {
             return None;
         }
         // A piece may share the first or the last bytes of a character with its neighbour.
@@ -96,15 +100,22 @@ impl Form {
 }
 
 fn forms(name: &str, value: &str) -> Vec<Form> {
-    let pieces_tell = is_credential(name, value) && !value.contains("://");
-    let form = |bytes, is_base64| Form { name: name.to_owned(), bytes, is_base64, pieces_tell };
+    // URLs and mail addresses share long pieces with others of their site.
+    let telling = if value.contains("://") {
+        None
+    } else if is_credential(name, value) {
+        Some(TELLING)
+    } else {
+        (!value.contains('@')).then_some(TELLING_OF_SETTING)
+    };
+    let form = |bytes, is_base64| Form { name: name.to_owned(), bytes, is_base64, telling };
     // Unescaping a text also changes what only looks like an escape in the value.
     let unescaped = std::iter::successors(Some(value.as_bytes().to_vec()), |bytes| {
         Unescaped::of(bytes).map(|unescaped| unescaped.text)
     });
     let mut forms: Vec<_> = unescaped.take(MAX_ESCAPES + 1).map(|bytes| form(bytes, false)).collect();
     // Postgres shows a `bytea` in hexadecimal, where a piece tells only half as much.
-    forms.push(Form { pieces_tell: false, ..form(hex::encode(value).into(), false) });
+    forms.push(Form { telling: None, ..form(hex::encode(value).into(), false) });
     for offset in 0..3 {
         // These characters stand for the value alone, whatever comes before and after it.
         let own = (offset * 8_usize).div_ceil(6)..(offset + value.len()) * 8 / 6;

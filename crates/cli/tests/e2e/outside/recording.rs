@@ -114,8 +114,8 @@ fn a_test_that_fails_keeps_its_recording_while_the_others_replace_theirs() {
         write!(client, "{}", if has_changed.load(Ordering::Relaxed) { "second" } else { "first" })
     });
     let tests = "
-  - { name: strict, steps: [{ run: curl -sS $REAL/strict, expect: { stdout: first } }] }
-  - { name: lenient, steps: [run: curl -sS $REAL/lenient] }";
+  - { name: lenient, steps: [run: curl -sS $REAL/lenient] }
+  - { name: strict, steps: [{ run: curl -sS $REAL/strict, expect: { stdout: first } }] }";
     let project = project(&server, tests).with_own_home();
     let bodies = || {
         let recording: serde_json::Value = serde_json::from_str(&project.read(RECORDING)).unwrap();

@@ -44,7 +44,8 @@ fn the_value_goes_to_its_host_and_into_no_report_recording_or_cache() {
     project.write(
         "tests/secret.sandtest.yaml",
         "stubs: [{ name: its, request: 'POST https://${ITS}/*', replay: its.json }]\n\
-         tests: [{ name: fails to show all, steps: [{ run: sh call.sh | tee /dev/stderr, expect: { exit: 9 } }] }]",
+         tests: [{ name: fails to show all, steps: [{ run: sh call.sh | tee /dev/stderr, expect: { exit: 9 } }] },\
+                 { name: passes to be recorded, steps: [run: sh call.sh] }]",
     );
     let arguments = ["test", "--record", "--json", "--junit", "junit.xml"];
     its.sandtest(&project, &arguments).env("API_KEY", REAL).run().exits(1).says(PLACEHOLDER).never_says(REAL);
