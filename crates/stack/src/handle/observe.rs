@@ -1,6 +1,5 @@
 //! What a stack has done, and the world that it sees outside.
 
-use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -156,10 +155,5 @@ impl Stack {
     /// From now on `replay` stubs ask the real host.
     pub async fn start_recording(&self) -> Result<()> {
         self.0.link.call(Request::StartRecording).await
-    }
-
-    /// Saves what was recorded, and returns the files.
-    pub async fn finish_recording(&self) -> Result<Vec<PathBuf>> {
-        self.0.link.call(Request::FinishRecording).await
     }
 }
