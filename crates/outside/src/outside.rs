@@ -19,7 +19,7 @@ use crate::journal::Journal;
 use crate::mail::Message;
 use crate::pending::Pending;
 use crate::policy::Policy;
-use crate::recording::{Recorder, RecordingError, Take};
+use crate::recording::{Recorder, Take};
 use crate::secrets::{Secret, Secrets};
 use crate::stubs::Stubs;
 use crate::tls::{Authority, Tree, Trust, TrustError};
@@ -131,13 +131,13 @@ impl Outside {
     }
 
     /// Stops recording, and hands over the next exchange until there is none: all at once may not fit in a message.
-    pub async fn finish_recording(&self) -> Result<Option<Take>, RecordingError> {
+    pub async fn next_recorded(&self) -> Option<Take> {
         let recorder = self.world.recorder.lock().take();
         if let Some(recorder) = recorder {
             let takes = recorder.finish().await;
             *self.world.recorded.lock() = takes;
         }
-        Ok(self.world.recorded.lock().pop_front())
+        self.world.recorded.lock().pop_front()
     }
 
     /// Whether a call is waiting for its response, or for the rest of it.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sandtest_outside::Cursor;
 use sandtest_spec::Stub;
 use sandtest_spec::config::{Backend, Writes};
-use sandtest_stack::{Cursors, Name, Plan, Stack};
+use sandtest_stack::{Cursors, Name, Plan, SeedReuse, Stack};
 use sandtest_store::{Progress, Store};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -41,6 +41,8 @@ struct State {
     spares: BTreeMap<usize, Spare>,
     /// Whether any test puts the database back in place.
     resets_database: bool,
+    /// It is new for each run, since the app may have been edited.
+    seed_reuse: SeedReuse,
     /// Whether a stack has come up, so that `no_cache` has had its effect.
     has_started: bool,
     has_advised: bool,
@@ -113,6 +115,7 @@ impl Stacks {
 
     /// Says whether the next run puts databases back in place, for which a stack must take a baseline.
     pub(crate) async fn prepare_for(&self, resets_database: bool) {
+        self.state.lock().seed_reuse = SeedReuse::default();
         let changed =
             std::mem::replace(&mut self.state.lock().resets_database, resets_database) != resets_database;
         // Without a reset in place, nothing could make a stack of an earlier run fresh again.
@@ -183,6 +186,7 @@ impl Stacks {
 
     fn next_plan(&self) -> Plan {
         let (mut plan, state) = (self.plan.clone(), self.state.lock());
+        plan.options.seed_reuse = Some(state.seed_reuse.clone());
         plan.options.no_cache &= !state.has_started;
         // Whoever is left with a kept stack may want to reset it.
         plan.options.no_quick_reset = !state.resets_database && matches!(self.supply, Supply::Throwaway);

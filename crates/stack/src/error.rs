@@ -51,8 +51,6 @@ pub enum Error {
     NotReady(Box<NotReady>),
     #[error("cannot publish port {} on {}: {cause}; choose another host port, or leave it out to get a free one", wanted.port, wanted.host)]
     Publish { wanted: Published, cause: io::Error },
-    #[error("the database could not be put back, even by a full restore: {0}")]
-    Unrestorable(String),
     #[error("the output of service `{0}` does not arrive from the sandbox")]
     Stalled(String),
     #[error("the sandbox has ended")]

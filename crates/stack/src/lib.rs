@@ -5,7 +5,6 @@
 //! [`Name`] and a [`Record`], and can be [stopped](stop), resumed and [removed](remove).
 
 mod caches;
-mod confidential;
 mod copy;
 pub mod doctor;
 mod engine;

@@ -45,7 +45,7 @@ pub(crate) enum Request {
     Calls(Cursor, Option<Duration>),
     Mail(Cursor, Option<Duration>),
     StartRecording,
-    FinishRecording,
+    NextRecorded,
 }
 
 /// The first message on a stream to a keeper.
@@ -61,7 +61,7 @@ pub(crate) enum Opening {
 impl Request {
     /// Whether it must run to its end even if the asker goes away.
     pub fn changes_the_stack(&self) -> bool {
-        matches!(self, Self::Reset(_) | Self::Snapshot(_) | Self::Restart(_) | Self::FinishRecording)
+        matches!(self, Self::Reset(_) | Self::Snapshot(_) | Self::Restart(_) | Self::NextRecorded)
     }
 }
 

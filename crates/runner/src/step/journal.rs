@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use sandtest_outside::{Cursor, Page};
+use sandtest_spec::limits::JsonBudget;
 use sandtest_spec::suite::{Calls, Mail};
 use sandtest_spec::{Diagnostic, Matcher};
 use sandtest_stack::{Cursors, Stack};
@@ -19,9 +20,12 @@ pub(crate) struct Expectation {
     list: Option<Matcher>,
     cursor: Cursor,
     entries: Vec<Value>,
-    dropped: u64,
+    budget: JsonBudget,
+    /// Why some entries are missing, so that nothing can be said of them all.
+    gap: Option<String>,
 }
 
+#[derive(Clone)]
 enum Source {
     Calls { stub: String },
     Mail { address: String },
@@ -38,7 +42,7 @@ impl Expectation {
 
     fn new(source: Source, matchers: [&Option<Matcher>; 2], cursor: Cursor) -> Self {
         let [count, list] = matchers.map(Option::clone);
-        Self { source, count, list, cursor, entries: Vec::new(), dropped: 0 }
+        Self { source, count, list, cursor, entries: Vec::new(), budget: JsonBudget::for_list(), gap: None }
     }
 
     pub(super) async fn run(mut self, stack: &Stack, quiet: &mut Quiet, attempt: &mut Attempt) -> Result<()> {
@@ -64,6 +68,13 @@ impl Expectation {
     /// What is wrong with the entries that have come since the step passed, and all the entries.
     pub async fn check_again(&mut self, stack: &Stack) -> Result<Option<(Vec<Diagnostic>, Observed)>> {
         self.read(stack, Duration::ZERO).await?;
+        if let Some(gap) = &self.gap {
+            let spans = self.matchers().map(|(matcher, ..)| matcher.span().clone()).take(1);
+            return Ok(Some((
+                spans.map(|span| Diagnostic::new(gap.clone(), span)).collect(),
+                self.observed(),
+            )));
+        }
         let mismatches = self.matchers().flat_map(|(matcher, name, value)| matcher.check_as(name, &value));
         let help = "this step passed at first, but more came before any step that could have caused it";
         let problems: Vec<_> = mismatches.map(|mismatch| Diagnostic::from(mismatch).help(help)).collect();
@@ -101,19 +112,32 @@ impl Expectation {
 
     /// Waits up to `wait` for the journal to grow, and returns whether that concerns the step.
     async fn read(&mut self, stack: &Stack, wait: Duration) -> Result<bool> {
-        let page = match &self.source {
-            Source::Calls { stub } => select(stack.calls(self.cursor, Some(wait)).await?, |call| {
-                if call.stub() == Some(stub) { Some(call.request.as_ref()?.to_json()) } else { None }
+        let (cursor, before) = (self.cursor, self.entries.len());
+        match self.source.clone() {
+            Source::Calls { stub } => self.take(stack.calls(cursor, Some(wait)).await?, |call| {
+                if call.stub() == Some(&stub) { Some(call.request.as_ref()?.to_json()) } else { None }
             }),
-            Source::Mail { address } => select(stack.mail(self.cursor, Some(wait)).await?, |message| {
-                message.is_for(address).then(|| json!(message))
+            Source::Mail { address } => self.take(stack.mail(cursor, Some(wait)).await?, |message| {
+                message.is_for(&address).then(|| json!(message))
             }),
-        };
-        let has_news = !page.entries.is_empty() || page.dropped > 0;
-        self.entries.extend(page.entries);
-        self.dropped += page.dropped;
+        }
+        Ok(self.entries.len() > before || self.gap.is_some())
+    }
+
+    fn take<T>(&mut self, page: Page<T>, select: impl Fn(&T) -> Option<Value>) {
+        let noun = self.source.noun();
         self.cursor = page.next;
-        Ok(has_news)
+        if page.dropped > 0 {
+            self.gap =
+                Some(format!("the app sent so much that {} {noun} were forgotten uncounted", page.dropped));
+        }
+        for entry in page.entries.iter().filter_map(select) {
+            if let Err(over) = self.budget.add(&entry) {
+                self.gap = Some(format!("the {noun} are too large to check: {over}"));
+                return;
+            }
+            self.entries.push(entry);
+        }
     }
 
     /// Each matcher, with the name and the value of what it looks at.
@@ -134,15 +158,13 @@ impl Expectation {
     }
 
     fn is_hopeless(&self) -> bool {
-        self.dropped > 0 || self.matchers().any(|(matcher, _, value)| matcher.never_matches(&value))
+        self.gap.is_some() || self.matchers().any(|(matcher, _, value)| matcher.never_matches(&value))
     }
 
     fn judge(&self, attempt: &mut Attempt) {
         attempt.observed = Some(self.observed());
-        if self.dropped > 0 {
-            let noun = self.source.noun();
-            attempt
-                .fail(format!("the app sent so much that {} {noun} were forgotten uncounted", self.dropped));
+        if let Some(gap) = &self.gap {
+            attempt.fail(gap);
         } else if self.entries.is_empty() && !self.is_met() {
             attempt.fail(match &self.source {
                 Source::Calls { stub } => format!("the stub `{stub}` was not called in {}", attempt.deadline),
@@ -183,9 +205,4 @@ impl Source {
             Self::Mail { .. } => cursors.mail,
         }
     }
-}
-
-fn select<T>(page: Page<T>, to_json: impl Fn(&T) -> Option<Value>) -> Page<Value> {
-    let Page { entries, next, end, dropped } = page;
-    Page { entries: entries.iter().filter_map(to_json).collect(), next, end, dropped }
 }

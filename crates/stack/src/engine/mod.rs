@@ -118,7 +118,7 @@ impl Engine {
                 outside.start_recording();
                 Ok(Value::Null)
             }
-            Request::FinishRecording => reply(outside.finish_recording().await?),
+            Request::NextRecorded => reply(outside.next_recorded().await),
         }
     }
 

@@ -78,13 +78,6 @@ impl Link {
     }
 }
 
-impl super::Stack {
-    /// Stops recording, and returns the next of the exchanges that were recorded.
-    pub async fn next_recorded(&self) -> Result<Option<sandtest_outside::Take>> {
-        self.0.link.call(Request::FinishRecording).await
-    }
-}
-
 async fn exchange(home: &Home, client: &Client, opening: &Opening) -> Result<(Value, Stream)> {
     let mut stream = client.open(opening).await.map_err(|error| lost(home, &error))?;
     let reply: Reply = sandtest_wire::receive(&mut stream).await.map_err(|error| lost(home, &error))?;

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use sandtest_outside::{Call, Cursor, Message, Page};
+use sandtest_outside::{Call, Cursor, Message, Page, Take};
 use sandtest_spec::Stub;
 use serde::de::DeserializeOwned;
 
@@ -155,5 +155,10 @@ impl Stack {
     /// From now on `replay` stubs ask the real host.
     pub async fn start_recording(&self) -> Result<()> {
         self.0.link.call(Request::StartRecording).await
+    }
+
+    /// Stops recording, and returns the next of the exchanges that were recorded.
+    pub async fn next_recorded(&self) -> Result<Option<Take>> {
+        self.0.link.call(Request::NextRecorded).await
     }
 }

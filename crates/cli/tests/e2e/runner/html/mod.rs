@@ -154,7 +154,8 @@ fn thousands_of_tests_are_laid_out_only_as_they_come_into_sight() {
 fn a_run_that_cannot_start_replaces_an_old_page_and_says_why() {
     let project =
         project("[[setup]]\nrun = 'echo \"<b>no</b>\"; exit 7'", "tests: [{ name: a, steps: [{ run: x }] }]");
-    project.write("page.html", "an earlier, green run");
+    project.sandtest(&["test", "--html", "page.html", "no such test"]).exits(4);
+    assert!(!project.read("page.html").contains("&lt;b&gt;no"));
     project.sandtest(&["test", "--html", "page.html"]).exits(3);
     let page = project.read("page.html");
     assert!(page.contains("The run broke off") && page.contains("| &lt;b&gt;no&lt;/b&gt;"), "{page}");
