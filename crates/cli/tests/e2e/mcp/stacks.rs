@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::{Client, mentions};
-use crate::support::{Project, Tester, wait_until};
+use crate::support::{Project, Tester};
 
 const SKILL_FILES: [&str; 2] =
     [".claude/skills/sandbox-tester/SKILL.md", ".agents/skills/sandbox-tester/SKILL.md"];
@@ -130,7 +130,9 @@ fn a_running_stack_follows_edits_and_says_what_it_cut() {
     mentions(&cut["warnings"], "`maxBytes`");
 
     let since = client.ok("stack_logs", json!({}))["next"].take();
-    let yaml = "tests: [{name: t, steps: [{request: GET /page.txt?seen, expect: {body: after}}]}]";
+    client.ok("stack_request", json!({ "path": "/page.txt?seen" }));
+    home.write("page.txt", "on disk");
+    let yaml = "tests: [{name: t, steps: [{request: GET /page.txt, expect: {body: on disk}}]}]";
     assert_eq!(client.ok("stack_test", json!({ "name": name, "yaml": yaml }))["verdict"], "passed");
     let [line]: [Value; 1] =
         serde_json::from_value(client.ok("stack_logs", json!({ "since": since }))["lines"].take()).unwrap();
@@ -145,27 +147,17 @@ fn a_running_stack_follows_edits_and_says_what_it_cut() {
 }
 
 #[test]
-fn two_runs_on_one_stack_take_turns_within_one_server_too() {
+fn tests_by_name_get_the_added_stubs_and_leave_the_stack_alone() {
     let home = Project::new(&[("sandtest.toml", "")]).with_own_home();
     let mut client = Client::new(&home);
     let name = client.ok("stack_up", json!({}))["name"].as_str().unwrap().to_owned();
-    let test = |script: &str| {
-        let yaml = json!({ "tests": [{ "name": "t", "steps": [{ "run": script, "timeout": "5m" }] }] });
-        json!({ "name": name, "yaml": yaml.to_string() })
-    };
-    let first =
-        client.begin("stack_test", test("touch /tmp/began; until [ -e /tmp/go ]; do sleep 0.02; done"));
-    client.sh(&name, "until [ -e /tmp/began ]; do sleep 0.02; done");
-    let second = client.begin("stack_test", test("test -e /tmp/go"));
-    wait_until("the second run to queue", || {
-        // Notifications are only read on the way to an answer.
-        client.ok("stack_logs", json!({}));
-        client.notifications.iter().any(|note| note.to_string().contains("Waiting for another run"))
-    });
-    client.sh(&name, "touch /tmp/go");
-    for run in [first, second] {
-        assert_eq!(client.finish(run)["data"]["verdict"], "passed");
-    }
+    let stub = "[{ name: a, request: GET http://a.example/, respond: { body: stubbed } }]";
+    client.ok("stack_stubs", json!({ "yaml": stub }));
+    client.sh(&name, "echo mine > /tmp/file");
+    let step = json!({ "run": "echo test > /tmp/file; curl -s http://a.example/", "expect": { "stdout": "stubbed" } });
+    let yaml = json!({ "tests": [{ "name": "t", "steps": [step] }] }).to_string();
+    assert_eq!(client.ok("stack_test", json!({ "name": name, "yaml": yaml }))["verdict"], "passed");
+    assert_eq!(client.sh(&name, "cat /tmp/file"), "mine\n");
 }
 
 #[test]
