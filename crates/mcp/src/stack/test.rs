@@ -6,7 +6,7 @@ use std::path::Path;
 
 use sandtest_runner::report::{FailureText, Report};
 use sandtest_runner::{Event, Options, Outcome, Run, Stacks, Suite, Summary, Supply, TestResult, Verdict};
-use sandtest_stack::{Name, Plan};
+use sandtest_stack::{Name, Plan, Record};
 use sandtest_store::Progress;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -52,13 +52,15 @@ pub(super) struct Args {
 
 pub(super) async fn run(call: Call, args: Args) -> Result<Value> {
     let Args { filters, yaml, name, dir, fail_fast, jobs, repeat, shuffle } = args;
-    let (plan, running) = match (name, dir) {
-        (Some(_), Some(_)) => return Err(Failure::invalid("give `name` or `dir`, not both")),
-        (Some(name), None) => {
+    let (plan, running) = match name {
+        Some(name) => {
             let (stack, record) = call.attach(&Name::new(&name)?).await?;
+            if dir.is_some() || may_be_mistaken(&call, &record)? {
+                record.plan.check_same_project(&record.name, &project(&call, dir.as_deref()).await?)?;
+            }
             (call.confine(record.plan.reloaded()?).await?, Some(stack))
         }
-        (None, dir) => (project(&call, dir.as_deref()).await?, None),
+        None => (project(&call, dir.as_deref()).await?, None),
     };
     let (plan, suite) =
         call.blocking(move |call| load(call, &plan, &filters, yaml).map(|suite| (plan, suite))).await?;
@@ -78,6 +80,12 @@ pub(super) async fn run(call: Call, args: Args) -> Result<Value> {
     let closed = stacks.close(false).await.map(drop);
     let summary = run.finish(result.and(closed)).map_err(Failure::new)?;
     describe(&call, &summary, events.kept)
+}
+
+/// Whether the agent may have meant the working directory's project, and only chosen the same name.
+fn may_be_mistaken(call: &Call, Record { name, plan, .. }: &Record) -> Result<bool> {
+    let (cwd, dir) = (&call.settings.cwd, &plan.config.dir);
+    Ok(Plan::locate(cwd).is_ok() && !dir.starts_with(cwd) && *name != Name::for_project(dir)?)
 }
 
 fn load(call: &Call, plan: &Plan, filters: &[String], yaml: Option<String>) -> Result<Suite> {

@@ -161,6 +161,16 @@ fn tests_by_name_get_the_added_stubs_and_leave_the_stack_alone() {
 }
 
 #[test]
+fn tests_refuse_the_name_of_another_projects_stack() {
+    let home = Project::new(&[("sandtest.toml", ""), ("other/sandtest.toml", "")]).with_own_home();
+    let mut client = Client::new(&home);
+    client.ok("stack_up", json!({ "name": "dev", "dir": "other" }));
+    let yaml = "tests: [{ name: t, steps: [run: 'true'] }]";
+    client.refused("stack_test", json!({ "name": "dev", "dir": ".", "yaml": yaml }), "not this project's");
+    assert_eq!(client.ok("stack_test", json!({ "name": "dev", "yaml": yaml }))["verdict"], "passed");
+}
+
+#[test]
 fn sql_says_what_it_cut_and_why_it_failed() {
     let project = Project::new(&[("sandtest.toml", "[postgres]")]);
     let mut client = Client::new(&project);

@@ -1,17 +1,20 @@
 //! The stacks that a run's workers use, and where they come from.
 
+mod sharing;
+mod spare;
+mod supplied;
+
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use futures_util::future::{OptionFuture, join_all};
 use parking_lot::Mutex;
-use sandtest_outside::Cursor;
 use sandtest_spec::Stub;
-use sandtest_spec::config::{Backend, Writes};
-use sandtest_stack::{Cursors, Name, Plan, SeedReuse, Stack};
+use sandtest_stack::{Name, Plan, SeedReuse, Stack};
 use sandtest_store::{Progress, Store};
-use tokio_util::task::AbortOnDropHandle;
 
+use self::spare::Spare;
+pub(crate) use self::supplied::Supplied;
+use self::supplied::refresh;
 use crate::Result;
 
 /// Where a run's stacks come from.
@@ -55,37 +58,6 @@ struct Held {
     stack: Stack,
     /// Whether the project has been edited since it started.
     is_stale: bool,
-}
-
-/// A stack that starts in the background.
-type Spare = AbortOnDropHandle<Result<Supplied>>;
-
-/// A stack that is ready for tests.
-pub(crate) struct Supplied {
-    pub stack: Stack,
-    /// Where its journals ended when it became ready, unless earlier tests have used it.
-    pub ready: Option<Cursors>,
-    /// The first outbound call that belongs to this run.
-    pub first_call: Cursor,
-}
-
-impl Supplied {
-    /// The calls that a new stack made while it started belong to the run too.
-    async fn new(stack: Stack, stubs: Vec<Stub>) -> Result<Self> {
-        if !stubs.is_empty() {
-            stack.set_added_stubs(stubs).await?;
-        }
-        Ok(Self { ready: Some(stack.cursors().await?), stack, first_call: Cursor::default() })
-    }
-
-    /// Whether nothing shows that the stack has done anything since it became ready.
-    pub async fn is_pristine(&self) -> Result<bool> {
-        let Some(ready) = self.ready else { return Ok(false) };
-        let now = self.stack.cursors().await?;
-        Ok((now.calls, now.mail) == (ready.calls, ready.mail)
-            && self.stack.exits().await?.is_empty()
-            && self.stack.database_is_unchanged().await?)
-    }
 }
 
 impl Stacks {
@@ -157,7 +129,7 @@ impl Stacks {
         if spare {
             self.start_spare(worker);
         }
-        let supplied = match OptionFuture::from(next.map(take_spare)).await.flatten() {
+        let supplied = match OptionFuture::from(next.map(Spare::take)).await.flatten() {
             Some(supplied) => supplied,
             None => self.start(&Progress::silent(), || ()).await?,
         };
@@ -166,10 +138,9 @@ impl Stacks {
 
     /// Starts the next stack of `worker` in the background, unless that is under way.
     pub(crate) fn start_spare(&self, worker: usize) {
-        let (plan, store, stubs) = (self.next_plan(), self.store.clone(), self.stubs.clone());
-        let start =
-            async move { Supplied::new(Stack::start(plan, &store, &Progress::silent()).await?, stubs).await };
-        self.state.lock().spares.entry(worker).or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(start)));
+        let plan = self.next_plan();
+        let start = || Spare::start(plan, self.store.clone(), self.stubs.clone());
+        self.state.lock().spares.entry(worker).or_insert_with(start);
     }
 
     /// The stack that `worker` is using, unless it is between two.
@@ -237,13 +208,7 @@ impl Stacks {
 
     pub(crate) async fn discard_spares(&self) {
         let spares = std::mem::take(&mut self.state.lock().spares);
-        let discard = async |spare: Spare| {
-            spare.abort();
-            if let Ok(Ok(Supplied { stack, .. })) = spare.await {
-                stack.close().await;
-            }
-        };
-        join_all(spares.into_values().map(discard)).await;
+        join_all(spares.into_values().map(Spare::discard)).await;
     }
 
     /// Has each stack brought up to date with the project's files before it is used again.
@@ -257,47 +222,6 @@ impl Stacks {
             *first = first.take().or_else(|| stack.info().name.clone());
         }
     }
-
-    /// The user's folders that a test can write to.
-    pub(crate) fn writable_folders(&self) -> Vec<PathBuf> {
-        let sandbox = &self.plan.config.sandbox;
-        let mounts = sandbox.mounts.iter().filter(|mount| !mount.read_only);
-        let mounts = mounts.map(|mount| mount.host.canonicalize().unwrap_or_else(|_| mount.host.clone()));
-        // A project whose root is wrong does not start.
-        let root = || self.plan.root(&self.store).ok().flatten();
-        mounts.chain((sandbox.writes == Some(Writes::Shared)).then(root).flatten()).collect()
-    }
-
-    /// What several stacks would all write to on the host, if anything.
-    pub(crate) fn shared_folders(&self) -> Option<&'static str> {
-        let sandbox = &self.plan.config.sandbox;
-        if !self.writable_folders().is_empty() {
-            Some("the same host folders")
-        } else if !sandbox.cache.is_empty() && sandbox.backend != Backend::Kubernetes {
-            Some("the same `cache` folders")
-        } else {
-            None
-        }
-    }
-
-    /// Whether nothing that a test does on one stack could be seen from another.
-    pub(crate) fn are_independent(&self) -> bool {
-        let config = &self.plan.config;
-        self.shared_folders().is_none() && config.network.allow.is_empty() && config.secrets.is_empty()
-    }
-}
-
-/// Waits for a spare stack. It is `None` if a stack that is started now could give another verdict.
-async fn take_spare(spare: Spare) -> Option<Supplied> {
-    let has_waited = spare.is_finished();
-    // It may have failed only because it shared the machine. A lasting fault shows in the next start.
-    let supplied = spare.await.ok()?.ok()?;
-    // What the app did while it waited, a test on a stack that has just started would have seen.
-    if has_waited && !supplied.is_pristine().await.unwrap_or(false) {
-        supplied.stack.close().await;
-        return None;
-    }
-    Some(supplied)
 }
 
 async fn remove(store: &Store, name: &Name) -> Result<()> {
@@ -306,20 +230,4 @@ async fn remove(store: &Store, name: &Name) -> Result<()> {
         Ok(()) | Err(sandtest_stack::Error::NotFound(_)) => Ok(()),
         Err(error) => Err(error.into()),
     }
-}
-
-/// `None` if only a new stack will do.
-async fn refresh(stack: Stack, progress: &Progress) -> Result<Option<Supplied>> {
-    let refreshed = async {
-        let first_call = stack.cursors().await?.calls;
-        if !stack.refresh(progress).await? {
-            return Ok(None);
-        }
-        Ok(Some(Supplied { stack: stack.clone(), ready: Some(stack.cursors().await?), first_call }))
-    };
-    let refreshed = refreshed.await;
-    if !matches!(refreshed, Ok(Some(_))) {
-        stack.close().await;
-    }
-    refreshed
 }
