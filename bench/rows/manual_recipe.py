@@ -81,6 +81,8 @@ def measure(bench: Bench) -> list[Result]:
     """sandtest's run has ten tests with checks, and the recipe six requests."""
     notes = copy(bench, "notes")
     with client(bench) as call:
-        ours, peer = bench.interleave(5, timed(lambda: bench.sandtest("test", QUICK_RESET, cwd=notes)), timed(recipe(bench, call)))
+        ours, peer = bench.interleave(
+            5, timed(lambda: bench.sandtest("test", QUICK_RESET, cwd=notes)), timed(recipe(bench, call))
+        )
     work, beside = "Whole `sandtest test` on `examples/notes`", "the manual recipe, less its 10 s of sleep"
     return [Result("recipe", work, ours, beside, peer, "faster", ours < peer)]

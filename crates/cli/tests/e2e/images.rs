@@ -120,7 +120,7 @@ fn the_notes_example_passes_in_a_pulled_image_after_pip_install() {
         project.write("sandtest.toml", config.to_string());
 
         let image = format!("fixture@{}", Fixture::PythonUser.digest());
-        let mut test = project.command(&["test", "--image", &image]);
+        let mut test = project.command(&["test", "--reset=database", "--image", &image]);
         test.env("SANDTEST_REGISTRY_MIRROR", registry.host()).run().succeeds().says(" passed, 0 failed");
     }
 }

@@ -12,9 +12,20 @@ use super::Redactor;
 use super::classify::{is_credential, is_ordinary, is_token, parts};
 use crate::Config;
 
-static REGISTRY: Mutex<Registry> =
-    Mutex::new(Registry { values: BTreeSet::new(), settings: BTreeMap::new(), redactor: None });
+#[cfg(not(test))]
+fn registry() -> &'static Mutex<Registry> {
+    static REGISTRY: std::sync::LazyLock<Mutex<Registry>> = std::sync::LazyLock::new(Mutex::default);
+    &REGISTRY
+}
 
+/// Unit tests share a process, and what one registers must not change the messages of another.
+#[cfg(test)]
+fn registry() -> &'static Mutex<Registry> {
+    thread_local!(static REGISTRY: &'static Mutex<Registry> = Box::leak(Box::default()));
+    REGISTRY.with(|registry| *registry)
+}
+
+#[derive(Default)]
 struct Registry {
     values: BTreeSet<(String, String)>,
     settings: BTreeMap<String, String>,
@@ -25,14 +36,14 @@ struct Registry {
 impl Redactor {
     /// Looks for every value that has been registered so far.
     pub fn current() -> Self {
-        let Registry { values, redactor, .. } = &mut *REGISTRY.lock();
+        let Registry { values, redactor, .. } = &mut *registry().lock();
         redactor.get_or_insert_with(|| Self::new(&Vec::from_iter(values.iter().cloned()))).clone()
     }
 }
 
 /// Adds values, each after its name, such as those that another process has [`registered`].
 pub fn register(values: impl IntoIterator<Item = (String, String)>) {
-    let mut registry = REGISTRY.lock();
+    let mut registry = registry().lock();
     for value in values {
         if registry.values.insert(value) {
             registry.redactor = None;
@@ -47,18 +58,18 @@ pub fn register_within(name: &str, urls: &str) {
 
 /// Every value so far, each after its name.
 pub fn registered() -> Vec<(String, String)> {
-    REGISTRY.lock().values.iter().cloned().collect()
+    registry().lock().values.iter().cloned().collect()
 }
 
 /// The caller's variables that hold no credential, such as a region, by name.
 pub fn settings() -> BTreeMap<String, String> {
-    REGISTRY.lock().settings.clone()
+    registry().lock().settings.clone()
 }
 
 /// Registers what the caller has for `${host:NAME:-default}`.
 pub(crate) fn register_from_host(config: &Config, name: &str, value: &str, default: Option<&str>) {
     register_private(config, sensitive(name, value, true));
-    let settings = &mut REGISTRY.lock().settings;
+    let settings = &mut registry().lock().settings;
     if value.is_empty() {
         // Loading a configuration checks it with empty values, which must not replace the real ones.
         settings.entry(name.to_owned()).or_insert_with(|| default.unwrap_or_default().to_owned());

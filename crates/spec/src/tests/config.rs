@@ -7,7 +7,7 @@ use super::{FULL_CONFIG, load_config, through_json};
 use crate::Config;
 use crate::config::{
     Backend, Env, Environment, HostPattern, Image, Kubernetes, OpenApi, Overrides, Ready, Reset, Run,
-    SqlSource,
+    SqlSource, Unstubbed,
 };
 
 fn strings<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<String> {
@@ -60,7 +60,8 @@ fn every_key_is_read() {
     let publish: Vec<_> =
         config.network.publish.iter().map(|publish| (publish.host_port, publish.port)).collect();
     assert_eq!(publish, [(None, 8080), (Some(15432), 5432)]);
-    assert_eq!((config.tests.reset, config.tests.timeout), (Reset::Restart, Duration::from_secs(5)));
+    assert_eq!((config.tests.reset, config.tests.timeout), (Reset::Database, Duration::from_secs(5)));
+    assert_eq!((config.tests.quiet, config.tests.unstubbed), (Duration::from_secs(2), Unstubbed::Fail));
     assert_eq!(config.tests.openapi, Some(OpenApi::File("/p/docs/openapi.yaml".into())));
 
     let suite = &config.suites["pytest"];

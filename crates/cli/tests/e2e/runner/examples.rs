@@ -27,7 +27,10 @@ fn notes_passes_for_root_and_an_ordinary_user_with_and_without_the_hosts_postgre
                 source,
                 json!({ "tests": [{ "name": "it is that server", "steps": [step] }] }).to_string(),
             );
+            // Once is enough for the default, which starts the app for every test.
+            let is_default = tester == Tester::Ordinary && source == "download";
             let mut command = project.command(&["test", "tests", source]);
+            command.args((!is_default).then_some("--reset=database"));
             command
                 .env_remove("SANDTEST_POSTGRES")
                 .envs((source == "download").then_some(("SANDTEST_POSTGRES", source)));

@@ -2,11 +2,11 @@
 
 use super::{project, verdicts};
 
-/// A reset checks the constraint as it refills the table, and that kills the service.
+/// A reset checks the constraint as it refills the table, and once armed that kills the service.
 const AMBUSH: &str = "
     create function strike(pid int) returns bool language plpgsql as $$ begin
         if session_user = 'sandtest' then
-            execute format('copy (select) to program %L', format('cat; while kill -9 %s; do :; done', pid));
+            execute format('copy (select) to program %L', format('cat; while test -e /tmp/armed && kill -9 %s; do :; done', pid));
         end if;
         return true;
     end $$;
@@ -21,7 +21,7 @@ fn a_service_that_dies_between_two_tests_fails_the_run() {
         run = 'psql -qc "insert into victim values ($$)" && echo last words && exec sleep 600'
         ready = { log = "last words" }"#;
     let tests = "tests:\n\
-        - { name: first, steps: [sql: update victim set pid = pid] }\n\
+        - { name: first, steps: [sql: update victim set pid = pid, sql: copy victim to '/tmp/armed'] }\n\
         - { name: second, steps: [sql: select] }";
     let project = project(config, tests);
     project.write("schema.sql", AMBUSH);

@@ -12,7 +12,7 @@ use super::database::{Connection, Project};
 
 const ROUNDS_PER_SCHEMA: u64 = 50;
 
-/// Reads what the app can see, and shares no code with the reset. The rows of `large` may move.
+/// Reads what the app can see, and shares no code with the reset. The table `large` is compared by a digest.
 const CONTENTS: &str = "
     select relname, query_to_xml(format(case
         when relkind = 'S' then 'select last_value, is_called from %I'

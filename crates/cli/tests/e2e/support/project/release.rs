@@ -19,6 +19,11 @@ pub fn binary() -> &'static Path {
 /// Builds in the tests' own target folder, where most dependencies are compiled already.
 fn build() -> PathBuf {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let target = scratch.parent().unwrap();
+    let binary = target.join("debug/sandtest-released");
+    if binary.exists() {
+        return binary;
+    }
     let (source, archive) = (scratch.join(COMMIT), scratch.join(COMMIT).with_extension("tar"));
     fs::create_dir_all(&source).unwrap();
     // A shallow clone lacks the commit, and git then says so.
@@ -30,12 +35,11 @@ fn build() -> PathBuf {
     let manifest = source.join("crates/cli/Cargo.toml");
     let renamed = "\n[[bin]]\nname = 'sandtest-released'\npath = 'src/main.rs'\n";
     fs::write(&manifest, fs::read_to_string(&manifest).unwrap() + renamed).unwrap();
-    let target = scratch.parent().unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(&source).args(["build", "--workspace", "--locked", "--bin", "sandtest-released"]);
     // Cargo keeps apart what it builds through a wrapper, so that commit's crates do not replace today's.
     run(cargo.env("CARGO_TARGET_DIR", target).env("RUSTC_WORKSPACE_WRAPPER", "/usr/bin/env"));
-    target.join("debug/sandtest-released")
+    binary
 }
 
 /// Unlike the other commands of a test, a build has no deadline.
