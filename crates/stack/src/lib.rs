@@ -4,6 +4,7 @@
 //! stack lives in the process that made it. A long-lived one lives in a keeper ([`keep`]), has a
 //! [`Name`] and a [`Record`], and can be [stopped](stop), resumed and [removed](remove).
 
+mod api;
 mod caches;
 mod copy;
 pub mod doctor;

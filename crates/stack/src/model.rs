@@ -22,7 +22,6 @@ pub struct Info {
     /// The name of a long-lived stack.
     pub name: Option<crate::Name>,
     /// What isolates it.
-    #[serde(default)]
     pub backend: Backend,
     /// The project's folder, which has the same path inside. `None` for a sandbox with no project.
     pub root: Option<PathBuf>,
@@ -40,11 +39,9 @@ pub struct Info {
     pub default_service: Option<String>,
     /// Whether the stack runs Postgres.
     pub has_database: bool,
-    /// Whether that is traced. A keeper from before there was tracing does not say.
-    #[serde(default)]
+    /// Whether that is traced.
     pub traces_database: bool,
     /// The values that the stack's owner redacts, each after its name, for its clients to redact too.
-    #[serde(default)]
     pub confidential: Vec<(String, String)>,
     /// Ports offered on the host.
     pub published: Vec<Published>,
@@ -133,7 +130,6 @@ pub struct ResetOutcome {
     /// Whether Postgres was started again. If so, connections to it are gone too.
     pub database_restarted: bool,
     /// What had ended by itself before the reset, or did so during it.
-    #[serde(default)]
     pub exits: Vec<ServiceExit>,
 }
 
@@ -160,7 +156,6 @@ pub struct Cursors {
     /// For [`Stack::mail`](crate::Stack::mail).
     pub mail: sandtest_outside::Cursor,
     /// For [`Stack::database_trace`](crate::Stack::database_trace), if there is a database that is traced.
-    #[serde(default)]
     pub database: Option<crate::database::Mark>,
 }
 

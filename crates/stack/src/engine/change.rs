@@ -19,7 +19,7 @@ use crate::{POSTGRES, Reset, ResetOutcome, Result};
 pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 impl Engine {
-    pub(super) async fn reset(&self, reset: Reset) -> Result<ResetOutcome> {
+    pub async fn reset(&self, reset: Reset) -> Result<ResetOutcome> {
         let state = &mut *self.state.write().await;
         self.services.take_past_exits();
         let mut outcome = self.put_back(state, reset).await?;

@@ -15,7 +15,8 @@ use crate::{Restarted, Result};
 const TRACKED_VIEWS: usize = 16;
 
 impl Engine {
-    pub(super) async fn restart(&self, service: Option<&str>) -> Result<Restarted> {
+    pub async fn restart(&self, service: Option<String>) -> Result<Restarted> {
+        let service = service.as_deref();
         service.map(|name| self.plan.check_service(name, &[])).transpose()?;
         let state = &mut *self.state.write().await;
         // A set-up step that fails leaves the services as they are.

@@ -10,9 +10,10 @@ use sandtest_wire::{Client, Stream};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::api::Request;
 use crate::engine::Engine;
 use crate::keeper::{Door, Home};
-use crate::protocol::{Opening, PROTOCOL, Reply, Request};
+use crate::protocol::{Opening, PROTOCOL, Reply};
 use crate::{Error, Info, Record, Result, Status};
 
 /// How long a keeper may take to say what it keeps.
@@ -20,9 +21,23 @@ const GREETING_DEADLINE: Duration = Duration::from_secs(30);
 /// How long to wait for another's test run.
 const LEASE_DEADLINE: Duration = Duration::from_hours(1);
 
-pub(super) enum Link {
+/// Its methods are declared in [`api`](crate::api).
+pub(crate) enum Link {
     Local(Arc<Engine>),
-    Keeper { home: Home, client: Client },
+    Keeper(Keeper),
+}
+
+/// A connection to a keeper.
+pub(crate) struct Keeper {
+    home: Home,
+    client: Client,
+}
+
+impl Keeper {
+    pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        let (reply, _) = exchange(&self.home, &self.client, &Opening::Request(request)).await?;
+        serde_json::from_value(reply).map_err(|error| Error::Connection(error.into()))
+    }
 }
 
 /// The sole right to run tests on a stack. It is given back when dropped, or when this process dies.
@@ -46,8 +61,8 @@ impl Link {
             let stack = home.connect(Door::Stack).await?.ok_or_else(not_running)?;
             let agent = home.connect(Door::Agent).await?.ok_or_else(not_running)?;
             let client = Client::connect(stack, PROTOCOL).await.map_err(|error| lost(&home, &error))?;
-            let link = Self::Keeper { home: home.clone(), client };
-            let info: Info = link.call(Request::Info).await?;
+            let link = Self::Keeper(Keeper { home: home.clone(), client });
+            let info = link.info().await?;
             sandtest_spec::redact::register(info.confidential.clone());
             Ok((link, info, Sandbox::attach(agent).await?.with_last_words_in(&home.last_words())))
         };
@@ -55,17 +70,9 @@ impl Link {
         tokio::time::timeout(GREETING_DEADLINE, greet).await.map_err(silent)?
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        let reply = match self {
-            Self::Local(engine) => engine.answer(request).await?,
-            Self::Keeper { home, client } => exchange(home, client, &Opening::Request(request)).await?.0,
-        };
-        serde_json::from_value(reply).map_err(|error| Error::Connection(error.into()))
-    }
-
     pub async fn lease(&self, progress: &Progress) -> Result<Lease> {
         let held = |stream: Option<Stream>| Lease(Arc::new(Held { _stream: stream.into() }));
-        let Self::Keeper { home, client } = self else { return Ok(held(None)) };
+        let Self::Keeper(Keeper { home, client }) = self else { return Ok(held(None)) };
         if let (Value::Bool(true), stream) = exchange(home, client, &Opening::Lease { wait: false }).await? {
             return Ok(held(Some(stream)));
         }

@@ -9,16 +9,15 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandtest_postgres::Credentials;
 use sandtest_sandbox::{Command, Connection, Process, Sandbox, View};
 use sandtest_spec::config::Backend;
 use sandtest_store::{Progress, Store};
 
+use self::link::Held;
 pub use self::link::Lease;
-use self::link::{Held, Link};
+pub(crate) use self::link::Link;
 use crate::engine::Engine;
 use crate::keeper::{Home, IfPresent, bring_up};
-use crate::protocol::{Placed, Request};
 use crate::wait::Backoff;
 use crate::{Error, Info, Name, Plan, Reset, ResetOutcome, Restarted, Result, Up};
 
@@ -105,7 +104,7 @@ impl Stack {
 
     /// Makes `plan` start other stacks like this one, with the host variables and secrets that this one got.
     pub async fn replicate(&self, mut plan: Plan) -> Result<Plan> {
-        plan.inherited = self.0.link.call(Request::HostVariables).await?;
+        plan.inherited = self.0.link.host_variables().await?;
         plan.drop_ports_and_limits();
         Ok(plan)
     }
@@ -122,7 +121,7 @@ impl Stack {
 
     /// The view with the project in it. A restart replaces it, so ask again rather than keep it.
     pub async fn view(&self) -> Result<View> {
-        Ok(self.sandbox().view_by_id(self.0.link.call(Request::View).await?))
+        Ok(self.sandbox().view_by_id(self.0.link.view_id().await?))
     }
 
     /// A command with the stack's variables, folder and user.
@@ -151,7 +150,7 @@ impl Stack {
 
     /// A new connection to the database, as the configured user.
     pub async fn database(&self) -> Result<tokio_postgres::Client> {
-        let credentials: Credentials = self.0.link.call(Request::Credentials).await?;
+        let credentials = self.0.link.credentials().await?;
         Ok(sandtest_postgres::connect(self.sandbox(), &credentials).await?)
     }
 
@@ -160,7 +159,7 @@ impl Stack {
     /// On the host image it sees the project, from the [folder for](Self::folder_for) `cwd`. Another
     /// image may be unable to run it, so there it runs beside the server.
     pub async fn psql(&self, cwd: &Path) -> Result<(View, Command)> {
-        let (view, mut command): Placed = self.0.link.call(Request::Psql).await?;
+        let (view, mut command) = self.0.link.psql().await?;
         command.cwd.get_or_insert_with(|| self.folder_for(cwd));
         Ok((self.sandbox().view_by_id(view), command))
     }
@@ -178,27 +177,30 @@ impl Stack {
 
     /// Puts the stack back. In every mode, services that have ended are started again.
     pub async fn reset(&self, reset: Reset) -> Result<ResetOutcome> {
-        self.change(Request::Reset(reset)).await
+        let _lease = self.lease(&Progress::silent()).await?;
+        self.0.link.reset(reset).await
     }
 
     /// Saves the database under a name, for [`Reset::snapshot`].
     pub async fn snapshot(&self, name: &str) -> Result<()> {
-        self.change(Request::Snapshot(name.to_owned())).await
+        let _lease = self.lease(&Progress::silent()).await?;
+        self.0.link.snapshot(name.to_owned()).await
     }
 
     /// Starts one service, or all, on the project's current files.
     pub async fn restart(&self, service: Option<&str>) -> Result<Restarted> {
-        self.change(Request::Restart(service.map(str::to_owned))).await
+        let _lease = self.lease(&Progress::silent()).await?;
+        self.0.link.restart(service.map(str::to_owned)).await
     }
 
     /// Names the files at which the checkout replaced a write from inside as the stack resumed.
     pub async fn overridden(&self) -> Result<Option<String>> {
-        self.0.link.call(Request::Overridden).await
+        self.0.link.overridden().await
     }
 
     /// The paths in the project at which a write does not reach the checkout.
     pub async fn private_paths(&self) -> Result<Vec<PathBuf>> {
-        self.0.link.call(Request::PrivatePaths).await
+        self.0.link.private_paths().await
     }
 
     /// Makes a throwaway stack as good as one that was started on the project's current files.
@@ -214,15 +216,10 @@ impl Stack {
         match &self.0.link {
             Link::Local(_) => self.0.sandbox.loss().await,
             // A keeper ends with its pod. One that was told to end has no last words.
-            Link::Keeper { .. } if self.info().backend == Backend::Kubernetes => {
+            Link::Keeper(_) if self.info().backend == Backend::Kubernetes => {
                 self.0.sandbox.listening_ports().await.err().and_then(|_| self.0.sandbox.last_words())
             }
-            Link::Keeper { .. } => None,
+            Link::Keeper(_) => None,
         }
-    }
-
-    async fn change<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T> {
-        let _lease = self.lease(&Progress::silent()).await?;
-        self.0.link.call(request).await
     }
 }

@@ -5,18 +5,16 @@ use std::time::Duration;
 
 use sandtest_outside::{Call, Cursor, Message, Page, Take};
 use sandtest_spec::Stub;
-use serde::de::DeserializeOwned;
 
 use super::Stack;
 use super::link::Link;
 use crate::database::{self, Mark, Tally, Uncounted};
-use crate::protocol::Request;
-use crate::{Cursors, Info, LogCursor, LogPage, LogQuery, Result, ServiceExit};
+use crate::{Cursors, LogCursor, LogPage, LogQuery, Result, ServiceExit};
 
 impl Stack {
     /// The ends of the log, the calls and the mail, once all that was written so far has arrived.
     pub async fn cursors(&self) -> Result<Cursors> {
-        self.0.link.call(Request::Cursors).await
+        self.0.link.cursors().await
     }
 
     /// The log's part of [`Self::cursors`].
@@ -45,18 +43,18 @@ impl Stack {
     fn may_have_logged_since(&self, start: &Cursors) -> bool {
         match &self.0.link {
             Link::Local(engine) => engine.may_have_logged_since(start),
-            Link::Keeper { .. } => true,
+            Link::Keeper(_) => true,
         }
     }
 
-    /// [`Info::confidential`] as it is now.
+    /// [`Info::confidential`](crate::Info::confidential) as it is now.
     pub async fn confidential(&self) -> Result<Vec<(String, String)>> {
-        Ok(self.0.link.call::<Info>(Request::Info).await?.confidential)
+        Ok(self.0.link.info().await?.confidential)
     }
 
     /// The SQL that the app has run since `start`, and the rows that it has changed.
     pub async fn database_trace(&self, start: Mark) -> Result<database::Trace> {
-        self.0.link.call(Request::DatabaseTrace(start)).await
+        self.0.link.database_trace(start).await
     }
 
     /// The totals of all statements that the app has begun to run before this call.
@@ -64,101 +62,90 @@ impl Stack {
         if !self.info().traces_database {
             return Ok(Err(Uncounted::Off));
         }
-        self.0.link.call(Request::Tally).await
+        self.0.link.tally().await
     }
 
     /// Whether a session of the app has a query under way, even one that sleeps or waits for a lock.
     pub async fn database_is_busy(&self) -> Result<bool> {
-        Ok(self.info().has_database && self.0.link.call(Request::DatabaseIsBusy).await?)
+        Ok(self.info().has_database && self.0.link.database_is_busy().await?)
     }
 
     /// Whether the database, if there is one, is provably as it was after the seed. What a session keeps
     /// for itself, such as a `SET`, does not count.
     pub async fn database_is_unchanged(&self) -> Result<bool> {
-        Ok(!self.info().has_database || self.0.link.call(Request::DatabaseIsUnchanged).await?)
+        Ok(!self.info().has_database || self.0.link.database_is_unchanged().await?)
     }
 
     /// Reads the log, which has every line that was written before this call.
     pub async fn logs(&self, query: LogQuery) -> Result<LogPage> {
-        self.0.link.call(Request::Logs(query)).await
+        self.0.link.logs(query).await
     }
 
     /// Adds the lines of `text` to the log, for a front end that keeps what its commands printed.
     pub async fn log(&self, source: String, text: String) -> Result<()> {
-        self.0.link.call(Request::Log(source, text)).await
+        self.0.link.log(source, text).await
     }
 
     /// The services that have ended by themselves before this call, and Postgres if it has.
     pub async fn exits(&self) -> Result<Vec<ServiceExit>> {
-        self.0.link.call(Request::Exits).await
+        self.0.link.exits().await
     }
 
     /// Waits until [`Self::exits`] has an entry. The deadline is the caller's.
     pub async fn next_exit(&self) -> Result<ServiceExit> {
-        self.0.link.call(Request::NextExit).await
+        self.0.link.next_exit().await
     }
 
     /// [`Info::warnings`](crate::Info::warnings), and what has come to light since. Ask once the app
     /// has been used, since one of them is that it never connected to the database.
     pub async fn warnings(&self) -> Result<Vec<String>> {
-        self.0.link.call(Request::Warnings).await
+        self.0.link.warnings().await
     }
 
     /// One of the [warnings](Self::warnings): that a long-lived stack is behind `sandtest.toml` or
     /// the migrations, which a restart does not apply.
     pub async fn outdated(&self) -> Result<Option<String>> {
-        self.0.link.call(Request::Outdated).await
+        self.0.link.outdated().await
     }
 
     /// Replaces the stubs of the test named `test`, which end with the [lease](Self::lease).
     /// Every list of answers starts again.
     pub async fn set_stubs(&self, stubs: Vec<Stub>, test: Option<String>) -> Result<()> {
-        self.0.link.call(Request::SetStubs(stubs, test)).await
+        self.0.link.set_stubs(stubs, test).await
     }
 
     /// Replaces the stubs that go before those of the configuration, for the rest of the stack's life.
     pub async fn set_added_stubs(&self, stubs: Vec<Stub>) -> Result<()> {
-        self.0.link.call(Request::SetAddedStubs(stubs)).await
+        self.0.link.set_added_stubs(stubs).await
     }
 
     /// What [`Self::set_added_stubs`] was last given.
     pub async fn added_stubs(&self) -> Result<Vec<Stub>> {
-        self.0.link.call(Request::AddedStubs).await
+        self.0.link.added_stubs().await
     }
 
     /// Whether an outbound call is waiting for its response.
     pub async fn has_pending_call(&self) -> Result<bool> {
-        self.0.link.call(Request::HasPendingCall).await
+        self.0.link.has_pending_call().await
     }
 
     /// The attempts to reach the outside after `since`. With `wait`, it waits that long for one.
     pub async fn calls(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Call>> {
-        self.read(Request::Calls, since, wait).await
+        self.0.link.calls(since, wait).await?.complete(|next| self.0.link.calls(next, None)).await
     }
 
     /// The mail that was caught after `since`. With `wait`, it waits that long for a message.
     pub async fn mail(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Message>> {
-        self.read(Request::Mail, since, wait).await
-    }
-
-    /// A journal can hold more than one message may, so it comes in batches.
-    async fn read<T: DeserializeOwned>(
-        &self,
-        request: fn(Cursor, Option<Duration>) -> Request,
-        since: Cursor,
-        wait: Option<Duration>,
-    ) -> Result<Page<T>> {
-        let batch = |since, wait| self.0.link.call::<Page<T>>(request(since, wait));
-        batch(since, wait).await?.complete(|next| batch(next, None)).await
+        self.0.link.mail(since, wait).await?.complete(|next| self.0.link.mail(next, None)).await
     }
 
     /// From now on `replay` stubs ask the real host.
     pub async fn start_recording(&self) -> Result<()> {
-        self.0.link.call(Request::StartRecording).await
+        self.0.link.start_recording().await
     }
 
     /// Stops recording, and returns the next of the exchanges that were recorded.
     pub async fn next_recorded(&self) -> Result<Option<Take>> {
-        self.0.link.call(Request::NextRecorded).await
+        self.0.link.next_recorded().await
     }
 }

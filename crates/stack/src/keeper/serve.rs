@@ -71,7 +71,7 @@ impl Desk {
             tokio::spawn(async move {
                 let _busy = desk.activity.begin();
                 match door {
-                    Door::Stack => desk.answer(stream).await,
+                    Door::Stack => desk.respond(stream).await,
                     Door::Agent => desk.engine.sandbox.relay(stream).await,
                 }
             });
@@ -85,16 +85,16 @@ impl Desk {
         }
     }
 
-    async fn answer(&self, mut stream: Stream) -> io::Result<()> {
-        let answer = match sandtest_wire::receive(&mut stream).await? {
+    async fn respond(&self, mut stream: Stream) -> io::Result<()> {
+        let result = match sandtest_wire::receive(&mut stream).await? {
             Opening::Lease { wait } => return self.lend(stream, wait).await,
-            Opening::Request(request) if request.changes_the_stack() => self.engine.answer(request).await,
+            Opening::Request(request) if request.changes_the_stack() => request.serve(&self.engine).await,
             Opening::Request(request) => tokio::select! {
-                answer = self.engine.answer(request) => answer,
+                result = request.serve(&self.engine) => result,
                 () = closed(&mut stream) => return Ok(()),
             },
         };
-        let reply: Reply = answer.map_err(|error| (&error).into());
+        let reply: Reply = result.map_err(|error| (&error).into());
         match sandtest_wire::send(&mut stream, &reply).await {
             Err(too_large) if too_large.kind() == io::ErrorKind::InvalidData => {
                 sandtest_wire::send(&mut stream, &Reply::Err((&Error::Connection(too_large)).into())).await

@@ -1,0 +1,102 @@
+//! The calls that a [`Stack`](crate::Stack) makes on its engine.
+//!
+//! Each is declared once, with the type of its reply. Within one process it is a plain call of the
+//! engine's method of the same name. To a keeper it goes as a [`Request`].
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use sandtest_outside::{Call, Cursor, Message, Page, Take};
+use sandtest_postgres::Credentials;
+use sandtest_sandbox::{Command, ViewId};
+use sandtest_spec::Stub;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::database::{Mark, Tally, Trace, Uncounted};
+use crate::engine::Engine;
+use crate::handle::Link;
+use crate::{
+    Cursors, Error, Info, LogPage, LogQuery, Reset, ResetOutcome, Restarted, Result, ServiceExit, Variables,
+};
+
+/// Makes a variant of [`Request`], a method of [`Link`] and an arm of [`Request::serve`] for each call.
+///
+/// The futures are boxed, or each crate that awaits a call would compile the engine again.
+macro_rules! calls {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $reply:ty;)*) => {
+        #[derive(Debug, Serialize, Deserialize)]
+        #[expect(non_camel_case_types, reason = "each variant has the name of its method")]
+        pub(crate) enum Request {
+            $($name { $($argument: $type),* },)*
+        }
+
+        impl Link {
+            $(pub fn $name(&self, $($argument: $type),*) -> BoxFuture<'_, Result<$reply>> {
+                match self {
+                    Self::Local(engine) => Box::pin(engine.$name($($argument),*)),
+                    Self::Keeper(keeper) => Box::pin(keeper.call(Request::$name { $($argument),* })),
+                }
+            })*
+        }
+
+        impl Request {
+            /// Makes the call for a keeper's client.
+            pub fn serve(self, engine: &Engine) -> BoxFuture<'_, Result<Value>> {
+                match self {
+                    $(Self::$name { $($argument),* } => Box::pin(async move {
+                        let reply: $reply = engine.$name($($argument),*).await?;
+                        serde_json::to_value(reply).map_err(|error| Error::Connection(error.into()))
+                    }),)*
+                }
+            }
+        }
+    };
+}
+
+calls! {
+    fn info() -> Info;
+    fn host_variables() -> Variables;
+    fn view_id() -> ViewId;
+    fn warnings() -> Vec<String>;
+    fn outdated() -> Option<String>;
+    fn private_paths() -> Vec<PathBuf>;
+    fn overridden() -> Option<String>;
+
+    fn reset(reset: Reset) -> ResetOutcome;
+    fn snapshot(name: String) -> ();
+    fn restart(service: Option<String>) -> Restarted;
+
+    fn cursors() -> Cursors;
+    fn logs(query: LogQuery) -> LogPage;
+    fn log(source: String, text: String) -> ();
+    fn exits() -> Vec<ServiceExit>;
+    fn next_exit() -> ServiceExit;
+
+    fn credentials() -> Credentials;
+    fn psql() -> (ViewId, Command);
+    fn database_trace(start: Mark) -> Trace;
+    fn tally() -> Result<Tally, Uncounted>;
+    fn database_is_busy() -> bool;
+    fn database_is_unchanged() -> bool;
+
+    fn set_stubs(stubs: Vec<Stub>, test: Option<String>) -> ();
+    fn set_added_stubs(stubs: Vec<Stub>) -> ();
+    fn added_stubs() -> Vec<Stub>;
+    fn has_pending_call() -> bool;
+    fn calls(since: Cursor, wait: Option<Duration>) -> Page<Call>;
+    fn mail(since: Cursor, wait: Option<Duration>) -> Page<Message>;
+    fn start_recording() -> ();
+    fn next_recorded() -> Option<Take>;
+}
+
+impl Request {
+    /// Whether it must run to its end even if the client goes away.
+    pub fn changes_the_stack(&self) -> bool {
+        matches!(
+            self,
+            Self::reset { .. } | Self::snapshot { .. } | Self::restart { .. } | Self::next_recorded {}
+        )
+    }
+}

@@ -1,0 +1,52 @@
+//! The calls that concern a stack's stubs, outbound calls, mail and recordings.
+
+use std::time::Duration;
+
+use sandtest_outside::{Call, Cursor, Message, Page, Take};
+use sandtest_spec::Stub;
+
+use super::{Engine, start};
+use crate::{Result, network, pod};
+
+impl Engine {
+    pub async fn set_stubs(&self, stubs: Vec<Stub>, test: Option<String>) -> Result<()> {
+        pod::check_stubs(&self.plan, &stubs)?;
+        self.network.outside.set_stubs(stubs, test);
+        Ok(())
+    }
+
+    pub async fn set_added_stubs(&self, added: Vec<Stub>) -> Result<()> {
+        let mut stubs = start::stack_stubs(&self.plan.config, &self.info.env)?;
+        stubs.retain(|configured| added.iter().all(|stub| stub.name != configured.name));
+        stubs.splice(..0, added.iter().cloned());
+        pod::check_stubs(&self.plan, &stubs)?;
+        self.network.outside.set_stack_stubs(stubs);
+        *self.added_stubs.lock() = added;
+        Ok(())
+    }
+
+    pub async fn added_stubs(&self) -> Result<Vec<Stub>> {
+        Ok(self.added_stubs.lock().clone())
+    }
+
+    pub async fn has_pending_call(&self) -> Result<bool> {
+        Ok(self.network.outside.has_pending_call())
+    }
+
+    pub async fn calls(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Call>> {
+        Ok(network::read(self.network.outside.calls(), since, wait).await)
+    }
+
+    pub async fn mail(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Message>> {
+        Ok(network::read(self.network.outside.mail(), since, wait).await)
+    }
+
+    pub async fn start_recording(&self) -> Result<()> {
+        self.network.outside.start_recording();
+        Ok(())
+    }
+
+    pub async fn next_recorded(&self) -> Result<Option<Take>> {
+        Ok(self.network.outside.next_recorded().await)
+    }
+}
