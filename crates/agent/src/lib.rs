@@ -3,6 +3,7 @@
 //! It answers the requests of [`sandtest_wire::agent`] on its standard input, and exits when that
 //! closes. The kernel then kills everything else in the sandbox.
 
+mod cleanup;
 mod files;
 mod launch;
 mod network;
@@ -14,7 +15,6 @@ mod serve;
 mod sys;
 mod usage;
 mod view;
-mod will;
 
 use std::os::fd::AsFd;
 

@@ -11,16 +11,16 @@ use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
 
+use crate::cleanup::CleanupList;
 use crate::network::{self, Network};
 use crate::process::Processes;
 use crate::view::{self, Views};
-use crate::will::Will;
 use crate::{files, launch, usage};
 
 struct Agent {
     views: Views,
     core: Core,
-    will: Will,
+    cleanup: CleanupList,
 }
 
 /// What an agent has whatever its views are made of.
@@ -36,8 +36,8 @@ pub(crate) async fn serve(host: impl AsyncRead + AsyncWrite + Unpin) -> io::Resu
         // An error here means that the host dropped the stream, so there is nobody to tell.
         tokio::spawn(answer(Arc::clone(&agent), stream));
     }
-    if let Some(Ok(Agent { views, core, will })) = agent.get() {
-        will.execute(views, &core.processes).await;
+    if let Some(Ok(Agent { views, core, cleanup })) = agent.get() {
+        cleanup.execute(views, &core.processes).await;
     }
     Ok(())
 }
@@ -90,7 +90,7 @@ impl Agent {
         // Commands have no capability over this network, and apps do listen on port 80.
         std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").context("open the low ports")?;
         let core = Core { processes: Processes::start(start.oom_events)?, network };
-        Ok(Self { views, core, will: Will::default() })
+        Ok(Self { views, core, cleanup: CleanupList::default() })
     }
 
     async fn open(&self, loan: Loan) -> Result<OwnedFd, Fault> {
@@ -106,7 +106,7 @@ impl Agent {
     }
 
     async fn answer(&self, request: Request, mut stream: Stream) -> io::Result<()> {
-        let Self { views, core: core @ Core { processes, .. }, will } = self;
+        let Self { views, core: core @ Core { processes, .. }, cleanup } = self;
         let host = &mut stream;
         match request {
             Request::CreateView(plan) => {
@@ -135,7 +135,7 @@ impl Agent {
                 Err(fault) => reply::<()>(host, Err(fault)).await,
             },
             Request::Lend(loan) => lend(stream, self.open(loan).await).await,
-            Request::Will => will.follow(stream).await,
+            Request::CleanupList => cleanup.follow(stream).await,
             other => core.answer(other, stream).await,
         }
     }

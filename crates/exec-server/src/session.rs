@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandtest_sandbox::{Derive, Tether, View, ViewId};
+use sandtest_sandbox::{CleanupGuard, Derive, View, ViewId};
 use serde::Serialize;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -28,7 +28,7 @@ pub(crate) struct Session {
     pub ended: CancellationToken,
     client: watch::Sender<Option<Outbox>>,
     /// A view of its own for each that the stack has had, so that no process of it can be missed.
-    views: tokio::sync::Mutex<Vec<(ViewId, View, Option<Tether>)>>,
+    views: tokio::sync::Mutex<Vec<(ViewId, View, Option<CleanupGuard>)>>,
 }
 
 /// A connection's hold on a session.
@@ -68,7 +68,7 @@ impl Sessions {
     async fn keep(self: Arc<Self>, session: Arc<Session>) {
         session.ended.run_until_cancelled(self.expire(&session)).await;
         session.ended.cancel();
-        for (_, view, _tether) in session.views.lock().await.drain(..) {
+        for (_, view, _guard) in session.views.lock().await.drain(..) {
             // This fails when the sandbox has ended, and its processes with it.
             view.close(Duration::ZERO).await.ok();
         }
@@ -108,7 +108,7 @@ impl Session {
             return Ok(view.clone());
         }
         let view = base.derive(&Derive::default()).await.map_err(Error::failed)?;
-        views.push((id, view.clone(), view.tether()));
+        views.push((id, view.clone(), view.guard()));
         Ok(view)
     }
 }

@@ -1,6 +1,6 @@
 //! Writes a [`Draft`] as `sandtest.toml`.
 
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 
 use crate::draft::{Database, Draft, Guessed, Service, Sql, Step, Tools};
 use crate::tree;
@@ -143,7 +143,10 @@ impl Page<'_> {
 
 /// A line of comment for TOML or YAML, which nothing in `text` can end.
 pub(crate) fn comment(text: &str) -> String {
-    format!("# {}\n", harmless(text).replace(['\n', '\u{2028}', '\u{2029}', '\u{fffe}', '\u{ffff}'], " "))
+    format!(
+        "# {}\n",
+        escape_controls(text).replace(['\n', '\u{2028}', '\u{2029}', '\u{fffe}', '\u{ffff}'], " ")
+    )
 }
 
 fn string(text: &str) -> String {

@@ -111,7 +111,8 @@ pub(crate) async fn next_output(
             // Each channel is announced with an empty message.
             Some((&STATUS, status)) if !status.is_empty() => {
                 let status: Status = serde_json::from_slice(status)?;
-                let failure = || io::Error::other(sandtest_spec::harmless(&status.message).into_owned());
+                let failure =
+                    || io::Error::other(sandtest_spec::escape_controls(&status.message).into_owned());
                 return if status.is_success() { Ok(None) } else { Err(failure()) };
             }
             _ => {}

@@ -142,5 +142,5 @@ fn condition(status: &PodStatus, kind: &str, value: &str) -> Option<String> {
 /// A container writes its own last message, so that is untrusted.
 fn words(reason: Option<&str>, message: Option<&str>) -> String {
     let parts: Vec<_> = [reason, message].into_iter().flatten().map(str::trim).collect();
-    sandtest_spec::harmless(&parts.join(": ")).into()
+    sandtest_spec::escape_controls(&parts.join(": ")).into()
 }

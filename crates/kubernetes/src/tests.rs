@@ -172,7 +172,7 @@ fn only_what_will_not_pass_by_itself_is_trouble() {
         json!({ "conditions": [{ "type": "PodScheduled", "status": "False", "reason": "Unschedulable" }] });
     let drained = json!({ "conditions": [{ "type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI" }] });
 
-    for harmless in [
+    for escape_controls in [
         waiting("PodInitializing", ""),
         waiting("ErrImagePull", "pull QPS exceeded"),
         waiting("ImagePullBackOff", r#"Back-off pulling image "a:1""#),
@@ -180,7 +180,7 @@ fn only_what_will_not_pass_by_itself_is_trouble() {
         ended("injected", 0, "Completed"),
         ended("injected", 1, "Error"),
     ] {
-        assert_eq!(trouble(harmless, false), None);
+        assert_eq!(trouble(escape_controls, false), None);
     }
     assert_eq!(trouble(no_node.clone(), true), None);
     assert_eq!(trouble(ended("sandbox", 75, "Error"), false), Some(Trouble::Unclaimed));

@@ -140,12 +140,17 @@ impl Blueprint {
         commands: &dyn Commands,
         options: Options,
     ) -> Result<Postgres, Error> {
-        let workshop = options.workshop.as_ref();
-        let cluster =
-            Cluster::obtain(self, workshop.unwrap_or(sandbox), &self.migrations, commands, options.reuse)
-                .await;
-        if let Some(workshop) = workshop {
-            workshop.close().await;
+        let build_sandbox = options.build_sandbox.as_ref();
+        let cluster = Cluster::obtain(
+            self,
+            build_sandbox.unwrap_or(sandbox),
+            &self.migrations,
+            commands,
+            options.reuse,
+        )
+        .await;
+        if let Some(build_sandbox) = build_sandbox {
+            build_sandbox.close().await;
         }
         let cluster = cluster?;
         *self.started.lock() = Some(cluster.clone());

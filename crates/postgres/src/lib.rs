@@ -52,7 +52,7 @@ pub struct Options {
     /// Whether a cached cluster will do.
     pub reuse: Reuse,
     /// A sandbox to build the cluster in, if not the server's own. It is closed afterwards.
-    pub workshop: Option<sandtest_sandbox::Sandbox>,
+    pub build_sandbox: Option<sandtest_sandbox::Sandbox>,
     /// Receives each line of the server's log, once it has started.
     pub log: Option<LogSink>,
     /// Whether anybody may ask for a [trace](Postgres::trace). The configuration can still turn that off.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandtest_outside::Take;
+use sandtest_egress::Take;
 use serde::{Serialize, Serializer};
 
 use crate::observed::Observed;

@@ -49,7 +49,7 @@ pub use self::run::Run;
 pub use self::stacks::{Stacks, Supply};
 pub use self::suite::{Open, Suite};
 pub use self::summary::{Summary, Verdict};
-pub use self::trace::{Letter, LogEntry, Outbound, Trace};
+pub use self::trace::{LogEntry, Outbound, SentMail, Trace};
 pub use self::watch::{Reload, Watch};
 
 /// The most that a step holds of a body, a stream's events, rows, or a command's output.

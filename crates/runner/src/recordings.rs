@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sandtest_outside::{Take, save_recordings};
+use sandtest_egress::{Take, save_recordings};
 use sandtest_stack::Stack;
 
 use crate::Result;

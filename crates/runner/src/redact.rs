@@ -6,8 +6,8 @@ use sandtest_spec::Redactor;
 use serde_json::{Map, Value};
 
 use crate::{
-    Answer, ChangedRow, Event, Excerpt, Failure, Items, Letter, LogEntry, Observed, Outbound, Outcome,
-    RowChanges, Statement, StatementError, StepId, StepRecord, TestId, TestResult, TestStart, Trace,
+    Answer, ChangedRow, Event, Excerpt, Failure, Items, LogEntry, Observed, Outbound, Outcome, RowChanges,
+    SentMail, Statement, StatementError, StepId, StepRecord, TestId, TestResult, TestStart, Trace,
 };
 
 /// Something that holds text of the app's or the user's.
@@ -45,7 +45,7 @@ redact_fields!(StatementError { message, detail; code });
 redact_fields!(RowChanges { rows; table, change, count, count_is_partial });
 redact_fields!(ChangedRow { values, before; is_cut });
 redact_fields!(Outbound { summary, problem, stub_to_paste; times });
-redact_fields!(Letter { to, subject; });
+redact_fields!(SentMail { to, subject; });
 
 impl Redact for Event {
     fn redact(&mut self, redactor: &Redactor) {

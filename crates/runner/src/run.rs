@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
-use sandtest_outside::Take;
+use sandtest_egress::Take;
 use sandtest_spec::Redactor;
 use sandtest_store::Key;
 
 use crate::job::Item;
 use crate::redact::Redact;
 use crate::report::Report;
-use crate::schedule::{self, Steering};
+use crate::schedule::{self, Control};
 use crate::{
     Coverage, Error, Event, FORMAT, Options, Outbound, Outcome, Result, Stacks, Suite, Summary, TestResult,
     Turn, Verdict, recordings,
@@ -78,7 +78,7 @@ impl<'a> Run<'a> {
         options: &'b Options,
     ) -> BoxFuture<'b, Result<()>> {
         Box::pin(async {
-            match schedule::execute(self, stacks, suite, options, &Steering::default()).await {
+            match schedule::execute(self, stacks, suite, options, &Control::default()).await {
                 // Before the run, that would have been the user's mistake.
                 Err(Error::Stack(sandtest_stack::Error::NotRunning(name))) => {
                     Err(Error::Lost(format!("sandbox `{name}` was stopped or killed during the run")))

@@ -1,7 +1,7 @@
 //! Fails a test for outbound calls that got no response, even if the app swallowed the error.
 
 use indexmap::IndexMap;
-use sandtest_outside::Cursor;
+use sandtest_egress::Cursor;
 use sandtest_spec::config::Unstubbed;
 use sandtest_spec::{Diagnostic, Span};
 use sandtest_stack::Stack;

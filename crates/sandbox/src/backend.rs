@@ -1,4 +1,4 @@
-//! What differs between backends. Each starts an agent, and gives its stream and an [`Owner`] to
+//! What differs between backends. Each starts an agent, and gives its stream and an [`BackendHandle`] to
 //! [`Sandbox::owned`].
 
 use std::fmt::Debug;
@@ -31,7 +31,7 @@ pub(crate) enum Wanted<'a> {
 }
 
 /// Whatever holds an agent. Dropping it ends the sandbox.
-pub(crate) trait Owner: Debug + Send + Sync {
+pub(crate) trait BackendHandle: Debug + Send + Sync {
     /// The limits that were asked for, and whether each is in force.
     fn limits(&self) -> &[Limit];
 
@@ -46,7 +46,7 @@ pub(crate) trait Owner: Debug + Send + Sync {
     }
 
     /// Why the agent's stream broke, if that is known.
-    fn last_words(&self) -> Option<String>;
+    fn exit_reason(&self) -> Option<String>;
 
     /// Why the sandbox is gone, if something that has nothing to do with its commands can take it away.
     fn loss(&self) -> BoxFuture<'_, Option<String>> {

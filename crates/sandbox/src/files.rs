@@ -128,8 +128,8 @@ impl Files {
     }
 
     /// Has an empty folder removed if this process dies while it holds the result.
-    pub fn tether_folder(&self, path: impl AsRef<Path>) -> Option<crate::Tether> {
-        self.sandbox.tether(sandtest_wire::agent::Remnant::Folder(self.view, own(path)))
+    pub fn guard_folder(&self, path: impl AsRef<Path>) -> Option<crate::CleanupGuard> {
+        self.sandbox.guard(sandtest_wire::agent::CleanupItem::Folder(self.view, own(path)))
     }
 
     /// Removes a file, a link or a whole folder.

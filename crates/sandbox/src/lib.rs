@@ -6,6 +6,7 @@
 
 mod backend;
 mod blocks;
+mod cleanup;
 pub mod cluster;
 mod command;
 mod elf;
@@ -27,10 +28,10 @@ mod sandbox;
 mod shortcut;
 mod switch;
 mod view;
-mod will;
 
 pub use backend::Backend;
 pub use blocks::Blocks;
+pub use cleanup::CleanupGuard;
 pub use command::Command;
 pub use error::Error;
 pub use files::{FileReader, FileWriter, Files};
@@ -49,4 +50,3 @@ pub use sandtest_wire::agent::{
 pub use sandtest_wire::{Stream, Writer};
 pub use switch::switch_warnings;
 pub use view::{View, ViewId};
-pub use will::Tether;

@@ -13,8 +13,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_util::either::Either;
 
-use crate::backend::{self, Owner, Wanted};
-use crate::will::{self, Tether, Will};
+use crate::backend::{self, BackendHandle, Wanted};
+use crate::cleanup::{self, CleanupGuard, CleanupList};
 use crate::{
     Destination, Error, Fault, Interception, Limit, Options, Stream, Usage, View, ViewId, ViewSpec, plan,
 };
@@ -30,12 +30,12 @@ pub type Connection = Either<TcpStream, Stream>;
 pub struct Sandbox {
     client: Client,
     /// Absent when another process owns the sandbox.
-    owner: Option<Arc<dyn Owner>>,
+    owner: Option<Arc<dyn BackendHandle>>,
     interception: Interception,
     hostname: Arc<str>,
-    will: Arc<Will>,
-    /// Where an owner in another process leaves the sandbox's last words.
-    last_words_file: Option<Arc<Path>>,
+    cleanup: Arc<CleanupList>,
+    /// Where an owner in another process leaves the reason for the sandbox's exit.
+    exit_reason_file: Option<Arc<Path>>,
 }
 
 impl Sandbox {
@@ -46,7 +46,7 @@ impl Sandbox {
 
     /// Starts the sandbox of the agent that `owner` holds and that speaks on `io`.
     pub(crate) async fn owned(
-        owner: impl Owner + 'static,
+        owner: impl BackendHandle + 'static,
         io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         start: Start,
     ) -> Result<Self, Error> {
@@ -62,7 +62,7 @@ impl Sandbox {
 
     /// Makes a handle the owner's, for an agent that has started by itself.
     #[cfg(feature = "kubernetes")]
-    pub(crate) fn with_owner(self, owner: impl Owner + 'static, interception: Interception) -> Self {
+    pub(crate) fn with_owner(self, owner: impl BackendHandle + 'static, interception: Interception) -> Self {
         Self { owner: Some(Arc::new(owner)), interception, ..self }
     }
 
@@ -73,17 +73,17 @@ impl Sandbox {
         Ok(Self {
             client,
             owner: None,
-            will: Arc::default(),
+            cleanup: Arc::default(),
             interception: Interception::Everything,
             hostname,
-            last_words_file: None,
+            exit_reason_file: None,
         })
     }
 
-    /// Makes an [`attach`](Self::attach)ed handle look in `file` for its [`last_words`](Self::last_words).
+    /// Makes an [`attach`](Self::attach)ed handle look in `file` for its [`exit_reason`](Self::exit_reason).
     #[must_use]
-    pub fn with_last_words_in(self, file: &Path) -> Self {
-        Self { last_words_file: Some(file.into()), ..self }
+    pub fn with_exit_reason_in(self, file: &Path) -> Self {
+        Self { exit_reason_file: Some(file.into()), ..self }
     }
 
     /// Passes one request of an [`attach`](Self::attach)ed handle to the agent, until its stream ends.
@@ -100,10 +100,10 @@ impl Sandbox {
             Request::CloseView(id, grace) => {
                 sandtest_wire::send(&mut stream, &self.close_view(id, grace).await.map_err(fault)).await?;
             }
-            Request::Will => will::execute(self, stream).await,
+            Request::CleanupList => cleanup::execute(self, stream).await,
             Request::Spawn(view, spawn) if spawn.kill_on_drop => {
                 let started = self.open::<Pid>(&Request::Spawn(view, spawn)).await.map_err(fault);
-                will::relay_process(self, started, stream).await?;
+                cleanup::relay_process(self, started, stream).await?;
             }
             request => sandtest_wire::join(stream, self.client.open(&request).await?).await,
         }
@@ -140,7 +140,7 @@ impl Sandbox {
 
     /// A descriptor from inside, if the agent is our own child and the kernel lets us copy one.
     pub(crate) async fn borrow(&self, loan: Loan) -> Result<Option<OwnedFd>, Error> {
-        let Some(agent) = self.owner.as_deref().and_then(Owner::process) else { return Ok(None) };
+        let Some(agent) = self.owner.as_deref().and_then(BackendHandle::process) else { return Ok(None) };
         let copy = |number| pidfd_getfd(agent, number, PidfdGetfdFlags::empty());
         // A container's seccomp filter may forbid it, which we must know before anything is opened.
         if copy(rustix::stdio::raw_stdout()).is_err() {
@@ -177,12 +177,12 @@ impl Sandbox {
 
     /// The limits that were asked for, and whether each is in force. Known to the owner only.
     pub fn limits(&self) -> &[Limit] {
-        self.owner.as_deref().map_or(&[], Owner::limits)
+        self.owner.as_deref().map_or(&[], BackendHandle::limits)
     }
 
     /// What the user should know about how it runs. Known to the owner only.
     pub fn warnings(&self) -> Vec<String> {
-        self.owner.as_deref().map(Owner::warnings).unwrap_or_default()
+        self.owner.as_deref().map(BackendHandle::warnings).unwrap_or_default()
     }
 
     /// Why a cluster has taken the sandbox away, if it has. Known to the owner only.
@@ -196,10 +196,10 @@ impl Sandbox {
     }
 
     /// Why it ended by itself, if the backend knows.
-    pub fn last_words(&self) -> Option<String> {
+    pub fn exit_reason(&self) -> Option<String> {
         match &self.owner {
-            Some(owner) => owner.last_words(),
-            None => std::fs::read_to_string(self.last_words_file.as_ref()?).ok(),
+            Some(owner) => owner.exit_reason(),
+            None => std::fs::read_to_string(self.exit_reason_file.as_ref()?).ok(),
         }
     }
 
@@ -226,9 +226,9 @@ impl Sandbox {
     }
 
     /// `None` where there is no need: an owner's processes and views end with it.
-    pub(crate) fn tether(&self, remnant: agent::Remnant) -> Option<Tether> {
-        let is_needed = self.owner.is_none() || matches!(remnant, agent::Remnant::Folder(..));
-        is_needed.then(|| self.will.add(remnant, &self.client))
+    pub(crate) fn guard(&self, item: agent::CleanupItem) -> Option<CleanupGuard> {
+        let is_needed = self.owner.is_none() || matches!(item, agent::CleanupItem::Folder(..));
+        is_needed.then(|| self.cleanup.add(item, &self.client))
     }
 
     pub(crate) async fn create_view(&self, plan: ViewPlan) -> Result<agent::ViewId, Error> {
@@ -267,10 +267,10 @@ impl Sandbox {
         Ok(reply?)
     }
 
-    /// Explains a broken stream with the agent's last words, if it had any.
+    /// Explains a broken stream with the reason for the agent's exit, if it gave one.
     pub(crate) fn lost(&self, error: io::Error) -> Error {
         let ended = matches!(error.kind(), io::ErrorKind::ConnectionAborted | io::ErrorKind::UnexpectedEof);
-        match self.last_words() {
+        match self.exit_reason() {
             Some(words) => Error::Lost(io::Error::new(error.kind(), words)),
             None if ended => Error::Lost(io::Error::new(error.kind(), "it was stopped or killed")),
             None => Error::Lost(error),

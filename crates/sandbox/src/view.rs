@@ -8,7 +8,7 @@ use sandtest_wire::agent::{self, Request, Spawn};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Wanted;
-use crate::{Capture, Command, Derive, Error, Files, Output, Process, Sandbox, Tether, User, ViewSpec};
+use crate::{Capture, CleanupGuard, Command, Derive, Error, Files, Output, Process, Sandbox, User, ViewSpec};
 
 const MAX_ACCOUNT_FILE_BYTES: u64 = 16 << 20;
 
@@ -143,8 +143,8 @@ impl View {
     }
 
     /// Has the view [closed](Self::close) if this process dies while it holds the result.
-    pub fn tether(&self) -> Option<Tether> {
-        self.sandbox.tether(agent::Remnant::View(self.id.number))
+    pub fn guard(&self) -> Option<CleanupGuard> {
+        self.sandbox.guard(agent::CleanupItem::View(self.id.number))
     }
 
     /// Removes the view and leaves its processes running.

@@ -7,7 +7,7 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde::{Deserialize, Serialize};
 
-use crate::text::{either, harmless, nearest, shorten};
+use crate::text::{either, escape_controls, nearest, shorten};
 use crate::{Redactor, Span, limits};
 
 /// What is wrong with a value, wherever it was written.
@@ -82,16 +82,16 @@ impl Diagnostic {
     /// The message with its snippet, redacted and fit for a terminal whatever text it quotes.
     pub fn render(&self, color: bool) -> String {
         let redactor = Redactor::current();
-        let fit = |text: &str| harmless(&redactor.text(text)).into_owned();
+        let fit = |text: &str| escape_controls(&redactor.text(text)).into_owned();
         let mut group = Group::with_title(Level::ERROR.primary_title(fit(&self.message)));
         if let Some(excerpt) = self.span.excerpt() {
             let (line, range) = excerpt.padded();
             let (line, range) = redactor.snippet(&line, range);
             // Escaping changes lengths, so the marked part is measured again.
-            let parts = [&line[..range.start], &line[range.clone()], &line[range.end..]].map(harmless);
+            let parts = [&line[..range.start], &line[range.clone()], &line[range.end..]].map(escape_controls);
             let range = parts[0].len()..parts[0].len() + parts[1].len();
             let snippet = Snippet::source(parts.concat())
-                .path(harmless(&excerpt.file).into_owned())
+                .path(escape_controls(&excerpt.file).into_owned())
                 .line_start(excerpt.line)
                 .annotation(AnnotationKind::Primary.span(range));
             group = group.element(snippet);

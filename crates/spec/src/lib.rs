@@ -40,7 +40,7 @@ pub use self::redact::Redactor;
 pub use self::span::{Source, Span, Spanned};
 pub use self::stub::{Stub, StubTemplate};
 pub use self::suite::{Capture, Step, StepTemplate, Test, TestFile};
-pub use self::text::{harmless, nearest, visible};
+pub use self::text::{escape_controls, nearest, visible};
 
 /// The values of a test's variables, by name.
 pub type Variables = indexmap::IndexMap<String, serde_json::Value>;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// Escapes what could drive a terminal or a CI server, or reorder a line. Tabs and line feeds stay.
-pub fn harmless(text: &str) -> Cow<'_, str> {
+pub fn escape_controls(text: &str) -> Cow<'_, str> {
     let text = visible(text);
     if !text.contains("::") && !text.contains("##") {
         return text;
@@ -88,15 +88,15 @@ mod tests {
 
     #[test]
     fn control_characters_are_escaped() {
-        assert_eq!(harmless("a\x1b[2J\r\u{9b}\u{202e}\tü\n"), "a\\u{1b}[2J\\r\\u{9b}\\u{202e}\tü\n");
+        assert_eq!(escape_controls("a\x1b[2J\r\u{9b}\u{202e}\tü\n"), "a\\u{1b}[2J\\r\\u{9b}\\u{202e}\tü\n");
     }
 
     #[test]
     fn commands_for_ci_servers_are_defused_and_their_lookalikes_are_not() {
-        let defused = harmless("ok\n \t::error file=a::b\nx ##[group]y ##vso[task]");
+        let defused = escape_controls("ok\n \t::error file=a::b\nx ##[group]y ##vso[task]");
         assert_eq!(defused, "ok\n \t\\::error file=a::b\nx ##\\[group]y ##vso\\[task]");
         for text in [&*defused, "::1 - GET /a::b", "::ffff:127.0.0.1 - GET /", "a::b::c", "## Title [1]"] {
-            assert_eq!(harmless(text), text);
+            assert_eq!(escape_controls(text), text);
         }
     }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use sandtest_outside::{Call, Cursor, Message, Page, Take};
+use sandtest_egress::{Call, Cursor, Message, Page, Take};
 use sandtest_postgres::Credentials;
 use sandtest_sandbox::{Command, ViewId};
 use sandtest_spec::Stub;

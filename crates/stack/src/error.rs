@@ -75,9 +75,9 @@ pub enum Error {
     #[error(transparent)]
     Unpack(#[from] sandtest_store::unpack::Error),
     #[error(transparent)]
-    Trust(#[from] sandtest_outside::TrustError),
+    Trust(#[from] sandtest_egress::TrustError),
     #[error(transparent)]
-    Recording(#[from] sandtest_outside::RecordingError),
+    Recording(#[from] sandtest_egress::RecordingError),
 }
 
 impl Error {

@@ -6,11 +6,11 @@
 
 mod api;
 mod caches;
+mod catalog;
 mod copy;
 pub mod doctor;
 mod engine;
 mod error;
-mod ground;
 mod handle;
 mod keeper;
 mod log;
@@ -22,9 +22,9 @@ mod pod;
 mod project;
 mod protocol;
 mod publish;
+mod resolved;
 mod services;
 mod setup;
-mod shelf;
 mod snapshot;
 mod sources;
 mod state_file;

@@ -152,9 +152,9 @@ pub struct Cursors {
     /// For [`Stack::logs`](crate::Stack::logs).
     pub log: LogCursor,
     /// For [`Stack::calls`](crate::Stack::calls).
-    pub calls: sandtest_outside::Cursor,
+    pub calls: sandtest_egress::Cursor,
     /// For [`Stack::mail`](crate::Stack::mail).
-    pub mail: sandtest_outside::Cursor,
+    pub mail: sandtest_egress::Cursor,
     /// For [`Stack::database_trace`](crate::Stack::database_trace), if there is a database that is traced.
     pub database: Option<crate::database::Mark>,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandtest_outside::{Cursor, Destination, File, Journal, Outside, Page, Policy, Reach, Secret};
+use sandtest_egress::{Cursor, Destination, Egress, File, Journal, Page, Policy, Reach, Secret};
 use sandtest_sandbox::{ExtraFile, Sandbox, Stream};
 use tokio::task::JoinSet;
 
@@ -14,15 +14,15 @@ use crate::{NETWORK, Plan};
 /// The outside of one sandbox, whose calls also go to the log.
 #[derive(Clone)]
 pub(crate) struct Network {
-    pub outside: Outside,
+    pub egress: Egress,
     log: Log,
     /// How far the calls have been copied to the log.
     logged: Arc<Mutex<Cursor>>,
 }
 
 impl Network {
-    pub fn new(outside: Outside, log: Log) -> Self {
-        Self { outside, log, logged: Arc::default() }
+    pub fn new(egress: Egress, log: Log) -> Self {
+        Self { egress, log, logged: Arc::default() }
     }
 
     /// The outside that `[network]` and `[secrets]` describe.
@@ -32,26 +32,26 @@ impl Network {
             value: plan.host_variable(name),
             hosts: secret.hosts.clone(),
         });
-        Self::new(Outside::new(Policy::new(&plan.config.network.allow, reach(plan)), secrets.collect()), log)
+        Self::new(Egress::new(Policy::new(&plan.config.network.allow, reach(plan)), secrets.collect()), log)
     }
 
     /// Answers the sandbox's outgoing connections for as long as `tasks` lives.
     pub fn serve(&self, sandbox: &Sandbox, tasks: &mut JoinSet<()>) {
-        let (outside, sandbox) = (self.outside.clone(), sandbox.clone());
+        let (egress, sandbox) = (self.egress.clone(), sandbox.clone());
         tasks.spawn(async move {
             let mut connections = JoinSet::new();
             // This fails only when the sandbox has ended, which its owner hears of by itself.
             while let Ok((destination, stream)) = sandbox.accept_outbound().await {
-                let (outside, destination) =
-                    (outside.clone(), Destination::new(&destination.host, destination.port));
-                connections.spawn(async move { outside.serve(destination, stream, Stream::reset).await });
+                let (egress, destination) =
+                    (egress.clone(), Destination::new(&destination.host, destination.port));
+                connections.spawn(async move { egress.serve(destination, stream, Stream::reset).await });
                 while connections.try_join_next().is_some() {}
             }
         });
         let network = self.clone();
         tasks.spawn(async move {
             loop {
-                network.outside.calls().wait(network.catch_up()).await;
+                network.egress.calls().wait(network.catch_up()).await;
             }
         });
     }
@@ -59,10 +59,10 @@ impl Network {
     /// Copies new calls to the log, and returns the end of the calls.
     pub fn catch_up(&self) -> Cursor {
         let mut logged = self.logged.lock();
-        let page = self.outside.calls().since(*logged);
+        let page = self.egress.calls().since(*logged);
         self.log.append(
             NETWORK,
-            page.entries.iter().map(|call| sandtest_spec::harmless(&call.to_string()).into()),
+            page.entries.iter().map(|call| sandtest_spec::escape_controls(&call.to_string()).into()),
         );
         *logged = page.next;
         page.next
@@ -70,8 +70,8 @@ impl Network {
 
     /// Undoes what a test run set, even one that was killed.
     pub fn forget_test_run(&self) {
-        self.outside.set_stubs(Vec::new(), None);
-        self.outside.cancel_recording();
+        self.egress.set_stubs(Vec::new(), None);
+        self.egress.cancel_recording();
     }
 }
 

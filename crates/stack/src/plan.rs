@@ -155,7 +155,7 @@ impl Plan {
     /// Finds what is wrong with the files that the plan names, without fetching or starting anything.
     /// It blocks.
     pub fn check(&self, store: &Store) -> Result<()> {
-        crate::ground::check(self, store)
+        crate::resolved::check(self, store)
     }
 
     /// The folder that the sandbox would see as its project, if it is to have one.

@@ -7,7 +7,7 @@ use sandtest_spec::config::{self, Allow, Backend, HostPattern, Image};
 use sandtest_spec::{Diagnostic, Stub};
 use sandtest_store::Progress;
 
-use crate::ground::Ground;
+use crate::resolved::Resolved;
 use crate::{Error, Plan, Record, Result, Variables};
 
 const STARTS: u32 = 3;
@@ -131,11 +131,11 @@ impl Losses {
 }
 
 /// A sandbox on this machine to migrate a pod's database in.
-pub(crate) async fn workshop(ground: &Ground) -> Result<Option<Sandbox>> {
-    if !ground.plan.is_in_pod() || ground.postgres.is_none() {
+pub(crate) async fn build_sandbox(resolved: &Resolved) -> Result<Option<Sandbox>> {
+    if !resolved.plan.is_in_pod() || resolved.postgres.is_none() {
         return Ok(None);
     }
-    Ok(Some(Sandbox::start(&ground.store, &ground.plan.workshop_options()).await?))
+    Ok(Some(Sandbox::start(&resolved.store, &resolved.plan.workshop_options()).await?))
 }
 
 /// A pod gets a copy of a cache folder, with what set-up left in it.
@@ -148,9 +148,9 @@ pub(crate) fn copy_caches(mounts: &mut [Mount]) {
 }
 
 /// The top of an `emptyDir` belongs to root, and git would refuse to work in it.
-pub(crate) fn variables(ground: &Ground) -> Variables {
-    let is_repository = |root: &&Path| ground.plan.is_in_pod() && root.join(".git").exists();
-    let trust = ground.root.as_deref().filter(is_repository).into_iter().flat_map(|root| {
+pub(crate) fn variables(resolved: &Resolved) -> Variables {
+    let is_repository = |root: &&Path| resolved.plan.is_in_pod() && root.join(".git").exists();
+    let trust = resolved.root.as_deref().filter(is_repository).into_iter().flat_map(|root| {
         let root = root.display().to_string();
         [
             ("GIT_CONFIG_COUNT", "1".into()),

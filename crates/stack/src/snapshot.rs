@@ -11,8 +11,8 @@ use sandtest_store::images::{self, Image, Pull};
 use sandtest_store::{Key, Progress, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::keeper::Home;
-use crate::shelf::{Shelf, sandbox_with, used_bytes};
+use crate::catalog::{Catalog, sandbox_with, used_bytes};
+use crate::keeper::StateDir;
 use crate::wait::blocking;
 use crate::{Error, Name, Options, Plan, Record, Result, Status};
 
@@ -46,7 +46,7 @@ impl Snapshot {
     ) -> Result<Self> {
         Record::get(store, sandbox)?.check_keeps_files()?;
         // Nobody starts or removes it meanwhile.
-        let turn = Home::new(store, sandbox).take_turn(&Progress::silent()).await?;
+        let turn = StateDir::new(store, sandbox).take_turn(&Progress::silent()).await?;
         let record = Record::get(store, sandbox)?;
         if record.status != Status::Stopped {
             return Err(Error::Usage(format!("sandbox `{sandbox}` is running; stop it first")));
@@ -64,7 +64,7 @@ impl Snapshot {
             created: Timestamp::now(),
             labels,
             image: image.as_ref().map(Image::id),
-            dir: shelf(store).path(name),
+            dir: catalog(store).path(name),
         };
         let store = store.clone();
         blocking(move || {
@@ -79,12 +79,12 @@ impl Snapshot {
     /// Finds a snapshot.
     pub fn get(store: &Store, name: &Name) -> Result<Self> {
         let missing = || Error::Usage(format!("snapshot `{name}` not found"));
-        shelf(store).get(name)?.map(Self::found).ok_or_else(missing)
+        catalog(store).get(name)?.map(Self::found).ok_or_else(missing)
     }
 
     /// Every snapshot, by name.
     pub fn list(store: &Store) -> Result<Vec<Self>> {
-        Ok(shelf(store).list()?.into_iter().map(Self::found).collect())
+        Ok(catalog(store).list()?.into_iter().map(Self::found).collect())
     }
 
     fn found((snapshot, dir): (Self, PathBuf)) -> Self {
@@ -121,7 +121,7 @@ impl Snapshot {
                 "snapshot `{}` is in use by sandbox `{sandbox}`; remove that first",
                 self.name
             ))),
-            None => shelf(store).remove(&self.name),
+            None => catalog(store).remove(&self.name),
         }
     }
 
@@ -134,8 +134,8 @@ impl Snapshot {
         if self.dir.exists() && !replace {
             return Err(Error::AlreadyExists { kind: "snapshot", name: self.name.clone() });
         }
-        let shelf = shelf(store);
-        let draft = shelf.draft(self)?;
+        let catalog = catalog(store);
+        let draft = catalog.draft(self)?;
         let layers = self.plan.options.layers.iter().map(PathBuf::as_path).chain([own_layer]);
         for (index, layer) in layers.enumerate() {
             copy_layer(layer, &draft.path().join(index.to_string())).map_err(Error::io("copy", layer))?;
@@ -143,7 +143,7 @@ impl Snapshot {
         if replace && self.dir.exists() {
             self.clone().remove(store)?;
         }
-        shelf.put(draft, &self.name)
+        catalog.put(draft, &self.name)
     }
 }
 
@@ -169,6 +169,6 @@ fn copy_layer(from: &Path, to: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
-fn shelf(store: &Store) -> Shelf {
-    Shelf::new(store, "snapshot")
+fn catalog(store: &Store) -> Catalog {
+    Catalog::new(store, "snapshot")
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use sandtest_store::Store;
 use serde::{Deserialize, Serialize};
 
-use crate::shelf::{Shelf, sandbox_with, used_bytes};
+use crate::catalog::{Catalog, sandbox_with, used_bytes};
 use crate::{Error, MountSource, Name, Options, Result};
 
 const DATA: &str = "data";
@@ -29,21 +29,21 @@ pub struct Volume {
 impl Volume {
     /// Creates an empty volume.
     pub fn create(store: &Store, name: &Name, labels: BTreeMap<String, String>) -> Result<Self> {
-        let shelf = shelf(store);
-        let volume = Self { name: name.clone(), created: Timestamp::now(), labels, dir: shelf.path(name) };
-        let draft = shelf.draft(&volume)?;
+        let catalog = catalog(store);
+        let volume = Self { name: name.clone(), created: Timestamp::now(), labels, dir: catalog.path(name) };
+        let draft = catalog.draft(&volume)?;
         fs::create_dir(draft.path().join(DATA)).map_err(Error::io("create a folder in", draft.path()))?;
-        shelf.put(draft, name).map(|()| volume)
+        catalog.put(draft, name).map(|()| volume)
     }
 
     /// Finds a volume.
     pub fn get(store: &Store, name: &Name) -> Result<Self> {
-        shelf(store).get(name)?.map(Self::found).ok_or_else(|| Error::NoVolume(name.clone()))
+        catalog(store).get(name)?.map(Self::found).ok_or_else(|| Error::NoVolume(name.clone()))
     }
 
     /// Every volume, by name.
     pub fn list(store: &Store) -> Result<Vec<Self>> {
-        Ok(shelf(store).list()?.into_iter().map(Self::found).collect())
+        Ok(catalog(store).list()?.into_iter().map(Self::found).collect())
     }
 
     fn found((volume, dir): (Self, PathBuf)) -> Self {
@@ -62,7 +62,7 @@ impl Volume {
         }
         let lock = File::open(&self.dir).map_err(Error::io("open", &self.dir))?;
         match lock.try_lock() {
-            Ok(()) => shelf(store).remove(&self.name),
+            Ok(()) => catalog(store).remove(&self.name),
             Err(TryLockError::WouldBlock) => Err(in_use("a running sandbox".into())),
             Err(TryLockError::Error(error)) => Err(Error::io("lock", &self.dir)(error)),
         }
@@ -86,8 +86,8 @@ impl Volume {
     }
 }
 
-fn shelf(store: &Store) -> Shelf {
-    Shelf::new(store, "volume")
+fn catalog(store: &Store) -> Catalog {
+    Catalog::new(store, "volume")
 }
 
 #[cfg(test)]

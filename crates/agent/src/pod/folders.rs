@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use sandtest_wire::agent::pod::{ARCHIVES, Folder, Furnishing};
+use sandtest_wire::agent::pod::{ARCHIVES, Folder, PodView};
 use sandtest_wire::agent::{Context, Fault};
 
 pub(super) struct Folders {
@@ -33,7 +33,7 @@ impl Folders {
     /// It blocks.
     pub(super) fn fill(
         &mut self,
-        Furnishing { folders, files, mount_points, .. }: &Furnishing,
+        PodView { folders, files, mount_points, .. }: &PodView,
     ) -> Result<(), Fault> {
         self.borders.extend(folders.iter().map(|folder| &folder.path).chain(mount_points).cloned());
         let filling = |folder: &Folder| format!("fill {}", folder.path.display());
@@ -147,18 +147,18 @@ mod tests {
         let mut folders = Folders { archives: top.path().into(), ..Folders::default() };
         let outer = Folder { path: at("outer"), archives: vec!["one".into()], shared: false };
         let inner = Folder { path: at("outer/way/shared"), archives: Vec::new(), shared: true };
-        let furnishing = Furnishing { folders: vec![outer, inner], ..Furnishing::default() };
-        folders.fill(&furnishing).unwrap();
+        let pod_view = PodView { folders: vec![outer, inner], ..PodView::default() };
+        folders.fill(&pod_view).unwrap();
 
         fs::write(at("outer/way/shared/socket"), "stays").unwrap();
         fs::rename(at("one"), at("away")).unwrap();
-        folders.fill(&furnishing).expect("nothing has changed, so no archive is needed");
+        folders.fill(&pod_view).expect("nothing has changed, so no archive is needed");
         fs::rename(at("away"), at("one")).unwrap();
 
         fs::write(at("outer/folder/file"), "edited").unwrap();
         fs::create_dir(at("outer/way/closed")).unwrap();
         fs::set_permissions(at("outer/way/closed"), Permissions::from_mode(0o000)).unwrap();
-        folders.fill(&furnishing).unwrap();
+        folders.fill(&pod_view).unwrap();
         assert_eq!(fs::read_to_string(at("outer/folder/file")).unwrap(), "packed");
         assert!(at("outer/way/shared/socket").exists() && !at("outer/way/closed").exists());
     }

@@ -86,9 +86,7 @@ impl Agent {
         let Self { views, core } = &*self;
         let host = &mut stream;
         match receive(host).await? {
-            Request::Pod(pod::Request::Furnish(furnishing)) => {
-                reply(host, views.furnish(furnishing).await).await
-            }
+            Request::Pod(pod::Request::Furnish(pod_view)) => reply(host, views.furnish(pod_view).await).await,
             Request::Pod(pod::Request::Ceilings) => reply(host, Ok(cgroup::ceilings())).await,
             Request::CreateView(plan) => reply(host, views.derive(&plan)).await,
             Request::ReleaseView(id) => {

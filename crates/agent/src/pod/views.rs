@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use rustix::process::{getegid, geteuid};
-use sandtest_wire::agent::pod::{FIRST_VIEW, Furnishing, Launcher};
+use sandtest_wire::agent::pod::{FIRST_VIEW, Launcher, PodView};
 use sandtest_wire::agent::{Context, Fault, Spawn, Step, User, ViewId, ViewPlan};
 
 use super::folders::Folders;
@@ -51,15 +51,15 @@ impl Views {
         Err(Fault::new(action, "a pod has no mounts or namespaces of its own"))
     }
 
-    pub(super) async fn furnish(&self, furnishing: Furnishing) -> Result<ViewId, Fault> {
+    pub(super) async fn furnish(&self, pod_view: PodView) -> Result<ViewId, Fault> {
         let mut folders = Arc::clone(&self.folders).lock_owned().await;
-        let mut view = match furnishing.base {
+        let mut view = match pod_view.base {
             Some(base) => self.get(base)?,
             None => {
-                View { stands_for: furnishing.user, launcher: furnishing.launcher.clone(), ..View::default() }
+                View { stands_for: pod_view.user, launcher: pod_view.launcher.clone(), ..View::default() }
             }
         };
-        for folder in furnishing.folders.iter().filter(|folder| !folder.shared) {
+        for folder in pod_view.folders.iter().filter(|folder| !folder.shared) {
             if view.holds.insert(folder.path.clone())
                 && self.open.lock().values().any(|other| other.holds.contains(&folder.path))
             {
@@ -67,7 +67,7 @@ impl Views {
                 return Err(Fault::new(action, "a pod has one copy of each folder"));
             }
         }
-        let filled = tokio::task::spawn_blocking(move || folders.fill(&furnishing).map(|()| folders));
+        let filled = tokio::task::spawn_blocking(move || folders.fill(&pod_view).map(|()| folders));
         // The next one must find this view among those that are open.
         let _folders = filled.await.context("fill a view's folders")??;
         Ok(self.add(view))

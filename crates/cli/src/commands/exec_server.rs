@@ -8,7 +8,7 @@ use std::time::Duration;
 use sandtest_exec_server::{Address, Edits, Error, Listener, Secret, Server};
 use sandtest_spec::Decoded;
 use sandtest_spec::config::Writes;
-use sandtest_spec::{harmless, parse_duration};
+use sandtest_spec::{escape_controls, parse_duration};
 use sandtest_stack::{Name, Record, Stack};
 use sandtest_store::{Progress, Store};
 
@@ -133,7 +133,7 @@ async fn watch(stack: &Stack) -> Failure {
             let calls = stack.calls(cursor, Some(Duration::from_hours(1))).await?;
             for call in calls.entries.iter().filter(|call| call.problem().is_some()) {
                 if shown.len() < MAX_CALLS_SHOWN && shown.insert(call.destination.to_string()) {
-                    output::warning(harmless(&call.to_string()));
+                    output::warning(escape_controls(&call.to_string()));
                 }
             }
             cursor = calls.next;

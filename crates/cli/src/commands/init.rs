@@ -3,7 +3,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use sandtest_init::{Account, Error, Guess, Init};
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 use sandtest_store::{Progress, Store};
 
 use crate::failure::{Failure, Outcome};
@@ -36,13 +36,13 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
 }
 
 fn show_guess(Guess { topic, value, reason }: &Guess) -> io::Result<()> {
-    output::line(harmless(&format!("{topic:<11} {value}  ({reason})")))
+    output::line(escape_controls(&format!("{topic:<11} {value}  ({reason})")))
 }
 
 fn show(Account { written, kept, doubts, .. }: &Account) -> io::Result<()> {
-    doubts.iter().for_each(|doubt| output::warning(harmless(doubt)));
+    doubts.iter().for_each(|doubt| output::warning(escape_controls(doubt)));
     output::line("")?;
-    kept.iter().try_for_each(|file| output::line(format_args!("kept {}", harmless(file))))?;
+    kept.iter().try_for_each(|file| output::line(format_args!("kept {}", escape_controls(file))))?;
     written.iter().try_for_each(|file| output::line(format_args!("{GOOD}wrote{GOOD:#} {file}")))?;
     output::line("next: sandtest test")
 }
@@ -51,7 +51,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
             Error::Stack(error) => error.into(),
-            Error::NothingToWrite(_) => Self::usage(harmless(&error.to_string())),
+            Error::NothingToWrite(_) => Self::usage(escape_controls(&error.to_string())),
             Error::Write { .. } => Self::broken(error),
         }
     }

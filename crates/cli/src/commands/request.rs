@@ -8,7 +8,7 @@ use sandtest_runner::http::{Head, Request, TextStream};
 use sandtest_runner::probe::{self, Probe};
 use sandtest_runner::report::{TraceText, duration};
 use sandtest_spec::redact::RedactedStream;
-use sandtest_spec::{Redactor, harmless, parse_duration, parse_json};
+use sandtest_spec::{Redactor, escape_controls, parse_duration, parse_json};
 use sandtest_stack::Info;
 use tokio::time::timeout;
 
@@ -128,7 +128,7 @@ async fn show_answer(
 fn show_head(head: &Head) {
     output::note(head.status);
     for (name, value) in &head.headers {
-        output::note(format_args!("{name}: {}", harmless(&String::from_utf8_lossy(value.as_bytes()))));
+        output::note(format_args!("{name}: {}", escape_controls(&String::from_utf8_lossy(value.as_bytes()))));
     }
     output::note("");
 }
@@ -160,7 +160,7 @@ impl Screen {
         let mut stdout = io::stdout();
         match &mut self.decoder {
             Some(decoder) => {
-                stdout.write_all(harmless(&decoder.decode(chunk).replace('\r', "")).as_bytes())?
+                stdout.write_all(escape_controls(&decoder.decode(chunk).replace('\r', "")).as_bytes())?
             }
             None => stdout.write_all(chunk)?,
         }

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 use sandtest_stack::Stack;
 use sandtest_store::{Progress, Store};
 
@@ -41,7 +41,7 @@ async fn run_in(stack: &Stack, cwd: &Path, argv: Vec<String>) -> Outcome {
     // To the command, a refused call is only a reset connection.
     let calls = stack.calls(before.calls, None).await?.entries;
     for call in calls.iter().filter(|call| call.problem().is_some()).take(MAX_CALLS_SHOWN) {
-        output::warning(harmless(&call.to_string()));
+        output::warning(escape_controls(&call.to_string()));
     }
     stack.exits().await?.iter().for_each(output::warning);
     Ok(code)

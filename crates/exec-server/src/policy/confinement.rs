@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sandtest_postgres::SOCKET_FOLDER;
-use sandtest_sandbox::{Derive, FileKind, Files, Mount, MountSource, Tether, View};
+use sandtest_sandbox::{CleanupGuard, Derive, FileKind, Files, Mount, MountSource, View};
 
 use super::{Access, Rules, unenforceable};
 use crate::rpc::{Error, Result};
@@ -24,7 +24,7 @@ pub(crate) enum Purpose {
 #[must_use = "it lasts until it is ended"]
 pub(crate) struct Confinement {
     view: View,
-    _tether: Option<Tether>,
+    _guard: Option<CleanupGuard>,
     base: Files,
     placeholders: Vec<PathBuf>,
 }
@@ -40,7 +40,7 @@ impl Confinement {
             derive(base, rules, &mounts, purpose).await.map_err(unenforceable)
         };
         match built.await {
-            Ok(view) => Ok(Self { _tether: view.tether(), view, base: files, placeholders }),
+            Ok(view) => Ok(Self { _guard: view.guard(), view, base: files, placeholders }),
             Err(error) => {
                 server.placeholders.release(&files, placeholders).await;
                 Err(error)

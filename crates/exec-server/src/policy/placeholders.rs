@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use sandtest_sandbox::{FileKind, Files, Tether};
+use sandtest_sandbox::{CleanupGuard, FileKind, Files};
 use tokio::sync::Mutex;
 
 use crate::rpc::Result;
@@ -16,7 +16,7 @@ pub(crate) struct Placeholders(Mutex<HashMap<PathBuf, Placeholder>>);
 
 struct Placeholder {
     users: usize,
-    _tether: Option<Tether>,
+    _guard: Option<CleanupGuard>,
 }
 
 impl Placeholders {
@@ -34,7 +34,7 @@ impl Placeholders {
             if create && files.stat_link(folder).await.is_err() {
                 match files.create_dir(folder).await {
                     Ok(()) => {
-                        let unused = || Placeholder { users: 0, _tether: files.tether_folder(folder) };
+                        let unused = || Placeholder { users: 0, _guard: files.guard_folder(folder) };
                         made.entry(folder.to_owned()).or_insert_with(unused);
                     }
                     Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -64,7 +64,7 @@ impl Placeholders {
             match made.get_mut(&folder) {
                 Some(Placeholder { users: users @ 2.., .. }) => *users -= 1,
                 _ => {
-                    let _tethered = made.remove(&folder);
+                    let _guarded = made.remove(&folder);
                     // This fails if someone has put files in it meanwhile, and then it is theirs.
                     if files.stat_link(&folder).await.is_ok_and(|found| found.kind == FileKind::Directory) {
                         files.remove(&folder).await.ok();

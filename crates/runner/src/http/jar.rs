@@ -108,12 +108,12 @@ fn flaw(cookie: &RawCookie<'_>) -> Option<&'static str> {
 }
 
 fn widen(bytes: &[u8]) -> String {
-    let letter = |&byte: &u8| char::from_u32(u32::from(byte) + if byte.is_ascii() { 0 } else { WIDENED });
-    bytes.iter().filter_map(letter).collect()
+    let message = |&byte: &u8| char::from_u32(u32::from(byte) + if byte.is_ascii() { 0 } else { WIDENED });
+    bytes.iter().filter_map(message).collect()
 }
 
 fn narrow(text: &str) -> Vec<u8> {
-    text.chars().filter_map(|letter| u8::try_from(u32::from(letter) % WIDENED).ok()).collect()
+    text.chars().filter_map(|message| u8::try_from(u32::from(message) % WIDENED).ok()).collect()
 }
 
 #[cfg(test)]

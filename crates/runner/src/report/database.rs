@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use anstyle::Style;
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 use serde_json::Value;
 
 use super::layout::{WIDTH, heading, line, omission};
@@ -105,5 +105,5 @@ fn columns(row: &ChangedRow) -> String {
 }
 
 fn on_one_line(text: &str) -> String {
-    harmless(text).replace('\n', "\\n")
+    escape_controls(text).replace('\n', "\\n")
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use anstream::adapter::strip_str;
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 use serde_json::Value;
 
 use super::layout::{LINES, WIDTH, heading, line, omission};
@@ -33,7 +33,7 @@ impl Display for FailureText<'_> {
         if let Some(StepId { title, number, setup, attempts }) = step {
             let kind = if *setup { "setup step" } else { "step" };
             let tries = if *attempts > 1 { format!(", tried {attempts} times") } else { String::new() };
-            writeln!(f, "at {kind} {number}{tries}: {}", harmless(title))?;
+            writeln!(f, "at {kind} {number}{tries}: {}", escape_controls(title))?;
         }
         for problem in problems.iter().take(PROBLEMS) {
             write!(f, "\n{}\n", problem.render().trim_end())?;
@@ -46,7 +46,7 @@ impl Display for FailureText<'_> {
         }
         TraceText(trace).fmt(f)?;
         match repeat {
-            Some(command) => write!(f, "\n{HEADING}Repeat:{HEADING:#} {}\n", harmless(command)),
+            Some(command) => write!(f, "\n{HEADING}Repeat:{HEADING:#} {}\n", escape_controls(command)),
             None => Ok(()),
         }
     }
@@ -74,7 +74,7 @@ fn write_answer(f: &mut Formatter<'_>, answer: &Answer) -> fmt::Result {
     heading(f, "Response")?;
     line(f, &answer.status_line())?;
     for (name, value) in answer.headers.iter().filter(|(name, _)| !DULL_HEADERS.contains(&name.as_str())) {
-        writeln!(f, "  {FAINT}{name}: {}{FAINT:#}", harmless(&clip(value, WIDTH)))?;
+        writeln!(f, "  {FAINT}{name}: {}{FAINT:#}", escape_controls(&clip(value, WIDTH)))?;
     }
     if let Some(body) = answer.body.as_ref().filter(|body| !body.text.is_empty()) {
         let text = body.readable();

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 
 use super::{FailureText, Report};
 use crate::observed::clip;
@@ -79,7 +79,7 @@ impl<W: Write + Send> Report for Annotations<W> {
 }
 
 fn message(text: &str) -> String {
-    clip(&harmless(text.trim()), MESSAGE_BYTES).replace('%', "%25").replace('\n', "%0A")
+    clip(&escape_controls(text.trim()), MESSAGE_BYTES).replace('%', "%25").replace('\n', "%0A")
 }
 
 fn property(text: &str) -> String {

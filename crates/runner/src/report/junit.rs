@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 
 use super::{FailureText, Report};
 use crate::{Event, Outcome, TestResult};
@@ -96,5 +96,5 @@ fn failed(kind: NonSuccessKind, message: &str, details: &str) -> TestCaseStatus 
 
 /// XML forbids two characters besides the control ones.
 fn xml_text(text: &str) -> String {
-    harmless(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    escape_controls(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

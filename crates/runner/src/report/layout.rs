@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 
 use super::{FAINT, HEADING, counted};
 use crate::observed::clip;
@@ -17,7 +17,7 @@ pub(super) fn heading(f: &mut Formatter<'_>, title: &str) -> fmt::Result {
 }
 
 pub(super) fn line(f: &mut Formatter<'_>, text: &str) -> fmt::Result {
-    writeln!(f, "  {}", harmless(&clip(text, WIDTH)))
+    writeln!(f, "  {}", escape_controls(&clip(text, WIDTH)))
 }
 
 pub(super) fn omission(f: &mut Formatter<'_>, count: u64, noun: &str) -> fmt::Result {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 
 use super::failure::FailureText;
 use super::trace::OutboundText;
@@ -35,20 +35,20 @@ impl<W: Write, E: Write> Terminal<W, E> {
         let (group, mut place) = (test.group(), String::new());
         if self.is_mixed {
             let line = if test.suite.is_none() { format!(":{}", test.line) } else { String::new() };
-            place = format!("{FAINT}{}{line}:{FAINT:#} ", harmless(&group));
+            place = format!("{FAINT}{}{line}:{FAINT:#} ", escape_controls(&group));
         } else if self.group.as_ref() != Some(&group) {
-            writeln!(self.results, "{HEADING}{}{HEADING:#}", harmless(&group))?;
+            writeln!(self.results, "{HEADING}{}{HEADING:#}", escape_controls(&group))?;
         }
         self.group = Some(group);
         let (style, word, remark) = match outcome {
             Outcome::Passed => (GOOD, "pass", duration(result.duration)),
             Outcome::Failed(_) => (BAD, "FAIL", duration(result.duration)),
-            Outcome::Skipped { reason } => (NOTICE, "skip", harmless(reason).to_string()),
+            Outcome::Skipped { reason } => (NOTICE, "skip", escape_controls(reason).to_string()),
         };
         writeln!(
             self.results,
             "  {style}{word}{style:#}  {place}{} {FAINT}({remark}){FAINT:#}",
-            harmless(&result.title())
+            escape_controls(&result.title())
         )
     }
 
@@ -58,7 +58,7 @@ impl<W: Write, E: Write> Terminal<W, E> {
                 write!(
                     self.results,
                     "\n{BAD}FAIL {}{BAD:#}\n{}",
-                    harmless(&result.title()),
+                    escape_controls(&result.title()),
                     FailureText(failure)
                 )
             }
@@ -73,7 +73,7 @@ impl<W: Write, E: Write> Terminal<W, E> {
             Event::StackLost { worker, test, reason, .. } => {
                 let under = test.as_ref().map(|test| format!(" under `{}`", test.name)).unwrap_or_default();
                 let message = format!("the stack of worker {worker} was lost{under}: {reason}");
-                writeln!(self.errors, "{NOTICE}warning:{NOTICE:#} {}", harmless(&message))
+                writeln!(self.errors, "{NOTICE}warning:{NOTICE:#} {}", escape_controls(&message))
             }
             Event::Recorded { file } => writeln!(self.results, "\nRecorded {}", file.display()),
             Event::Kept { name } => writeln!(
@@ -82,11 +82,11 @@ impl<W: Write, E: Write> Terminal<W, E> {
                  `exec` or `logs`.\nRemove it with `sandtest down --name {name}`."
             ),
             Event::Warning { message } => {
-                writeln!(self.errors, "{NOTICE}warning:{NOTICE:#} {}", harmless(message))
+                writeln!(self.errors, "{NOTICE}warning:{NOTICE:#} {}", escape_controls(message))
             }
             Event::Error { message } => {
                 // Diagnostics bring their own label.
-                let message = harmless(message);
+                let message = escape_controls(message);
                 writeln!(
                     self.errors,
                     "{BAD}error:{BAD:#} {}",
@@ -109,7 +109,7 @@ impl<W: Write, E: Write> Terminal<W, E> {
         )?;
         for (label, list) in [("untouched", &coverage.untouched), ("undocumented", &coverage.undocumented)] {
             for operation in list.iter().take(OPERATIONS) {
-                writeln!(self.results, "  {NOTICE}{label:12}{NOTICE:#}  {}", harmless(operation))?;
+                writeln!(self.results, "  {NOTICE}{label:12}{NOTICE:#}  {}", escape_controls(operation))?;
             }
             if let more @ 1.. = list.len().saturating_sub(OPERATIONS) {
                 writeln!(self.results, "  {FAINT}… {more} more, which `--json` and `--html` list{FAINT:#}")?;

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 
 use super::layout::{LINES, WIDTH, heading, line, omission};
 use super::{FAINT, NOTICE, database};
@@ -20,7 +20,7 @@ impl Display for TraceText<'_> {
             let width = logs.iter().map(|line| line.source.len()).max().unwrap_or(0);
             for line in logs {
                 let text = clip(&line.text, WIDTH);
-                writeln!(f, "  {FAINT}{:width$} |{FAINT:#} {}", line.source, harmless(&text))?;
+                writeln!(f, "  {FAINT}{:width$} |{FAINT:#} {}", line.source, escape_controls(&text))?;
             }
             omission(f, *omitted_logs, "other line")?;
         }
@@ -38,9 +38,9 @@ impl Display for TraceText<'_> {
                 line(f, &format!("to {}: {}", message.to.join(", "), message.subject))?;
             }
         }
-        notes
-            .iter()
-            .try_for_each(|note| write!(f, "\n{NOTICE}Note:{NOTICE:#} {}\n", harmless(&clip(note, WIDTH))))
+        notes.iter().try_for_each(|note| {
+            write!(f, "\n{NOTICE}Note:{NOTICE:#} {}\n", escape_controls(&clip(note, WIDTH)))
+        })
     }
 }
 
@@ -56,7 +56,7 @@ impl Display for OutboundText<'_> {
         }
         if let Some(stub) = stub_to_paste {
             line(f, "To answer it, paste this under `stubs`:")?;
-            stub.lines().try_for_each(|text| writeln!(f, "    {}", harmless(text)))?;
+            stub.lines().try_for_each(|text| writeln!(f, "    {}", escape_controls(text)))?;
         }
         Ok(())
     }

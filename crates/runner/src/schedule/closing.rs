@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use sandtest_stack::Stack;
 
-use super::Shift;
+use super::RunContext;
 use super::worker::Worker;
 use crate::observed::ITEM_LIMIT;
 use crate::{Outbound, Result};
@@ -24,34 +24,34 @@ pub(super) struct Findings {
 }
 
 /// Takes what the stack of `worker` has to report, before it ends.
-pub(super) async fn collect(worker: &Worker, shift: &Shift<'_, '_>) -> Result<()> {
-    let Err(error) = read(worker, shift).await else { return Ok(()) };
+pub(super) async fn collect(worker: &Worker, context: &RunContext<'_, '_>) -> Result<()> {
+    let Err(error) = read(worker, context).await else { return Ok(()) };
     match worker.stack().loss().await {
         // Its results are in, so a loss costs nothing now.
-        Some(reason) => shift.report_loss(worker.number, None, reason).await,
+        Some(reason) => context.report_loss(worker.number, None, reason).await,
         None => Err(error),
     }
 }
 
-pub(super) fn report(shift: &Shift<'_, '_>) -> Result<()> {
-    let Findings { calls, warnings } = std::mem::take(&mut *shift.findings.lock());
-    let mut run = shift.run.lock();
+pub(super) fn report(context: &RunContext<'_, '_>) -> Result<()> {
+    let Findings { calls, warnings } = std::mem::take(&mut *context.findings.lock());
+    let mut run = context.run.lock();
     run.unanswered(calls.into_values().collect(), ITEM_LIMIT)?;
     warnings.into_iter().flatten().try_for_each(|warning| run.warn(warning))
 }
 
-async fn read(worker: &Worker, shift: &Shift<'_, '_>) -> Result<()> {
+async fn read(worker: &Worker, context: &RunContext<'_, '_>) -> Result<()> {
     let stack = worker.stack();
     if worker.has_passed() {
         settle(stack).await?;
-        worker.report_exits(&stack.exits().await?, shift).await?;
+        worker.report_exits(&stack.exits().await?, context).await?;
     }
     let mut calls = stack.calls(worker.supplied.first_call, None).await?.entries;
     calls.retain(|call| call.problem().is_some());
     let calls = Outbound::fold(&calls);
     let warnings = stack.warnings().await?;
 
-    let mut findings = shift.findings.lock();
+    let mut findings = context.findings.lock();
     for call in calls {
         let times = call.times;
         findings.calls.entry(call.summary.clone()).and_modify(|known| known.times += times).or_insert(call);

@@ -1,4 +1,4 @@
-//! The loop that hands out jobs. It never waits for anything but the next piece of [`News`], so no
+//! The loop that hands out jobs. It never waits for anything but the next [`DispatcherEvent`], so no
 //! worker is ever held up by another.
 
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::oneshot;
 
-use super::Shift;
+use super::RunContext;
 use super::forecast::{Forecast, Load, cores, room, stack_memory};
 use super::queue::{Queue, Ticket};
 use super::worker::{Loss, Worker};
@@ -24,12 +24,12 @@ const REVIEW: Duration = Duration::from_millis(200);
 
 /// How many workers a run has.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Crew {
+pub(super) enum Concurrency {
     Fixed(usize),
     AsNeeded,
 }
 
-enum News<'a> {
+enum DispatcherEvent<'a> {
     /// Other stacks would now find all that they need in the store.
     CachesBuilt,
     Started(usize, Result<(Worker, u64)>),
@@ -45,35 +45,40 @@ struct Busy<'a> {
 }
 
 pub(super) struct Dispatcher<'a, 'run, 'report> {
-    shift: &'a Shift<'run, 'report>,
+    context: &'a RunContext<'run, 'report>,
     queue: Queue<'a>,
-    crew: Crew,
+    concurrency: Concurrency,
     /// Whether a worker's next stack may start while it runs a test.
     uses_spares: bool,
     /// The bytes of memory that a stack took once it had started.
     stack_memory: u64,
-    pending: FuturesUnordered<BoxFuture<'a, News<'a>>>,
+    pending: FuturesUnordered<BoxFuture<'a, DispatcherEvent<'a>>>,
     /// The highest number that a worker has had.
-    hired: usize,
+    worker_count: usize,
     starting: usize,
     busy: BTreeMap<usize, Busy<'a>>,
     idle: Vec<Worker>,
     has_had_worker: bool,
-    /// It is told at the end, since the same fault may yet stop the whole run.
+    /// A failed start is reported at the end, because the same fault may yet stop the whole run.
     failed_start: Option<Error>,
 }
 
 impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
-    pub fn new(shift: &'a Shift<'run, 'report>, queue: Queue<'a>, crew: Crew, uses_spares: bool) -> Self {
+    pub fn new(
+        context: &'a RunContext<'run, 'report>,
+        queue: Queue<'a>,
+        concurrency: Concurrency,
+        uses_spares: bool,
+    ) -> Self {
         let (pending, busy, idle, failed_start) = Default::default();
         Self {
-            shift,
+            context,
             queue,
-            crew,
+            concurrency,
             uses_spares,
             stack_memory: 0,
             pending,
-            hired: 1,
+            worker_count: 1,
             starting: 0,
             busy,
             idle,
@@ -85,13 +90,15 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
     /// Runs the queue, and returns the workers. Stacks that are still starting by then are given up.
     pub async fn run(mut self) -> Result<Vec<Worker>> {
         self.start_first()?;
-        while let Some(news) = self.pending.next().await {
-            match news {
-                News::CachesBuilt => self.start_the_others(),
-                News::Started(number, worker) => self.started(number, worker)?,
-                News::Finished(worker, ticket, was_lost) => self.finished(worker, ticket, was_lost?),
-                News::ReviewDue => self.review(),
-                News::Measured(load) => self.grow(load)?,
+        while let Some(event) = self.pending.next().await {
+            match event {
+                DispatcherEvent::CachesBuilt => self.start_the_others(),
+                DispatcherEvent::Started(number, worker) => self.started(number, worker)?,
+                DispatcherEvent::Finished(worker, ticket, was_lost) => {
+                    self.finished(worker, ticket, was_lost?)
+                }
+                DispatcherEvent::ReviewDue => self.review(),
+                DispatcherEvent::Measured(load) => self.grow(load)?,
             }
             self.hand_out();
             if self.has_had_worker && self.busy.is_empty() && !self.has_work() {
@@ -99,28 +106,28 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
             }
         }
         if let Some(error) = self.failed_start {
-            self.shift.run.lock().warn(format!("the run went on without one of its stacks: {error}"))?;
+            self.context.run.lock().warn(format!("the run went on without one of its stacks: {error}"))?;
         }
         Ok(self.idle)
     }
 
     fn has_work(&self) -> bool {
-        self.queue.len() > 0 && !self.shift.is_stopping()
+        self.queue.len() > 0 && !self.context.is_stopping()
     }
 
     /// The first stack builds the caches alone, so that each is built once and its progress is shown.
     fn start_first(&mut self) -> Result<()> {
         let (built, told) = oneshot::channel();
         self.start(1, Some(built));
-        match self.crew {
-            Crew::AsNeeded => self.review_in(REVIEW),
-            Crew::Fixed(workers) => {
+        match self.concurrency {
+            Concurrency::AsNeeded => self.review_in(REVIEW),
+            Concurrency::Fixed(workers) => {
                 (2..=workers).try_for_each(|number| self.announce(number))?;
                 self.pending.push(
                     async {
                         match told.await {
-                            Ok(()) => News::CachesBuilt,
-                            // It has failed, and that is the news.
+                            Ok(()) => DispatcherEvent::CachesBuilt,
+                            // The first stack has failed to start, which its own event reports.
                             Err(_) => std::future::pending().await,
                         }
                     }
@@ -132,20 +139,21 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
     }
 
     fn start_the_others(&mut self) {
-        (2..=self.hired).for_each(|number| self.start(number, None));
+        (2..=self.worker_count).for_each(|number| self.start(number, None));
     }
 
     fn announce(&mut self, worker: usize) -> Result<()> {
-        self.hired = worker;
-        self.queue.put_longest_first(&self.shift.timings.lock());
-        let mut run = self.shift.run.lock();
+        self.worker_count = worker;
+        self.queue.put_longest_first(&self.context.timings.lock());
+        let mut run = self.context.run.lock();
         let at = run.elapsed();
         run.emit(&Event::WorkerAdded { worker, at })
     }
 
     fn start(&mut self, number: usize, mut built: Option<oneshot::Sender<()>>) {
-        let shift = self.shift;
-        let measures = self.queue.len() > 1 && (self.uses_spares || self.crew == Crew::AsNeeded);
+        let context = self.context;
+        let measures =
+            self.queue.len() > 1 && (self.uses_spares || self.concurrency == Concurrency::AsNeeded);
         let start = async move {
             let mut tell = || built.take().map(|built| built.send(()));
             let mut since = None;
@@ -154,16 +162,16 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
                 tell();
             };
             let began = Instant::now();
-            let supplied = shift.stacks.supply(number, caches_built).await?;
+            let supplied = context.stacks.supply(number, caches_built).await?;
             tell();
             if let Some(since) = since {
-                shift.timings.lock().note_start(began.elapsed(), since.elapsed());
+                context.timings.lock().note_start(began.elapsed(), since.elapsed());
             }
             let memory = if measures { stack_memory(&supplied.stack).await } else { 0 };
-            Ok((Worker::new(number, supplied, shift).await?, memory))
+            Ok((Worker::new(number, supplied, context).await?, memory))
         };
         self.starting += 1;
-        self.pending.push(start.map(move |worker| News::Started(number, worker)).boxed());
+        self.pending.push(start.map(move |worker| DispatcherEvent::Started(number, worker)).boxed());
     }
 
     fn started(&mut self, number: usize, worker: Result<(Worker, u64)>) -> Result<()> {
@@ -176,7 +184,7 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
                 self.idle.push(worker);
             }
             Err(error) if has_others && (number > 1 || self.has_had_worker) => {
-                self.crew = Crew::Fixed(self.hired);
+                self.concurrency = Concurrency::Fixed(self.worker_count);
                 self.failed_start.get_or_insert(error);
             }
             Err(error) => return Err(error),
@@ -185,19 +193,19 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
     }
 
     fn hand_out(&mut self) {
-        let shift = self.shift;
+        let context = self.context;
         while self.has_work()
             && let Some(mut worker) = self.idle.pop()
         {
-            let Some(mut ticket) = self.queue.pop(&shift.timings.lock()) else {
+            let Some(mut ticket) = self.queue.pop(&context.timings.lock()) else {
                 return self.idle.push(worker);
             };
             let busy = Busy { job: ticket.job, since: Instant::now() };
             let spare = self.has_room_for_spare(worker.number);
             self.busy.insert(worker.number, busy);
             let work = async move {
-                let was_lost = work(&mut worker, &mut ticket, spare, shift).await;
-                News::Finished(worker, ticket, was_lost)
+                let was_lost = work(&mut worker, &mut ticket, spare, context).await;
+                DispatcherEvent::Finished(worker, ticket, was_lost)
             };
             self.pending.push(work.boxed());
         }
@@ -207,7 +215,7 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
     fn has_room_for_spare(&self, worker: usize) -> bool {
         self.uses_spares
             && self.queue.len() >= worker
-            && self.hired + worker <= cores()
+            && self.worker_count + worker <= cores()
             && room(self.stack_memory).is_some_and(|room| room > 0)
     }
 
@@ -223,7 +231,7 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
     }
 
     fn review_in(&mut self, pause: Duration) {
-        self.pending.push(tokio::time::sleep(pause).map(|()| News::ReviewDue).boxed());
+        self.pending.push(tokio::time::sleep(pause).map(|()| DispatcherEvent::ReviewDue).boxed());
     }
 
     /// Measuring takes some of what it measures, so it is done only if the times call for more workers.
@@ -231,18 +239,18 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
         if self.worthwhile(Load::NONE) == 0 {
             return self.review_in(REVIEW);
         }
-        let stack = self.busy.keys().find_map(|&worker| self.shift.stacks.current(worker));
+        let stack = self.busy.keys().find_map(|&worker| self.context.stacks.current(worker));
         let load = Load::measure(stack, self.busy.len(), self.stack_memory);
-        self.pending.push(load.map(News::Measured).boxed());
+        self.pending.push(load.map(DispatcherEvent::Measured).boxed());
     }
 
     fn grow(&mut self, load: Option<Load>) -> Result<()> {
         let more = load.map_or(0, |load| self.worthwhile(load));
         if more > 0 {
             let stacks = counted(more, "more stack");
-            self.shift.stacks.progress_of(1).message(format!("Starting {stacks}, to finish sooner"));
+            self.context.stacks.progress_of(1).message(format!("Starting {stacks}, to finish sooner"));
         }
-        for number in self.hired + 1..=self.hired + more {
+        for number in self.worker_count + 1..=self.worker_count + more {
             self.announce(number)?;
             self.start(number, None);
         }
@@ -252,10 +260,10 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
     }
 
     fn worthwhile(&self, load: Load) -> usize {
-        if self.crew != Crew::AsNeeded || self.starting > 0 || !self.has_work() {
+        if self.concurrency != Concurrency::AsNeeded || self.starting > 0 || !self.has_work() {
             return 0;
         }
-        let timings = self.shift.timings.lock();
+        let timings = self.context.timings.lock();
         let Some(start) = timings.start() else { return 0 };
         let estimate = timings.estimator();
         let running =
@@ -275,10 +283,10 @@ async fn work(
     worker: &mut Worker,
     ticket: &mut Ticket<'_>,
     spare: bool,
-    shift: &Shift<'_, '_>,
+    context: &RunContext<'_, '_>,
 ) -> Result<bool> {
-    let Some(Loss { test, reason }) = worker.work(ticket, spare, shift).await? else { return Ok(false) };
-    shift.report_loss(worker.number, Some(test.clone()), reason.clone()).await?;
+    let Some(Loss { test, reason }) = worker.work(ticket, spare, context).await? else { return Ok(false) };
+    context.report_loss(worker.number, Some(test.clone()), reason.clone()).await?;
     ticket.losses += 1;
     if ticket.losses < MOST_LOSSES {
         return Ok(true);

@@ -19,7 +19,7 @@ use sandtest_store::Key;
 use tokio_util::sync::CancellationToken;
 
 use self::closing::Findings;
-use self::dispatcher::{Crew, Dispatcher};
+use self::dispatcher::{Concurrency, Dispatcher};
 use self::queue::Queue;
 use self::restarts::Restarts;
 use self::timings::Timings;
@@ -28,7 +28,7 @@ use crate::{Event, Options, Result, Run, Stacks, Suite, Supply, TestId};
 
 /// What someone who watches over a run can ask of it.
 #[derive(Default)]
-pub(crate) struct Steering {
+pub(crate) struct Control {
     /// The items to run before all others.
     pub first: HashSet<Key>,
     /// Once this is cancelled, no other test starts.
@@ -36,7 +36,7 @@ pub(crate) struct Steering {
 }
 
 /// What the workers of one run share.
-struct Shift<'a, 'report> {
+struct RunContext<'a, 'report> {
     run: Mutex<&'a mut Run<'report>>,
     timings: Mutex<Timings>,
     findings: Mutex<Findings>,
@@ -44,12 +44,12 @@ struct Shift<'a, 'report> {
     stacks: &'a Stacks,
     contract: Option<&'a Contract>,
     options: &'a Options,
-    steering: &'a Steering,
+    control: &'a Control,
 }
 
-impl Shift<'_, '_> {
+impl RunContext<'_, '_> {
     fn is_stopping(&self) -> bool {
-        self.steering.stop.is_cancelled() || (self.options.fail_fast && self.run.lock().has_failed())
+        self.control.stop.is_cancelled() || (self.options.fail_fast && self.run.lock().has_failed())
     }
 
     async fn report_loss(&self, worker: usize, test: Option<TestId>, reason: String) -> Result<()> {
@@ -65,10 +65,10 @@ pub(crate) async fn execute(
     stacks: &Stacks,
     suite: &Suite,
     options: &Options,
-    steering: &Steering,
+    control: &Control,
 ) -> Result<()> {
-    let crew = crew(run, stacks, suite, options)?;
-    let queue = Queue::new(&suite.jobs, options, &steering.first);
+    let concurrency = concurrency(run, stacks, suite, options)?;
+    let queue = Queue::new(&suite.jobs, options, &control.first);
     let resets_database = suite.modes().any(|mode| mode == Reset::Database);
     if options.verify_reset && !resets_database {
         run.warn("no test has `reset = \"database\"`, so `--verify-reset` has nothing to compare")?;
@@ -83,7 +83,7 @@ pub(crate) async fn execute(
     let timings = if suite.is_stored { Timings::load(store, dir).await } else { Timings::default() };
     let contract = suite.contract.as_ref();
     let (findings, restarts) = Default::default();
-    let shift = Shift {
+    let context = RunContext {
         run: run.into(),
         timings: timings.into(),
         findings,
@@ -91,24 +91,24 @@ pub(crate) async fn execute(
         stacks,
         contract,
         options,
-        steering,
+        control,
     };
 
     // A pod takes none of this machine's cores, so more pods are for the user to ask for.
     let uses_spares =
         may_add_stacks(stacks, suite, options) && stacks.plan.config.sandbox.backend != Backend::Kubernetes;
-    let workers = Dispatcher::new(&shift, queue, crew, uses_spares).run().await?;
+    let workers = Dispatcher::new(&context, queue, concurrency, uses_spares).run().await?;
     stacks.discard_spares().await;
-    shift.run.lock().covered(contract.and_then(Contract::take_coverage));
+    context.run.lock().covered(contract.and_then(Contract::take_coverage));
     for worker in &workers {
-        closing::collect(worker, &shift).await?;
+        closing::collect(worker, &context).await?;
     }
-    closing::report(&shift)?;
-    if let Some(advice) = shift.restarts.lock().advice(workers.len()) {
+    closing::report(&context)?;
+    if let Some(advice) = context.restarts.lock().advice(workers.len()) {
         stacks.advise(advice);
     }
 
-    let Shift { run, timings, .. } = shift;
+    let RunContext { run, timings, .. } = context;
     if suite.is_stored
         && let Err(error) = timings.into_inner().save(store, dir).await
     {
@@ -126,9 +126,13 @@ fn may_add_stacks(stacks: &Stacks, suite: &Suite, options: &Options) -> bool {
 }
 
 /// Decides on the number of workers.
-fn crew(run: &mut Run<'_>, stacks: &Stacks, suite: &Suite, options: &Options) -> Result<Crew> {
+fn concurrency(run: &mut Run<'_>, stacks: &Stacks, suite: &Suite, options: &Options) -> Result<Concurrency> {
     let Some(wanted) = options.jobs.map(|jobs| usize::from(jobs.get())) else {
-        return Ok(if may_add_stacks(stacks, suite, options) { Crew::AsNeeded } else { Crew::Fixed(1) });
+        return Ok(if may_add_stacks(stacks, suite, options) {
+            Concurrency::AsNeeded
+        } else {
+            Concurrency::Fixed(1)
+        });
     };
     let tickets = suite.jobs.len() * options.rounds() as usize;
     if tickets < wanted && suite.jobs.iter().any(|job| job.running().count() > 1) {
@@ -141,7 +145,7 @@ fn crew(run: &mut Run<'_>, stacks: &Stacks, suite: &Suite, options: &Options) ->
     if let Some(folders) = stacks.shared_folders().filter(|_| workers > 1) {
         run.warn(format!("all {workers} stacks write to {folders}, so their tests may disturb each other"))?;
     }
-    Ok(Crew::Fixed(workers))
+    Ok(Concurrency::Fixed(workers))
 }
 
 #[cfg(test)]
@@ -159,8 +163,8 @@ mod tests {
         let suite =
             Suite::inline(&plan, "tests: [{ name: a, steps: [run: x] }]", &|path| std::fs::File::open(path));
         let stacks = Stacks::new(supply, plan, &Store::at(home.path()).unwrap(), &Progress::silent());
-        crew(&mut Run::new(&mut Vec::<Event>::new()), &stacks, &suite.unwrap(), options).unwrap()
-            == Crew::AsNeeded
+        concurrency(&mut Run::new(&mut Vec::<Event>::new()), &stacks, &suite.unwrap(), options).unwrap()
+            == Concurrency::AsNeeded
     }
 
     #[test]

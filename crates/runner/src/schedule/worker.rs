@@ -6,7 +6,7 @@ use sandtest_spec::config::Reset as Mode;
 use sandtest_stack::{Lease, Reset, ServiceExit, Stack};
 
 use super::queue::Ticket;
-use super::{Shift, closing};
+use super::{RunContext, closing};
 use crate::job::Item;
 use crate::stacks::Supplied;
 use crate::task::Ran;
@@ -34,8 +34,8 @@ pub(super) struct Loss {
 }
 
 impl Worker {
-    pub async fn new(number: usize, supplied: Supplied, shift: &Shift<'_, '_>) -> Result<Self> {
-        let lease = supplied.stack.lease(&shift.stacks.progress_of(number)).await?;
+    pub async fn new(number: usize, supplied: Supplied, context: &RunContext<'_, '_>) -> Result<Self> {
+        let lease = supplied.stack.lease(&context.stacks.progress_of(number)).await?;
         Ok(Self { number, supplied, last: None, _lease: lease })
     }
 
@@ -54,38 +54,38 @@ impl Worker {
         &mut self,
         ticket: &mut Ticket<'_>,
         spare: bool,
-        shift: &Shift<'_, '_>,
+        context: &RunContext<'_, '_>,
     ) -> Result<Option<Loss>> {
         if let Some(first) = ticket.job.running().next() {
-            self.begin_job(first, spare, shift).await?;
+            self.begin_job(first, spare, context).await?;
         }
         for (index, item) in ticket.job.items.iter().enumerate() {
-            if shift.is_stopping() {
+            if context.is_stopping() {
                 break;
             }
             // After a loss, what came before runs again for the state that it leaves, and not for a result.
             let counts = index >= ticket.reported;
             if item.runs() {
                 let began = Instant::now();
-                let results = self.attempt(item, counts.then_some(ticket.round), shift).await;
+                let results = self.attempt(item, counts.then_some(ticket.round), context).await;
                 let passed =
                     results.as_ref().is_ok_and(|results| !results.iter().any(TestResult::is_failure));
                 self.last = Some(Last { item: item.clone(), round: ticket.round, passed });
                 if passed {
-                    shift.timings.lock().note_pass(item.key, began.elapsed());
+                    context.timings.lock().note_pass(item.key, began.elapsed());
                 } else if let Some(reason) = self.stack().loss().await {
                     return Ok(Some(Loss { test: item.task.id(), reason }));
                 }
-                shift.restarts.lock().testing += began.elapsed();
+                context.restarts.lock().testing += began.elapsed();
                 let results = results?;
                 if counts {
                     if !passed {
-                        shift.stacks.note_failure(self.stack());
+                        context.stacks.note_failure(self.stack());
                     }
-                    shift.run.lock().finished(item, results)?;
+                    context.run.lock().finished(item, results)?;
                 }
             } else if counts && ticket.round == 1 {
-                shift.run.lock().skipped(item, self.number)?;
+                context.run.lock().skipped(item, self.number)?;
             }
             ticket.reported = ticket.reported.max(index + 1);
         }
@@ -93,37 +93,37 @@ impl Worker {
     }
 
     /// Gets a fresh stack if the job's `first` test needs one.
-    async fn begin_job(&mut self, first: &Item, spare: bool, shift: &Shift<'_, '_>) -> Result<()> {
+    async fn begin_job(&mut self, first: &Item, spare: bool, context: &RunContext<'_, '_>) -> Result<()> {
         // A stack that cannot be asked is not known to be fresh, and `collect` says what became of it.
         let is_fresh = async || match self.last {
             None => self.supplied.ready.is_some(),
             Some(_) => self.supplied.is_pristine().await.unwrap_or(false),
         };
-        if !self.needs_fresh_stack(first, shift) || is_fresh().await {
+        if !self.needs_fresh_stack(first, context) || is_fresh().await {
             if spare {
-                shift.stacks.start_spare(self.number);
+                context.stacks.start_spare(self.number);
             }
             return Ok(());
         }
         let began = Instant::now();
-        closing::collect(self, shift).await?;
-        let supplied = shift.stacks.replace(self.number, spare).await.map_err(|error| match error {
+        closing::collect(self, context).await?;
+        let supplied = context.stacks.replace(self.number, spare).await.map_err(|error| match error {
             Error::Stack(source) => Error::Reset { test: first.task.id().name, source: source.into() },
             other => other,
         })?;
-        *self = Self::new(self.number, supplied, shift).await?;
-        shift.restarts.lock().waiting += began.elapsed();
+        *self = Self::new(self.number, supplied, context).await?;
+        context.restarts.lock().waiting += began.elapsed();
         Ok(())
     }
 
-    fn needs_fresh_stack(&self, first: &Item, shift: &Shift<'_, '_>) -> bool {
+    fn needs_fresh_stack(&self, first: &Item, context: &RunContext<'_, '_>) -> bool {
         let continues_file = |last: &Last| last.item.task.files().first() == first.task.files().first();
         match first.reset {
             // A job that starts with no reset counts on a new stack.
             Mode::Restart | Mode::None => true,
             // A file that chooses the quicker reset for itself does not agree to what other files leave.
             Mode::Database => {
-                shift.stacks.plan.config.tests.reset == Mode::Restart
+                context.stacks.plan.config.tests.reset == Mode::Restart
                     && !self.last.as_ref().is_some_and(continues_file)
             }
         }
@@ -134,53 +134,53 @@ impl Worker {
         &mut self,
         item: &Item,
         round: Option<u32>,
-        shift: &Shift<'_, '_>,
+        context: &RunContext<'_, '_>,
     ) -> Result<Vec<TestResult>> {
         let test = item.task.id();
         // Until the test has ended without effects, the stack counts as used.
         let ready = self.supplied.ready.take();
         if item.reset != Mode::Restart {
-            self.reset(item.reset, &test.name, shift).await?;
+            self.reset(item.reset, &test.name, context).await?;
         }
-        if let Some(contract) = shift.contract
+        if let Some(contract) = context.contract
             && test.suite.is_none()
         {
             contract.prepare(self.stack()).await?;
         }
         let turn =
-            Turn { worker: self.number, round: round.unwrap_or(1), started: shift.run.lock().elapsed() };
+            Turn { worker: self.number, round: round.unwrap_or(1), started: context.run.lock().elapsed() };
         if round.is_some() {
-            shift.run.lock().emit(&Event::TestStarted(TestStart { test, turn }))?;
+            context.run.lock().emit(&Event::TestStarted(TestStart { test, turn }))?;
         }
         let Ran { results, had_effects } =
-            item.task.run(self.stack(), shift.options, shift.contract, turn).await?;
+            item.task.run(self.stack(), context.options, context.contract, turn).await?;
         if !had_effects {
             self.supplied.ready = ready;
         }
         Ok(results)
     }
 
-    async fn reset(&self, mode: Mode, test: &str, shift: &Shift<'_, '_>) -> Result<()> {
-        let reset = self.stack().reset(Reset { mode, snapshot: None, verify: shift.options.verify_reset });
+    async fn reset(&self, mode: Mode, test: &str, context: &RunContext<'_, '_>) -> Result<()> {
+        let reset = self.stack().reset(Reset { mode, snapshot: None, verify: context.options.verify_reset });
         let outcome =
             reset.await.map_err(|source| Error::Reset { test: test.to_owned(), source: source.into() })?;
-        self.report_exits(&outcome.exits, shift).await?;
+        self.report_exits(&outcome.exits, context).await?;
         let Some(why) = outcome.full_restore else { return Ok(()) };
-        shift
+        context
             .run
             .lock()
             .warn(format!("the database had to be restored in full, which restarts the services: {why}"))
     }
 
     /// Fails the run for what died after a pass. A moment sooner, it would have failed that test.
-    pub async fn report_exits(&self, exits: &[ServiceExit], shift: &Shift<'_, '_>) -> Result<()> {
+    pub async fn report_exits(&self, exits: &[ServiceExit], context: &RunContext<'_, '_>) -> Result<()> {
         let Some(Last { item, round, passed: true }) = &self.last else { return Ok(()) };
         if exits.is_empty() || self.stack().loss().await.is_some() {
             return Ok(());
         }
-        let turn = Turn { worker: self.number, round: *round, started: shift.run.lock().elapsed() };
-        let failure = item.task.aftermath(exits, self.stack(), shift.options, turn).await?;
-        shift.stacks.note_failure(self.stack());
-        shift.run.lock().add_results(item, vec![failure])
+        let turn = Turn { worker: self.number, round: *round, started: context.run.lock().elapsed() };
+        let failure = item.task.aftermath(exits, self.stack(), context.options, turn).await?;
+        context.stacks.note_failure(self.stack());
+        context.run.lock().add_results(item, vec![failure])
     }
 }

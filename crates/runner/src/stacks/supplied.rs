@@ -1,6 +1,6 @@
 //! A stack as a worker gets it.
 
-use sandtest_outside::Cursor;
+use sandtest_egress::Cursor;
 use sandtest_spec::Stub;
 use sandtest_stack::{Cursors, Stack};
 use sandtest_store::Progress;

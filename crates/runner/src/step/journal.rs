@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sandtest_outside::{Cursor, Page};
+use sandtest_egress::{Cursor, Page};
 use sandtest_spec::limits::JsonBudget;
 use sandtest_spec::suite::{Calls, Mail};
 use sandtest_spec::{Diagnostic, Matcher};

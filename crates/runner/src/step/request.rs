@@ -57,7 +57,7 @@ impl Session<'_> {
         }
         if let Some(contract) = self.contract {
             let breaches = contract.check(&head, whole_body.as_deref(), &attempt.span());
-            // That the document has no such answer either would add nothing.
+            // An unexpected status has been reported, so saying that the document lacks it too would add nothing.
             attempt.problems.extend(breaches.into_iter().filter(|_| is_as_meant));
         }
         if let Some(problem) = attempt.problems.first_mut() {

@@ -6,7 +6,7 @@ mod fit;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use sandtest_outside::Call;
+use sandtest_egress::Call;
 use sandtest_spec::{Redactor, redact};
 use sandtest_stack::database::{self, RowChanges, Statement};
 use sandtest_stack::{Cursors, LogQuery, NETWORK, ServiceExit, Stack};
@@ -44,7 +44,7 @@ pub struct Trace {
     /// How many were left out.
     pub omitted_calls: u64,
     /// The last messages that were sent.
-    pub mail: Vec<Letter>,
+    pub mail: Vec<SentMail>,
     /// How many came before them.
     pub omitted_mail: u64,
     /// What may be missing, and why.
@@ -92,7 +92,7 @@ impl Outbound {
 
 /// A message that was sent.
 #[derive(Debug, Clone, Serialize)]
-pub struct Letter {
+pub struct SentMail {
     /// Its recipients.
     pub to: Vec<String>,
     /// Its subject.
@@ -129,7 +129,7 @@ impl Trace {
             lines.map(|line| LogEntry { text: fit::line(&line.text), source: line.source }).collect();
         let (written, logs) = (log.omitted + lines.len() as u64, condense(lines));
         let earlier_mail = mail.entries.len().saturating_sub(ITEM_LIMIT);
-        let letters = mail.entries.into_iter().skip(earlier_mail);
+        let messages = mail.entries.into_iter().skip(earlier_mail);
         Ok(Self {
             omitted_logs: written - logs.len() as u64,
             logs,
@@ -141,8 +141,8 @@ impl Trace {
             omitted_calls: calls.dropped + calls.entries.len() as u64
                 - kept.iter().map(|c| c.times).sum::<u64>(),
             calls: kept,
-            mail: letters
-                .map(|mail| Letter {
+            mail: messages
+                .map(|mail| SentMail {
                     subject: fit::line(&mail.subject),
                     to: mail.to.iter().map(|address| fit::line(address)).collect(),
                 })
@@ -156,7 +156,7 @@ impl Trace {
         self.logs.is_empty() && self.sql.is_empty() && self.calls.is_empty() && self.mail.is_empty()
     }
 
-    /// Adds the last words of services that have ended, if they said them before the trace began.
+    /// Adds the last output of services that have ended, if they wrote it before the trace began.
     pub(crate) async fn include(&mut self, stack: &Stack, exits: &[ServiceExit]) -> Result<()> {
         register_credentials(stack).await?;
         for ServiceExit { service, tail, .. } in exits {

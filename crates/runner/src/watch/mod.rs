@@ -12,7 +12,7 @@ use sandtest_store::{Key, Progress, Store};
 
 use self::edits::{Edits, Scope};
 use crate::job::Job;
-use crate::schedule::{self, Steering};
+use crate::schedule::{self, Control};
 use crate::{Error, Options, Result, Run, Stacks, Suite, Supply};
 
 /// Reads what a [`Watch`] is to run, from the files as they are now.
@@ -65,7 +65,7 @@ impl Watch {
         if !run.select(&suite, options)? {
             return Ok(());
         }
-        let steering = Steering { first: self.failed.clone(), ..Steering::default() };
+        let control = Control { first: self.failed.clone(), ..Control::default() };
         // What the tests write themselves would start run after run. It still counts for the next one.
         let writable = self.stacks.writable_folders();
         let is_theirs = |file: &PathBuf| {
@@ -79,11 +79,11 @@ impl Watch {
                 self.edits.wait().await?;
                 set_aside(&mut self.edits);
             }
-            steering.stop.cancel();
+            control.stop.cancel();
             std::future::pending().await
         };
         let result = tokio::select! {
-            result = schedule::execute(run, &self.stacks, &suite, options, &steering) => result,
+            result = schedule::execute(run, &self.stacks, &suite, options, &control) => result,
             error = stop_on_edit => error,
         };
         for (&key, &passed) in &run.outcomes {
@@ -104,7 +104,7 @@ impl Watch {
             set_aside(&mut self.edits);
         }
         result?;
-        if steering.stop.is_cancelled() && !run.is_complete() { Err(Error::Superseded) } else { Ok(()) }
+        if control.stop.is_cancelled() && !run.is_complete() { Err(Error::Superseded) } else { Ok(()) }
     }
 
     /// Waits until files have been edited since the last run began, and returns them.

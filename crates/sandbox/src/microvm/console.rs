@@ -28,7 +28,7 @@ pub(super) struct Watch {
     pub booted: CancellationToken,
     pub unwanted: CancellationToken,
     /// Set before the stream ends, unless the machine was ended on purpose.
-    pub last_words: Arc<OnceLock<String>>,
+    pub exit_reason: Arc<OnceLock<String>>,
 }
 
 impl Watch {
@@ -39,7 +39,7 @@ impl Watch {
             tokio::select! {
                 biased;
                 () = self.unwanted.cancelled() => {}
-                words = self.until_failure(qemu, files_ended, &mut far) => drop(self.last_words.set(words)),
+                words = self.until_failure(qemu, files_ended, &mut far) => drop(self.exit_reason.set(words)),
             }
             drop(far);
             self.outer.close().await;
@@ -115,7 +115,7 @@ impl Console {
 
     fn last_lines(&mut self) -> Vec<String> {
         let text = String::from_utf8_lossy(self.tail.make_contiguous());
-        let lines = text.lines().map(|line| sandtest_spec::harmless(line.trim_end()).into_owned());
+        let lines = text.lines().map(|line| sandtest_spec::escape_controls(line.trim_end()).into_owned());
         let mut lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();
         lines.split_off(lines.len().saturating_sub(TAIL_LINES))
     }

@@ -37,7 +37,7 @@ pub use self::guest::{INIT, init};
 use self::jail::Jail;
 use self::machine::Machine;
 pub use self::qemu::Qemu;
-use crate::backend::Owner;
+use crate::backend::BackendHandle;
 use crate::{Error, Limit, LimitKind, Limits, Options, Sandbox};
 
 const BOOT_TIMEOUT_VARIABLE: &str = "SANDTEST_BOOT_TIMEOUT";
@@ -54,7 +54,7 @@ struct Vm {
     exports: Exports,
     accelerator: Accelerator,
     limits: Vec<Limit>,
-    last_words: Arc<OnceLock<String>>,
+    exit_reason: Arc<OnceLock<String>>,
     wanted: DropGuard,
     _booted_from: (Kernel, Entry),
 }
@@ -87,13 +87,14 @@ async fn boot(
     let machine = Machine::plan(&options.limits, &archive).await?;
     let running = qemu.start(store, &jail, &machine, &kernel.image(), &archive).await?;
 
-    let (booted, unwanted, last_words) = (CancellationToken::new(), CancellationToken::new(), Arc::default());
+    let (booted, unwanted, exit_reason) =
+        (CancellationToken::new(), CancellationToken::new(), Arc::default());
     let watch = Watch {
         outer: jail.sandbox().clone(),
         boot_timeout,
         booted: booted.clone(),
         unwanted: unwanted.clone(),
-        last_words: Arc::clone(&last_words),
+        exit_reason: Arc::clone(&exit_reason),
     };
     let stream = watch.spawn(running, files_ended);
     let advice = if machine.accelerator == Accelerator::Kvm { KVM_ADVICE } else { "" };
@@ -102,7 +103,7 @@ async fn boot(
         exports: Exports::new(jail, files, store),
         accelerator: machine.accelerator,
         limits: in_force(&options.limits),
-        last_words,
+        exit_reason,
         wanted: unwanted.drop_guard(),
         _booted_from: (kernel, initramfs),
     };
@@ -136,7 +137,7 @@ fn in_force(limits: &Limits) -> Vec<Limit> {
     asked.into_iter().flatten().map(|kind| Limit { kind, not_in_force: None }).collect()
 }
 
-impl Owner for Vm {
+impl BackendHandle for Vm {
     fn limits(&self) -> &[Limit] {
         &self.limits
     }
@@ -145,8 +146,8 @@ impl Owner for Vm {
         self.accelerator.warning().into_iter().collect()
     }
 
-    fn last_words(&self) -> Option<String> {
-        self.last_words.get().cloned()
+    fn exit_reason(&self) -> Option<String> {
+        self.exit_reason.get().cloned()
     }
 
     fn create_view<'a>(

@@ -14,10 +14,10 @@ use crate::{Error, Event, Fault, Process};
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_ANSWER_BYTES: usize = 4096;
 
-type Errand = (Order, oneshot::Sender<String>);
+type QueuedOrder = (Order, oneshot::Sender<String>);
 
 #[derive(Debug)]
-pub(super) struct FileServer(mpsc::Sender<Errand>);
+pub(super) struct FileServer(mpsc::Sender<QueuedOrder>);
 
 impl FileServer {
     /// Returns once it listens for QEMU. The task ends when the server does, and says why.
@@ -52,7 +52,7 @@ impl FileServer {
 /// Ends only with the reason. `said` is then what the server printed that answered nothing.
 async fn pass_on(
     process: &mut Process,
-    mut queue: mpsc::Receiver<Errand>,
+    mut queue: mpsc::Receiver<QueuedOrder>,
     said: &mut Vec<u8>,
 ) -> Result<std::convert::Infallible, String> {
     let failed = |error: &dyn std::fmt::Display| format!("the microVM's file server {error}");

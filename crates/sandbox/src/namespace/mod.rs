@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::cgroup::{Cgroups, memory_allowance};
 pub use self::remedy::remedy;
-use crate::backend::Owner;
+use crate::backend::BackendHandle;
 use crate::{Error, Limit, Options, Sandbox, plan, switch};
 
 /// A process that is stuck in the kernel cannot be killed, and must not hang us too.
@@ -81,7 +81,7 @@ impl Agent {
     }
 }
 
-impl Owner for Agent {
+impl BackendHandle for Agent {
     fn limits(&self) -> &[Limit] {
         &self.limits
     }
@@ -91,7 +91,7 @@ impl Owner for Agent {
     }
 
     /// What the agent printed, which it does only as it fails.
-    fn last_words(&self) -> Option<String> {
+    fn exit_reason(&self) -> Option<String> {
         let mut words = [0; 2048];
         let length = self.stderr.read_at(&mut words, 0).ok().filter(|&length| length > 0)?;
         Some(String::from_utf8_lossy(&words[..length]).trim().to_owned())

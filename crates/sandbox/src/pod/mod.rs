@@ -22,7 +22,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sandtest_kubernetes::{self as kubernetes, Blueprint, HEARTBEAT, Pod};
 use sandtest_spec::config::Kubernetes;
 use sandtest_store::Store;
-use sandtest_wire::agent::pod::{self, ARCHIVES, Ceilings, FIRST_VIEW, Folder, Furnishing};
+use sandtest_wire::agent::pod::{self, ARCHIVES, Ceilings, FIRST_VIEW, Folder, PodView};
 use sandtest_wire::agent::{Context, Request, ViewId};
 use tokio::io::{BufReader, DuplexStream};
 use tokio::sync::{Mutex, SetOnce};
@@ -32,7 +32,7 @@ use self::agent::Bundle;
 use self::pack::Archive;
 use self::places::{Contents, Kind};
 use self::volumes::Volumes;
-use crate::backend::{Owner, Wanted};
+use crate::backend::{BackendHandle, Wanted};
 use crate::{Error, Files, Image, Interception, Limit, Options, Sandbox, User, WriteMode};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -98,26 +98,26 @@ impl PodOwner {
         let pack = try_join_all(contents.places.iter().map(|place| pack::pack(&self.store, &place.tree)));
         let (started, archives) = tokio::try_join!(self.pod_for(own_image, &contents), pack)?;
 
-        let mut furnishing =
-            Furnishing { base, mount_points: started.volumes.mount_points(), ..Furnishing::default() };
+        let mut pod_view =
+            PodView { base, mount_points: started.volumes.mount_points(), ..PodView::default() };
         for (place, archives) in contents.places.iter().zip(&archives) {
-            furnishing.folders.push(Folder {
+            pod_view.folders.push(Folder {
                 path: started.volumes.way_to(place)?,
                 archives: archives.iter().map(|archive| archive.name.clone()).collect(),
                 shared: matches!(place.kind, Kind::Shared | Kind::ReadOnly),
             });
         }
         for file in contents.files {
-            furnishing.files.push((started.volumes.way_to_file(&file.path)?, file.contents));
+            pod_view.files.push((started.volumes.way_to_file(&file.path)?, file.contents));
         }
         if image.is_some_and(Image::is_host) {
             // Its programs come from its mounts, and Postgres asks for this user.
-            (furnishing.user, furnishing.launcher) = (Some(User::NOBODY), Some(started.bundle.launcher()?));
+            (pod_view.user, pod_view.launcher) = (Some(User::NOBODY), Some(started.bundle.launcher()?));
         } else {
-            furnishing.user = image.map(Image::user);
+            pod_view.user = image.map(Image::user);
         }
         self.send(sandbox, archives.into_iter().flatten()).await?;
-        sandbox.call(&Request::Pod(pod::Request::Furnish(furnishing))).await
+        sandbox.call(&Request::Pod(pod::Request::Furnish(pod_view))).await
     }
 
     /// The pod, which the first view of an image starts.
@@ -189,12 +189,12 @@ impl PodOwner {
     }
 }
 
-impl Owner for PodOwner {
+impl BackendHandle for PodOwner {
     fn limits(&self) -> &[Limit] {
         self.limits.get().map_or(&[], Vec::as_slice)
     }
 
-    fn last_words(&self) -> Option<String> {
+    fn exit_reason(&self) -> Option<String> {
         self.started.get()?.pod.loss().map(str::to_owned)
     }
 

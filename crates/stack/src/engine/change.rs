@@ -10,7 +10,7 @@ use sandtest_spec::config::Reset as Mode;
 use sandtest_store::{Progress, Reuse};
 
 use super::commands::{Commands, Kind};
-use super::scene::Scene;
+use super::mount_plan::MountPlan;
 use super::{Engine, State, exit_of_postgres};
 use crate::setup::Prepared;
 use crate::{POSTGRES, Reset, ResetOutcome, Result};
@@ -110,19 +110,19 @@ impl Engine {
     /// Repeats the start on the project's current files, unless they call for another set-up or database.
     pub async fn refresh(&self, progress: &Progress) -> Result<bool> {
         let state = &mut *self.state.write().await;
-        let ground = state.scene.ground.clone();
-        let prepared = Prepared::new(&ground, Reuse::IfPresent, progress).await?;
-        if prepared.layers(&ground) != state.scene.prepared.layers(&ground) {
+        let resolved = state.mount_plan.resolved.clone();
+        let prepared = Prepared::new(&resolved, Reuse::IfPresent, progress).await?;
+        if prepared.layers(&resolved) != state.mount_plan.prepared.layers(&resolved) {
             return Ok(false);
         }
-        let scene = Arc::new(Scene::new(&ground, prepared, &self.network.outside, true).await?);
-        let commands = Commands { scene: &scene, kind: Kind::Migration(&self.sandbox) };
+        let mount_plan = Arc::new(MountPlan::new(&resolved, prepared, &self.network.egress, true).await?);
+        let commands = Commands { mount_plan: &mount_plan, kind: Kind::Migration(&self.sandbox) };
         if let Some(postgres) = &state.postgres
             && !postgres.is_current(&commands).await?
         {
             return Ok(false);
         }
-        state.scene = scene;
+        state.mount_plan = mount_plan;
         let _restarting =
             (!self.info.services.is_empty()).then(|| progress.spinner("Restarting the services"));
         // The new code may write other rows as it starts, so the baseline is taken again too.
@@ -134,7 +134,7 @@ impl Engine {
         while let Some(view) = state.views.pop() {
             view.close(Duration::ZERO).await?;
         }
-        let spec = state.scene.view(state.root.destination(), state.project.destination());
+        let spec = state.mount_plan.view(state.root.destination(), state.project.destination());
         self.adopt(self.sandbox.view(&spec).await?, state);
         state.root.remove_earlier().and(state.project.remove_earlier())
     }
@@ -145,12 +145,14 @@ impl Engine {
     }
 
     pub(super) async fn start_services(&self, state: &State) -> Result<Vec<String>> {
-        self.services.start_missing(&state.scene.recipes, &self.view(), state.scene.prepared.hidden()).await
+        self.services
+            .start_missing(&state.mount_plan.recipes, &self.view(), state.mount_plan.prepared.hidden())
+            .await
     }
 
     pub(super) async fn seed(&self, state: &mut State, take_baseline: bool) -> Result<()> {
         let Some(postgres) = &mut state.postgres else { return Ok(()) };
-        postgres.seed(&Commands { scene: &state.scene, kind: Kind::Seed(&self.view()) }).await?;
+        postgres.seed(&Commands { mount_plan: &state.mount_plan, kind: Kind::Seed(&self.view()) }).await?;
         if take_baseline {
             postgres.take_baseline().await?;
         }
@@ -159,10 +161,13 @@ impl Engine {
 
     /// Keeps `prune` from what a long-lived stack needs, also while it is stopped.
     pub(super) fn pin(&self, state: &State) -> Result<()> {
-        let (Some(home), Scene { ground, prepared, .. }) = (&self.home, &*state.scene) else { return Ok(()) };
-        ground.store.unpin(&home.dir)?;
-        let mut entries = ground.entries().chain(prepared.steps.iter().map(|step| &step.entry));
-        Ok(entries.try_for_each(|entry| entry.pin(&home.dir))?)
+        let (Some(state_dir), MountPlan { resolved, prepared, .. }) = (&self.state_dir, &*state.mount_plan)
+        else {
+            return Ok(());
+        };
+        resolved.store.unpin(&state_dir.dir)?;
+        let mut entries = resolved.entries().chain(prepared.steps.iter().map(|step| &step.entry));
+        Ok(entries.try_for_each(|entry| entry.pin(&state_dir.dir))?)
     }
 
     /// Lets the services and commands end by themselves, and shuts Postgres down cleanly.

@@ -11,8 +11,8 @@ use sandtest_spec::config::SetupStep;
 use sandtest_store::Key;
 use serde_json::Value;
 
-use super::scene::Scene;
-use crate::ground::logged;
+use super::mount_plan::MountPlan;
+use crate::resolved::logged;
 use crate::setup::dependencies::{Dependencies, Run, observed_folders};
 use crate::setup::inputs::settings_key;
 use crate::setup::title;
@@ -22,7 +22,7 @@ use crate::{Error, Result, task};
 
 /// Runs commands for Postgres.
 pub(super) struct Commands<'a> {
-    pub scene: &'a Arc<Scene>,
+    pub mount_plan: &'a Arc<MountPlan>,
     pub kind: Kind<'a>,
 }
 
@@ -35,10 +35,10 @@ pub(super) enum Kind<'a> {
 
 impl Commands<'_> {
     async fn run_to_end(&self, step: &SetupStep, observe: Vec<PathBuf>) -> Result<Outcome> {
-        let Scene { ground, prepared, variables, .. } = &**self.scene;
-        let command = logged(step.run.argv(), ground.environment(variables, &step.env)?, &step.cwd);
+        let MountPlan { resolved, prepared, variables, .. } = &**self.mount_plan;
+        let command = logged(step.run.argv(), resolved.environment(variables, &step.env)?, &step.cwd);
         let (kind, view) = match self.kind {
-            Kind::Migration(sandbox) => ("migration", sandbox.view(&self.scene.migration_view()).await?),
+            Kind::Migration(sandbox) => ("migration", sandbox.view(&self.mount_plan.migration_view()).await?),
             Kind::Seed(view) => ("seed", view.derive(&Derive::default()).await?),
         };
         let outcome = task::run(&view, Command { observe, ..command }, step.timeout).await?;
@@ -49,15 +49,15 @@ impl Commands<'_> {
     }
 }
 
-fn key(Scene { ground, prepared, .. }: &Scene, step: &SetupStep) -> Result<Key> {
-    let settings = settings_key(step, &ground.environment(&ground.secret_names(), &step.env)?);
-    Ok(Key::builder("migration command").add_key(prepared.key(ground)).add_key(settings).finish())
+fn key(MountPlan { resolved, prepared, .. }: &MountPlan, step: &SetupStep) -> Result<Key> {
+    let settings = settings_key(step, &resolved.environment(&resolved.secret_names(), &step.env)?);
+    Ok(Key::builder("migration command").add_key(prepared.key(resolved)).add_key(settings).finish())
 }
 
 impl sandtest_postgres::Commands for Commands<'_> {
     fn key<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<Key, CommandError>> {
-        let (scene, step) = (self.scene.clone(), command.clone());
-        Box::pin(async { Ok(blocking(move || key(&scene, &step)).await?) })
+        let (mount_plan, step) = (self.mount_plan.clone(), command.clone());
+        Box::pin(async { Ok(blocking(move || key(&mount_plan, &step)).await?) })
     }
 
     fn run<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<(), CommandError>> {
@@ -66,15 +66,15 @@ impl sandtest_postgres::Commands for Commands<'_> {
 
     fn run_observed<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<Value, CommandError>> {
         Box::pin(async {
-            let Some(project) = self.scene.prepared.project.clone() else {
+            let Some(project) = self.mount_plan.prepared.project.clone() else {
                 return self.run(command).await.map(|()| Value::Null);
             };
             let started = SystemTime::now();
             let reads = self.run_to_end(command, observed_folders(&project)).await?.reads().await?;
             let (run, step) = (Run { started, reads, shadows: Vec::new() }, command.clone());
-            let ground = self.scene.ground.clone();
+            let resolved = self.mount_plan.resolved.clone();
             Ok(serde_json::to_value(
-                blocking(move || Dependencies::record(run, &step, &project, &ground)).await?,
+                blocking(move || Dependencies::record(run, &step, &project, &resolved)).await?,
             )?)
         })
     }
@@ -85,10 +85,10 @@ impl sandtest_postgres::Commands for Commands<'_> {
         read: Value,
     ) -> BoxFuture<'a, Result<Option<String>, CommandError>> {
         Box::pin(async {
-            let Some(project) = self.scene.prepared.project.clone() else { return Ok(None) };
+            let Some(project) = self.mount_plan.prepared.project.clone() else { return Ok(None) };
             let read: Dependencies = serde_json::from_value(read)?;
-            let (ground, step) = (self.scene.ground.clone(), command.clone());
-            let change = blocking(move || read.change(&step, &project, &ground)).await?;
+            let (resolved, step) = (self.mount_plan.resolved.clone(), command.clone());
+            let change = blocking(move || read.change(&step, &project, &resolved)).await?;
             Ok(change.map(|change| format!("Migration command `{}` runs again: {change}", title(command))))
         })
     }

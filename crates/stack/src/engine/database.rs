@@ -15,7 +15,7 @@ impl Engine {
     pub async fn psql(&self) -> Result<(ViewId, Command)> {
         let state = self.state.read().await;
         let (beside_server, mut command) = state.database()?.psql();
-        if !state.scene.ground.image.is_host() {
+        if !state.mount_plan.resolved.image.is_host() {
             return Ok((beside_server.id(), command));
         }
         (command.cwd, command.user) = (None, None);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sandtest_outside::{Call, Cursor, Message, Page, Take};
+use sandtest_egress::{Call, Cursor, Message, Page, Take};
 use sandtest_spec::Stub;
 
 use super::{Engine, start};
@@ -11,7 +11,7 @@ use crate::{Result, network, pod};
 impl Engine {
     pub async fn set_stubs(&self, stubs: Vec<Stub>, test: Option<String>) -> Result<()> {
         pod::check_stubs(&self.plan, &stubs)?;
-        self.network.outside.set_stubs(stubs, test);
+        self.network.egress.set_stubs(stubs, test);
         Ok(())
     }
 
@@ -20,7 +20,7 @@ impl Engine {
         stubs.retain(|configured| added.iter().all(|stub| stub.name != configured.name));
         stubs.splice(..0, added.iter().cloned());
         pod::check_stubs(&self.plan, &stubs)?;
-        self.network.outside.set_stack_stubs(stubs);
+        self.network.egress.set_stack_stubs(stubs);
         *self.added_stubs.lock() = added;
         Ok(())
     }
@@ -30,23 +30,23 @@ impl Engine {
     }
 
     pub async fn has_pending_call(&self) -> Result<bool> {
-        Ok(self.network.outside.has_pending_call())
+        Ok(self.network.egress.has_pending_call())
     }
 
     pub async fn calls(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Call>> {
-        Ok(network::read(self.network.outside.calls(), since, wait).await)
+        Ok(network::read(self.network.egress.calls(), since, wait).await)
     }
 
     pub async fn mail(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Message>> {
-        Ok(network::read(self.network.outside.mail(), since, wait).await)
+        Ok(network::read(self.network.egress.mail(), since, wait).await)
     }
 
     pub async fn start_recording(&self) -> Result<()> {
-        self.network.outside.start_recording();
+        self.network.egress.start_recording();
         Ok(())
     }
 
     pub async fn next_recorded(&self) -> Result<Option<Take>> {
-        Ok(self.network.outside.next_recorded().await)
+        Ok(self.network.egress.next_recorded().await)
     }
 }

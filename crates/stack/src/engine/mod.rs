@@ -4,9 +4,9 @@ mod change;
 mod commands;
 mod database;
 mod egress;
-mod origin;
+mod fingerprint;
+mod mount_plan;
 mod restart;
-mod scene;
 mod start;
 mod status;
 mod writes;
@@ -19,10 +19,10 @@ use sandtest_sandbox::{Exit, Sandbox, View};
 use sandtest_spec::Stub;
 use tokio::task::JoinSet;
 
-use self::origin::Origin;
-use self::scene::Scene;
+use self::fingerprint::Fingerprint;
+use self::mount_plan::MountPlan;
 pub(crate) use self::writes::Writes;
-use crate::keeper::Home;
+use crate::keeper::StateDir;
 use crate::log::Log;
 use crate::network::Network;
 use crate::services::Services;
@@ -33,9 +33,9 @@ pub(crate) struct Engine {
     pub sandbox: Sandbox,
     pub network: Network,
     plan: Plan,
-    home: Option<Home>,
+    state_dir: Option<StateDir>,
     /// Only a long-lived stack has time to fall behind its files.
-    origin: Option<Origin>,
+    fingerprint: Option<Fingerprint>,
     log: Log,
     services: Services,
     /// The stubs that a front end has added to those of the configuration.
@@ -49,7 +49,7 @@ pub(crate) struct Engine {
 
 /// What only one reset or restart at a time may change.
 struct State {
-    scene: Arc<Scene>,
+    mount_plan: Arc<MountPlan>,
     root: Writes,
     project: Writes,
     /// The base view, then those from restarts, in which a user's shell may still run. It is empty
@@ -65,10 +65,10 @@ impl Engine {
         self.view.lock().clone()
     }
 
-    /// Nobody may be there to be told why the sandbox ended.
-    pub fn log_last_words(&self) {
-        let words = self.sandbox.last_words().unwrap_or_default();
-        words.lines().for_each(|line| self.log.append_text("sandbox", line));
+    /// Logs why the sandbox ended, since no client may be connected to hear it.
+    pub fn log_exit_reason(&self) {
+        let reason = self.sandbox.exit_reason().unwrap_or_default();
+        reason.lines().for_each(|line| self.log.append_text("sandbox", line));
     }
 }
 

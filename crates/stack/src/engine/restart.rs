@@ -7,7 +7,7 @@ use sandtest_store::{Progress, Reuse};
 
 use super::Engine;
 use super::change::GRACE;
-use super::scene::Scene;
+use super::mount_plan::MountPlan;
 use crate::setup::Prepared;
 use crate::{Restarted, Result};
 
@@ -20,21 +20,21 @@ impl Engine {
         service.map(|name| self.plan.check_service(name, &[])).transpose()?;
         let state = &mut *self.state.write().await;
         // A set-up step that fails leaves the services as they are.
-        let ground = state.scene.ground.clone();
-        let prepared = Prepared::new(&ground, Reuse::IfPresent, &Progress::silent()).await?;
-        let same_set_up = prepared.layers(&ground) == state.scene.prepared.layers(&ground);
-        let scene = Scene::new(&ground, prepared, &self.network.outside, true).await?;
+        let resolved = state.mount_plan.resolved.clone();
+        let prepared = Prepared::new(&resolved, Reuse::IfPresent, &Progress::silent()).await?;
+        let same_set_up = prepared.layers(&resolved) == state.mount_plan.prepared.layers(&resolved);
+        let mount_plan = MountPlan::new(&resolved, prepared, &self.network.egress, true).await?;
         let base = state.views.first().filter(|_| same_set_up).cloned();
 
         // A pod has one copy of the project, which no service may still be using.
         let alone = service.filter(|_| base.is_some() && !self.plan.is_in_pod());
         self.services.stop_named(alone, GRACE).await?;
         // The earlier layers stay in the store for as long as a view has them mounted.
-        let _earlier = std::mem::replace(&mut state.scene, Arc::new(scene));
+        let _earlier = std::mem::replace(&mut state.mount_plan, Arc::new(mount_plan));
         let warning;
         if let Some(base) = base {
-            warning = state.project.carry_over(&state.scene).await?;
-            self.adopt(base.derive(&state.scene.remount(state.project.destination())).await?, state);
+            warning = state.project.carry_over(&state.mount_plan).await?;
+            self.adopt(base.derive(&state.mount_plan.remount(state.project.destination())).await?, state);
             if state.views.len() > TRACKED_VIEWS {
                 state.views.remove(1).release().await?;
             }
@@ -44,7 +44,7 @@ impl Engine {
             while let Some(view) = state.views.pop() {
                 view.close(Duration::ZERO).await?;
             }
-            warning = state.project.carry_over(&state.scene).await?;
+            warning = state.project.carry_over(&state.mount_plan).await?;
             self.rebuild_views(state).await?;
         }
         // The log has it even if a service then fails to start.

@@ -11,24 +11,24 @@ use sandtest_store::{Progress, Store};
 use tokio::task::JoinSet;
 
 use super::commands::{Commands, Kind};
-use super::origin::Origin;
-use super::scene::Scene;
+use super::fingerprint::Fingerprint;
+use super::mount_plan::MountPlan;
 use super::{Engine, State, Writes};
-use crate::ground::Ground;
-use crate::keeper::Home;
+use crate::keeper::StateDir;
 use crate::log::Log;
 use crate::network::Network;
 use crate::plan::loader;
 use crate::publish::Ports;
+use crate::resolved::Resolved;
 use crate::services::Services;
 use crate::setup::Prepared;
 use crate::{Error, Info, POSTGRES, Plan, Result, Variables, pod};
 
 impl Engine {
-    /// With a `home`, the stack is long-lived, and keeps its files, database and log there.
+    /// With a `state_dir`, the stack is long-lived, and keeps its files, database and log there.
     pub fn start<'a>(
         plan: Plan,
-        home: Option<&'a Home>,
+        state_dir: Option<&'a StateDir>,
         store: &'a Store,
         progress: &'a Progress,
         caches_built: Box<dyn FnOnce() + Send + 'a>,
@@ -37,7 +37,7 @@ impl Engine {
             let (mut caches_built, mut losses) = (Some(caches_built), pod::Losses::default());
             loop {
                 let announce = || caches_built.take().into_iter().for_each(|announce| announce());
-                match Self::assemble(plan.clone(), home, store, progress, announce).await {
+                match Self::assemble(plan.clone(), state_dir, store, progress, announce).await {
                     Err(error) if losses.allow_another(&plan, &error, progress) => {}
                     Ok(None) => {}
                     Ok(Some(engine)) => return Ok(engine),
@@ -50,47 +50,50 @@ impl Engine {
     /// Returns `None` if the start must be repeated, because a cached seed would not do.
     async fn assemble(
         plan: Plan,
-        home: Option<&Home>,
+        state_dir: Option<&StateDir>,
         store: &Store,
         progress: &Progress,
         caches_built: impl FnOnce(),
     ) -> Result<Option<Arc<Self>>> {
         let (options, reuse) = (plan.sandbox_options(), plan.reuse());
         let preparation = async {
-            let ports = Ports::take(&plan, home.is_some()).await?;
-            let ground = Arc::new(Ground::prepare(plan, store, progress).await?);
-            let log = match home {
-                Some(home) => Log::resume(&home.dir).map_err(Error::io("open the log in", &home.dir))?,
+            let ports = Ports::take(&plan, state_dir.is_some()).await?;
+            let resolved = Arc::new(Resolved::prepare(plan, store, progress).await?);
+            let log = match state_dir {
+                Some(state_dir) => {
+                    Log::resume(&state_dir.dir).map_err(Error::io("open the log in", &state_dir.dir))?
+                }
                 None => Log::default(),
             };
-            let origin = match home {
-                Some(_) => Some(Origin::note(&ground).await?),
+            let fingerprint = match state_dir {
+                Some(_) => Some(Fingerprint::note(&resolved).await?),
                 None => None,
             };
-            let network = Network::configured(&ground.plan, log.clone());
+            let network = Network::configured(&resolved.plan, log.clone());
             let variables =
-                ground.environment(&network.outside.variables().into_iter().collect(), &Env::default())?;
-            let stubs = stack_stubs(ground.config(), &variables)?;
-            pod::check_stubs(&ground.plan, &stubs)?;
-            network.outside.set_stack_stubs(stubs);
-            let prepared = Prepared::new(&ground, reuse, progress).await;
-            Result::<_>::Ok((ports, ground, log, origin, network, prepared))
+                resolved.environment(&network.egress.variables().into_iter().collect(), &Env::default())?;
+            let stubs = stack_stubs(resolved.config(), &variables)?;
+            pod::check_stubs(&resolved.plan, &stubs)?;
+            network.egress.set_stack_stubs(stubs);
+            let prepared = Prepared::new(&resolved, reuse, progress).await;
+            Result::<_>::Ok((ports, resolved, log, fingerprint, network, prepared))
         };
         let reporting = store.reporting_to(progress);
         // The agent's program loads while the rest is prepared. Returning early ends the empty sandbox.
         let (sandbox, preparation) = tokio::join!(biased; Sandbox::start(&reporting, &options), preparation);
-        let (ports, ground, log, origin, network, prepared) = preparation?;
+        let (ports, resolved, log, fingerprint, network, prepared) = preparation?;
         let sandbox = sandbox?;
         let engine = async {
-            let needs_trust = home.is_some() || ground.plan.may_stub();
-            let scene = Scene::new(&ground, prepared?, &network.outside, needs_trust);
+            let needs_trust = state_dir.is_some() || resolved.plan.may_stub();
+            let mount_plan = MountPlan::new(&resolved, prepared?, &network.egress, needs_trust);
             let mut tasks = JoinSet::new();
-            let workshop = pod::workshop(&ground).await?;
-            workshop.iter().chain([&sandbox]).for_each(|sandbox| network.serve(sandbox, &mut tasks));
-            let state = State::new(&ground, scene, &sandbox, workshop.as_ref(), home, &log).await?;
+            let build_sandbox = pod::build_sandbox(&resolved).await?;
+            build_sandbox.iter().chain([&sandbox]).for_each(|sandbox| network.serve(sandbox, &mut tasks));
+            let state =
+                State::new(&resolved, mount_plan, &sandbox, build_sandbox.as_ref(), state_dir, &log).await?;
             caches_built();
             let view = state.views[0].clone();
-            let mut info = describe(&state, &view, home).await?;
+            let mut info = describe(&state, &view, state_dir).await?;
             info.published = ports.serve(&sandbox, &mut tasks);
             let engine = Self {
                 info,
@@ -99,14 +102,14 @@ impl Engine {
                 added_stubs: Vec::new().into(),
                 view: view.into(),
                 state: state.into(),
-                home: home.cloned(),
-                plan: ground.plan.clone(),
-                origin,
+                state_dir: state_dir.cloned(),
+                plan: resolved.plan.clone(),
+                fingerprint,
                 log,
                 network,
                 tasks: tasks.into(),
             };
-            Ok(engine.open_for_business(progress).await?.then(|| Arc::new(engine)))
+            Ok(engine.start_and_seed(progress).await?.then(|| Arc::new(engine)))
         };
         let engine = engine.await;
         if !matches!(engine, Ok(Some(_))) {
@@ -121,7 +124,7 @@ impl Engine {
     }
 
     /// Returns `false` if the services have met a cached seed, which should have come after them.
-    async fn open_for_business(&self, progress: &Progress) -> Result<bool> {
+    async fn start_and_seed(&self, progress: &Progress) -> Result<bool> {
         let mut state = self.state.write().await;
         let names: Vec<_> = self.info.services.keys().map(String::as_str).collect();
         let _starting =
@@ -144,83 +147,93 @@ impl Engine {
 
 impl State {
     async fn new(
-        ground: &Ground,
-        scene: impl Future<Output = Result<Scene>>,
+        resolved: &Resolved,
+        mount_plan: impl Future<Output = Result<MountPlan>>,
         sandbox: &Sandbox,
-        workshop: Option<&Sandbox>,
-        home: Option<&Home>,
+        build_sandbox: Option<&Sandbox>,
+        state_dir: Option<&StateDir>,
         log: &Log,
     ) -> Result<Self> {
-        let folder = home.filter(|_| !ground.plan.is_in_pod()).map(|home| home.dir.as_path());
+        let folder =
+            state_dir.filter(|_| !resolved.plan.is_in_pod()).map(|state_dir| state_dir.dir.as_path());
         let (root, mut project) = (Writes::root(folder)?, Writes::project(folder)?);
         let view = async {
-            let scene = Arc::new(scene.await?);
-            project.resume_over(&scene).await?;
-            let view = sandbox.view(&scene.view(root.destination(), project.destination())).await?;
-            Result::<_>::Ok((scene, view))
+            let mount_plan = Arc::new(mount_plan.await?);
+            project.resume_over(&mount_plan).await?;
+            let view = sandbox.view(&mount_plan.view(root.destination(), project.destination())).await?;
+            Result::<_>::Ok((mount_plan, view))
         };
-        let mut migrations = ground.config().postgres.iter().flat_map(|postgres| &postgres.migrations);
-        // Only a command among the migrations makes Postgres wait for the scene.
-        let ((scene, base), postgres) = if migrations.any(|item| matches!(item, SqlSource::Command(_))) {
-            let (scene, base) = view.await?;
-            let commands = Commands { scene: &scene, kind: Kind::Migration(workshop.unwrap_or(sandbox)) };
-            let postgres = start_postgres(ground, sandbox, workshop, &commands, home, log).await?;
-            ((scene, base), postgres)
+        let mut migrations = resolved.config().postgres.iter().flat_map(|postgres| &postgres.migrations);
+        // Only a command among the migrations makes Postgres wait for the mount plan.
+        let ((mount_plan, base), postgres) = if migrations.any(|item| matches!(item, SqlSource::Command(_))) {
+            let (mount_plan, base) = view.await?;
+            let commands =
+                Commands { mount_plan: &mount_plan, kind: Kind::Migration(build_sandbox.unwrap_or(sandbox)) };
+            let postgres =
+                start_postgres(resolved, sandbox, build_sandbox, &commands, state_dir, log).await?;
+            ((mount_plan, base), postgres)
         } else {
-            tokio::try_join!(view, start_postgres(ground, sandbox, workshop, &NoCommands, home, log))?
+            tokio::try_join!(
+                view,
+                start_postgres(resolved, sandbox, build_sandbox, &NoCommands, state_dir, log)
+            )?
         };
-        Ok(Self { scene, root, project, views: vec![base], postgres, half_restored: false })
+        Ok(Self { mount_plan, root, project, views: vec![base], postgres, half_restored: false })
     }
 }
 
 async fn start_postgres(
-    ground: &Ground,
+    resolved: &Resolved,
     sandbox: &Sandbox,
-    workshop: Option<&Sandbox>,
+    build_sandbox: Option<&Sandbox>,
     commands: &dyn sandtest_postgres::Commands,
-    home: Option<&Home>,
+    state_dir: Option<&StateDir>,
     log: &Log,
 ) -> Result<Option<Postgres>> {
-    let Some(blueprint) = &ground.postgres else { return Ok(None) };
+    let Some(blueprint) = &resolved.postgres else { return Ok(None) };
     let log = log.clone();
     let options = sandtest_postgres::Options {
-        keep_in: if ground.plan.is_in_pod() { None } else { home.map(|home| home.dir.join("postgres")) },
-        snapshots: home.is_some(),
-        seed_reuse: ground.plan.options.seed_reuse.clone(),
-        no_quick_reset: ground.plan.options.no_quick_reset,
-        reuse: ground.plan.reuse(),
-        trace: !ground.plan.options.skip_baseline,
+        keep_in: if resolved.plan.is_in_pod() {
+            None
+        } else {
+            state_dir.map(|state_dir| state_dir.dir.join("postgres"))
+        },
+        snapshots: state_dir.is_some(),
+        seed_reuse: resolved.plan.options.seed_reuse.clone(),
+        no_quick_reset: resolved.plan.options.no_quick_reset,
+        reuse: resolved.plan.reuse(),
+        trace: !resolved.plan.options.skip_baseline,
         log: Some(Arc::new(move |line: &str| log.append_text(POSTGRES, line))),
-        workshop: workshop.cloned(),
+        build_sandbox: build_sandbox.cloned(),
     };
     Ok(Some(blueprint.start(sandbox, commands, options).await?))
 }
 
-async fn describe(state: &State, view: &View, home: Option<&Home>) -> Result<Info> {
+async fn describe(state: &State, view: &View, state_dir: Option<&StateDir>) -> Result<Info> {
     let sandbox = view.sandbox();
-    let Scene { ground, variables, .. } = &*state.scene;
-    let (config, env) = (ground.config(), ground.environment(variables, &Env::default())?);
-    let mut warnings = state.scene.warnings();
+    let MountPlan { resolved, variables, .. } = &*state.mount_plan;
+    let (config, env) = (resolved.config(), resolved.environment(variables, &Env::default())?);
+    let mut warnings = state.mount_plan.warnings();
     warnings.extend(sandbox.warnings());
     warnings.extend(
         sandbox.limits().iter().filter(|limit| limit.not_in_force.is_some()).map(ToString::to_string),
     );
-    if ground.plan.is_in_pod() {
-        warnings.extend(home.map(|_| pod::KEEPS_NOTHING.to_owned()));
+    if resolved.plan.is_in_pod() {
+        warnings.extend(state_dir.map(|_| pod::KEEPS_NOTHING.to_owned()));
     } else if let Interception::DeclaredPorts { reason } = sandbox.interception() {
         warnings.push(format!("only calls by name to the usual and the allowed ports are caught: {reason}"));
     }
     let in_force =
         |kind| sandbox.limits().iter().any(|limit| limit.kind == kind && limit.not_in_force.is_none());
-    let wanted = ground.plan.sandbox_options().limits;
+    let wanted = resolved.plan.sandbox_options().limits;
     Ok(Info {
-        name: home.map(|home| home.name.clone()),
+        name: state_dir.map(|state_dir| state_dir.name.clone()),
         backend: config.sandbox.backend,
-        root: ground.root.clone(),
-        workdir: ground.workdir(),
-        user: match &ground.plan.options.user {
+        root: resolved.root.clone(),
+        workdir: resolved.workdir(),
+        user: match &resolved.plan.options.user {
             Some(user) => view.find_user(user).await?,
-            None => ground.image.user(),
+            None => resolved.image.user(),
         },
         variables: for_tests(config, &env),
         env,

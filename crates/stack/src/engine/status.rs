@@ -26,16 +26,16 @@ impl Engine {
     }
 
     pub async fn private_paths(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.state.read().await.scene.private_paths())
+        Ok(self.state.read().await.mount_plan.private_paths())
     }
 
     pub async fn overridden(&self) -> Result<Option<String>> {
-        Ok(self.state.read().await.scene.overridden.lock().clone())
+        Ok(self.state.read().await.mount_plan.overridden.lock().clone())
     }
 
     pub async fn outdated(&self) -> Result<Option<String>> {
-        match &self.origin {
-            Some(origin) => origin.outdated().await,
+        match &self.fingerprint {
+            Some(fingerprint) => fingerprint.outdated().await,
             None => Ok(None),
         }
     }
@@ -72,7 +72,7 @@ impl Engine {
         };
         let ((), database) = tokio::try_join!(self.services.catch_up(), postgres)?;
         let calls = self.network.catch_up();
-        Ok(Cursors { log: self.log.end(), calls, mail: self.network.outside.mail().cursor(), database })
+        Ok(Cursors { log: self.log.end(), calls, mail: self.network.egress.mail().cursor(), database })
     }
 
     pub fn may_have_logged_since(&self, start: &Cursors) -> bool {
@@ -89,7 +89,7 @@ impl Engine {
     }
 
     pub async fn log(&self, source: String, text: String) -> Result<()> {
-        self.log.append(&source, text.lines().map(|line| sandtest_spec::harmless(line).into()));
+        self.log.append(&source, text.lines().map(|line| sandtest_spec::escape_controls(line).into()));
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::api::Request;
 use crate::engine::Engine;
-use crate::keeper::{Door, Home};
+use crate::keeper::{Socket, StateDir};
 use crate::protocol::{Opening, PROTOCOL, Reply};
 use crate::{Error, Info, Record, Result, Status};
 
@@ -29,13 +29,13 @@ pub(crate) enum Link {
 
 /// A connection to a keeper.
 pub(crate) struct Keeper {
-    home: Home,
+    state_dir: StateDir,
     client: Client,
 }
 
 impl Keeper {
     pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        let (reply, _) = exchange(&self.home, &self.client, &Opening::Request(request)).await?;
+        let (reply, _) = exchange(&self.state_dir, &self.client, &Opening::Request(request)).await?;
         serde_json::from_value(reply).map_err(|error| Error::Connection(error.into()))
     }
 }
@@ -50,52 +50,56 @@ pub(super) struct Held {
 }
 
 impl Link {
-    pub async fn attach(home: Home) -> Result<(Self, Info, Sandbox)> {
-        let not_running = || Error::NotRunning(home.name.clone());
-        match Record::read(&home)?.ok_or_else(|| Error::NotFound(home.name.clone()))?.status {
+    pub async fn attach(state_dir: StateDir) -> Result<(Self, Info, Sandbox)> {
+        let not_running = || Error::NotRunning(state_dir.name.clone());
+        match Record::read(&state_dir)?.ok_or_else(|| Error::NotFound(state_dir.name.clone()))?.status {
             Status::Running => {}
             Status::Stopped => return Err(not_running()),
-            Status::Starting => return Err(home.trouble("is not running yet; `sandtest up` waits for it")),
+            Status::Starting => {
+                return Err(state_dir.trouble("is not running yet; `sandtest up` waits for it"));
+            }
         }
         let greet = async {
-            let stack = home.connect(Door::Stack).await?.ok_or_else(not_running)?;
-            let agent = home.connect(Door::Agent).await?.ok_or_else(not_running)?;
-            let client = Client::connect(stack, PROTOCOL).await.map_err(|error| lost(&home, &error))?;
-            let link = Self::Keeper(Keeper { home: home.clone(), client });
+            let stack = state_dir.connect(Socket::Stack).await?.ok_or_else(not_running)?;
+            let agent = state_dir.connect(Socket::Agent).await?.ok_or_else(not_running)?;
+            let client = Client::connect(stack, PROTOCOL).await.map_err(|error| lost(&state_dir, &error))?;
+            let link = Self::Keeper(Keeper { state_dir: state_dir.clone(), client });
             let info = link.info().await?;
             sandtest_spec::redact::register(info.confidential.clone());
-            Ok((link, info, Sandbox::attach(agent).await?.with_last_words_in(&home.last_words())))
+            Ok((link, info, Sandbox::attach(agent).await?.with_exit_reason_in(&state_dir.exit_reason())))
         };
-        let silent = |_| home.trouble("does not answer; end it with `sandtest stop`");
+        let silent = |_| state_dir.trouble("does not answer; end it with `sandtest stop`");
         tokio::time::timeout(GREETING_DEADLINE, greet).await.map_err(silent)?
     }
 
     pub async fn lease(&self, progress: &Progress) -> Result<Lease> {
         let held = |stream: Option<Stream>| Lease(Arc::new(Held { _stream: stream.into() }));
-        let Self::Keeper(Keeper { home, client }) = self else { return Ok(held(None)) };
-        if let (Value::Bool(true), stream) = exchange(home, client, &Opening::Lease { wait: false }).await? {
+        let Self::Keeper(Keeper { state_dir, client }) = self else { return Ok(held(None)) };
+        if let (Value::Bool(true), stream) =
+            exchange(state_dir, client, &Opening::Lease { wait: false }).await?
+        {
             return Ok(held(Some(stream)));
         }
-        let _waiting = progress.spinner(format!("Waiting for another run that is using {}", home.name));
+        let _waiting = progress.spinner(format!("Waiting for another run that is using {}", state_dir.name));
         let granted =
-            tokio::time::timeout(LEASE_DEADLINE, exchange(home, client, &Opening::Lease { wait: true }));
+            tokio::time::timeout(LEASE_DEADLINE, exchange(state_dir, client, &Opening::Lease { wait: true }));
         let (_, stream) =
-            granted.await.map_err(|_| home.trouble("is still in use by another run; end that"))??;
+            granted.await.map_err(|_| state_dir.trouble("is still in use by another run; end that"))??;
         Ok(held(Some(stream)))
     }
 }
 
-async fn exchange(home: &Home, client: &Client, opening: &Opening) -> Result<(Value, Stream)> {
-    let mut stream = client.open(opening).await.map_err(|error| lost(home, &error))?;
-    let reply: Reply = sandtest_wire::receive(&mut stream).await.map_err(|error| lost(home, &error))?;
+async fn exchange(state_dir: &StateDir, client: &Client, opening: &Opening) -> Result<(Value, Stream)> {
+    let mut stream = client.open(opening).await.map_err(|error| lost(state_dir, &error))?;
+    let reply: Reply = sandtest_wire::receive(&mut stream).await.map_err(|error| lost(state_dir, &error))?;
     Ok((reply.map_err(Error::Reported)?, stream))
 }
 
-fn lost(home: &Home, error: &io::Error) -> Error {
+fn lost(state_dir: &StateDir, error: &io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::Unsupported | io::ErrorKind::InvalidData => {
-            home.trouble(format!("cannot be used: {error}"))
+            state_dir.trouble(format!("cannot be used: {error}"))
         }
-        _ => Error::NotRunning(home.name.clone()),
+        _ => Error::NotRunning(state_dir.name.clone()),
     }
 }

@@ -17,7 +17,7 @@ use self::link::Held;
 pub use self::link::Lease;
 pub(crate) use self::link::Link;
 use crate::engine::Engine;
-use crate::keeper::{Home, IfPresent, bring_up};
+use crate::keeper::{IfPresent, StateDir, bring_up};
 use crate::wait::Backoff;
 use crate::{Error, Info, Name, Plan, Reset, ResetOutcome, Restarted, Result, Up};
 
@@ -61,9 +61,9 @@ impl Stack {
 
     /// Starts or resumes the long-lived stack `name`. If that is running already, `plan` is not used.
     pub async fn up(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<(Self, Up)> {
-        let (home, backoff) = (Home::new(store, name), Backoff::start());
+        let (state_dir, backoff) = (StateDir::new(store, name), Backoff::start());
         loop {
-            let up = bring_up(&home, plan.clone(), IfPresent::Use, progress).await?;
+            let up = bring_up(&state_dir, plan.clone(), IfPresent::Use, progress).await?;
             match Self::attach(name, store).await {
                 // Its keeper was on the way out, which a record does not show until the end.
                 Err(Error::NotRunning(_)) if up == Up::AlreadyRunning && backoff.elapsed() < LEAVING => {
@@ -76,13 +76,13 @@ impl Stack {
 
     /// Starts a long-lived stack under a name that no other has, not even a stopped one.
     pub async fn create(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
-        bring_up(&Home::new(store, name), plan, IfPresent::Refuse, progress).await?;
+        bring_up(&StateDir::new(store, name), plan, IfPresent::Refuse, progress).await?;
         Self::attach(name, store).await
     }
 
     /// Connects to a long-lived stack that is running.
     pub async fn attach(name: &Name, store: &Store) -> Result<Self> {
-        let (link, info, sandbox) = Link::attach(Home::new(store, name)).await?;
+        let (link, info, sandbox) = Link::attach(StateDir::new(store, name)).await?;
         Ok(Self::new(link, info, sandbox))
     }
 
@@ -215,9 +215,9 @@ impl Stack {
     pub async fn loss(&self) -> Option<String> {
         match &self.0.link {
             Link::Local(_) => self.0.sandbox.loss().await,
-            // A keeper ends with its pod. One that was told to end has no last words.
+            // A keeper ends with its pod. A keeper that was stopped on purpose records no exit reason.
             Link::Keeper(_) if self.info().backend == Backend::Kubernetes => {
-                self.0.sandbox.listening_ports().await.err().and_then(|_| self.0.sandbox.last_words())
+                self.0.sandbox.listening_ports().await.err().and_then(|_| self.0.sandbox.exit_reason())
             }
             Link::Keeper(_) => None,
         }

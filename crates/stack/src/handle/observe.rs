@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use sandtest_outside::{Call, Cursor, Message, Page, Take};
+use sandtest_egress::{Call, Cursor, Message, Page, Take};
 use sandtest_spec::Stub;
 
 use super::Stack;

@@ -8,10 +8,10 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use sandtest_store::{Progress, Store, remove_tree};
 
-use super::home::{Door, Home};
 use super::record::Record;
+use super::state_dir::{Socket, StateDir};
+use crate::catalog::{self, DISCARDED};
 use crate::name::names_in;
-use crate::shelf::{self, DISCARDED};
 use crate::wait::{blocking, poll};
 use crate::{Error, Name, Result};
 
@@ -44,20 +44,20 @@ pub async fn remove(store: &Store, name: &Name, progress: &Progress) -> Result<(
 }
 
 async fn remove_existing(store: &Store, name: &Name, progress: &Progress) -> Result<()> {
-    let home = existing(store, name)?;
+    let state_dir = existing(store, name)?;
     // This comes first too, so that a slow start is cut short and not waited for.
-    end_keeper(&home, Urgency::Now).await?;
-    let _turn = home.take_turn(progress).await?;
-    end_keeper(&home, Urgency::Now).await?;
-    discard(&home).await
+    end_keeper(&state_dir, Urgency::Now).await?;
+    let _turn = state_dir.take_turn(progress).await?;
+    end_keeper(&state_dir, Urgency::Now).await?;
+    discard(&state_dir).await
 }
 
-fn existing(store: &Store, name: &Name) -> Result<Home> {
-    Some(Home::new(store, name)).filter(Record::exists).ok_or_else(|| Error::NotFound(name.clone()))
+fn existing(store: &Store, name: &Name) -> Result<StateDir> {
+    Some(StateDir::new(store, name)).filter(Record::exists).ok_or_else(|| Error::NotFound(name.clone()))
 }
 
-async fn end_keeper(home: &Home, urgency: Urgency) -> Result<bool> {
-    if !home.is_alive()? {
+async fn end_keeper(state_dir: &StateDir, urgency: Urgency) -> Result<bool> {
+    if !state_dir.is_alive()? {
         return Ok(false);
     }
     let gentle = match urgency {
@@ -68,28 +68,28 @@ async fn end_keeper(home: &Home, urgency: Urgency) -> Result<bool> {
         gentle.into_iter().chain([(Signal::QUIT, KILL_DEADLINE), (Signal::KILL, KILL_DEADLINE)])
     {
         // The kernel says who listens on the socket now, whereas a stored id may have been reused.
-        let peer = home.connect(Door::Stack).await?.and_then(|keeper| keeper.peer_cred().ok()?.pid());
+        let peer = state_dir.connect(Socket::Stack).await?.and_then(|keeper| keeper.peer_cred().ok()?.pid());
         if let Some(pid) = peer.and_then(Pid::from_raw) {
             match kill_process(pid, signal) {
                 Ok(()) | Err(rustix::io::Errno::SRCH) => {}
                 Err(error) => {
-                    return Err(home.trouble(format!("has a keeper that cannot be signalled: {error}")));
+                    return Err(state_dir.trouble(format!("has a keeper that cannot be signalled: {error}")));
                 }
             }
         }
-        if poll(patience, || Ok((!home.is_alive()?).then_some(()))).await?.is_some() {
+        if poll(patience, || Ok((!state_dir.is_alive()?).then_some(()))).await?.is_some() {
             return Ok(true);
         }
     }
-    Err(home.trouble("has a keeper that cannot be ended from here; is it in another container?"))
+    Err(state_dir.trouble("has a keeper that cannot be ended from here; is it in another container?"))
 }
 
 /// Removes the folder of a stack whose sandbox has been told to end.
-pub(super) async fn discard(home: &Home) -> Result<()> {
-    let all = home.dir.parent().unwrap_or(&home.dir).to_owned();
+pub(super) async fn discard(state_dir: &StateDir) -> Result<()> {
+    let all = state_dir.dir.parent().unwrap_or(&state_dir.dir).to_owned();
     // The name is free at once, and a removal that is cut short leaves no half of a stack.
     let discarded = all.join(format!("{DISCARDED}{}", uuid::Uuid::new_v4()));
-    fs::rename(&home.dir, &discarded).map_err(Error::io("remove", &home.dir))?;
+    fs::rename(&state_dir.dir, &discarded).map_err(Error::io("remove", &state_dir.dir))?;
     let backoff = crate::wait::Backoff::start();
     loop {
         let folder = discarded.clone();
@@ -105,22 +105,22 @@ pub(super) async fn discard(home: &Home) -> Result<()> {
 /// Clears away after removals and starts that were cut short. Others may be at it too, and report their
 /// own failures.
 fn sweep(store: &Store) {
-    let all = Home::all(store);
-    shelf::sweep(&all);
-    for home in names_in(&all).iter().flatten().map(|name| Home::new(store, name)) {
-        if is_stillborn(&home)
-            && let Ok(Some(_turn)) = home.try_turn()
-            && is_stillborn(&home)
+    let all = StateDir::all(store);
+    catalog::sweep(&all);
+    for state_dir in names_in(&all).iter().flatten().map(|name| StateDir::new(store, name)) {
+        if is_stillborn(&state_dir)
+            && let Ok(Some(_turn)) = state_dir.try_turn()
+            && is_stillborn(&state_dir)
         {
-            remove_tree(&home.dir).ok();
+            remove_tree(&state_dir.dir).ok();
         }
     }
 }
 
 /// A keeper saves its record before it makes any folder, so this one has none of the user's files.
-fn is_stillborn(home: &Home) -> bool {
+fn is_stillborn(state_dir: &StateDir) -> bool {
     let has_no_folder = |entries: fs::ReadDir| entries.flatten().all(|entry| !entry.path().is_dir());
-    !Record::exists(home)
-        && home.is_alive().is_ok_and(|is_alive| !is_alive)
-        && fs::read_dir(&home.dir).is_ok_and(has_no_folder)
+    !Record::exists(state_dir)
+        && state_dir.is_alive().is_ok_and(|is_alive| !is_alive)
+        && fs::read_dir(&state_dir.dir).is_ok_and(has_no_folder)
 }

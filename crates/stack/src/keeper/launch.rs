@@ -13,8 +13,8 @@ use sandtest_store::{Bar, Progress, Update};
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 
-use super::home::Home;
 use super::record::{Record, Status};
+use super::state_dir::StateDir;
 use crate::error::Reported;
 use crate::wait::poll;
 use crate::{Error, Name, Plan, Result};
@@ -60,42 +60,45 @@ pub(super) enum Report {
 
 /// Makes sure that a keeper serves the stack in `home`.
 pub(crate) async fn bring_up(
-    home: &Home,
+    state_dir: &StateDir,
     plan: Plan,
     if_present: IfPresent,
     progress: &Progress,
 ) -> Result<Up> {
     loop {
-        let _turn = home.take_turn(progress).await?;
-        let record = Record::read(home)?;
+        let _turn = state_dir.take_turn(progress).await?;
+        let record = Record::read(state_dir)?;
         let up = match &record {
             Some(_) if if_present == IfPresent::Refuse => {
-                return Err(Error::AlreadyExists { kind: "sandbox", name: home.name.clone() });
+                return Err(Error::AlreadyExists { kind: "sandbox", name: state_dir.name.clone() });
             }
             Some(record) if record.status == Status::Running => return Ok(Up::AlreadyRunning),
             Some(_) => Up::Resumed,
             None => Up::Created,
         };
-        if home.is_alive()? {
+        if state_dir.is_alive()? {
             // It is our turn, so whoever launched that keeper is gone. It is about to end, or was just ready.
             let is_running = || {
-                Result::<_>::Ok(Record::read(home)?.is_some_and(|record| record.status == Status::Running))
+                Result::<_>::Ok(
+                    Record::read(state_dir)?.is_some_and(|record| record.status == Status::Running),
+                )
             };
-            let settled = poll(ABANDONED_DEADLINE, || Ok((!home.is_alive()? || is_running()?).then_some(())));
+            let settled =
+                poll(ABANDONED_DEADLINE, || Ok((!state_dir.is_alive()? || is_running()?).then_some(())));
             settled.await?.ok_or_else(|| {
-                home.trouble("is stuck; `sandtest stop` ends it and keeps its files and database")
+                state_dir.trouble("is stuck; `sandtest stop` ends it and keeps its files and database")
             })?;
             continue;
         }
         if let Some(record) = record {
-            check_same_ground(home, &record.plan, &plan)?;
+            check_same_image_and_project(state_dir, &record.plan, &plan)?;
         }
-        return launch(home, plan, progress).await.map(|()| up);
+        return launch(state_dir, plan, progress).await.map(|()| up);
     }
 }
 
 /// The files that a stack kept only make sense on the image and project that it had. A pod keeps none.
-fn check_same_ground(home: &Home, old: &Plan, new: &Plan) -> Result<()> {
+fn check_same_image_and_project(state_dir: &StateDir, old: &Plan, new: &Plan) -> Result<()> {
     if old.is_in_pod() {
         return Ok(());
     }
@@ -109,15 +112,15 @@ fn check_same_ground(home: &Home, old: &Plan, new: &Plan) -> Result<()> {
     } else {
         return Ok(());
     };
-    let name = &home.name;
+    let name = &state_dir.name;
     Err(Error::Usage(format!(
         "the stopped sandbox `{name}` has files that belong to {differs}; \
          choose another name, or delete it, with its files and database, by `sandtest down --name {name}`"
     )))
 }
 
-async fn launch(home: &Home, plan: Plan, progress: &Progress) -> Result<()> {
-    let crash_log = home.dir.join("keeper.log");
+async fn launch(state_dir: &StateDir, plan: Plan, progress: &Progress) -> Result<()> {
+    let crash_log = state_dir.dir.join("keeper.log");
     let spawn = || {
         // A keeper that inherited a lock or a pipe from a script would hold it for days.
         sandtest_agent::withhold_descriptors()?;
@@ -127,7 +130,7 @@ async fn launch(home: &Home, plan: Plan, progress: &Progress) -> Result<()> {
         tokio::process::Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()))
             .arg0(KEEPER_NAME)
             // Only for `ps` to show.
-            .arg(home.name.as_str())
+            .arg(state_dir.name.as_str())
             .envs(absolute_paths())
             .envs(&plan.inherited)
             .stdin(OwnedFd::from(theirs))
@@ -137,9 +140,9 @@ async fn launch(home: &Home, plan: Plan, progress: &Progress) -> Result<()> {
         ours.set_nonblocking(true)?;
         UnixStream::from_std(ours)
     };
-    let mut keeper = spawn().map_err(Error::io("start a keeper in", &home.dir))?;
+    let mut keeper = spawn().map_err(Error::io("start a keeper in", &state_dir.dir))?;
     let follow = async {
-        sandtest_wire::send(&mut keeper, &Launch { name: home.name.clone(), plan }).await?;
+        sandtest_wire::send(&mut keeper, &Launch { name: state_dir.name.clone(), plan }).await?;
         let mut bars = Bars::default();
         loop {
             match sandtest_wire::receive(&mut keeper).await? {
@@ -152,7 +155,7 @@ async fn launch(home: &Home, plan: Plan, progress: &Progress) -> Result<()> {
         Ok(result) => result.map_err(Error::Reported),
         Err(error) => {
             let said = std::fs::read_to_string(&crash_log).unwrap_or_default();
-            Err(home.trouble(format!("lost its keeper while starting ({error})\n{said}").trim_end()))
+            Err(state_dir.trouble(format!("lost its keeper while starting ({error})\n{said}").trim_end()))
         }
     }
 }

@@ -14,10 +14,10 @@ use tokio::sync::mpsc;
 
 use super::activity::Activity;
 use super::end::discard;
-use super::home::Home;
 use super::launch::{Launch, Report};
 use super::record::{Ending, Record, Status};
-use super::serve::Doors;
+use super::serve::Listeners;
+use super::state_dir::StateDir;
 use crate::engine::Engine;
 use crate::{Error, Plan, Result};
 
@@ -38,7 +38,7 @@ async fn run() -> Result<()> {
         rustix::process::setsid().map_err(|error| Error::Connection(error.into()))?;
         let store = Store::open()?;
         std::env::set_current_dir("/").map_err(Error::io("enter", "/"))?;
-        Keeper::start(Home::new(&store, &name), plan, &store, &mut launcher).await
+        Keeper::start(StateDir::new(&store, &name), plan, &store, &mut launcher).await
     };
     let (report, keeper) = match started.await {
         Ok(keeper) => (Ok(()), Some(keeper)),
@@ -60,53 +60,58 @@ fn launcher() -> io::Result<UnixStream> {
 }
 
 struct Keeper {
-    home: Home,
+    state_dir: StateDir,
     record: Record,
     engine: Arc<Engine>,
-    doors: Doors,
+    listeners: Listeners,
     signals: Signals,
     alive: std::fs::File,
 }
 
 impl Keeper {
-    async fn start(home: Home, plan: Plan, store: &Store, launcher: &mut UnixStream) -> Result<Self> {
+    async fn start(
+        state_dir: StateDir,
+        plan: Plan,
+        store: &Store,
+        launcher: &mut UnixStream,
+    ) -> Result<Self> {
         let mut signals = Signals::new().map_err(Error::Connection)?;
-        let earlier = Record::read(&home)?;
-        let alive = home.come_alive().await?;
-        let mut record = Record::new(home.name.clone(), plan.clone());
+        let earlier = Record::read(&state_dir)?;
+        let alive = state_dir.come_alive().await?;
+        let mut record = Record::new(state_dir.name.clone(), plan.clone());
         record.created = earlier.as_ref().map_or(record.created, |earlier| earlier.created);
         let started = async {
-            home.keep_last_words(None)?;
-            let doors = Doors::open(&home)?;
-            record.save(&home)?;
+            state_dir.save_exit_reason(None)?;
+            let listeners = Listeners::open(&state_dir)?;
+            record.save(&state_dir)?;
             let engine = tokio::select! {
-                engine = start_reporting(plan, &home, store, launcher) => engine?,
-                () = signals.any() => return Err(home.trouble("was stopped while it was starting")),
+                engine = start_reporting(plan, &state_dir, store, launcher) => engine?,
+                () = signals.any() => return Err(state_dir.trouble("was stopped while it was starting")),
             };
             record.status = Status::Running;
             (record.published, record.limits) = (engine.info.published.clone(), engine.info.limits);
-            record.save(&home).map(|()| (engine, doors))
+            record.save(&state_dir).map(|()| (engine, listeners))
         };
         match (started.await, earlier) {
-            (Ok((engine, doors)), _) => Ok(Self { home, record, engine, doors, signals, alive }),
+            (Ok((engine, listeners)), _) => Ok(Self { state_dir, record, engine, listeners, signals, alive }),
             // Why it did not start matters more than a failure to tidy up, which leaves a stopped stack.
             (Err(error), None) => {
-                discard(&home).await.ok();
+                discard(&state_dir).await.ok();
                 Err(error)
             }
             (Err(error), Some(mut earlier)) => {
                 earlier.stop(Ending::FailedToStart);
-                earlier.save(&home).ok();
+                earlier.save(&state_dir).ok();
                 Err(error)
             }
         }
     }
 
     async fn run(self) -> Result<()> {
-        let Self { home, mut record, engine, doors, mut signals, alive } = self;
+        let Self { state_dir, mut record, engine, listeners, mut signals, alive } = self;
         let (activity, options) = (Activity::default(), &record.plan.options);
         let (ending, gently) = tokio::select! {
-            never = doors.serve(&engine, &activity) => match never {},
+            never = listeners.serve(&engine, &activity) => match never {},
             _ = signals.terminate.recv() => (Ending::Requested, true),
             _ = signals.quit.recv() => (Ending::Requested, false),
             () = engine.sandbox.ended() => (Ending::Crashed, false),
@@ -121,12 +126,12 @@ impl Keeper {
             }
         }
         if ending == Ending::Crashed {
-            engine.log_last_words();
-            wound_down = home.keep_last_words(engine.sandbox.last_words().as_deref());
+            engine.log_exit_reason();
+            wound_down = state_dir.save_exit_reason(engine.sandbox.exit_reason().as_deref());
         }
         engine.close().await;
         record.stop(if wound_down.is_ok() { ending } else { Ending::Crashed });
-        record.save(&home)?;
+        record.save(&state_dir)?;
         drop(alive);
         wound_down
     }
@@ -135,13 +140,13 @@ impl Keeper {
 /// Starts the stack and passes on its progress, unless the launcher goes away.
 async fn start_reporting(
     plan: Plan,
-    home: &Home,
+    state_dir: &StateDir,
     store: &Store,
     launcher: &mut UnixStream,
 ) -> Result<Arc<Engine>> {
     let (sender, mut updates) = mpsc::channel(PROGRESS_QUEUE);
     let progress = Progress::callback(move |update| drop(sender.try_send(update)));
-    let mut start = Engine::start(plan, Some(home), store, &progress, Box::new(|| ()));
+    let mut start = Engine::start(plan, Some(state_dir), store, &progress, Box::new(|| ()));
     let mut byte = [0];
     loop {
         tokio::select! {
@@ -149,7 +154,7 @@ async fn start_reporting(
             Some(update) = updates.recv() => {
                 sandtest_wire::send(launcher, &Report::Progress(update)).await.map_err(Error::Connection)?;
             }
-            _ = launcher.read(&mut byte) => return Err(home.trouble("was abandoned while it was starting")),
+            _ = launcher.read(&mut byte) => return Err(state_dir.trouble("was abandoned while it was starting")),
             engine = &mut start => return engine,
         }
     }

@@ -8,7 +8,7 @@ use sandtest_sandbox::Limits;
 use sandtest_store::Store;
 use serde::{Deserialize, Serialize};
 
-use super::home::Home;
+use super::state_dir::StateDir;
 use crate::engine::Writes;
 use crate::log::Log;
 use crate::name::names_in;
@@ -68,25 +68,26 @@ pub enum Ending {
 impl Record {
     /// Reads one stack's record.
     pub fn get(store: &Store, name: &Name) -> Result<Self> {
-        Self::read(&Home::new(store, name))?.ok_or_else(|| Error::NotFound(name.clone()))
+        Self::read(&StateDir::new(store, name))?.ok_or_else(|| Error::NotFound(name.clone()))
     }
 
     /// Every stack, by name. One that cannot be read does not hide the others.
     pub fn list(store: &Store) -> Result<Vec<(Name, Result<Self>)>> {
-        let read = |name: Name| Self::read(&Home::new(store, &name)).transpose().map(|record| (name, record));
-        Ok(names_in(&Home::all(store))?.into_iter().filter_map(read).collect())
+        let read =
+            |name: Name| Self::read(&StateDir::new(store, &name)).transpose().map(|record| (name, record));
+        Ok(names_in(&StateDir::all(store))?.into_iter().filter_map(read).collect())
     }
 
     /// The part of the log that is saved on disk. It serves a stopped stack too.
     pub fn logs(&self, store: &Store, query: &LogQuery) -> Result<LogPage> {
         self.plan.check_log_source(query)?;
-        let dir = Home::new(store, &self.name).dir;
+        let dir = StateDir::new(store, &self.name).dir;
         Ok(Log::load(&dir).map_err(Error::io("read the log in", &dir))?.read(query))
     }
 
     /// The folder of the [`Layer`](sandtest_sandbox::Layer) with what the sandbox wrote outside the project.
     pub fn files(&self, store: &Store) -> Result<PathBuf> {
-        Writes::saved_root(&Home::new(store, &self.name).dir)
+        Writes::saved_root(&StateDir::new(store, &self.name).dir)
     }
 
     pub(super) fn new(name: Name, plan: Plan) -> Self {
@@ -104,18 +105,18 @@ impl Record {
         }
     }
 
-    pub(crate) fn read(home: &Home) -> Result<Option<Self>> {
+    pub(crate) fn read(state_dir: &StateDir) -> Result<Option<Self>> {
         // A keeper writes its last record before it lets go, so the lock is asked first.
-        let was_alive = home.is_alive()?;
-        let Some(mut record) = state_file::read::<Self>(&home.dir.join(FILE))? else { return Ok(None) };
-        if record.status != Status::Stopped && !was_alive && !home.is_alive()? {
+        let was_alive = state_dir.is_alive()?;
+        let Some(mut record) = state_file::read::<Self>(&state_dir.dir.join(FILE))? else { return Ok(None) };
+        if record.status != Status::Stopped && !was_alive && !state_dir.is_alive()? {
             record.stop(Ending::Crashed);
         }
         Ok(Some(record))
     }
 
-    pub(super) fn exists(home: &Home) -> bool {
-        home.dir.join(FILE).exists()
+    pub(super) fn exists(state_dir: &StateDir) -> bool {
+        state_dir.dir.join(FILE).exists()
     }
 
     pub(super) fn stop(&mut self, ending: Ending) {
@@ -123,9 +124,9 @@ impl Record {
         (self.published, self.limits) = Default::default();
     }
 
-    pub(super) fn save(&mut self, home: &Home) -> Result<()> {
+    pub(super) fn save(&mut self, state_dir: &StateDir) -> Result<()> {
         self.updated = Timestamp::now();
-        state_file::write(&home.dir.join(FILE), self)
+        state_file::write(&state_dir.dir.join(FILE), self)
     }
 }
 

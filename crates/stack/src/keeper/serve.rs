@@ -11,39 +11,41 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Mutex;
 
 use super::activity::Activity;
-use super::home::{Door, Home, is_ours};
+use super::state_dir::{Socket, StateDir, is_ours};
 use crate::engine::Engine;
 use crate::protocol::{Opening, PROTOCOL, Reply};
 use crate::publish::ACCEPT_RETRY;
 use crate::{Error, Result};
 
 /// A keeper's sockets.
-pub(super) struct Doors {
+pub(super) struct Listeners {
     stack: UnixListener,
     agent: UnixListener,
 }
 
 #[derive(Clone)]
-struct Desk {
+struct Handler {
     engine: Arc<Engine>,
     activity: Activity,
     lease: Arc<Mutex<()>>,
 }
 
-impl Doors {
-    pub fn open(home: &Home) -> Result<Self> {
-        Ok(Self { stack: home.listen(Door::Stack)?, agent: home.listen(Door::Agent)? })
+impl Listeners {
+    pub fn open(state_dir: &StateDir) -> Result<Self> {
+        Ok(Self { stack: state_dir.listen(Socket::Stack)?, agent: state_dir.listen(Socket::Agent)? })
     }
 
     pub async fn serve(&self, engine: &Arc<Engine>, activity: &Activity) -> Infallible {
-        let desk = Desk { engine: engine.clone(), activity: activity.clone(), lease: Arc::default() };
+        let handler = Handler { engine: engine.clone(), activity: activity.clone(), lease: Arc::default() };
         loop {
-            let (door, accepted) = tokio::select! {
-                accepted = self.stack.accept() => (Door::Stack, accepted),
-                accepted = self.agent.accept() => (Door::Agent, accepted),
+            let (socket, accepted) = tokio::select! {
+                accepted = self.stack.accept() => (Socket::Stack, accepted),
+                accepted = self.agent.accept() => (Socket::Agent, accepted),
             };
             match accepted {
-                Ok((client, _)) if is_ours(&client) => drop(tokio::spawn(desk.clone().attend(door, client))),
+                Ok((client, _)) if is_ours(&client) => {
+                    drop(tokio::spawn(handler.clone().attend(socket, client)))
+                }
                 Ok(_stranger) => {}
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             }
@@ -52,35 +54,35 @@ impl Doors {
 }
 
 /// An error from these means that the client has gone, so there is nobody to tell.
-impl Desk {
-    async fn attend(self, door: Door, client: UnixStream) -> io::Result<()> {
-        let protocol = match door {
-            Door::Stack => PROTOCOL,
-            Door::Agent => sandtest_wire::agent::PROTOCOL,
+impl Handler {
+    async fn attend(self, socket: Socket, client: UnixStream) -> io::Result<()> {
+        let protocol = match socket {
+            Socket::Stack => PROTOCOL,
+            Socket::Agent => sandtest_wire::agent::PROTOCOL,
         };
         let mut server = Server::handshake(client, protocol).await?;
         loop {
             let stream = tokio::select! {
                 biased;
-                // The client is left to notice the keeper's exit, by when the last words are on disk.
-                () = self.ended_with_last_words() => pending().await,
+                // The client is left to notice the keeper's exit, by when the exit reason is on disk.
+                () = self.ended_with_reason() => pending().await,
                 stream = server.accept() => stream,
             };
             let Some(stream) = stream else { return Ok(()) };
-            let desk = self.clone();
+            let handler = self.clone();
             tokio::spawn(async move {
-                let _busy = desk.activity.begin();
-                match door {
-                    Door::Stack => desk.respond(stream).await,
-                    Door::Agent => desk.engine.sandbox.relay(stream).await,
+                let _busy = handler.activity.begin();
+                match socket {
+                    Socket::Stack => handler.respond(stream).await,
+                    Socket::Agent => handler.engine.sandbox.relay(stream).await,
                 }
             });
         }
     }
 
-    async fn ended_with_last_words(&self) {
+    async fn ended_with_reason(&self) {
         self.engine.sandbox.ended().await;
-        if self.engine.sandbox.last_words().is_none() {
+        if self.engine.sandbox.exit_reason().is_none() {
             pending().await
         }
     }

@@ -79,7 +79,7 @@ impl Log {
     /// Adds one line that may have colour codes and control characters.
     pub fn append_text(&self, source: &str, line: &str) {
         let plain = anstream::adapter::strip_str(line).to_string();
-        self.append(source, [sandtest_spec::harmless(&plain).into()]);
+        self.append(source, [sandtest_spec::escape_controls(&plain).into()]);
     }
 
     pub fn end(&self) -> LogCursor {

@@ -119,7 +119,7 @@ impl Running {
 
     pub async fn stop(&self, grace: Duration) -> Result<()> {
         self.view.close(grace).await?;
-        // Its last words belong before the first of its successor.
+        // Its last output must reach the log before its successor's first.
         let drained = tokio::time::timeout(DELIVERY_DEADLINE, self.until(|state| state.drained));
         drained.await.map_err(|_| Error::Stalled(self.name.clone()))
     }

@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandtest_outside::{Outside, SetupAccess};
+use sandtest_egress::{Egress, SetupAccess};
 use sandtest_sandbox::{Command, Layer, Project, ProjectWrites, Reads, Sandbox, ViewSpec, Writes};
 use sandtest_store::{Progress, remove_tree};
 use tokio::task::JoinSet;
 
 use super::dependencies::observed_folders;
 use super::{Step, title};
-use crate::ground::logged;
 use crate::log::Log;
 use crate::network::{Network, extra_files, reach};
+use crate::resolved::logged;
 use crate::{Error, Result, task};
 
 /// How many refused or failed calls a failure shows.
@@ -34,7 +34,7 @@ pub(super) async fn run(step: &Step, layer: &Layer, progress: &Progress) -> Resu
 
 /// Returns `None` if being observed got in the step's way.
 async fn attempt(step: &Step, layer: &Layer, observe: Vec<PathBuf>) -> Result<Option<Reads>> {
-    let sandbox = Sandbox::start(&step.ground.store, &step.ground.plan.workshop_options()).await?;
+    let sandbox = Sandbox::start(&step.resolved.store, &step.resolved.plan.workshop_options()).await?;
     let result = run_in(&sandbox, step, layer, observe).await;
     sandbox.close().await;
     result
@@ -46,21 +46,21 @@ async fn run_in(
     layer: &Layer,
     observe: Vec<PathBuf>,
 ) -> Result<Option<Reads>> {
-    let (Step { ground, before, project, .. }, settings) = (step, step.settings());
+    let (Step { resolved, before, project, .. }, settings) = (step, step.settings());
     let callers =
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let access = SetupAccess::new(reach(&ground.plan), callers);
-    let network = Network::new(Outside::new(access.policy, Vec::new()), Log::default());
+    let access = SetupAccess::new(reach(&resolved.plan), callers);
+    let network = Network::new(Egress::new(access.policy, Vec::new()), Log::default());
     let mut tasks = JoinSet::new();
     network.serve(sandbox, &mut tasks);
 
     let writes = Writes::Keep(layer.clone());
-    let mut mounts = ground.own_mounts(&writes);
-    mounts.extend(ground.read_only_mounts().cloned());
+    let mut mounts = resolved.own_mounts(&writes);
+    mounts.extend(resolved.read_only_mounts().cloned());
     mounts.extend(project.git_mounts(&Writes::Discard));
     let mut _database = None;
-    if let Some(postgres) = ground.postgres.as_ref().filter(|_| settings.postgres) {
-        mounts.extend(ground.database_mounts());
+    if let Some(postgres) = resolved.postgres.as_ref().filter(|_| settings.postgres) {
+        mounts.extend(resolved.database_mounts());
         _database = Some(postgres.start_scratch(sandbox).await?);
     }
     let project = Project {
@@ -68,11 +68,11 @@ async fn run_in(
         hide: project.unseen_by_steps(),
         writes: ProjectWrites::Private(writes.clone()),
     };
-    let (image, layers, files) = (ground.image.clone(), before.layers(ground), extra_files(access.files));
+    let (image, layers, files) = (resolved.image.clone(), before.layers(resolved), extra_files(access.files));
     let view =
         sandbox.view(&ViewSpec { image, layers, writes, project: Some(project), mounts, files }).await?;
 
-    let env = ground.setup_environment(&access.variables.into_iter().collect(), settings)?;
+    let env = resolved.setup_environment(&access.variables.into_iter().collect(), settings)?;
     let command = Command { observe, ..logged(settings.run.argv(), env, &settings.cwd) };
     let outcome = task::run(&view, command, settings.timeout).await?;
     view.close(Duration::ZERO).await?;
@@ -81,7 +81,7 @@ async fn run_in(
         return Ok(None);
     }
     let Some(mut failure) = outcome.failure else { return Ok(Some(reads)) };
-    let calls = network.outside.calls().since(sandtest_outside::Cursor::default()).entries;
+    let calls = network.egress.calls().since(sandtest_egress::Cursor::default()).entries;
     let mut problems: Vec<_> =
         calls.iter().filter(|call| call.problem().is_some()).map(ToString::to_string).collect();
     problems.dedup();

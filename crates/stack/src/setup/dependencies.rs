@@ -5,15 +5,15 @@ use std::time::SystemTime;
 
 use sandtest_sandbox::{Access, Reads};
 use sandtest_spec::config::SetupStep;
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 use sandtest_store::Key;
 use serde::{Deserialize, Serialize};
 
 use super::inputs;
 use super::state::Scanner;
 use crate::Result;
-use crate::ground::Ground;
 use crate::project::Project;
+use crate::resolved::Resolved;
 
 /// Stored with a command's result. It is known only after the run, so it cannot be in the result's key.
 #[derive(Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub(crate) fn observed_folders(project: &Project) -> Vec<PathBuf> {
 }
 
 impl Dependencies {
-    pub fn record(run: Run, step: &SetupStep, project: &Project, ground: &Ground) -> Result<Self> {
+    pub fn record(run: Run, step: &SetupStep, project: &Project, resolved: &Resolved) -> Result<Self> {
         let reads = match run.reads {
             Reads::Paths(paths) => paths,
             Reads::Unknown | Reads::TriedToTrace => {
@@ -59,7 +59,7 @@ impl Dependencies {
         reads.extend(run.shadows.into_iter().map(|path| (path, Access::Tree)));
         reads.sort_unstable();
 
-        let mut scanner = Scanner::new(project, &ground.store);
+        let mut scanner = Scanner::new(project, &resolved.store);
         let mut paths = Vec::new();
         for (path, access) in reads {
             // A folder that the project lacks is listed itself, and stands for all beneath it.
@@ -67,16 +67,16 @@ impl Dependencies {
                 paths.push(Dependency { state: scanner.state(&path, access)?, path, access });
             }
         }
-        let inputs = inputs::digest(step, project, ground.config(), &mut scanner)?;
+        let inputs = inputs::digest(step, project, resolved.config(), &mut scanner)?;
         Ok(Self { paths, inputs, was_disturbed: scanner.finish()? >= run.started })
     }
 
     /// Why the command has to run again, if it has to.
-    pub fn change(&self, step: &SetupStep, project: &Project, ground: &Ground) -> Result<Option<String>> {
+    pub fn change(&self, step: &SetupStep, project: &Project, resolved: &Resolved) -> Result<Option<String>> {
         if self.was_disturbed {
             return Ok(Some("the project was edited during its last run".into()));
         }
-        let mut scanner = Scanner::new(project, &ground.store);
+        let mut scanner = Scanner::new(project, &resolved.store);
         let mut change = None;
         // Backwards, a file comes before its folder, and says more.
         for dependency in self.paths.iter().rev() {
@@ -85,7 +85,8 @@ impl Dependencies {
                 break;
             }
         }
-        if change.is_none() && inputs::digest(step, project, ground.config(), &mut scanner)? != self.inputs {
+        if change.is_none() && inputs::digest(step, project, resolved.config(), &mut scanner)? != self.inputs
+        {
             change = Some("its `inputs` have changed".into());
         }
         scanner.finish().map(|_| change)
@@ -96,7 +97,7 @@ impl Dependency {
     fn describe_change(&self, scanner: &Scanner<'_>) -> String {
         let name = match self.path.to_string_lossy() {
             path if path.is_empty() => "the project's folder".to_owned(),
-            path => format!("`{}`", harmless(&path)),
+            path => format!("`{}`", escape_controls(&path)),
         };
         match self.access {
             _ if self.state == Scanner::missing() => format!("{name} is new"),

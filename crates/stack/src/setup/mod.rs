@@ -16,8 +16,8 @@ use sandtest_store::{Entry, Key, Progress, Reuse};
 
 use self::step::Step;
 use crate::Result;
-use crate::ground::Ground;
 use crate::project::{Project, cached_steps};
+use crate::resolved::Resolved;
 use crate::wait::blocking;
 
 /// The project as it was at one moment, with its set-up done.
@@ -39,35 +39,41 @@ pub(crate) struct Built {
 
 impl Prepared {
     /// Reads the project, and runs the steps whose layers are not cached.
-    pub async fn new(ground: &Arc<Ground>, reuse: Reuse, progress: &Progress) -> Result<Self> {
-        let project = ground.read_project().await?.map(Arc::new);
+    pub async fn new(resolved: &Arc<Resolved>, reuse: Reuse, progress: &Progress) -> Result<Self> {
+        let project = resolved.read_project().await?.map(Arc::new);
         let mut prepared = Self { project: project.clone(), steps: Vec::new(), warnings: Vec::new() };
         let Some(project) = project else { return Ok(prepared) };
-        let config = ground.config();
+        let config = resolved.config();
         prepared.warnings.extend(project.warning.clone());
         for step in cached_steps(config) {
             prepared.warnings.extend(inputs::unmatched(step, &project, config)?);
         }
         for index in 0..config.setup.len() {
-            let step =
-                Step { ground: ground.clone(), before: prepared.clone(), project: project.clone(), index };
+            let step = Step {
+                resolved: resolved.clone(),
+                before: prepared.clone(),
+                project: project.clone(),
+                index,
+            };
             let built = Arc::new(step).layer(reuse, progress).await?;
-            let (ground, entry) = (ground.clone(), built.entry.clone());
-            blocking(move || ground.drop_bytecode_of_layers(&format!("step-{index}"), [&entry].into_iter()))
-                .await?;
+            let (resolved, entry) = (resolved.clone(), built.entry.clone());
+            blocking(move || {
+                resolved.drop_bytecode_of_layers(&format!("step-{index}"), [&entry].into_iter())
+            })
+            .await?;
             prepared.steps.push(built);
         }
         Ok(prepared)
     }
 
-    pub fn layers(&self, ground: &Ground) -> Vec<Layer> {
-        let given = ground.plan.options.layers.iter().map(Layer::at);
+    pub fn layers(&self, resolved: &Resolved) -> Vec<Layer> {
+        let given = resolved.plan.options.layers.iter().map(Layer::at);
         given.chain(self.steps.iter().map(Built::layer)).collect()
     }
 
-    /// Stands for the ground and every layer. It blocks.
-    pub fn key(&self, ground: &Ground) -> Key {
-        self.steps.last().map_or_else(|| ground.fingerprint(), |last| last.entry.id())
+    /// Stands for the resolved inputs and every layer. It blocks.
+    pub fn key(&self, resolved: &Resolved) -> Key {
+        self.steps.last().map_or_else(|| resolved.fingerprint(), |last| last.entry.id())
     }
 
     pub fn hidden(&self) -> &[PathBuf] {

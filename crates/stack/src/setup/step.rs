@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::dependencies::{Dependencies, Run};
 use super::inputs::settings_key;
 use super::{Built, Prepared, build, layer, title};
-use crate::ground::Ground;
 use crate::project::Project;
+use crate::resolved::Resolved;
 use crate::wait::blocking;
 use crate::{Error, Result, Variables, state_file};
 
@@ -21,7 +21,7 @@ const KIND: &str = "setup";
 
 /// One step, and what it runs on.
 pub(super) struct Step {
-    pub ground: Arc<Ground>,
+    pub resolved: Arc<Resolved>,
     pub before: Prepared,
     pub project: Arc<Project>,
     pub index: usize,
@@ -50,7 +50,7 @@ enum Lookup {
 
 impl Step {
     pub fn settings(&self) -> &SetupStep {
-        &self.ground.config().setup[self.index]
+        &self.resolved.config().setup[self.index]
     }
 
     pub async fn layer(self: Arc<Self>, reuse: Reuse, progress: &Progress) -> Result<Built> {
@@ -63,7 +63,7 @@ impl Step {
         if let Lookup::Hit(built) = look_up().await? {
             return Ok(built);
         }
-        let staging = self.ground.store.stage(KIND, key).await?;
+        let staging = self.resolved.store.stage(KIND, key).await?;
         // Another process may have built it while we waited.
         let change = match look_up().await? {
             Lookup::Hit(built) => return Ok(built),
@@ -79,30 +79,30 @@ impl Step {
     }
 
     fn key(&self) -> Result<(KeyParts, Key)> {
-        let (Self { ground, before, index, .. }, step) = (self, self.settings());
+        let (Self { resolved, before, index, .. }, step) = (self, self.settings());
         let mut below = Key::builder("below");
-        below.add_key(before.key(ground));
-        if let Some(postgres) = ground.postgres.as_ref().filter(|_| step.postgres) {
+        below.add_key(before.key(resolved));
+        if let Some(postgres) = resolved.postgres.as_ref().filter(|_| step.postgres) {
             below.add_key(postgres.build_key());
         }
-        let settings = settings_key(step, &ground.setup_environment(&Variables::new(), step)?);
+        let settings = settings_key(step, &resolved.setup_environment(&Variables::new(), step)?);
         let parts = KeyParts { settings, below: below.finish() };
         let key = below.add_key(settings).finish();
-        Ok((parts, ground.caches.as_ref().map_or(Ok(key), |caches| caches.tie(*index, key))?))
+        Ok((parts, resolved.caches.as_ref().map_or(Ok(key), |caches| caches.tie(*index, key))?))
     }
 
     fn look_up(&self, key: Key, reuse: Reuse) -> Result<Lookup> {
         let candidates = match reuse {
             Reuse::Never => 0,
-            Reuse::IfPresent if self.ground.config().sandbox.cache.is_empty() => usize::MAX,
+            Reuse::IfPresent if self.resolved.config().sandbox.cache.is_empty() => usize::MAX,
             // What a step writes to a cache folder is not in its layer, and matches only the latest.
             Reuse::IfPresent => 1,
         };
         let mut latest_change = None;
-        for entry in self.ground.store.builds(KIND, key).take(candidates) {
+        for entry in self.resolved.store.builds(KIND, key).take(candidates) {
             let entry = entry?;
             let Note { shadows, dependencies } = entry.note()?;
-            match dependencies.change(self.settings(), &self.project, &self.ground)? {
+            match dependencies.change(self.settings(), &self.project, &self.resolved)? {
                 None => return Ok(Lookup::Hit(Built { entry, shadows })),
                 change => latest_change = latest_change.or(change),
             }
@@ -112,8 +112,8 @@ impl Step {
 
     /// Remembers that the step runs with `parts`, and returns how they differ from the last run's.
     async fn note_run(&self, parts: KeyParts) -> Result<Option<&'static str>> {
-        let project = Key::builder("last runs 1").add_path(&self.ground.config().dir).finish();
-        let folder = self.ground.store.mutable_folder("last-runs", project).await?;
+        let project = Key::builder("last runs 1").add_path(&self.resolved.config().dir).finish();
+        let folder = self.resolved.store.mutable_folder("last-runs", project).await?;
         let path = folder.path().join(format!("step-{}.json", self.index));
         let last = state_file::read::<KeyParts>(&path).ok().flatten();
         state_file::write(&path, &parts)?;
@@ -128,7 +128,7 @@ impl Step {
     }
 
     fn seal(&self, staging: Staging, started: SystemTime, reads: Reads) -> Result<(Staging, Vec<PathBuf>)> {
-        let Self { ground, before, project, .. } = self;
+        let Self { resolved, before, project, .. } = self;
         let earlier: Vec<_> = before.steps.iter().map(|step| step.layer().project()).collect();
         let layer = Layer::at(staging.path());
         sandtest_store::remove_tree(&layer.work()).map_err(Error::io("remove", layer.work()))?;
@@ -137,7 +137,7 @@ impl Step {
 
         let run = Run { started, reads, shadows: shadows.clone() };
         let note =
-            Note { shadows, dependencies: Dependencies::record(run, self.settings(), project, ground)? };
+            Note { shadows, dependencies: Dependencies::record(run, self.settings(), project, resolved)? };
         staging.write_note(&note)?;
         Ok((staging, note.shadows))
     }

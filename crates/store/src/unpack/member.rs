@@ -60,7 +60,7 @@ pub(super) fn for_each(
     mut visit: impl FnMut(Member<'_>) -> io::Result<()>,
 ) -> Result<(), Error> {
     let (allowance, mut tally) = (Cell::new(MAX_HEADER_BYTES), Tally::default());
-    let mut archive = tar::Archive::new(Rationed { inner: archive, allowance: &allowance });
+    let mut archive = tar::Archive::new(LimitedReader { inner: archive, allowance: &allowance });
     for entry in archive.entries().map_err(Error::Archive)? {
         let mut entry = entry.map_err(Error::Archive)?;
         let name = entry.path().map_err(Error::Archive)?.into_owned();
@@ -124,12 +124,12 @@ fn inside(name: &Path) -> io::Result<PathBuf> {
 }
 
 /// Fails once it has given `allowance` bytes.
-struct Rationed<'a, R> {
+struct LimitedReader<'a, R> {
     inner: R,
     allowance: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         let left = self.allowance.get().checked_sub(count as u64);

@@ -66,16 +66,16 @@ pub enum Request {
     IsComputing,
     /// Kills every process. Gives `()` once they are all gone.
     KillAll,
-    /// Has no reply. The stream carries lists of [`Remnant`]s, each in place of the one before, up to an
+    /// Has no reply. The stream carries lists of [`CleanupItem`]s, each in place of the one before, up to an
     /// empty one. If it is cut before that, the sender has died, and those of the last list are removed.
-    Will,
+    CleanupList,
     /// Asks an agent in a pod.
     Pod(pod::Request),
 }
 
 /// Something that is to go if the process that asked for it dies.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Remnant {
+pub enum CleanupItem {
     /// A view, with all that runs in it.
     View(ViewId),
     /// A folder in a view, if it is empty. It comes after the folders above it.

@@ -19,14 +19,14 @@ pub const UNCLAIMED: u8 = 75;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Fills folders, and makes a view that holds them. Gives [`ViewId`].
-    Furnish(Furnishing),
+    Furnish(PodView),
     /// Gives the [`Ceilings`] that the kernel shows.
     Ceilings,
 }
 
 /// A view in a pod: some folders, and a group of processes.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Furnishing {
+pub struct PodView {
     /// The view whose folders, user and launcher it takes over. It may fill those folders again.
     pub base: Option<ViewId>,
     /// Outermost first.

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use sandtest_runner::{Error, Event, Result, Run, Stacks, Supply};
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 use sandtest_stack::Stack;
 use sandtest_store::{Progress, Store};
 use serde_json::json;
@@ -41,7 +41,7 @@ fn list(args: &Args, cwd: &Path) -> Outcome {
         } else {
             let remark = skip.map(|reason| format!(" (skipped: {reason})"));
             let remark = remark.as_deref().unwrap_or(if test.suite.is_some() { " (suite)" } else { "" });
-            output::line(harmless(&format!("{test}{remark}")))?;
+            output::line(escape_controls(&format!("{test}{remark}")))?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use sandtest_runner::{Error, Reload, Result, Run, Suite, Verdict, Watch};
-use sandtest_spec::harmless;
+use sandtest_spec::escape_controls;
 use sandtest_stack::Plan;
 use sandtest_store::Progress;
 
@@ -34,7 +34,7 @@ async fn repeat(watch: &mut Watch, args: &Args, cwd: &Path) -> Outcome {
         }
         match until_interrupted(watch.next_edit()).await {
             Err(Error::Interrupted) => return Ok(Verdict::Interrupted.exit_code().into()),
-            edited => output::note(format_args!("\nEdited: {}", harmless(&names(edited?, cwd)))),
+            edited => output::note(format_args!("\nEdited: {}", escape_controls(&names(edited?, cwd)))),
         }
     }
 }

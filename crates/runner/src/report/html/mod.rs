@@ -31,14 +31,14 @@ pub struct Html<W> {
 #[derive(Default)]
 struct Record {
     title: String,
-    failures: Shelf,
-    others: Shelf,
+    failures: Section,
+    others: Section,
     /// Events that concern no one result.
     notices: Vec<Event>,
 }
 
 #[derive(Default)]
-struct Shelf {
+struct Section {
     entries: Vec<Entry>,
     bytes: usize,
     /// How many came after [`DETAIL_BYTES`].
@@ -108,14 +108,14 @@ impl Record {
     fn add(&mut self, result: &TestResult) {
         let anchor = format!("test-{}", self.failures.entries.len() + self.others.entries.len() + 1);
         let state = State::of(&result.outcome);
-        let shelf = if state == State::Failed { &mut self.failures } else { &mut self.others };
-        let is_open = state == State::Failed && shelf.entries.len() < UNFOLDED;
-        let with_traces = shelf.bytes < DETAIL_BYTES;
+        let section = if state == State::Failed { &mut self.failures } else { &mut self.others };
+        let is_open = state == State::Failed && section.entries.len() < UNFOLDED;
+        let with_traces = section.bytes < DETAIL_BYTES;
         let markup = test::render(result, test::Look { anchor: &anchor, is_open, with_traces });
-        shelf.bytes += markup.0.len();
-        shelf.abridged += usize::from(!with_traces);
+        section.bytes += markup.0.len();
+        section.abridged += usize::from(!with_traces);
         let held = result.suite_duration.unwrap_or(result.duration);
-        shelf.entries.push(Entry {
+        section.entries.push(Entry {
             anchor,
             test: result.test.clone(),
             turn: result.turn,

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Entry, Record, Shelf, State, time, timeline, trace};
+use super::{Entry, Record, Section, State, time, timeline, trace};
 use crate::report::counted;
 use crate::{Coverage, Event, Summary, Verdict};
 
@@ -105,20 +105,21 @@ fn notice(event: &Event) -> Markup {
     }
 }
 
-fn failures(shelf: &Shelf) -> Markup {
+fn failures(section: &Section) -> Markup {
     html! {
-        @if !shelf.entries.is_empty() {
+        @if !section.entries.is_empty() {
             section #failures data-tests {
-                h2 { "Failures" small { (shelf.entries.len()) } }
-                (abridgement(shelf))
-                @for entry in &shelf.entries { (entry.markup) }
+                h2 { "Failures" small { (section.entries.len()) } }
+                (abridgement(section))
+                @for entry in &section.entries { (entry.markup) }
             }
         }
     }
 }
 
-fn others_title(shelf: &Shelf) -> &'static str {
-    match [State::Passed, State::Skipped].map(|state| shelf.entries.iter().any(|entry| entry.state == state))
+fn others_title(section: &Section) -> &'static str {
+    match [State::Passed, State::Skipped]
+        .map(|state| section.entries.iter().any(|entry| entry.state == state))
     {
         [true, true] => "Passed and skipped",
         [true, false] => "Passed",
@@ -126,11 +127,11 @@ fn others_title(shelf: &Shelf) -> &'static str {
     }
 }
 
-fn others(shelf: &Shelf) -> Markup {
+fn others(section: &Section) -> Markup {
     /// A browser skips the layout of each batch of rows that is out of sight.
     const BATCH: usize = 50;
     let mut groups: IndexMap<_, Vec<&Entry>> = IndexMap::new();
-    for entry in &shelf.entries {
+    for entry in &section.entries {
         groups.entry((entry.test.suite.is_some(), entry.test.group())).or_default().push(entry);
     }
     groups.sort_keys();
@@ -138,8 +139,8 @@ fn others(shelf: &Shelf) -> Markup {
     html! {
         @if !groups.is_empty() {
             section #others data-tests {
-                h2 { (others_title(shelf)) small { (shelf.entries.len()) } }
-                (abridgement(shelf))
+                h2 { (others_title(section)) small { (section.entries.len()) } }
+                (abridgement(section))
                 @for ((_, name), entries) in groups {
                     div .card data-tests data-group=(name) {
                         h3 { (name) small { (counted(entries.len(), "test")) } }
@@ -155,10 +156,10 @@ fn others(shelf: &Shelf) -> Markup {
     }
 }
 
-fn abridgement(shelf: &Shelf) -> Markup {
+fn abridgement(section: &Section) -> Markup {
     html! {
-        @if shelf.abridged > 0 {
-            p .quiet { "To keep this page quick, the last " (shelf.abridged) " to finish have no traces." }
+        @if section.abridged > 0 {
+            p .quiet { "To keep this page quick, the last " (section.abridged) " to finish have no traces." }
         }
     }
 }

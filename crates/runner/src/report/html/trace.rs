@@ -53,7 +53,7 @@ pub(super) fn panels(observed: Option<&Observed>, trace: &Trace) -> Markup {
             }))
             (panel("Mail", html! {
                 (omission(trace.omitted_mail, "earlier message"))
-                @for letter in &trace.mail { pre { span { "to " (letter.to.join(", ")) ": " } (letter.subject) } }
+                @for message in &trace.mail { pre { span { "to " (message.to.join(", ")) ": " } (message.subject) } }
             }))
             (panel("Logs", html! {
                 @for line in &trace.logs {

@@ -14,7 +14,7 @@ use super::baseline::Baseline;
 use super::link::{Linker, changed, written};
 use super::reconcile::Reconciler;
 use super::{Writes, numbers};
-use crate::engine::scene::Scene;
+use crate::engine::mount_plan::MountPlan;
 use crate::project::Project;
 use crate::wait::blocking;
 use crate::{Error, Result};
@@ -27,19 +27,23 @@ const PATHS_SHOWN: usize = 10;
 impl Writes {
     /// Moves on to a layer with all that was written so far, except where the checkout has changed since.
     /// Returns a warning that names those files.
-    pub(in crate::engine) async fn carry_over(&mut self, scene: &Arc<Scene>) -> Result<Option<String>> {
-        let (Some(folder), Some(project)) = (self.kept_in.clone(), scene.prepared.project.clone()) else {
+    pub(in crate::engine) async fn carry_over(
+        &mut self,
+        mount_plan: &Arc<MountPlan>,
+    ) -> Result<Option<String>> {
+        let (Some(folder), Some(project)) = (self.kept_in.clone(), mount_plan.prepared.project.clone())
+        else {
             return Ok(None);
         };
-        let (scene, number) = (scene.clone(), self.number);
-        let warning = blocking(move || Carry { folder, number, scene, project }.run()).await?;
+        let (mount_plan, number) = (mount_plan.clone(), self.number);
+        let warning = blocking(move || Carry { folder, number, mount_plan, project }.run()).await?;
         self.number += 1;
         Ok(warning)
     }
 
-    /// Does the same for a stack that starts, and leaves the warning in the scene.
-    pub(in crate::engine) async fn resume_over(&mut self, scene: &Arc<Scene>) -> Result<()> {
-        *scene.overridden.lock() = self.carry_over(scene).await?;
+    /// Does the same for a stack that starts, and leaves the warning in the mount plan.
+    pub(in crate::engine) async fn resume_over(&mut self, mount_plan: &Arc<MountPlan>) -> Result<()> {
+        *mount_plan.overridden.lock() = self.carry_over(mount_plan).await?;
         self.remove_earlier()
     }
 }
@@ -49,7 +53,7 @@ struct Carry {
     folder: PathBuf,
     /// That of the current layer.
     number: u64,
-    scene: Arc<Scene>,
+    mount_plan: Arc<MountPlan>,
     project: Arc<Project>,
 }
 
@@ -58,7 +62,7 @@ impl Carry {
         let (current, draft) = (self.layer(self.number), self.folder.join(DRAFT));
         let backup = self.folder.with_file_name(BACKUPS).join(self.number.to_string());
         let (before, now) =
-            (Baseline::read(&current)?, Baseline::take(&self.project, &self.scene.ground.store)?);
+            (Baseline::read(&current)?, Baseline::take(&self.project, &self.mount_plan.resolved.store)?);
         let earlier =
             Vec::from_iter(numbers(&self.folder)?.into_iter().filter(|&number| number < self.number));
         let build = || {
@@ -105,7 +109,12 @@ impl Carry {
     ) -> io::Result<Vec<PathBuf>> {
         let Project { root, hidden, .. } = &*self.project;
         let (original, copy) = (Layer::at(self.layer(self.number)).project(), Layer::at(draft).project());
-        let set_up = self.scene.prepared.layers(&self.scene.ground).into_iter().map(|layer| layer.project());
+        let set_up = self
+            .mount_plan
+            .prepared
+            .layers(&self.mount_plan.resolved)
+            .into_iter()
+            .map(|layer| layer.project());
         let below: Vec<_> = [root.clone()].into_iter().chain(set_up).collect();
         let overridden = Vec::new();
         reconcile(
@@ -118,7 +127,7 @@ impl Carry {
     fn reconcile_mounts(&self, draft: &Path, backup: &Path) -> io::Result<Vec<PathBuf>> {
         let (current, draft) = (Layer::at(self.layer(self.number)), Layer::at(draft));
         let (unknown, mut overridden) = (Baseline::default(), Vec::new());
-        for mount in self.scene.view(Destination::Discard, Destination::Keep(draft.clone())).mounts {
+        for mount in self.mount_plan.view(Destination::Discard, Destination::Keep(draft.clone())).mounts {
             let MountSource::Private(below, Destination::Keep(_)) = &mount.source else { continue };
             let shown = mount.target.strip_prefix(&self.project.root).unwrap_or(&mount.target);
             let reconciler = Reconciler {
@@ -149,7 +158,7 @@ fn reconcile(mut reconciler: Reconciler<'_>, below: &[PathBuf]) -> io::Result<Ve
 
 fn warning(overridden: &[PathBuf], backup: &Path) -> Option<String> {
     let names = overridden.iter().take(PATHS_SHOWN).map(|path| path.display().to_string());
-    let mut names = sandtest_spec::harmless(&names.collect::<Vec<_>>().join(", ")).into_owned();
+    let mut names = sandtest_spec::escape_controls(&names.collect::<Vec<_>>().join(", ")).into_owned();
     match overridden.len().checked_sub(PATHS_SHOWN) {
         _ if overridden.is_empty() => return None,
         Some(more @ 1..) => names = format!("{names} and {more} more"),

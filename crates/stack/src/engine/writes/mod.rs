@@ -25,20 +25,20 @@ pub(crate) struct Writes {
 }
 
 impl Writes {
-    /// Writes outside the project. `home` is a long-lived stack's folder.
-    pub fn root(home: Option<&Path>) -> Result<Self> {
-        let writes = Self::resume(home.map(|home| home.join(FOLDER).join("root")))?;
+    /// Writes outside the project. `state_dir` is a long-lived stack's folder.
+    pub fn root(state_dir: Option<&Path>) -> Result<Self> {
+        let writes = Self::resume(state_dir.map(|state_dir| state_dir.join(FOLDER).join("root")))?;
         writes.remove_earlier().map(|()| writes)
     }
 
     /// Writes in the project. They have to be [carried over](Self::carry_over) before they are mounted.
-    pub fn project(home: Option<&Path>) -> Result<Self> {
-        Self::resume(home.map(|home| home.join(FOLDER).join("project")))
+    pub fn project(state_dir: Option<&Path>) -> Result<Self> {
+        Self::resume(state_dir.map(|state_dir| state_dir.join(FOLDER).join("project")))
     }
 
     /// The current layer of [`Self::root`].
-    pub fn saved_root(home: &Path) -> Result<PathBuf> {
-        let folder = home.join(FOLDER).join("root");
+    pub fn saved_root(state_dir: &Path) -> Result<PathBuf> {
+        let folder = state_dir.join(FOLDER).join("root");
         Ok(folder.join(numbers(&folder)?.pop().unwrap_or(0).to_string()))
     }
 

@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::call::Outcome;
 use crate::destination::Destination;
+use crate::egress::World;
 use crate::guest::{Guest, Transport};
 use crate::opening::Opening;
-use crate::outside::World;
 use crate::policy::{DialError, Permit};
 use crate::stubs::Interest;
 use crate::{mail, web};

@@ -6,13 +6,13 @@
 mod call;
 mod connection;
 mod destination;
+mod egress;
 mod files;
 mod guest;
 mod journal;
 mod llm;
 mod mail;
 mod opening;
-mod outside;
 mod pending;
 mod policy;
 mod recording;
@@ -25,9 +25,9 @@ mod web;
 
 pub use call::{Call, Outcome, Request};
 pub use destination::Destination;
+pub use egress::Egress;
 pub use journal::{Cursor, Journal, Page};
 pub use mail::Message;
-pub use outside::Outside;
 pub use policy::{Policy, Reach, SetupAccess};
 pub use recording::{RecordingError, Take, save_recordings};
 pub use secrets::Secret;

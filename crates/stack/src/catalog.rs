@@ -18,15 +18,15 @@ const DRAFT: &str = ".draft-";
 pub(crate) const DISCARDED: &str = ".discarded-";
 
 /// All folders of one kind. Each is `KINDs/NAME` in the store's state, with its facts in `KIND.json`.
-pub(crate) struct Shelf {
+pub(crate) struct Catalog {
     kind: &'static str,
     dir: PathBuf,
 }
 
-/// A folder to fill. It goes when dropped, unless it has been [put](Shelf::put) on its shelf.
+/// A folder to fill. It goes when dropped, unless it has been [put](Catalog::put) in its catalog.
 pub(crate) struct Draft(PathBuf);
 
-impl Shelf {
+impl Catalog {
     pub fn new(store: &Store, kind: &'static str) -> Self {
         Self { kind, dir: store.state_dir().join(format!("{kind}s")) }
     }
@@ -126,21 +126,21 @@ mod tests {
     #[test]
     fn what_is_half_made_or_half_removed_is_not_listed_and_does_not_stay() {
         let home = tempfile::tempdir().unwrap();
-        let shelf = Shelf::new(&Store::at(home.path()).unwrap(), "snapshot");
+        let catalog = Catalog::new(&Store::at(home.path()).unwrap(), "snapshot");
         let [whole, broken] = ["whole", "broken"].map(|name| Name::new(name).unwrap());
-        shelf.put(shelf.draft(&1).unwrap(), &whole).unwrap();
+        catalog.put(catalog.draft(&1).unwrap(), &whole).unwrap();
         assert!(home.path().join("state/snapshots/whole/snapshot.json").is_file());
-        assert!(matches!(shelf.put(shelf.draft(&2).unwrap(), &whole), Err(Error::AlreadyExists { .. })));
+        assert!(matches!(catalog.put(catalog.draft(&2).unwrap(), &whole), Err(Error::AlreadyExists { .. })));
 
-        let draft = shelf.draft(&3).unwrap();
-        for leftover in [shelf.path(&broken), shelf.unused_path(DISCARDED)] {
+        let draft = catalog.draft(&3).unwrap();
+        for leftover in [catalog.path(&broken), catalog.unused_path(DISCARDED)] {
             fs::create_dir_all(leftover.join("files")).unwrap();
         }
-        assert_eq!(shelf.list::<u32>().unwrap(), [(1, shelf.path(&whole))]);
+        assert_eq!(catalog.list::<u32>().unwrap(), [(1, catalog.path(&whole))]);
 
         drop(draft);
-        [whole, broken].iter().for_each(|name| shelf.remove(name).unwrap());
-        assert_eq!(fs::read_dir(&shelf.dir).unwrap().count(), 0);
+        [whole, broken].iter().for_each(|name| catalog.remove(name).unwrap());
+        assert_eq!(fs::read_dir(&catalog.dir).unwrap().count(), 0);
     }
 
     #[test]

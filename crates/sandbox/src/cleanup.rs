@@ -1,13 +1,13 @@
 //! Cleaning up after a handle whose process is killed.
 //!
-//! The handle keeps its will, a list of [`Remnant`]s, up to date with whoever outlives it: the owner that
+//! The handle keeps a list of [`CleanupItem`]s up to date with whoever outlives it: the owner that
 //! relays its requests, or else the agent.
 
 use std::io;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use sandtest_wire::agent::{Remnant, Request};
+use sandtest_wire::agent::{CleanupItem, Request};
 use sandtest_wire::{Client, Stream, receive, send};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::watch;
@@ -16,50 +16,50 @@ use crate::{Activity, Error, Fault, FileKind, Files, Pid, Sandbox, Signal};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// It costs nothing until something is tethered.
+/// It costs nothing until it has an item.
 #[derive(Debug, Default)]
-pub(crate) struct Will(OnceLock<watch::Sender<Vec<Remnant>>>);
+pub(crate) struct CleanupList(OnceLock<watch::Sender<Vec<CleanupItem>>>);
 
 /// While this lives, the death of this process removes something from the sandbox.
 #[derive(Debug)]
-#[must_use = "dropping it takes the tether off"]
-pub struct Tether {
-    will: watch::Sender<Vec<Remnant>>,
-    remnant: Remnant,
+#[must_use = "dropping it cancels the cleanup"]
+pub struct CleanupGuard {
+    cleanup: watch::Sender<Vec<CleanupItem>>,
+    item: CleanupItem,
 }
 
-impl Will {
-    pub(crate) fn add(&self, remnant: Remnant, client: &Client) -> Tether {
-        let will = self.0.get_or_init(|| {
-            let (will, changes) = watch::channel(Vec::new());
+impl CleanupList {
+    pub(crate) fn add(&self, item: CleanupItem, client: &Client) -> CleanupGuard {
+        let cleanup = self.0.get_or_init(|| {
+            let (cleanup, changes) = watch::channel(Vec::new());
             // This fails once the sandbox is gone, and with the owner of a release that knew no wills.
             tokio::spawn(publish(client.clone(), changes));
-            will
+            cleanup
         });
-        will.send_modify(|remnants| remnants.push(remnant.clone()));
-        Tether { will: will.clone(), remnant }
+        cleanup.send_modify(|items| items.push(item.clone()));
+        CleanupGuard { cleanup: cleanup.clone(), item }
     }
 }
 
-impl Drop for Tether {
+impl Drop for CleanupGuard {
     fn drop(&mut self) {
-        self.will.send_modify(|remnants| {
-            remnants.iter().position(|it| *it == self.remnant).map(|index| remnants.remove(index));
+        self.cleanup.send_modify(|items| {
+            items.iter().position(|it| *it == self.item).map(|index| items.remove(index));
         });
     }
 }
 
 /// An empty will has no stream, since an open one keeps a named sandbox from counting as idle.
-async fn publish(client: Client, mut will: watch::Receiver<Vec<Remnant>>) -> io::Result<()> {
-    while will.wait_for(|remnants| !remnants.is_empty()).await.is_ok() {
-        let mut stream = client.open(&Request::Will).await?;
+async fn publish(client: Client, mut cleanup: watch::Receiver<Vec<CleanupItem>>) -> io::Result<()> {
+    while cleanup.wait_for(|items| !items.is_empty()).await.is_ok() {
+        let mut stream = client.open(&Request::CleanupList).await?;
         loop {
-            let remnants = will.borrow_and_update().clone();
-            send(&mut stream, &remnants).await?;
-            if remnants.is_empty() {
+            let items = cleanup.borrow_and_update().clone();
+            send(&mut stream, &items).await?;
+            if items.is_empty() {
                 break;
             }
-            will.changed().await.map_err(io::Error::other)?;
+            cleanup.changed().await.map_err(io::Error::other)?;
         }
         // Dropped any sooner, the stream could take the last message along.
         stream.read_to_end(&mut Vec::new()).await?;
@@ -67,26 +67,26 @@ async fn publish(client: Client, mut will: watch::Receiver<Vec<Remnant>>) -> io:
     Ok(())
 }
 
-/// Follows the will of an attached handle, and carries it out if its stream is cut.
+/// Follows the cleanup list of an attached handle, and carries it out if its stream is cut.
 pub(crate) async fn execute(sandbox: &Sandbox, mut stream: Stream) {
-    let mut remnants = Vec::<Remnant>::new();
+    let mut items = Vec::<CleanupItem>::new();
     while let Ok(latest) = receive(&mut stream).await {
-        remnants = latest;
-        if remnants.is_empty() {
+        items = latest;
+        if items.is_empty() {
             return;
         }
     }
     // Removing a folder lifts what was mounted on it, so nothing may run there by then.
-    remnants.sort_by_key(|remnant| !matches!(remnant, Remnant::Folder(..)));
-    for remnant in remnants.into_iter().rev() {
+    items.sort_by_key(|item| !matches!(item, CleanupItem::Folder(..)));
+    for item in items.into_iter().rev() {
         // Some are gone already, and there is nobody to tell of the others.
-        remove(sandbox, remnant).await.ok();
+        remove(sandbox, item).await.ok();
     }
 }
 
 /// Relays a process to the attached handle that started it, and kills its group if that handle goes first.
 ///
-/// A will cannot do this, since the handle may be gone before it has learnt the process's id.
+/// A cleanup list cannot do this, since the handle may be gone before it has learnt the process's id.
 pub(crate) async fn relay_process(
     sandbox: &Sandbox,
     started: Result<(Pid, Stream), Fault>,
@@ -143,10 +143,10 @@ async fn kill_if_running(sandbox: &Sandbox, pid: Pid) -> Result<(), Error> {
     Ok(())
 }
 
-async fn remove(sandbox: &Sandbox, remnant: Remnant) -> Result<(), Error> {
-    match remnant {
-        Remnant::View(view) => sandbox.close_view(view, Duration::ZERO).await?,
-        Remnant::Folder(view, path) => {
+async fn remove(sandbox: &Sandbox, item: CleanupItem) -> Result<(), Error> {
+    match item {
+        CleanupItem::View(view) => sandbox.close_view(view, Duration::ZERO).await?,
+        CleanupItem::Folder(view, path) => {
             let files = Files::new(sandbox.clone(), view);
             if files.stat_link(&path).await?.kind == FileKind::Directory {
                 files.remove(&path).await?;

@@ -14,14 +14,14 @@ use rustix::fs::{Mode, OFlags};
 use sandtest_store::{Entry, Key, if_present};
 use walkdir::WalkDir;
 
-use super::Ground;
+use super::Resolved;
 use crate::project::Project;
 use crate::{Error, Result, state_file};
 
 /// The last eight bytes of a `.pyc` file's header: its source's time and size (PEP 552).
 type Signature = [u8; 8];
 
-impl Ground {
+impl Resolved {
     /// Drops the bytecode that could pass for that of a project file which has changed since the last call.
     pub(super) fn drop_bytecode_of_edits(&self, project: &Project) -> Result<()> {
         let Some(cache) = self.bytecode_cache() else { return Ok(()) };

@@ -4,21 +4,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sandtest_outside::{Outside, Tree, Trust};
+use sandtest_egress::{Egress, Tree, Trust};
 use sandtest_sandbox::{Derive, ExtraFile, Mount, MountSource, Project, ProjectWrites, ViewSpec, Writes};
 use sandtest_spec::config::{self, Env};
 
-use crate::ground::Ground;
 use crate::network::extra_files;
 use crate::project::outermost;
+use crate::resolved::Resolved;
 use crate::services::Recipe;
 use crate::setup::Prepared;
 use crate::wait::blocking;
 use crate::{Result, Variables, pod};
 
-/// The ground, the project and its set-up, with what the outside world adds to them.
-pub(super) struct Scene {
-    pub ground: Arc<Ground>,
+/// What a stack's views are made of: the resolved inputs, the project, its set-up, and the stubs' certificates.
+pub(super) struct MountPlan {
+    pub resolved: Arc<Resolved>,
     pub prepared: Prepared,
     /// Secrets' placeholders, and where clients find the authority of HTTPS stubs.
     pub variables: Variables,
@@ -28,44 +28,44 @@ pub(super) struct Scene {
     files: Vec<ExtraFile>,
 }
 
-impl Scene {
+impl MountPlan {
     /// `needs_trust` says whether HTTPS may come to be stubbed, which costs a key and a search.
     pub async fn new(
-        ground: &Arc<Ground>,
+        resolved: &Arc<Resolved>,
         prepared: Prepared,
-        outside: &Outside,
+        egress: &Egress,
         needs_trust: bool,
     ) -> Result<Self> {
         let mut trust = Trust::default();
         if needs_trust {
-            let (outside, trees) = (outside.clone(), trees(ground, &prepared));
-            let mut env = ground.environment(&ground.secret_names(), &Env::default())?;
+            let (egress, trees) = (egress.clone(), trees(resolved, &prepared));
+            let mut env = resolved.environment(&resolved.secret_names(), &Env::default())?;
             let path = env.shift_remove("PATH").unwrap_or_default();
-            trust = blocking(move || Ok(outside.trust(&trees, &path)?)).await?;
+            trust = blocking(move || Ok(egress.trust(&trees, &path)?)).await?;
         }
         let variables =
-            outside.variables().into_iter().chain(trust.variables).chain(pod::variables(ground)).collect();
-        let recipes = ground.recipes(&variables)?;
+            egress.variables().into_iter().chain(trust.variables).chain(pod::variables(resolved)).collect();
+        let recipes = resolved.recipes(&variables)?;
         let (overridden, files) = (Mutex::default(), extra_files(trust.files));
-        Ok(Self { ground: ground.clone(), prepared, variables, recipes, overridden, files })
+        Ok(Self { resolved: resolved.clone(), prepared, variables, recipes, overridden, files })
     }
 
     /// The view of services and commands.
     pub fn view(&self, root: Writes, project: Writes) -> ViewSpec {
-        let mut mounts = self.ground.own_mounts(&root);
-        if self.ground.plan.is_in_pod() {
+        let mut mounts = self.resolved.own_mounts(&root);
+        if self.resolved.plan.is_in_pod() {
             pod::copy_caches(&mut mounts);
         }
-        mounts.extend(self.ground.database_mounts());
+        mounts.extend(self.resolved.database_mounts());
         mounts.extend(self.shared_set_up(&project));
         mounts.extend(self.git_mounts(&project));
-        mounts.extend(self.ground.mounts.iter().cloned());
+        mounts.extend(self.resolved.mounts.iter().cloned());
         let project = self.prepared.project.as_ref().map(|files| Project {
             path: files.root.clone(),
             hide: files.hidden.clone(),
             writes: if self.is_shared() { ProjectWrites::Shared } else { ProjectWrites::Private(project) },
         });
-        let (image, layers) = (self.ground.image.clone(), self.prepared.layers(&self.ground));
+        let (image, layers) = (self.resolved.image.clone(), self.prepared.layers(&self.resolved));
         ViewSpec { image, layers, writes: root, project, mounts, files: self.files.clone() }
     }
 
@@ -82,9 +82,10 @@ impl Scene {
     /// The view of a migration command, which like a set-up step sees only what its key covers.
     pub fn migration_view(&self) -> ViewSpec {
         let mut spec = self.view(Writes::Discard, Writes::Discard);
-        spec.mounts = self.ground.own_mounts(&Writes::Discard);
-        spec.mounts
-            .extend(self.ground.database_mounts().into_iter().chain(self.ground.read_only_mounts().cloned()));
+        spec.mounts = self.resolved.own_mounts(&Writes::Discard);
+        spec.mounts.extend(
+            self.resolved.database_mounts().into_iter().chain(self.resolved.read_only_mounts().cloned()),
+        );
         if let (Some(project), Some(files)) = (&mut spec.project, &self.prepared.project) {
             project.hide = files.unseen_by_steps();
             project.writes = ProjectWrites::Private(Writes::Discard);
@@ -120,14 +121,15 @@ impl Scene {
 
     /// The paths in the project at which a write does not reach the checkout.
     pub fn private_paths(&self) -> Vec<PathBuf> {
-        let Some(root) = &self.ground.root else { return Vec::new() };
+        let Some(root) = &self.resolved.root else { return Vec::new() };
         if !self.is_shared() {
             return vec![root.clone()];
         }
-        let memory = self.ground.mounts.iter().filter(|mount| matches!(mount.source, MountSource::Memory(_)));
+        let memory =
+            self.resolved.mounts.iter().filter(|mount| matches!(mount.source, MountSource::Memory(_)));
         let mounts = self.shared_set_up(&Writes::Discard).into_iter().chain(memory.cloned());
         let caches =
-            self.ground.caches.iter().flat_map(|caches| &caches.folders).map(|(guest, _)| guest.clone());
+            self.resolved.caches.iter().flat_map(|caches| &caches.folders).map(|(guest, _)| guest.clone());
         let hidden = self.prepared.hidden().iter().map(|path| root.join(path));
         mounts
             .map(|mount| mount.target)
@@ -144,12 +146,12 @@ impl Scene {
     }
 
     fn is_shared(&self) -> bool {
-        self.ground.config().sandbox.writes == Some(config::Writes::Shared)
+        self.resolved.config().sandbox.writes == Some(config::Writes::Shared)
     }
 
     /// Layers cannot lie over a shared checkout, so each folder that set-up made is a mount.
     fn shared_set_up(&self, writes: &Writes) -> Vec<Mount> {
-        let Some(root) = self.ground.root.as_ref().filter(|_| self.is_shared()) else { return Vec::new() };
+        let Some(root) = self.resolved.root.as_ref().filter(|_| self.is_shared()) else { return Vec::new() };
         let mount = |path: PathBuf| {
             let folders = Some(self.set_up_folders(&path)).filter(|folders| !folders.is_empty())?;
             Some(Mount::new(root.join(path), MountSource::Private(folders, writes.clone())))
@@ -172,18 +174,18 @@ impl Scene {
 }
 
 /// The host folders that the view is made of, lowest first.
-fn trees(ground: &Ground, prepared: &Prepared) -> Vec<Tree> {
+fn trees(resolved: &Resolved, prepared: &Prepared) -> Vec<Tree> {
     let tree = |host: &Path, guest: &Path| Tree { host: host.to_owned(), guest: guest.to_owned() };
     let top = Path::new("/");
-    let system = ground.stored_image.as_ref().map_or_else(|| vec![top], |image| image.layers());
+    let system = resolved.stored_image.as_ref().map_or_else(|| vec![top], |image| image.layers());
     let mut trees: Vec<_> = system.into_iter().map(|layer| tree(layer, top)).collect();
-    let packages = ground.packages.iter().map(|packages| packages.path());
-    let prefixes: Vec<_> = ground.image.toolchains().iter().map(PathBuf::as_path).chain(packages).collect();
-    trees.extend(prefixes.iter().copied().chain(ground.root.as_deref()).map(|folder| tree(folder, folder)));
-    for layer in prepared.layers(ground) {
+    let packages = resolved.packages.iter().map(|packages| packages.path());
+    let prefixes: Vec<_> = resolved.image.toolchains().iter().map(PathBuf::as_path).chain(packages).collect();
+    trees.extend(prefixes.iter().copied().chain(resolved.root.as_deref()).map(|folder| tree(folder, folder)));
+    for layer in prepared.layers(resolved) {
         trees.push(tree(&layer.root(), top));
         trees.extend(prefixes.iter().map(|prefix| tree(&layer.mounted_at(prefix), prefix)));
-        trees.extend(ground.root.iter().map(|root| tree(&layer.project(), root)));
+        trees.extend(resolved.root.iter().map(|root| tree(&layer.project(), root)));
     }
     trees
 }

@@ -32,7 +32,7 @@ const TURN_DEADLINE: Duration = Duration::from_hours(2);
 
 /// One of a keeper's two sockets.
 #[derive(Clone, Copy)]
-pub(crate) enum Door {
+pub(crate) enum Socket {
     /// For the requests of a stack.
     Stack,
     /// For requests that are passed on to the sandbox's agent.
@@ -40,12 +40,12 @@ pub(crate) enum Door {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Home {
+pub(crate) struct StateDir {
     pub name: Name,
     pub dir: PathBuf,
 }
 
-impl Home {
+impl StateDir {
     pub fn new(store: &Store, name: &Name) -> Self {
         Self { name: name.clone(), dir: Self::all(store).join(name.as_str()) }
     }
@@ -97,9 +97,9 @@ impl Home {
         ask().map_err(Error::io("lock", &path))
     }
 
-    pub fn listen(&self, door: Door) -> Result<UnixListener> {
+    pub fn listen(&self, socket: Socket) -> Result<UnixListener> {
         let listen = || {
-            let (_folder, socket) = self.socket(door)?;
+            let (_folder, socket) = self.socket(socket)?;
             if_present(fs::remove_file(&socket))?;
             let listener = UnixListener::bind(&socket)?;
             fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
@@ -109,9 +109,9 @@ impl Home {
     }
 
     /// `None` if no keeper listens.
-    pub async fn connect(&self, door: Door) -> Result<Option<UnixStream>> {
+    pub async fn connect(&self, socket: Socket) -> Result<Option<UnixStream>> {
         let connect = async {
-            let (_folder, socket) = self.socket(door)?;
+            let (_folder, socket) = self.socket(socket)?;
             UnixStream::connect(socket).await
         };
         match connect.await {
@@ -124,25 +124,25 @@ impl Home {
     }
 
     /// A socket's path may have 107 bytes, so it goes through an open descriptor of the folder.
-    fn socket(&self, door: Door) -> io::Result<(File, PathBuf)> {
+    fn socket(&self, socket: Socket) -> io::Result<(File, PathBuf)> {
         let folder = File::open(&self.dir)?;
-        let name = match door {
-            Door::Stack => "stack",
-            Door::Agent => "agent",
+        let name = match socket {
+            Socket::Stack => "stack",
+            Socket::Agent => "agent",
         };
         let path = format!("/proc/self/fd/{}/{name}.socket", folder.as_raw_fd());
         Ok((folder, path.into()))
     }
 
-    pub fn last_words(&self) -> PathBuf {
+    pub fn exit_reason(&self) -> PathBuf {
         self.dir.join("last-words")
     }
 
-    /// Replaces the last words, or with `None` removes those of an earlier run.
-    pub fn keep_last_words(&self, words: Option<&str>) -> Result<()> {
-        let file = self.last_words();
-        match words {
-            Some(words) => sandtest_store::replace_file(&file, words).map_err(Error::io("write", &file)),
+    /// Replaces the exit reason, or with `None` removes that of an earlier run.
+    pub fn save_exit_reason(&self, reason: Option<&str>) -> Result<()> {
+        let file = self.exit_reason();
+        match reason {
+            Some(reason) => sandtest_store::replace_file(&file, reason).map_err(Error::io("write", &file)),
             None => if_present(fs::remove_file(&file)).map(drop).map_err(Error::io("remove", &file)),
         }
     }

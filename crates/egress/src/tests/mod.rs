@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use crate::{Cursor, Destination, Outside, Policy, Reach, Secret};
+use crate::{Cursor, Destination, Egress, Policy, Reach, Secret};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const REAL_KEY: &str = "the-real-key-0123456789";
@@ -21,7 +21,7 @@ const PLACEHOLDER: &str = "sandtest-secret-KEY-placeholder";
 
 /// An `Outside` that allows one server on loopback, whose side the test plays.
 struct Scene {
-    outside: Outside,
+    egress: Egress,
     server: TcpListener,
     destination: Destination,
 }
@@ -33,7 +33,7 @@ impl Scene {
         let policy = Policy::new(&[destination.to_string().parse().unwrap()], Reach::Public);
         let hosts = vec![destination.to_string().parse().unwrap()];
         let secret = with_secret.then(|| Secret { name: "KEY".into(), value: Some(REAL_KEY.into()), hosts });
-        Self { outside: Outside::new(policy, Vec::from_iter(secret)), server, destination }
+        Self { egress: Egress::new(policy, Vec::from_iter(secret)), server, destination }
     }
 
     async fn connect(&self) -> TcpStream {
@@ -44,9 +44,9 @@ impl Scene {
     async fn connect_to(&self, destination: Destination) -> TcpStream {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        let (outside, (stream, _)) = (self.outside.clone(), listener.accept().await.unwrap());
+        let (egress, (stream, _)) = (self.egress.clone(), listener.accept().await.unwrap());
         tokio::spawn(async move {
-            outside.serve(destination, stream, |stream| stream.set_zero_linger().unwrap()).await
+            egress.serve(destination, stream, |stream| stream.set_zero_linger().unwrap()).await
         });
         client
     }
@@ -68,12 +68,12 @@ impl Scene {
             when: When::default(),
             answer: Answer::Respond(vec![response]),
         };
-        self.outside.set_stubs(vec![stub], None);
+        self.egress.set_stubs(vec![stub], None);
     }
 
     /// The journal's lines, with `SERVER` for the allowed server.
     fn journal(&self) -> Vec<String> {
-        let calls = self.outside.calls().since(Cursor::default()).entries;
+        let calls = self.egress.calls().since(Cursor::default()).entries;
         calls.iter().map(|call| call.to_string().replace(&self.destination.to_string(), "SERVER")).collect()
     }
 }

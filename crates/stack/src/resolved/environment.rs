@@ -5,12 +5,12 @@ use std::path::Path;
 use sandtest_sandbox::Command;
 use sandtest_spec::config::{Config, Env, Postgres, Service, SetupStep};
 
-use super::Ground;
+use super::Resolved;
 use crate::plan::loader;
 use crate::services::Recipe;
 use crate::{Plan, Result, Variables, caches};
 
-impl Ground {
+impl Resolved {
     /// The environment of a command whose own table is `own`. `extra` comes from the outside world.
     pub fn environment(&self, extra: &Variables, own: &Env) -> Result<Variables> {
         let mut base = self.base(true);

@@ -1,4 +1,4 @@
-//! What all of a stack's views stand on: image, packages, mounts and variables.
+//! A stack's resolved inputs: image, packages, mounts and variables.
 
 mod bytecode;
 mod environment;
@@ -23,7 +23,7 @@ use crate::wait::blocking;
 use crate::{Error, Plan, Result, Volume};
 
 /// Everything that can be fetched and checked before anything runs. It keeps `prune` away from it.
-pub(crate) struct Ground {
+pub(crate) struct Resolved {
     pub plan: Plan,
     pub store: Store,
     /// `None` without a project.
@@ -38,7 +38,7 @@ pub(crate) struct Ground {
     _volumes: Vec<File>,
 }
 
-impl Ground {
+impl Resolved {
     pub async fn prepare(plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
         let (config, store) = (&plan.config, store.reporting_to(progress));
         crate::pod::check(&plan)?;
@@ -105,13 +105,13 @@ impl Ground {
 
     /// The project as it is now.
     pub async fn read_project(self: &Arc<Self>) -> Result<Option<Project>> {
-        let (ground, Some(root)) = (self.clone(), self.root.clone()) else { return Ok(None) };
+        let (resolved, Some(root)) = (self.clone(), self.root.clone()) else { return Ok(None) };
         blocking(move || {
-            let project = Project::read(&root, ground.config())?;
-            ground.drop_bytecode_of_edits(&project)?;
-            ground.drop_bytecode_of_layers(
+            let project = Project::read(&root, resolved.config())?;
+            resolved.drop_bytecode_of_edits(&project)?;
+            resolved.drop_bytecode_of_layers(
                 "image",
-                ground.stored_image.iter().flat_map(images::Image::entries),
+                resolved.stored_image.iter().flat_map(images::Image::entries),
             )?;
             Ok(Some(project))
         })

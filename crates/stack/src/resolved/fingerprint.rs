@@ -8,7 +8,7 @@ use sandtest_sandbox::MountSource;
 use sandtest_store::{Key, KeyBuilder};
 use walkdir::WalkDir;
 
-use super::Ground;
+use super::Resolved;
 
 /// Files that change whenever the host's package manager has done something.
 const PACKAGE_DATABASES: [&str; 6] = [
@@ -20,7 +20,7 @@ const PACKAGE_DATABASES: [&str; 6] = [
     "/var/lib/pacman/local",
 ];
 
-impl Ground {
+impl Resolved {
     /// It looks at the size and times of every file in a read-only mount, so it blocks.
     pub fn fingerprint(&self) -> Key {
         let mut key = Key::builder("ground 1");

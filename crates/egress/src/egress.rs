@@ -26,7 +26,7 @@ use crate::tls::{Authority, Tree, Trust, TrustError};
 
 /// Everything that one sandbox can reach. It is cheap to make and to clone.
 #[derive(Clone)]
-pub struct Outside {
+pub struct Egress {
     world: Arc<World>,
 }
 
@@ -56,7 +56,7 @@ impl World {
     }
 }
 
-impl Outside {
+impl Egress {
     /// A world with no stubs yet.
     pub fn new(policy: Policy, secrets: Vec<Secret>) -> Self {
         let world = World {
