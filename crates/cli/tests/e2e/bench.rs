@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use crate::support::{Project, Run, Tester, repository};
+use crate::support::{Project, Tester, repository};
 
 #[test]
 #[ignore = "tier: bench"]
@@ -11,7 +11,10 @@ fn every_row_gives_a_result() {
     let project = Project::new(&[]);
     let mut bench = Command::new("python3");
     bench.args(["-B", "bench/run.py", "--quick", "--binary"]).arg(Tester::Caller.binary(project.path()));
-    let table = bench.env_remove("SANDTEST_BENCH_IMAGE").current_dir(repository()).run().succeeds().stdout;
+    // Each of its commands has a deadline, and together they may outlast ours.
+    let output = bench.env_remove("SANDTEST_BENCH_IMAGE").current_dir(repository()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let table = String::from_utf8(output.stdout).unwrap();
     let rows = table.lines().filter_map(|line| line.strip_prefix("| ")?.split(' ').next());
     let expected = "Row 1 2 3 4 5 6 7 8 9 10 11 jobs recipe restart scale trace".split(' ');
     assert_eq!(BTreeSet::from_iter(rows), BTreeSet::from_iter(expected));

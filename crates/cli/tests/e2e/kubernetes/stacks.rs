@@ -13,7 +13,8 @@ use crate::support::{Project, Run, Tester};
 fn notes_passes() {
     let Some(namespace) = Namespace::new("notes") else { return };
     let project = Project::example(Tester::Caller, "notes");
-    let arguments = ["test", "--backend", "kubernetes", "--image", &namespace.image, "--jobs=1"];
+    // Other tests here take a pod for each test. This one's packages would take minutes to send ten times.
+    let arguments = ["test", "--backend", "kubernetes", "--image", &namespace.image, "--reset=database"];
     let outcome = namespace.command(&project, &arguments).run();
     outcome.succeeds().says("\n10 passed, 0 failed\n").never_says("warning").never_says("got no answer");
     assert!(remaining(&namespace).is_empty() && !project.path().join(".venv").exists());
