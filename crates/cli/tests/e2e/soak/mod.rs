@@ -81,15 +81,20 @@ fn no_fault_hangs_leaks_poisons_a_cache_or_passes() {
     let mut inside = Command::new("setpriv")
         .args(["--pdeathsig", "KILL", "sh", "-c", UNSHARE, "sh"])
         .arg(std::env::current_exe().unwrap())
-        .args(["--exact", "soak::no_fault_hangs_leaks_poisons_a_cache_or_passes", "--nocapture"])
+        .args(["--exact", "soak::no_fault_hangs_leaks_poisons_a_cache_or_passes"])
+        .args(["--ignored", "--nocapture"])
         .env(INSIDE, folder.path())
         .envs(cgroup.as_ref().map(Cgroup::variable))
         .stdout(input.try_clone().unwrap())
         .stderr(input)
         .spawn()
         .unwrap();
-    BufReader::new(output).lines().for_each(|line| println!("{}", line.unwrap()));
-    assert!(inside.wait().unwrap().success(), "the soak failed");
+    let mut has_run = false;
+    for line in BufReader::new(output).lines().map(Result::unwrap) {
+        has_run |= line.contains(" 1 passed");
+        println!("{line}");
+    }
+    assert!(inside.wait().unwrap().success() && has_run, "the soak failed");
 }
 
 fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {

@@ -77,7 +77,12 @@ impl Cycle<'_> {
         let outcome = running.finish();
         let Outcome { code, stdout, stderr } = &outcome;
         self.diary.push(format!("exit {code} after {:.1?}\n{stdout:.3000}{stderr:.3000}", started.elapsed()));
-        if let Some(Fault::Kill(victim)) = fault.filter(|_| struck_tests && self.was_struck) {
+        // With `--name`, the victim may belong to the running stack, which the tests do not use.
+        if let Some(Fault::Kill(victim)) = fault
+            && struck_tests
+            && self.was_struck
+            && self.options.is_empty()
+        {
             check_noticed(victim, &outcome)?;
         }
         self.judge(expect, &outcome)

@@ -28,7 +28,10 @@ type Step = (&'static [&'static str], Expect<'static>);
 
 const UP: Step = (&["up"], Expect::Anything);
 const DOWN: Step = (&["down"], Expect::Anything);
-const SOUND_TESTS: Step = (&["test", "--json", "tests/sound.sandtest.yaml"], Expect::Tests { doomed: false });
+/// They share one stack, so every process that dies during the run matters to its verdict.
+const SOUND_TESTS: Step =
+    (&["test", "--json", "--reset=database", "tests/sound.sandtest.yaml"], Expect::Tests { doomed: false });
+/// Each has a fresh stack.
 const ALL_TESTS: Step = (&["test", "--json"], Expect::Tests { doomed: true });
 const ADD: Step = (&["request", "GET", "/add"], Expect::Output("102"));
 const COUNT: Step = (&["psql", "-XAtc", "select count(*) from items"], Expect::Output("102\n"));
@@ -153,6 +156,8 @@ impl<'a> Cycle<'a> {
             self.heal();
             self.await_keeper()?;
             self.step(UP, None)?;
+            self.step((&["reset"], Expect::Anything), None)?;
+            self.step((COUNT.0, Expect::Output("101\n")), None)?;
             self.step(SOUND_TESTS, None)?;
         }
         // It must work on a full disk too, since it is how a user makes room.
