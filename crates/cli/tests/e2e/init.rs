@@ -24,7 +24,7 @@ fn notes_passes_its_own_tests_and_then_those_from_its_openapi_document() {
     let project = bare_notes();
     let told = project.sandtest(&["init"]).succeeds().never_says("warning");
     insta::assert_snapshot!(format!("{}\n{}", told.stdout, project.read("sandtest.toml")));
-    project.sandtest(&["test"]).succeeds().says("\n10 passed, 0 failed\n");
+    project.sandtest(&["test", "--reset=database"]).succeeds().says("\n10 passed, 0 failed\n");
 
     fs::remove_dir_all(project.path().join("tests")).unwrap();
     project

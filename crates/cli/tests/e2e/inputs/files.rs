@@ -99,6 +99,7 @@ fn nor_lead_through_ever_more() {
 }
 
 #[test]
+#[ignore = "tier: memory"]
 fn many_large_regular_expressions_are_refused() {
     let large = |number| format!("(a{{1000}}){{200}}{number}");
     let matchers = lines(1000, |n| format!(" {{ $regex: '{}' }},", large(n)));
@@ -116,6 +117,7 @@ fn many_large_regular_expressions_are_refused() {
 }
 
 #[test]
+#[ignore = "tier: memory"]
 fn nor_may_they_be_spread_over_a_files_steps() {
     let steps = lines(1000, |n| {
         format!("  - {{ request: GET /, expect: {{ body: {{ $regex: '(a{{1000}}){{200}}{n}' }} }} }}")

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use crate::support::{Project, Run, Tester};
 
 #[test]
+#[ignore = "tier: soak"]
 fn three_drivers_pools_live_through_a_thousand_resets() {
     let project = Project::new(&[
         ("sandtest.toml", include_str!("pools/sandtest.toml")),

@@ -58,8 +58,9 @@ fn breaking_notes_fails_the_right_tests_and_shows_why() {
         "(select email from signups where token = $1)",
     );
 
-    let outcome =
-        project.sandtest(&["test", "tests/notes.sandtest.yaml", "tests/signup.sandtest.yaml"]).exits(1);
+    let outcome = project
+        .sandtest(&["test", "--reset=database", "tests/notes.sandtest.yaml", "tests/signup.sandtest.yaml"])
+        .exits(1);
     let failed: Vec<_> =
         verdicts(&outcome).into_iter().filter(|verdict| verdict.starts_with("FAIL")).collect();
     assert_eq!(

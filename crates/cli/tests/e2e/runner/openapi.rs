@@ -109,7 +109,7 @@ fn a_document_that_cannot_be_had_stops_the_run() {
 fn the_document_that_fastapi_serves_is_understood_and_its_gaps_are_found() {
     let project = Project::example(Tester::Caller, "notes");
     project.write("sandtest.toml", project.read("sandtest.toml") + "\n[tests]\nopenapi = '/openapi.json'\n");
-    let mut events = events(&project.sandtest(&["test", "--json"]).exits(1));
+    let mut events = events(&project.sandtest(&["test", "--json", "--reset=database"]).exits(1));
     let summary = events.pop().unwrap();
     assert_eq!(summary["openapi"]["untouched"], json!(["GET /healthz"]));
     // The app tells FastAPI neither of the errors that it raises nor that it streams.

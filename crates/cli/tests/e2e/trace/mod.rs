@@ -38,7 +38,7 @@ fn tests(project: &Project, tests: impl IntoIterator<Item = Value>) -> [&'static
     let test = |(number, steps): (usize, Value)| json!({ "name": format!("test {number}"), "steps": steps });
     let tests: Vec<_> = tests.into_iter().enumerate().map(test).collect();
     project.write("t.yaml", format!("{:#}", json!({ "tests": tests })));
-    ["test", "t.yaml", "--json", "--jobs=1"]
+    ["test", "t.yaml", "--json", "--reset=database"]
 }
 
 /// The `test_finished` events.
