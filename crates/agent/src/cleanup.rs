@@ -1,6 +1,7 @@
 //! What the agent does for an owner that was killed, before it ends too.
 
 use parking_lot::Mutex;
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::{CleanupItem, Context};
 use sandtest_wire::{Stream, receive};
 
@@ -34,7 +35,9 @@ impl CleanupList {
                 && let Ok(view) = views.get(id)
             {
                 // This fails if someone has put files in it, and then it is theirs.
-                view.with_files(move || std::fs::remove_dir(path).context("remove a folder")).await.ok();
+                view.with_files(move || std::fs::remove_dir(path).context("remove a folder"))
+                    .await
+                    .log_ignored();
             }
         }
     }

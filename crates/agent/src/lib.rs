@@ -6,6 +6,7 @@
 mod cleanup;
 mod files;
 mod launch;
+mod log;
 mod network;
 mod pod;
 mod port;

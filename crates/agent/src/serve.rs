@@ -15,7 +15,7 @@ use crate::cleanup::CleanupList;
 use crate::network::{self, Network};
 use crate::process::Processes;
 use crate::view::{self, Views};
-use crate::{files, launch, usage};
+use crate::{files, launch, log, usage};
 
 struct Agent {
     views: Views,
@@ -49,7 +49,9 @@ async fn answer(agent: Arc<OnceLock<Result<Agent, Fault>>>, mut stream: Stream) 
             reply::<&Interception>(&mut stream, started.map(|agent| agent.core.network.interception())).await
         }
         (request, Some(Ok(agent))) => agent.answer(request, stream).await,
-        _ => reply::<()>(&mut stream, Err(Fault::new("answer", "the sandbox has not started"))).await,
+        _ => {
+            reply::<()>(&mut stream, Err(Fault::new("handle a request", "the sandbox has not started"))).await
+        }
     }
 }
 
@@ -162,8 +164,12 @@ impl Core {
             Request::ListeningPorts => reply(host, network::listening_ports()).await,
             Request::IsComputing => reply(host, usage::is_computing()).await,
             Request::Usage => reply(host, usage::measure()).await,
+            Request::FollowLog(setting) => log::follow(&setting, stream).await,
             Request::KillAll => reply(host, processes.kill_all().await).await,
-            _ => reply::<()>(host, Err(Fault::new("answer", "that request is for another backend"))).await,
+            _ => {
+                reply::<()>(host, Err(Fault::new("handle a request", "that request is for another backend")))
+                    .await
+            }
         }
     }
 }

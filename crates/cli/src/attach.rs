@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{Channel, Command, Control, Event, Events, Exit, Process, Signal, TerminalSize, View};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
@@ -112,6 +113,6 @@ impl RawMode {
 impl Drop for RawMode {
     fn drop(&mut self) {
         // This fails only if the terminal is gone.
-        tcsetattr(io::stdin(), OptionalActions::Now, &self.0).ok();
+        tcsetattr(io::stdin(), OptionalActions::Now, &self.0).log_ignored();
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
+use crate::advice::advice;
 use crate::output;
 
 /// A test failed, or `doctor` found a fault.
@@ -51,13 +52,13 @@ impl Failure {
 
 impl From<sandtest_stack::Error> for Failure {
     fn from(error: sandtest_stack::Error) -> Self {
-        Self::new(if error.is_usage() { USAGE } else { BROKEN }, error)
+        Self::new(if error.code().is_usage() { USAGE } else { BROKEN }, error.explain(advice))
     }
 }
 
 impl From<sandtest_runner::Error> for Failure {
     fn from(error: sandtest_runner::Error) -> Self {
-        Self::new(error.verdict().exit_code(), error)
+        Self::new(error.verdict().exit_code(), error.explain(advice))
     }
 }
 

@@ -1,9 +1,11 @@
 //! The `sandtest` command: it parses, calls the other crates, and prints.
 
+mod advice;
 mod attach;
 mod commands;
 mod failure;
 mod interrupt;
+mod logging;
 mod named;
 mod options;
 mod output;
@@ -23,6 +25,9 @@ struct Cli {
     /// Act as if started in this folder
     #[arg(short = 'C', global = true, value_name = "DIR")]
     directory: Option<PathBuf>,
+    /// Log sandtest's own work to stderr; twice for every call
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
     #[command(subcommand)]
     command: Command,
 }
@@ -39,15 +44,19 @@ fn main() -> ExitCode {
             sandtest_virtiofs::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
         }
         Some(sandtest_agent::POD_PROGRAM) => sandtest_agent::run_in_pod().map_err(Failure::broken),
-        Some(sandtest_stack::KEEPER_NAME) => {
-            block_on(async { Ok(sandtest_stack::keep().await.map(|()| ExitCode::SUCCESS)?) })
-        }
+        Some(sandtest_stack::KEEPER_NAME) => keep(),
         _ => run(Cli::parse()),
     };
     outcome.unwrap_or_else(Failure::report)
 }
 
+fn keep() -> Outcome {
+    logging::start(0)?;
+    block_on(async { Ok(sandtest_stack::keep().await.map(|()| ExitCode::SUCCESS)?) })
+}
+
 fn run(cli: Cli) -> Outcome {
+    logging::start(cli.verbose)?;
     sandtest_sandbox::switch_warnings().for_each(output::warning);
     if let Some(directory) = &cli.directory {
         std::env::set_current_dir(directory)

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use sandtest_stack::{Name, Stack};
+use sandtest_stack::{Code, Name, Stack};
 use sandtest_store::{Progress, Store};
 
+use crate::advice::advice;
 use crate::failure::Failure;
 use crate::output;
 
@@ -33,7 +34,9 @@ impl Named {
     ) -> Result<T, Failure> {
         let stack = self.attach(cwd).await?;
         let _lease = stack.lease(&Progress::stderr()).await?;
-        stack.outdated().await?.iter().for_each(output::warning);
+        if let Some(change) = stack.outdated().await? {
+            output::warning(Code::Outdated(change.clone()).explain(change, advice));
+        }
         Ok(change(&stack).await?)
     }
 }

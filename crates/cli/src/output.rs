@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use sandtest_logging::LogIgnored;
 use sandtest_spec::Redactor;
 use serde::Serialize;
 
@@ -36,5 +37,5 @@ pub(crate) fn error(message: &str) {
 /// Prints a line that is not part of the result.
 pub(crate) fn note(text: impl Display) {
     // With stderr gone there is nowhere left to complain.
-    writeln!(anstream::stderr(), "{}", Redactor::current().text(&text.to_string())).ok();
+    writeln!(anstream::stderr(), "{}", Redactor::current().text(&text.to_string())).log_ignored();
 }

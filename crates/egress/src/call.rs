@@ -60,6 +60,8 @@ pub enum Outcome {
     Refused {
         /// Why, and what to do about it.
         reason: String,
+        /// Whether the host is allowed, and only its address is not, because that is private.
+        is_private_address: bool,
     },
     /// It should have been answered, and could not be.
     Failed {
@@ -68,6 +70,12 @@ pub enum Outcome {
         /// Why, and what to do about it. It may have several lines.
         reason: String,
     },
+}
+
+impl Outcome {
+    pub(crate) fn refused(reason: String) -> Self {
+        Self::Refused { reason, is_private_address: false }
+    }
 }
 
 impl Call {
@@ -83,7 +91,7 @@ impl Call {
     /// Why it was refused or failed, if it was or did.
     pub fn problem(&self) -> Option<&str> {
         match &self.outcome {
-            Outcome::Refused { reason } | Outcome::Failed { reason, .. } => Some(reason),
+            Outcome::Refused { reason, .. } | Outcome::Failed { reason, .. } => Some(reason),
             Outcome::Stubbed { .. } | Outcome::Forwarded { .. } => None,
         }
     }

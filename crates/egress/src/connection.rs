@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
 use sandtest_spec::config::{SMTP_HOST, STUB_URL};
 use tokio::io::copy_bidirectional_with_sizes;
 use tokio::net::TcpStream;
@@ -95,11 +96,9 @@ impl Connection {
         if readable || self.wants(opening) {
             Ok(Some(opening))
         } else if SMTP_PORTS.contains(&port) {
-            Err(Outcome::Refused {
-                reason: "not allowed; to catch mail, send it to SMTP_HOST and SMTP_PORT".into(),
-            })
+            Err(Outcome::refused("not allowed; to catch mail, send it to SMTP_HOST and SMTP_PORT".into()))
         } else {
-            Err(Outcome::Refused { reason: self.world.policy.refusal(&self.destination) })
+            Err(Outcome::refused(self.world.policy.refusal(&self.destination)))
         }
     }
 
@@ -181,7 +180,7 @@ async fn read_opening<S: Transport>(guest: &mut Guest<S>, patience: Duration) ->
             open = guest.read_ahead().await;
         }
     };
-    timeout(patience, enough).await.ok();
+    timeout(patience, enough).await.log_ignored();
     Opening::of(guest.ahead()).unwrap_or_else(|| Opening::guess(guest.ahead()))
 }
 

@@ -39,7 +39,7 @@ pub(crate) struct World {
     /// What the last recorder left, and nobody has fetched yet.
     recorded: Mutex<VecDeque<Take>>,
     /// Counts the answers of `llm` stubs, whose ids must differ.
-    pub llm_answers: AtomicU64,
+    pub llm_responses: AtomicU64,
     pub pending: Pending,
     pub calls: Journal<Call>,
     pub mail: Journal<Message>,
@@ -66,7 +66,7 @@ impl Egress {
             stubs: watch::Sender::default(),
             recorder: Mutex::default(),
             recorded: Mutex::default(),
-            llm_answers: AtomicU64::default(),
+            llm_responses: AtomicU64::default(),
             pending: Pending::default(),
             calls: Journal::new(),
             mail: Journal::new(),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 use tokio_util::io::{InspectReader, InspectWriter};
@@ -41,7 +42,7 @@ impl Pending {
             while client_was_last.changed().await.is_ok() {
                 let _pending = self.begin();
                 let response = client_was_last.wait_for(|client_was_last| !client_was_last);
-                tokio::time::timeout(RESPONSE_TIME, response).await.ok();
+                tokio::time::timeout(RESPONSE_TIME, response).await.log_ignored();
             }
         };
         (server, following)

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use http::request::Parts;
 use sandtest_spec::config::STUB_URL;
-use sandtest_spec::stub::{Answer, LlmReply, Response, ResponseBody, Route, Stub};
+use sandtest_spec::stub::{LlmReply, Responder, Response, ResponseBody, Route, Stub};
 
 use crate::call::{Call, Request};
 use crate::destination::Destination;
@@ -108,12 +108,12 @@ impl Entry {
     }
 
     fn is_near(&self, Call { destination, request, .. }: &Call) -> bool {
-        let Stub { request: route, answer, .. } = &self.stub;
+        let Stub { request: route, responder, .. } = &self.stub;
         if self.names_host() {
             return route.as_ref().is_some_and(|route| route.matches_host(&destination.host));
         }
         // A stub that takes every request says nothing about which of them it is for.
-        let is_selective = route.is_some() || matches!(answer, Answer::Llm(_));
+        let is_selective = route.is_some() || matches!(responder, Responder::Llm(_));
         destination.origin(false) == STUB_URL
             || (is_selective && request.as_ref().is_some_and(|request| self.may_match(request)))
     }
@@ -131,22 +131,22 @@ impl Entry {
     }
 
     fn may_match(&self, request: &Request) -> bool {
-        match (&self.stub.request, &self.stub.answer) {
+        match (&self.stub.request, &self.stub.responder) {
             (Some(route), _) => route.matches(&request.method, &request.url),
-            (None, Answer::Llm(_)) => Dialect::suggested_by(request).is_some(),
+            (None, Responder::Llm(_)) => Dialect::suggested_by(request).is_some(),
             (None, _) => true,
         }
     }
 
     fn take_turn(&self, request: &Request, test: Option<&String>) -> Result<Action<'_>, String> {
-        match &self.stub.answer {
-            Answer::Respond(responses) => self.next(responses).map(Action::Respond),
-            Answer::Llm(replies) => {
+        match &self.stub.responder {
+            Responder::Respond(responses) => self.next(responses).map(Action::Respond),
+            Responder::Llm(replies) => {
                 let dialect =
                     Dialect::of(request).ok_or("this is not a request in a dialect that `llm` speaks")?;
                 self.next(replies).map(|reply| Action::Llm(dialect, reply))
             }
-            Answer::Replay(path) => {
+            Responder::Replay(path) => {
                 Ok(Action::Replay(self.player.get_or_init(|| Player::new(path.value.clone(), test.cloned()))))
             }
         }
@@ -154,7 +154,7 @@ impl Entry {
 
     fn next<'a, T>(&self, answers: &'a [T]) -> Result<&'a T, String> {
         let turn = self.answered.fetch_add(1, Ordering::Relaxed);
-        answers.get(turn).or(answers.last()).ok_or_else(|| "it has no answers".to_owned())
+        answers.get(turn).or(answers.last()).ok_or_else(|| "it has no responses".to_owned())
     }
 }
 
@@ -162,7 +162,7 @@ impl Entry {
 /// checkout cannot swap one for a link to another file of the host.
 fn pinned(mut stubs: Vec<Stub>) -> Vec<Stub> {
     for stub in &mut stubs {
-        let Answer::Respond(responses) = &mut stub.answer else { continue };
+        let Responder::Respond(responses) = &mut stub.responder else { continue };
         for response in responses {
             if let ResponseBody::File(path) = &mut response.body
                 && let Ok(real) = path.canonicalize()

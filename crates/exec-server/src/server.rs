@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{Files, View};
 use sandtest_stack::Stack;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -120,6 +121,6 @@ impl Server {
         self.0.closing.cancel();
         self.0.tasks.close();
         // Only a sandbox that no longer answers takes this long, and then nothing more can be done.
-        tokio::time::timeout(WIND_UP, self.0.tasks.wait()).await.ok();
+        tokio::time::timeout(WIND_UP, self.0.tasks.wait()).await.log_ignored();
     }
 }

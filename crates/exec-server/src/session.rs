@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{CleanupGuard, Derive, View, ViewId};
 use serde::Serialize;
 use tokio::sync::watch;
@@ -70,7 +71,7 @@ impl Sessions {
         session.ended.cancel();
         for (_, view, _guard) in session.views.lock().await.drain(..) {
             // This fails when the sandbox has ended, and its processes with it.
-            view.close(Duration::ZERO).await.ok();
+            view.close(Duration::ZERO).await.log_ignored();
         }
     }
 

@@ -23,6 +23,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use regex::regex;
+use sandtest_runner::TestFile;
 use sandtest_spec::config::{FILE_NAME, Postgres, SqlSource};
 use sandtest_spec::{Config, Loader, Span};
 use sandtest_stack::Plan;
@@ -172,7 +173,8 @@ impl Init {
         if config.dir.join(file).symlink_metadata().is_ok() {
             return Ok(());
         }
-        let read = Loader::new(&config.dir, |_| Ok(text.as_bytes())).test_file(Path::new(file), config, &[]);
+        let read =
+            TestFile::load(&Loader::new(&config.dir, |_| Ok(text.as_bytes())), Path::new(file), config, &[]);
         if let Err(errors) = read {
             self.account.doubts.push(format!("{file} was not written: {}", first_line(errors)));
             return Ok(());

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use regex::regex;
-use sandtest_runner::Answer;
+use sandtest_runner::HttpResponse;
 use sandtest_runner::probe::{self, Limits};
-use sandtest_spec::config::Reset;
 use sandtest_spec::config::Writes;
 use sandtest_spec::openapi::{Document, Example};
 use sandtest_spec::{Config, Source, limits};
@@ -42,7 +41,7 @@ pub(crate) async fn run(
         let mut trials = from_openapi::untried(&document);
         for trial in trials.iter_mut().filter(|trial| trial.method == "GET" || may_change) {
             // A fresh stack for each of hundreds of operations would take minutes.
-            stack.reset(Reset::Database.into()).await?;
+            stack.reset(sandtest_stack::Reset::default()).await?;
             let answer = send(&stack, &trial.method, &trial.request, FOR_AN_OPERATION).await;
             trial.outcome = match stack.exits().await?.as_slice() {
                 [] => answer.map_or_else(Outcome::Unknown, |answer| outcome(&answer)),
@@ -88,7 +87,12 @@ async fn find_document(stack: &Stack, places: &[String]) -> Result<(String, Docu
     Err(format!("the app started, and has no OpenAPI document at {}", places.join(" or ")))
 }
 
-async fn send(stack: &Stack, method: &str, example: &Example, limits: Limits) -> Result<Answer, String> {
+async fn send(
+    stack: &Stack,
+    method: &str,
+    example: &Example,
+    limits: Limits,
+) -> Result<HttpResponse, String> {
     let headers = example.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let headers = headers.chain(example.json.as_ref().map(|_| ("content-type", "application/json")));
     let mut request =
@@ -104,7 +108,7 @@ async fn send(stack: &Stack, method: &str, example: &Example, limits: Limits) ->
     }
 }
 
-fn outcome(answer: &Answer) -> Outcome {
+fn outcome(answer: &HttpResponse) -> Outcome {
     let json = match answer.body.as_ref().and_then(|body| serde_json::from_str(&body.text).ok()) {
         Some(Value::Array(_)) => Some("array"),
         Some(Value::Object(_)) => Some("object"),

@@ -10,6 +10,7 @@ use kube::api::{DeleteParams, ListParams, PostParams, WatchEvent, WatchParams};
 use kube::client::ConfigExt;
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config};
+use sandtest_logging::LogIgnored;
 use sandtest_spec::config::Kubernetes;
 use tokio::runtime::{Handle, Id};
 use tokio::time::{Instant, sleep, timeout};
@@ -69,7 +70,7 @@ impl Cluster {
         #[expect(deprecated, reason = "the other provider needs a far larger C build")]
         let ring = rustls::crypto::ring::default_provider();
         // This fails only when there is one already.
-        ring.install_default().ok();
+        ring.install_default().log_ignored();
         let client = client(config).map_err(|error| Error::NoCluster(explain(&error)))?;
         Ok(Self { pods: Api::default_namespaced(client.clone()), client, connected: Instant::now() })
     }

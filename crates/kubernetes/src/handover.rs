@@ -6,7 +6,7 @@ use async_compression::tokio::bufread::{GzipDecoder, GzipEncoder};
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 
 use crate::exec::Exec;
-use crate::{Blueprint, OWN_FOLDER};
+use crate::{OWN_FOLDER, PodConfig};
 
 /// The container's own command. [`RECEIVE`] tells it how to end; 75 is `UNCLAIMED`.
 pub(crate) const WAIT: &str = "\
@@ -22,8 +22,8 @@ if command -v gzip > /dev/null; then echo z; z=z; else echo; z=; fi
 if cd /sandtest && tar -x${z}f - 2> /dev/termination-log; then kill -USR1 1; else kill -USR2 1; fi";
 
 /// Feeds [`RECEIVE`]. Whether that worked is for the container's exit code to say.
-pub(crate) async fn send(mut exec: Exec, blueprint: &Blueprint, agent: tokio::fs::File) -> io::Result<()> {
-    let (passages, agent) = (Cursor::new(passages(blueprint)?), BufReader::with_capacity(1 << 20, agent));
+pub(crate) async fn send(mut exec: Exec, pod_config: &PodConfig, agent: tokio::fs::File) -> io::Result<()> {
+    let (passages, agent) = (Cursor::new(passages(pod_config)?), BufReader::with_capacity(1 << 20, agent));
     let archive: Box<dyn AsyncRead + Send + Unpin> = match exec.peek().await {
         // Two gzip streams in a row are one.
         Ok(b'z') => Box::new(GzipEncoder::new(passages).chain(agent)),
@@ -33,9 +33,9 @@ pub(crate) async fn send(mut exec: Exec, blueprint: &Blueprint, agent: tokio::fs
 }
 
 /// The start of a tar file, without the end that would stop its reader.
-fn passages(blueprint: &Blueprint) -> io::Result<Vec<u8>> {
+fn passages(pod_config: &PodConfig) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
-    for folder in blueprint.passages() {
+    for folder in pod_config.passages() {
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(tar::EntryType::Directory);
         header.set_mode(0o755);

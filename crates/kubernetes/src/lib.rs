@@ -3,20 +3,20 @@
 //! An init container receives the agent, which then runs as the first process of the sandbox's
 //! image. Its stream goes over the exec API. No type of `kube` leaves this crate.
 
-mod blueprint;
 mod cluster;
 mod error;
 mod exec;
 mod handover;
 mod pod;
+mod pod_config;
 mod prune;
 mod silence;
 mod status;
 #[cfg(test)]
 mod tests;
 
-pub use blueprint::{Blueprint, Medium, OWN_FOLDER, Volume};
 pub use error::Error;
 pub use pod::{Pod, settle};
+pub use pod_config::{Medium, OWN_FOLDER, PodConfig, Volume};
 pub use prune::prune;
 pub use silence::HEARTBEAT;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
 use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -12,11 +13,11 @@ use tokio_util::io::InspectWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::blueprint::{HELPER, SANDBOX};
 use crate::cluster::Cluster;
 use crate::exec::Exec;
+use crate::pod_config::{HELPER, SANDBOX};
 use crate::status::{Trouble, is_running};
-use crate::{Blueprint, Error, HEARTBEAT, handover, silence};
+use crate::{Error, HEARTBEAT, PodConfig, handover, silence};
 
 /// How long a container waits for us, in each attempt. The first is short, so that a client which is
 /// killed as it starts leaves nothing running; the others are for a slow cluster.
@@ -51,13 +52,13 @@ pub struct Pod {
 
 impl Pod {
     /// Starts a pod, and joins `stream` to its agent.
-    pub async fn start(blueprint: &Blueprint, stream: DuplexStream) -> Result<Self, Error> {
-        let cluster = Cluster::of(&blueprint.settings).await?;
+    pub async fn start(pod_config: &PodConfig, stream: DuplexStream) -> Result<Self, Error> {
+        let cluster = Cluster::of(&pod_config.settings).await?;
         let _turn = STARTING.acquire().await;
         let mut patiences = PATIENCE_SECONDS.map(Duration::from_secs).into_iter().peekable();
         loop {
             let pod = Self::named(cluster.clone());
-            let trouble = match pod.bring_up(blueprint, patiences.next().unwrap_or_default()).await? {
+            let trouble = match pod.bring_up(pod_config, patiences.next().unwrap_or_default()).await? {
                 Ok(exec) => return Ok(pod.connected(exec, stream)),
                 Err(Trouble::Unclaimed | Trouble::Mute(_)) if patiences.peek().is_some() => continue,
                 Err(trouble) => trouble,
@@ -70,16 +71,16 @@ impl Pod {
     }
 
     /// Why it is gone, once it is, in words that name it.
-    pub fn loss(&self) -> Option<&str> {
+    pub fn eviction(&self) -> Option<&str> {
         self.loss.get().map(String::as_str)
     }
 
     /// Ends its stream, because its agent gave `error` for an answer. Returns its [`loss`](Self::loss).
     pub async fn give_up(&self, error: impl fmt::Display) -> &str {
-        if let Some(known) = self.loss() {
+        if let Some(known) = self.eviction() {
             return known;
         }
-        let reason = reason(&self.cluster, &self.name, &format!("stopped answering: {error}")).await;
+        let reason = reason(&self.cluster, &self.name, &format!("stopped responding: {error}")).await;
         let reason = self.loss.get_or_init(|| reason);
         self.hang_up.cancel();
         reason
@@ -88,7 +89,7 @@ impl Pod {
     /// Ends its stream, which ends the agent, and deletes it.
     pub async fn delete(&self) {
         if let Some(deletion) = self.deletion() {
-            DELETIONS.spawn(deletion).await.ok();
+            DELETIONS.spawn(deletion).await.log_ignored();
         }
     }
 
@@ -112,41 +113,41 @@ impl Pod {
 
     async fn bring_up(
         &self,
-        blueprint: &Blueprint,
+        pod_config: &PodConfig,
         patience: Duration,
     ) -> Result<Result<Exec, Trouble>, Error> {
         let unfit = |problem: String| Error::Unfit { pod: self.name.clone(), problem };
-        let manifest = blueprint.manifest(&self.name, patience);
+        let manifest = pod_config.manifest(&self.name, patience);
         let manifest = manifest.map_err(|error| unfit(format!("cannot be described: {error}")))?;
-        let agent = tokio::fs::File::open(&blueprint.agent_archive).await;
+        let agent = tokio::fs::File::open(&pod_config.agent_archive).await;
         let agent = agent.map_err(|error| unfit(format!("has no agent to run: {error}")))?;
         let steps = async {
             self.cluster.create(&manifest).await?;
             let receive = ["sh", "-c", handover::RECEIVE].map(String::from);
-            let helper = match self.exec(blueprint, HELPER, &receive).await? {
+            let helper = match self.exec(pod_config, HELPER, &receive).await? {
                 Ok(helper) => helper,
                 trouble => return Ok(trouble),
             };
             let upload = async {
                 // If this fails, so does the helper, which knows more of why.
-                handover::send(helper, blueprint, agent).await.ok();
+                handover::send(helper, pod_config, agent).await.log_ignored();
                 std::future::pending().await
             };
-            let relay = [blueprint.agent.as_slice(), &["relay".to_owned()]].concat();
+            let relay = [pod_config.agent.as_slice(), &["relay".to_owned()]].concat();
             tokio::select! {
                 never = upload => never,
-                exec = self.exec(blueprint, SANDBOX, &relay) => exec,
+                exec = self.exec(pod_config, SANDBOX, &relay) => exec,
             }
         };
         let steps = async {
             tokio::select! {
                 outcome = steps => outcome,
-                why = self.missing_runtime(), if blueprint.settings.runtime_class.is_some() => {
+                why = self.missing_runtime(), if pod_config.settings.runtime_class.is_some() => {
                     Err(unfit(format!("cannot start: {why}")))
                 }
             }
         };
-        let allowed = blueprint.settings.start_timeout;
+        let allowed = pod_config.settings.start_timeout;
         let Ok(outcome) = timeout(allowed, steps).await else {
             let warning = self.cluster.last_warning(&self.name).await;
             let warning = warning.map(|warning| format!(": {warning}")).unwrap_or_default();
@@ -171,12 +172,12 @@ impl Pod {
     /// Runs a command in a container once that has started.
     async fn exec(
         &self,
-        blueprint: &Blueprint,
+        pod_config: &PodConfig,
         container: &str,
         command: &[String],
     ) -> Result<Result<Exec, Trouble>, Error> {
         let Self { cluster, name, .. } = self;
-        let waits = blueprint.settings.wait_for_nodes;
+        let waits = pod_config.settings.wait_for_nodes;
         let started = cluster.follow(name, |pod| match Trouble::of(pod, waits) {
             None => is_running(pod, container).then_some(None),
             trouble => Some(trouble),
@@ -216,7 +217,7 @@ impl Pod {
             };
             // The reason comes first, so that whoever finds the stream closed can give it.
             loss.get_or_init(|| reason);
-            output.shutdown().await.ok();
+            output.shutdown().await.log_ignored();
         }));
         self
     }

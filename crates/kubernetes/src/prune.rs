@@ -6,8 +6,8 @@ use kube::api::ListParams;
 use sandtest_spec::config::Kubernetes;
 
 use crate::Error;
-use crate::blueprint::{LABEL, SANDBOX, START_SECONDS};
 use crate::cluster::Cluster;
+use crate::pod_config::{LABEL, SANDBOX, START_SECONDS};
 use crate::status::has_ended;
 
 /// Deletes sandtest's pods that have ended, and those that nobody is waiting for. Returns how many.

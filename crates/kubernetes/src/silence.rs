@@ -34,7 +34,7 @@ pub(crate) async fn outlast(
             if let Some(trouble) = Trouble::of(pod.as_ref(), true) {
                 return trouble;
             } else if is_unready(pod.as_ref()) {
-                return Trouble::Lost("is on a node that has stopped answering".into());
+                return Trouble::Lost("is on a node that has stopped responding".into());
             }
         }
     }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStateTerminated, Pod, PodStatus};
 use sandtest_wire::agent::pod::UNCLAIMED;
 
-use crate::blueprint::{HELPER, SANDBOX};
+use crate::pod_config::{HELPER, SANDBOX};
 
 /// Reasons for a container to wait that do not pass by themselves.
 const HOPELESS: [&str; 9] = [

@@ -126,7 +126,7 @@ async fn a_silent_pod_is_waited_for_while_the_cluster_vouches_for_it() {
 
     let busy = ("GET /pods/p", 429, String::new());
     let (cluster, script) = scripted([ready("True"), busy, ready("True"), ready("False")]).await;
-    assert_eq!(verdict(cluster).await, "is on a node that has stopped answering");
+    assert_eq!(verdict(cluster).await, "is on a node that has stopped responding");
     assert!(script.lock().is_empty());
 
     let (cluster, _) = scripted([("GET /pods/p", 404, refusal(404, "NotFound", ""))]).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use sandtest_sandbox::View;
-use sandtest_stack::{LogPage, LogQuery, Name, Plan, Record, Stack, Status, Up, Urgency};
+use sandtest_stack::{LogPage, LogQuery, Name, Record, Stack, Status, Urgency};
 
 use crate::call::Call;
 use crate::failure::Result;
@@ -53,12 +53,6 @@ impl Call {
         let record = Record::get(&self.store, name)?;
         self.admit(&record.plan).await?;
         Ok((stack, record))
-    }
-
-    /// Starts or resumes the sandbox `name`.
-    pub async fn bring_up(&self, name: &Name, plan: Plan) -> Result<(Stack, Up)> {
-        let plan = self.confine(plan).await?;
-        Ok(Stack::up(name, plan, &self.store, &self.progress).await?)
     }
 
     /// Stops the sandbox `name`, and returns whether it was running.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use sandtest_stack::{Change, Code as StackCode};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -13,6 +14,9 @@ pub(crate) struct Failure {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     details: Option<Box<Value>>,
+    /// The kind of the stack's error behind it, if there is one.
+    #[serde(skip)]
+    pub cause: Option<StackCode>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -37,7 +41,7 @@ impl Failure {
     }
 
     pub fn with_code(code: Code, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), details: None }
+        Self { code, message: message.to_string(), details: None, cause: None }
     }
 
     /// For an option whose promise sandtest would not keep.
@@ -50,19 +54,37 @@ impl Failure {
     }
 }
 
-/// The command line's remedies give way to the agent's.
+/// What to do about a stack's error, in the terms of the tools.
+pub(crate) fn advice(code: &StackCode) -> Option<String> {
+    let advice = match code {
+        StackCode::NoConfig => "`sandtest init` writes one",
+        StackCode::NoDatabase => "add a `[postgres]` table to sandtest.toml, and call stack_up",
+        StackCode::NoSnapshots => "take one with stack_snapshot",
+        StackCode::NotFound => "stack_up or sandbox_create starts one",
+        StackCode::NotRunning => "stack_up or sandbox_start starts it",
+        StackCode::Starting => "stack_up or sandbox_start waits for it",
+        StackCode::Unresponsive => "sandbox_stop ends it and keeps its files; stack_down removes it",
+        StackCode::Mismatch(_) | StackCode::KeepsNoFiles => {
+            "stack_up with `fresh` replaces it, and stack_down removes it; both delete its files, database and snapshots"
+        }
+        StackCode::Outdated(Change::Configuration | Change::Stubs) => "stack_up applies that",
+        StackCode::Outdated(Change::Migrations | Change::Seed) => {
+            "stack_up with `fresh` applies that, with a new database"
+        }
+        StackCode::Invalid | StackCode::PrivateAddress | StackCode::Failed => return None,
+    };
+    Some(advice.to_owned())
+}
+
 impl From<sandtest_stack::Error> for Failure {
     fn from(error: sandtest_stack::Error) -> Self {
-        use sandtest_stack::Error::{NotFound, NotRunning};
-        match error {
-            NotFound(name) => {
-                Self::new(format!("sandbox `{name}` not found; stack_up or sandbox_create starts one"))
-            }
-            NotRunning(name) => {
-                Self::new(format!("sandbox `{name}` is not running; stack_up or sandbox_start starts it"))
-            }
-            other => Self::new(other),
-        }
+        Self { cause: Some(error.code()), ..Self::new(error.explain(advice)) }
+    }
+}
+
+impl From<sandtest_runner::Error> for Failure {
+    fn from(error: sandtest_runner::Error) -> Self {
+        Self { cause: error.code(), ..Self::new(error.explain(advice)) }
     }
 }
 
@@ -77,7 +99,6 @@ macro_rules! shown_as_they_are {
 }
 
 shown_as_they_are!(
-    sandtest_runner::Error,
     sandtest_sandbox::Error,
     sandtest_spec::Diagnostics,
     sandtest_spec::Invalid,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sandtest_runner::FileAccess;
+use sandtest_sandbox::Capabilities;
 use sandtest_spec::config::{Allow, Backend, Config, Env, Image, Overrides, SANDBOX_VARIABLES};
 use sandtest_spec::{Loader, Stub, StubTemplate, Variables};
 use sandtest_stack::{MountSource, Plan};
@@ -27,9 +28,9 @@ impl Call {
         self.blocking(move |call| call.settings.admit(&plan, &call.store)).await
     }
 
-    /// A refused connection is reported from deep inside a start, which knows nothing of our settings.
+    /// Names the setting behind a refused connection. The stack that refused it knows nothing of our settings.
     pub fn suggest_private_network(&self, failure: &Failure) {
-        if !self.settings.private_network && failure.message.contains("is a private address") {
+        if !self.settings.private_network && failure.cause == Some(sandtest_stack::Code::PrivateAddress) {
             self.warn(format!("the host's private network is closed; {}", remedy(OPEN_PRIVATE_NETWORK)));
         }
     }
@@ -107,7 +108,7 @@ impl Settings {
 
     /// The owner's choice holds for sandboxes that others made too, and a cluster is used only by that choice.
     fn admit_backend(&self, backend: Backend) -> Result<()> {
-        match self.backend.map_or(backend != Backend::Kubernetes, |chosen| chosen == backend) {
+        match self.backend.map_or(Capabilities::of(backend).is_local, |chosen| chosen == backend) {
             true => Ok(()),
             false => Err(denied(&format!("the {backend} backend"), &format!("pass `--backend {backend}`"))),
         }

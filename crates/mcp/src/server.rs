@@ -10,6 +10,7 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use sandtest_logging::LogIgnored;
 use sandtest_store::{Progress, Store, Update};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
@@ -76,7 +77,7 @@ pub async fn serve(
         () = stop => Ok(()),
     };
     ending.cancel();
-    timeout(EXIT_DEADLINE, blank.shared.wind_down()).await.ok();
+    timeout(EXIT_DEADLINE, blank.shared.wind_down()).await.log_ignored();
     result
 }
 

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::CommandError;
+use sandtest_resource::CommandError;
 
 /// Why the database could not do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -66,7 +66,7 @@ pub enum Error {
     },
     /// The build could not be downloaded.
     #[error("cannot get Postgres: {0}")]
-    Download(sandtest_store::packages::Error),
+    Download(sandtest_packages::Error),
     /// The store failed.
     #[error(transparent)]
     Store(#[from] sandtest_store::Error),
@@ -75,10 +75,12 @@ pub enum Error {
     Sandbox(#[from] sandtest_sandbox::Error),
 }
 
-impl Error {
-    /// Whether the user's files or request are at fault, and nothing was started or changed.
-    pub fn is_usage(&self) -> bool {
-        matches!(self, Self::Unusable { .. } | Self::Snapshot { .. })
+impl From<Error> for sandtest_resource::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Unusable { .. } | Error::Snapshot { .. } => Self::Usage(error.into()),
+            _ => Self::Failed(error.into()),
+        }
     }
 }
 
@@ -89,8 +91,8 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
-impl From<sandtest_store::packages::Error> for Error {
-    fn from(error: sandtest_store::packages::Error) -> Self {
+impl From<sandtest_packages::Error> for Error {
+    fn from(error: sandtest_packages::Error) -> Self {
         Self::Download(error)
     }
 }

@@ -17,8 +17,9 @@ use sandtest_store::{Key, Store, blocking, remove_tree, replace_file};
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::Error;
+use crate::cluster::Cluster;
 use crate::reset::{Snapshot, State};
+use crate::{Definition, Error};
 
 pub(crate) const FORMAT: u32 = 2;
 
@@ -47,6 +48,19 @@ pub(crate) struct Data {
     pub folder: Option<String>,
     /// The cluster that it was seeded on. Without one, its baseline is not the seed.
     pub cluster: Option<ClusterPaths>,
+    /// Stands for the SQL of that seed.
+    pub seed: Option<Key>,
+}
+
+impl Data {
+    pub fn seeded_on(cluster: &Cluster, definition: &Definition, folder: Option<String>) -> Self {
+        Self { folder, cluster: Some(cluster.paths()), seed: Some(definition.seed_key(&definition.seed)) }
+    }
+
+    /// Data from a snapshot, or from an earlier format.
+    pub fn of_unknown_seed(folder: String) -> Self {
+        Self { folder: Some(folder), cluster: None, seed: None }
+    }
 }
 
 /// The named snapshots.

@@ -4,9 +4,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandtest_spec::stub::{Answer, ResponseBody};
-use sandtest_spec::suite::{Action, Body, Part};
-use sandtest_spec::{Diagnostic, Diagnostics, Spanned, Step, Stub};
+use sandtest_spec::stub::{Responder, ResponseBody};
+use sandtest_spec::{Diagnostic, Diagnostics, Spanned, Stub};
+
+use crate::step::Step;
 
 type Judge = dyn Fn(&Path) -> Result<(), String> + Send + Sync;
 
@@ -24,27 +25,21 @@ impl FileAccess {
 
     /// Passes `stub` on if it may use all of its files.
     pub fn admit_stub(&self, stub: Stub) -> Result<Stub, Diagnostics> {
-        match &stub.answer {
-            Answer::Respond(responses) => responses.iter().try_for_each(|response| match &response.body {
-                ResponseBody::File(path) => self.check(path),
-                _ => Ok(()),
-            })?,
-            Answer::Replay(path) => self.check(path)?,
-            Answer::Llm(_) => {}
+        match &stub.responder {
+            Responder::Respond(responses) => {
+                responses.iter().try_for_each(|response| match &response.body {
+                    ResponseBody::File(path) => self.check(path),
+                    _ => Ok(()),
+                })?
+            }
+            Responder::Replay(path) => self.check(path)?,
+            Responder::Llm(_) => {}
         }
         Ok(stub)
     }
 
     pub(crate) fn admit_step(&self, step: Step) -> Result<Step, Diagnostics> {
-        let Action::Request(request) = &step.action else { return Ok(step) };
-        match &request.body {
-            Some(Body::File(path)) => self.check(path)?,
-            Some(Body::Multipart(parts)) => parts.iter().try_for_each(|(_, part)| match part {
-                Part::File { path, .. } => self.check(path),
-                Part::Text(_) => Ok(()),
-            })?,
-            Some(Body::Json(_) | Body::Form(_) | Body::Text(_)) | None => {}
-        }
+        step.action.files().into_iter().try_for_each(|path| self.check(path))?;
         Ok(step)
     }
 
@@ -66,6 +61,7 @@ mod tests {
     use sandtest_stack::Plan;
 
     use super::*;
+    use crate::TestFile;
 
     #[test]
     fn a_path_from_a_variable_is_judged_wherever_it_is_used() {
@@ -83,7 +79,7 @@ tests:
         let plan = Plan::new(Config::new(env!("CARGO_MANIFEST_DIR")));
         let path = plan.config.dir.join("t.yaml");
         let open = |named: &Path| Ok(if named == path { yaml.as_bytes() } else { &[][..] });
-        let file = Loader::new(&plan.config.dir, open).test_file(&path, &plan.config, &[]).unwrap();
+        let file = TestFile::load(&Loader::new(&plan.config.dir, open), &path, &plan.config, &[]).unwrap();
         let access =
             FileAccess::judged_by(|path| if path.ends_with("secret") { Err("no".into()) } else { Ok(()) });
         for (path, allowed) in [("public", true), ("secret", false)] {

@@ -3,15 +3,14 @@
 use std::pin::{Pin, pin};
 use std::time::{Duration, Instant};
 
-use sandtest_spec::suite::Action;
-use sandtest_spec::{Diagnostic, Diagnostics, Span, Step, StepTemplate, Test, TestFile, Variables};
-use sandtest_stack::{Cursors, ServiceExit, Stack};
+use sandtest_spec::{Diagnostic, Diagnostics, Span, Variables};
+use sandtest_stack::{Cursors, ServiceExit, Stack, TraceQuery};
 use tokio::time::timeout;
+use tracing::{Instrument, debug_span};
 
 use crate::contract::Contract;
-use crate::step::{Attempt, Expectation, Session, has_effects};
-use crate::trace::{self, Trace};
-use crate::{Failure, Observed, Options, Problem, Result, StepId, StepRecord, unstubbed};
+use crate::step::{Attempt, Effect, Expectation, Step, StepTemplate, TestContext};
+use crate::{Failure, Observed, Options, Problem, Result, StepId, StepRecord, Test, TestFile, unstubbed};
 
 /// A dying process closes its connections a moment before its exit is known, and the other way round for
 /// a wrapper's child. This is how long one is awaited after the other.
@@ -95,7 +94,7 @@ impl Case<'_> {
         };
         self.stack.set_stubs(stubs, Some(test.name.clone())).await?;
 
-        let mut session = Session::new(self.stack, self.mark, file.quiet, contract);
+        let mut context = TestContext::new(self.stack, self.mark.clone(), file.quiet, contract);
         let mut exit = pin!(self.stack.next_exit());
         for (id, template) in numbered(&file.setup, true).chain(numbered(&test.steps, false)) {
             let is_first = self.step.take().is_none();
@@ -107,19 +106,22 @@ impl Case<'_> {
                     return Ok(problems);
                 }
             };
-            if has_effects(&step.action) {
+            let effect = step.action.effect();
+            if effect != Effect::None {
                 if let Some(problems) = self.check_standing().await? {
                     return Ok(problems);
                 }
                 self.had_effects = true;
             }
             // Other steps only look at what the last of these caused, so its trace is theirs too.
-            if !is_first && matches!(step.action, Action::Request(_) | Action::Run(_)) {
+            if !is_first && effect == Effect::StartsWork {
                 self.stack.catch_up(&mut self.mark).await?;
             }
             let own_mark = if options.trace_steps { Some(self.stack.cursors().await?) } else { None };
             let started = self.started.elapsed();
-            let (mut attempt, service_exited) = watch(&mut session, &step, exit.as_mut()).await?;
+            let watched =
+                watch(&mut context, &step, exit.as_mut()).instrument(debug_span!("step", title = id.title));
+            let (mut attempt, service_exited) = watched.await?;
             let id = StepId { attempts: attempt.as_ref().map_or(1, |attempt| attempt.tries), ..id };
             self.observed = attempt.as_mut().and_then(|attempt| attempt.observed.take());
             if let Some(mark) = own_mark {
@@ -161,7 +163,7 @@ impl Case<'_> {
 
     async fn record(&mut self, step: StepId, started: Duration, mark: Cursors) -> Result<()> {
         let duration = self.started.elapsed() - started;
-        let trace = Trace::collect(self.stack, mark, Duration::ZERO).await?;
+        let trace = self.stack.trace(TraceQuery::since(mark)).await?;
         self.records.push(StepRecord { step, started, duration, observed: self.observed.clone(), trace });
         Ok(())
     }
@@ -176,9 +178,11 @@ impl Case<'_> {
             Some(Observed::Response(answer)) => Some(answer.status),
             _ => None,
         };
-        let mut trace = Trace::collect(self.stack, self.mark, trace::quiet_after(status)).await?;
+        let query =
+            TraceQuery { exits: self.stack.exits().await?, ..TraceQuery::after_response(self.mark, status) };
+        let trace = self.stack.trace(query).await?;
+        // A service may have ended while the trace waited for its log.
         let exits = self.stack.exits().await?;
-        trace.include(self.stack, &exits).await?;
         let exits = exits.iter().map(|exit| Diagnostic::new(exit.headline(), self.span.clone()));
         let problems = exits.chain(problems).map(Problem::from).collect();
         Ok(Failure { step: self.step, problems, observed: self.observed, trace, repeat: None })
@@ -187,11 +191,11 @@ impl Case<'_> {
 
 /// Runs a step, and says whether `exit` came meanwhile. Then the step may not have finished.
 async fn watch(
-    session: &mut Session<'_>,
+    context: &mut TestContext<'_>,
     step: &Step,
     mut exit: Pin<&mut impl Future<Output = sandtest_stack::Result<ServiceExit>>>,
 ) -> Result<(Option<Attempt>, bool)> {
-    let mut running = pin!(session.run(step));
+    let mut running = pin!(context.run(step));
     tokio::select! {
         biased;
         attempt = &mut running => {

@@ -6,15 +6,15 @@ use std::time::Duration;
 use http::{Method, StatusCode};
 use parking_lot::Mutex;
 use sandtest_spec::config::OpenApi;
-use sandtest_spec::openapi::{Answer, Document};
+use sandtest_spec::openapi::{ActualResponse, Document};
 use sandtest_spec::{Config, Diagnostic, Diagnostics, Loader, Source, Span, limits};
 use sandtest_stack::Stack;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use crate::http::{Head, Request};
-use crate::observed::clip;
 use crate::{Error, Result, dial, probe, report};
+use sandtest_http::{Head, Request};
+use sandtest_spec::clip;
 
 /// How many requests that the document lacks are listed, and how many bytes of each.
 const UNDOCUMENTED: usize = 50;
@@ -106,10 +106,10 @@ impl Contract {
         };
         let head = tokio::time::timeout(self.timeout, exchange).await;
         let head =
-            head.map_err(|_| unfetched(format!("no answer came in {}", report::duration(self.timeout))))?;
+            head.map_err(|_| unfetched(format!("no response came in {}", report::duration(self.timeout))))?;
         let head = head.map_err(|error| unfetched(error.to_string()))?;
         if !head.status.is_success() {
-            let error = unfetched(format!("the service answered {}", head.status));
+            let error = unfetched(format!("the service responded with {}", head.status));
             return Err(error
                 .help("a value that starts with `/` is a path on the service; any other is a file")
                 .into());
@@ -127,7 +127,7 @@ impl Contract {
         let document = self.document().filter(|_| dial::local_port(&head.url) == Ok(self.port))?;
         let found = document.find(&head.method, head.url.path());
         self.tally.lock().get_or_insert_default().note(head, found);
-        let answer = Answer { status: head.status, headers: &head.headers, body };
+        let answer = ActualResponse { status: head.status, headers: &head.headers, body };
         Some(document.check(&document.operations()[found?], answer, step))
     }
 

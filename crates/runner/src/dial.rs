@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use sandtest_stack::Stack;
 use url::{Host, Url};
 
-use crate::http::{Client, Dial, Transport};
+use sandtest_http::{Client, Dial, Transport};
 
 /// A client with an empty jar for the ports inside `stack`.
 pub(crate) fn client(stack: &Stack) -> Client {

@@ -3,6 +3,7 @@
 use std::io;
 
 use sandtest_spec::Diagnostics;
+use sandtest_stack::{Advice, Code};
 
 use crate::Verdict;
 
@@ -53,11 +54,25 @@ pub enum Error {
 }
 
 impl Error {
+    /// The code of the stack's error behind this one, from which a front end chooses its advice.
+    pub fn code(&self) -> Option<Code> {
+        match self {
+            Self::Stack(error) => Some(error.code()),
+            Self::Reset { source, .. } => Some(source.code()),
+            _ => None,
+        }
+    }
+
+    /// The message, and then the front end's `advice` if it has any.
+    pub fn explain(&self, advice: Advice) -> String {
+        self.code().map_or_else(|| self.to_string(), |code| code.explain(self, advice))
+    }
+
     /// What a run that ends in this error comes to.
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Files(_) | Self::Usage(_) => Verdict::Invalid,
-            Self::Stack(error) if error.is_usage() => Verdict::Invalid,
+            Self::Stack(error) if error.code().is_usage() => Verdict::Invalid,
             Self::NoTests(_) => Verdict::Empty,
             Self::Interrupted | Self::Superseded => Verdict::Interrupted,
             Self::Stack(_)

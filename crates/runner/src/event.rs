@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use crate::observed::Observed;
 use crate::problem::Problem;
 use crate::summary::Summary;
-use crate::trace::{Outbound, Trace};
+use crate::{Outbound, Trace};
 
 /// The version of the events' JSON form. It changes when a field is removed or changes its meaning.
 pub const FORMAT: u32 = 1;

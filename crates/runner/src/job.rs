@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use sandtest_spec::Config;
 use sandtest_spec::config::Reset;
-use sandtest_spec::{Config, TestFile};
 use sandtest_store::Key;
 
+use crate::TestFile;
 use crate::external::External;
 use crate::task::Task;
 

@@ -4,7 +4,6 @@
 //! [`Report`](report::Report) of each [`Event`]. For a single request or statement outside any test,
 //! there are [`probe`] and [`sql`].
 
-pub mod http;
 pub mod probe;
 pub mod report;
 pub mod sql;
@@ -30,11 +29,13 @@ mod step;
 mod suite;
 mod summary;
 mod task;
-mod trace;
+mod test_file;
 mod unstubbed;
 mod watch;
 
-pub use sandtest_stack::database::{Change, ChangedRow, RowChanges, Statement, StatementError};
+pub use sandtest_stack::trace::{
+    Change, ChangedRow, LogEntry, Outbound, RowChanges, SentMail, Statement, StatementError, Trace,
+};
 
 pub use self::access::FileAccess;
 pub use self::contract::Coverage;
@@ -42,14 +43,14 @@ pub use self::error::{Error, Result};
 pub use self::event::{
     Event, FORMAT, Failure, Outcome, StepId, StepRecord, TestId, TestResult, TestStart, Turn,
 };
-pub use self::observed::{Answer, Excerpt, Items, Observed};
+pub use self::observed::{Excerpt, HttpResponse, Items, Observed};
 pub use self::options::{Options, Shard};
 pub use self::problem::Problem;
 pub use self::run::Run;
 pub use self::stacks::{Stacks, Supply};
 pub use self::suite::{Open, Suite};
 pub use self::summary::{Summary, Verdict};
-pub use self::trace::{LogEntry, Outbound, SentMail, Trace};
+pub use self::test_file::{Test, TestFile, test_file_schema};
 pub use self::watch::{Reload, Watch};
 
 /// The most that a step holds of a body, a stream's events, rows, or a command's output.
@@ -62,7 +63,7 @@ const _: fn(
     &Stacks,
     &Suite,
     &mut Run<'_>,
-    http::Request,
+    sandtest_http::Request,
     probe::Limits,
     sql::Query<'_>,
 ) = |stack, stacks, suite, run, request, limits, query| {

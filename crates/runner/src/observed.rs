@@ -7,21 +7,20 @@ use sandtest_sandbox::Output;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::http::{Event, Head};
+use sandtest_http::Head;
+use sandtest_spec::clip_json;
 
 /// How much of a body or an output is kept, in bytes.
 const TEXT_LIMIT: usize = 16 * 1024;
 /// How many events, rows, calls or messages are kept.
 pub(crate) const ITEM_LIMIT: usize = 20;
-/// How much of each string inside one of those is kept, in bytes.
-const STRING_LIMIT: usize = 1024;
 
 /// What a step got back.
 #[derive(Debug, Clone, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Observed {
     /// An HTTP answer.
-    Response(Answer),
+    Response(HttpResponse),
     /// Events of a stream that was left open.
     Events(Items),
     /// Rows of a statement.
@@ -55,7 +54,7 @@ impl From<&Output> for Observed {
 
 /// An HTTP answer.
 #[derive(Debug, Clone, Serialize)]
-pub struct Answer {
+pub struct HttpResponse {
     /// The URL that answered.
     pub url: String,
     /// The status.
@@ -70,7 +69,7 @@ pub struct Answer {
     pub events: Option<Items>,
 }
 
-impl Answer {
+impl HttpResponse {
     pub(crate) fn new(head: &Head) -> Self {
         let joined = |name| {
             let values =
@@ -152,46 +151,12 @@ pub struct Items {
 impl Items {
     /// The first items of a list of `total`.
     pub(crate) fn first(items: &[Value], total: u64) -> Self {
-        Self { items: items.iter().take(ITEM_LIMIT).map(shorten).collect(), total }
+        Self { items: items.iter().take(ITEM_LIMIT).map(clip_json).collect(), total }
     }
 
     /// The last events, since a stream's end says why it went wrong.
     pub(crate) fn last_events(events: &[Value]) -> Self {
         Self::first(&events[events.len().saturating_sub(ITEM_LIMIT)..], events.len() as u64)
-    }
-}
-
-impl From<Event> for Value {
-    fn from(event: Event) -> Self {
-        let Event { event, id, data, json } = event;
-        let fields = [
-            ("event", Some(event.into())),
-            ("id", id.map(Self::from)),
-            ("data", Some(data.into())),
-            ("json", json),
-        ];
-        fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
-    }
-}
-
-/// `text`, or its first `limit` bytes and an ellipsis.
-pub(crate) fn clip(text: &str, limit: usize) -> String {
-    let Excerpt { text, omitted_bytes } = Excerpt::first(text, limit);
-    if omitted_bytes == 0 { text } else { text + "…" }
-}
-
-pub(crate) fn shorten(value: &Value) -> Value {
-    const ELEMENTS: usize = 100;
-    match value {
-        Value::String(text) => clip(text, STRING_LIMIT).into(),
-        Value::Array(items) => items
-            .iter()
-            .take(ELEMENTS)
-            .map(shorten)
-            .chain((items.len() > ELEMENTS).then(|| "…".into()))
-            .collect(),
-        Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), shorten(value))).collect(),
-        _ => value.clone(),
     }
 }
 
@@ -201,8 +166,7 @@ mod tests {
 
     #[test]
     fn cuts_fall_between_characters() {
-        assert_eq!(clip("aé", 2), "a…");
-        assert_eq!(clip("aé", 3), "aé");
+        assert_eq!(Excerpt::first("aé", 2), Excerpt { text: "a".into(), omitted_bytes: 2 });
         let output = Excerpt::of_output(&format!("é{}", "a".repeat(TEXT_LIMIT - 1)));
         assert_eq!((output.omitted_bytes, output.text.len()), (2, TEXT_LIMIT - 1));
     }

@@ -3,19 +3,17 @@
 use std::time::{Duration, Instant};
 
 use http::{HeaderName, HeaderValue, Method};
-use sandtest_spec::Redactor;
-use sandtest_stack::{Cursors, Info, Stack};
+use sandtest_spec::redact::Redact;
+use sandtest_spec::{Redactor, clip_json};
+use sandtest_stack::{Cursors, Info, Stack, TraceQuery};
 use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
 use crate::event::milliseconds;
-use crate::http::{self as client, Client, Request, Response};
-use crate::observed::shorten;
-use crate::redact::Redact;
-use crate::step::add_usual_headers;
-use crate::trace::quiet_after;
-use crate::{Answer, BODY_LIMIT, Error, Excerpt, Items, Result, Trace, dial, report};
+use crate::step::request::add_usual_headers;
+use crate::{BODY_LIMIT, Error, Excerpt, HttpResponse, Items, Result, Trace, dial, report};
+use sandtest_http::{self as client, Client, Request, Response};
 
 /// A request with no body yet. `target` is a URL inside the sandbox, or a path on `service` or else on
 /// the tests' service.
@@ -87,9 +85,7 @@ impl<'a> Probe<'a> {
 
     /// What the stack has done since the start. `status` is the answer's, if one came.
     pub async fn trace(self, status: Option<u16>) -> Result<Trace> {
-        let mut trace = Trace::collect(self.stack, self.start, quiet_after(status)).await?;
-        trace.redact(&Redactor::current());
-        Ok(trace)
+        Ok(self.stack.trace(TraceQuery::after_response(self.start, status)).await?)
     }
 }
 
@@ -108,7 +104,7 @@ pub struct Limits {
 #[derive(Debug, Clone, Serialize)]
 pub struct Exchange {
     /// As much of the answer as arrived.
-    pub response: Option<Answer>,
+    pub response: Option<HttpResponse>,
     /// Why the answer is missing or not whole.
     pub incomplete: Option<String>,
     /// How long the exchange took.
@@ -136,24 +132,25 @@ pub async fn exchange(stack: &Stack, request: Request, limits: Limits) -> Result
                     report::counted(events.len(), "event")
                 )));
             }
-            events.push(shorten(&Value::from(event)));
+            events.push(clip_json(&Value::from(event)));
         }
         Ok(None)
     };
     let incomplete = match tokio::time::timeout(limits.timeout, reading).await {
         Ok(Ok(stopped)) => stopped,
         Ok(Err(error)) => Some(error.to_string()),
-        Err(_) => Some(format!("the answer did not end in {}", report::duration(limits.timeout))),
+        Err(_) => Some(format!("the response did not end in {}", report::duration(limits.timeout))),
     };
     let duration = started.elapsed();
 
     let mut response = head.map(|head| match head.is_event_stream() {
-        true => {
-            Answer { events: Some(Items { total: events.len() as u64, items: events }), ..Answer::new(&head) }
-        }
-        false => Answer {
+        true => HttpResponse {
+            events: Some(Items { total: events.len() as u64, items: events }),
+            ..HttpResponse::new(&head)
+        },
+        false => HttpResponse {
             body: Some(Excerpt::first(&head.decode(&bytes).text, limits.body_bytes)),
-            ..Answer::new(&head)
+            ..HttpResponse::new(&head)
         },
     });
     let trace = probe.trace(response.as_ref().map(|answer| answer.status)).await?;

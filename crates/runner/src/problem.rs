@@ -4,7 +4,7 @@ use sandtest_spec::{Diagnostic, Redactor, Span};
 use serde::Serialize;
 
 use crate::TestId;
-use crate::redact::Redact;
+use sandtest_spec::redact::Redact;
 
 /// One thing that was wrong, and the place in the test file that it concerns.
 #[derive(Debug, Clone, Serialize)]

@@ -2,30 +2,13 @@
 //!
 //! Every pattern here names all its fields, so that a new field or kind of step does not compile until it is handled.
 
-use sandtest_spec::Redactor;
-use serde_json::{Map, Value};
+use sandtest_spec::redact::Redact;
+use sandtest_spec::{Redactor, redact_fields};
 
 use crate::{
-    Answer, ChangedRow, Event, Excerpt, Failure, Items, LogEntry, Observed, Outbound, Outcome, RowChanges,
-    SentMail, Statement, StatementError, StepId, StepRecord, TestId, TestResult, TestStart, Trace,
+    Event, Excerpt, Failure, HttpResponse, Items, Observed, Outcome, StepId, StepRecord, TestId, TestResult,
+    TestStart,
 };
-
-/// Something that holds text of the app's or the user's.
-pub(crate) trait Redact {
-    fn redact(&mut self, redactor: &Redactor);
-}
-
-/// Implements [`Redact`] for a struct. The fields after the semicolon hold no such text.
-macro_rules! redact_fields {
-    ($type:ident { $($text:ident),* ; $($other:ident),* }) => {
-        impl Redact for $type {
-            fn redact(&mut self, redactor: &Redactor) {
-                let Self { $($text,)* $($other: _,)* } = self;
-                $($text.redact(redactor);)*
-            }
-        }
-    };
-}
 
 redact_fields!(TestId { name; file, line, suite });
 redact_fields!(TestStart { test; turn });
@@ -33,19 +16,8 @@ redact_fields!(TestResult { test, outcome, steps; turn, duration, suite_duration
 redact_fields!(Failure { step, problems, observed, trace, repeat; });
 redact_fields!(StepId { title; number, setup, attempts });
 redact_fields!(StepRecord { step, observed, trace; started, duration });
-redact_fields!(Answer { url, headers, body, events; status });
+redact_fields!(HttpResponse { url, headers, body, events; status });
 redact_fields!(Items { items; total });
-redact_fields!(Trace {
-    logs, sql, rows, calls, mail, notes;
-    omitted_logs, omitted_sql, queries, omitted_rows, omitted_calls, omitted_mail
-});
-redact_fields!(LogEntry { text; source });
-redact_fields!(Statement { sql, params, error; times, duration_ms, running, counted });
-redact_fields!(StatementError { message, detail; code });
-redact_fields!(RowChanges { rows; table, change, count, count_is_partial });
-redact_fields!(ChangedRow { values, before; is_cut });
-redact_fields!(Outbound { summary, problem, stub_to_paste; times });
-redact_fields!(SentMail { to, subject; });
 
 impl Redact for Event {
     fn redact(&mut self, redactor: &Redactor) {
@@ -99,41 +71,5 @@ impl Redact for Excerpt {
             Self { text, omitted_bytes: 0 } => text.redact(redactor),
             Self { text, omitted_bytes: _ } => *text = redactor.excerpt(text),
         }
-    }
-}
-
-impl Redact for String {
-    fn redact(&mut self, redactor: &Redactor) {
-        redactor.string(self);
-    }
-}
-
-impl Redact for Value {
-    fn redact(&mut self, redactor: &Redactor) {
-        redactor.json(self);
-    }
-}
-
-impl Redact for Map<String, Value> {
-    fn redact(&mut self, redactor: &Redactor) {
-        self.values_mut().for_each(|value| value.redact(redactor));
-    }
-}
-
-impl Redact for std::collections::BTreeMap<String, String> {
-    fn redact(&mut self, redactor: &Redactor) {
-        self.values_mut().for_each(|value| value.redact(redactor));
-    }
-}
-
-impl<T: Redact> Redact for Option<T> {
-    fn redact(&mut self, redactor: &Redactor) {
-        self.iter_mut().for_each(|item| item.redact(redactor));
-    }
-}
-
-impl<T: Redact> Redact for Vec<T> {
-    fn redact(&mut self, redactor: &Redactor) {
-        self.iter_mut().for_each(|item| item.redact(redactor));
     }
 }

@@ -8,16 +8,17 @@ use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
 use sandtest_egress::Take;
 use sandtest_spec::Redactor;
+use sandtest_stack::Advice;
 use sandtest_store::Key;
 
 use crate::job::Item;
-use crate::redact::Redact;
 use crate::report::Report;
 use crate::schedule::{self, Control};
 use crate::{
     Coverage, Error, Event, FORMAT, Options, Outbound, Outcome, Result, Stacks, Suite, Summary, TestResult,
     Turn, Verdict, recordings,
 };
+use sandtest_spec::redact::Redact;
 
 /// One run, from before its stack starts to its summary.
 ///
@@ -120,8 +121,8 @@ impl<'a> Run<'a> {
         files.into_iter().try_for_each(|file| self.emit(&Event::Recorded { file }))
     }
 
-    /// Reports how the run ended and its summary.
-    pub fn finish(mut self, result: Result<()>) -> io::Result<Summary> {
+    /// Reports how the run ended, with the front end's `advice` on an error, and its summary.
+    pub fn finish(mut self, result: Result<()>, advice: Advice) -> io::Result<Summary> {
         let verdict = match &result {
             Err(error) => error.verdict(),
             Ok(()) if self.has_failed() => Verdict::Failed,
@@ -129,7 +130,7 @@ impl<'a> Run<'a> {
             Ok(()) => Verdict::Passed,
         };
         let message = match result {
-            Err(error) => Some(error.to_string()),
+            Err(error) => Some(error.explain(advice)),
             Ok(()) => (verdict == Verdict::Empty).then(|| "no test ran: every one is skipped".to_owned()),
         };
         let summary = Summary { verdict, duration: self.elapsed(), ..self.summary.clone() };

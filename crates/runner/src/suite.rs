@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use sandtest_spec::config::Reset;
-use sandtest_spec::{Diagnostics, Loader, TestFile};
+use sandtest_spec::{Diagnostics, Loader};
 use sandtest_stack::Plan;
 
 use crate::contract::Contract;
@@ -16,7 +16,7 @@ use crate::filter::Filter;
 use crate::job::{Item, Job};
 use crate::report::counted;
 use crate::task::Task;
-use crate::{Error, Result, Shard, TestId};
+use crate::{Error, Result, Shard, TestFile, TestId};
 
 /// What messages call tests that were given as text.
 const INLINE_FILE: &str = "inline.sandtest.yaml";
@@ -142,8 +142,10 @@ fn read(
     let stack_stubs = config.network.stubs.as_ref().map(|path| loader.stubs(path, config)).transpose()?;
     let stack_stubs: Vec<_> = stack_stubs.into_iter().flatten().map(|stub| stub.name).collect();
     let mut errors = Diagnostics::default();
-    let files =
-        paths.iter().filter_map(|path| errors.keep(loader.test_file(path, config, &stack_stubs))).collect();
+    let files = paths
+        .iter()
+        .filter_map(|path| errors.keep(TestFile::load(loader, path, config, &stack_stubs)))
+        .collect();
     let contract = errors.keep(Contract::load(config, loader)).flatten();
     errors.or_ok((files, contract))
 }

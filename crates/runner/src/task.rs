@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sandtest_spec::config::Reset;
-use sandtest_spec::{Diagnostic, Span, Test, TestFile};
-use sandtest_stack::{ServiceExit, Stack};
+use sandtest_spec::{Diagnostic, Span};
+use sandtest_stack::{ServiceExit, Stack, TraceQuery};
 
 use crate::contract::Contract;
 use crate::external::External;
-use crate::{Failure, Options, Outcome, Result, TestId, TestResult, Trace, Turn, case, recordings};
+use crate::{Failure, Options, Outcome, Result, Test, TestFile, TestId, TestResult, Turn, case, recordings};
 
 /// What runs between two resets.
 #[derive(Debug, Clone)]
@@ -107,8 +107,9 @@ impl Task {
             let message = format!("{} just after this test's last check", exit.headline());
             Diagnostic::new(message, span.clone()).into()
         };
-        let mut trace = Trace::default();
-        trace.include(stack, exits).await?;
+        let query =
+            TraceQuery { since: stack.cursors().await?, quiet: Duration::ZERO, exits: exits.to_vec() };
+        let trace = stack.trace(query).await?;
         let repeat = options.repeat_with.as_ref().and_then(|command| self.repeat_command(command));
         let failure = Failure {
             step: None,

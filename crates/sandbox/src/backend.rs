@@ -1,4 +1,4 @@
-//! What differs between backends. Each starts an agent, and gives its stream and an [`BackendHandle`] to
+//! What differs between backends. Each starts an agent, and gives its stream and a [`BackendHandle`] to
 //! [`Sandbox::owned`].
 
 use std::fmt::Debug;
@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use sandtest_spec::config::Kubernetes;
 use sandtest_store::Store;
 use sandtest_wire::agent::{ViewId, ViewPlan};
+use tracing::{Instrument, debug_span};
 
 use crate::{Derive, Error, Limit, Options, Sandbox, ViewSpec, microvm, namespace};
 
@@ -49,7 +50,7 @@ pub(crate) trait BackendHandle: Debug + Send + Sync {
     fn exit_reason(&self) -> Option<String>;
 
     /// Why the sandbox is gone, if something that has nothing to do with its commands can take it away.
-    fn loss(&self) -> BoxFuture<'_, Option<String>> {
+    fn eviction(&self) -> BoxFuture<'_, Option<String>> {
         Box::pin(std::future::ready(None))
     }
 
@@ -81,12 +82,15 @@ pub(crate) trait BackendHandle: Debug + Send + Sync {
 }
 
 pub(crate) async fn start(store: &Store, options: &Options) -> Result<Sandbox, Error> {
-    match &options.backend {
-        Backend::Namespace => namespace::start(store, options).await,
-        Backend::Microvm => microvm::start(store, options).await,
-        #[cfg(feature = "kubernetes")]
-        Backend::Kubernetes(settings) => Box::pin(crate::pod::start(store, options, settings)).await,
-        #[cfg(not(feature = "kubernetes"))]
-        Backend::Kubernetes(_) => Err(crate::cluster::not_built()),
-    }
+    let start = async {
+        match &options.backend {
+            Backend::Namespace => namespace::start(store, options).await,
+            Backend::Microvm => microvm::start(store, options).await,
+            #[cfg(feature = "kubernetes")]
+            Backend::Kubernetes(settings) => Box::pin(crate::pod::start(store, options, settings)).await,
+            #[cfg(not(feature = "kubernetes"))]
+            Backend::Kubernetes(_) => Err(crate::cluster::not_built()),
+        }
+    };
+    start.instrument(debug_span!("start sandbox")).await
 }

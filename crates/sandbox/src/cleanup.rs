@@ -7,6 +7,7 @@ use std::io;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::{CleanupItem, Request};
 use sandtest_wire::{Client, Stream, receive, send};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -80,7 +81,7 @@ pub(crate) async fn execute(sandbox: &Sandbox, mut stream: Stream) {
     items.sort_by_key(|item| !matches!(item, CleanupItem::Folder(..)));
     for item in items.into_iter().rev() {
         // Some are gone already, and there is nobody to tell of the others.
-        remove(sandbox, item).await.ok();
+        remove(sandbox, item).await.log_ignored();
     }
 }
 
@@ -112,7 +113,7 @@ async fn relay_until_cut(handle: &mut Stream, process: Stream) -> io::Result<()>
         (handle.split(), process.into_split());
     let input = async move {
         // A process need not read all its input, and a handle that has gone is noticed below.
-        tokio::io::copy(from_handle, &mut to_process).await.ok();
+        tokio::io::copy(from_handle, &mut to_process).await.log_ignored();
         drop(to_process);
         std::future::pending().await
     };

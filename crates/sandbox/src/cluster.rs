@@ -4,11 +4,6 @@ use sandtest_spec::config::Kubernetes;
 
 use crate::Error;
 
-/// Fails in a build that cannot run pods.
-pub fn check_built() -> Result<(), Error> {
-    if cfg!(feature = "kubernetes") { Ok(()) } else { Err(not_built()) }
-}
-
 /// Deletes the pods that killed clients left in a namespace, and returns how many there were.
 pub async fn prune(settings: &Kubernetes) -> Result<u64, Error> {
     cfg_select! {

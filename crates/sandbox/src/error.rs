@@ -51,7 +51,7 @@ impl Error {
     /// For a failed spawn, the code that a shell would give: 127 or 126 if the program itself is at fault.
     pub fn shell_code(&self) -> Option<i32> {
         match self {
-            Self::Refused(fault) if fault.action.starts_with("run ") => {
+            Self::Refused(fault) if fault.is_exec_failure => {
                 Some(if fault.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
             }
             _ => None,

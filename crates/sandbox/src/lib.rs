@@ -4,11 +4,14 @@
 //! and a [`Process`] runs in a view. Everything here is a request to the sandbox's agent, so it
 //! works the same whichever backend started that agent.
 
+mod agent_log;
 mod backend;
 mod blocks;
+mod capabilities;
 mod cleanup;
 pub mod cluster;
 mod command;
+pub mod doctor;
 mod elf;
 mod error;
 mod files;
@@ -31,6 +34,7 @@ mod view;
 
 pub use backend::Backend;
 pub use blocks::Blocks;
+pub use capabilities::Capabilities;
 pub use cleanup::CleanupGuard;
 pub use command::Command;
 pub use error::Error;

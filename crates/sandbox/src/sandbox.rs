@@ -30,7 +30,7 @@ pub type Connection = Either<TcpStream, Stream>;
 pub struct Sandbox {
     client: Client,
     /// Absent when another process owns the sandbox.
-    owner: Option<Arc<dyn BackendHandle>>,
+    backend: Option<Arc<dyn BackendHandle>>,
     interception: Interception,
     hostname: Arc<str>,
     cleanup: Arc<CleanupList>,
@@ -44,26 +44,31 @@ impl Sandbox {
         backend::start(store, options).await
     }
 
-    /// Starts the sandbox of the agent that `owner` holds and that speaks on `io`.
+    /// Starts the sandbox of the agent that `backend` holds and that speaks on `io`.
     pub(crate) async fn owned(
-        owner: impl BackendHandle + 'static,
+        backend: impl BackendHandle + 'static,
         io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         start: Start,
     ) -> Result<Self, Error> {
         let mut sandbox = Self::attach(io).await?;
-        sandbox.owner = Some(Arc::new(owner));
+        sandbox.backend = Some(Arc::new(backend));
         sandbox.hostname = start.hostname.as_str().into();
         sandbox.interception = sandbox.call(&Request::Start(start)).await.map_err(|error| match error {
             Error::Refused(fault) => Error::Unavailable(fault),
             other => other,
         })?;
+        crate::agent_log::follow(&sandbox).await;
         Ok(sandbox)
     }
 
     /// Makes a handle the owner's, for an agent that has started by itself.
     #[cfg(feature = "kubernetes")]
-    pub(crate) fn with_owner(self, owner: impl BackendHandle + 'static, interception: Interception) -> Self {
-        Self { owner: Some(Arc::new(owner)), interception, ..self }
+    pub(crate) fn with_backend(
+        self,
+        backend: impl BackendHandle + 'static,
+        interception: Interception,
+    ) -> Self {
+        Self { backend: Some(Arc::new(backend)), interception, ..self }
     }
 
     /// A handle on a sandbox whose owner [`relay`](Self::relay)s the streams of `io`.
@@ -72,7 +77,7 @@ impl Sandbox {
         let hostname = Options::default().hostname.into();
         Ok(Self {
             client,
-            owner: None,
+            backend: None,
             cleanup: Arc::default(),
             interception: Interception::Everything,
             hostname,
@@ -140,7 +145,7 @@ impl Sandbox {
 
     /// A descriptor from inside, if the agent is our own child and the kernel lets us copy one.
     pub(crate) async fn borrow(&self, loan: Loan) -> Result<Option<OwnedFd>, Error> {
-        let Some(agent) = self.owner.as_deref().and_then(BackendHandle::process) else { return Ok(None) };
+        let Some(agent) = self.backend.as_deref().and_then(BackendHandle::process) else { return Ok(None) };
         let copy = |number| pidfd_getfd(agent, number, PidfdGetfdFlags::empty());
         // A container's seccomp filter may forbid it, which we must know before anything is opened.
         if copy(rustix::stdio::raw_stdout()).is_err() {
@@ -177,17 +182,17 @@ impl Sandbox {
 
     /// The limits that were asked for, and whether each is in force. Known to the owner only.
     pub fn limits(&self) -> &[Limit] {
-        self.owner.as_deref().map_or(&[], BackendHandle::limits)
+        self.backend.as_deref().map_or(&[], BackendHandle::limits)
     }
 
     /// What the user should know about how it runs. Known to the owner only.
     pub fn warnings(&self) -> Vec<String> {
-        self.owner.as_deref().map(BackendHandle::warnings).unwrap_or_default()
+        self.backend.as_deref().map(BackendHandle::warnings).unwrap_or_default()
     }
 
     /// Why a cluster has taken the sandbox away, if it has. Known to the owner only.
-    pub async fn loss(&self) -> Option<String> {
-        self.owner.as_deref()?.loss().await
+    pub async fn eviction(&self) -> Option<String> {
+        self.backend.as_deref()?.eviction().await
     }
 
     /// Waits until the sandbox has ended.
@@ -197,22 +202,22 @@ impl Sandbox {
 
     /// Why it ended by itself, if the backend knows.
     pub fn exit_reason(&self) -> Option<String> {
-        match &self.owner {
-            Some(owner) => owner.exit_reason(),
+        match &self.backend {
+            Some(backend) => backend.exit_reason(),
             None => std::fs::read_to_string(self.exit_reason_file.as_ref()?).ok(),
         }
     }
 
     /// Kills every process and ends the sandbox. Folders that its views wrote to are then free.
     pub async fn close(&self) {
-        if let Some(owner) = &self.owner {
-            owner.end(self).await;
+        if let Some(backend) = &self.backend {
+            backend.end(self).await;
         }
     }
 
     pub(crate) async fn build_view(&self, wanted: Wanted<'_>) -> Result<agent::ViewId, Error> {
-        match &self.owner {
-            Some(owner) => owner.build_view(self, wanted).await,
+        match &self.backend {
+            Some(backend) => backend.build_view(self, wanted).await,
             None => self.mount_view(wanted).await,
         }
     }
@@ -227,13 +232,13 @@ impl Sandbox {
 
     /// `None` where there is no need: an owner's processes and views end with it.
     pub(crate) fn guard(&self, item: agent::CleanupItem) -> Option<CleanupGuard> {
-        let is_needed = self.owner.is_none() || matches!(item, agent::CleanupItem::Folder(..));
+        let is_needed = self.backend.is_none() || matches!(item, agent::CleanupItem::Folder(..));
         is_needed.then(|| self.cleanup.add(item, &self.client))
     }
 
     pub(crate) async fn create_view(&self, plan: ViewPlan) -> Result<agent::ViewId, Error> {
-        match &self.owner {
-            Some(owner) => owner.create_view(self, plan).await,
+        match &self.backend {
+            Some(backend) => backend.create_view(self, plan).await,
             None => self.send_plan(plan).await,
         }
     }
@@ -245,8 +250,8 @@ impl Sandbox {
 
     pub(crate) async fn close_view(&self, id: agent::ViewId, grace: Duration) -> Result<(), Error> {
         self.call::<()>(&Request::CloseView(id, grace)).await?;
-        match &self.owner {
-            Some(owner) => owner.view_closed(id).await,
+        match &self.backend {
+            Some(backend) => backend.view_closed(id).await,
             None => Ok(()),
         }
     }

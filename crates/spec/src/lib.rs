@@ -1,8 +1,8 @@
-//! Configuration, test files and the matcher, as plain data.
+//! Configuration, stubs and the matcher, as plain data.
 //!
 //! A [`Loader`] turns TOML and YAML into one tree of values that know their place in the file, and
-//! reads that tree into the types of [`config`], [`suite`] and [`stub`]. Whatever is wrong comes
-//! back as [`Diagnostics`]. The crate does no I/O of its own.
+//! reads that tree into the types of [`config`] and [`stub`]. The runner reads test files from the same
+//! tree, through [`read`]. Whatever is wrong comes back as [`Diagnostics`]. The crate does no I/O of its own.
 
 pub mod config;
 pub mod limits;
@@ -10,7 +10,17 @@ pub mod openapi;
 pub mod redact;
 pub mod schema;
 pub mod stub;
-pub mod suite;
+
+/// The parts that a reader of a user's file is made of.
+pub mod read {
+    pub use crate::matcher::{Shape, matcher_schema};
+    pub use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
+    pub use crate::pattern::Budget;
+    pub use crate::request_line::split_request_line;
+    pub use crate::scope::{Names, Preview, Scope, refuse_mustache};
+    pub use crate::template::{parse_name, variable_names_in};
+    pub use crate::text::{either, shorten};
+}
 
 mod decode;
 mod diagnostic;
@@ -20,8 +30,10 @@ mod matcher;
 mod node;
 mod paths;
 mod pattern;
+mod request_line;
 mod scope;
 mod span;
+mod stored;
 mod syntax;
 mod template;
 #[cfg(test)]
@@ -39,8 +51,7 @@ pub use self::pattern::Pattern;
 pub use self::redact::Redactor;
 pub use self::span::{Source, Span, Spanned};
 pub use self::stub::{Stub, StubTemplate};
-pub use self::suite::{Capture, Step, StepTemplate, Test, TestFile};
-pub use self::text::{escape_controls, nearest, visible};
+pub use self::text::{clip, clip_json, escape_controls, nearest, visible};
 
 /// The values of a test's variables, by name.
 pub type Variables = indexmap::IndexMap<String, serde_json::Value>;

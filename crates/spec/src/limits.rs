@@ -51,13 +51,13 @@ pub const DURATION_DAYS: u64 = 365;
 
 /// How much there is once aliases or variables have been replaced by copies.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Size {
-    pub values: usize,
-    pub bytes: usize,
+pub struct Size {
+    pub(crate) values: usize,
+    pub(crate) bytes: usize,
 }
 
 impl Size {
-    pub fn is_within_limits(self) -> bool {
+    pub(crate) fn is_within_limits(self) -> bool {
         self.values <= VALUES && self.bytes <= EXPANDED_BYTES
     }
 }

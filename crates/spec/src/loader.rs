@@ -9,8 +9,7 @@ use crate::node::{Node, Result};
 use crate::openapi::Document;
 use crate::syntax::{dotenv, toml, yaml};
 use crate::{
-    Config, Decoded, Diagnostic, Diagnostics, Flaw, Source, Span, StubTemplate, TestFile, limits, paths,
-    redact, stub, suite,
+    Config, Decoded, Diagnostic, Diagnostics, Flaw, Source, Span, StubTemplate, limits, paths, redact, stub,
 };
 
 /// Reads up to so many bytes of a file.
@@ -45,16 +44,6 @@ impl<'a> Loader<'a> {
     /// Loads a `sandtest.toml`.
     pub fn config(&self, path: &Path) -> Result<Config, Diagnostics> {
         Config::read(&toml::parse(&self.source_within(limits::CONFIG_BYTES, path, &Span::NONE)?)?)
-    }
-
-    /// Loads a test file and what it includes. Its `calls` steps may name `stack_stubs` too.
-    pub fn test_file(
-        &self,
-        path: &Path,
-        config: &Config,
-        stack_stubs: &[String],
-    ) -> Result<TestFile, Diagnostics> {
-        suite::read_file(self, &self.yaml(path, &Span::NONE)?, config, stack_stubs)
     }
 
     /// Loads a file of stubs: a list of them, alone or under the key `stubs`.
@@ -107,11 +96,13 @@ impl<'a> Loader<'a> {
         Err(problem.at(&Source::new(path, name, shown).span(offset..usize::MAX)))
     }
 
-    pub(crate) fn yaml(&self, path: &Path, named_at: &Span) -> Result<Node> {
+    /// Reads a YAML file into a tree. If it cannot be read, the error points to `named_at`.
+    pub fn yaml(&self, path: &Path, named_at: &Span) -> Result<Node> {
         yaml::parse(&self.source(path, named_at)?)
     }
 
-    pub(crate) fn check_readable(&self, path: &Path, named_at: &Span) -> Result<()> {
+    /// Fails, pointing to `named_at`, unless the file can be read.
+    pub fn check_readable(&self, path: &Path, named_at: &Span) -> Result<()> {
         self.read(path, 1, named_at).map(drop)
     }
 

@@ -6,34 +6,47 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::schema::Key;
 use crate::text::{either, shorten};
 use crate::{Diagnostic, Invalid, Span, limits, paths};
 
-pub(crate) type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+/// The result of reading a part of a file.
+pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
 /// A value and its place. Cloning is cheap, which keeps YAML aliases cheap.
 #[derive(Clone, Debug)]
-pub(crate) struct Node {
+pub struct Node {
+    /// The value.
     pub kind: Kind,
+    /// Where it is written.
     pub span: Span,
 }
 
+/// The kinds of value.
 #[derive(Clone, Debug)]
-pub(crate) enum Kind {
+pub enum Kind {
+    /// No value.
     Null,
+    /// `true` or `false`.
     Bool(bool),
     /// In JSON's syntax, with every digit that was typed.
     Number(Arc<str>),
+    /// A string.
     Text(Arc<str>),
+    /// A list.
     List(Arc<[Node]>),
+    /// A table.
     Map(Arc<[Entry]>),
 }
 
 /// A key and its value. No two entries of a map have the same key.
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
+pub struct Entry {
+    /// The key.
     pub key: Arc<str>,
+    /// Where the key is written.
     pub key_span: Span,
+    /// The value.
     pub value: Node,
 }
 
@@ -43,16 +56,19 @@ impl Entry {
         Node { kind: Kind::Text(Arc::clone(&self.key)), span: self.key_span.clone() }
     }
 
+    /// A mistake at the key.
     pub fn error(&self, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(message, self.key_span.clone())
     }
 }
 
 impl Node {
+    /// A mistake at this value.
     pub fn error(&self, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(message, self.span.clone())
     }
 
+    /// The mistake of finding this value in place of `wanted`.
     pub fn expected(&self, wanted: &str) -> Diagnostic {
         let found = match &self.kind {
             Kind::Null => "nothing".into(),
@@ -65,15 +81,17 @@ impl Node {
         self.error(format!("expected {wanted}, found {found}"))
     }
 
+    /// Whether there is no value.
     pub fn is_null(&self) -> bool {
         matches!(self.kind, Kind::Null)
     }
 
+    /// Whether this is a table.
     pub fn is_map(&self) -> bool {
         matches!(self.kind, Kind::Map(_))
     }
 
-    pub fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         match &self.kind {
             Kind::List(items) => 1 + items.iter().map(Self::depth).max().unwrap_or(0),
             Kind::Map(entries) => 1 + entries.iter().map(|entry| entry.value.depth()).max().unwrap_or(0),
@@ -81,6 +99,7 @@ impl Node {
         }
     }
 
+    /// The value as typed, with no variables put in.
     pub fn to_json(&self) -> Value {
         match &self.kind {
             Kind::Null => Value::Null,
@@ -115,10 +134,12 @@ impl Node {
         }
     }
 
+    /// Parses the text, and points an error at it.
     pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, Invalid>) -> Result<T> {
         parse(self.scalar()?).map_err(|invalid| invalid.at(&self.span))
     }
 
+    /// `true` or `false`.
     pub fn bool(&self) -> Result<bool> {
         match self.kind {
             Kind::Bool(value) => Ok(value),
@@ -131,10 +152,12 @@ impl Node {
         Ok(paths::join(self.span.folder(), self.parse(paths::parse)?))
     }
 
+    /// One of `choices`, by its name. An error calls it a `what`.
     pub fn choice<T: Copy>(&self, what: &str, choices: &[(&str, T)]) -> Result<T> {
         self.parse(|word| choose(what, word, choices))
     }
 
+    /// The items of a list.
     pub fn list(&self) -> Result<&[Self]> {
         match &self.kind {
             Kind::List(items) => Ok(items),
@@ -142,6 +165,7 @@ impl Node {
         }
     }
 
+    /// Reads each item of a list.
     pub fn each<T>(&self, read: impl FnMut(&Self) -> Result<T>) -> Result<Vec<T>> {
         self.list()?.iter().map(read).collect()
     }
@@ -154,6 +178,7 @@ impl Node {
         }
     }
 
+    /// The entries of a table.
     pub fn entries(&self) -> Result<&[Entry]> {
         match &self.kind {
             Kind::Map(entries) => Ok(entries),
@@ -162,10 +187,10 @@ impl Node {
     }
 
     /// A map that has only these keys.
-    pub fn table(&self, keys: &[&str]) -> Result<Table<'_>> {
-        let entries = self.entries()?;
-        match entries.iter().find(|entry| !keys.contains(&&*entry.key)) {
-            Some(entry) => Err(Invalid::unknown("key", &entry.key, keys.iter().copied()).at(&entry.key_span)),
+    pub fn table(&self, keys: &[Key]) -> Result<Table<'_>> {
+        let (entries, names) = (self.entries()?, || keys.iter().map(|key| key.name));
+        match entries.iter().find(|entry| names().all(|name| *name != *entry.key)) {
+            Some(entry) => Err(Invalid::unknown("key", &entry.key, names()).at(&entry.key_span)),
             None => Ok(Table { node: self, entries }),
         }
     }
@@ -173,32 +198,38 @@ impl Node {
 
 /// A map whose keys are all known.
 #[derive(Clone, Copy)]
-pub(crate) struct Table<'a> {
+pub struct Table<'a> {
     node: &'a Node,
     entries: &'a [Entry],
 }
 
 impl<'a> Table<'a> {
+    /// The entry of `key`, if it is there.
     pub fn entry(self, key: &str) -> Option<&'a Entry> {
         self.entries.iter().find(|entry| *entry.key == *key)
     }
 
+    /// The value of `key`, if it is there.
     pub fn get(self, key: &str) -> Option<&'a Node> {
         self.entry(key).map(|entry| &entry.value)
     }
 
+    /// Reads the value of `key`, if it is there.
     pub fn optional<T>(self, key: &str, read: impl FnOnce(&'a Node) -> Result<T>) -> Result<Option<T>> {
         self.get(key).map(read).transpose()
     }
 
+    /// Reads the value of `key`, or gives the type's default.
     pub fn or_default<T: Default>(self, key: &str, read: impl FnOnce(&'a Node) -> Result<T>) -> Result<T> {
         Ok(self.optional(key, read)?.unwrap_or_default())
     }
 
+    /// The value of `key`, which must be there.
     pub fn required(self, key: &str) -> Result<&'a Node> {
         self.get(key).ok_or_else(|| self.node.error(format!("the key `{key}` is missing")))
     }
 
+    /// The entry of whichever of `keys` is there. Two are an error.
     pub fn at_most_one(self, keys: &[&str]) -> Result<Option<&'a Entry>> {
         let mut found = self.entries.iter().filter(|entry| keys.contains(&&*entry.key));
         match (found.next(), found.next()) {
@@ -209,6 +240,7 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// Like [`Self::at_most_one`], but one must be there.
     pub fn exactly_one(self, keys: &[&str]) -> Result<&'a Entry> {
         let missing = || self.node.error(format!("one of {} is missing", either(keys.iter().copied())));
         self.at_most_one(keys)?.ok_or_else(missing)
@@ -244,7 +276,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, Invalid> {
 }
 
 /// Reads a duration that something has to fit into.
-pub(crate) fn parse_timeout(text: &str) -> Result<Duration, Invalid> {
+pub fn parse_timeout(text: &str) -> Result<Duration, Invalid> {
     Some(parse_duration(text)?)
         .filter(|duration| !duration.is_zero())
         .ok_or_else(|| Invalid::new("nothing can finish in no time").help("write a duration above zero"))

@@ -32,12 +32,13 @@ impl Pattern {
         self.compiled.is_match(text)
     }
 
-    pub(crate) fn has_group(&self) -> bool {
+    /// Whether it has a group that captures.
+    pub fn has_group(&self) -> bool {
         self.compiled.captures_len() > 1
     }
 
     /// What the first group takes of the first match.
-    pub(crate) fn first_group<'t>(&self, text: &'t str) -> Option<&'t str> {
+    pub fn first_group<'t>(&self, text: &'t str) -> Option<&'t str> {
         let mut groups = self.compiled.create_captures();
         self.compiled.captures(text, &mut groups);
         text.get(groups.get_group(1)?.range())
@@ -45,25 +46,29 @@ impl Pattern {
 }
 
 /// How much a set of regular expressions may take together, once compiled.
-pub(crate) struct Budget {
+pub struct Budget {
     mebibytes: usize,
     used: Cell<usize>,
 }
 
 impl Budget {
+    /// A budget of so many mebibytes.
     pub fn of(mebibytes: usize) -> Self {
         Self { mebibytes, used: Cell::new(0) }
     }
 
     /// Counts what `compile` makes. Once the budget is spent, that is not even tried.
-    pub fn spend(&self, compile: impl FnOnce() -> Result<Pattern, Invalid>) -> Result<Pattern, Invalid> {
+    pub(crate) fn spend(
+        &self,
+        compile: impl FnOnce() -> Result<Pattern, Invalid>,
+    ) -> Result<Pattern, Invalid> {
         self.check()?;
         let pattern = compile()?;
         self.used.update(|used| used + pattern.compiled.memory_usage());
         self.check().map(|()| pattern)
     }
 
-    pub fn check(&self) -> Result<(), Invalid> {
+    pub(crate) fn check(&self) -> Result<(), Invalid> {
         if self.used.get() >> 20 < self.mebibytes {
             return Ok(());
         }

@@ -18,9 +18,11 @@ use crate::pattern::Budget;
 use crate::template::{Reference, Template, mustache};
 use crate::{Invalid, Pattern, Span, Spanned, Variables, paths, preview};
 
-pub(crate) type Names = BTreeSet<String>;
+/// A set of names.
+pub type Names = BTreeSet<String>;
 
-pub(crate) struct Scope<'a> {
+/// The variables that a value may use.
+pub struct Scope<'a> {
     values: &'a Variables,
     /// `None` when every value is there.
     preview: Option<Preview<'a>>,
@@ -31,7 +33,7 @@ pub(crate) struct Scope<'a> {
 
 /// What is known at load time about the variables that have no value yet.
 #[derive(Clone, Copy)]
-pub(crate) struct Preview<'a> {
+pub struct Preview<'a> {
     /// Names that will have a value by the time this runs.
     pub pending: &'a Names,
     /// Names that this test captures at some point.
@@ -45,10 +47,12 @@ pub(crate) struct Preview<'a> {
 }
 
 impl<'a> Scope<'a> {
+    /// A scope in which every variable has its value.
     pub fn new(values: &'a Variables) -> Self {
         Self { values, preview: None, copied: Cell::default(), patterns: Budget::of(limits::PATTERN_MIB) }
     }
 
+    /// A scope for checking a file, before all variables have values.
     pub fn previewing(values: &'a Variables, preview: Preview<'a>) -> Self {
         Self { preview: Some(preview), ..Self::new(values) }
     }
@@ -110,6 +114,11 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// Whether the value is one variable and nothing else, and that has no value yet.
+    pub fn is_open_variable(&self, node: &Node) -> Result<bool> {
+        Ok(self.is_open(node) && Template::read(node)?.sole_reference().is_some())
+    }
+
     /// Whether the text needs a capture that a later step of this test makes.
     pub fn awaits_capture(&self, node: &Node) -> bool {
         let is_awaited = |name: &str| {
@@ -126,7 +135,7 @@ impl<'a> Scope<'a> {
             self.preview
                 .is_some_and(|preview| preview.pending.contains(*name) || self.values.contains_key(*name))
         };
-        let name = Template::names_in(node.scalar().ok()?).find(is_variable)?;
+        let name = crate::template::variable_names_in(node.scalar().ok()?).find(is_variable)?;
         Some((node.span.narrow(&format!("${{{name}}}")), name))
     }
 
@@ -139,6 +148,7 @@ impl<'a> Scope<'a> {
         })
     }
 
+    /// Text with its variables put in.
     pub fn text(&self, node: &Node) -> Result<String> {
         self.render(&Template::read(node)?, |text| text)
     }
@@ -237,10 +247,12 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// A boolean, or a variable that holds one.
     pub fn bool(&self, node: &Node) -> Result<bool> {
         self.typed(node, "`true` or `false`", true, Value::as_bool)
     }
 
+    /// A table, or a variable that holds one.
     pub fn object(&self, node: &Node) -> Result<Value> {
         self.typed(node, "an object", Value::Null, |value| value.is_object().then(|| value.clone()))
     }
@@ -260,12 +272,14 @@ impl<'a> Scope<'a> {
         Ok(path)
     }
 
+    /// The name of an HTTP header.
     pub fn header_name(&self, node: &Node) -> Result<HeaderName> {
         self.parse(node, "name", |name| {
             name.parse().map_err(|_| Invalid::new(format!("`{name}` is not a header's name")))
         })
     }
 
+    /// The value of an HTTP header.
     pub fn header_value(&self, node: &Node) -> Result<HeaderValue> {
         refuse_mustache(node)?;
         HeaderValue::try_from(self.text(node)?)
@@ -274,7 +288,7 @@ impl<'a> Scope<'a> {
 }
 
 /// Catches `{{name}}` in the places where it is never meant as text.
-pub(crate) fn refuse_mustache(node: &Node) -> Result<()> {
+pub fn refuse_mustache(node: &Node) -> Result<()> {
     mustache(node.scalar()?).map_or(Ok(()), |name| {
         Err(node.error(format!("`{{{{{name}}}}}` is not a variable")).help(format!("write `${{{name}}}`")))
     })

@@ -98,7 +98,8 @@ impl Span {
         self.source.as_ref().map_or("", |source| &source.text[self.end..])
     }
 
-    pub(crate) fn last_line(&self) -> usize {
+    /// The line where it ends, counted from 1.
+    pub fn last_line(&self) -> usize {
         self.line_at(self.start + self.text().trim_end().len())
     }
 
@@ -112,7 +113,7 @@ impl Span {
     }
 
     /// The first place inside that reads `part`, else the whole.
-    pub(crate) fn narrow(&self, part: &str) -> Self {
+    pub fn narrow(&self, part: &str) -> Self {
         let Some(offset) = self.text().find(part) else { return self.clone() };
         let start = self.start + offset;
         Self { source: self.source.clone(), start, end: start + part.len() }

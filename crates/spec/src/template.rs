@@ -2,25 +2,23 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
-
 use crate::node::{Node, Result};
 use crate::text::shorten;
 use crate::{Diagnostic, Invalid, Span, limits};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Template {
-    parts: Vec<Part>,
-    span: Span,
+    pub parts: Vec<Part>,
+    pub span: Span,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Part {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
     Text(String),
     Reference(Reference),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reference {
     /// `${name}`.
     Variable(String),
@@ -62,11 +60,6 @@ impl Template {
         literal.push_str(text);
         parts.extend((!literal.is_empty()).then_some(Part::Text(literal)));
         Ok(Self { parts, span: span.clone() })
-    }
-
-    /// The names of all that looks like `${name}` in text that is not a template.
-    pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
-        text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)).filter(|name| is_name(name))
     }
 
     pub fn references(&self) -> impl Iterator<Item = &Reference> {
@@ -143,8 +136,13 @@ fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
 }
 
+/// The names of all that looks like `${name}` in text that is not a template.
+pub fn variable_names_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)).filter(|name| is_name(name))
+}
+
 /// Reads the name under which a test keeps a value.
-pub(crate) fn parse_name(text: &str) -> Result<String, Invalid> {
+pub fn parse_name(text: &str) -> Result<String, Invalid> {
     let invalid = || Invalid::new(format!("`{text}` is not a variable's name")).help(NAME_RULE);
     is_name(text).then(|| text.to_owned()).ok_or_else(invalid)
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde_json::Value;
+
 /// Escapes what could drive a terminal or a CI server, or reorder a line. Tabs and line feeds stay.
 pub fn escape_controls(text: &str) -> Cow<'_, str> {
     let text = visible(text);
@@ -66,7 +68,7 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 }
 
 /// Lists words as "`a`, `b` or `c`".
-pub(crate) fn either<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+pub fn either<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     let words: Vec<_> = words.into_iter().map(|word| format!("`{word}`")).collect();
     match words.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} or {last}", rest.join(", ")),
@@ -75,10 +77,36 @@ pub(crate) fn either<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 /// The first `limit` characters of `text`, with an ellipsis if there are more.
-pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     match text.char_indices().nth(limit) {
         Some((cut, _)) => format!("{}…", &text[..cut]).into(),
         None => text.into(),
+    }
+}
+
+/// `text`, or its first `limit` bytes and an ellipsis.
+pub fn clip(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        text.to_owned()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(limit)])
+    }
+}
+
+/// A copy of `value` that is fit to show: its long strings and arrays end in an ellipsis.
+pub fn clip_json(value: &Value) -> Value {
+    const STRING_BYTES: usize = 1024;
+    const ELEMENTS: usize = 100;
+    match value {
+        Value::String(text) => clip(text, STRING_BYTES).into(),
+        Value::Array(items) => {
+            let ellipsis = (items.len() > ELEMENTS).then(|| "…".into());
+            items.iter().take(ELEMENTS).map(clip_json).chain(ellipsis).collect()
+        }
+        Value::Object(fields) => {
+            fields.iter().map(|(name, value)| (name.clone(), clip_json(value))).collect()
+        }
+        _ => value.clone(),
     }
 }
 
@@ -98,6 +126,11 @@ mod tests {
         for text in [&*defused, "::1 - GET /a::b", "::ffff:127.0.0.1 - GET /", "a::b::c", "## Title [1]"] {
             assert_eq!(escape_controls(text), text);
         }
+    }
+
+    #[test]
+    fn a_clip_falls_between_characters() {
+        assert_eq!([clip("aé", 2), clip("aé", 3)], ["a…", "aé"]);
     }
 
     #[test]

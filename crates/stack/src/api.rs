@@ -13,12 +13,15 @@ use sandtest_sandbox::{Command, ViewId};
 use sandtest_spec::Stub;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tracing::{Instrument, Span, trace_span};
 
-use crate::database::{Mark, Tally, Trace, Uncounted};
 use crate::engine::Engine;
 use crate::handle::Link;
+use crate::staleness::Staleness;
+use crate::trace::{Tally, Trace, Uncounted};
 use crate::{
-    Cursors, Error, Info, LogPage, LogQuery, Reset, ResetOutcome, Restarted, Result, ServiceExit, Variables,
+    Change, Cursors, Error, Info, LogPage, LogQuery, Plan, Reset, ResetOutcome, Restarted, Result,
+    ServiceExit, TraceQuery, Variables,
 };
 
 /// Makes a variant of [`Request`], a method of [`Link`] and an arm of [`Request::serve`] for each call.
@@ -34,9 +37,10 @@ macro_rules! calls {
 
         impl Link {
             $(pub fn $name(&self, $($argument: $type),*) -> BoxFuture<'_, Result<$reply>> {
+                let span = call_span(stringify!($name));
                 match self {
-                    Self::Local(engine) => Box::pin(engine.$name($($argument),*)),
-                    Self::Keeper(keeper) => Box::pin(keeper.call(Request::$name { $($argument),* })),
+                    Self::Local(engine) => Box::pin(engine.$name($($argument),*).instrument(span)),
+                    Self::Keeper(keeper) => Box::pin(keeper.call(Request::$name { $($argument),* }).instrument(span)),
                 }
             })*
         }
@@ -60,7 +64,8 @@ calls! {
     fn host_variables() -> Variables;
     fn view_id() -> ViewId;
     fn warnings() -> Vec<String>;
-    fn outdated() -> Option<String>;
+    fn outdated() -> Option<Change>;
+    fn staleness(plan: Box<Plan>) -> Staleness;
     fn private_paths() -> Vec<PathBuf>;
     fn overridden() -> Option<String>;
 
@@ -76,10 +81,11 @@ calls! {
 
     fn credentials() -> Credentials;
     fn psql() -> (ViewId, Command);
-    fn database_trace(start: Mark) -> Trace;
+
+    fn trace(query: TraceQuery) -> Trace;
     fn tally() -> Result<Tally, Uncounted>;
-    fn database_is_busy() -> bool;
-    fn database_is_unchanged() -> bool;
+    fn resources_are_busy() -> bool;
+    fn resources_are_unchanged() -> bool;
 
     fn set_stubs(stubs: Vec<Stub>, test: Option<String>) -> ();
     fn set_added_stubs(stubs: Vec<Stub>) -> ();
@@ -89,6 +95,10 @@ calls! {
     fn mail(since: Cursor, wait: Option<Duration>) -> Page<Message>;
     fn start_recording() -> ();
     fn next_recorded() -> Option<Take>;
+}
+
+fn call_span(name: &str) -> Span {
+    trace_span!("call", name)
 }
 
 impl Request {

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use sandtest_logging::LogIgnored;
 use sandtest_store::{Store, remove_tree};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -89,7 +90,7 @@ impl Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         // The failure that left it unfinished is the one to tell.
-        remove_tree(&self.0).ok();
+        remove_tree(&self.0).log_ignored();
     }
 }
 
@@ -97,7 +98,7 @@ impl Drop for Draft {
 pub(crate) fn sweep(dir: &Path) {
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(DISCARDED) {
-            remove_tree(&entry.path()).ok();
+            remove_tree(&entry.path()).log_ignored();
         }
     }
 }

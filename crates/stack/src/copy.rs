@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{FileKind, Files, Metadata, WriteMode};
 use tar::{EntryType, Header};
 use tokio::sync::mpsc;
@@ -68,7 +69,7 @@ async fn write_inside(files: &Files, source: tokio::fs::File, to: &Path, mode: u
     let replaced = replace.await;
     if replaced.is_err() {
         // The first error is the one to report.
-        files.remove(&draft).await.ok();
+        files.remove(&draft).await.log_ignored();
     }
     Ok(replaced?)
 }

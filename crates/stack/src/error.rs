@@ -1,21 +1,20 @@
 //! Why a stack could not do what was asked.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
 
-use sandtest_spec::config::{Config, FILE_NAME, SqlSource};
+use sandtest_spec::config::{Config, FILE_NAME};
 use sandtest_spec::{Diagnostic, Diagnostics};
-use sandtest_store::packages;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Tail;
-use crate::{Name, Published, ServiceExit};
+use crate::{Advice, Code, Mismatch, Name, Published, ServiceExit};
 
 /// The result of most things here.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure. Its text is the whole message, with what to do next.
+/// A failure. Where the remedy is one of a front end's own commands, the text leaves it to [`Advice`].
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant and fields are")]
 pub enum Error {
@@ -23,15 +22,25 @@ pub enum Error {
     Invalid(#[from] Diagnostics),
     #[error("{0}")]
     Usage(String),
-    #[error("there is no {FILE_NAME} in {} or above; `sandtest init` writes one", .0.display())]
+    #[error("there is no {FILE_NAME} in {} or above", .0.display())]
     NoConfig(PathBuf),
-    #[error("this stack has no database; add a `[postgres]` table, or start it with `--postgres`")]
+    #[error("this stack has no database")]
     NoDatabase,
+    #[error("snapshot `{name}`: there is none of that name{}", only(others))]
+    NoSnapshot { name: String, others: Vec<String> },
 
-    #[error("sandbox `{0}` not found; `sandtest up` starts one, and `sandtest ls` lists them")]
+    #[error("sandbox `{0}` not found")]
     NotFound(Name),
-    #[error("sandbox `{0}` is not running; `sandtest up` starts it again")]
+    #[error("sandbox `{0}` is not running")]
     NotRunning(Name),
+    #[error("sandbox `{0}` is not running yet")]
+    Starting(Name),
+    #[error("sandbox `{0}` does not respond")]
+    Unresponsive(Name),
+    #[error("sandbox `{name}` has files that belong to {mismatch}")]
+    Mismatch { name: Name, mismatch: Mismatch },
+    #[error("`{name}` is in {place}, whose files cannot be kept")]
+    KeepsNoFiles { name: Name, place: &'static str },
     #[error("volume `{0}` not found")]
     NoVolume(Name),
     #[error("{kind} `{name}` already exists")]
@@ -42,7 +51,13 @@ pub enum Error {
     State { path: PathBuf, problem: String },
 
     #[error("{what} {failure}{}{}", Tail(tail), Hidden(hidden))]
-    StepFailed { what: String, failure: String, tail: Vec<String>, hidden: Vec<PathBuf> },
+    StepFailed {
+        what: String,
+        failure: String,
+        tail: Vec<String>,
+        hidden: Vec<PathBuf>,
+        met_private_address: bool,
+    },
     #[error("{what} could not start: {cause}")]
     CannotRun { what: String, cause: sandtest_sandbox::Error },
     #[error("{exit}{}", Hidden(hidden))]
@@ -65,11 +80,11 @@ pub enum Error {
     #[error(transparent)]
     Sandbox(#[from] sandtest_sandbox::Error),
     #[error(transparent)]
-    Postgres(#[from] sandtest_postgres::Error),
+    Resource(#[from] sandtest_resource::Error),
     #[error(transparent)]
     Store(#[from] sandtest_store::Error),
     #[error(transparent)]
-    Packages(#[from] packages::Error),
+    Packages(#[from] sandtest_packages::Error),
     #[error(transparent)]
     Image(#[from] sandtest_store::images::Error),
     #[error(transparent)]
@@ -81,43 +96,40 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the command line or one of the user's files is wrong, as opposed to something failing.
-    pub fn is_usage(&self) -> bool {
+    /// What kind of error this is.
+    pub fn code(&self) -> Code {
+        use sandtest_resource::Error::{Invalid, Usage};
         match self {
-            Self::Invalid(_) | Self::Usage(_) | Self::NoConfig(_) | Self::NoDatabase => true,
-            Self::NotFound(_) | Self::NotRunning(_) | Self::NoVolume(_) | Self::AlreadyExists { .. } => true,
-            Self::Reported(reported) => reported.is_usage,
-            Self::Postgres(error) => error.is_usage(),
-            Self::Packages(packages::Error::InvalidSpec { .. } | packages::Error::Unsolvable { .. }) => true,
-            Self::Image(error) => error.is_usage(),
-            _ => false,
+            Self::Invalid(_) | Self::Usage(_) | Self::NoVolume(_) | Self::AlreadyExists { .. } => {
+                Code::Invalid
+            }
+            Self::Resource(Invalid(_) | Usage(_)) => Code::Invalid,
+            Self::Packages(error) if error.is_usage() => Code::Invalid,
+            Self::Image(error) if error.is_usage() => Code::Invalid,
+            Self::NoConfig(_) => Code::NoConfig,
+            Self::NoDatabase => Code::NoDatabase,
+            Self::NoSnapshot { others, .. } if others.is_empty() => Code::NoSnapshots,
+            Self::NoSnapshot { .. } => Code::Invalid,
+            Self::NotFound(_) => Code::NotFound,
+            Self::NotRunning(_) => Code::NotRunning,
+            Self::Starting(_) => Code::Starting,
+            Self::Unresponsive(_) => Code::Unresponsive,
+            Self::Mismatch { name, .. } => Code::Mismatch(name.clone()),
+            Self::KeepsNoFiles { .. } => Code::KeepsNoFiles,
+            Self::StepFailed { met_private_address: true, .. } => Code::PrivateAddress,
+            Self::Reported(reported) => reported.code.clone(),
+            _ => Code::Failed,
         }
+    }
+
+    /// The message, and then the front end's `advice` if it has any.
+    pub fn explain(&self, advice: Advice) -> String {
+        self.code().explain(self, advice)
     }
 
     /// A fault in the value of a dotted `key` of the configuration.
     pub(crate) fn at(config: &Config, key: &str, message: String, help: &str) -> Self {
         Self::Invalid(Diagnostic::new(message, config.locate(key)).help(help).into())
-    }
-
-    /// Adds the position in `sandtest.toml` to a fault that Postgres found in one of its keys.
-    pub(crate) fn in_postgres(config: &Config, error: sandtest_postgres::Error) -> Self {
-        let (sandtest_postgres::Error::Unusable { place, problem, help }, Some(postgres)) =
-            (&error, &config.postgres)
-        else {
-            return error.into();
-        };
-        let item = |list: &str, sources: &[SqlSource]| {
-            let is_it = |source: &SqlSource| matches!(source, SqlSource::Files(path) if Path::new(path) == Path::new(place));
-            sources.iter().position(is_it).map(|index| format!("postgres.{list}.{index}"))
-        };
-        let key = place.starts_with("postgres.").then(|| place.clone());
-        let key = key
-            .or_else(|| item("migrations", &postgres.migrations))
-            .or_else(|| item("seed", postgres.seed.as_deref()?));
-        match key {
-            Some(key) => Self::at(config, &key, format!("{place}: {problem}"), help),
-            None => error.into(),
-        }
     }
 
     /// For `map_err`. `action` is a verb that takes `path` as its object.
@@ -130,14 +142,14 @@ impl Error {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reported {
     message: String,
-    is_usage: bool,
+    code: Code,
 }
 
 impl From<&Error> for Reported {
     fn from(error: &Error) -> Self {
         // The process that shows it may not know the keeper's credentials.
         let message = sandtest_spec::Redactor::current().text(&error.to_string()).into_owned();
-        Self { message, is_usage: error.is_usage() }
+        Self { message, code: error.code() }
     }
 }
 
@@ -168,6 +180,10 @@ impl fmt::Display for NotReady {
         }
         write!(f, "{}{}", Tail(tail), Hidden(hidden))
     }
+}
+
+fn only(names: &[String]) -> String {
+    if names.is_empty() { String::new() } else { format!(", only `{}`", names.join("`, `")) }
 }
 
 /// Names the hidden files below a message, since their absence may be the cause.

@@ -6,9 +6,10 @@
 
 mod api;
 mod caches;
+mod capabilities;
 mod catalog;
+mod code;
 mod copy;
-pub mod doctor;
 mod engine;
 mod error;
 mod handle;
@@ -18,33 +19,38 @@ mod model;
 mod name;
 mod network;
 mod plan;
-mod pod;
 mod project;
 mod protocol;
 mod publish;
 mod resolved;
+mod resources;
 mod services;
 mod setup;
 mod snapshot;
 mod sources;
+mod staleness;
 mod state_file;
+mod stored;
 mod task;
+pub mod trace;
 mod volume;
 mod wait;
 
 pub use caches::prune;
+pub use code::{Advice, Code};
 pub use copy::{copy_in, copy_out};
 pub use error::{Error, NotReady, Reported, Result};
-pub use handle::{Lease, Stack};
+pub use handle::{Lease, Stack, UpOutcome};
 pub use keeper::{Ending, KEEPER_NAME, Record, Status, Up, Urgency, keep, remove, stop};
 pub use model::{
-    Cursors, Info, LogCursor, LogLine, LogPage, LogQuery, NETWORK, POSTGRES, Published, Reset, ResetOutcome,
-    Restarted, ServiceExit, Variables,
+    Cursors, Info, LogCursor, LogLine, LogPage, LogQuery, NETWORK, Published, Reset, ResetOutcome, Restarted,
+    ServiceExit, Variables,
 };
 pub use name::Name;
 pub use plan::{ExtraMount, MountSource, Options, Plan};
-pub use sandtest_postgres::SeedReuse;
-pub use sandtest_postgres::trace as database;
+pub use sandtest_resource::SeedReuse;
 pub use snapshot::Snapshot;
 pub use sources::Sources;
+pub use staleness::{Change, Mismatch};
+pub use trace::TraceQuery;
 pub use volume::Volume;

@@ -1,17 +1,19 @@
 //! What a stack reports. All of it is plain data, because it may cross the keeper's socket.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
+use sandtest_resource::trace::Mark;
 use sandtest_sandbox::{Limits, User};
 use sandtest_spec::config::Backend;
 use serde::{Deserialize, Serialize};
 
-/// The source of Postgres's lines in the log.
-pub const POSTGRES: &str = "postgres";
 /// The source of the log's lines about outbound calls.
 pub const NETWORK: &str = "network";
+/// The source of the log's lines that sandtest writes itself.
+pub(crate) const SANDBOX: &str = "sandbox";
 
 /// Environment variables, in the order in which they were first set.
 pub type Variables = IndexMap<String, String>;
@@ -37,10 +39,12 @@ pub struct Info {
     pub services: IndexMap<String, Option<u16>>,
     /// The service that gets a request with only a path.
     pub default_service: Option<String>,
-    /// Whether the stack runs Postgres.
+    /// The names of its resources, such as `postgres`.
+    pub resources: Vec<String>,
+    /// Whether one of them takes a test's SQL.
     pub has_database: bool,
-    /// Whether that is traced.
-    pub traces_database: bool,
+    /// The folders in which resources have their Unix sockets.
+    pub socket_folders: Vec<PathBuf>,
     /// The values that the stack's owner redacts, each after its name, for its clients to redact too.
     pub confidential: Vec<(String, String)>,
     /// Ports offered on the host.
@@ -52,7 +56,7 @@ pub struct Info {
 }
 
 /// A port of the sandbox that the host can connect to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Published {
     /// Where to connect on the host.
     pub host: std::net::SocketAddr,
@@ -66,7 +70,7 @@ impl fmt::Display for Published {
     }
 }
 
-/// A service, or Postgres, that ended without being asked to.
+/// A service or a resource that ended without being asked to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ServiceExit {
     /// Its name.
@@ -103,32 +107,24 @@ impl fmt::Display for Tail<'_> {
     }
 }
 
-/// What to put back.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What to put back. The default is every resource's data, to its baseline.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reset {
-    /// How much.
-    pub mode: sandtest_spec::config::Reset,
+    /// Leave the data as it is, and only start what has ended.
+    pub keep_data: bool,
     /// A snapshot to go to in place of the baseline.
     pub snapshot: Option<String>,
-    /// Compare checksums afterwards, and fail if they differ.
+    /// Check the data afterwards, and fail if it is not as it should be.
     pub verify: bool,
-}
-
-impl From<sandtest_spec::config::Reset> for Reset {
-    fn from(mode: sandtest_spec::config::Reset) -> Self {
-        Self { mode, snapshot: None, verify: false }
-    }
 }
 
 /// What a reset had to do.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ResetOutcome {
-    /// Why the quick way was not safe, if the database was restored in full.
+    /// Why the quick way was not safe, if the resources were restored in full.
     pub full_restore: Option<String>,
     /// The services that were started again. Connections to them are gone.
     pub restarted: Vec<String>,
-    /// Whether Postgres was started again. If so, connections to it are gone too.
-    pub database_restarted: bool,
     /// What had ended by itself before the reset, or did so during it.
     pub exits: Vec<ServiceExit>,
 }
@@ -147,7 +143,7 @@ pub struct Restarted {
 pub struct LogCursor(pub u64);
 
 /// The ends of all that a stack records, to read on from later.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cursors {
     /// For [`Stack::logs`](crate::Stack::logs).
     pub log: LogCursor,
@@ -155,18 +151,18 @@ pub struct Cursors {
     pub calls: sandtest_egress::Cursor,
     /// For [`Stack::mail`](crate::Stack::mail).
     pub mail: sandtest_egress::Cursor,
-    /// For [`Stack::database_trace`](crate::Stack::database_trace), if there is a database that is traced.
-    pub database: Option<crate::database::Mark>,
+    /// For the resources that are traced, by name.
+    pub(crate) resources: BTreeMap<String, Mark>,
 }
 
 /// One line of output, without its line ending or colour codes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogLine {
     /// Its position.
     pub cursor: LogCursor,
     /// When it arrived.
     pub time: jiff::Timestamp,
-    /// A service's name, [`POSTGRES`] or [`NETWORK`].
+    /// The name of a service or a resource, or [`NETWORK`].
     pub source: String,
     /// The line.
     pub text: String,

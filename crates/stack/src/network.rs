@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sandtest_egress::{Cursor, Destination, Egress, File, Journal, Page, Policy, Reach, Secret};
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{ExtraFile, Sandbox, Stream};
 use tokio::task::JoinSet;
 
@@ -91,7 +92,7 @@ pub(crate) fn extra_files(files: Vec<File>) -> Vec<ExtraFile> {
 /// A batch of the entries after `since`, once there is one or `wait` has passed.
 pub(crate) async fn read<T: Clone>(journal: &Journal<T>, since: Cursor, wait: Option<Duration>) -> Page<T> {
     if let Some(wait) = wait {
-        tokio::time::timeout(wait, journal.wait(since)).await.ok();
+        tokio::time::timeout(wait, journal.wait(since)).await.log_ignored();
     }
     journal.batch_since(since)
 }

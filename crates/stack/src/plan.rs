@@ -5,18 +5,17 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sandtest_postgres::SeedReuse;
-use sandtest_sandbox::Limits;
+use sandtest_resource::SeedReuse;
+use sandtest_sandbox::Capabilities;
 use sandtest_spec::Loader;
-use sandtest_spec::config::{Allow, Backend, Config, Env, FILE_NAME, Overrides, SMTP_PORT};
+use sandtest_spec::config::{Config, Env, FILE_NAME, Overrides};
 use sandtest_store::{Reuse, Store};
-use serde::{Deserialize, Serialize};
 
 use crate::project::Globs;
-use crate::{Error, LogQuery, NETWORK, Name, POSTGRES, Published, Result, Variables};
+use crate::{Error, LogQuery, NETWORK, Name, Published, Result, Variables};
 
 /// A stack that has not been started.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     /// What `sandtest.toml` and the command line say.
     pub config: Config,
@@ -25,14 +24,13 @@ pub struct Plan {
     /// The file that `config` came from.
     pub file: Option<PathBuf>,
     /// What [`Self::apply`] was given, to apply again when the file is read again.
-    applied: Vec<(Overrides, PathBuf)>,
+    pub(crate) applied: Vec<(Overrides, PathBuf)>,
     /// Values that stand in for this process's variables. They may be secrets, so they are never stored.
-    #[serde(skip)]
     pub(crate) inherited: Variables,
 }
 
 /// Choices that `sandtest.toml` has no key for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
     /// Build set-up steps and the migrated database again, whatever is cached.
     pub no_cache: bool,
@@ -42,10 +40,8 @@ pub struct Options {
     pub skip_baseline: bool,
     /// Copy no tables and add no triggers for the quick reset, but trace as usual. A reset of the
     /// database that comes anyway is a full restore.
-    #[serde(default)]
     pub no_quick_reset: bool,
     /// Shared by the throwaway stacks of one run on unchanged files, so that later ones can do without a slow seed.
-    #[serde(skip)]
     pub seed_reuse: Option<SeedReuse>,
     /// Keep set-up steps and `allow` away from the host's private network.
     pub public_only: bool,
@@ -70,7 +66,7 @@ pub struct Options {
 }
 
 /// A mount that `sandtest.toml` cannot describe.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ExtraMount {
     /// What appears.
     pub source: MountSource,
@@ -83,7 +79,7 @@ pub struct ExtraMount {
 }
 
 /// What an [`ExtraMount`] shows.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MountSource {
     /// A file or folder of the host.
     Host(PathBuf),
@@ -158,6 +154,11 @@ impl Plan {
         crate::resolved::check(self, store)
     }
 
+    /// What its backend can do.
+    pub fn capabilities(&self) -> Capabilities {
+        Capabilities::of(self.config.sandbox.backend)
+    }
+
     /// The folder that the sandbox would see as its project, if it is to have one.
     pub fn root(&self, store: &Store) -> Result<Option<PathBuf>> {
         let root = || crate::project::root(&self.config, store, std::env::home_dir().as_deref());
@@ -215,28 +216,11 @@ impl Plan {
     }
 
     pub(crate) fn sandbox_options(&self) -> sandtest_sandbox::Options {
-        let Config { sandbox, network, secrets, .. } = &self.config;
-        let mut options = sandtest_sandbox::Options::default();
-        options.backend = match sandbox.backend {
-            Backend::Namespace => sandtest_sandbox::Backend::Namespace,
-            Backend::Microvm => sandtest_sandbox::Backend::Microvm,
-            Backend::Kubernetes => {
-                sandtest_sandbox::Backend::Kubernetes(self.config.kubernetes.clone().into())
-            }
-        };
-        options.hostname = self.options.hostname.clone().unwrap_or(options.hostname);
-        options.limits = Limits { memory: sandbox.memory, cpus: sandbox.cpus, processes: sandbox.processes };
-        let allowed = network.allow.iter().filter_map(|allow| match allow {
-            Allow::Public => None,
-            Allow::HostLoopback(port) => Some(*port),
-            Allow::Host(pattern) => pattern.port,
-        });
-        let secret = secrets.values().flat_map(|secret| &secret.hosts).filter_map(|pattern| pattern.port);
-        options.declared_ports.extend(allowed.chain(secret).chain([SMTP_PORT]));
-        options.declared_ports.extend(self.config.kubernetes.ports.iter().filter(|_| self.is_in_pod()));
-        options.declared_ports.sort_unstable();
-        options.declared_ports.dedup();
-        options
+        let options = sandtest_sandbox::Options::for_config(&self.config);
+        sandtest_sandbox::Options {
+            hostname: self.options.hostname.clone().unwrap_or(options.hostname),
+            ..options
+        }
     }
 
     /// Checks that `name` is a service or one of `others`.
@@ -252,8 +236,8 @@ impl Plan {
     }
 
     pub(crate) fn check_log_source(&self, query: &LogQuery) -> Result<()> {
-        let others = if self.config.postgres.is_some() { &[POSTGRES, NETWORK][..] } else { &[NETWORK] };
-        query.source.as_deref().map_or(Ok(()), |source| self.check_service(source, others))
+        let others: Vec<_> = self.config.resources().map(|resource| resource.name).chain([NETWORK]).collect();
+        query.source.as_deref().map_or(Ok(()), |source| self.check_service(source, &others))
     }
 
     /// Whether the command line, rather than the file, asked to publish `port`.

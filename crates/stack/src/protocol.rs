@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use crate::api::Request;
 
-/// Changes whenever a message here or to the agent does, because a keeper can outlive an upgrade.
-pub(crate) const PROTOCOL: &str = "sandtest-keeper/4";
+/// The version is a digest of the messages' definitions, which the test `protocol::` holds it to.
+/// A keeper can outlive an upgrade, so the two ends of a connection may differ.
+pub(crate) const PROTOCOL: &str = "sandtest-keeper/00000000";
 
 /// The first message on a stream to a keeper.
 #[derive(Debug, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::Sandbox;
 use sandtest_wire::{Abort, join};
 use tokio::net::TcpListener;
@@ -53,7 +54,7 @@ async fn forward(listener: TcpListener, sandbox: Sandbox, port: u16) {
         };
         let sandbox = sandbox.clone();
         tokio::spawn(async move {
-            outer.set_nodelay(true).ok();
+            outer.set_nodelay(true).log_ignored();
             match sandbox.dial(port).await {
                 Ok(inner) => join(outer, inner).await,
                 Err(_) => outer.abort(),

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use sandtest_sandbox::Layer;
 use sandtest_store::images::{self, Image, Pull};
 use sandtest_store::{Key, Progress, Store};
-use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, sandbox_with, used_bytes};
 use crate::keeper::StateDir;
@@ -17,7 +16,7 @@ use crate::wait::blocking;
 use crate::{Error, Name, Options, Plan, Record, Result, Status};
 
 /// The files of a sandbox with no project, as they once were. Its methods that are not `async` block.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Snapshot {
     /// Its name.
     pub name: Name,
@@ -30,9 +29,8 @@ pub struct Snapshot {
     /// Whatever its creator wants to remember.
     pub labels: BTreeMap<String, String>,
     /// The image beneath it, since a tag can move. `None` for the host.
-    image: Option<Key>,
-    #[serde(skip)]
-    dir: PathBuf,
+    pub(crate) image: Option<Key>,
+    pub(crate) dir: PathBuf,
 }
 
 impl Snapshot {
@@ -46,7 +44,7 @@ impl Snapshot {
     ) -> Result<Self> {
         Record::get(store, sandbox)?.check_keeps_files()?;
         // Nobody starts or removes it meanwhile.
-        let turn = StateDir::new(store, sandbox).take_turn(&Progress::silent()).await?;
+        let lock = StateDir::new(store, sandbox).lock(&Progress::silent()).await?;
         let record = Record::get(store, sandbox)?;
         if record.status != Status::Stopped {
             return Err(Error::Usage(format!("sandbox `{sandbox}` is running; stop it first")));
@@ -68,7 +66,7 @@ impl Snapshot {
         };
         let store = store.clone();
         blocking(move || {
-            let _turn = turn;
+            let _lock = lock;
             snapshot.save(&store, &own_layer, replace)?;
             image.iter().flat_map(Image::entries).try_for_each(|entry| entry.pin(&snapshot.dir))?;
             Ok(snapshot)

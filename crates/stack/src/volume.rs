@@ -6,7 +6,6 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use sandtest_store::Store;
-use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, sandbox_with, used_bytes};
 use crate::{Error, MountSource, Name, Options, Result};
@@ -14,7 +13,7 @@ use crate::{Error, MountSource, Name, Options, Result};
 const DATA: &str = "data";
 
 /// A named volume. All of its methods block.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Volume {
     /// Its name.
     pub name: Name,
@@ -22,8 +21,7 @@ pub struct Volume {
     pub created: Timestamp,
     /// Whatever its creator wants to remember.
     pub labels: BTreeMap<String, String>,
-    #[serde(skip)]
-    dir: PathBuf,
+    pub(crate) dir: PathBuf,
 }
 
 impl Volume {

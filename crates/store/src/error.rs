@@ -44,7 +44,8 @@ pub fn advice(error: &io::Error) -> &'static str {
 }
 
 /// Says what an I/O error was about.
-pub(crate) trait During<T> {
+pub trait During<T> {
+    /// `action` is a verb that takes `path` as its object.
     fn during(self, action: &'static str, path: &Path) -> Result<T, Error>;
 }
 

@@ -1,4 +1,4 @@
-//! Cached layers, packages and images.
+//! Cached layers and images.
 //!
 //! Everything that sandtest caches is an [`Entry`]: an immutable folder, named by a [`Key`] of all
 //! that went into it, built under a lock and published atomically.
@@ -11,8 +11,7 @@ mod inventory;
 pub mod kernel;
 mod key;
 mod lock;
-mod network;
-pub mod packages;
+pub mod network;
 mod progress;
 mod prune;
 mod replace;
@@ -25,7 +24,7 @@ mod tree;
 pub mod unpack;
 
 pub use entry::Entry;
-pub use error::{Error, advice, if_present};
+pub use error::{During, Error, advice, if_present};
 pub use file_hasher::FileHasher;
 pub use key::{Key, KeyBuilder};
 pub use progress::{Bar, Progress, Update};
@@ -34,7 +33,7 @@ pub use replace::replace_file;
 pub use scratch::Scratch;
 pub use staging::{Claim, Reuse, Staging};
 pub use store::Store;
-pub use tree::remove_tree;
+pub use tree::{children, remove_tree};
 
 /// Runs blocking work off the runtime's thread. A panic there is a panic here.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -6,6 +6,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use sandtest_logging::LogIgnored;
+
 use crate::error::if_present;
 
 /// Locks `path` against removal. `None` if it is gone or being removed.
@@ -55,6 +57,6 @@ impl KeyLock {
 impl Drop for KeyLock {
     fn drop(&mut self) {
         // An empty file that stays behind does no harm, and `prune` takes it.
-        let _ = fs::remove_file(&self.path);
+        fs::remove_file(&self.path).log_ignored();
     }
 }

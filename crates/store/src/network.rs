@@ -7,7 +7,8 @@ const USER_AGENT: &str = concat!("sandtest/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a transfer may stall.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
-pub(crate) const PARALLEL_DOWNLOADS: usize = 8;
+/// How many files are fetched at once.
+pub const PARALLEL_DOWNLOADS: usize = 8;
 
 /// Must come before any HTTP client is made.
 pub(crate) fn choose_tls_provider() {
@@ -18,7 +19,7 @@ pub(crate) fn choose_tls_provider() {
 }
 
 /// A client for plain downloads.
-pub(crate) fn client() -> reqwest::Result<reqwest::Client> {
+pub fn client() -> reqwest::Result<reqwest::Client> {
     builder().build()
 }
 
@@ -31,12 +32,12 @@ pub(crate) fn builder() -> reqwest::ClientBuilder {
 }
 
 /// A variable's value, unless it is unset or empty.
-pub(crate) fn setting(name: &str) -> Option<String> {
+pub fn setting(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// An error with its causes, on one line: HTTP clients keep the useful part at the bottom.
-pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+pub fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |cause| cause.source()) {
         let cause = cause.to_string();

@@ -1,6 +1,8 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use sandtest_logging::LogIgnored;
+
 use crate::error::During;
 use crate::{Error, Store, lock, remove_tree};
 
@@ -22,7 +24,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // What cannot go now is tried again by the next sweep, and reported by `prune`.
-        let _ = remove_tree(&self.path);
+        remove_tree(&self.path).log_ignored();
     }
 }
 
@@ -42,7 +44,7 @@ impl Store {
     /// Removes the scratch folders of dead processes. Failures must not stop a run; `prune` reports them.
     pub(crate) fn sweep(&self) {
         for stray in fs::read_dir(self.scratch_dir()).into_iter().flatten().flatten() {
-            let _ = remove_if_unlocked(&stray.path());
+            remove_if_unlocked(&stray.path()).log_ignored();
         }
     }
 

@@ -62,7 +62,7 @@ fn unlink_or_open(
 }
 
 /// The paths in `folder`; none if it is missing.
-pub(crate) fn children(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+pub fn children(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let listing = if_present(std::fs::read_dir(folder)).during("read", folder)?;
     listing
         .into_iter()

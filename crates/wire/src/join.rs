@@ -1,3 +1,4 @@
+use sandtest_logging::LogIgnored;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_util::either::Either;
@@ -21,7 +22,7 @@ impl Abort for Stream {
 impl Abort for TcpStream {
     fn abort(self) {
         // On a connection that is already broken this fails, and is not needed.
-        self.set_zero_linger().ok();
+        self.set_zero_linger().log_ignored();
     }
 }
 
@@ -62,6 +63,6 @@ async fn forward(
     while from.read_buf(&mut buffer).await? > 0 && to.write_all(&buffer).await.is_ok() {
         buffer.clear();
     }
-    to.shutdown().await.ok();
+    to.shutdown().await.log_ignored();
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::io;
 use bytes::Bytes;
 use h2::RecvStream;
 use http::{Request, Response, StatusCode, Uri};
+use sandtest_logging::LogIgnored;
 use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
@@ -44,7 +45,7 @@ impl Client {
         let on_end = closed.clone().drop_guard();
         tokio::spawn(async move {
             // Each open stream reports a failed connection itself.
-            connection.await.ok();
+            connection.await.log_ignored();
             drop(on_end);
         });
         Ok(Self { sender, protocol, closed })

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use h2::client::ResponseFuture;
 use h2::{Reason, RecvStream, SendStream};
+use sandtest_logging::LogIgnored;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// How long a dropped stream waits for its peer to finish.
@@ -130,13 +131,13 @@ impl Writer {
     /// Waits until the peer has dropped or reset the stream, or has died.
     pub async fn cut(&mut self) {
         // An error says that the whole connection is gone, which cuts the stream too.
-        std::future::poll_fn(|context| self.sink.poll_reset(context)).await.ok();
+        std::future::poll_fn(|context| self.sink.poll_reset(context)).await.log_ignored();
     }
 
     fn end(&mut self) {
         if !std::mem::replace(&mut self.ended, true) {
             // This fails only when the stream is already gone, which the reading side reports.
-            self.sink.send_data(Bytes::new(), true).ok();
+            self.sink.send_data(Bytes::new(), true).log_ignored();
         }
     }
 }

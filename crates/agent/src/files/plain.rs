@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::thread::gettid;
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::{DirEntry, FileKind, Metadata};
 
 /// A regular file of the view whose top folder is `root`, and its size, without entering the view.
@@ -94,7 +95,7 @@ fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
     let draft = to.with_file_name(format!(".sandtest-move-{}-{now}", gettid().as_raw_nonzero()));
     if let Err(error) = copy(from, &draft).and_then(|()| fs::rename(&draft, to)) {
         // It may never have been begun.
-        remove(&draft, true).ok();
+        remove(&draft, true).log_ignored();
         return Err(error);
     }
     remove(from, true)

@@ -13,6 +13,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use parking_lot::Mutex;
+use sandtest_logging::LogIgnored;
 use sandtest_wire::Abort;
 use sandtest_wire::agent::{Context, Destination, Fault, Interception, NAME_SERVER};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
@@ -68,7 +69,7 @@ impl Network {
                     .listen((Ipv4Addr::LOCALHOST, REDIRECT_PORT).into())
                     .context("listen for outgoing connections")?;
                 // The kernel may have no IPv6, and then nothing tries it either.
-                catcher.listen((Ipv6Addr::LOCALHOST, REDIRECT_PORT).into()).ok();
+                catcher.listen((Ipv6Addr::LOCALHOST, REDIRECT_PORT).into()).log_ignored();
                 Interception::Everything
             }
             Err(fault) => Interception::DeclaredPorts { reason: fault.to_string() },
@@ -122,7 +123,7 @@ impl Catcher {
             if let Some(address) = answer.new_address {
                 self.listen_on_ports(address);
             }
-            socket.send_to(&answer.packet, asker).await.ok();
+            socket.send_to(&answer.packet, asker).await.log_ignored();
         }
     }
 
@@ -137,7 +138,7 @@ impl Catcher {
     fn listen_on_ports(&self, address: Ipv4Addr) {
         for &port in &*self.ports_per_name {
             // The app may have this port on every address; then it gets these connections itself.
-            self.listen((address, port).into()).ok();
+            self.listen((address, port).into()).log_ignored();
         }
     }
 

@@ -4,6 +4,7 @@
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::{Context, Fault, NAME_SERVER};
 
 use super::netlink::{Attribute, Message, Netlink};
@@ -40,7 +41,7 @@ pub(super) fn install(routing: &mut Netlink, port: u16) -> Result<Netlink, Fault
     // Without a route, IPv6 addresses are refused inside the sandbox, which is right for a kernel that lacks IPv6.
     let ipv6_loopback = Ipv6Addr::LOCALHOST.octets();
     if filter.send(&rules(IPV6, 24, &ipv6_loopback, port)).is_ok() {
-        routing.send(&[default_route(IPV6, &ipv6_loopback)]).ok();
+        routing.send(&[default_route(IPV6, &ipv6_loopback)]).log_ignored();
     }
     Ok(filter)
 }

@@ -7,6 +7,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::pod::{ARCHIVES, Folder, PodView};
 use sandtest_wire::agent::{Context, Fault};
 
@@ -86,7 +87,7 @@ impl Folders {
                 holds_border = true;
             } else {
                 // A command may have closed it. One that is root's cannot be opened, nor have changed.
-                fs::set_permissions(&path, Permissions::from_mode(0o755)).ok();
+                fs::set_permissions(&path, Permissions::from_mode(0o755)).log_ignored();
                 match self.empty(&path)? {
                     true => holds_border = true,
                     false => fs::remove_dir(path)?,

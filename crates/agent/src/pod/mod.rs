@@ -86,7 +86,9 @@ impl Agent {
         let Self { views, core } = &*self;
         let host = &mut stream;
         match receive(host).await? {
-            Request::Pod(pod::Request::Furnish(pod_view)) => reply(host, views.furnish(pod_view).await).await,
+            Request::Pod(pod::Request::CreateView(pod_view)) => {
+                reply(host, views.create(pod_view).await).await
+            }
             Request::Pod(pod::Request::Ceilings) => reply(host, Ok(cgroup::ceilings())).await,
             Request::CreateView(plan) => reply(host, views.derive(&plan)).await,
             Request::ReleaseView(id) => {

@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{stdin, stdout};
 
+use sandtest_logging::LogIgnored;
+
 use super::SOCKET;
 
 /// A host that is cut off closes nothing. One that is there asks something every few seconds.
@@ -22,7 +24,7 @@ pub(super) fn run() -> io::Result<()> {
     let (answers, output) = (agent.try_clone()?, File::from(stdout().try_clone_to_owned()?));
     std::thread::spawn(move || {
         // Whichever side failed, the stream is over, and the agent ends on hearing so.
-        forward(answers.as_fd(), None, output).ok();
+        forward(answers.as_fd(), None, output).log_ignored();
         answers.shutdown(Shutdown::Both)
     });
     forward(stdin(), Some(&SILENCE), agent)

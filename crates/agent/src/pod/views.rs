@@ -51,7 +51,7 @@ impl Views {
         Err(Fault::new(action, "a pod has no mounts or namespaces of its own"))
     }
 
-    pub(super) async fn furnish(&self, pod_view: PodView) -> Result<ViewId, Fault> {
+    pub(super) async fn create(&self, pod_view: PodView) -> Result<ViewId, Fault> {
         let mut folders = Arc::clone(&self.folders).lock_owned().await;
         let mut view = match pod_view.base {
             Some(base) => self.get(base)?,

@@ -17,6 +17,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::process::{self as os, PidfdFlags, Signal, WaitOptions, WaitStatus};
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::{Activity, Context, Exit, Fault, Pid, Reads, TerminalSize, User};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
@@ -165,7 +166,7 @@ async fn signal_and_wait(
         // One that cannot be opened is gone.
         if let Ok(process) = os::pidfd_open(pid, PidfdFlags::empty()) {
             let process = sys::watch(process).context("wait for a process")?;
-            tokio::time::timeout_at(deadline, process.readable()).await.ok();
+            tokio::time::timeout_at(deadline, process.readable()).await.log_ignored();
         }
     }
     Ok(!pids.is_empty())

@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::SinkExt;
 use rustix::io::Errno;
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::{Activity, Channel, Event, EventCodec, Exit, TerminalSize};
 use sandtest_wire::{Reader, Stream, Writer};
 use tokio::io::unix::AsyncFd;
@@ -57,7 +58,7 @@ impl Tracked {
 
     pub(super) fn ended(&self, exit: Exit) {
         // A second end belongs to some later process that was given the same id.
-        self.exit.set(exit).ok();
+        self.exit.set(exit).log_ignored();
     }
 
     pub(super) fn resize(&self, size: TerminalSize) -> io::Result<()> {

@@ -90,11 +90,14 @@ impl Processes {
         };
         let oom_kills = self.oom_kills();
         let pid = sys::start_command(&program, &confinement).or_else(|(step, error)| {
-            Err(error).context(match step.as_str() {
-                "run" => format!("run {name}"),
-                "enter" => format!("enter {}", spawn.cwd.display()),
-                _ => step,
-            })
+            let action = match step.as_str() {
+                sys::EXECUTE => format!("run {name}"),
+                sys::ENTER => format!("enter {}", spawn.cwd.display()),
+                other => other.to_owned(),
+            };
+            Err(error)
+                .context(action)
+                .map_err(|fault| Fault { is_exec_failure: step == sys::EXECUTE, ..fault })
         })?;
         if confinement.is_traced.get() {
             observer.attach(pid, &program, spawn.observe.clone())?;

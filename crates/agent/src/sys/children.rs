@@ -83,7 +83,12 @@ pub(crate) struct Confinement<'a> {
     pub(crate) is_traced: Cell<bool>,
 }
 
-/// Runs `program` confined. A failure names its step: `run` and `enter` are for the caller to complete.
+/// The step of [`start_command`] that executes the program.
+pub(crate) const EXECUTE: &str = "run";
+/// The step of [`start_command`] that changes the working directory.
+pub(crate) const ENTER: &str = "enter";
+
+/// Runs `program` confined. A failure names its step; the caller adds the path to [`EXECUTE`] and [`ENTER`].
 pub(crate) fn start_command(
     program: &Program,
     confinement: &Confinement<'_>,
@@ -93,7 +98,7 @@ pub(crate) fn start_command(
         // A path such as /proc/self/fd/7/.. could otherwise reach the host through the agent's descriptors.
         // SAFETY: nothing follows but the program.
         unsafe { close_all_but(report) }.step("close the agent's descriptors")?;
-        Err(Failure("run", program.execute()))
+        Err(Failure(EXECUTE, program.execute()))
     };
     // Without the flag, the child's out-of-memory score would become ours too.
     // SAFETY: the child only makes system calls, while we wait.
@@ -121,7 +126,7 @@ impl Confinement<'_> {
         }
         let flags = OFlags::PATH | OFlags::DIRECTORY;
         let cwd = rustix::fs::openat2(CWD, self.cwd, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS);
-        cwd.and_then(rustix::process::fchdir).step("enter")?;
+        cwd.and_then(rustix::process::fchdir).step(ENTER)?;
         for &(resource, limit) in self.limits {
             rustix::process::setrlimit(resource, limit).step("set a resource limit")?;
         }

@@ -13,7 +13,7 @@ use rustix::thread::UnshareFlags;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-pub(crate) use children::{Confinement, hold_user_namespace, start_agent, start_command};
+pub(crate) use children::{Confinement, ENTER, EXECUTE, hold_user_namespace, start_agent, start_command};
 pub(crate) use fork::Program;
 pub use machine::{set_clock, time_stamp_counter, try_kvm};
 

@@ -16,6 +16,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rustix::mount::UnmountFlags;
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::{Context, Fault, ViewId, ViewPlan};
 
 use self::stage::Scratch;
@@ -134,7 +135,7 @@ async fn on_own_thread<T: Send + 'static>(
         let outcome = sys::unshare_directories().context("detach a thread").and_then(|()| work());
         // A thread lets go of its mounts a moment after it ends; by then the host may want to reuse them.
         stage::leave_view();
-        done.send(outcome).ok();
+        done.send(outcome).map_err(|_| "the caller has gone").log_ignored();
     };
     std::thread::Builder::new().spawn(thread).context("start a thread")?;
     outcome.await.map_err(|_| Fault::new("finish", "the agent's thread panicked"))?

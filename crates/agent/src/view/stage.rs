@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use rustix::mount::{MountAttrFlags, MountFlags, MountPropagationFlags, mount, mount_bind_recursive};
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::{Context, Fault};
 
 use super::mounts::{attach, copy_tree, open_path};
@@ -42,7 +43,7 @@ pub(super) struct Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // It may never have been made, and what cannot go now goes with the sandbox.
-        fs::remove_dir_all(&self.folder).ok();
+        fs::remove_dir_all(&self.folder).log_ignored();
     }
 }
 
@@ -58,7 +59,8 @@ impl Stage {
         prepare_dev().context("prepare /dev")?;
         fs::create_dir(Self::sys()).context("prepare /sys")?;
         // A container that masks parts of /sys forbids a new one. Programs do without.
-        mount("sysfs", Self::sys(), "sysfs", plain | MountFlags::NOEXEC | MountFlags::RDONLY, None).ok();
+        mount("sysfs", Self::sys(), "sysfs", plain | MountFlags::NOEXEC | MountFlags::RDONLY, None)
+            .log_ignored();
         let own_mounts = File::open("/proc/self/ns/mnt").context("open the mount namespace")?;
         OWN_MOUNTS.get_or_init(|| own_mounts);
         Ok(Self { scratch: scratch.unwrap_or_else(|| STAGE.into()), used: Arc::default() })
@@ -107,7 +109,7 @@ impl Stage {
 pub(super) fn leave_view() {
     if let Some(mounts) = OWN_MOUNTS.get() {
         // If this fails, the thread's end does the same a little later.
-        super::enter(mounts).ok();
+        super::enter(mounts).log_ignored();
     }
 }
 

@@ -8,6 +8,7 @@ use sandtest_stack::Plan;
 use sandtest_store::Store;
 use serde_json::{Value, json};
 
+use crate::advice::advice;
 use crate::failure::{Failure, Outcome, USAGE};
 use crate::output::{self, GOOD};
 
@@ -71,7 +72,9 @@ impl Findings {
     fn note(&mut self, error: sandtest_stack::Error) -> Result<(), Failure> {
         match error {
             sandtest_stack::Error::Invalid(errors) => self.errors.0.extend(errors.0),
-            error if error.is_usage() => self.errors.0.push(Diagnostic::new(error.to_string(), Span::NONE)),
+            error if error.code().is_usage() => {
+                self.errors.0.push(Diagnostic::new(error.explain(advice), Span::NONE))
+            }
             error => return Err(error.into()),
         }
         Ok(())

@@ -1,9 +1,9 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use sandtest_sandbox::doctor::{self, Finding, Health};
 use sandtest_spec::config::{Backend, Config, Overrides};
 use sandtest_stack::Plan;
-use sandtest_stack::doctor::{self, Finding, Health};
 use sandtest_store::Progress;
 
 use crate::failure::{FAILED, Outcome};
@@ -24,7 +24,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     // Mistakes in the project's file are for `check` to report.
     let mut plan = Plan::require(cwd).unwrap_or_else(|_| Plan::new(Config::new(cwd)));
     plan.apply(Overrides { backend: args.backend, ..Overrides::default() }, cwd);
-    let findings = doctor::examine(&plan, &Progress::stderr()).await;
+    let findings = doctor::examine(&plan.config, &Progress::stderr()).await;
     let healthy = findings.iter().all(|finding| finding.status != Health::Fault);
     if args.json {
         output::json(&serde_json::json!({ "ok": healthy, "findings": findings }))?;

@@ -5,6 +5,7 @@ use futures_util::{StreamExt, stream};
 use sandtest_stack::{Error, Record};
 use sandtest_store::{Progress, Store};
 
+use crate::advice::advice;
 use crate::failure::{BROKEN, Outcome};
 use crate::named::Named;
 use crate::output;
@@ -36,7 +37,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
             // Someone else was quicker.
             Err(Error::NotFound(_)) => {}
             Err(error) => {
-                output::error(&error.to_string());
+                output::error(&error.explain(advice));
                 code = BROKEN.into();
             }
         }

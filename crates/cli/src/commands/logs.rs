@@ -18,7 +18,7 @@ const REREAD: Duration = Duration::from_millis(200);
 pub(crate) struct Args {
     #[command(flatten)]
     named: Named,
-    /// A service, `postgres`, or `network` for outbound calls
+    /// A service, a resource such as `postgres`, or `network` for outbound calls
     #[arg(value_name = "SERVICE")]
     source: Option<String>,
     /// Go on printing until the stack stops

@@ -44,7 +44,7 @@ pub(crate) enum Command {
     Run(run::Args),
     /// Validate the configuration and the tests, without starting anything
     Check(check::Args),
-    /// Start the stack and leave it running
+    /// Start the stack, or bring it up to date, and leave it running
     Up(up::Args),
     /// Run a command, or a shell, in a running stack
     Exec(exec::Args),
@@ -52,7 +52,7 @@ pub(crate) enum Command {
     Request(request::Args),
     /// Run psql on a running stack's database
     Psql(psql::Args),
-    /// Show the output of services, Postgres and outbound calls
+    /// Show the output of services, resources and outbound calls
     Logs(logs::Args),
     /// Restart services with the project's current files
     Restart(restart::Args),

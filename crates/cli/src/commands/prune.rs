@@ -2,6 +2,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
+use sandtest_sandbox::Capabilities;
 use sandtest_sandbox::cluster;
 use sandtest_spec::config::{Backend, Kubernetes};
 use sandtest_stack::Plan;
@@ -56,12 +57,12 @@ impl Args {
     /// A mistake in `sandtest.toml` keeps nobody from freeing space, unless they ask for its cluster.
     fn cluster(&self, cwd: &Path) -> Result<Option<Kubernetes>, Failure> {
         let config = match self.backend {
-            Some(Backend::Kubernetes) => Some(Plan::find(cwd)?.config),
-            Some(_) => None,
+            Some(backend) if Capabilities::of(backend).is_local => None,
+            Some(_) => Some(Plan::find(cwd)?.config),
             None => Plan::find(cwd)
                 .ok()
                 .map(|plan| plan.config)
-                .filter(|config| config.sandbox.backend == Backend::Kubernetes),
+                .filter(|config| !Capabilities::of(config.sandbox.backend).is_local),
         };
         Ok(config.map(|config| config.kubernetes))
     }

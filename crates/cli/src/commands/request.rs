@@ -4,7 +4,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use sandtest_runner::http::{Head, Request, TextStream};
+use sandtest_http::{Head, Request, TextStream};
+use sandtest_logging::LogIgnored;
 use sandtest_runner::probe::{self, Probe};
 use sandtest_runner::report::{TraceText, duration};
 use sandtest_spec::redact::RedactedStream;
@@ -173,7 +174,7 @@ impl Drop for Screen {
     /// What follows on the terminal should start at the margin.
     fn drop(&mut self) {
         // A body that broke off has a last word too, and its own error is the one to report.
-        self.finish().ok();
+        self.finish().log_ignored();
         if self.is_mid_line && self.decoder.is_some() {
             output::note("");
         }

@@ -1,7 +1,6 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use sandtest_spec::config::Reset as Mode;
 use sandtest_stack::Reset;
 
 use crate::failure::Outcome;
@@ -17,9 +16,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
-    let reset = Reset { snapshot: args.snapshot.clone(), ..Mode::Database.into() };
-    let done =
-        args.named.change(cwd, async |stack| Ok((stack.reset(reset).await?, stack.info().has_database)));
+    let reset = Reset { snapshot: args.snapshot.clone(), ..Reset::default() };
+    let done = args
+        .named
+        .change(cwd, async |stack| Ok((stack.reset(reset).await?, !stack.info().resources.is_empty())));
     let (outcome, has_database) = done.await?;
     if let Some(reason) = outcome.full_restore {
         output::note(format_args!("The database was restored in full: {reason}"));

@@ -22,7 +22,7 @@ enum File {
 pub(crate) fn run(args: &Args) -> Outcome {
     let schema = match args.file {
         File::Config => schema::config(),
-        File::Tests => schema::tests(),
+        File::Tests => sandtest_runner::test_file_schema(),
     };
     output::line(format_args!("{schema:#}"))?;
     Ok(ExitCode::SUCCESS)

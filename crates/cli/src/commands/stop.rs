@@ -1,6 +1,5 @@
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use sandtest_stack::{Ending, Record, Urgency};
 use sandtest_store::Store;
@@ -9,15 +8,12 @@ use crate::failure::Outcome;
 use crate::named::Named;
 use crate::output;
 
-/// Services get two seconds of this, and the rest is for Postgres to write out a large database.
-const PATIENCE: Duration = Duration::from_secs(60);
-
 pub(crate) async fn run(named: &Named, cwd: &Path) -> Outcome {
     let name = named.name(cwd)?;
     let store = Store::open()?;
     // One whose record cannot be read must still be stopped.
     Record::get(&store, &name).map_or(Ok(()), |record| record.check_keeps_files())?;
-    let was_running = sandtest_stack::stop(&store, &name, Urgency::Within(PATIENCE)).await?;
+    let was_running = sandtest_stack::stop(&store, &name, Urgency::CLEAN).await?;
     if was_running && Record::get(&store, &name).is_ok_and(|record| record.ending == Some(Ending::Crashed)) {
         output::warning(format_args!(
             "{name} did not stop cleanly, so its latest writes may be lost; is the disk full?"

@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use sandtest_stack::{Error, Plan, Record, Stack, Status, Up};
+use sandtest_stack::{Error, Plan, Record, Stack, Up, UpOutcome};
 use sandtest_store::{Progress, Store};
 use serde_json::json;
 
@@ -34,23 +34,17 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     }
     let plan = match record {
         Ok(_) if has_options => args.stack.plan(cwd)?,
-        Ok(record) if record.status == Status::Running => record.plan,
         Ok(record) => record.plan.reloaded()?,
         Err(Error::NotFound(_)) => args.stack.plan(cwd)?,
         Err(error) => return Err(error.into()),
     };
-    let (stack, up) = interruptible(Stack::up(&name, plan.clone(), &store, &Progress::stderr())).await?;
+    let UpOutcome { stack, up, warnings } =
+        interruptible(Stack::up(&name, plan, &store, &Progress::stderr())).await?;
 
     let info = stack.info();
-    info.warnings.iter().chain(&stack.outdated().await?).for_each(output::warning);
-    if up == Up::Resumed {
-        stack.overridden().await?.iter().for_each(output::warning);
-    }
+    warnings.iter().for_each(output::warning);
     for exit in stack.exits().await? {
         output::warning(format_args!("{exit}\n`sandtest restart` starts it again."));
-    }
-    if up == Up::AlreadyRunning && has_options && Record::get(&store, &name)?.plan != plan {
-        output::warning("these options were not applied; `sandtest stop` first, then `up` with them");
     }
     if args.json {
         let (services, published) = (&info.services, &info.published);
@@ -60,6 +54,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     output::line(match up {
         Up::Created => format!("{name} is up"),
         Up::Resumed => format!("{name} is up again"),
+        Up::Restarted => format!("{name} is restarted on the current files"),
         Up::AlreadyRunning => format!("{name} is already running"),
     })?;
     for published in &info.published {

@@ -59,7 +59,7 @@ fn express_with_knex_passes() {
         .succeeds()
         .says("\n4 passed, 0 failed, 2 skipped\n")
         .never_says("warning")
-        .never_says("got no answer");
+        .never_says("got no response");
 
     // The draft for a new task is right as it stands.
     let tests = "tests/openapi.sandtest.yaml";

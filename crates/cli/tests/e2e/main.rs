@@ -24,6 +24,7 @@ mod microvm;
 mod outside;
 mod packages;
 mod postgres;
+mod protocol;
 mod prune;
 mod pulls;
 mod release;

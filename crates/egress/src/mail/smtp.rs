@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
 use sandtest_spec::config::SMTP_HOST;
 use smtp_proto::request::receiver::RequestReceiver;
 use smtp_proto::{AUTH_LOGIN, AUTH_PLAIN, AUTH_XOAUTH2, Request};
@@ -55,8 +56,8 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
             match RequestReceiver::default().ingest(&mut line.iter()).map(Request::into_owned) {
                 Ok(Request::Quit) => {
                     // Some clients do not wait for this.
-                    self.reply("221 Bye").await.ok();
-                    self.stream.shutdown().await.ok();
+                    self.reply("221 Bye").await.log_ignored();
+                    self.stream.shutdown().await.log_ignored();
                     return Ok(Ending::Done);
                 }
                 Ok(Request::StartTls) if !self.secure => {

@@ -71,12 +71,12 @@ impl Policy {
         match destination.host.as_str() {
             HOST_LOOPBACK if self.open => "set-up cannot reach the host's loopback".to_owned(),
             HOST_LOOPBACK => format!("not allowed; add \"{destination}\" to [network] allow"),
-            _ if destination.is_internal() => "no stub answers it".to_owned(),
+            _ if destination.is_internal() => "no stub matches it".to_owned(),
             _ if destination.address().map(Scope::of) == Some(Scope::Local) => {
-                "no stub answers it, and link-local and metadata addresses cannot be allowed".to_owned()
+                "no stub matches it, and link-local and metadata addresses cannot be allowed".to_owned()
             }
             host => format!(
-                "no stub answers it and it is not allowed; add a stub, or \"{host}\" to [network] allow"
+                "no stub matches it and it is not allowed; add a stub, or \"{host}\" to [network] allow"
             ),
         }
     }

@@ -38,7 +38,8 @@ impl From<DialError> for Outcome {
     fn from(error: DialError) -> Self {
         match error {
             DialError::Unreachable(_) => Self::Failed { stub: None, reason: error.to_string() },
-            DialError::Local(_) | DialError::Private(_) => Self::Refused { reason: error.to_string() },
+            DialError::Local(_) => Self::refused(error.to_string()),
+            DialError::Private(_) => Self::Refused { reason: error.to_string(), is_private_address: true },
         }
     }
 }

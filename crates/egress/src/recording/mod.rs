@@ -54,6 +54,6 @@ pub enum RecordingError {
         nearest: String,
     },
     /// An answer was too large to keep.
-    #[error("the answer from {0} is over 64 MiB, which is too large to record")]
+    #[error("the response from {0} is over 64 MiB, which is too large to record")]
     TooLarge(String),
 }

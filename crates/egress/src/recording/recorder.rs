@@ -9,6 +9,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::Response;
 use parking_lot::Mutex;
+use sandtest_logging::LogIgnored;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -59,7 +60,7 @@ impl Recorder {
         if timeout(GRACE, self.under_way.wait()).await.is_err() {
             self.stop.cancel();
             // What is left after this has had no answer at all.
-            timeout(GRACE, self.under_way.wait()).await.ok();
+            timeout(GRACE, self.under_way.wait()).await.log_ignored();
         }
         std::mem::take(&mut *self.takes.lock())
     }
@@ -86,7 +87,7 @@ impl Tape {
                         }
                     }
                     // The rest is worth keeping even if the client has had enough.
-                    sender.send(frame).await.ok();
+                    sender.send(frame).await.log_ignored();
                     if failed {
                         return;
                     }
@@ -102,7 +103,7 @@ impl Tape {
             drop(under_way);
             if was_stopped {
                 // However far behind the client is, it must not take this for the answer's end.
-                sender.send(Err(io::Error::other("recording ended"))).await.ok();
+                sender.send(Err(io::Error::other("recording ended"))).await.log_ignored();
             }
         });
         Response::from_parts(head, stream::poll_fn(move |context| receiver.poll_recv(context)).boxed())

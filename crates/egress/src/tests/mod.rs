@@ -7,7 +7,7 @@ mod tunnels;
 use std::time::Duration;
 
 use sandtest_spec::config::HOST_LOOPBACK;
-use sandtest_spec::stub::{Answer, Response, ResponseBody, When};
+use sandtest_spec::stub::{Responder, Response, ResponseBody, When};
 use sandtest_spec::{Span, Stub};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -66,7 +66,7 @@ impl Scene {
             span: Span::NONE,
             request: Some(request.parse().unwrap()),
             when: When::default(),
-            answer: Answer::Respond(vec![response]),
+            responder: Responder::Respond(vec![response]),
         };
         self.egress.set_stubs(vec![stub], None);
     }

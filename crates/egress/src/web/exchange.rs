@@ -10,6 +10,7 @@ use http::request::Parts;
 use http::uri::Authority;
 use http::{Method, Response, Version};
 use hyper::body::Incoming;
+use sandtest_logging::LogIgnored;
 use sandtest_spec::stub::Fault;
 use tokio::time::{sleep, timeout};
 
@@ -32,7 +33,7 @@ const MAX_JOURNALLED_BODY: usize = 4 << 20;
 
 /// Makes hyper abort a request, which is how a client sees a refusal.
 #[derive(Debug, thiserror::Error)]
-#[error("the request is not answered")]
+#[error("the request gets no response")]
 pub struct Hangup;
 
 pub async fn handle(
@@ -89,8 +90,8 @@ impl Exchange<'_> {
                 Some(_) if world.secrets.go_to(destination) => {}
                 Some(permit) => return self.pass_on(permit, head, body).await.map(Some),
                 None => {
-                    self.read(&head, body, REFUSAL_TIMEOUT).await.ok();
-                    return Err(Outcome::Refused { reason: world.policy.refusal(destination) });
+                    self.read(&head, body, REFUSAL_TIMEOUT).await.log_ignored();
+                    return Err(Outcome::refused(world.policy.refusal(destination)));
                 }
             }
         }
@@ -100,7 +101,7 @@ impl Exchange<'_> {
             (Ok(chosen), _) => self.obey(chosen, head, content).await,
             (Err(_), Some(permit)) => self.pass_on_read(permit, head, content.sent, None).await.map(Some),
             (Err(near_misses), None) => {
-                Err(Outcome::Refused { reason: world.policy.refusal(destination) + &near_misses })
+                Err(Outcome::refused(world.policy.refusal(destination) + &near_misses))
             }
         }
     }
@@ -140,7 +141,7 @@ impl Exchange<'_> {
                 }
             },
             Action::Llm(dialect, reply) => {
-                dialect.answer(&self.request, reply, world.llm_answers.fetch_add(1, Ordering::Relaxed) + 1)
+                dialect.answer(&self.request, reply, world.llm_responses.fetch_add(1, Ordering::Relaxed) + 1)
             }
             Action::Replay(player) => {
                 let recorder = world.recorder.lock().clone();
@@ -155,7 +156,7 @@ impl Exchange<'_> {
         let answer = format!("{}{}", canned.status, if canned.cut { ", truncated" } else { "" });
         let response = canned
             .into_response()
-            .map_err(|error| self.failed(format!("its answer is not valid: {error}")))?;
+            .map_err(|error| self.failed(format!("its response is not valid: {error}")))?;
         self.note_answer(&answer);
         pause(delay).await;
         Ok(Some(if head.method == Method::HEAD { body::omit(response) } else { response }))
@@ -201,11 +202,11 @@ impl Exchange<'_> {
         let same_site = sites.all(|site| site.is_ok_and(|site| canonical(site.host()) == destination.host));
         let passage = Passage { destination, secure: self.session.secure, same_site };
         secrets.reveal(passage, &mut head, &mut sent).map_err(|error| self.failed(error))?;
-        forward::ask_for_plain_answer(&mut head.headers);
+        forward::ask_for_plain_response(&mut head.headers);
 
         let response = self.send(permit, head, body::whole(sent)).await?;
         let response = forward::scrubbed(response, secrets.scrubber())
-            .map_err(|error| self.failed(format!("the answer cannot be searched for secrets: {error}")))?;
+            .map_err(|error| self.failed(format!("the response cannot be searched for secrets: {error}")))?;
         let status = response.status().as_u16();
         let response = match tape {
             Some(tape) => {
@@ -226,7 +227,7 @@ impl Exchange<'_> {
         let upgrade = head.extensions.remove();
         let answer =
             timeout(ANSWER_TIMEOUT, upstream.send(target, http::Request::from_parts(head, body))).await;
-        match answer.map_err(|_| self.failed("the real host gave no answer in an hour"))? {
+        match answer.map_err(|_| self.failed("the real host gave no response in an hour"))? {
             Ok(mut response) => {
                 forward::join_upgraded(upgrade, &mut response, || connection.world.secrets.scrubber());
                 Ok(forward::unchanged(response))
@@ -261,7 +262,7 @@ impl Exchange<'_> {
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
         if !self.noted {
-            self.note(self.failed("the client left before there was an answer"));
+            self.note(self.failed("the client left before there was a response"));
         }
     }
 }

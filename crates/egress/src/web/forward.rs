@@ -33,7 +33,7 @@ pub fn normalise(head: &mut Parts) {
 }
 
 /// Prepares a request whose body has been read, and whose answer will be.
-pub fn ask_for_plain_answer(headers: &mut HeaderMap) {
+pub fn ask_for_plain_response(headers: &mut HeaderMap) {
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     for name in [SEC_WEBSOCKET_EXTENSIONS, EXPECT, TRANSFER_ENCODING] {
         headers.remove(name);

@@ -20,7 +20,7 @@ pub enum UpstreamError {
     Dial(#[from] DialError),
     #[error("TLS with the real host failed: {0}")]
     Tls(io::Error),
-    #[error("the real host gave no answer: {0}")]
+    #[error("the real host gave no response: {0}")]
     Http(#[from] hyper::Error),
     #[error("the request cannot be passed on: {0}")]
     Request(#[from] http::Error),

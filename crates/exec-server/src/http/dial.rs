@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
-use sandtest_runner::http::{Dial, Transport};
+use sandtest_http::{Dial, Transport};
 use sandtest_sandbox::Destination;
 use sandtest_stack::Stack;
 use tokio::sync::OnceCell;

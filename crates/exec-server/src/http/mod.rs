@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use http::header;
 use parking_lot::Mutex;
-use sandtest_runner::http::{self as web, Body, Head, Response};
+use sandtest_http::{self as web, Body, Head, Response};
 use serde::Serialize;
 use tokio::time::Instant;
 

@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use percent_encoding::percent_decode_str;
-use sandtest_runner::http::Request;
+use sandtest_http::Request;
 use sandtest_stack::Variables;
 use serde::Deserialize;
 use url::Url;

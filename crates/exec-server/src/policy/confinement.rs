@@ -5,7 +5,6 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sandtest_postgres::SOCKET_FOLDER;
 use sandtest_sandbox::{CleanupGuard, Derive, FileKind, Files, Mount, MountSource, View};
 
 use super::{Access, Rules, unenforceable};
@@ -96,8 +95,9 @@ async fn mounts(
         }
     }
     // An empty network does not keep a process from a socket file.
-    if purpose == (Purpose::Process { is_offline: true }) && server.stack.info().has_database {
-        mounts.insert(SOCKET_FOLDER.into(), (Access::Deny, FileKind::Directory));
+    if purpose == (Purpose::Process { is_offline: true }) {
+        let folders = server.stack.info().socket_folders.iter();
+        mounts.extend(folders.map(|folder| (folder.clone(), (Access::Deny, FileKind::Directory))));
     }
     Ok(mounts)
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{CleanupGuard, FileKind, Files};
 use tokio::sync::Mutex;
 
@@ -67,7 +68,7 @@ impl Placeholders {
                     let _guarded = made.remove(&folder);
                     // This fails if someone has put files in it meanwhile, and then it is theirs.
                     if files.stat_link(&folder).await.is_ok_and(|found| found.kind == FileKind::Directory) {
-                        files.remove(&folder).await.ok();
+                        files.remove(&folder).await.log_ignored();
                     }
                 }
             }

@@ -8,6 +8,7 @@ mod variables;
 
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{Control, Signal};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -43,7 +44,7 @@ impl Process {
 
     async fn wait_until(&self, holds: impl FnMut(&Log) -> bool) {
         // This fails only without a sender, which `self` is.
-        self.log.subscribe().wait_for(holds).await.ok();
+        self.log.subscribe().wait_for(holds).await.log_ignored();
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{Channel, Command, Event, Events, TerminalSize};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -53,7 +54,7 @@ pub(crate) async fn start(peer: &Peer, mut params: Start) -> Result<Value> {
     let mut input = process.input.lock().await;
     let spawned = spawn(peer, command, &params).await;
     // Only this call sets it.
-    process.control.set(spawned.as_ref().ok().map(|(started, _)| started.control.clone())).ok();
+    process.control.set(spawned.as_ref().ok().map(|(started, _)| started.control.clone())).log_ignored();
     let (started, confinement) = spawned.inspect_err(|error| {
         process.log.send_modify(|log| _ = log.close(Some(error.message.clone())));
         peer.session.processes.release(&id);

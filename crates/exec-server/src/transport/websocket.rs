@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use sandtest_logging::LogIgnored;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
@@ -34,21 +35,21 @@ pub(super) async fn serve(server: &Arc<Shared>, stream: impl AsyncRead + AsyncWr
     queue.close();
     let Some(complaint) = complaint else {
         // This answers the client's own close frame, if it sent one.
-        tokio::time::timeout(FAREWELL, sink.close()).await.ok();
+        tokio::time::timeout(FAREWELL, sink.close()).await.log_ignored();
         return;
     };
     let explain = async {
         write(&mut queue, &mut sink).await?;
         sink.send(Message::Close(Some(complaint))).await
     };
-    tokio::time::timeout(FAREWELL, explain).await.ok();
+    tokio::time::timeout(FAREWELL, explain).await.log_ignored();
     drop(sink);
     // Closing with unread input would reset the connection, and the client would lose the explanation.
     let hang_up = async {
         socket.get_mut().shutdown().await?;
         tokio::io::copy(socket.get_mut(), &mut tokio::io::sink()).await
     };
-    tokio::time::timeout(FAREWELL, hang_up).await.ok();
+    tokio::time::timeout(FAREWELL, hang_up).await.log_ignored();
 }
 
 /// Returns when the client has left, or with the reason to send it away.

@@ -51,7 +51,7 @@ pub(crate) fn untried(document: &Document) -> Vec<Trial> {
 /// `place` is where the document is.
 pub(crate) fn render(place: &str, trials: &[Trial]) -> String {
     let was_tried = trials.iter().any(|trial| matches!(trial.outcome, Outcome::Answered { .. }));
-    let source = if was_tried { "what the app answered then" } else { "what the document promises" };
+    let source = if was_tried { "what the app returned then" } else { "what the document promises" };
     let cut = format!("Only the first {MAX_OPERATIONS} operations are here.");
     let heading = [
         &format!(
@@ -59,7 +59,7 @@ pub(crate) fn render(place: &str, trials: &[Trial]) -> String {
         ),
         "A skipped test is a draft. Give it what it needs, such as a login or rows, and remove `skip`.",
         &format!(
-            "To check every answer against the document, put openapi = {} under [tests].",
+            "To check every response against the document, put openapi = {} under [tests].",
             in_quotes(place)
         ),
         &cut,
@@ -73,19 +73,19 @@ fn test(Trial { operation, method, request, outcome }: &Trial) -> Test {
     let status = |status: &u16| format!("{{ status: {status} }}");
     let (claim, expect) = match outcome {
         Outcome::Answered { status: status @ ..=399, json: Some(kind) } => {
-            ("answers", Ok(format!("{{ status: {status}, json: {{ $type: {kind} }} }}")))
+            ("responds", Ok(format!("{{ status: {status}, json: {{ $type: {kind} }} }}")))
         }
         Outcome::Answered { status: code @ ..=399, .. } | Outcome::Promised(code) => {
-            ("answers", Ok(status(code)))
+            ("responds", Ok(status(code)))
         }
         Outcome::Answered { status: code @ (401 | 403), .. } => (REFUSES, Ok(status(code))),
         Outcome::Answered { status: code @ 404, .. } if operation.contains('{') => {
             ("finds nothing for a made-up key", Ok(status(code)))
         }
         // Above all, a server error must not become what is expected.
-        Outcome::Answered { status, .. } => ("answers", Err(format!("this made-up request got {status}"))),
+        Outcome::Answered { status, .. } => ("responds", Err(format!("this made-up request got {status}"))),
         Outcome::Guarded => (REFUSES, Ok("{ status: { $gte: 401, $lte: 403 } }".into())),
-        Outcome::Unknown(reason) => ("answers", Err(reason.clone())),
+        Outcome::Unknown(reason) => ("responds", Err(reason.clone())),
     };
     let headers: Value =
         request.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();

@@ -1,6 +1,7 @@
 //! Whatever a project's files say stays text, in TOML, YAML and the shell.
 
 use proptest::prelude::*;
+use sandtest_runner::TestFile;
 use sandtest_spec::Source;
 use sandtest_spec::openapi::Document;
 use serde_json::{Value, json};
@@ -30,7 +31,7 @@ fn document(paths: &Value) -> Document {
 #[track_caller]
 fn check_tests(text: &str) {
     let config = guess(&[("Procfile", "web: x")]).config;
-    let read = Loader::new("/p", |_| Ok(text.as_bytes())).test_file(Path::new("t.yaml"), &config, &[]);
+    let read = TestFile::load(&Loader::new("/p", |_| Ok(text.as_bytes())), Path::new("t.yaml"), &config, &[]);
     read.unwrap_or_else(|errors| panic!("{errors}\n{text}"));
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{Channel, Control, Event, Events, Signal};
 use tokio::sync::mpsc;
 
@@ -34,7 +35,7 @@ impl Follower {
         let log = async {
             while let Some((channel, piece)) = pieces.recv().await {
                 // If the keeper has gone, the process's events say so.
-                self.logger.write(channel, &piece).await.ok();
+                self.logger.write(channel, &piece).await.log_ignored();
             }
         };
         let record = async {
@@ -58,7 +59,7 @@ impl Follower {
                         self.transcript.lock().output(channel, &chunk);
                         // The log never holds a command up. Its queue's last place is for saying so.
                         let piece = if log.capacity() > 1 { chunk.into() } else { GAP.into() };
-                        log.try_send((channel, piece)).ok();
+                        log.try_send((channel, piece)).log_ignored();
                     }
                     Some(Event::Exited(exit)) => {
                         let failed = self.non_zero_is_error && !exit.success();

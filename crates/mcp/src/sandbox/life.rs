@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use sandtest_stack::{Record, Status, Up, Urgency};
+use sandtest_stack::{Record, Stack, Status, Up, UpOutcome, Urgency};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -91,7 +91,9 @@ async fn start(call: Call, selector: Selector) -> Result<Value> {
     let call = &call;
     each(selector.targets(call)?, |record| async move {
         Ok(match resume(call, &record).await? {
-            Up::AlreadyRunning => json!({ "name": record.name, "started": false, "alreadyRunning": true }),
+            Up::AlreadyRunning | Up::Restarted => {
+                json!({ "name": record.name, "started": false, "alreadyRunning": true })
+            }
             Up::Created | Up::Resumed => json!({ "name": record.name, "started": true }),
         })
     })
@@ -101,11 +103,10 @@ async fn start(call: Call, selector: Selector) -> Result<Value> {
 pub(super) async fn resume(call: &Call, record: &Record) -> Result<Up> {
     // Its file may have become a link to one that must not be read.
     record.plan.file.as_ref().map(|file| call.settings.host_path(file)).transpose()?;
-    let (stack, up) = call.bring_up(&record.name, record.plan.reloaded()?).await?;
-    stack.info().warnings.iter().for_each(|warning| call.warn(warning));
-    if up == Up::Resumed {
-        stack.overridden().await?.into_iter().for_each(|warning| call.warn(warning));
-    }
+    let plan = call.confine(record.plan.reloaded()?).await?;
+    let UpOutcome { up, warnings, .. } =
+        Stack::resume(&record.name, plan, &call.store, &call.progress).await?;
+    warnings.into_iter().for_each(|warning| call.warn(warning));
     Ok(up)
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{Channel, Command, Control, Process, Signal, View, Writer};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -143,7 +144,7 @@ async fn start(call: Call, args: StartArgs) -> Result<Value> {
     let mut input = stdin.clone().lock_owned().await;
     let feed = async move {
         // A command may exit without reading its input; its exit code tells.
-        feed(&mut input, &first_input, close_stdin).await.ok();
+        feed(&mut input, &first_input, close_stdin).await.log_ignored();
     };
     let transcript = Arc::new(Mutex::new(Transcript::new(control.pid())));
     let follower = Follower {

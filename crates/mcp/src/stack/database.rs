@@ -1,15 +1,14 @@
 //! The stack's database: SQL, resets and snapshots.
 
 use sandtest_runner::sql::{self, Query, Rows};
-use sandtest_spec::config::Reset as Mode;
-use sandtest_stack::Reset;
+use sandtest_stack::{Code, Reset};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Target;
 use crate::call::Call;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, advice};
 
 const ROWS_BYTES: usize = 32 << 10;
 
@@ -67,6 +66,7 @@ pub(super) async fn sql(call: Call, args: SqlArgs) -> Result<Value> {
 fn explain(error: sql::Error) -> Failure {
     let failure = Failure::new(&error);
     match error {
+        sql::Error::Stack(error) => error.into(),
         sql::Error::Refused(why) => failure
             .details(json!({ "sqlstate": why.code().code(), "detail": why.detail(), "hint": why.hint() })),
         _ => failure,
@@ -83,10 +83,13 @@ pub(super) struct ResetArgs {
 
 pub(super) async fn reset(call: Call, ResetArgs { snapshot, target }: ResetArgs) -> Result<Value> {
     let stack = target.connect(&call).await?.stack;
-    if !stack.info().has_database {
-        return Err(sandtest_stack::Error::NoDatabase.into());
+    if let Some(change) = stack.outdated().await? {
+        call.warn(Code::Outdated(change.clone()).explain(change, advice));
     }
-    let outcome = stack.reset(Reset { snapshot, ..Mode::Database.into() }).await?;
+    let outcome = stack.reset(Reset { snapshot, ..Reset::default() }).await?;
+    if stack.info().resources.is_empty() {
+        call.warn("this stack has no database to reset");
+    }
     if let Some(why) = outcome.full_restore {
         call.warn(format!("the database had to be restored in full: {why}"));
     }

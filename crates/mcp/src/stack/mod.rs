@@ -26,7 +26,7 @@ pub(crate) fn tools() -> Vec<Tool> {
             Changes,
             test::run,
             "Run the project's API tests in one call: starts a throwaway sandbox from sandtest.toml (set-up, \
-             Postgres, migrations, services) on the current files, runs the tests and removes it. Only \
+             databases, migrations, services) on the current files, runs the tests and removes it. Only \
              verdict `passed` is a pass. Each failure has its step, the answer, logs and outbound calls.",
         ),
         Tool::new(
@@ -65,7 +65,7 @@ pub(crate) fn tools() -> Vec<Tool> {
             "stack_logs",
             Reads,
             outside::logs,
-            "Read the last lines from the stack's services, Postgres and outbound calls.",
+            "Read the last lines from the stack's services, databases and outbound calls.",
         ),
         Tool::new(
             "stack_stubs",

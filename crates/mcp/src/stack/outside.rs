@@ -16,7 +16,7 @@ const INLINE_FILE: &str = "inline.stubs.yaml";
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct LogArgs {
-    /// A service, `postgres` or `network`. Default: all
+    /// A service, a table such as `postgres`, or `network`. Default: all
     source: Option<String>,
     /// How many lines. Default 50
     #[schemars(range(min = 1, max = 2000))]

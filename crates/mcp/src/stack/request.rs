@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
 use sandtest_runner::probe::{self, Exchange, Limits};
-use sandtest_runner::{Answer, Trace};
+use sandtest_runner::{HttpResponse, Trace};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -74,7 +74,7 @@ pub(super) async fn send(call: Call, args: Args) -> Result<Value> {
     };
     let mut data = describe(&call, answer);
     if let Some(why) = incomplete {
-        call.warn("the answer is not whole; `timeoutMs` and `maxEvents` say how long to listen");
+        call.warn("the response is incomplete; `timeoutMs` and `maxEvents` say how long to listen");
         data["incomplete"] = why.into();
     }
     data["durationMs"] = json!(duration.as_millis());
@@ -106,7 +106,7 @@ fn brief(trace: &Trace) -> Value {
     trace
 }
 
-fn describe(call: &Call, Answer { status, headers, body, events, .. }: Answer) -> Value {
+fn describe(call: &Call, HttpResponse { status, headers, body, events, .. }: HttpResponse) -> Value {
     let is_json = headers.get("content-type").is_some_and(|kind| kind.contains("json"));
     let mut data = json!({ "status": status, "headers": headers });
     if let Some(body) = body {

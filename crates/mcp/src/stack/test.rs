@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::project;
 use crate::call::Call;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, advice};
 
 /// How many failures are explained, and how many failures or operations are named at all.
 const EXPLAINED: usize = 3;
@@ -78,7 +78,7 @@ pub(super) async fn run(call: Call, args: Args) -> Result<Value> {
         other => other.map(drop),
     };
     let closed = stacks.close(false).await.map(drop);
-    let summary = run.finish(result.and(closed)).map_err(Failure::new)?;
+    let summary = run.finish(result.and(closed), advice).map_err(Failure::new)?;
     describe(&call, &summary, events.kept)
 }
 
@@ -180,5 +180,5 @@ fn shorten(call: &Call, field: &str, report: String) -> String {
     let head = &report[..report.floor_char_boundary(REPORT_BYTES / 2)];
     let tail = &report[report.ceil_char_boundary(report.len() - REPORT_BYTES / 2)..];
     call.note_cut(field, head.len() + tail.len(), report.len() as u64);
-    format!("{head}\n[cut here; stack_up and stack_request show the whole answer]\n{tail}")
+    format!("{head}\n[cut here; stack_up and stack_request show the whole response]\n{tail}")
 }

@@ -5,7 +5,7 @@ mod host;
 use std::path::PathBuf;
 
 use sandtest_spec::config::{self, Preset};
-use sandtest_store::{Entry, Key, Progress, Store, packages};
+use sandtest_store::{Entry, Key, Progress, Store};
 
 use crate::migrations::Need;
 use crate::{Error, preset};
@@ -92,7 +92,7 @@ impl Choice {
             Self::Host(build) => return Ok(build),
             Self::Download { version, packages, needs } => (version, packages, needs),
         };
-        let prefix = packages::install(store, &packages, progress).await?;
+        let prefix = sandtest_packages::install(store, &packages, progress).await?;
         let (bin, extensions) = (prefix.path().join("bin"), prefix.path().join("share/extension"));
         let build = Build { version, bin, extensions, key: prefix.id(), prefix: Some(prefix) };
         match needs.iter().find(|need| !need.optional && !build.has(need)) {

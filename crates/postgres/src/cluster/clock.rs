@@ -13,7 +13,7 @@ use tokio_postgres::types::Type;
 use crate::client::connect_as_admin;
 use crate::migrations::Step;
 use crate::sql::{Item, Statement, split};
-use crate::{Blueprint, Error};
+use crate::{Definition, Error};
 
 /// The tables in which migration tools note what they have applied, and when.
 const LEDGERS: &[&str] = &[
@@ -61,12 +61,12 @@ const CLOCK_WORDS: &[&str] = &[
 
 /// When a cluster that has had `steps` applied since `started` may be used. `None` if at any time.
 pub(crate) async fn validity(
-    blueprint: &Blueprint,
+    definition: &Definition,
     sandbox: &Sandbox,
     steps: &[Step],
     started: SystemTime,
 ) -> Result<Option<Range<SystemTime>>, Error> {
-    let admin = connect_as_admin(sandbox, &blueprint.config.database).await?;
+    let admin = connect_as_admin(sandbox, &definition.config.database).await?;
     let mut is_dated = holds_time(&admin, steps).await?;
     let others = "SELECT datname::text FROM pg_database \
                   WHERE datallowconn AND datname NOT IN (current_database(), 'template1')";

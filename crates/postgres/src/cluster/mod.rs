@@ -7,17 +7,17 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{Capture, Layer, MountSource, Sandbox, Writes};
 use sandtest_store::{Claim, Entry, Key, Reuse, Staging};
 
 use self::note::{Freshness, Note, Observing};
 use crate::client::{connect, connect_as_admin};
-use crate::commands::Dependencies;
 use crate::error::within;
 use crate::migrations::Step;
 use crate::server::{self, CLUSTER_FOLDER, OnCrash, Server};
 use crate::sql::{identifier, literal};
-use crate::{Blueprint, Commands, Error, preset, psql, settings};
+use crate::{Commands, Definition, Error, preset, psql, settings};
 
 const KIND: &str = "postgres";
 const EXPIRED: &str = "The migrations run again: the cached database holds the time of its own build";
@@ -42,22 +42,22 @@ pub(crate) struct Cluster {
 impl Cluster {
     /// Finds the cluster that has had `steps` applied, or builds it in `sandbox`.
     pub async fn obtain(
-        blueprint: &Blueprint,
+        definition: &Definition,
         sandbox: &Sandbox,
         steps: &[Step],
         commands: &dyn Commands,
         reuse: Reuse,
     ) -> Result<Self, Error> {
-        let empty = initdb(blueprint, sandbox).await?;
-        let key = key(blueprint, &empty, steps, commands).await?;
+        let empty = initdb(definition, sandbox).await?;
+        let key = key(definition, &empty, steps, commands).await?;
         let search = async || match reuse {
-            Reuse::IfPresent => find(blueprint, key, steps, commands).await,
+            Reuse::IfPresent => find(definition, key, steps, commands).await,
             Reuse::Never => Ok(Found::Nothing { reason: None }),
         };
         if let Found::Current(migrated) = search().await? {
             return Ok(Self { empty, migrated });
         }
-        let staging = blueprint.store.stage(KIND, key).await?;
+        let staging = definition.store.stage(KIND, key).await?;
         // Another process may have built it while we waited.
         let (first_build, reason) = match search().await? {
             Found::Current(migrated) => return Ok(Self { empty, migrated }),
@@ -65,11 +65,11 @@ impl Cluster {
             Found::Nothing { reason } => (None, reason),
         };
         let _spinner = (!steps.is_empty()).then(|| {
-            reason.into_iter().for_each(|reason| blueprint.progress.message(reason));
-            blueprint.progress.spinner("Applying migrations")
+            reason.into_iter().for_each(|reason| definition.progress.message(reason));
+            definition.progress.spinner("Applying migrations")
         });
         let observing = Observing { commands, dependencies: Vec::new().into() };
-        let valid = Box::pin(migrate(blueprint, sandbox, &empty, &staging, steps, &observing)).await?;
+        let valid = Box::pin(migrate(definition, sandbox, &empty, &staging, steps, &observing)).await?;
         staging.write_note(&Note {
             key,
             first_build,
@@ -79,25 +79,31 @@ impl Cluster {
         Ok(Self { empty, migrated: staging.publish().await? })
     }
 
-    /// Whether this cluster is still what `steps` would make.
-    pub async fn is_for(
+    /// Stands for the migrations that made it.
+    pub fn key(&self) -> Result<Key, Error> {
+        Ok(self.migrated.note::<Note>()?.key)
+    }
+
+    /// Equals [`Self::key`] only if `steps` would make this cluster now. With `may_expire`, a cluster that holds
+    /// the time of its own build is no longer that after a while.
+    pub async fn key_on_disk(
         &self,
-        blueprint: &Blueprint,
+        definition: &Definition,
         steps: &[Step],
         commands: &dyn Commands,
-    ) -> Result<bool, Error> {
-        Ok(self.migrated.note::<Note>()?.key == key(blueprint, &self.empty, steps, commands).await?
-            && matches!(note::judge(&self.migrated, steps, commands).await?, Freshness::Current))
+        may_expire: bool,
+    ) -> Result<Key, Error> {
+        let key = key(definition, &self.empty, steps, commands).await?;
+        Ok(match note::judge(&self.migrated, steps, commands).await? {
+            Freshness::Current => key,
+            Freshness::Expired if !may_expire => key,
+            Freshness::Expired | Freshness::Changed(_) => Key::builder("outdated").add_key(key).finish(),
+        })
     }
 
     /// Whether the two differ at most in when they were built.
     pub fn has_same_migrations(&self, other: &Self) -> bool {
         note::first_build(&self.migrated) == note::first_build(&other.migrated)
-    }
-
-    /// What each command among its migrations read.
-    pub fn dependencies(&self) -> Result<Vec<Dependencies>, Error> {
-        Ok(self.migrated.note::<Note>()?.dependencies)
     }
 
     pub fn mount(&self, writes: Writes) -> MountSource {
@@ -112,13 +118,13 @@ impl Cluster {
 
 /// The newest build of `key` whose commands would read the same today, or else why there is none.
 async fn find(
-    blueprint: &Blueprint,
+    definition: &Definition,
     key: Key,
     steps: &[Step],
     commands: &dyn Commands,
 ) -> Result<Found, Error> {
     let mut reason = None;
-    for build in blueprint.store.builds(KIND, key) {
+    for build in definition.store.builds(KIND, key) {
         let build = build?;
         match note::judge(&build, steps, commands).await? {
             Freshness::Current => return Ok(Found::Current(build)),
@@ -135,17 +141,17 @@ enum Found {
     Nothing { reason: Option<String> },
 }
 
-async fn initdb(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<Entry, Error> {
-    let build = &blueprint.build;
-    let locales = LOCALES.into_iter().filter(|&locale| !(blueprint.is_portable && locale == FROM_THE_HOST));
+async fn initdb(definition: &Definition, sandbox: &Sandbox) -> Result<Entry, Error> {
+    let build = &definition.build;
+    let locales = LOCALES.into_iter().filter(|&locale| !(definition.is_portable && locale == FROM_THE_HOST));
     let key =
         Key::builder("initdb 1").add_key(build.key).add(INITDB_ARGUMENTS).add_all(locales.clone()).finish();
-    let staging = match blueprint.store.claim(KIND, key, Reuse::IfPresent).await? {
+    let staging = match definition.store.claim(KIND, key, Reuse::IfPresent).await? {
         Claim::Ready(entry) => return Ok(entry),
         Claim::Vacant(staging) => staging,
     };
-    let _spinner = blueprint.progress.spinner(format!("Initialising Postgres {}", build.version));
-    let view = server::open_view(blueprint, sandbox, MountSource::Host(staging.path().into()), None).await?;
+    let _spinner = definition.progress.spinner(format!("Initialising Postgres {}", build.version));
+    let view = server::open_view(definition, sandbox, MountSource::Host(staging.path().into()), None).await?;
     let mut outcome = Ok(());
     for locale in locales {
         let mut initdb = server::command(build, "initdb");
@@ -174,21 +180,21 @@ fn lacks_locale(output: &str) -> bool {
 }
 
 async fn key(
-    blueprint: &Blueprint,
+    definition: &Definition,
     empty: &Entry,
     steps: &[Step],
     commands: &dyn Commands,
 ) -> Result<Key, Error> {
-    let config = &blueprint.config;
+    let config = &definition.config;
     let mut key = Key::builder("cluster 1");
     key.add_key(empty.id())
-        .add(provisioning(blueprint).concat())
-        .add(preset::script(config.preset, &blueprint.needs));
-    key.add_all(settings::arguments(config, blueprint.build.version));
+        .add(provisioning(definition).concat())
+        .add(preset::script(config.preset, &definition.needs));
+    key.add_all(settings::arguments(config, definition.build.version));
     key.add_all(preset::extension_files(config.preset).iter().map(|(_, contents)| contents));
     for step in steps {
         match step {
-            Step::Sql(script) => script.add_to(&mut key, &blueprint.project.dir),
+            Step::Sql(script) => script.add_to(&mut key, &definition.project.dir),
             Step::Command(command) => drop(key.add_key(commands.key(command).await.map_err(Error::Command)?)),
         }
     }
@@ -197,7 +203,7 @@ async fn key(
 
 /// Returns when the cluster may be used, if not at any time.
 async fn migrate(
-    blueprint: &Blueprint,
+    definition: &Definition,
     sandbox: &Sandbox,
     empty: &Entry,
     staging: &Staging,
@@ -206,27 +212,27 @@ async fn migrate(
 ) -> Result<Option<Range<SystemTime>>, Error> {
     let started = SystemTime::now();
     if empty.note()? {
-        let version = blueprint.build.version;
-        blueprint.progress.message(format!(
+        let version = definition.build.version;
+        definition.progress.message(format!(
             "Text will sort by code point: this Postgres {version} has no ICU, and no en_US.UTF-8 locale to use"
         ));
     }
     let layer = Layer::at(staging.path());
     let source = MountSource::Private(vec![empty.path().into()], Writes::Keep(layer.clone()));
-    let view = server::open_view(blueprint, sandbox, source, None).await?;
-    let mut server = Server::start(blueprint, view, OnCrash::Exit, None, None).await?;
+    let view = server::open_view(definition, sandbox, source, None).await?;
+    let mut server = Server::start(definition, view, OnCrash::Exit, None, None).await?;
     let applied = async {
-        within(300, "creating the database", provision(blueprint, sandbox)).await??;
-        psql::apply(blueprint, &server.view, steps, commands).await?;
-        within(300, "tidying the catalog", tidy_catalog(blueprint, sandbox)).await??;
-        let validity = clock::validity(blueprint, sandbox, steps, started);
+        within(300, "creating the database", provision(definition, sandbox)).await??;
+        psql::apply(definition, &server.view, steps, commands).await?;
+        within(300, "tidying the catalog", tidy_catalog(definition, sandbox)).await??;
+        let validity = clock::validity(definition, sandbox, steps, started);
         within(900, "searching the database for dates", validity).await?
     };
     let valid = match applied.await {
         Ok(valid) => valid,
         Err(error) => {
             // The first error is the one to tell. If this fails too, the sandbox is gone.
-            let _ = server.abandon().await;
+            server.abandon().await.log_ignored();
             return Err(error);
         }
     };
@@ -237,9 +243,9 @@ async fn migrate(
 }
 
 /// Statements that must each run alone.
-fn provisioning(blueprint: &Blueprint) -> Vec<String> {
+fn provisioning(definition: &Definition) -> Vec<String> {
     const POWERS: &str = "LOGIN SUPERUSER CREATEDB CREATEROLE REPLICATION BYPASSRLS";
-    let config = &blueprint.config;
+    let config = &definition.config;
     let (user, database) = (identifier(&config.user), identifier(&config.database));
     // Dumps and presets name `postgres`, so it is always there.
     let mut statements = vec![format!("CREATE ROLE postgres {POWERS}")];
@@ -258,21 +264,21 @@ fn provisioning(blueprint: &Blueprint) -> Vec<String> {
     statements
 }
 
-async fn provision(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<(), Error> {
+async fn provision(definition: &Definition, sandbox: &Sandbox) -> Result<(), Error> {
     let admin = connect_as_admin(sandbox, "postgres").await?;
-    for statement in provisioning(blueprint) {
+    for statement in provisioning(definition) {
         admin.batch_execute(&statement).await?;
     }
-    let preset = preset::script(blueprint.config.preset, &blueprint.needs);
+    let preset = preset::script(definition.config.preset, &definition.needs);
     if !preset.is_empty() {
-        connect(sandbox, &(&blueprint.config).into()).await?.batch_execute(&preset).await?;
+        connect(sandbox, &(&definition.config).into()).await?.batch_execute(&preset).await?;
     }
     Ok(())
 }
 
 /// The app's tables are left alone: without statistics, their plans are the same before and after a reset.
-async fn tidy_catalog(blueprint: &Blueprint, sandbox: &Sandbox) -> Result<(), Error> {
-    let admin = connect_as_admin(sandbox, &blueprint.config.database).await?;
+async fn tidy_catalog(definition: &Definition, sandbox: &Sandbox) -> Result<(), Error> {
+    let admin = connect_as_admin(sandbox, &definition.config.database).await?;
     let list = "SELECT string_agg(oid::regclass::text, ', ') FROM pg_class \
                 WHERE relkind = 'r' AND relnamespace = 'pg_catalog'::regnamespace";
     let tables: String = admin.query_typed_one(list, &[]).await?.try_get(0)?;

@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::time::SystemTime;
 
-use futures_util::future::BoxFuture;
+use async_trait::async_trait;
 use parking_lot::Mutex;
+use sandtest_resource::{CommandError, Dependencies};
 use sandtest_spec::config::SetupStep;
 use sandtest_store::{Entry, Key};
 use serde::{Deserialize, Serialize};
 
-use crate::commands::Dependencies;
 use crate::migrations::Step;
-use crate::{CommandError, Commands, Error};
+use crate::{Commands, Error};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Note {
@@ -19,7 +19,7 @@ pub(super) struct Note {
     /// The id of the first build from the same migrations, if this one replaces a build that expired.
     pub first_build: Option<Key>,
     /// What each command among the migrations read.
-    pub dependencies: Vec<Dependencies>,
+    pub dependencies: Vec<Option<Dependencies>>,
     /// When it may be used, if it holds the time of its build.
     pub valid: Option<Range<SystemTime>>,
 }
@@ -46,7 +46,9 @@ pub(super) async fn judge(
         .filter_map(|step| if let Step::Command(command) = step { Some(command) } else { None })
         .collect();
     for (command, dependencies) in ran.into_iter().zip(note.dependencies) {
-        if let Some(change) = commands.change(command, dependencies).await.map_err(Error::Command)? {
+        if let Some(dependencies) = dependencies
+            && let Some(change) = commands.change(command, dependencies).await.map_err(Error::Command)?
+        {
             return Ok(Freshness::Changed(change));
         }
     }
@@ -62,19 +64,18 @@ pub(super) fn first_build(migrated: &Entry) -> Key {
 /// Observes each command that it runs.
 pub(super) struct Observing<'a> {
     pub commands: &'a dyn Commands,
-    pub dependencies: Mutex<Vec<Dependencies>>,
+    pub dependencies: Mutex<Vec<Option<Dependencies>>>,
 }
 
+#[async_trait]
 impl Commands for Observing<'_> {
-    fn key<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<Key, CommandError>> {
-        self.commands.key(command)
+    async fn key(&self, command: &SetupStep) -> Result<Key, CommandError> {
+        self.commands.key(command).await
     }
 
-    fn run<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<(), CommandError>> {
-        Box::pin(async {
-            let dependencies = self.commands.run_observed(command).await?;
-            self.dependencies.lock().push(dependencies);
-            Ok(())
-        })
+    async fn run(&self, command: &SetupStep) -> Result<(), CommandError> {
+        let dependencies = self.commands.run_observed(command).await?;
+        self.dependencies.lock().push(dependencies);
+        Ok(())
     }
 }

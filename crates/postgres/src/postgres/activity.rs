@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sandtest_sandbox::Exit;
+use sandtest_resource::Ended;
 use tokio_postgres::error::Severity;
 
 use super::Postgres;
@@ -41,7 +41,7 @@ impl Postgres {
     /// Like [`exited`](Self::exited), and sure to know of a process that was killed before this call.
     ///
     /// The server ends only once that process has died and been reaped, which takes a while.
-    pub async fn death(&self) -> Result<Option<(Exit, Vec<String>)>, Error> {
+    pub async fn death(&self) -> Result<Option<Ended>, Error> {
         // A kept server recovers instead.
         if self.launcher.kept.is_none() && self.exited().is_none() {
             within(DEATH_SECONDS, "waiting for a process of Postgres to end", self.outwait_deaths())

@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use sandtest_resource::{Ended, QuickReset};
 use tokio_postgres::Client;
 
 use super::Postgres;
@@ -11,16 +12,6 @@ use crate::Error;
 use crate::error::within;
 use crate::kept::Named;
 use crate::reset::{Obstacle, Snapshot, Tracker};
-
-/// How a reset went.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Reset {
-    /// The database is back, and the app's connections are still open.
-    Done,
-    /// The quick way is not safe, for this reason. It takes [`Postgres::restore`].
-    NeedsRestore(String),
-}
 
 pub(super) enum Baseline {
     Tracked(Box<Tracker>),
@@ -99,16 +90,16 @@ impl Postgres {
 
     /// Puts the database back to a snapshot, or else to the baseline. With `verify`, every table and
     /// sequence is then compared with what it should be.
-    pub async fn reset(&mut self, snapshot: Option<&str>, verify: bool) -> Result<Reset, Error> {
+    pub async fn reset(&mut self, snapshot: Option<&str>, verify: bool) -> Result<QuickReset, Error> {
         let named = snapshot.map(|name| self.find_snapshot(name).cloned()).transpose()?;
-        if let Some((exit, _)) = self.exited() {
-            return Ok(Reset::NeedsRestore(format!("Postgres {exit}")));
+        if let Some(Ended { exit, .. }) = self.exited() {
+            return Ok(QuickReset::NeedsRestore(format!("Postgres {exit}")));
         }
         match (named, &self.baseline) {
-            (None, Baseline::Missing(_)) if self.is_unchanged().await => Ok(Reset::Done),
-            (_, Baseline::Missing(reason)) => Ok(Reset::NeedsRestore(reason.clone())),
+            (None, Baseline::Missing(_)) if self.is_unchanged().await => Ok(QuickReset::Done),
+            (_, Baseline::Missing(reason)) => Ok(QuickReset::NeedsRestore(reason.clone())),
             (None, _) if self.data.cluster.is_none() => {
-                Ok(Reset::NeedsRestore("the database came from a snapshot".into()))
+                Ok(QuickReset::NeedsRestore("the database came from a snapshot".into()))
             }
             (None, _) => self.rewind(None, verify).await,
             (Some(Named::Backup { rows: Some(rows), .. }), Baseline::Tracked(tracker))
@@ -116,28 +107,34 @@ impl Postgres {
             {
                 self.rewind(Some(&rows), verify).await
             }
-            (Some(_), _) => Ok(Reset::NeedsRestore("the snapshot may differ in more than its rows".into())),
+            (Some(_), _) => {
+                Ok(QuickReset::NeedsRestore("the snapshot may differ in more than its rows".into()))
+            }
         }
     }
 
     /// The quick reset itself.
-    pub(super) async fn rewind(&mut self, target: Option<&Snapshot>, verify: bool) -> Result<Reset, Error> {
+    pub(super) async fn rewind(
+        &mut self,
+        target: Option<&Snapshot>,
+        verify: bool,
+    ) -> Result<QuickReset, Error> {
         let mut tracker = match self.baseline.take() {
             Ok(tracker) => tracker,
-            Err(reason) => return Ok(Reset::NeedsRestore(reason)),
+            Err(reason) => return Ok(QuickReset::NeedsRestore(reason)),
         };
         match within(COPY_SECONDS, "resetting the database", tracker.reset(target, verify)).await? {
             Ok(locks) => {
                 self.baseline = Baseline::Tracked(Box::new(tracker));
                 self.report_advisory_locks(locks);
                 self.forget_rows_now_and_then().await;
-                Ok(Reset::Done)
+                Ok(QuickReset::Done)
             }
             Err(obstacle) => {
                 self.baseline = Baseline::Missing(obstacle.to_string());
                 match obstacle {
                     Obstacle::Differences(differences) => Err(Error::Verification(differences)),
-                    other => Ok(Reset::NeedsRestore(other.to_string())),
+                    other => Ok(QuickReset::NeedsRestore(other.to_string())),
                 }
             }
         }

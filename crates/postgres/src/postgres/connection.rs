@@ -44,7 +44,7 @@ impl Idle {
 
 impl Postgres {
     pub(super) async fn connect(&self) -> Result<Arc<Client>, Error> {
-        Ok(Arc::new(connect_as_admin(&self.launcher.sandbox, &self.blueprint().config.database).await?))
+        Ok(Arc::new(connect_as_admin(&self.launcher.sandbox, &self.definition().config.database).await?))
     }
 
     /// The idle connection, whose server process has read the catalogs already. It is a new one if the

@@ -10,7 +10,7 @@ use crate::kept::{ClusterPaths, Data, Kept};
 use crate::reset::SNAPSHOT_FOLDER;
 use crate::server::{self, DATA_FOLDER, OnCrash, Server};
 use crate::trace::Recorder;
-use crate::{Blueprint, Error, LogSink, SOCKET_FOLDER, psql, settings};
+use crate::{Definition, Error, LogSink, SOCKET_FOLDER, psql, settings};
 
 const SNAPSHOT_SHARE: &str = "postgres-snapshots";
 
@@ -19,7 +19,7 @@ pub(super) const COPY_SECONDS: u64 = 600;
 
 /// What every server of one database has in common.
 pub(super) struct Launcher {
-    pub blueprint: Blueprint,
+    pub definition: Definition,
     pub sandbox: Sandbox,
     pub kept: Option<Kept>,
     pub log: Option<LogSink>,
@@ -33,7 +33,7 @@ impl Launcher {
             Some(kept) => kept.snapshot_folder()?,
             None => MountSource::Shared(SNAPSHOT_SHARE.into()),
         };
-        server::open_view(&self.blueprint, &self.sandbox, cluster, Some(snapshots)).await
+        server::open_view(&self.definition, &self.sandbox, cluster, Some(snapshots)).await
     }
 
     /// Makes a data folder from the one at `source`, and returns its name.
@@ -51,7 +51,7 @@ impl Launcher {
     pub async fn back_up(&self, view: &View, generation: u64) -> Result<String, Error> {
         let name = format!("backup-{generation}");
         remove_leftover(view, &name).await?;
-        let mut command = server::command(&self.blueprint.build, "pg_basebackup");
+        let mut command = server::command(&self.definition.build, "pg_basebackup");
         // A slot would outlast the program by a moment, and be taken for the app's.
         command.argv.extend(["--checkpoint=fast", "--no-manifest", "--no-slot", "--no-sync"].map(Into::into));
         command.argv.push(format!("--dbname=host={SOCKET_FOLDER} user={ADMIN}"));
@@ -94,7 +94,7 @@ impl Launcher {
 
     /// The cluster at these paths, if the cache still has it.
     pub fn reopen(&self, [empty, migrated]: &ClusterPaths) -> Result<Option<Cluster>, Error> {
-        let store = &self.blueprint.store;
+        let store = &self.definition.store;
         Ok(store
             .reopen(empty)?
             .zip(store.reopen(migrated)?)
@@ -108,7 +108,7 @@ impl Launcher {
         data: &Data,
         recorder: impl Fn() -> Option<Recorder>,
     ) -> Result<Server, Error> {
-        let config = &self.blueprint.config;
+        let config = &self.definition.config;
         let mut arguments = Vec::new();
         if let Some(folder) = &data.folder {
             let path = in_snapshot_folder(folder);
@@ -125,7 +125,7 @@ impl Launcher {
         }
         let start = || {
             Server::start_with(
-                &self.blueprint,
+                &self.definition,
                 view.clone(),
                 on_crash,
                 arguments.clone(),

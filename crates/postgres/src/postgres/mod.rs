@@ -10,21 +10,20 @@ mod snapshots;
 mod start;
 mod tracing;
 
-use sandtest_sandbox::{Command, Exit, View};
+use sandtest_resource::{Ended, SeedReuse, Sources};
+use sandtest_sandbox::{Command, View};
 use sandtest_store::{Entry, Key};
 
 use self::baseline::Baseline;
-pub use self::baseline::Reset;
 use self::connection::Idle;
 use self::launch::Launcher;
 use self::restore::Restoring;
-pub use self::seed::SeedReuse;
 use self::tracing::Tracing;
 use crate::cluster::Cluster;
 use crate::kept::{Data, FORMAT, Record, Snapshots};
 use crate::reset::{Fingerprint, State, Tracker};
 use crate::server::Server;
-use crate::{Blueprint, Commands, Credentials, Error, psql};
+use crate::{Commands, Credentials, Definition, Error, psql};
 
 /// A server in a sandbox. It ends with the sandbox, or with [`stop`](Self::stop).
 pub struct Postgres {
@@ -52,9 +51,23 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// Whether its migrations and seed are still those of the project's files.
-    pub async fn is_current(&self, commands: &dyn Commands) -> Result<bool, Error> {
-        self.blueprint().is_current(&self.cluster, commands).await
+    pub(crate) fn sources(&self) -> Result<Sources, Error> {
+        Ok(Sources {
+            migrations: self.cluster.key()?,
+            seed: self.definition().seed_key(&self.definition().seed),
+        })
+    }
+
+    pub(crate) async fn sources_on_disk(&self, commands: &dyn Commands) -> Result<Sources, Error> {
+        let Some((migrations, seed)) = self.definition().read_again().await else {
+            let unreadable = Key::builder("unreadable").finish();
+            return Ok(Sources { migrations: unreadable, seed: unreadable });
+        };
+        // A long-lived database keeps its data however old that is.
+        let may_expire = !self.launcher.takes_snapshots;
+        let migrations =
+            self.cluster.key_on_disk(self.definition(), &migrations, commands, may_expire).await?;
+        Ok(Sources { migrations, seed: self.definition().seed_key(&seed) })
     }
 
     /// Ends the server. A kept database is written out, so that the next start resumes with it.
@@ -74,7 +87,7 @@ impl Postgres {
     }
 
     /// How the server ended and its last lines, if it has. [`restore`](Self::restore) starts a new one.
-    pub fn exited(&self) -> Option<(Exit, Vec<String>)> {
+    pub fn exited(&self) -> Option<Ended> {
         self.server.exited()
     }
 
@@ -86,43 +99,43 @@ impl Postgres {
 
     /// For [`connect`](crate::connect).
     pub fn credentials(&self) -> Credentials {
-        (&self.blueprint().config).into()
+        (&self.definition().config).into()
     }
 
     /// `psql` on the database, and the view to run it in. A restore replaces that view.
     pub fn psql(&self) -> (View, Command) {
-        (self.server.view.clone(), psql::command(self.blueprint()))
+        (self.server.view.clone(), psql::command(self.definition()))
     }
 
     /// The major version.
     pub fn version(&self) -> u32 {
-        self.blueprint().build.version
+        self.definition().build.version
     }
 
-    fn blueprint(&self) -> &Blueprint {
-        &self.launcher.blueprint
+    fn definition(&self) -> &Definition {
+        &self.launcher.definition
     }
 
     async fn save(&self, tracker: Option<State>) -> Result<(), Error> {
-        let Launcher { kept: Some(kept), blueprint, .. } = &self.launcher else { return Ok(()) };
+        let Launcher { kept: Some(kept), definition, .. } = &self.launcher else { return Ok(()) };
         let (data, snapshots) = (self.data.clone(), self.snapshots.clone());
-        let record = Record { format: FORMAT, identity: identity(blueprint), data, snapshots, tracker };
-        kept.save(record, &blueprint.store).await
+        let record = Record { format: FORMAT, identity: identity(definition), data, snapshots, tracker };
+        kept.save(record, &definition.store).await
     }
 
     /// Tells whoever is watching, and whoever reads the log later.
     fn tell(&self, message: &str) {
-        self.blueprint().progress.message(message);
+        self.definition().progress.message(message);
         if let Some(log) = &self.launcher.log {
             log(&format!("sandtest: {message}"));
         }
     }
 }
 
-fn identity(blueprint: &Blueprint) -> Key {
-    let Credentials { database, user, password } = (&blueprint.config).into();
+fn identity(definition: &Definition) -> Key {
+    let Credentials { database, user, password } = (&definition.config).into();
     Key::builder("database 1")
-        .add(blueprint.build.version.to_le_bytes())
+        .add(definition.build.version.to_le_bytes())
         .add_all([database, user, password])
         .finish()
 }

@@ -2,7 +2,8 @@
 //!
 //! Data that somebody may want stays as it is until the restore has succeeded.
 
-use sandtest_sandbox::{Exit, Writes};
+use sandtest_resource::Ended;
+use sandtest_sandbox::Writes;
 
 use super::Postgres;
 use super::baseline::Baseline;
@@ -23,7 +24,7 @@ impl Postgres {
     /// Starts a new server on a snapshot, or else on the migrated cluster. That ends every connection.
     ///
     /// If the old server did not end at our request, returns what [`exited`](Self::exited) said of it.
-    pub async fn restore(&mut self, snapshot: Option<&str>) -> Result<Option<(Exit, Vec<String>)>, Error> {
+    pub async fn restore(&mut self, snapshot: Option<&str>) -> Result<Option<Ended>, Error> {
         let named = snapshot.map(|name| self.find_snapshot(name).cloned()).transpose()?;
         let death = self.death().await?;
         self.forget_baseline("the last restore was not finished");
@@ -34,7 +35,7 @@ impl Postgres {
             (self.restoring, self.cached_seed) = (None, None);
             // A new view has none of the old server's writes, and closing the old one gave back their memory.
             self.server.view = self.launcher.open_view(self.cluster.mount(Writes::Discard)).await?;
-            self.run_on(Data { folder: None, cluster: Some(self.cluster.paths()) }).await?;
+            self.run_on(Data::seeded_on(&self.cluster, self.definition(), None)).await?;
             return Ok(death);
         }
 
@@ -52,8 +53,11 @@ impl Postgres {
                 launcher.copy_earlier_data(cluster, Writes::Discard, generation).await?
             }
         };
-        self.run_on(Data { folder: Some(folder), cluster: named.is_none().then(|| self.cluster.paths()) })
-            .await?;
+        let data = match named {
+            Some(_) => Data::of_unknown_seed(folder),
+            None => Data::seeded_on(&self.cluster, self.definition(), Some(folder)),
+        };
+        self.run_on(data).await?;
         if let Some(name) = snapshot {
             self.finish_recovery(name).await?;
         }

@@ -3,10 +3,9 @@
 //! The real order is services, then seed. A copy has the seed before the services start, so it serves
 //! only an app that asks for no data until the seed is in.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use parking_lot::Mutex;
+use sandtest_resource::SeedReuse;
 use sandtest_sandbox::{Layer, MountSource, Writes};
 use sandtest_store::{Claim, Entry, Key, Reuse, remove_tree};
 
@@ -17,66 +16,39 @@ use crate::cluster::{Cluster, clock};
 use crate::error::within;
 use crate::migrations::Step;
 use crate::server::{self, CLUSTER_FOLDER, OnCrash, Server};
-use crate::{Blueprint, Commands, Error, NoCommands, psql, settings};
+use crate::{Commands, Definition, Error, NoCommands, psql, settings};
 
 const KIND: &str = "postgres-seed";
 
 /// A quicker seed is not worth a copy in the store.
 const SLOW: Duration = Duration::from_millis(200);
 
-/// What the stacks of one run have learnt about their seed. Clones share it.
-#[derive(Clone, Debug, Default)]
-pub struct SeedReuse(Arc<Mutex<Verdict>>);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Verdict {
-    #[default]
-    Unknown,
-    /// The seed with this key was slow, and the app asked for no data until it was in.
-    Worthwhile(Key),
-    Refused,
-}
-
-impl PartialEq for SeedReuse {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl SeedReuse {
-    /// A refusal is final.
-    fn note(&self, new: Verdict) {
-        let mut verdict = self.0.lock();
-        if *verdict != Verdict::Refused {
-            *verdict = new;
-        }
-    }
-
-    /// The layer that the seed adds to `cluster`, if an earlier stack has shown that it may be used.
-    pub(super) async fn layer(&self, launcher: &Launcher, cluster: &Cluster) -> Result<Option<Entry>, Error> {
-        let verdict = *self.0.lock();
-        let Verdict::Worthwhile(key) = verdict else { return Ok(None) };
-        if Some(key) != cache_key(&launcher.blueprint, cluster) {
-            return Ok(None);
-        }
-        let entry = match launcher.blueprint.store.claim(KIND, key, Reuse::IfPresent).await? {
-            Claim::Ready(entry) => entry,
-            Claim::Vacant(staging) => {
-                let layer = Layer::at(staging.path());
-                let is_reusable = Box::pin(build(launcher, cluster, &layer)).await?;
-                let mut unwanted = vec![layer.work()];
-                if !is_reusable {
-                    unwanted.push(layer.mounted_at(CLUSTER_FOLDER.as_ref()));
-                }
-                for path in unwanted {
-                    remove_tree(&path).map_err(|error| Error::Folder { path, error })?;
-                }
-                staging.write_note(&is_reusable)?;
-                staging.publish().await?
+/// The layer that the seed adds to `cluster`, if an earlier stack has shown that it may be used.
+pub(super) async fn layer(
+    reuse: &SeedReuse,
+    launcher: &Launcher,
+    cluster: &Cluster,
+) -> Result<Option<Entry>, Error> {
+    let Some(key) = cache_key(&launcher.definition, cluster).filter(|&key| reuse.allows(key)) else {
+        return Ok(None);
+    };
+    let entry = match launcher.definition.store.claim(KIND, key, Reuse::IfPresent).await? {
+        Claim::Ready(entry) => entry,
+        Claim::Vacant(staging) => {
+            let layer = Layer::at(staging.path());
+            let is_reusable = Box::pin(build(launcher, cluster, &layer)).await?;
+            let mut unwanted = vec![layer.work()];
+            if !is_reusable {
+                unwanted.push(layer.mounted_at(CLUSTER_FOLDER.as_ref()));
             }
-        };
-        Ok(entry.note::<bool>()?.then_some(entry))
-    }
+            for path in unwanted {
+                remove_tree(&path).map_err(|error| Error::Folder { path, error })?;
+            }
+            staging.write_note(&is_reusable)?;
+            staging.publish().await?
+        }
+    };
+    Ok(entry.note::<bool>()?.then_some(entry))
 }
 
 impl Postgres {
@@ -86,10 +58,10 @@ impl Postgres {
             return Ok(());
         }
         let started = Instant::now();
-        psql::apply(self.blueprint(), &self.server.view, &self.blueprint().seed, commands).await?;
-        if let Some((reuse, key)) = self.seed_reuse.take().zip(cache_key(self.blueprint(), &self.cluster)) {
+        psql::apply(self.definition(), &self.server.view, &self.definition().seed, commands).await?;
+        if let Some((reuse, key)) = self.seed_reuse.take().zip(cache_key(self.definition(), &self.cluster)) {
             let is_worthwhile = started.elapsed() > SLOW && !self.app_may_have_asked().await?;
-            reuse.note(if is_worthwhile { Verdict::Worthwhile(key) } else { Verdict::Refused });
+            if is_worthwhile { reuse.approve(key) } else { reuse.refuse() }
         }
         Ok(())
     }
@@ -100,7 +72,7 @@ impl Postgres {
         let (Some(_), Some(reuse)) = (&self.cached_seed, &self.seed_reuse) else { return Ok(false) };
         let is_too_early = self.app_may_have_asked().await?;
         if is_too_early {
-            reuse.note(Verdict::Refused);
+            reuse.refuse();
         }
         Ok(is_too_early)
     }
@@ -117,15 +89,15 @@ pub(super) fn mount(cluster: &Cluster, layer: Option<&Entry>) -> MountSource {
 
 /// `None` if the seed must always run: a command may do anything, a reader of the write-ahead log sees
 /// when rows come, and a server on another machine cannot fill this one's store.
-fn cache_key(blueprint: &Blueprint, cluster: &Cluster) -> Option<Key> {
-    if blueprint.is_portable || settings::sets_replication(&blueprint.config) {
+fn cache_key(definition: &Definition, cluster: &Cluster) -> Option<Key> {
+    if definition.is_portable || settings::sets_replication(&definition.config) {
         return None;
     }
     let mut key = Key::builder("seed 1");
     key.add_key(cluster.migrated.id());
-    for step in &blueprint.seed {
+    for step in &definition.seed {
         let Step::Sql(script) = step else { return None };
-        script.add_to(&mut key, &blueprint.project.dir);
+        script.add_to(&mut key, &definition.project.dir);
     }
     Some(key.finish())
 }
@@ -133,18 +105,18 @@ fn cache_key(blueprint: &Blueprint, cluster: &Cluster) -> Option<Key> {
 /// Applies the seed over `cluster`. Returns whether the result is the same whenever that happens, and
 /// leaves alone what a session gets as it connects.
 async fn build(launcher: &Launcher, cluster: &Cluster, layer: &Layer) -> Result<bool, Error> {
-    let Launcher { blueprint, sandbox, .. } = launcher;
+    let Launcher { definition, sandbox, .. } = launcher;
     let view =
-        server::open_view(blueprint, sandbox, cluster.mount(Writes::Keep(layer.clone())), None).await?;
-    let mut server = Server::start(blueprint, view, OnCrash::Exit, None, None).await?;
+        server::open_view(definition, sandbox, cluster.mount(Writes::Keep(layer.clone())), None).await?;
+    let mut server = Server::start(definition, view, OnCrash::Exit, None, None).await?;
     let what_sessions_get = async || -> Result<String, Error> {
-        let admin = connect_as_admin(sandbox, &blueprint.config.database).await?;
+        let admin = connect_as_admin(sandbox, &definition.config.database).await?;
         Ok(admin.query_typed_one(include_str!("sql/session_state.sql"), &[]).await?.try_get(0)?)
     };
     let applied = async {
         let (started, before) = (SystemTime::now(), what_sessions_get().await?);
-        psql::apply(blueprint, &server.view, &blueprint.seed, &NoCommands).await?;
-        let validity = clock::validity(blueprint, sandbox, &blueprint.seed, started);
+        psql::apply(definition, &server.view, &definition.seed, &NoCommands).await?;
+        let validity = clock::validity(definition, sandbox, &definition.seed, started);
         Ok(what_sessions_get().await? == before
             && within(COPY_SECONDS, "searching the database for dates", validity).await??.is_none())
     };

@@ -2,8 +2,10 @@
 
 use std::collections::HashSet;
 
+use sandtest_resource::QuickReset;
+
 use super::Postgres;
-use super::baseline::{Baseline, Reset};
+use super::baseline::Baseline;
 use super::launch::{COPY_SECONDS, in_snapshot_folder};
 use crate::Error;
 use crate::error::within;
@@ -40,16 +42,15 @@ impl Postgres {
         Ok(copied.ok())
     }
 
-    /// Fails unless there is a snapshot of that name.
-    pub fn check_snapshot(&self, name: &str) -> Result<(), Error> {
-        self.find_snapshot(name).map(drop)
+    pub(crate) fn snapshot_names(&self) -> Vec<String> {
+        self.snapshots.named.keys().cloned().collect()
     }
 
     pub(super) fn find_snapshot(&self, name: &str) -> Result<&Named, Error> {
         self.snapshots.named.get(name).ok_or_else(|| {
             let names: Vec<_> = self.snapshots.named.keys().map(|name| format!("`{name}`")).collect();
             let problem = match names.as_slice() {
-                [] => "there is none of that name; take one with `sandtest snapshot`".into(),
+                [] => "there is none of that name".into(),
                 names => format!("there is none of that name, only {}", names.join(", ")),
             };
             Error::Snapshot { name: name.into(), problem }
@@ -78,7 +79,7 @@ impl Postgres {
         let Named::Rows { rows, .. } = self.find_snapshot(name)?.clone() else {
             // This undoes the rows that the services wrote as they started. If they did more, such as
             // migrating the schema, they count on it, and it stays.
-            if let Reset::NeedsRestore(reason) = self.reset(Some(name), false).await? {
+            if let QuickReset::NeedsRestore(reason) = self.reset(Some(name), false).await? {
                 self.tell(&format!(
                     "What the services did to snapshot `{name}` as they started is kept: {reason}"
                 ));
@@ -90,8 +91,8 @@ impl Postgres {
             return Err(Error::Snapshot { name: name.into(), problem });
         }
         match self.rewind(Some(&rows), false).await? {
-            Reset::Done => Ok(()),
-            Reset::NeedsRestore(reason) => Err(failed(name)(Obstacle::Unsafe(reason))),
+            QuickReset::Done => Ok(()),
+            QuickReset::NeedsRestore(reason) => Err(failed(name)(Obstacle::Unsafe(reason))),
         }
     }
 

@@ -11,21 +11,21 @@ use crate::cluster::Cluster;
 use crate::kept::{Data, Kept, Snapshots, Stored};
 use crate::reset::Tracker;
 use crate::server::DATA_FOLDER;
-use crate::{Blueprint, Error, Options};
+use crate::{Definition, Error, Options};
 
 /// Format 1 kept its bookkeeping there, with triggers that depend on it.
 const DROP_FIRST_SCHEMA: &str = "DROP SCHEMA IF EXISTS sandtest CASCADE";
 
 impl Postgres {
     pub(crate) async fn start(
-        blueprint: Blueprint,
+        definition: Definition,
         sandbox: &Sandbox,
         cluster: Cluster,
         options: Options,
     ) -> Result<Self, Error> {
-        let tracing = Tracing::new(&blueprint, options.trace);
+        let tracing = Tracing::new(&definition, options.trace);
         let launcher = Launcher {
-            blueprint,
+            definition,
             sandbox: sandbox.clone(),
             kept: options.keep_in.map(Kept),
             log: options.log,
@@ -36,7 +36,7 @@ impl Postgres {
         let seed_reuse =
             if launcher.kept.is_none() && !launcher.takes_snapshots { options.seed_reuse } else { None };
         let cached_seed = match &seed_reuse {
-            Some(reuse) => reuse.layer(&launcher, &cluster).await?,
+            Some(reuse) => seed::layer(reuse, &launcher, &cluster).await?,
             None => None,
         };
         let view = launcher.open_view(seed::mount(&cluster, cached_seed.as_ref())).await?;
@@ -47,14 +47,14 @@ impl Postgres {
                 let folder = launcher
                     .copy_earlier_data(&record.cluster, kept.layer(), snapshots.next_generation())
                     .await?;
-                (Data { folder: Some(folder), cluster: None }, snapshots)
+                (Data::of_unknown_seed(folder), snapshots)
             }
             (None, Some(_)) => {
                 let mut snapshots = Snapshots::default();
                 let folder = launcher.copy_data(&view, DATA_FOLDER, snapshots.next_generation()).await?;
-                (Data { folder: Some(folder), cluster: Some(cluster.paths()) }, snapshots)
+                (Data::seeded_on(&cluster, &launcher.definition, Some(folder)), snapshots)
             }
-            (_, None) => (Data { folder: None, cluster: Some(cluster.paths()) }, Snapshots::default()),
+            (_, None) => (Data::seeded_on(&cluster, &launcher.definition, None), Snapshots::default()),
         };
         let mut postgres = Self {
             server: launcher.launch(&view, &data, || tracing.recorder()).await?,
@@ -99,6 +99,17 @@ impl Postgres {
                 );
                 Baseline::Missing("the migrations have changed".into())
             }
+            _ if self
+                .data
+                .seed
+                .is_some_and(|seed| seed != self.definition().seed_key(&self.definition().seed)) =>
+            {
+                self.tell(
+                    "The seed has changed since this database was made. `sandtest reset` applies it and discards \
+                     the database's data, which `sandtest snapshot NAME` saves first",
+                );
+                Baseline::Missing("the seed has changed".into())
+            }
             Stored::Current(record) => match record.tracker {
                 Some(state) => Tracker::resume(self.connect().await?, state).await.into(),
                 None => Baseline::Missing("Postgres was not stopped with a baseline in place".into()),
@@ -116,7 +127,7 @@ fn load(launcher: &Launcher) -> Result<Option<Stored>, Error> {
         Stored::Current(record) => record.identity,
         Stored::First(record) => record.identity,
     };
-    if found != identity(&launcher.blueprint) {
+    if found != identity(&launcher.definition) {
         return Err(Error::Unusable {
             place: "postgres".into(),
             problem: "the stopped database has another version or other credentials".into(),

@@ -4,8 +4,8 @@ use std::time::SystemTime;
 
 use super::Postgres;
 use crate::reset::transaction;
-use crate::trace::{self, Journal, Mark, Recorder, Tally, Trace, Uncounted, rows};
-use crate::{Blueprint, Error};
+use crate::trace::{self, Journal, Mark, Recorder, Tally, Trace, Uncounted, rows, uncounted};
+use crate::{Definition, Error};
 
 /// How many statements it takes for a reset to look at the size of the row notes.
 const STATEMENTS_BETWEEN_CHECKS: u64 = 100;
@@ -20,11 +20,11 @@ pub(super) struct Tracing {
 }
 
 impl Tracing {
-    pub fn new(blueprint: &Blueprint, is_wanted: bool) -> Self {
-        let is_on = is_wanted && blueprint.config.trace;
-        let journal = match trace::conflicting_setting(&blueprint.config) {
-            _ if !is_on => Err(Uncounted::Off),
-            Some(setting) => Err(Uncounted::Configured(setting.into())),
+    pub fn new(definition: &Definition, is_wanted: bool) -> Self {
+        let is_on = is_wanted && definition.config.trace;
+        let journal = match trace::conflicting_setting(&definition.config) {
+            _ if !is_on => Err(uncounted::off()),
+            Some(setting) => Err(uncounted::configured(setting)),
             None => Ok(Journal::default()),
         };
         Self { is_on, journal, rows_trouble: Some("the database has no baseline yet".into()), checked_at: 0 }
@@ -36,7 +36,7 @@ impl Tracing {
     }
 
     fn tally(&self) -> Tally {
-        self.journal.as_ref().map(|journal| journal.lock().tally).unwrap_or_default()
+        self.journal.as_ref().map(|journal| journal.lock().tally.clone()).unwrap_or_default()
     }
 }
 
@@ -55,7 +55,7 @@ impl Postgres {
     }
 
     /// Whether a statement may have come since `mark`, not counting those on their way through the log.
-    pub fn may_have_run_since(&self, mark: &Mark) -> bool {
+    pub(crate) fn may_have_run_since(&self, mark: &Mark) -> bool {
         self.tracing.journal.is_err() || self.tracing.tally() != mark.tally
     }
 
@@ -81,7 +81,7 @@ impl Postgres {
     }
 
     /// What the app has done since `start`.
-    pub async fn trace(&self, start: Mark) -> Result<Trace, Error> {
+    pub async fn trace(&self, start: &Mark) -> Result<Trace, Error> {
         self.server.sync_log().await?;
         let mut trace = match &self.tracing.journal {
             Ok(journal) => journal.lock().trace(&start.tally),
@@ -138,6 +138,6 @@ impl Postgres {
         let query = include_str!("../trace/sql/silencers.sql");
         // If this fails the server has ended, which fails a test by itself.
         let found = self.ask(|client| async move { client.query_typed(query, &[]).await }).await.ok()?;
-        found.first()?.try_get(0).ok().map(Uncounted::Silenced)
+        found.first()?.try_get(0).ok().map(uncounted::silenced)
     }
 }

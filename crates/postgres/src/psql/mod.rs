@@ -13,16 +13,16 @@ pub use self::failure::ScriptFailure;
 use crate::client::{ADMIN, connect_as_admin};
 use crate::migrations::{Script, Step, replay};
 use crate::sql::{identifier, literal};
-use crate::{Blueprint, Commands, Error, SOCKET_FOLDER, server};
+use crate::{Commands, Definition, Error, SOCKET_FOLDER, server};
 
 /// The scripts keep their paths beneath this folder, so that they can include each other.
 const STAGE: &str = "/sandtest/scripts";
 pub(crate) const FILE_DEADLINE: Duration = Duration::from_secs(15 * 60);
 
 /// `psql`, connected as the app's user.
-pub(crate) fn command(blueprint: &Blueprint) -> Command {
-    let config = &blueprint.config;
-    let psql = server::command(&blueprint.build, "psql").envs([
+pub(crate) fn command(definition: &Definition) -> Command {
+    let config = &definition.config;
+    let psql = server::command(&definition.build, "psql").envs([
         ("PGHOST", SOCKET_FOLDER),
         ("PGUSER", &config.user),
         ("PGDATABASE", &config.database),
@@ -33,7 +33,7 @@ pub(crate) fn command(blueprint: &Blueprint) -> Command {
 
 /// Applies the steps in order, and stops at the first failure.
 pub(crate) async fn apply(
-    blueprint: &Blueprint,
+    definition: &Definition,
     view: &View,
     steps: &[Step],
     commands: &dyn Commands,
@@ -44,16 +44,18 @@ pub(crate) async fn apply(
             match step {
                 Step::Command(command) => commands.run(command).await.map_err(Error::Command)?,
                 Step::Sql(script) => {
-                    create_missing_roles(blueprint, view, script).await?;
+                    create_missing_roles(definition, view, script).await?;
                     let Some(plan) = &script.plan else {
-                        apply_script(blueprint, view, script).await?;
+                        apply_script(definition, view, script).await?;
                         continue;
                     };
                     let connection = match &mut connection {
                         Some(connection) => connection,
-                        None => connection.insert(replay::Connection::open(view.sandbox(), blueprint).await?),
+                        None => {
+                            connection.insert(replay::Connection::open(view.sandbox(), definition).await?)
+                        }
                     };
-                    replay::apply(blueprint, connection, script, plan).await?;
+                    replay::apply(definition, connection, script, plan).await?;
                 }
             }
         }
@@ -64,12 +66,12 @@ pub(crate) async fn apply(
     Ok(())
 }
 
-async fn apply_script(blueprint: &Blueprint, view: &View, script: &Script) -> Result<(), Error> {
+async fn apply_script(definition: &Definition, view: &View, script: &Script) -> Result<(), Error> {
     let files = view.files();
     let main = without_dots(&script.path);
     let attachments = script.attachments.iter().map(|(path, contents)| (path, contents.as_slice()));
     let contents: Vec<_> = [(&main, script.text.as_bytes())].into_iter().chain(attachments).collect();
-    let cwd = staged(&blueprint.project.dir);
+    let cwd = staged(&definition.project.dir);
     files.create_dir_all(&cwd).await?;
     for (path, contents) in &contents {
         let path = staged(path);
@@ -77,7 +79,7 @@ async fn apply_script(blueprint: &Blueprint, view: &View, script: &Script) -> Re
         files.write(path, contents).await?;
     }
 
-    let mut psql = command(blueprint).cwd(&cwd).envs([("PGCLIENTENCODING", "UTF8")]);
+    let mut psql = command(definition).cwd(&cwd).envs([("PGCLIENTENCODING", "UTF8")]);
     let flags =
         ["--no-psqlrc", "--quiet", "--output=/dev/null", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=verbose"];
     psql.argv.extend(flags.map(Into::into));
@@ -91,20 +93,20 @@ async fn apply_script(blueprint: &Blueprint, view: &View, script: &Script) -> Re
 
     let lines: Vec<_> = output.stderr.text().lines().map(str::to_owned).collect();
     let Some(complaint) = Complaint::find(&lines).filter(|_| !output.timed_out) else {
-        return Err(program_failed(&format!("psql, applying {},", blueprint.project.show(&main)), &output));
+        return Err(program_failed(&format!("psql, applying {},", definition.project.show(&main)), &output));
     };
     let culprit = complaint.place.map(|(file, _)| without_dots(&cwd.join(file)));
     let (path, text) =
         contents.iter().find(|(path, _)| Some(staged(path)) == culprit).unwrap_or(&contents[0]);
-    let file = blueprint.project.show(path);
-    Err(Box::new(complaint.explain(file, &String::from_utf8_lossy(text), blueprint.config.preset)).into())
+    let file = definition.project.show(path);
+    Err(Box::new(complaint.explain(file, &String::from_utf8_lossy(text), definition.config.preset)).into())
 }
 
-async fn create_missing_roles(blueprint: &Blueprint, view: &View, script: &Script) -> Result<(), Error> {
+async fn create_missing_roles(definition: &Definition, view: &View, script: &Script) -> Result<(), Error> {
     if script.roles.is_empty() {
         return Ok(());
     }
-    let client = connect_as_admin(view.sandbox(), &blueprint.config.database).await?;
+    let client = connect_as_admin(view.sandbox(), &definition.config.database).await?;
     for role in &script.roles {
         let find = format!("SELECT FROM pg_catalog.pg_roles WHERE rolname = {}", literal(role));
         if client.query_typed(&find, &[]).await?.is_empty() {

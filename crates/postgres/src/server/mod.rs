@@ -5,14 +5,15 @@ mod view;
 
 use std::time::{Duration, SystemTime};
 
-use sandtest_sandbox::{Control, Exit, Signal, View};
+use sandtest_resource::Ended;
+use sandtest_sandbox::{Control, Signal, View};
 use tokio::sync::watch;
 
 use self::log::Status;
 pub(crate) use self::view::{CLUSTER_FOLDER, DATA_FOLDER, command, open_view, remove_stale_lock};
 use crate::error::within;
 use crate::trace::{self, Recorder};
-use crate::{Blueprint, Error, LogSink, settings};
+use crate::{Definition, Error, LogSink, settings};
 
 /// Long enough to recover a kept database that was killed.
 const START_SECONDS: u64 = 120;
@@ -38,13 +39,13 @@ impl Server {
     /// Starts the server on the view's cluster, and returns once it says that it is ready. If it does
     /// not, the view is closed.
     pub async fn start(
-        blueprint: &Blueprint,
+        definition: &Definition,
         view: View,
         on_crash: OnCrash,
         sink: Option<LogSink>,
         recorder: Option<Recorder>,
     ) -> Result<Self, Error> {
-        let started = Self::start_with(blueprint, view.clone(), on_crash, Vec::new(), sink, recorder).await;
+        let started = Self::start_with(definition, view.clone(), on_crash, Vec::new(), sink, recorder).await;
         if started.is_err() {
             view.close(Duration::ZERO).await?;
         }
@@ -53,22 +54,22 @@ impl Server {
 
     /// Like [`start`](Self::start), with more arguments for `postgres`. The view stays open.
     pub async fn start_with(
-        blueprint: &Blueprint,
+        definition: &Definition,
         view: View,
         on_crash: OnCrash,
         arguments: Vec<String>,
         sink: Option<LogSink>,
         recorder: Option<Recorder>,
     ) -> Result<Self, Error> {
-        let mut postgres = command(&blueprint.build, "postgres");
+        let mut postgres = command(&definition.build, "postgres");
         if on_crash == OnCrash::Exit {
             postgres.argv.extend(["-c", "restart_after_crash=off"].map(Into::into));
         }
-        postgres.argv.extend(settings::arguments(&blueprint.config, blueprint.build.version));
+        postgres.argv.extend(settings::arguments(&definition.config, definition.build.version));
         postgres.argv.extend(arguments);
         postgres.argv.extend(recorder.iter().flat_map(|_| trace::arguments()));
         postgres.batch_output = recorder.is_some();
-        if blueprint.is_portable {
+        if definition.is_portable {
             // Our own role needs no password.
             postgres.argv.extend(["-c", "listen_addresses=127.0.0.1,::1"].map(Into::into));
         }
@@ -82,7 +83,7 @@ impl Server {
         };
         let started = server.until(START_SECONDS, "starting Postgres", |status| status.ready).await;
         match server.exited() {
-            Some((exit, output)) => {
+            Some(Ended { exit, tail: output }) => {
                 Err(Error::Program { what: format!("Postgres {exit} as it started"), output })
             }
             None => started.map(|()| server),
@@ -90,9 +91,9 @@ impl Server {
     }
 
     /// How it ended and its last lines, if it has.
-    pub fn exited(&self) -> Option<(Exit, Vec<String>)> {
+    pub fn exited(&self) -> Option<Ended> {
         let status = self.status.borrow();
-        status.exit.map(|exit| (exit, status.tail.iter().cloned().collect()))
+        status.exit.map(|exit| Ended { exit, tail: status.tail.iter().cloned().collect() })
     }
 
     pub fn app_connected(&self) -> bool {
@@ -124,7 +125,7 @@ impl Server {
     pub async fn shut_down(&mut self) -> Result<(), Error> {
         self.end(Signal::INT).await?;
         match self.exited() {
-            Some((exit, output)) if !exit.success() => {
+            Some(Ended { exit, tail: output }) if !exit.success() => {
                 Err(Error::Program { what: format!("Postgres {exit}"), output })
             }
             _ => Ok(()),

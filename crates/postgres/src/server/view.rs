@@ -4,19 +4,19 @@ use sandtest_sandbox::{Command, ExtraFile, Image, Mount, MountSource, Sandbox, U
 
 use crate::build::Build;
 use crate::reset::SNAPSHOT_FOLDER;
-use crate::{Blueprint, Error, SOCKET_FOLDER, SOCKET_SHARE, preset, settings};
+use crate::{Definition, Error, SOCKET_FOLDER, SOCKET_SHARE, preset, settings};
 
 /// Holds the data folder, which Postgres wants to be private to it.
 pub(crate) const CLUSTER_FOLDER: &str = "/sandtest/cluster";
 pub(crate) const DATA_FOLDER: &str = "/sandtest/cluster/data";
 
 pub(crate) async fn open_view(
-    blueprint: &Blueprint,
+    definition: &Definition,
     sandbox: &Sandbox,
     cluster: MountSource,
     snapshots: Option<MountSource>,
 ) -> Result<View, Error> {
-    let build = &blueprint.build;
+    let build = &definition.build;
     let mut spec = ViewSpec::new(Image::host_system());
     spec.mounts.push(Mount::new(CLUSTER_FOLDER, cluster));
     spec.mounts.push(Mount::new(SOCKET_FOLDER, MountSource::Shared(SOCKET_SHARE.into())));
@@ -27,7 +27,7 @@ pub(crate) async fn open_view(
         let source = MountSource::Private(vec![prefix.path().into()], Default::default());
         spec.mounts.push(Mount::new(prefix.path(), source).read_only());
     }
-    let stand_ins = preset::extension_files(blueprint.config.preset).into_iter();
+    let stand_ins = preset::extension_files(definition.config.preset).into_iter();
     spec.files
         .extend(stand_ins.map(|(name, contents)| ExtraFile { path: build.extensions.join(name), contents }));
     Ok(sandbox.view(&spec).await?)

@@ -6,13 +6,13 @@ use indexmap::IndexMap;
 use squawk_lexer::{LiteralKind, TokenKind};
 
 use super::journal::{Entries, Entry};
-use super::{GROUPS, Statement, Tally, Trace, Uncounted, VALUE_BYTES};
+use super::{GROUPS, Statement, Tally, Trace, Uncounted, VALUE_BYTES, uncounted};
 use crate::sql::{Purpose, on_one_line, shape, tokens};
 
 impl Entries {
     /// The totals, unless statements may be missing from them unnoticed.
     pub fn trusted_tally(&self) -> Result<Tally, Uncounted> {
-        self.silenced_by.map_or(Ok(self.tally), |setting| Err(Uncounted::Silenced(setting.into())))
+        self.silenced_by.map_or_else(|| Ok(self.tally.clone()), |setting| Err(uncounted::silenced(setting)))
     }
 
     /// A trace, without rows, of the statements since the totals were `start`.

@@ -6,17 +6,18 @@
 mod fold;
 mod journal;
 mod message;
-mod model;
 mod record;
 mod recorder;
 pub(crate) mod rows;
+pub(crate) mod uncounted;
 
+pub(crate) use sandtest_resource::trace::{
+    Change, ChangedRow, Mark, RowChanges, Statement, StatementError, Tally, Trace, Uncounted,
+};
+use sandtest_spec::clip;
 use sandtest_spec::config::Postgres;
 
 pub(crate) use self::journal::Journal;
-pub use self::model::{
-    Change, ChangedRow, Mark, RowChanges, Statement, StatementError, Tally, Trace, Uncounted,
-};
 pub(crate) use self::recorder::Recorder;
 
 /// How many bytes of a parameter or a column are kept. [`LOG_SETTINGS`] has it too.
@@ -50,15 +51,6 @@ pub(crate) fn conflicting_setting(config: &Postgres) -> Option<&str> {
         hides_errors || LOG_SETTINGS.iter().any(|(ours, _)| *ours == name)
     };
     config.settings.iter().find(conflicts).map(|(name, _)| name.as_str())
-}
-
-/// `text`, or its first `limit` bytes and an ellipsis.
-fn clip(text: &str, limit: usize) -> String {
-    if text.len() <= limit {
-        text.to_owned()
-    } else {
-        format!("{}…", &text[..text.floor_char_boundary(limit)])
-    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::journal::{Entry, Journal};
 use super::message::{Message, Piece, Reader};
+use super::uncounted;
 use super::{StatementError, clip};
 use crate::sql::{Purpose, Statement, statements};
 
@@ -44,7 +45,7 @@ impl Recorder {
         let mut rest = String::new();
         for piece in self.reader.feed(bytes) {
             match piece {
-                Piece::Tear => self.journal.lock().tally.garbled += 1,
+                Piece::Tear => self.journal.lock().tally.note_gap(uncounted::garbled()),
                 Piece::Stray(line) => rest += &(line + "\n"),
                 Piece::Message(message) if is_for_tracing(&message) => self.note(&message),
                 Piece::Message(message) => {
@@ -71,7 +72,9 @@ impl Recorder {
                 }
             }
             "statement" => {
-                self.journal.lock().tally.oversized += u64::from(message.is_cut);
+                if message.is_cut {
+                    self.journal.lock().tally.note_gap(uncounted::oversized());
+                }
                 self.start(message, text);
             }
             // More rows of a statement that has been counted.
@@ -115,7 +118,7 @@ impl Recorder {
         let (latest, running) = (session.latest, session.running.take());
         let mut journal = self.journal.lock();
         if running.is_none() {
-            journal.tally.unlogged += 1;
+            journal.tally.note_gap(uncounted::silenced("log_statement"));
         } else if let Some(entry) = latest.and_then(|number| journal.entry(number)) {
             entry.running = false;
             *entry.duration_ms.get_or_insert(0.0) += ms;

@@ -76,7 +76,7 @@ fn a_message_that_another_interrupts_never_gives_a_wrong_count() {
     let (long, short) = (simple(1, "select 1;\nselect 2; select 3"), simple(2, "begin"));
     for cut in 1..long.len() {
         let log = [&long[..cut], &short, &long[cut..]].concat();
-        assert_eq!(count(&[log.as_bytes()]), Err(Uncounted::Garbled), "cut at {cut}");
+        assert_eq!(count(&[log.as_bytes()]), Err(uncounted::garbled()), "cut at {cut}");
     }
 }
 
@@ -91,7 +91,7 @@ fn the_count_outlasts_the_statements_that_made_room() {
 #[test]
 fn a_string_that_is_too_long_to_read_is_not_counted_by_its_start() {
     let log = simple(1, &format!("select '{}'; select 2", "x".repeat(message::MAX_BYTES)));
-    assert_eq!(count(&[log.as_bytes()]), Err(Uncounted::Oversized));
+    assert_eq!(count(&[log.as_bytes()]), Err(uncounted::oversized()));
 }
 
 #[test]

@@ -11,13 +11,11 @@ use std::time::{Duration, Instant};
 use anstream::adapter::strip_str;
 use sandtest_sandbox::{Exit, Output};
 use sandtest_spec::config::{FILE_NAME, Suite};
-use sandtest_spec::{Config, Diagnostic, Diagnostics, Loader};
-use sandtest_stack::Stack;
+use sandtest_spec::{Config, Diagnostic, Diagnostics, Loader, clip};
+use sandtest_stack::{Stack, TraceQuery};
 
 use self::junit::{Case, Report};
 use self::launch::ReportFile;
-use crate::observed::clip;
-use crate::trace::quiet_after;
 use crate::{
     Excerpt, Failure, Observed, Outcome, Problem, Result, TestId, TestResult, Trace, Turn, report, unstubbed,
 };
@@ -87,8 +85,7 @@ impl External {
         // Which case caused what is not known, so there is one trace.
         let is_shared = results.len() > 1;
         if let Some(first) = results.iter_mut().find_map(|result| result.outcome.failure_mut()) {
-            first.trace = Trace::collect(stack, mark, quiet_after(None)).await?;
-            first.trace.include(stack, &exits).await?;
+            first.trace = stack.trace(TraceQuery { exits, ..TraceQuery::after_response(mark, None) }).await?;
             if is_shared && !first.trace.is_empty() {
                 first.trace.notes.push("this is the trace of the whole suite, not of one case".to_owned());
             }

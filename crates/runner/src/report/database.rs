@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::layout::{WIDTH, heading, line, omission};
 use super::{BAD, FAINT, NOTICE};
-use crate::observed::clip;
-use crate::trace::fit_sql;
 use crate::{Change, ChangedRow, RowChanges, Statement, Trace};
+use sandtest_spec::clip;
+use sandtest_stack::trace::fit_sql;
 
 /// How many bytes of a statement are shown.
 const SQL_WIDTH: usize = 240;

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::layout::{LINES, WIDTH, heading, line, omission};
 use super::{FAINT, HEADING, TraceText};
-use crate::observed::clip;
-use crate::{Answer, Excerpt, Failure, Items, Observed, StepId};
+use crate::{Excerpt, Failure, HttpResponse, Items, Observed, StepId};
+use sandtest_spec::clip;
 
 /// How many problems of one step are shown.
 const PROBLEMS: usize = 10;
@@ -70,7 +70,7 @@ fn write_observed(f: &mut Formatter<'_>, observed: &Observed) -> fmt::Result {
     }
 }
 
-fn write_answer(f: &mut Formatter<'_>, answer: &Answer) -> fmt::Result {
+fn write_answer(f: &mut Formatter<'_>, answer: &HttpResponse) -> fmt::Result {
     heading(f, "Response")?;
     line(f, &answer.status_line())?;
     for (name, value) in answer.headers.iter().filter(|(name, _)| !DULL_HEADERS.contains(&name.as_str())) {

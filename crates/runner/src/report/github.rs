@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use sandtest_spec::escape_controls;
 
 use super::{FailureText, Report};
-use crate::observed::clip;
 use crate::{Event, Failure, Outcome, TestId, TestResult};
+use sandtest_spec::clip;
 
 /// GitHub shows no more errors or warnings than this for one step, nor more of a message.
 const SHOWN: usize = 10;
@@ -63,7 +63,7 @@ impl<W: Write + Send> Report for Annotations<W> {
                 self.warnings.push(format!("::warning title=sandtest::{}", message(text)));
             }
             Event::Unanswered(call) if self.warnings.len() < SHOWN => {
-                let text = format!("An outbound call got no answer: {}", call.summary);
+                let text = format!("An outbound call got no response: {}", call.summary);
                 self.warnings.push(format!("::warning title=sandtest::{}", message(&text)));
             }
             Event::Summary(_) => {

@@ -46,7 +46,7 @@ impl<W: Write + Send> Report for Junit<W> {
                 );
             }
             Event::Unanswered(call) => {
-                self.refused += &format!("An outbound call got no answer: {}\n", call.summary);
+                self.refused += &format!("An outbound call got no response: {}\n", call.summary);
             }
             Event::Summary(summary) => {
                 // They belong to no case, and a case of their own would change the totals.

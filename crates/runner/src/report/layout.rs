@@ -5,7 +5,7 @@ use std::fmt::{self, Formatter};
 use sandtest_spec::escape_controls;
 
 use super::{FAINT, HEADING, counted};
-use crate::observed::clip;
+use sandtest_spec::clip;
 
 /// How many lines of a body or an output are shown.
 pub(super) const LINES: usize = 20;

@@ -65,7 +65,7 @@ impl<W: Write, E: Write> Terminal<W, E> {
             Event::Unanswered(call) => {
                 write!(
                     self.results,
-                    "\n{NOTICE}An outbound call got no answer:{NOTICE:#}\n{}",
+                    "\n{NOTICE}An outbound call got no response:{NOTICE:#}\n{}",
                     OutboundText(call)
                 )
             }

@@ -6,8 +6,8 @@ use sandtest_spec::escape_controls;
 
 use super::layout::{LINES, WIDTH, heading, line, omission};
 use super::{FAINT, NOTICE, database};
-use crate::observed::clip;
 use crate::{Outbound, Trace};
+use sandtest_spec::clip;
 
 /// Shows log lines, SQL, changed rows, outbound calls and mail; nothing if there are none.
 pub struct TraceText<'a>(pub &'a Trace);
@@ -55,7 +55,7 @@ impl Display for OutboundText<'_> {
             line(f, &format!("  {more}"))?;
         }
         if let Some(stub) = stub_to_paste {
-            line(f, "To answer it, paste this under `stubs`:")?;
+            line(f, "To stub it, paste this under `stubs`:")?;
             stub.lines().try_for_each(|text| writeln!(f, "    {}", escape_controls(text)))?;
         }
         Ok(())

@@ -26,7 +26,7 @@ pub(super) struct Findings {
 /// Takes what the stack of `worker` has to report, before it ends.
 pub(super) async fn collect(worker: &Worker, context: &RunContext<'_, '_>) -> Result<()> {
     let Err(error) = read(worker, context).await else { return Ok(()) };
-    match worker.stack().loss().await {
+    match worker.stack().eviction().await {
         // Its results are in, so a loss costs nothing now.
         Some(reason) => context.report_loss(worker.number, None, reason).await,
         None => Err(error),

@@ -14,7 +14,7 @@ mod worker;
 use std::collections::HashSet;
 
 use parking_lot::Mutex;
-use sandtest_spec::config::{Backend, Reset};
+use sandtest_spec::config::Reset;
 use sandtest_store::Key;
 use tokio_util::sync::CancellationToken;
 
@@ -94,9 +94,8 @@ pub(crate) async fn execute(
         control,
     };
 
-    // A pod takes none of this machine's cores, so more pods are for the user to ask for.
-    let uses_spares =
-        may_add_stacks(stacks, suite, options) && stacks.plan.config.sandbox.backend != Backend::Kubernetes;
+    // A remote sandbox costs something other than this machine's idle cores, so only the user asks for more.
+    let uses_spares = may_add_stacks(stacks, suite, options) && stacks.plan.capabilities().is_local;
     let workers = Dispatcher::new(&context, queue, concurrency, uses_spares).run().await?;
     stacks.discard_spares().await;
     context.run.lock().covered(contract.and_then(Contract::take_coverage));

@@ -5,6 +5,8 @@ use std::time::Instant;
 use sandtest_spec::config::Reset as Mode;
 use sandtest_stack::{Lease, Reset, ServiceExit, Stack};
 
+use tracing::{Instrument, debug_span};
+
 use super::queue::Ticket;
 use super::{RunContext, closing};
 use crate::job::Item;
@@ -73,7 +75,7 @@ impl Worker {
                 self.last = Some(Last { item: item.clone(), round: ticket.round, passed });
                 if passed {
                     context.timings.lock().note_pass(item.key, began.elapsed());
-                } else if let Some(reason) = self.stack().loss().await {
+                } else if let Some(reason) = self.stack().eviction().await {
                     return Ok(Some(Loss { test: item.task.id(), reason }));
                 }
                 context.restarts.lock().testing += began.elapsed();
@@ -149,11 +151,12 @@ impl Worker {
         }
         let turn =
             Turn { worker: self.number, round: round.unwrap_or(1), started: context.run.lock().elapsed() };
+        let span = debug_span!("test", name = test.name, worker = self.number);
         if round.is_some() {
             context.run.lock().emit(&Event::TestStarted(TestStart { test, turn }))?;
         }
         let Ran { results, had_effects } =
-            item.task.run(self.stack(), context.options, context.contract, turn).await?;
+            item.task.run(self.stack(), context.options, context.contract, turn).instrument(span).await?;
         if !had_effects {
             self.supplied.ready = ready;
         }
@@ -161,7 +164,8 @@ impl Worker {
     }
 
     async fn reset(&self, mode: Mode, test: &str, context: &RunContext<'_, '_>) -> Result<()> {
-        let reset = self.stack().reset(Reset { mode, snapshot: None, verify: context.options.verify_reset });
+        let (keep_data, verify) = (mode == Mode::None, context.options.verify_reset);
+        let reset = self.stack().reset(Reset { keep_data, snapshot: None, verify });
         let outcome =
             reset.await.map_err(|source| Error::Reset { test: test.to_owned(), source: source.into() })?;
         self.report_exits(&outcome.exits, context).await?;
@@ -175,7 +179,7 @@ impl Worker {
     /// Fails the run for what died after a pass. A moment sooner, it would have failed that test.
     pub async fn report_exits(&self, exits: &[ServiceExit], context: &RunContext<'_, '_>) -> Result<()> {
         let Some(Last { item, round, passed: true }) = &self.last else { return Ok(()) };
-        if exits.is_empty() || self.stack().loss().await.is_some() {
+        if exits.is_empty() || self.stack().eviction().await.is_some() {
             return Ok(());
         }
         let turn = Turn { worker: self.number, round: *round, started: context.run.lock().elapsed() };

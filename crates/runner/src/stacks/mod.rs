@@ -105,7 +105,7 @@ impl Stacks {
             Some(Held { stack, is_stale: false }) => {
                 Some(Supplied { first_call: stack.cursors().await?.calls, stack, ready: None })
             }
-            Some(Held { stack, is_stale: true }) => refresh(stack, &progress).await?,
+            Some(Held { stack, is_stale: true }) => refresh(stack, self.next_plan(), &progress).await?,
             None => None,
         };
         let supplied = match warm {

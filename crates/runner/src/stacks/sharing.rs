@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sandtest_spec::config::{Backend, Writes};
+use sandtest_spec::config::Writes;
 
 use super::Stacks;
 
@@ -22,7 +22,7 @@ impl Stacks {
         let sandbox = &self.plan.config.sandbox;
         if !self.writable_folders().is_empty() {
             Some("the same host folders")
-        } else if !sandbox.cache.is_empty() && sandbox.backend != Backend::Kubernetes {
+        } else if !sandbox.cache.is_empty() && self.plan.capabilities().mounts_host_files {
             Some("the same `cache` folders")
         } else {
             None

@@ -2,7 +2,7 @@
 
 use sandtest_egress::Cursor;
 use sandtest_spec::Stub;
-use sandtest_stack::{Cursors, Stack};
+use sandtest_stack::{Cursors, Plan, Stack};
 use sandtest_store::Progress;
 
 use crate::Result;
@@ -27,19 +27,19 @@ impl Supplied {
 
     /// Whether nothing shows that the stack has done anything since it became ready.
     pub async fn is_pristine(&self) -> Result<bool> {
-        let Some(ready) = self.ready else { return Ok(false) };
+        let Some(ready) = &self.ready else { return Ok(false) };
         let now = self.stack.cursors().await?;
         Ok((now.calls, now.mail) == (ready.calls, ready.mail)
             && self.stack.exits().await?.is_empty()
-            && self.stack.database_is_unchanged().await?)
+            && self.stack.resources_are_unchanged().await?)
     }
 }
 
 /// `None` if only a new stack will do.
-pub(super) async fn refresh(stack: Stack, progress: &Progress) -> Result<Option<Supplied>> {
+pub(super) async fn refresh(stack: Stack, plan: Plan, progress: &Progress) -> Result<Option<Supplied>> {
     let refreshed = async {
         let first_call = stack.cursors().await?.calls;
-        if !stack.refresh(progress).await? {
+        if !stack.refresh(plan, progress).await? {
             return Ok(None);
         }
         Ok(Some(Supplied { stack: stack.clone(), ready: Some(stack.cursors().await?), first_call }))

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
-use sandtest_spec::suite::{CaptureInput, CaptureSource};
-use sandtest_spec::{Capture, Diagnostic, Matcher, Mismatch, Span, Step};
+use sandtest_http::{Client, Head};
+use sandtest_spec::{Diagnostic, Matcher, Mismatch, Span, parse_json};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::Expectation;
+use super::{Capture, CaptureInput, CaptureSource, Expectation, Step};
 use crate::{Observed, report};
 
 /// When a try must be over. It shows as the time that was allowed.
@@ -123,6 +123,35 @@ impl Attempt {
 
     pub(super) fn capture_from(&mut self, json: &Value) {
         self.capture(&CaptureInput { json: Some(json), ..CaptureInput::default() });
+    }
+
+    pub(super) fn capture_response(
+        &mut self,
+        client: &Client,
+        head: &Head,
+        json: Option<&Value>,
+        text: Option<&str>,
+    ) {
+        self.capture(&CaptureInput {
+            json,
+            text,
+            headers: Some(&head.headers),
+            cookies: &client.cookies(head),
+        });
+    }
+
+    /// The body or output as JSON, if a capture needs that and it is.
+    pub(super) fn json_to_capture(&mut self, text: &[u8]) -> Option<Value> {
+        if !self.captures_json() || !self.passed() {
+            return None;
+        }
+        let parsed = parse_json(text);
+        if let Err(error) = &parsed
+            && error.is_data()
+        {
+            self.fail(format!("there is too much to capture from: {error}"));
+        }
+        parsed.ok()
     }
 
     /// Takes the step's captures. After a mismatch they would only repeat it, so they are left.

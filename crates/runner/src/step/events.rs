@@ -2,21 +2,71 @@
 
 use http::header;
 use sandtest_spec::limits::JsonBudget;
-use sandtest_spec::suite::EventsExpect;
+use sandtest_spec::read::{self, Node, Scope, Shape, Table};
+use sandtest_spec::schema::{Key, flag, key, list, named};
 use sandtest_spec::{Diagnostic, Matcher, Span};
 use serde_json::Value;
 
 use super::Attempt;
 use super::attempt::Deadline;
 use crate::BODY_LIMIT;
-use crate::http::{Body, Error, Events, Head};
 use crate::report::counted;
+use sandtest_http::{Body, Client, Error, Events, Head};
 
 /// Roughly what holding an event costs beyond its data.
 const EVENT_OVERHEAD: usize = 256;
 
+pub(super) const EVENTS: Key =
+    key("events", "Events that must arrive in this order", || list(named("matcher")));
+pub(super) const NO_EVENTS: Key =
+    key("no_events", "Events that must not arrive before the stream ends", || list(named("matcher")));
+pub(super) const ENDS: Key = key("ends", "The stream must end", flag);
+pub(super) const KEYS: [Key; 3] = [EVENTS, NO_EVENTS, ENDS];
+
+/// What must and must not arrive on a stream.
+///
+/// An event is matched as an object with `event`, `data`, and, where it has them, `id` and `json`.
+#[derive(Debug, Default)]
+pub(crate) struct EventsExpect {
+    /// Must arrive in this order; others may come between.
+    pub events: Vec<Matcher>,
+    /// No event may match one of these before the stream ends.
+    pub no_events: Vec<Matcher>,
+    /// Where `ends: true` is written, if it is.
+    pub ends: Option<Span>,
+}
+
+impl EventsExpect {
+    pub(super) fn read(scope: &Scope<'_>, node: &Node, table: Table<'_>) -> read::Result<Self> {
+        let list = |node: &Node| match node.each(|event| scope.matcher(event, Shape::EVENT))? {
+            events if events.is_empty() => Err(node
+                .error("an empty list of events checks nothing")
+                .help("to expect no event at all, write `no_events: [{}]`")),
+            events => Ok(events),
+        };
+        let ends = |node: &Node| Ok(scope.bool(node)?.then(|| node.span.clone()));
+        let expect = Self {
+            events: table.or_default("events", list)?,
+            no_events: table.or_default("no_events", list)?,
+            ends: table.or_default("ends", ends)?,
+        };
+        if expect.events.is_empty() && !expect.needs_end() {
+            return Err(node
+                .error("this expects nothing of the stream")
+                .help("give `events`, `no_events` or `ends: true`"));
+        }
+        Ok(expect)
+    }
+
+    /// Whether reading must go on to the end of the stream.
+    fn needs_end(&self) -> bool {
+        self.ends.is_some() || !self.no_events.is_empty()
+    }
+}
+
+/// A response that is being read as server-sent events.
 pub(super) struct OpenStream {
-    pub head: Head,
+    head: Head,
     source: Events,
     /// The events since the last step that passed. A repeated step must judge them all again.
     seen: Vec<Value>,
@@ -42,11 +92,16 @@ impl OpenStream {
         &self.seen
     }
 
-    /// Forgets the events that were read, so that the next step starts after them.
-    pub fn advance(&mut self) {
-        self.seen.clear();
-        self.bytes = 0;
-        self.budget = JsonBudget::for_list();
+    /// Captures from the events that the step read. If it passed, later steps start after them.
+    pub fn capture(&mut self, client: &Client, attempt: &mut Attempt) {
+        if attempt.has_captures() {
+            attempt.capture_response(client, &self.head, Some(&self.seen().into()), None);
+        }
+        if attempt.passed() {
+            self.seen.clear();
+            self.bytes = 0;
+            self.budget = JsonBudget::for_list();
+        }
     }
 
     /// Reads as far as `expect` needs.

@@ -1,16 +1,15 @@
-//! `calls` and `mail` steps, which wait for the app to have sent what they expect, and no more.
+//! What `calls` and `mail` steps share: waiting for the app to have sent what they expect, and no more.
 
 use std::time::Duration;
 
 use sandtest_egress::{Cursor, Page};
 use sandtest_spec::limits::JsonBudget;
-use sandtest_spec::suite::{Calls, Mail};
 use sandtest_spec::{Diagnostic, Matcher};
 use sandtest_stack::{Cursors, Stack};
 use serde_json::{Value, json};
 
-use super::Attempt;
 use super::quiet::{Quiet, SAMPLE_INTERVAL, Stopwatch};
+use super::{Attempt, TestContext};
 use crate::{Items, Observed, Result, report};
 
 /// What a step expects of the calls or the mail, and the entries that concern it so far.
@@ -26,26 +25,21 @@ pub(crate) struct Expectation {
 }
 
 #[derive(Clone)]
-enum Source {
+pub(super) enum Source {
     Calls { stub: String },
     Mail { address: String },
 }
 
 impl Expectation {
-    pub(super) fn of_calls(step: &Calls, start: &Cursors) -> Self {
-        Self::new(Source::Calls { stub: step.stub.clone() }, [&step.count, &step.requests], start.calls)
-    }
-
-    pub(super) fn of_mail(step: &Mail, start: &Cursors) -> Self {
-        Self::new(Source::Mail { address: step.address.clone() }, [&step.count, &step.messages], start.mail)
-    }
-
-    fn new(source: Source, matchers: [&Option<Matcher>; 2], cursor: Cursor) -> Self {
+    /// `matchers` are for the number of entries and for their list. Entries before `start` do not count.
+    pub(super) fn new(source: Source, matchers: [&Option<Matcher>; 2], start: &Cursors) -> Self {
+        let cursor = source.cursor(start);
         let [count, list] = matchers.map(Option::clone);
         Self { source, count, list, cursor, entries: Vec::new(), budget: JsonBudget::for_list(), gap: None }
     }
 
-    pub(super) async fn run(mut self, stack: &Stack, quiet: &mut Quiet, attempt: &mut Attempt) -> Result<()> {
+    pub(super) async fn run(mut self, test: &mut TestContext<'_>, attempt: &mut Attempt) -> Result<()> {
+        let (stack, quiet) = (test.stack, &mut test.quiet);
         self.read(stack, Duration::ZERO).await?;
         while !self.is_hopeless() {
             if !self.is_met() {
@@ -86,7 +80,7 @@ impl Expectation {
         let start = stack.cursors().await?;
         if self.read(stack, Duration::ZERO).await? {
             return Ok(false);
-        } else if quiet.since.is_some_and(|since| self.source.cursor(&since) == self.cursor) {
+        } else if quiet.since.as_ref().is_some_and(|since| self.source.cursor(since) == self.cursor) {
             return Ok(true);
         }
         let mut stopwatch = Stopwatch::start();

@@ -1,111 +1,94 @@
-//! Running one step, again and again if it has `within`.
+//! The steps of a test.
+//!
+//! Each kind of step is one module, with its keys, its reader and the code that runs it. [`KINDS`] lists them,
+//! and nothing else in sandtest tells them apart.
 
 mod attempt;
-mod command;
+mod calls;
+mod capture;
+mod context;
+mod defaults;
 mod events;
 mod journal;
-mod message;
-mod queries;
+pub(crate) mod mail;
 mod quiet;
-mod request;
-mod sql;
+mod read;
+pub(crate) mod request;
+mod run;
+pub(crate) mod sql;
+pub(crate) mod stream;
 
-use std::collections::HashMap;
+use std::any::Any;
+use std::fmt::Debug;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use sandtest_spec::Step;
-use sandtest_spec::suite::Action;
-use sandtest_stack::{Cursors, Stack};
+use async_trait::async_trait;
+use sandtest_spec::schema::Key;
+use sandtest_spec::{Span, Spanned};
 
 pub(crate) use self::attempt::Attempt;
-use self::attempt::Deadline;
-use self::events::OpenStream;
+pub(crate) use self::capture::{Capture, CaptureInput, CaptureSource};
+pub(crate) use self::context::TestContext;
+pub(crate) use self::defaults::Defaults;
 pub(crate) use self::journal::Expectation;
-pub(crate) use self::message::add_usual_headers;
-use self::queries::Counter;
-use self::quiet::Quiet;
-use crate::contract::Contract;
-use crate::http::Client;
-use crate::{Result, dial};
+use self::read::Input;
+pub(crate) use self::read::{Declared, StepTemplate, schema};
+use crate::Result;
 
-/// The pauses between tries of a step with `within` double from the first to the last.
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LAST_PAUSE: Duration = Duration::from_millis(250);
+const KINDS: &[Kind] = &[request::KIND, stream::KIND, sql::KIND, run::KIND, calls::KIND, mail::KIND];
 
-/// Whether a step can change the stack, or make the app do something.
-pub(crate) fn has_effects(action: &Action) -> bool {
-    match action {
-        Action::Request(_) | Action::Run(_) => true,
-        Action::Sql(sql) => !crate::sql::only_reads(&sql.text),
-        Action::Stream(_) | Action::Calls(_) | Action::Mail(_) => false,
-    }
+/// How one kind of step is written.
+struct Kind {
+    /// The key that makes a step one of this kind.
+    main: Key,
+    /// Its other keys, besides those that every step takes.
+    keys: &'static [Key],
+    /// The keys of its `expect`.
+    expect: &'static [Key],
+    /// What a report puts before the value of its main key.
+    title_prefix: &'static str,
+    read: fn(&Input<'_>) -> sandtest_spec::read::Result<Box<dyn Action>>,
 }
 
-/// What the steps of one test share.
-pub(crate) struct Session<'a> {
-    stack: &'a Stack,
-    /// When the test began. Calls and mail from before do not count.
-    start: Cursors,
-    quiet: Quiet,
-    client: Client,
-    contract: Option<&'a Contract>,
-    streams: HashMap<String, OpenStream>,
+/// What a step does and expects, with every variable put in.
+#[async_trait]
+pub(crate) trait Action: Any + Debug + Send + Sync {
+    /// The files of the host that it reads. MCP's allowlist judges them before it runs.
+    fn files(&self) -> Vec<&Spanned<PathBuf>>;
+
+    fn effect(&self) -> Effect;
+
+    /// Why it has nothing to capture from `source`. Most steps have only JSON.
+    fn refuse_capture(&self, source: &CaptureSource) -> Option<&'static str> {
+        source.refuse_all_but_json()
+    }
+
+    /// Tries it once, and notes in `attempt` what was wrong. An error stops the whole run.
+    async fn run(&self, test: &mut TestContext<'_>, attempt: &mut Attempt) -> Result<()>;
 }
 
-impl<'a> Session<'a> {
-    pub fn new(stack: &'a Stack, start: Cursors, quiet: Duration, contract: Option<&'a Contract>) -> Self {
-        let quiet = Quiet { period: quiet, since: None };
-        Self { stack, start, quiet, client: dial::client(stack), contract, streams: HashMap::new() }
-    }
+/// What a step can do to the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// Nothing. It looks at what earlier steps caused.
+    None,
+    /// It changes data.
+    ChangesData,
+    /// It makes the app or a command work, so the trace of a failure starts with it.
+    StartsWork,
+}
 
-    /// Runs `step`, and returns the attempt that decides it.
-    pub async fn run(&mut self, step: &Step) -> Result<Attempt> {
-        if has_effects(&step.action) {
-            self.quiet.since = None;
-        }
-        let Some(within) = step.within else {
-            return self.attempt(step, Deadline::after(step.timeout)).await;
-        };
-        let end = Deadline::after(within);
-        let mut last = self.attempt(step, Deadline::after(step.timeout).min(end)).await?;
-        let mut pause = FIRST_PAUSE;
-        while !last.passed() && !last.is_final && end.remaining() > FIRST_PAUSE {
-            // Pauses shrink again near the end, so that what comes true just in time is seen.
-            tokio::time::sleep(pause.min(end.remaining() / 2)).await;
-            pause = (pause * 2).min(LAST_PAUSE);
-            let tries = last.tries + 1;
-            let next = self.attempt(step, Deadline::after(step.timeout).min(end)).await?;
-            // A try that `within` cut short says less than the whole one before it.
-            if next.passed() || !end.remaining().is_zero() {
-                last = next;
-            }
-            last.tries = tries;
-        }
-        Ok(last)
-    }
-
-    async fn attempt(&mut self, step: &Step, deadline: Deadline) -> Result<Attempt> {
-        let mut attempt = Attempt::new(step, deadline);
-        match &step.action {
-            Action::Request(request) => {
-                let counter = Counter::start(self.stack, request.expect.queries.as_ref()).await?;
-                self.request(request, &mut attempt).await;
-                if let Some(counter) = counter {
-                    counter.judge(&mut attempt).await?;
-                }
-            }
-            Action::Stream(stream) => self.stream(stream, &mut attempt).await,
-            Action::Sql(sql) => sql::run(self.stack, sql, &mut attempt).await,
-            Action::Run(command) => command::run(self.stack, command, &mut attempt).await?,
-            Action::Calls(calls) => {
-                Expectation::of_calls(calls, &self.start)
-                    .run(self.stack, &mut self.quiet, &mut attempt)
-                    .await?
-            }
-            Action::Mail(mail) => {
-                Expectation::of_mail(mail, &self.start).run(self.stack, &mut self.quiet, &mut attempt).await?
-            }
-        }
-        Ok(attempt)
-    }
+/// A step that is ready to run.
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub action: Box<dyn Action>,
+    /// The value of its `request`, `sql` or other main key.
+    pub span: Span,
+    /// What to keep for later steps.
+    pub captures: Vec<Capture>,
+    /// Its own `timeout`, else the file's, else the configuration's.
+    pub timeout: Duration,
+    /// Repeat it for this long until it passes.
+    pub within: Option<Duration>,
 }

@@ -54,13 +54,13 @@ impl Stopwatch {
     }
 
     pub async fn sample(&mut self, stack: &Stack) -> Result<Option<Work>> {
-        // The database is asked last, because the question itself makes Postgres compute.
+        // Resources are asked last, because the question itself makes them compute.
         let work = if stack.has_pending_call().await? {
             Some(Work::Call)
         } else if stack.sandbox().is_computing().await? {
             Some(Work::Computing)
         } else {
-            stack.database_is_busy().await?.then_some(Work::Query)
+            stack.resources_are_busy().await?.then_some(Work::Query)
         };
         let interval = std::mem::replace(&mut self.last_sample, Instant::now()).elapsed();
         if work.is_none() {

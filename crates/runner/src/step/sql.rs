@@ -1,33 +1,108 @@
 //! `sql` steps.
 
-use sandtest_spec::suite::Sql;
-use sandtest_spec::{Diagnostic, Matcher};
-use sandtest_stack::Stack;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use sandtest_spec::read::{self, Shape};
+use sandtest_spec::schema::{key, matched, of_type, required, string};
+use sandtest_spec::{Diagnostic, Matcher, Spanned};
+use serde_json::Value;
 use tokio_postgres::error::DbError;
 
-use super::Attempt;
+use super::{Action, Attempt, Effect, Input, Kind, TestContext};
 use crate::observed::ITEM_LIMIT;
 use crate::sql::{self, Error, Query, Rows};
-use crate::{Items, Observed};
+use crate::{Items, Observed, Result};
 
 /// The most rows that a step can match or capture from.
 const ROW_LIMIT: usize = 100_000;
 
-pub(super) async fn run(stack: &Stack, step: &Sql, attempt: &mut Attempt) {
-    let needs_rows = step.rows.is_some() || attempt.has_captures();
-    let query = Query {
-        text: &step.text,
-        params: &step.params,
-        role: step.role.as_deref(),
-        claims: step.claims.as_ref(),
-        max_rows: if needs_rows { ROW_LIMIT } else { ITEM_LIMIT },
-        timeout: attempt.deadline.remaining(),
-    };
-    match sql::execute(stack, query).await {
-        Ok(rows) => check_rows(step, rows, needs_rows, attempt),
-        Err(Error::Refused(refusal)) => check_refusal(step.error.as_ref(), &refusal, attempt),
-        Err(Error::TimedOut(_)) => attempt.fail(format!("the SQL did not finish in {}", attempt.deadline)),
-        Err(error) => attempt.fail(error),
+pub(super) const KIND: Kind = Kind {
+    main: required("sql", "A SQL statement", string),
+    keys: &[
+        key("params", "Values for $1, $2 and so on", || of_type("array")),
+        key("role", "The role to run it as", string),
+        key("claims", "request.jwt.claims, for row security", || of_type(["object", "string"])),
+    ],
+    expect: &[
+        matched("rows", "The rows, as objects"),
+        matched("count", "How many rows were returned or affected"),
+        matched("error", "The SQLSTATE that it must fail with"),
+    ],
+    title_prefix: "sql: ",
+    read,
+};
+
+/// A SQL statement.
+#[derive(Debug)]
+pub(crate) struct Sql {
+    /// The statement, as typed.
+    pub text: String,
+    /// Values for `$1`, `$2` and so on.
+    pub params: Vec<Value>,
+    /// The role to run it as.
+    pub role: Option<String>,
+    /// An object for `request.jwt.claims`.
+    pub claims: Option<Value>,
+    /// Matches the array of rows.
+    pub rows: Option<Matcher>,
+    /// Matches how many rows were returned or affected.
+    pub count: Option<Matcher>,
+    /// Matches the SQLSTATE as a string; the statement must fail. Never with `rows` or `count`.
+    pub error: Option<Matcher>,
+}
+
+fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
+    let Input { scope, table, main, .. } = *input;
+    input.defaults.config.check_takes_sql().map_err(|invalid| invalid.at(&main.span))?;
+    let text = main.word()?;
+    if let Some((span, name)) = scope.variable_in(main) {
+        return Err(Diagnostic::new("variables are not put into SQL", span)
+            .help(format!("write `$1` here, and add `params: [\"${{{name}}}\"]`")));
+    }
+    if let Some(table) = input.expect()? {
+        table.keep_apart(&["error"], &["rows", "count"], "a statement that fails has no rows")?;
+    }
+    Ok(Box::new(Sql {
+        text,
+        params: table.or_default("params", |node| node.each(|param| scope.json(param)))?,
+        role: table.optional("role", |node| node.word().and_then(|_| scope.text(node)))?,
+        claims: table.optional("claims", |node| scope.object(node))?,
+        rows: input.matcher("rows", Shape::ROWS)?,
+        count: input.matcher("count", Shape::Integer)?,
+        error: input.matcher("error", Shape::Text)?,
+    }))
+}
+
+#[async_trait]
+impl Action for Sql {
+    fn files(&self) -> Vec<&Spanned<PathBuf>> {
+        Vec::new()
+    }
+
+    fn effect(&self) -> Effect {
+        if sql::only_reads(&self.text) { Effect::None } else { Effect::ChangesData }
+    }
+
+    async fn run(&self, test: &mut TestContext<'_>, attempt: &mut Attempt) -> Result<()> {
+        let needs_rows = self.rows.is_some() || attempt.has_captures();
+        let query = Query {
+            text: &self.text,
+            params: &self.params,
+            role: self.role.as_deref(),
+            claims: self.claims.as_ref(),
+            max_rows: if needs_rows { ROW_LIMIT } else { ITEM_LIMIT },
+            timeout: attempt.deadline.remaining(),
+        };
+        match sql::execute(test.stack, query).await {
+            Ok(rows) => check_rows(self, rows, needs_rows, attempt),
+            Err(Error::Refused(refusal)) => check_refusal(self.error.as_ref(), &refusal, attempt),
+            Err(Error::TimedOut(_)) => {
+                attempt.fail(format!("the SQL did not finish in {}", attempt.deadline))
+            }
+            Err(error) => attempt.fail(error),
+        }
+        Ok(())
     }
 }
 

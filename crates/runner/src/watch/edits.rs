@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use notify::{ErrorKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
+use sandtest_logging::LogIgnored;
 use sandtest_stack::{Plan, Sources};
 use sandtest_store::Store;
 use tokio::sync::watch;
@@ -77,7 +78,7 @@ impl Edits {
         while self.changed.is_empty() {
             let scanned = self.events_scanned;
             // The sender lives in the watcher, which `self` holds.
-            self.events.wait_for(|&count| count != scanned).await.ok();
+            self.events.wait_for(|&count| count != scanned).await.log_ignored();
             let (give_up, mut seen) = (Instant::now() + LONGEST_BURST, scanned);
             while seen != *self.events.borrow() && Instant::now() < give_up {
                 seen = *self.events.borrow();

@@ -60,7 +60,7 @@ impl Watch {
 
     async fn run_once(&mut self, run: &mut Run<'_>, source: &dyn Reload, options: &Options) -> Result<()> {
         let (plan, suite) = self.read(source).await?;
-        self.apply_edits(plan, &suite).await?;
+        self.apply_edits(plan, &suite)?;
         let suite = self.unsettled(suite);
         if !run.select(&suite, options)? {
             return Ok(());
@@ -138,22 +138,18 @@ impl Watch {
         }
     }
 
-    /// Unsettles the tests that the edits concern, and decides what becomes of the stacks.
-    async fn apply_edits(&mut self, plan: Plan, suite: &Suite) -> Result<()> {
+    /// Unsettles the tests that the edits concern, and has each stack checked before its next use.
+    fn apply_edits(&mut self, plan: Plan, suite: &Suite) -> Result<()> {
         let test_files = plan.test_files()?.into_iter().chain(files_of(suite).map(Path::to_owned)).collect();
         let earlier_test_files = std::mem::replace(&mut self.test_files, test_files);
         let edited = std::mem::take(&mut self.unapplied);
         let is_test = |file| self.test_files.contains(file) || earlier_test_files.contains(file);
 
-        // A stack reads these two once, as it starts.
-        let stubs = plan.config.network.stubs.as_ref();
-        if plan != self.stacks.plan || stubs.is_some_and(|stubs| edited.contains(stubs)) {
-            self.stacks.discard_all().await;
-            self.stacks.plan = plan;
-            self.settled.clear();
-        } else if !edited.iter().all(is_test) {
+        let is_stubs = |file| plan.config.network.stubs.as_ref() == Some(file);
+        if plan != self.stacks.plan || !edited.iter().all(|file| is_test(file) && !is_stubs(file)) {
             self.settled.clear();
         }
+        self.stacks.plan = plan;
         // Even a test file may have been read by a set-up step or a service.
         if !edited.is_empty() {
             self.stacks.outdate();

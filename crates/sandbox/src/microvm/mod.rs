@@ -25,6 +25,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use sandtest_logging::LogIgnored;
 use sandtest_store::kernel::Kernel;
 use sandtest_store::{Entry, Store};
 use sandtest_wire::agent::{Request, Start, ViewId, ViewPlan};
@@ -165,7 +166,7 @@ impl BackendHandle for Vm {
     fn end<'a>(&'a self, sandbox: &'a Sandbox) -> BoxFuture<'a, ()> {
         Box::pin(async {
             // What a process wrote to a mapped file reaches the host as it exits. All else is there already.
-            tokio::time::timeout(KILL_TIMEOUT, sandbox.call::<()>(&Request::KillAll)).await.ok();
+            tokio::time::timeout(KILL_TIMEOUT, sandbox.call::<()>(&Request::KillAll)).await.log_ignored();
             self.wanted.token().cancel();
             self.outer.close().await;
         })

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
 use sandtest_virtiofs::Order;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{mpsc, oneshot};
@@ -40,7 +41,7 @@ impl FileServer {
     pub(super) async fn order(&self, order: Order) -> Result<(), Error> {
         let (reply, answer) = oneshot::channel();
         // If the server has ended, `reply` is dropped.
-        self.0.send((order, reply)).await.ok();
+        self.0.send((order, reply)).await.log_ignored();
         match answer.await {
             Ok(problem) if problem.is_empty() => Ok(()),
             Ok(problem) => Err(Fault::new("show a folder to the microVM", problem).into()),
@@ -64,7 +65,7 @@ async fn pass_on(
                 let line = serde_json::to_string(&order).map_err(|error| failed(&error))? + "\n";
                 if let Some(stdin) = &mut process.stdin {
                     // If it has ended, its events will say how.
-                    stdin.write_all(line.as_bytes()).await.ok();
+                    stdin.write_all(line.as_bytes()).await.log_ignored();
                 }
                 waiting = Some(reply);
             }
@@ -73,10 +74,10 @@ async fn pass_on(
                 Ok(Some(Event::Exited(exit))) => return Err(failed(&exit)),
                 Ok(None) | Err(_) => return Err(failed(&"was killed")),
             },
-            () = tokio::time::sleep(ANSWER_TIMEOUT), if waiting.is_some() => return Err(failed(&"does not answer")),
+            () = tokio::time::sleep(ANSWER_TIMEOUT), if waiting.is_some() => return Err(failed(&"does not respond")),
         }
         if let Some(reply) = waiting.take_if(|_| said.ends_with(b"\n")) {
-            reply.send(String::from_utf8_lossy(&std::mem::take(said)).trim().to_owned()).ok();
+            reply.send(String::from_utf8_lossy(&std::mem::take(said)).trim().to_owned()).log_ignored();
         }
     }
 }

@@ -14,6 +14,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use rustix::fs::MemfdFlags;
 use rustix::process::{PidfdFlags, Signal, WaitId, WaitIdOptions};
+use sandtest_logging::LogIgnored;
 use sandtest_store::{Scratch, Store};
 use sandtest_wire::agent::{Context, Request, Start, ViewId, ViewPlan};
 use tokio::io::unix::AsyncFd;
@@ -77,7 +78,7 @@ impl Agent {
 
     fn kill(&self) {
         // This fails only when it has ended already.
-        rustix::process::pidfd_send_signal(&*self.process, Signal::KILL).ok();
+        rustix::process::pidfd_send_signal(&*self.process, Signal::KILL).log_ignored();
     }
 }
 
@@ -115,7 +116,7 @@ impl BackendHandle for Agent {
             self.kill();
             if !all_killed {
                 // What is left after that is swept up by the next run.
-                tokio::time::timeout(KILL_TIMEOUT, self.gone.cancelled()).await.ok();
+                tokio::time::timeout(KILL_TIMEOUT, self.gone.cancelled()).await.log_ignored();
             }
         })
     }

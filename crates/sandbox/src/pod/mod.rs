@@ -19,7 +19,8 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, try_join_all};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use sandtest_kubernetes::{self as kubernetes, Blueprint, HEARTBEAT, Pod};
+use sandtest_kubernetes::{self as kubernetes, HEARTBEAT, Pod, PodConfig};
+use sandtest_logging::LogIgnored;
 use sandtest_spec::config::Kubernetes;
 use sandtest_store::Store;
 use sandtest_wire::agent::pod::{self, ARCHIVES, Ceilings, FIRST_VIEW, Folder, PodView};
@@ -45,7 +46,7 @@ pub(crate) async fn start(store: &Store, options: &Options, settings: &Kubernete
     allow_more_files().context("raise the limit on open files")?;
     let (near, far) = tokio::io::duplex(BUFFER_BYTES);
     let sandbox = Sandbox::attach(near).await?;
-    let owner = PodOwner {
+    let owner = PodBackend {
         store: store.clone(),
         options: options.clone(),
         settings: settings.clone(),
@@ -56,7 +57,7 @@ pub(crate) async fn start(store: &Store, options: &Options, settings: &Kubernete
         sent: Mutex::default(),
     };
     let interception = Interception::DeclaredPorts { reason: "a pod cannot redirect traffic".to_owned() };
-    Ok(sandbox.with_owner(owner, interception))
+    Ok(sandbox.with_backend(owner, interception))
 }
 
 fn allow_more_files() -> io::Result<()> {
@@ -66,7 +67,7 @@ fn allow_more_files() -> io::Result<()> {
 }
 
 #[derive(Debug)]
-struct PodOwner {
+struct PodBackend {
     store: Store,
     options: Options,
     settings: Kubernetes,
@@ -88,8 +89,8 @@ struct Started {
     bundle: Bundle,
 }
 
-impl PodOwner {
-    async fn furnish(&self, sandbox: &Sandbox, wanted: Wanted<'_>) -> Result<ViewId, Error> {
+impl PodBackend {
+    async fn create(&self, sandbox: &Sandbox, wanted: Wanted<'_>) -> Result<ViewId, Error> {
         let (base, image, contents) = match wanted {
             Wanted::View(spec) => (None, Some(&spec.image), Contents::of_view(spec)?),
             Wanted::Derived(base, changes) => (Some(base), None, Contents::of_derived(changes)?),
@@ -117,7 +118,7 @@ impl PodOwner {
             pod_view.user = image.map(Image::user);
         }
         self.send(sandbox, archives.into_iter().flatten()).await?;
-        sandbox.call(&Request::Pod(pod::Request::Furnish(pod_view))).await
+        sandbox.call(&Request::Pod(pod::Request::CreateView(pod_view))).await
     }
 
     /// The pod, which the first view of an image starts.
@@ -154,7 +155,7 @@ impl PodOwner {
         let (bundle, volumes) =
             (Bundle::of(&self.store, agent.as_deref()).await?, Volumes::for_first(contents));
         let asked = limits::ceilings(limits);
-        let blueprint = Blueprint {
+        let pod_config = PodConfig {
             settings: self.settings.clone(),
             image: image.to_owned(),
             hostname: hostname.clone(),
@@ -165,12 +166,12 @@ impl PodOwner {
             agent_archive: bundle.archive(),
             agent: bundle.command(),
         };
-        let pod = Pod::start(&blueprint, stream).await.map_err(cluster_error)?;
+        let pod = Pod::start(&pod_config, stream).await.map_err(cluster_error)?;
         tokio::spawn(keep_in_touch(self.agent.clone()));
         let shown = ask(&pod, &self.agent).await.map_err(|reason| Error::Lost(io::Error::other(reason)))?;
         self.limits.get_or_init(|| limits::verdicts(limits, shown));
         // Only the one caller that took the stream gets here.
-        self.started.set(Started { pod, image: image.to_owned(), volumes, bundle }).ok();
+        self.started.set(Started { pod, image: image.to_owned(), volumes, bundle }).log_ignored();
         Ok(())
     }
 
@@ -189,16 +190,16 @@ impl PodOwner {
     }
 }
 
-impl BackendHandle for PodOwner {
+impl BackendHandle for PodBackend {
     fn limits(&self) -> &[Limit] {
         self.limits.get().map_or(&[], Vec::as_slice)
     }
 
     fn exit_reason(&self) -> Option<String> {
-        self.started.get()?.pod.loss().map(str::to_owned)
+        self.started.get()?.pod.eviction().map(str::to_owned)
     }
 
-    fn loss(&self) -> BoxFuture<'_, Option<String>> {
+    fn eviction(&self) -> BoxFuture<'_, Option<String>> {
         Box::pin(async { ask(&self.started.get()?.pod, &self.agent).await.err() })
     }
 
@@ -207,7 +208,7 @@ impl BackendHandle for PodOwner {
         sandbox: &'a Sandbox,
         wanted: Wanted<'a>,
     ) -> BoxFuture<'a, Result<ViewId, Error>> {
-        Box::pin(self.furnish(sandbox, wanted))
+        Box::pin(self.create(sandbox, wanted))
     }
 
     fn end<'a>(&'a self, _: &'a Sandbox) -> BoxFuture<'a, ()> {
@@ -215,7 +216,7 @@ impl BackendHandle for PodOwner {
             self.stream.lock().await.take();
             if let Some(Started { pod, .. }) = self.started.get() {
                 // If the agent does not answer, its processes end with it.
-                timeout(HEARTBEAT, self.agent.call::<()>(&Request::KillAll)).await.ok();
+                timeout(HEARTBEAT, self.agent.call::<()>(&Request::KillAll)).await.log_ignored();
                 pod.delete().await;
             }
         })

@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::env::{DATABASE_VARIABLES, HostVariable};
-use super::{Config, Env, Environment, Image, Postgres, SqlSource, Suite};
+use super::env::HostVariable;
+use super::{Config, Env, Environment, Image, Suite, postgres};
 use crate::node::Result;
 use crate::{Diagnostic, Diagnostics, Invalid, limits};
 
@@ -17,48 +17,45 @@ impl Config {
             crate::redact::register_secret(self, name, &host(name).unwrap_or_default());
         }
         let mut errors = Diagnostics::default();
-        let mut check = |own: &Env, has_database: bool, has_port: bool| {
-            errors.keep(self.check_table(own, has_database, has_port, host));
+        let mut check = |own: &Env, has_resource: &dyn Fn(&str) -> bool, has_port: bool| {
+            errors.keep(self.check_table(own, has_resource, has_port, host));
         };
-        let has_database = self.postgres.is_some();
-        check(&Env::default(), has_database, false);
+        check(&Env::default(), &|_| true, false);
         for step in &self.setup {
-            check(&step.env, step.postgres, false);
+            check(&step.env, &|name| step.uses(name), false);
         }
-        if let Some(postgres) = &self.postgres {
-            for source in postgres.migrations.iter().chain(postgres.seed.iter().flatten()) {
-                if let SqlSource::Command(step) = source {
-                    check(&step.env, true, false);
-                }
-            }
+        for command in self.resource_commands() {
+            check(&command.env, &|_| true, false);
         }
         for service in self.services.values() {
-            check(&service.env, has_database, service.port.is_some());
+            check(&service.env, &|_| true, service.port.is_some());
         }
         errors.or_ok(())
     }
 
     /// Like [`Self::check_variables`] for a suite, whose needs matter only when it is to run.
     pub fn check_suite(&self, suite: &Suite, host: HostVariable<'_>) -> Result<(), Diagnostics> {
-        self.check_table(&suite.env, self.postgres.is_some(), false, host)
+        self.check_table(&suite.env, &|_| true, false, host)
     }
 
     fn check_table(
         &self,
         own: &Env,
-        has_database: bool,
+        has_resource: &dyn Fn(&str) -> bool,
         has_port: bool,
         host: HostVariable<'_>,
     ) -> Result<(), Diagnostics> {
-        let mut names: Vec<String> =
-            self.variables().into_keys().chain(self.secrets.keys().cloned()).collect();
-        names.retain(|name| !DATABASE_VARIABLES.contains(&name.as_str()));
-        names.extend(super::SANDBOX_VARIABLES.map(String::from));
-        names.extend(DATABASE_VARIABLES.into_iter().filter(|_| has_database).map(String::from));
-        names.extend(has_port.then(|| "PORT".into()));
+        let withheld: Vec<_> = self.resources().filter(|resource| !has_resource(resource.name)).collect();
+        let is_withheld = |name: &str| withheld.iter().any(|resource| resource.variables.contains_key(name));
+        let mut names: Vec<_> = self.variables().into_keys().filter(|name| !is_withheld(name)).collect();
+        names.extend(self.secrets.keys().cloned().chain(super::SANDBOX_VARIABLES.map(String::from)));
+        if has_port {
+            names.push("PORT".into());
+        }
         if self.sandbox.image != Image::Host {
             // Any other name may be one of the image's, which are not known until it is pulled.
-            let is_ours = |name: &&str| DATABASE_VARIABLES.contains(name) || *name == "APP_URL";
+            let is_ours =
+                |name: &str| is_withheld(name) || postgres::VARIABLES.contains(&name) || name == "APP_URL";
             let used = self.env.used_names().chain(own.used_names());
             names.extend(used.filter(|name| !is_ours(name)).map(String::from));
         }
@@ -88,8 +85,8 @@ impl Config {
     }
 
     fn check_ports(&self) -> Result<()> {
-        let mut owners = IndexMap::new();
-        owners.extend(self.postgres.as_ref().map(|_| (Postgres::PORT, "Postgres".to_owned())));
+        let mut owners: IndexMap<_, _> =
+            self.resources().map(|resource| (resource.port, resource.title.to_owned())).collect();
         for (name, service) in &self.services {
             let Some(port) = service.port else { continue };
             if let Some(owner) = owners.insert(port, format!("the service `{name}`")) {
@@ -115,7 +112,7 @@ impl Config {
     }
 
     /// The port of a service that requests are sent to.
-    pub(crate) fn service_port(&self, name: &str) -> Result<u16, Invalid> {
+    pub fn service_port(&self, name: &str) -> Result<u16, Invalid> {
         let service = self.services.get(name).ok_or_else(|| self.unknown_service(name))?;
         service.port.ok_or_else(|| Invalid::new(format!("the service `{name}` has no `port`")))
     }
@@ -135,9 +132,11 @@ impl Config {
     }
 
     fn order_services(&mut self) -> Result<()> {
-        // Postgres is always ready first, but saying so is no mistake.
-        if self.postgres.is_some() && !self.services.contains_key("postgres") {
-            self.services.values_mut().for_each(|service| service.after.retain(|name| name != "postgres"));
+        // Resources are always ready first, but saying so is no mistake.
+        let mut resources: Vec<_> = self.resources().map(|resource| resource.name).collect();
+        resources.retain(|&name| !self.services.contains_key(name));
+        for service in self.services.values_mut() {
+            service.after.retain(|name| !resources.contains(&name.as_str()));
         }
         let after = |name: &str| self.locate(&format!("services.{name}.after"));
         for (name, service) in &self.services {

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
-use super::{Config, Postgres};
+use super::{Config, postgres};
 use crate::node::{Node, Result};
 use crate::scope::Names;
 use crate::template::{Reference, Template};
@@ -21,9 +20,6 @@ pub const SMTP_HOST: &str = "mail.sandtest.internal";
 /// The value of `SMTP_PORT`.
 pub const SMTP_PORT: u16 = 587;
 
-pub(super) const DATABASE_VARIABLES: [&str; 6] =
-    ["DATABASE_URL", "PGHOST", "PGPORT", "PGUSER", "PGPASSWORD", "PGDATABASE"];
-
 /// Variables with their final values.
 pub type Environment = IndexMap<String, String>;
 
@@ -31,8 +27,8 @@ pub type Environment = IndexMap<String, String>;
 pub(super) type HostVariable<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// An `env` table, whose values may refer to other variables. Each entry comes after those that it uses.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Env(IndexMap<String, Template>);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Env(pub(crate) IndexMap<String, Template>);
 
 impl Env {
     /// The names that it sets.
@@ -59,7 +55,8 @@ impl Env {
         Ok((Self::check_name(name)?, value.to_owned()))
     }
 
-    pub(crate) fn check_name(name: &str) -> Result<String, Invalid> {
+    /// Reads the name of a variable.
+    pub fn check_name(name: &str) -> Result<String, Invalid> {
         if !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-:".contains(c)) {
             return Ok(name.to_owned());
         }
@@ -96,19 +93,10 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
     }
 }
 
-impl Postgres {
-    /// `DATABASE_URL` and its parts.
-    pub fn variables(&self) -> Environment {
-        let (user, password, database) = (self.user.clone(), self.password.clone(), self.database.clone());
-        let values = [self.url(), "localhost".into(), Self::PORT.to_string(), user, password, database];
-        DATABASE_VARIABLES.into_iter().map(String::from).zip(values).collect()
-    }
-}
-
 impl Config {
-    /// The stack's own variables: the database's, `APP_URL`, `STUB_URL` and the mail catcher's.
+    /// The stack's own variables: those of its resources, `APP_URL`, `STUB_URL` and the mail catcher's.
     pub fn variables(&self) -> Environment {
-        let mut variables = self.postgres.as_ref().map(Postgres::variables).unwrap_or_default();
+        let mut variables: Environment = self.resources().flat_map(|resource| resource.variables).collect();
         if let Some((_, port)) = self.default_service() {
             variables.insert("APP_URL".into(), format!("http://localhost:{port}"));
         }
@@ -119,7 +107,7 @@ impl Config {
     }
 
     /// The names that a test or a stub may use without defining them.
-    pub(crate) fn test_variable_names(&self) -> Names {
+    pub fn test_variable_names(&self) -> Names {
         let mut names: Names = self.variables().into_keys().chain(self.secrets.keys().cloned()).collect();
         for (name, value) in &self.env.0 {
             let is_per_service = |used: &str| {
@@ -205,10 +193,14 @@ impl Config {
             "APP_URL" if self.default_service().is_none() => {
                 "give one service a `port`, or name one as `service` under `[tests]`"
             }
-            _ if DATABASE_VARIABLES.contains(&name) && self.postgres.is_none() => "add a `[postgres]` table",
-            _ if DATABASE_VARIABLES.contains(&name) => {
+            _ if postgres::VARIABLES.contains(&name) && self.postgres.is_none() => "add a `[postgres]` table",
+            _ if postgres::VARIABLES.contains(&name) => {
                 "a set-up step has a database only with `postgres = true`"
             }
+            _ if self.resources().any(|resource| resource.variables.contains_key(name)) => {
+                "a set-up step runs before that server starts"
+            }
+            "REDIS_URL" if !self.env.0.contains_key(name) => "add a `[valkey]` table",
             _ if self.env.0.contains_key(name) && self.env.used_names().any(|used| used != name) => {
                 "its value in `[env]` needs a variable that this command does not have"
             }

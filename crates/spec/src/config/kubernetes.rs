@@ -3,15 +3,27 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::Image;
 use super::network::parse_port;
 use crate::Invalid;
 use crate::node::{Node, Result, parse_timeout};
+use crate::schema::{Key, boolean, duration, integer, key, list, map, string, strings, text};
+
+pub(super) const KEYS: &[Key] = &[
+    key("context", "The kubeconfig's context; by default its current one", string),
+    key("namespace", "Where the pods go; by default the context's", string),
+    key("helper_image", "An image with sh and tar; by default the sandbox's own", string),
+    key("runtime_class", "The pods' runtimeClassName, such as gvisor", string),
+    key("node_selector", "Labels that a node must have", || map(text())),
+    key("pull_secrets", "The Secrets that nodes pull images with", strings),
+    key("ports", "More outside ports to catch", || list(integer())),
+    key("wait_for_nodes", "Whether a pod that fits on no node waits for one", boolean),
+    key("start_timeout", "How long a pod may take to start; 10m by default", duration),
+    key("deadline", "How long a pod may live; 4h by default", duration),
+];
 
 /// Where and how pods run, when the backend is `kubernetes`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kubernetes {
     /// The kubeconfig's context; `None` means its current one, or the cluster that we run in.
     pub context: Option<String>,
@@ -54,18 +66,7 @@ impl Default for Kubernetes {
 
 impl Kubernetes {
     pub(super) fn read(node: &Node) -> Result<Self> {
-        let table = node.table(&[
-            "context",
-            "namespace",
-            "helper_image",
-            "runtime_class",
-            "node_selector",
-            "pull_secrets",
-            "ports",
-            "wait_for_nodes",
-            "start_timeout",
-            "deadline",
-        ])?;
+        let table = node.table(KEYS)?;
         let default = Self::default();
         let name = |node: &Node| node.parse(parse_name);
         let duration = |node: &Node| node.parse(parse_timeout);

@@ -9,32 +9,36 @@ mod network;
 mod overrides;
 mod parse;
 mod postgres;
+mod resource;
 mod sandbox;
 mod suites;
 mod testing;
+mod valkey;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
 pub use self::env::{Env, Environment, SANDBOX_VARIABLES, SMTP_HOST, SMTP_PORT, STUB_URL};
 pub use self::kubernetes::Kubernetes;
 pub use self::network::{Allow, HOST_LOOPBACK, HostPattern, Network, Publish, Secret};
 pub use self::overrides::Overrides;
+pub(crate) use self::parse::schema;
 pub use self::postgres::{Postgres, Preset, SqlSource};
+pub use self::resource::Resource;
 pub use self::sandbox::{Backend, Image, Mount, Sandbox, Writes, parse_cpus, parse_size};
 pub use self::suites::{OpenApi, Suite};
 pub use self::testing::{Reset, Tests, Unstubbed};
+pub use self::valkey::Valkey;
 use crate::{Pattern, Span};
 
 /// The name of the configuration file.
 pub const FILE_NAME: &str = "sandtest.toml";
 
 /// Everything that describes a stack.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// The folder of `sandtest.toml`, or the project's folder when there is no file.
     pub dir: PathBuf,
@@ -46,6 +50,8 @@ pub struct Config {
     pub setup: Vec<SetupStep>,
     /// `[postgres]`; `None` means no database.
     pub postgres: Option<Postgres>,
+    /// `[valkey]`.
+    pub valkey: Option<Valkey>,
     /// `[services]`, ordered so that each comes after those it names in `after`.
     pub services: IndexMap<String, Service>,
     /// `[network]`.
@@ -55,12 +61,10 @@ pub struct Config {
     /// `[tests]`.
     pub tests: Tests,
     /// `[suites]`, by name.
-    #[serde(default)]
     pub suites: IndexMap<String, Suite>,
     /// `[kubernetes]`.
-    #[serde(default)]
     pub kubernetes: Kubernetes,
-    origins: Origins,
+    pub(crate) origins: Origins,
 }
 
 impl Config {
@@ -72,6 +76,7 @@ impl Config {
             env: Env::default(),
             setup: Vec::new(),
             postgres: None,
+            valkey: None,
             services: IndexMap::new(),
             network: Network::default(),
             secrets: IndexMap::new(),
@@ -96,14 +101,7 @@ impl Config {
 
     /// Every table of variables: those of steps, services and suites, and `[env]`.
     pub fn env_tables(&self) -> impl Iterator<Item = &Env> {
-        let postgres = self.postgres.iter();
-        let sql =
-            postgres.flat_map(|postgres| postgres.migrations.iter().chain(postgres.seed.iter().flatten()));
-        let commands = sql.filter_map(|source| match source {
-            SqlSource::Command(step) => Some(step),
-            SqlSource::Files(_) => None,
-        });
-        let steps = self.setup.iter().chain(commands).map(|step| &step.env);
+        let steps = self.setup.iter().chain(self.resource_commands()).map(|step| &step.env);
         let services = self.services.values().map(|service| &service.env);
         steps.chain(services).chain(self.suites.values().map(|suite| &suite.env)).chain([&self.env])
     }
@@ -124,8 +122,8 @@ impl Config {
 }
 
 /// Positions by dotted key. They play no part in equality, so an edited comment changes nothing.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Origins(IndexMap<String, Span>);
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Origins(pub IndexMap<String, Span>);
 
 impl PartialEq for Origins {
     fn eq(&self, _: &Self) -> bool {
@@ -134,7 +132,7 @@ impl PartialEq for Origins {
 }
 
 /// A command, as `run` gives it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Run {
     /// A script for `sh -c`.
     Shell(String),
@@ -162,7 +160,7 @@ impl fmt::Display for Run {
 }
 
 /// A command whose result is cached: a `[[setup]]` step, or a command in `migrations` or `seed`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SetupStep {
     /// The command.
     pub run: Run,
@@ -187,7 +185,7 @@ impl SetupStep {
 }
 
 /// A long-running process.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Service {
     /// The command.
     pub run: Run,
@@ -201,7 +199,7 @@ pub struct Service {
     pub port: Option<u16>,
     /// How to tell that it is ready.
     pub ready: Ready,
-    /// Other services that must be ready first. Postgres always is.
+    /// Other services that must be ready first. Resources always are.
     pub after: Vec<String>,
     /// How long to wait for it to be ready.
     pub timeout: Duration,
@@ -224,7 +222,7 @@ impl Service {
 }
 
 /// The fact that shows a service to be ready. `Port` and `Http` come only with a port.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Ready {
     /// It has been started.
     AtOnce,

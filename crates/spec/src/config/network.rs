@@ -5,18 +5,26 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
 use url::Host;
 
 use super::Env;
 use crate::Invalid;
 use crate::node::{Entry, Node, Result};
+use crate::schema::{Key, integer, key, list, required, string, strings};
+
+pub(super) const KEYS: &[Key] = &[
+    key("allow", "host, *.domain, host:port, public or host.sandtest.internal:PORT", strings),
+    key("stubs", "A YAML file of stubs that hold for the stack's whole life", string),
+    key("publish", "PORT or HOST_PORT:PORT, to offer on the host's loopback", || list(integer())),
+];
+pub(super) const SECRET_KEYS: &[Key] =
+    &[required("hosts", "The hosts that the real value is sent to", strings)];
 
 /// The name under which a sandbox reaches the host's loopback, where that is allowed.
 pub const HOST_LOOPBACK: &str = "host.sandtest.internal";
 
 /// What may leave the sandbox, and what may come in.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
     /// Where connections may go.
     pub allow: Vec<Allow>,
@@ -28,7 +36,7 @@ pub struct Network {
 
 impl Network {
     pub(super) fn read(node: &Node) -> Result<Self> {
-        let table = node.table(&["allow", "stubs", "publish"])?;
+        let table = node.table(KEYS)?;
         Ok(Self {
             allow: table.or_default("allow", |node| node.each(|node| node.parse(str::parse)))?,
             stubs: table.optional("stubs", Node::path)?,
@@ -38,7 +46,7 @@ impl Network {
 }
 
 /// A variable whose real value is put in only on the way to its hosts.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Secret {
     /// The hosts that may receive it; never empty.
     pub hosts: Vec<HostPattern>,
@@ -53,7 +61,7 @@ impl Secret {
                 .error("a secret's value comes from the caller's variable of that name")
                 .help(format!("write `[secrets.{name}]`, and under it `hosts = [\"api.example.com\"]`")));
         }
-        let node = entry.value.table(&["hosts"])?.required("hosts")?;
+        let node = entry.value.table(SECRET_KEYS)?.required("hosts")?;
         let host = |node: &Node| match node.scalar()? {
             "public" | "*" => Err(node.error("a secret needs the names of its hosts")),
             _ => node.parse(str::parse),
@@ -66,7 +74,7 @@ impl Secret {
 }
 
 /// One entry of `allow`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Allow {
     /// `public`: any public address.
     Public,
@@ -107,7 +115,7 @@ impl fmt::Display for Allow {
 }
 
 /// `host`, `*.domain` or an address, with or without a port.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPattern {
     /// A lower-case ASCII name with no trailing dot, or an address with no brackets.
     pub host: String,
@@ -180,7 +188,7 @@ impl fmt::Display for HostPattern {
 }
 
 /// `[HOST_PORT:]PORT`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Publish {
     /// The port on the host's loopback; `None` means any free one.
     pub host_port: Option<u16>,

@@ -2,20 +2,17 @@
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Allow, Backend, Config, Env, Image, Mount, Publish, Reset};
 
 /// Options given beside or instead of `sandtest.toml`. Lists add to the file's; the rest replace.
 ///
 /// Every part reads from text through `FromStr` or a `parse_*` function, so a command line can use
 /// the same rules and messages as the file.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overrides {
     /// `--image`.
     pub image: Option<Image>,
     /// `--backend`.
-    #[serde(default)]
     pub backend: Option<Backend>,
     /// `--postgres [VERSION]`; see [`Postgres::parse_version`](super::Postgres::parse_version).
     pub postgres: Option<Option<u32>>,
@@ -34,7 +31,6 @@ pub struct Overrides {
     /// `--cpus`; see [`parse_cpus`](super::parse_cpus).
     pub cpus: Option<f64>,
     /// `--reset`.
-    #[serde(default)]
     pub reset: Option<Reset>,
 }
 

@@ -1,26 +1,79 @@
 //! Reading `sandtest.toml`. A table that has a module of its own is read there.
 
+use serde_json::{Value, json};
+
 use super::network::parse_port;
 use super::{
     Config, Env, Kubernetes, Network, Origins, Postgres, Ready, Run, Sandbox, Secret, Service, SetupStep,
-    Suite, Tests,
+    Suite, Tests, Valkey, kubernetes, network, postgres, sandbox, suites, testing, valkey,
 };
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
 use crate::pattern::Budget;
+use crate::schema::{
+    Key, any_of, boolean, document, duration, integer, key, list, map, named, one_or_more, required, string,
+    strings, table, text,
+};
 use crate::{Diagnostics, Invalid, limits, paths};
 
-const TABLES: &[&str] = &[
-    "sandbox",
-    "env",
-    "setup",
-    "postgres",
-    "services",
-    "network",
-    "secrets",
-    "tests",
-    "suites",
-    "kubernetes",
+const TABLES: &[Key] = &[
+    key("sandbox", "What the sandbox is made of", || table(sandbox::KEYS)),
+    key("env", "Variables for every command", || named("env")),
+    key("setup", "Steps that run in order before anything starts; what they write is cached", || {
+        list(table(SETUP_STEP))
+    }),
+    key("postgres", "Run a Postgres server", || table(postgres::KEYS)),
+    key("valkey", "Run a Valkey server, which clients of Redis work with too", || table(valkey::KEYS)),
+    key("services", "Long-running processes, by name", || map(table(SERVICE))),
+    key("network", "What may leave the sandbox and come in", || table(network::KEYS)),
+    key("secrets", "Variables whose real values never enter the sandbox", || {
+        map(table(network::SECRET_KEYS))
+    }),
+    key("tests", "Where the tests are and how they run", || table(testing::KEYS)),
+    key("suites", "Other test runners that run in the stack, by name", || map(table(suites::KEYS))),
+    key("kubernetes", "Where and how pods run, when the backend is kubernetes", || table(kubernetes::KEYS)),
 ];
+
+pub(super) const RUN: Key = required("run", "A script for sh -c, or a list of arguments", || named("run"));
+pub(super) const CWD: Key = key("cwd", "The folder that it runs in", string);
+pub(super) const ENV: Key = key("env", "Its own variables", || named("env"));
+pub(super) const TIMEOUT: Key = key("timeout", "How long it may take; 15m by default", duration);
+const INPUTS: Key = key("inputs", "Globs of files that it depends on, besides those it reads", strings);
+
+pub(super) const CACHED_COMMAND: &[Key] = &[RUN, CWD, ENV, TIMEOUT, INPUTS];
+const SETUP_STEP: &[Key] = &[
+    RUN,
+    CWD,
+    ENV,
+    TIMEOUT,
+    INPUTS,
+    key("postgres", "Give the step an empty scratch database and psql", boolean),
+];
+
+const SERVICE: &[Key] = &[
+    RUN,
+    CWD,
+    ENV,
+    key("env_file", "A dotenv file", string),
+    key("port", "Where it listens; also given to it as PORT", integer),
+    key("ready", "A path whose status is below 400, a log line or a command", || {
+        any_of([string(), table(READY)])
+    }),
+    key("after", "Services that must be ready first", || one_or_more(string())),
+    key("timeout", "How long to wait for it; 60s by default", duration),
+];
+const READY: &[Key] = &[
+    key("log", "A regular expression for a line of its output", string),
+    key("run", "A command that succeeds once it is ready", || named("run")),
+];
+
+pub(crate) fn schema() -> Value {
+    let definitions = json!({
+        "env": map(text()),
+        "run": one_or_more(text()),
+        "sql": one_or_more(any_of([string(), table(CACHED_COMMAND)])),
+    });
+    document("sandtest.toml", TABLES, definitions)
+}
 
 impl Config {
     pub(crate) fn read(root: &Node) -> Result<Self, Diagnostics> {
@@ -45,6 +98,7 @@ impl Config {
                 self.setup = steps.iter().filter_map(|step| errors.keep(setup_step(step))).collect();
             }
             "postgres" => self.postgres = Some(Postgres::read(node)?),
+            "valkey" => self.valkey = Some(Valkey::read(node)?),
             "services" => {
                 let patterns = Budget::of(limits::PATTERN_MIB);
                 self.services = node
@@ -62,7 +116,8 @@ impl Config {
             "suites" => {
                 self.suites = node.entries()?.iter().filter_map(|it| errors.keep(Suite::read(it))).collect()
             }
-            _ => self.tests = Tests::read(node)?,
+            "tests" => self.tests = Tests::read(node)?,
+            other => unreachable!("`{other}` is in `TABLES` and has no reader"),
         }
         Ok(())
     }
@@ -81,7 +136,8 @@ impl Origins {
 }
 
 impl Run {
-    pub(crate) fn read(node: &Node) -> Result<Self> {
+    /// Reads a script, or a list of arguments.
+    pub fn read(node: &Node) -> Result<Self> {
         let argument = |node: &Node| match node.scalar()? {
             text if text.contains('\0') => node.word(),
             text => Ok(text.to_owned()),
@@ -108,7 +164,7 @@ pub(super) fn glob(node: &Node) -> Result<String> {
 }
 
 fn setup_step(node: &Node) -> Result<SetupStep> {
-    cached_command(node, node.table(&["run", "cwd", "env", "timeout", "inputs", "postgres"])?)
+    cached_command(node, node.table(SETUP_STEP)?)
 }
 
 pub(super) fn cached_command(node: &Node, table: Table<'_>) -> Result<SetupStep> {
@@ -142,7 +198,7 @@ pub(super) fn table_name(entry: &Entry, kind: &str) -> Result<String> {
 
 fn service(entry: &Entry, patterns: &Budget) -> Result<(String, Service)> {
     let (name, node) = (table_name(entry, "service")?, &entry.value);
-    let table = node.table(&["run", "cwd", "env", "env_file", "port", "ready", "after", "timeout"])?;
+    let table = node.table(SERVICE)?;
     let port = table.optional("port", |node| node.parse(parse_port))?;
     let default = Service::new(Run::read(table.required("run")?)?, node.span.folder(), port);
     let service = Service {
@@ -161,7 +217,7 @@ fn service(entry: &Entry, patterns: &Budget) -> Result<(String, Service)> {
 fn ready(node: &Node, port: Option<u16>, patterns: &Budget) -> Result<Ready> {
     match &node.kind {
         Kind::Map(_) => {
-            let Entry { key, value, .. } = node.table(&["log", "run"])?.exactly_one(&["log", "run"])?;
+            let Entry { key, value, .. } = node.table(READY)?.exactly_one(&["log", "run"])?;
             if &**key == "log" {
                 value.parse(|text| patterns.spend(|| text.parse())).map(Ready::Log)
             } else {

@@ -4,15 +4,33 @@ use std::ops::RangeInclusive;
 
 use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
 
-use super::SetupStep;
-use super::parse::{cached_command, glob};
+use super::parse::{CACHED_COMMAND, cached_command, glob};
+use super::{Config, Resource, SetupStep};
 use crate::Invalid;
 use crate::node::{Kind, Node, Result};
+use crate::schema::{Key, boolean, integer, key, named, of_type, one_of, strings, text};
+
+pub(super) const KEYS: &[Key] = &[
+    key("version", "The major version", integer),
+    key("extensions", "Extensions to make available, beyond those that the SQL files create", strings),
+    key("preset", "What a hosted Postgres has before the first migration", || one_of(PRESETS)),
+    key("database", "The database's name; app by default", text),
+    key("user", "The superuser's name; postgres by default", text),
+    key("password", "The superuser's password; postgres by default", text),
+    key("settings", "Server settings", || of_type("object")),
+    key("migrations", "SQL files or commands, applied before the services start", || named("sql")),
+    key("seed", "SQL files or commands, applied once the services are ready", || named("sql")),
+    key("trace", "Record the app's SQL and the rows that it changes; true by default", boolean),
+];
+const PRESETS: &[(&str, Preset)] = &[("supabase", Preset::Supabase)];
+const ADD_TABLE: &str = "add a `[postgres]` table to sandtest.toml";
+
+pub(super) const VARIABLES: [&str; 6] =
+    ["DATABASE_URL", "PGHOST", "PGPORT", "PGUSER", "PGPASSWORD", "PGDATABASE"];
 
 /// The stack's database.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Postgres {
     /// The major version; `None` means the host's newest that serves, else the newest to download.
     pub version: Option<u32>,
@@ -34,15 +52,12 @@ pub struct Postgres {
     /// if the file exists.
     pub seed: Option<Vec<SqlSource>>,
     /// Whether to record the app's SQL and the rows that it changes.
-    #[serde(default = "traced_by_default")]
     pub trace: bool,
 }
 
-fn traced_by_default() -> bool {
-    true
-}
-
 impl Postgres {
+    /// The name of its table, and of its lines in the log.
+    pub const NAME: &str = "postgres";
     /// The port that the server listens on inside the sandbox.
     pub const PORT: u16 = 5432;
     /// The major versions that can be asked for.
@@ -56,6 +71,19 @@ impl Postgres {
         format!("postgresql://{user}:{password}@localhost:{}/{database}", Self::PORT)
     }
 
+    pub(super) fn resource(&self) -> Resource<'_> {
+        let (user, password, database) = (self.user.clone(), self.password.clone(), self.database.clone());
+        let values = [self.url(), "localhost".into(), Self::PORT.to_string(), user, password, database];
+        Resource {
+            name: Self::NAME,
+            title: "Postgres",
+            port: Self::PORT,
+            variables: VARIABLES.into_iter().map(String::from).zip(values).collect(),
+            migrations: &self.migrations,
+            seed: self.seed.as_deref().unwrap_or_default(),
+        }
+    }
+
     /// Reads a major version.
     pub fn parse_version(text: &str) -> Result<u32, Invalid> {
         text.parse().ok().filter(|version| Self::VERSIONS.contains(version)).ok_or_else(|| {
@@ -66,24 +94,12 @@ impl Postgres {
     }
 
     pub(super) fn read(node: &Node) -> Result<Self> {
-        let table = node.table(&[
-            "version",
-            "extensions",
-            "preset",
-            "database",
-            "user",
-            "password",
-            "settings",
-            "migrations",
-            "seed",
-            "trace",
-        ])?;
+        let table = node.table(KEYS)?;
         let default = Self::default();
         Ok(Self {
             version: table.optional("version", |node| node.parse(Self::parse_version))?,
             extensions: table.or_default("extensions", |node| node.each(Node::word))?,
-            preset: table
-                .optional("preset", |node| node.choice("preset", &[("supabase", Preset::Supabase)]))?,
+            preset: table.optional("preset", |node| node.choice("preset", PRESETS))?,
             database: table.optional("database", identifier)?.unwrap_or(default.database),
             user: table.optional("user", identifier)?.unwrap_or(default.user),
             password: table.optional("password", Node::word)?.unwrap_or(default.password),
@@ -92,6 +108,26 @@ impl Postgres {
             seed: table.optional("seed", sql_sources)?,
             trace: table.optional("trace", Node::bool)?.unwrap_or(default.trace),
         })
+    }
+}
+
+impl Config {
+    /// Fails unless there is a database to run a test's SQL on.
+    pub fn check_takes_sql(&self) -> Result<(), Invalid> {
+        match self.postgres {
+            Some(_) => Ok(()),
+            None => Err(Invalid::new("there is no database to run this on").help(ADD_TABLE)),
+        }
+    }
+
+    /// Fails unless something counts the app's queries.
+    pub fn check_counts_queries(&self) -> Result<(), Invalid> {
+        match &self.postgres {
+            Some(postgres) if postgres.trace => Ok(()),
+            Some(_) => Err(Invalid::new("queries are not counted, since the database is not traced")
+                .help("remove `trace = false` from `[postgres]`")),
+            None => Err(Invalid::new("there is no database whose queries to count").help(ADD_TABLE)),
+        }
     }
 }
 
@@ -107,20 +143,20 @@ impl Default for Postgres {
             settings: IndexMap::new(),
             migrations: Vec::new(),
             seed: None,
-            trace: traced_by_default(),
+            trace: true,
         }
     }
 }
 
 /// What a hosted Postgres has before the first migration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Preset {
     /// Supabase's roles, schemas and extensions.
     Supabase,
 }
 
 /// One item of `migrations` or `seed`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum SqlSource {
     /// A folder, file or glob of SQL, as typed: relative to [`Config::dir`](super::Config::dir).
     Files(String),
@@ -154,8 +190,7 @@ fn settings(prefix: &str, node: &Node) -> Result<IndexMap<String, String>> {
 fn sql_sources(node: &Node) -> Result<Vec<SqlSource>> {
     let source = |node: &Node| match node.kind {
         Kind::Text(_) => glob(node).map(SqlSource::Files),
-        Kind::Map(_) => cached_command(node, node.table(&["run", "cwd", "env", "timeout", "inputs"])?)
-            .map(SqlSource::Command),
+        Kind::Map(_) => cached_command(node, node.table(CACHED_COMMAND)?).map(SqlSource::Command),
         _ => Err(node.expected("a path, a glob or `{ run = \"COMMAND\" }`")),
     };
     node.one_or_more().iter().map(source).collect()

@@ -4,19 +4,32 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 use super::parse::glob;
 use crate::node::{Node, Result, choose};
+use crate::schema::{Key, integer, key, keyword, of_type, one_of, string, strings};
 use crate::{Invalid, paths};
 
+pub(super) const KEYS: &[Key] = &[
+    key("image", "host, an OCI reference, oci:DIR[:TAG] or ./FOLDER", string),
+    key("backend", "What isolates the sandbox", || keyword("enum", Backend::ALL.map(Backend::name))),
+    key("packages", "conda-forge packages to put on PATH", strings),
+    key("root", "The folder that the sandbox sees as the project", string),
+    key("writes", "Whether writes to the project reach the checkout", || one_of(WRITES)),
+    key("hide", "Globs of project files that the sandbox does not see", strings),
+    key("mounts", "HOST:GUEST or HOST:GUEST:ro", strings),
+    key("cache", "Folders inside that are kept between runs", strings),
+    key("memory", "The memory ceiling, such as 2GiB", string),
+    key("cpus", "The processor ceiling, in cores", || of_type(["number", "string"])),
+    key("processes", "The most processes and threads", integer),
+];
+const WRITES: &[(&str, Writes)] = &[("private", Writes::Private), ("shared", Writes::Shared)];
+
 /// What the sandbox is made of.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sandbox {
     /// The root file system.
     pub image: Image,
     /// What isolates it.
-    #[serde(default)]
     pub backend: Backend,
     /// conda-forge packages to put on `PATH`.
     pub packages: Vec<String>,
@@ -40,28 +53,15 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub(super) fn read(node: &Node) -> Result<Self> {
-        let table = node.table(&[
-            "image",
-            "backend",
-            "packages",
-            "root",
-            "writes",
-            "hide",
-            "mounts",
-            "cache",
-            "memory",
-            "cpus",
-            "processes",
-        ])?;
+        let table = node.table(KEYS)?;
         let dir = node.span.folder();
-        let writes = [("private", Writes::Private), ("shared", Writes::Shared)];
         let mount = |node: &Node| Ok(node.parse(str::parse::<Mount>)?.relative_to(dir));
         Ok(Self {
             image: table.or_default("image", |node| node.parse(str::parse::<Image>))?.relative_to(dir),
             backend: table.or_default("backend", |node| node.parse(str::parse))?,
             packages: table.or_default("packages", |node| node.each(Node::word))?,
             root: table.optional("root", Node::path)?,
-            writes: table.optional("writes", |node| node.choice("mode", &writes))?,
+            writes: table.optional("writes", |node| node.choice("mode", WRITES))?,
             hide: table.optional("hide", |node| node.each(glob))?,
             mounts: table.or_default("mounts", |node| node.each(mount))?,
             cache: table.or_default("cache", |node| node.each(Node::path))?,
@@ -73,8 +73,7 @@ impl Sandbox {
 }
 
 /// What isolates a sandbox.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Backend {
     /// Linux namespaces, which share the host's kernel.
     #[default]
@@ -114,7 +113,7 @@ impl fmt::Display for Backend {
 }
 
 /// Where a sandbox's root file system comes from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Image {
     /// The host's system files and toolchains.
     #[default]
@@ -184,7 +183,7 @@ impl fmt::Display for Image {
 }
 
 /// Where writes to the project go.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Writes {
     /// To a layer of the sandbox; the checkout is never changed.
     #[default]
@@ -194,7 +193,7 @@ pub enum Writes {
 }
 
 /// `HOST:GUEST[:ro]`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mount {
     /// The path on the host.
     pub host: PathBuf,

@@ -4,13 +4,16 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
+use super::parse::{CWD, ENV, RUN, TIMEOUT};
 use super::{Config, Env, Run};
 use crate::node::{Entry, Node, Result, parse_timeout};
+use crate::schema::{Key, key, string};
+
+pub(super) const KEYS: &[Key] =
+    &[RUN, CWD, ENV, TIMEOUT, key("junit", "The JUnit report that it writes", string)];
 
 /// Another test runner, which runs in the stack.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Suite {
     /// The command.
     pub run: Run,
@@ -25,11 +28,9 @@ pub struct Suite {
 }
 
 impl Suite {
-    const KEYS: &[&str] = &["run", "cwd", "env", "timeout", "junit"];
-
     pub(super) fn read(entry: &Entry) -> Result<(String, Self)> {
         let name = super::parse::table_name(entry, "suite")?;
-        let (node, table) = (&entry.value, entry.value.table(Self::KEYS)?);
+        let (node, table) = (&entry.value, entry.value.table(KEYS)?);
         let timeout = table.optional("timeout", |node| node.parse(parse_timeout))?;
         let suite = Self {
             run: Run::read(table.required("run")?)?,
@@ -46,7 +47,7 @@ impl Config {
     /// The lines on which the suite `name` is written.
     pub fn suite_lines(&self, name: &str) -> RangeInclusive<usize> {
         let first = self.locate(&format!("suites.{name}")).line();
-        let ends = Suite::KEYS.iter().map(|key| self.locate(&format!("suites.{name}.{key}")).last_line());
+        let ends = KEYS.iter().map(|key| self.locate(&format!("suites.{name}.{}", key.name)).last_line());
         first..=ends.fold(first, usize::max)
     }
 }
@@ -61,7 +62,7 @@ fn report_path(node: &Node) -> Result<PathBuf> {
 }
 
 /// Where the OpenAPI document is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OpenApi {
     /// In a file on the host.
     File(PathBuf),

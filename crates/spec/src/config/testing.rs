@@ -2,14 +2,27 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::OpenApi;
 use super::parse::glob;
 use crate::node::{Node, Result, parse_duration, parse_timeout};
+use crate::schema::{Key, duration, key, one_of, string, strings};
+
+pub(super) const KEYS: &[Key] = &[
+    key("files", "Globs of the test files", strings),
+    key("service", "Where a request with only a path goes", string),
+    Reset::KEY,
+    key(
+        "quiet",
+        "How long nothing more must come for a count of calls or mail to pass; 500ms by default",
+        duration,
+    ),
+    key("unstubbed", "Which refused calls fail their test; `near` by default", || one_of(Unstubbed::NAMES)),
+    key("timeout", "How long one step may take; 30s by default", duration),
+    key("openapi", "A file, or a path on the service: check every response against it", string),
+];
 
 /// `[tests]`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Tests {
     /// Globs of the test files.
     pub files: Vec<String>,
@@ -18,15 +31,12 @@ pub struct Tests {
     /// What happens between tests, unless a file says otherwise.
     pub reset: Reset,
     /// How long nothing more must come before a `calls` or `mail` step with an upper bound passes.
-    #[serde(default = "default_quiet")]
     pub quiet: Duration,
     /// Which refused calls fail their test.
-    #[serde(default)]
     pub unstubbed: Unstubbed,
     /// How long one step may take, unless a file or step says otherwise.
     pub timeout: Duration,
     /// The document that the service's answers are checked against.
-    #[serde(default)]
     pub openapi: Option<OpenApi>,
 }
 
@@ -36,7 +46,7 @@ impl Default for Tests {
             files: vec!["tests/**/*.sandtest.yaml".into(), "tests/**/*.sandtest.yml".into()],
             service: None,
             reset: Reset::default(),
-            quiet: default_quiet(),
+            quiet: Duration::from_millis(500),
             unstubbed: Unstubbed::default(),
             timeout: Duration::from_secs(30),
             openapi: None,
@@ -46,7 +56,7 @@ impl Default for Tests {
 
 impl Tests {
     pub(super) fn read(node: &Node) -> Result<Self> {
-        let table = node.table(&["files", "service", "reset", "quiet", "unstubbed", "timeout", "openapi"])?;
+        let table = node.table(KEYS)?;
         let default = Self::default();
         Ok(Self {
             files: table.optional("files", |node| node.each(glob))?.unwrap_or(default.files),
@@ -60,14 +70,10 @@ impl Tests {
     }
 }
 
-fn default_quiet() -> Duration {
-    Duration::from_millis(500)
-}
-
 /// What is put back between tests.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Reset {
-    /// The database.
+    /// The data of every resource.
     Database,
     /// Everything: each test gets a stack that has just started.
     #[default]
@@ -80,10 +86,12 @@ impl Reset {
     /// Each mode, with the name that users type.
     pub const NAMES: &[(&str, Self)] =
         &[("database", Self::Database), ("restart", Self::Restart), ("none", Self::None)];
+    /// The key `reset`, of `[tests]` and of a test file.
+    pub const KEY: Key = key("reset", "What is put back between tests", || one_of(Self::NAMES));
 }
 
 /// Which refused outbound calls fail their test.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Unstubbed {
     /// Those that a stub was probably meant for, such as a call to a host that a stub names.
     #[default]

@@ -3,6 +3,7 @@
 mod candidates;
 mod growth;
 mod number;
+mod operators;
 mod read;
 mod shape;
 mod types;
@@ -17,7 +18,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-pub(crate) use self::shape::Shape;
+pub use self::operators::matcher_schema;
+pub use self::shape::Shape;
 use self::types::{Schema, Type};
 pub(crate) use self::values::query_value;
 pub use self::values::{headers_value, preview};

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::{Number, Value};
 
+use super::operators::OPERATORS;
 use super::types::{Schema, Type};
 use super::{Check, Comparison, Matcher, Shape, number, preview};
 use crate::node::{Entry, Kind, Node, Result, choose};
@@ -10,23 +11,8 @@ use crate::scope::Scope;
 use crate::template::Template;
 use crate::{Diagnostic, Invalid};
 
-const OPERATORS: &[&str] = &[
-    "$type",
-    "$regex",
-    "$absent",
-    "$exact",
-    "$contains",
-    "$unordered",
-    "$len",
-    "$gt",
-    "$gte",
-    "$lt",
-    "$lte",
-    "$not",
-    "$schema",
-];
-
 impl Scope<'_> {
+    /// Compiles a matcher for values of one `shape`.
     pub fn matcher(&self, node: &Node, shape: Shape) -> Result<Matcher> {
         Reader { scope: self, shape, exact: false }.read(node)
     }
@@ -131,8 +117,10 @@ impl Reader<'_> {
     fn fields(self, node: &Node, entries: &[&Entry]) -> Result<Matcher> {
         if !self.shape.can_be_object() {
             let error = node.expected(self.shape.noun());
-            let meant =
-                entries.iter().map(|entry| format!("${}", entry.key)).find(|key| OPERATORS.contains(&&**key));
+            let meant = entries
+                .iter()
+                .map(|entry| format!("${}", entry.key))
+                .find(|key| OPERATORS.iter().any(|operator| operator.name == key));
             return Err(meant
                 .into_iter()
                 .fold(error, |error, meant| error.help(format!("did you mean `{meant}`?"))));
@@ -268,7 +256,7 @@ fn is_operator(key: &str) -> bool {
 }
 
 fn unknown_operator(entry: &Entry) -> Diagnostic {
-    Invalid::unknown("operator", &entry.key, OPERATORS.iter().copied())
+    Invalid::unknown("operator", &entry.key, OPERATORS.iter().map(|operator| operator.name))
         .at(&entry.key_span)
         .help(format!("for the literal key `{0}`, write `${0}`", entry.key))
 }

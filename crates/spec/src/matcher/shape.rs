@@ -5,7 +5,7 @@ use super::types::Type;
 /// The form of the values that a matcher will be given. An expectation that no such value can meet
 /// is refused when the file is loaded; under `$not` or `no_events` it would otherwise always pass.
 #[derive(Clone, Copy)]
-pub(crate) enum Shape {
+pub enum Shape {
     /// Any JSON.
     Any,
     /// A string. A number in the file stands for its digits, as in `Content-Length: 17`.
@@ -27,10 +27,14 @@ pub(crate) enum Shape {
 }
 
 impl Shape {
+    /// The parameters of a URL.
     pub const QUERY: Self = Self::Map(&Self::TextOrList);
+    /// The rows of a statement.
     pub const ROWS: Self = Self::List(&Self::Map(&Self::Any));
+    /// A server-sent event.
     pub const EVENT: Self =
         Self::Record(&[("event", Self::Text), ("id", Self::Text), ("data", Self::Text), ("json", Self::Any)]);
+    /// The requests that a stub received.
     pub const REQUESTS: Self = Self::List(&Self::Record(&[
         ("method", Self::Text),
         ("url", Self::Text),
@@ -38,6 +42,7 @@ impl Shape {
         ("json", Self::Any),
         ("body", Self::Text),
     ]));
+    /// Mail messages.
     pub const MESSAGES: Self = Self::List(&Self::Record(&[
         ("from", Self::Text),
         ("to", Self::Addresses),

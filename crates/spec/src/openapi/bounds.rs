@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use sandtest_logging::LogIgnored;
 use serde_json::Value;
 
 use super::translate::{WITH_LIST, WITH_MAP, WITH_ONE};
@@ -83,7 +84,7 @@ impl<'a> Patterns<'a> {
             if self.seen.insert(pattern) {
                 // A schema's classes are ASCII. What our dialect cannot read is for the validator to judge.
                 let ours = pattern.replace(r"\w", "[0-9A-Za-z_]").replace(r"\d", "[0-9]");
-                self.budget.spend(|| ours.parse()).ok();
+                self.budget.spend(|| ours.parse()).log_ignored();
                 self.budget.check()?;
             }
         }

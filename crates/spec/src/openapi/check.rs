@@ -11,7 +11,7 @@ use crate::{Diagnostic, Span, headers_value, parse_json};
 
 /// An answer to check.
 #[derive(Clone, Copy, Debug)]
-pub struct Answer<'a> {
+pub struct ActualResponse<'a> {
     /// Its status.
     pub status: StatusCode,
     /// Its headers.
@@ -23,7 +23,12 @@ pub struct Answer<'a> {
 impl Document {
     /// Each way in which `answer` differs from what `operation` lists, at its place in the document.
     /// A document that is in no file has no place to show, so then it is shown at `request`.
-    pub fn check(&self, operation: &Operation, answer: Answer<'_>, request: &Span) -> Vec<Diagnostic> {
+    pub fn check(
+        &self,
+        operation: &Operation,
+        answer: ActualResponse<'_>,
+        request: &Span,
+    ) -> Vec<Diagnostic> {
         let help = format!("the OpenAPI document has this rule for `{operation}`");
         let place = |Fault { message, rule }| match self.files.is_stored() {
             true => self.files.error(&rule, message).help(&help),
@@ -32,11 +37,13 @@ impl Document {
         };
         match self.faults(operation, answer) {
             Ok(faults) => faults.into_iter().map(place).collect(),
-            Err(unusable) => vec![unusable.help(format!("so the answer to `{operation}` cannot be checked"))],
+            Err(unusable) => {
+                vec![unusable.help(format!("so the response to `{operation}` cannot be checked"))]
+            }
         }
     }
 
-    fn faults(&self, operation: &Operation, answer: Answer<'_>) -> Result<Vec<Fault>> {
+    fn faults(&self, operation: &Operation, answer: ActualResponse<'_>) -> Result<Vec<Fault>> {
         // Since 3.1 an operation need not say anything about its answers.
         if operation.responses.is_empty() {
             return Ok(Vec::new());
@@ -82,7 +89,7 @@ impl Document {
         Ok(schema.faults(&self.files, &name, &typed(text)))
     }
 
-    fn content_faults(&self, response: &Response, answer: Answer<'_>) -> Result<Vec<Fault>> {
+    fn content_faults(&self, response: &Response, answer: ActualResponse<'_>) -> Result<Vec<Fault>> {
         // Generators leave `content` out wherever nobody described it, so that does not mean "no body".
         if response.content.is_empty() {
             return Ok(Vec::new());

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use http::Method;
 
-pub use self::check::Answer;
+pub use self::check::ActualResponse;
 pub use self::example::Example;
 use self::files::{Files, Place};
 use self::route::Route;

@@ -77,7 +77,7 @@ impl Schema {
             let (what, rule) = match error.kind() {
                 Kind::Not { schema } if schema["writeOnly"] == true => {
                     let flag = files.at(rule.key("writeOnly")).map(|at| at.place);
-                    ("it is `writeOnly`, so no answer may have it".to_owned(), flag.unwrap_or(rule))
+                    ("it is `writeOnly`, so no response may have it".to_owned(), flag.unwrap_or(rule))
                 }
                 _ => (describe_violation(error), rule),
             };

@@ -4,6 +4,7 @@
 //! [current](Redactor::current) redactor. Nothing that matches or sends a value is given redacted text.
 
 mod classify;
+mod fields;
 mod pattern;
 mod registry;
 mod stream;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use self::fields::Redact;
 use self::pattern::Patterns;
 pub use self::registry::{register, register_within, registered, settings};
 pub(crate) use self::registry::{

@@ -1,5 +1,6 @@
 //! Stubs: answers for the calls that an app makes to the outside world.
 
+mod keys;
 mod read;
 mod route;
 
@@ -9,7 +10,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use self::read::{read_file, read_list};
+pub use self::keys::schema;
+pub(crate) use self::read::read_file;
+pub use self::read::read_list;
 pub use self::route::{Route, glob_parts};
 use crate::node::Node;
 use crate::scope::Scope;
@@ -42,7 +45,7 @@ pub struct Stub {
     /// Further conditions on the call.
     pub when: When,
     /// The answer.
-    pub answer: Answer,
+    pub responder: Responder,
 }
 
 /// Conditions on a call.
@@ -80,7 +83,7 @@ impl When {
 
 /// How a stub answers. A list is never empty; it is given in turn, and the last repeats.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Answer {
+pub enum Responder {
     /// `respond`.
     Respond(Vec<Response>),
     /// `llm`.

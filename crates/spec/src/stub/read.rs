@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{Answer, Event, Fault, LlmReply, Response, ResponseBody, Stub, StubTemplate, When};
+use super::keys::{self, FAULTS};
+use super::{Event, Fault, LlmReply, Responder, Response, ResponseBody, Stub, StubTemplate, When};
 use crate::matcher::Shape;
 use crate::node::{Entry, Node, Result, Table, choose, parse_duration};
 use crate::pattern::Budget;
@@ -13,15 +14,13 @@ use crate::scope::{Names, Preview, Scope, refuse_mustache};
 use crate::{Config, Diagnostics, Invalid, Spanned, Variables, limits};
 
 const BODIES: &[&str] = &["json", "body", "file", "events"];
-const FAULTS: &[(&str, Fault)] =
-    &[("reset", Fault::Reset), ("hang", Fault::Hang), ("truncate", Fault::Truncate)];
 
 /// Reads the stack's file of stubs, and lists the files that they need.
 pub(crate) fn read_file(
     root: &Node,
     config: &Config,
 ) -> Result<(Vec<StubTemplate>, Vec<Spanned<PathBuf>>), Diagnostics> {
-    let list = if root.is_map() { root.table(&["stubs"])?.required("stubs")? } else { root };
+    let list = if root.is_map() { root.table(keys::FILE)?.required("stubs")? } else { root };
     let (values, files, mut errors) = (Variables::new(), RefCell::default(), Diagnostics::default());
     let pending = config.test_variable_names();
     let preview = Preview {
@@ -40,7 +39,7 @@ pub(crate) fn read_file(
 }
 
 /// Checks a list of stubs. One with a mistake is still returned, so that its name stays known.
-pub(crate) fn read_list(scope: &Scope<'_>, list: &Node, errors: &mut Diagnostics) -> Vec<StubTemplate> {
+pub fn read_list(scope: &Scope<'_>, list: &Node, errors: &mut Diagnostics) -> Vec<StubTemplate> {
     let (mut stubs, mut names) = (Vec::new(), Names::new());
     for node in errors.keep(list.list()).unwrap_or_default() {
         errors.keep(read(scope, node));
@@ -54,13 +53,13 @@ pub(crate) fn read_list(scope: &Scope<'_>, list: &Node, errors: &mut Diagnostics
 }
 
 pub(super) fn read(scope: &Scope<'_>, node: &Node) -> Result<Stub> {
-    let table = node.table(&["name", "request", "when", "respond", "llm", "replay"])?;
+    let table = node.table(keys::STUB)?;
     let name = table.required("name")?;
     let Entry { key, value, .. } = table.exactly_one(&["respond", "llm", "replay"])?;
-    let answer = match &**key {
-        "respond" => Answer::Respond(in_turn(value, |node| response(scope, node))?),
-        "llm" => Answer::Llm(in_turn(value, |node| llm_reply(scope, node))?),
-        _ => Answer::Replay(scope.path(value)?),
+    let responder = match &**key {
+        "respond" => Responder::Respond(in_turn(value, |node| response(scope, node))?),
+        "llm" => Responder::Llm(in_turn(value, |node| llm_reply(scope, node))?),
+        _ => Responder::Replay(scope.path(value)?),
     };
     let route = |node| refuse_mustache(node).and_then(|()| scope.parse(node, "* *", str::parse));
     Ok(Stub {
@@ -68,19 +67,19 @@ pub(super) fn read(scope: &Scope<'_>, node: &Node) -> Result<Stub> {
         span: name.span.clone(),
         request: table.optional("request", route)?,
         when: table.or_default("when", |node| when(scope, node))?,
-        answer,
+        responder,
     })
 }
 
 fn in_turn<T>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
     match node.one_or_more() {
-        [] => Err(node.error("a stub needs at least one answer")),
+        [] => Err(node.error("a stub needs at least one response")),
         answers => answers.iter().map(read).collect(),
     }
 }
 
 fn when(scope: &Scope<'_>, node: &Node) -> Result<When> {
-    let table = node.table(&["headers", "query", "json", "body"])?;
+    let table = node.table(keys::WHEN)?;
     if node.depth() > limits::WHEN_DEPTH {
         return Err(node.error(format!("`when` is nested more than {} deep", limits::WHEN_DEPTH)));
     }
@@ -94,7 +93,7 @@ fn when(scope: &Scope<'_>, node: &Node) -> Result<When> {
 }
 
 fn response(scope: &Scope<'_>, node: &Node) -> Result<Response> {
-    let table = node.table(&["status", "headers", "json", "body", "file", "events", "delay", "fail"])?;
+    let table = node.table(keys::RESPONSE)?;
     let fail =
         table.optional("fail", |node| scope.parse(node, "truncate", |name| choose("fault", name, FAULTS)))?;
     if matches!(fail, Some(Fault::Reset | Fault::Hang)) {
@@ -102,12 +101,12 @@ fn response(scope: &Scope<'_>, node: &Node) -> Result<Response> {
         table.keep_apart(
             &["fail"],
             &unsent,
-            "nothing is sent; `fail: truncate` sends a part of an answer",
+            "nothing is sent; `fail: truncate` sends a part of a response",
         )?;
     }
     let status = table.optional("status", |node| scope.parse(node, "200", parse_status))?.unwrap_or(200);
     if let (204 | 304, Some(body)) = (status, table.at_most_one(BODIES)?) {
-        return Err(body.error(format!("an answer with status {status} has no body")));
+        return Err(body.error(format!("a response with status {status} has no body")));
     }
     Ok(Response {
         status,
@@ -146,7 +145,7 @@ fn body(scope: &Scope<'_>, table: Table<'_>) -> Result<ResponseBody> {
 }
 
 fn event(scope: &Scope<'_>, node: &Node) -> Result<Event> {
-    let table = node.table(&["event", "id", "data", "json"])?;
+    let table = node.table(keys::EVENT)?;
     let one_line = |node: &Node| match scope.text(node)? {
         text if text.contains(['\r', '\n', '\0']) => Err(node.error("this must be one line of text")),
         text => Ok(text),
@@ -161,11 +160,11 @@ fn event(scope: &Scope<'_>, node: &Node) -> Result<Event> {
 
 fn llm_reply(scope: &Scope<'_>, node: &Node) -> Result<LlmReply> {
     node.entries().map_err(|error| error.help("write `{ text: ... }` or `{ tool_call: { name: ... } }`"))?;
-    let Entry { key, value, .. } = node.table(&["text", "tool_call"])?.exactly_one(&["text", "tool_call"])?;
+    let Entry { key, value, .. } = node.table(keys::LLM)?.exactly_one(&["text", "tool_call"])?;
     if &**key == "text" {
         return scope.text(value).map(LlmReply::Text);
     }
-    let call = value.table(&["name", "arguments"])?;
+    let call = value.table(keys::TOOL_CALL)?;
     let name = call.required("name")?;
     name.word()?;
     let arguments = call.optional("arguments", |node| scope.object(node))?;

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use crate::Invalid;
-use crate::suite::split_request_line;
+use crate::request_line::split_request_line;
 
 /// `METHOD URL`, where `*` stands for any method or any run of characters.
 ///

@@ -6,7 +6,7 @@ use http::{HeaderMap, Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::{loader, refusals};
-use crate::openapi::{Answer, Document};
+use crate::openapi::{ActualResponse, Document};
 use crate::{Diagnostic, Diagnostics, Source, Span};
 
 const NOTES: &str = include_str!("fixtures/openapi.yaml");
@@ -39,7 +39,7 @@ pub(super) fn check(
     let headers: HeaderMap =
         pairs.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
     let answer =
-        Answer { status: StatusCode::from_u16(status).unwrap(), headers: &headers, body: Some(body) };
+        ActualResponse { status: StatusCode::from_u16(status).unwrap(), headers: &headers, body: Some(body) };
     document.check(operation, answer, &Span::NONE)
 }
 
@@ -143,7 +143,7 @@ fn schemas_of_3_0_have_their_own_rules() {
         (json!({ "id": 1, "owner": {} }), "58: $.owner: \"name\" is a required property"),
         (
             json!({ "id": 1, "owner": { "name": "ada", "password": "hunter2" } }),
-            "61: $.owner.password: it is `writeOnly`, so no answer may have it",
+            "61: $.owner.password: it is `writeOnly`, so no response may have it",
         ),
     ] {
         assert_eq!(faults(body), [fault]);

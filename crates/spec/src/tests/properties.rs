@@ -4,12 +4,11 @@ use std::path::Path;
 
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
-use proptest::sample::{Index, select};
+use proptest::sample::select;
 use serde_json::{Value, json};
 
-use super::{FULL_CONFIG, FULL_TESTS, load_config, load_tests_with, loader, matcher, request};
-use crate::Config;
-use crate::suite::Body;
+use super::{loader, matcher, read_value};
+use crate::{Config, Diagnostic};
 
 fn text() -> impl Strategy<Value = String> {
     vec(select(&["a", "$", "{", "}", "${", "$${", "ü", "😀", " ", "\n", "\"", "\\", ":", "#"]), 0..6)
@@ -70,27 +69,15 @@ fn inner_values(value: &Value) -> usize {
     }
 }
 
-/// `text` with pieces of syntax put in and bytes taken out.
-fn damaged(text: &'static str) -> impl Strategy<Value = Vec<u8>> {
-    let pieces = &[
-        "", "[", "]", "{", "}", ":", "- ", "\n", "\t", "\"", "'", "${", "*a", "&a ", "!", "ü", "0", "=",
-        "\r", "|", "? ", "#",
-    ];
-    vec((any::<Index>(), 0..6_usize, select(pieces)), 1..4).prop_map(move |edits| {
-        let mut bytes = text.as_bytes().to_vec();
-        for (index, removed, piece) in edits {
-            let at = index.index(bytes.len());
-            bytes.splice(at..bytes.len().min(at + removed), piece.bytes());
-        }
-        bytes
-    })
+fn expand(text: &str, variables: &Value) -> Result<String, Diagnostic> {
+    read_value(&json!(text).to_string(), variables, |scope, node| scope.text(node))
 }
 
 proptest! {
     #[test]
     fn pasted_json_is_sent_unchanged(value in value()) {
-        let request = request(&format!("json: {}", escaped(&value, false)), &json!({})).unwrap();
-        prop_assert_eq!(request.body, Some(Body::Json(value)));
+        let read = read_value(&escaped(&value, false).to_string(), &json!({}), |scope, node| scope.json(node));
+        prop_assert_eq!(read.unwrap(), value);
     }
 
     #[test]
@@ -114,15 +101,14 @@ proptest! {
     #[test]
     fn a_template_reads_as_its_pieces_do(pieces in vec(select(PIECES), 0..8)) {
         let (written, meant): (String, String) = pieces.into_iter().unzip();
-        let request = request(&format!("body: {}", json!(written)), &json!({ "v": "${v}", "n": 1.5 })).unwrap();
-        prop_assert_eq!(request.body, Some(Body::Text(meant)));
+        prop_assert_eq!(expand(&written, &json!({ "v": "${v}", "n": 1.5 })).unwrap(), meant);
     }
 
     #[test]
     fn any_text_is_a_template_or_is_refused_at_its_dollar(text in "[$${{}}:va ü-]{0,10}") {
-        match request(&format!("body: {}", json!(text)), &json!({ "v": "x" })) {
-            Ok(request) => prop_assert!(text.contains("${") || request.body == Some(Body::Text(text)), "it changed"),
-            Err(errors) => prop_assert!(errors.0[0].span.text().starts_with("${"), "{errors}"),
+        match expand(&text, &json!({ "v": "x" })) {
+            Ok(expanded) => prop_assert!(text.contains("${") || expanded == text, "it changed"),
+            Err(error) => prop_assert!(error.span.text().starts_with("${"), "{error}"),
         }
     }
 
@@ -152,17 +138,7 @@ proptest! {
     #[test]
     fn a_variable_goes_in_as_it_is(before in text(), value in text(), after in text()) {
         let [head, tail] = [&before, &after].map(|text| text.replace("${", "$${"));
-        let request = request(&format!("body: {}", json!(format!("{head}-${{v}}{tail}"))), &json!({ "v": value })).unwrap();
-        prop_assert_eq!(request.body, Some(Body::Text(format!("{before}-{value}{after}"))));
-    }
-
-    #[test]
-    fn a_damaged_file_is_read_or_refused_with_a_place(toml in damaged(FULL_CONFIG), yaml in damaged(FULL_TESTS)) {
-        let [toml_text, yaml_text] = [&toml, &yaml].map(|bytes| String::from_utf8_lossy(bytes));
-        let dotenv = loader(&[(".env", &toml)]).env_file(Path::new(".env"), &Config::new("/p")).err();
-        let errors = [load_config(&toml_text).err(), load_tests_with(FULL_CONFIG, &yaml_text).err(), dotenv];
-        for error in errors.iter().flatten().flat_map(|errors| &errors.0) {
-            prop_assert!(error.to_string().contains(&format!("--> {}:{}", error.span.file().unwrap(), error.span.line())), "{error}");
-        }
+        let expanded = expand(&format!("{head}-${{v}}{tail}"), &json!({ "v": value })).unwrap();
+        prop_assert_eq!(expanded, format!("{before}-{value}{after}"));
     }
 }

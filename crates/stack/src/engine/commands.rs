@@ -4,48 +4,66 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures_util::future::BoxFuture;
-use sandtest_postgres::CommandError;
+use async_trait::async_trait;
+use futures_util::future::try_join_all;
+use sandtest_resource::{CommandError, Dependencies};
 use sandtest_sandbox::{Command, Derive, Sandbox, View};
 use sandtest_spec::config::SetupStep;
 use sandtest_store::Key;
-use serde_json::Value;
 
 use super::mount_plan::MountPlan;
+use crate::project::Project;
 use crate::resolved::logged;
-use crate::setup::dependencies::{Dependencies, Run, observed_folders};
+use crate::setup::dependencies::{self, Run, observed_folders};
 use crate::setup::inputs::settings_key;
 use crate::setup::title;
 use crate::task::Outcome;
 use crate::wait::blocking;
 use crate::{Error, Result, task};
 
-/// Runs commands for Postgres.
+/// Runs commands for a resource.
 pub(super) struct Commands<'a> {
     pub mount_plan: &'a Arc<MountPlan>,
+    /// The files that a command's reads are compared with.
+    pub project: Option<Arc<Project>>,
     pub kind: Kind<'a>,
 }
 
 pub(super) enum Kind<'a> {
-    /// Each gets a view of its own, so that nothing but the database depends on whether it ran.
+    /// Each gets a view of its own, so that nothing but the resource's data depends on whether it ran.
     Migration(&'a Sandbox),
     /// They run beside the services, every time.
     Seed(&'a View),
 }
 
-impl Commands<'_> {
+impl<'a> Commands<'a> {
+    pub fn for_migrations(mount_plan: &'a Arc<MountPlan>, sandbox: &'a Sandbox) -> Self {
+        Self { mount_plan, project: mount_plan.prepared.project.clone(), kind: Kind::Migration(sandbox) }
+    }
+
+    pub fn for_seed(mount_plan: &'a Arc<MountPlan>, view: &'a View) -> Self {
+        Self { mount_plan, project: None, kind: Kind::Seed(view) }
+    }
+
     async fn run_to_end(&self, step: &SetupStep, observe: Vec<PathBuf>) -> Result<Outcome> {
         let MountPlan { resolved, prepared, variables, .. } = &**self.mount_plan;
         let command = logged(step.run.argv(), resolved.environment(variables, &step.env)?, &step.cwd);
-        let (kind, view) = match self.kind {
-            Kind::Migration(sandbox) => ("migration", sandbox.view(&self.mount_plan.migration_view()).await?),
-            Kind::Seed(view) => ("seed", view.derive(&Derive::default()).await?),
+        let (kind, view, scratch) = match self.kind {
+            Kind::Migration(sandbox) => {
+                let view = sandbox.view(&self.mount_plan.migration_view()).await?;
+                // What a migration wrote to another resource would be missing whenever its result is cached.
+                let others =
+                    resolved.factories.iter().filter(|factory| !resolved.has_migration_commands(&***factory));
+                ("migration", view, try_join_all(others.map(|factory| factory.start_scratch(sandbox))).await?)
+            }
+            Kind::Seed(view) => ("seed", view.derive(&Derive::default()).await?, Vec::new()),
         };
         let outcome = task::run(&view, Command { observe, ..command }, step.timeout).await?;
         view.close(Duration::ZERO).await?;
+        try_join_all(scratch.into_iter().map(|resource| resource.stop())).await?;
         let Some(failure) = outcome.failure else { return Ok(outcome) };
-        let what = format!("{kind} command `{}`", title(step));
-        Err(Error::StepFailed { what, failure, tail: outcome.tail, hidden: prepared.hidden().to_vec() })
+        let (what, hidden) = (format!("{kind} command `{}`", title(step)), prepared.hidden().to_vec());
+        Err(Error::StepFailed { what, failure, tail: outcome.tail, hidden, met_private_address: false })
     }
 }
 
@@ -54,42 +72,30 @@ fn key(MountPlan { resolved, prepared, .. }: &MountPlan, step: &SetupStep) -> Re
     Ok(Key::builder("migration command").add_key(prepared.key(resolved)).add_key(settings).finish())
 }
 
-impl sandtest_postgres::Commands for Commands<'_> {
-    fn key<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<Key, CommandError>> {
+#[async_trait]
+impl sandtest_resource::Commands for Commands<'_> {
+    async fn key(&self, command: &SetupStep) -> Result<Key, CommandError> {
         let (mount_plan, step) = (self.mount_plan.clone(), command.clone());
-        Box::pin(async { Ok(blocking(move || key(&mount_plan, &step)).await?) })
+        Ok(blocking(move || key(&mount_plan, &step)).await?)
     }
 
-    fn run<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<(), CommandError>> {
-        Box::pin(async { Ok(self.run_to_end(command, Vec::new()).await.map(drop)?) })
+    async fn run(&self, command: &SetupStep) -> Result<(), CommandError> {
+        Ok(self.run_to_end(command, Vec::new()).await.map(drop)?)
     }
 
-    fn run_observed<'a>(&'a self, command: &'a SetupStep) -> BoxFuture<'a, Result<Value, CommandError>> {
-        Box::pin(async {
-            let Some(project) = self.mount_plan.prepared.project.clone() else {
-                return self.run(command).await.map(|()| Value::Null);
-            };
-            let started = SystemTime::now();
-            let reads = self.run_to_end(command, observed_folders(&project)).await?.reads().await?;
-            let (run, step) = (Run { started, reads, shadows: Vec::new() }, command.clone());
-            let resolved = self.mount_plan.resolved.clone();
-            Ok(serde_json::to_value(
-                blocking(move || Dependencies::record(run, &step, &project, &resolved)).await?,
-            )?)
-        })
+    async fn run_observed(&self, command: &SetupStep) -> Result<Option<Dependencies>, CommandError> {
+        let Some(project) = self.project.clone() else { return self.run(command).await.map(|()| None) };
+        let started = SystemTime::now();
+        let reads = self.run_to_end(command, observed_folders(&project)).await?.reads().await?;
+        let (run, step) = (Run { started, reads, shadows: Vec::new() }, command.clone());
+        let resolved = self.mount_plan.resolved.clone();
+        Ok(Some(blocking(move || dependencies::record(run, &step, &project, &resolved)).await?))
     }
 
-    fn change<'a>(
-        &'a self,
-        command: &'a SetupStep,
-        read: Value,
-    ) -> BoxFuture<'a, Result<Option<String>, CommandError>> {
-        Box::pin(async {
-            let Some(project) = self.mount_plan.prepared.project.clone() else { return Ok(None) };
-            let read: Dependencies = serde_json::from_value(read)?;
-            let (resolved, step) = (self.mount_plan.resolved.clone(), command.clone());
-            let change = blocking(move || read.change(&step, &project, &resolved)).await?;
-            Ok(change.map(|change| format!("Migration command `{}` runs again: {change}", title(command))))
-        })
+    async fn change(&self, command: &SetupStep, read: Dependencies) -> Result<Option<String>, CommandError> {
+        let Some(project) = self.project.clone() else { return Ok(None) };
+        let (resolved, step) = (self.mount_plan.resolved.clone(), command.clone());
+        let change = blocking(move || dependencies::change(&read, &step, &project, &resolved)).await?;
+        Ok(change.map(|change| format!("Migration command `{}` runs again: {change}", title(command))))
     }
 }

@@ -5,21 +5,21 @@ use std::time::Duration;
 use sandtest_egress::{Call, Cursor, Message, Page, Take};
 use sandtest_spec::Stub;
 
-use super::{Engine, start};
-use crate::{Result, network, pod};
+use super::{Engine, describe};
+use crate::{Result, capabilities, network};
 
 impl Engine {
     pub async fn set_stubs(&self, stubs: Vec<Stub>, test: Option<String>) -> Result<()> {
-        pod::check_stubs(&self.plan, &stubs)?;
+        capabilities::check_stubs(&self.plan, &stubs)?;
         self.network.egress.set_stubs(stubs, test);
         Ok(())
     }
 
     pub async fn set_added_stubs(&self, added: Vec<Stub>) -> Result<()> {
-        let mut stubs = start::stack_stubs(&self.plan.config, &self.info.env)?;
+        let mut stubs = describe::stack_stubs(&self.plan.config, &self.info.env)?;
         stubs.retain(|configured| added.iter().all(|stub| stub.name != configured.name));
         stubs.splice(..0, added.iter().cloned());
-        pod::check_stubs(&self.plan, &stubs)?;
+        capabilities::check_stubs(&self.plan, &stubs)?;
         self.network.egress.set_stack_stubs(stubs);
         *self.added_stubs.lock() = added;
         Ok(())

@@ -1,41 +1,47 @@
 //! The owner of a running stack. It lives in the process that started a throwaway stack, or in a keeper.
 
-mod change;
 mod commands;
-mod database;
+mod describe;
 mod egress;
-mod fingerprint;
 mod mount_plan;
+mod psql;
+mod reset;
+mod resources;
 mod restart;
+mod staleness;
 mod start;
 mod status;
+mod stop;
+#[cfg(test)]
+mod tests;
+mod trace;
+mod workspace;
 mod writes;
 
-use std::sync::Arc;
-
 use parking_lot::Mutex;
-use sandtest_postgres::Postgres;
-use sandtest_sandbox::{Exit, Sandbox, View};
+use sandtest_sandbox::{Sandbox, View};
 use sandtest_spec::Stub;
 use tokio::task::JoinSet;
 
-use self::fingerprint::Fingerprint;
-use self::mount_plan::MountPlan;
-pub(crate) use self::writes::Writes;
+use self::resources::Resources;
+use self::workspace::Workspace;
+pub(crate) use self::writes::WriteLayers;
 use crate::keeper::StateDir;
 use crate::log::Log;
 use crate::network::Network;
 use crate::services::Services;
-use crate::{Error, Info, POSTGRES, Plan, Result, ServiceExit};
+use crate::staleness::Fingerprint;
+use crate::{Info, Plan};
 
 pub(crate) struct Engine {
     pub info: Info,
     pub sandbox: Sandbox,
     pub network: Network,
     plan: Plan,
+    /// What it read once, as it started.
+    fingerprint: Fingerprint,
+    /// Only a long-lived stack has one.
     state_dir: Option<StateDir>,
-    /// Only a long-lived stack has time to fall behind its files.
-    fingerprint: Option<Fingerprint>,
     log: Log,
     services: Services,
     /// The stubs that a front end has added to those of the configuration.
@@ -49,43 +55,12 @@ pub(crate) struct Engine {
 
 /// What only one reset or restart at a time may change.
 struct State {
-    mount_plan: Arc<MountPlan>,
-    root: Writes,
-    project: Writes,
-    /// The base view, then those from restarts, in which a user's shell may still run. It is empty
-    /// only after the base could not be built again.
-    views: Vec<View>,
-    postgres: Option<Postgres>,
-    /// Whether a full restore failed part-way, so that the next reset must be one too.
-    half_restored: bool,
+    workspace: Workspace,
+    resources: Resources,
 }
 
 impl Engine {
     fn view(&self) -> View {
         self.view.lock().clone()
     }
-
-    /// Logs why the sandbox ended, since no client may be connected to hear it.
-    pub fn log_exit_reason(&self) {
-        let reason = self.sandbox.exit_reason().unwrap_or_default();
-        reason.lines().for_each(|line| self.log.append_text("sandbox", line));
-    }
-}
-
-impl State {
-    fn postgres(&mut self) -> Result<&mut Postgres> {
-        self.postgres.as_mut().ok_or(Error::NoDatabase)
-    }
-
-    fn database(&self) -> Result<&Postgres> {
-        self.postgres.as_ref().ok_or(Error::NoDatabase)
-    }
-
-    fn postgres_exit(&self) -> Option<ServiceExit> {
-        self.postgres.as_ref()?.exited().map(exit_of_postgres)
-    }
-}
-
-fn exit_of_postgres((exit, tail): (Exit, Vec<String>)) -> ServiceExit {
-    ServiceExit { service: POSTGRES.into(), how: exit.to_string(), tail }
 }

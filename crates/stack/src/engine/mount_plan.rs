@@ -14,7 +14,7 @@ use crate::resolved::Resolved;
 use crate::services::Recipe;
 use crate::setup::Prepared;
 use crate::wait::blocking;
-use crate::{Result, Variables, pod};
+use crate::{Result, Variables, capabilities};
 
 /// What a stack's views are made of: the resolved inputs, the project, its set-up, and the stubs' certificates.
 pub(super) struct MountPlan {
@@ -43,8 +43,11 @@ impl MountPlan {
             let path = env.shift_remove("PATH").unwrap_or_default();
             trust = blocking(move || Ok(egress.trust(&trees, &path)?)).await?;
         }
-        let variables =
-            egress.variables().into_iter().chain(trust.variables).chain(pod::variables(resolved)).collect();
+        let mut variables: Variables = egress.variables().into_iter().chain(trust.variables).collect();
+        if !resolved.plan.capabilities().mounts_host_files {
+            variables
+                .extend(resolved.root.iter().flat_map(|root| capabilities::trust_copied_repository(root)));
+        }
         let recipes = resolved.recipes(&variables)?;
         let (overridden, files) = (Mutex::default(), extra_files(trust.files));
         Ok(Self { resolved: resolved.clone(), prepared, variables, recipes, overridden, files })
@@ -53,10 +56,10 @@ impl MountPlan {
     /// The view of services and commands.
     pub fn view(&self, root: Writes, project: Writes) -> ViewSpec {
         let mut mounts = self.resolved.own_mounts(&root);
-        if self.resolved.plan.is_in_pod() {
-            pod::copy_caches(&mut mounts);
+        if !self.resolved.plan.capabilities().mounts_host_files {
+            capabilities::copy_host_folders(&mut mounts);
         }
-        mounts.extend(self.resolved.database_mounts());
+        mounts.extend(self.resolved.resource_mounts(|_| true));
         mounts.extend(self.shared_set_up(&project));
         mounts.extend(self.git_mounts(&project));
         mounts.extend(self.resolved.mounts.iter().cloned());
@@ -84,7 +87,10 @@ impl MountPlan {
         let mut spec = self.view(Writes::Discard, Writes::Discard);
         spec.mounts = self.resolved.own_mounts(&Writes::Discard);
         spec.mounts.extend(
-            self.resolved.database_mounts().into_iter().chain(self.resolved.read_only_mounts().cloned()),
+            self.resolved
+                .resource_mounts(|_| true)
+                .into_iter()
+                .chain(self.resolved.read_only_mounts().cloned()),
         );
         if let (Some(project), Some(files)) = (&mut spec.project, &self.prepared.project) {
             project.hide = files.unseen_by_steps();
@@ -151,7 +157,7 @@ impl MountPlan {
 
     /// Layers cannot lie over a shared checkout, so each folder that set-up made is a mount.
     fn shared_set_up(&self, writes: &Writes) -> Vec<Mount> {
-        let Some(root) = self.resolved.root.as_ref().filter(|_| self.is_shared()) else { return Vec::new() };
+        let (Some(root), true) = (&self.resolved.root, self.is_shared()) else { return Vec::new() };
         let mount = |path: PathBuf| {
             let folders = Some(self.set_up_folders(&path)).filter(|folders| !folders.is_empty())?;
             Some(Mount::new(root.join(path), MountSource::Private(folders, writes.clone())))

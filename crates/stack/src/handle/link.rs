@@ -55,9 +55,7 @@ impl Link {
         match Record::read(&state_dir)?.ok_or_else(|| Error::NotFound(state_dir.name.clone()))?.status {
             Status::Running => {}
             Status::Stopped => return Err(not_running()),
-            Status::Starting => {
-                return Err(state_dir.trouble("is not running yet; `sandtest up` waits for it"));
-            }
+            Status::Starting => return Err(Error::Starting(state_dir.name.clone())),
         }
         let greet = async {
             let stack = state_dir.connect(Socket::Stack).await?.ok_or_else(not_running)?;
@@ -68,7 +66,7 @@ impl Link {
             sandtest_spec::redact::register(info.confidential.clone());
             Ok((link, info, Sandbox::attach(agent).await?.with_exit_reason_in(&state_dir.exit_reason())))
         };
-        let silent = |_| state_dir.trouble("does not answer; end it with `sandtest stop`");
+        let silent = |_| Error::Unresponsive(state_dir.name.clone());
         tokio::time::timeout(GREETING_DEADLINE, greet).await.map_err(silent)?
     }
 
@@ -84,7 +82,7 @@ impl Link {
         let granted =
             tokio::time::timeout(LEASE_DEADLINE, exchange(state_dir, client, &Opening::Lease { wait: true }));
         let (_, stream) =
-            granted.await.map_err(|_| state_dir.trouble("is still in use by another run; end that"))??;
+            granted.await.map_err(|_| state_dir.error("is still in use by another run; end that"))??;
         Ok(held(Some(stream)))
     }
 }
@@ -98,7 +96,7 @@ async fn exchange(state_dir: &StateDir, client: &Client, opening: &Opening) -> R
 fn lost(state_dir: &StateDir, error: &io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::Unsupported | io::ErrorKind::InvalidData => {
-            state_dir.trouble(format!("cannot be used: {error}"))
+            state_dir.error(format!("cannot be used: {error}"))
         }
         _ => Error::NotRunning(state_dir.name.clone()),
     }

@@ -2,29 +2,25 @@
 
 mod link;
 mod observe;
+mod up;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandtest_sandbox::{Command, Connection, Process, Sandbox, View};
-use sandtest_spec::config::Backend;
+use sandtest_sandbox::{Capabilities, Command, Connection, Process, Sandbox, View};
 use sandtest_store::{Progress, Store};
 
 use self::link::Held;
 pub use self::link::Lease;
 pub(crate) use self::link::Link;
+pub use self::up::UpOutcome;
 use crate::engine::Engine;
-use crate::keeper::{IfPresent, StateDir, bring_up};
-use crate::wait::Backoff;
-use crate::{Error, Info, Name, Plan, Reset, ResetOutcome, Restarted, Result, Up};
+use crate::keeper::StateDir;
+use crate::{Info, Name, Plan, Reset, ResetOutcome, Restarted, Result};
 
-/// Longer than a keeper takes from its last answer to its end, with Postgres to shut down.
-const LEAVING: Duration = Duration::from_secs(90);
-
-/// A sandbox with a project in it: set-up done, Postgres migrated, services ready.
+/// A sandbox with a project in it: set-up done, resources migrated, services ready.
 ///
 /// It is the same for a throwaway stack, which lives in this process, and for a long-lived one,
 /// which lives in its keeper. Clones share it.
@@ -57,27 +53,6 @@ impl Stack {
         let engine = Engine::start(plan, None, store, progress, Box::new(caches_built)).await?;
         let (info, sandbox) = (engine.info.clone(), engine.sandbox.clone());
         Ok(Self::new(Link::Local(engine), info, sandbox))
-    }
-
-    /// Starts or resumes the long-lived stack `name`. If that is running already, `plan` is not used.
-    pub async fn up(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<(Self, Up)> {
-        let (state_dir, backoff) = (StateDir::new(store, name), Backoff::start());
-        loop {
-            let up = bring_up(&state_dir, plan.clone(), IfPresent::Use, progress).await?;
-            match Self::attach(name, store).await {
-                // Its keeper was on the way out, which a record does not show until the end.
-                Err(Error::NotRunning(_)) if up == Up::AlreadyRunning && backoff.elapsed() < LEAVING => {
-                    backoff.pause().await;
-                }
-                stack => return Ok((stack?, up)),
-            }
-        }
-    }
-
-    /// Starts a long-lived stack under a name that no other has, not even a stopped one.
-    pub async fn create(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
-        bring_up(&StateDir::new(store, name), plan, IfPresent::Refuse, progress).await?;
-        Self::attach(name, store).await
     }
 
     /// Connects to a long-lived stack that is running.
@@ -151,7 +126,9 @@ impl Stack {
     /// A new connection to the database, as the configured user.
     pub async fn database(&self) -> Result<tokio_postgres::Client> {
         let credentials = self.0.link.credentials().await?;
-        Ok(sandtest_postgres::connect(self.sandbox(), &credentials).await?)
+        Ok(sandtest_postgres::connect(self.sandbox(), &credentials)
+            .await
+            .map_err(sandtest_resource::Error::from)?)
     }
 
     /// The `psql` of the stack's Postgres, to add arguments to, and the view to run it in.
@@ -175,13 +152,13 @@ impl Stack {
         Ok(lease)
     }
 
-    /// Puts the stack back. In every mode, services that have ended are started again.
+    /// Puts the resources' data back, and starts the services that have ended.
     pub async fn reset(&self, reset: Reset) -> Result<ResetOutcome> {
         let _lease = self.lease(&Progress::silent()).await?;
         self.0.link.reset(reset).await
     }
 
-    /// Saves the database under a name, for [`Reset::snapshot`].
+    /// Saves the resources' data under a name, for [`Reset::snapshot`].
     pub async fn snapshot(&self, name: &str) -> Result<()> {
         let _lease = self.lease(&Progress::silent()).await?;
         self.0.link.snapshot(name.to_owned()).await
@@ -193,30 +170,25 @@ impl Stack {
         self.0.link.restart(service.map(str::to_owned)).await
     }
 
-    /// Names the files at which the checkout replaced a write from inside as the stack resumed.
-    pub async fn overridden(&self) -> Result<Option<String>> {
-        self.0.link.overridden().await
-    }
-
     /// The paths in the project at which a write does not reach the checkout.
     pub async fn private_paths(&self) -> Result<Vec<PathBuf>> {
         self.0.link.private_paths().await
     }
 
-    /// Makes a throwaway stack as good as one that was started on the project's current files.
-    /// Returns `false` if it takes a new stack: because set-up, migrations or seed have changed.
-    pub async fn refresh(&self, progress: &Progress) -> Result<bool> {
+    /// Makes a throwaway stack as good as one that `plan` would start on the project's current files.
+    /// Returns `false` if that takes a new stack.
+    pub async fn refresh(&self, plan: Plan, progress: &Progress) -> Result<bool> {
         let Link::Local(engine) = &self.0.link else { return Ok(false) };
-        Box::pin(engine.refresh(progress)).await
+        Box::pin(engine.refresh(plan, progress)).await
     }
 
     /// Why the sandbox is gone, if something outside has taken it away. Only a backend that runs it
     /// on another machine can tell that from a crash.
-    pub async fn loss(&self) -> Option<String> {
+    pub async fn eviction(&self) -> Option<String> {
         match &self.0.link {
-            Link::Local(_) => self.0.sandbox.loss().await,
-            // A keeper ends with its pod. A keeper that was stopped on purpose records no exit reason.
-            Link::Keeper(_) if self.info().backend == Backend::Kubernetes => {
+            Link::Local(_) => self.0.sandbox.eviction().await,
+            // A keeper ends with its sandbox. A keeper that was stopped on purpose records no exit reason.
+            Link::Keeper(_) if Capabilities::of(self.info().backend).can_be_evicted => {
                 self.0.sandbox.listening_ports().await.err().and_then(|_| self.0.sandbox.exit_reason())
             }
             Link::Keeper(_) => None,

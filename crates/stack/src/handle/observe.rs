@@ -8,8 +8,8 @@ use sandtest_spec::Stub;
 
 use super::Stack;
 use super::link::Link;
-use crate::database::{self, Mark, Tally, Uncounted};
-use crate::{Cursors, LogCursor, LogPage, LogQuery, Result, ServiceExit};
+use crate::trace::{Tally, Trace, Uncounted};
+use crate::{Change, Cursors, LogPage, LogQuery, Result, ServiceExit, TraceQuery};
 
 impl Stack {
     /// The ends of the log, the calls and the mail, once all that was written so far has arrived.
@@ -17,12 +17,7 @@ impl Stack {
         self.0.link.cursors().await
     }
 
-    /// The log's part of [`Self::cursors`].
-    pub async fn log_cursor(&self) -> Result<LogCursor> {
-        Ok(self.cursors().await?.log)
-    }
-
-    /// Moves the log's and the database's part of `mark` to their ends, so that a trace starts there.
+    /// Moves the log's and the resources' part of `mark` to their ends, so that a trace starts there.
     ///
     /// That takes as long as a quick request. So on a stack that keeps logging nothing, the mark stays
     /// where it is until something is logged: a trace may then start early, but never late.
@@ -35,7 +30,7 @@ impl Stack {
         let now = self.cursors().await?;
         let silent_marks = if self.may_have_logged_since(mark) { 0 } else { silent_marks + 1 };
         self.0.silent_marks.store(silent_marks, Ordering::Relaxed);
-        (mark.log, mark.database) = (now.log, now.database);
+        (mark.log, mark.resources) = (now.log, now.resources);
         Ok(())
     }
 
@@ -52,28 +47,25 @@ impl Stack {
         Ok(self.0.link.info().await?.confidential)
     }
 
-    /// The SQL that the app has run since `start`, and the rows that it has changed.
-    pub async fn database_trace(&self, start: Mark) -> Result<database::Trace> {
-        self.0.link.database_trace(start).await
+    /// What the stack has done, redacted and short enough to read.
+    pub async fn trace(&self, query: TraceQuery) -> Result<Trace> {
+        self.0.link.trace(query).await
     }
 
     /// The totals of all statements that the app has begun to run before this call.
     pub async fn tally(&self) -> Result<Result<Tally, Uncounted>> {
-        if !self.info().traces_database {
-            return Ok(Err(Uncounted::Off));
-        }
         self.0.link.tally().await
     }
 
-    /// Whether a session of the app has a query under way, even one that sleeps or waits for a lock.
-    pub async fn database_is_busy(&self) -> Result<bool> {
-        Ok(self.info().has_database && self.0.link.database_is_busy().await?)
+    /// Whether the app has a query under way, even one that sleeps or waits for a lock.
+    pub async fn resources_are_busy(&self) -> Result<bool> {
+        self.0.link.resources_are_busy().await
     }
 
-    /// Whether the database, if there is one, is provably as it was after the seed. What a session keeps
-    /// for itself, such as a `SET`, does not count.
-    pub async fn database_is_unchanged(&self) -> Result<bool> {
-        Ok(!self.info().has_database || self.0.link.database_is_unchanged().await?)
+    /// Whether every resource is provably as it was after the seed. What a connection keeps for itself,
+    /// such as a `SET`, does not count.
+    pub async fn resources_are_unchanged(&self) -> Result<bool> {
+        self.0.link.resources_are_unchanged().await
     }
 
     /// Reads the log, which has every line that was written before this call.
@@ -86,7 +78,7 @@ impl Stack {
         self.0.link.log(source, text).await
     }
 
-    /// The services that have ended by themselves before this call, and Postgres if it has.
+    /// The services and resources that have ended by themselves before this call.
     pub async fn exits(&self) -> Result<Vec<ServiceExit>> {
         self.0.link.exits().await
     }
@@ -102,9 +94,8 @@ impl Stack {
         self.0.link.warnings().await
     }
 
-    /// One of the [warnings](Self::warnings): that a long-lived stack is behind `sandtest.toml` or
-    /// the migrations, which a restart does not apply.
-    pub async fn outdated(&self) -> Result<Option<String>> {
+    /// What has changed since the stack started that a restart does not apply.
+    pub async fn outdated(&self) -> Result<Option<Change>> {
         self.0.link.outdated().await
     }
 

@@ -6,6 +6,7 @@ use std::fs;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
+use sandtest_logging::LogIgnored;
 use sandtest_store::{Progress, Store, remove_tree};
 
 use super::record::Record;
@@ -21,10 +22,15 @@ const KILL_DEADLINE: Duration = Duration::from_secs(5);
 /// How a stack's processes are ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {
-    /// They are asked, and Postgres shuts down cleanly. Whatever is left after this long is killed.
+    /// They are asked, and resources shut down cleanly. Whatever is left after this long is killed.
     Within(Duration),
     /// They are killed.
     Now,
+}
+
+impl Urgency {
+    /// Services get two seconds of this, and the rest is for a resource to write out a large database.
+    pub const CLEAN: Self = Self::Within(Duration::from_secs(60));
 }
 
 /// Ends a long-lived stack's processes and keeps its files. Returns whether it was running.
@@ -47,7 +53,7 @@ async fn remove_existing(store: &Store, name: &Name, progress: &Progress) -> Res
     let state_dir = existing(store, name)?;
     // This comes first too, so that a slow start is cut short and not waited for.
     end_keeper(&state_dir, Urgency::Now).await?;
-    let _turn = state_dir.take_turn(progress).await?;
+    let _lock = state_dir.lock(progress).await?;
     end_keeper(&state_dir, Urgency::Now).await?;
     discard(&state_dir).await
 }
@@ -73,7 +79,7 @@ async fn end_keeper(state_dir: &StateDir, urgency: Urgency) -> Result<bool> {
             match kill_process(pid, signal) {
                 Ok(()) | Err(rustix::io::Errno::SRCH) => {}
                 Err(error) => {
-                    return Err(state_dir.trouble(format!("has a keeper that cannot be signalled: {error}")));
+                    return Err(state_dir.error(format!("has a keeper that cannot be signalled: {error}")));
                 }
             }
         }
@@ -81,7 +87,7 @@ async fn end_keeper(state_dir: &StateDir, urgency: Urgency) -> Result<bool> {
             return Ok(true);
         }
     }
-    Err(state_dir.trouble("has a keeper that cannot be ended from here; is it in another container?"))
+    Err(state_dir.error("has a keeper that cannot be ended from here; is it in another container?"))
 }
 
 /// Removes the folder of a stack whose sandbox has been told to end.
@@ -108,17 +114,17 @@ fn sweep(store: &Store) {
     let all = StateDir::all(store);
     catalog::sweep(&all);
     for state_dir in names_in(&all).iter().flatten().map(|name| StateDir::new(store, name)) {
-        if is_stillborn(&state_dir)
-            && let Ok(Some(_turn)) = state_dir.try_turn()
-            && is_stillborn(&state_dir)
+        if never_started(&state_dir)
+            && let Ok(Some(_lock)) = state_dir.try_lock()
+            && never_started(&state_dir)
         {
-            remove_tree(&state_dir.dir).ok();
+            remove_tree(&state_dir.dir).log_ignored();
         }
     }
 }
 
 /// A keeper saves its record before it makes any folder, so this one has none of the user's files.
-fn is_stillborn(state_dir: &StateDir) -> bool {
+fn never_started(state_dir: &StateDir) -> bool {
     let has_no_folder = |entries: fs::ReadDir| entries.flatten().all(|entry| !entry.path().is_dir());
     !Record::exists(state_dir)
         && state_dir.is_alive().is_ok_and(|is_alive| !is_alive)

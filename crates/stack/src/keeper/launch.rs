@@ -16,6 +16,7 @@ use tokio::net::UnixStream;
 use super::record::{Record, Status};
 use super::state_dir::StateDir;
 use crate::error::Reported;
+use crate::staleness::{Fingerprint, Staleness, diff};
 use crate::wait::poll;
 use crate::{Error, Name, Plan, Result};
 
@@ -33,6 +34,8 @@ pub enum Up {
     Created,
     /// It was stopped, and has its files again.
     Resumed,
+    /// It was running, and its services have started again on files that had changed.
+    Restarted,
     /// Nothing.
     AlreadyRunning,
 }
@@ -58,26 +61,26 @@ pub(super) enum Report {
     Finished(Result<(), Reported>),
 }
 
-/// Makes sure that a keeper serves the stack in `home`.
+/// Makes sure that a keeper serves the stack. It also returns the lock on the stack's folder.
 pub(crate) async fn bring_up(
     state_dir: &StateDir,
     plan: Plan,
     if_present: IfPresent,
     progress: &Progress,
-) -> Result<Up> {
+) -> Result<(Up, File)> {
     loop {
-        let _turn = state_dir.take_turn(progress).await?;
+        let lock = state_dir.lock(progress).await?;
         let record = Record::read(state_dir)?;
         let up = match &record {
             Some(_) if if_present == IfPresent::Refuse => {
                 return Err(Error::AlreadyExists { kind: "sandbox", name: state_dir.name.clone() });
             }
-            Some(record) if record.status == Status::Running => return Ok(Up::AlreadyRunning),
+            Some(record) if record.status == Status::Running => return Ok((Up::AlreadyRunning, lock)),
             Some(_) => Up::Resumed,
             None => Up::Created,
         };
         if state_dir.is_alive()? {
-            // It is our turn, so whoever launched that keeper is gone. It is about to end, or was just ready.
+            // We hold the lock, so whoever launched that keeper is gone. It is about to end, or was just ready.
             let is_running = || {
                 Result::<_>::Ok(
                     Record::read(state_dir)?.is_some_and(|record| record.status == Status::Running),
@@ -85,38 +88,17 @@ pub(crate) async fn bring_up(
             };
             let settled =
                 poll(ABANDONED_DEADLINE, || Ok((!state_dir.is_alive()? || is_running()?).then_some(())));
-            settled.await?.ok_or_else(|| {
-                state_dir.trouble("is stuck; `sandtest stop` ends it and keeps its files and database")
-            })?;
+            settled.await?.ok_or_else(|| Error::Unresponsive(state_dir.name.clone()))?;
             continue;
         }
-        if let Some(record) = record {
-            check_same_image_and_project(state_dir, &record.plan, &plan)?;
+        if let Some(record) = record
+            && let Staleness::Replace(mismatch) =
+                diff(&Fingerprint::of_plan(record.plan), &Fingerprint::of_plan(plan.clone()))
+        {
+            return Err(Error::Mismatch { name: state_dir.name.clone(), mismatch });
         }
-        return launch(state_dir, plan, progress).await.map(|()| up);
+        return launch(state_dir, plan, progress).await.map(|()| (up, lock));
     }
-}
-
-/// The files that a stack kept only make sense on the image and project that it had. A pod keeps none.
-fn check_same_image_and_project(state_dir: &StateDir, old: &Plan, new: &Plan) -> Result<()> {
-    if old.is_in_pod() {
-        return Ok(());
-    }
-    let (moves_to_pod, old, new) = (new.is_in_pod(), &old.config, &new.config);
-    let differs = if moves_to_pod {
-        "this machine, and not to a pod".to_owned()
-    } else if old.sandbox.image != new.sandbox.image {
-        format!("the image {}", old.sandbox.image)
-    } else if old.dir != new.dir {
-        format!("the project in {}", old.dir.display())
-    } else {
-        return Ok(());
-    };
-    let name = &state_dir.name;
-    Err(Error::Usage(format!(
-        "the stopped sandbox `{name}` has files that belong to {differs}; \
-         choose another name, or delete it, with its files and database, by `sandtest down --name {name}`"
-    )))
 }
 
 async fn launch(state_dir: &StateDir, plan: Plan, progress: &Progress) -> Result<()> {
@@ -133,6 +115,7 @@ async fn launch(state_dir: &StateDir, plan: Plan, progress: &Progress) -> Result
             .arg(state_dir.name.as_str())
             .envs(absolute_paths())
             .envs(&plan.inherited)
+            .envs(sandtest_logging::inherited_setting())
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(File::create(&crash_log)?)
@@ -155,7 +138,7 @@ async fn launch(state_dir: &StateDir, plan: Plan, progress: &Progress) -> Result
         Ok(result) => result.map_err(Error::Reported),
         Err(error) => {
             let said = std::fs::read_to_string(&crash_log).unwrap_or_default();
-            Err(state_dir.trouble(format!("lost its keeper while starting ({error})\n{said}").trim_end()))
+            Err(state_dir.error(format!("lost its keeper while starting ({error})\n{said}").trim_end()))
         }
     }
 }

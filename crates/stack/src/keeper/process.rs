@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
+use sandtest_logging::LogIgnored;
 use sandtest_store::{Progress, Store};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
@@ -45,7 +46,7 @@ async fn run() -> Result<()> {
         Err(error) => (Err((&error).into()), None),
     };
     // A launcher that has gone needs no report, and a stack that is ready no longer needs it.
-    sandtest_wire::send(&mut launcher, &Report::Finished(report)).await.ok();
+    sandtest_wire::send(&mut launcher, &Report::Finished(report)).await.log_ignored();
     match keeper {
         Some(keeper) => keeper.run().await,
         None => Ok(()),
@@ -77,7 +78,7 @@ impl Keeper {
     ) -> Result<Self> {
         let mut signals = Signals::new().map_err(Error::Connection)?;
         let earlier = Record::read(&state_dir)?;
-        let alive = state_dir.come_alive().await?;
+        let alive = state_dir.hold_alive_lock().await?;
         let mut record = Record::new(state_dir.name.clone(), plan.clone());
         record.created = earlier.as_ref().map_or(record.created, |earlier| earlier.created);
         let started = async {
@@ -86,7 +87,7 @@ impl Keeper {
             record.save(&state_dir)?;
             let engine = tokio::select! {
                 engine = start_reporting(plan, &state_dir, store, launcher) => engine?,
-                () = signals.any() => return Err(state_dir.trouble("was stopped while it was starting")),
+                () = signals.any() => return Err(state_dir.error("was stopped while it was starting")),
             };
             record.status = Status::Running;
             (record.published, record.limits) = (engine.info.published.clone(), engine.info.limits);
@@ -96,12 +97,12 @@ impl Keeper {
             (Ok((engine, listeners)), _) => Ok(Self { state_dir, record, engine, listeners, signals, alive }),
             // Why it did not start matters more than a failure to tidy up, which leaves a stopped stack.
             (Err(error), None) => {
-                discard(&state_dir).await.ok();
+                discard(&state_dir).await.log_ignored();
                 Err(error)
             }
             (Err(error), Some(mut earlier)) => {
                 earlier.stop(Ending::FailedToStart);
-                earlier.save(&state_dir).ok();
+                earlier.save(&state_dir).log_ignored();
                 Err(error)
             }
         }
@@ -154,7 +155,7 @@ async fn start_reporting(
             Some(update) = updates.recv() => {
                 sandtest_wire::send(launcher, &Report::Progress(update)).await.map_err(Error::Connection)?;
             }
-            _ = launcher.read(&mut byte) => return Err(state_dir.trouble("was abandoned while it was starting")),
+            _ = launcher.read(&mut byte) => return Err(state_dir.error("was abandoned while it was starting")),
             engine = &mut start => return engine,
         }
     }

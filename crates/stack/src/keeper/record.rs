@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use sandtest_sandbox::Limits;
 use sandtest_store::Store;
-use serde::{Deserialize, Serialize};
 
 use super::state_dir::StateDir;
-use crate::engine::Writes;
+use crate::engine::WriteLayers;
 use crate::log::Log;
 use crate::name::names_in;
 use crate::{Error, LogPage, LogQuery, Name, Plan, Published, Result, state_file};
@@ -17,7 +16,7 @@ use crate::{Error, LogPage, LogQuery, Name, Plan, Published, Result, state_file}
 const FILE: &str = "state.json";
 
 /// A long-lived stack, whether or not it runs. All of its methods block briefly.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Record {
     /// Its name.
     pub name: Name,
@@ -38,8 +37,7 @@ pub struct Record {
 }
 
 /// Whether a long-lived stack runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     /// Its keeper lives, and its services are not ready yet.
     Starting,
@@ -50,8 +48,7 @@ pub enum Status {
 }
 
 /// Why a long-lived stack stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     /// It was asked to.
     Requested,
@@ -87,7 +84,15 @@ impl Record {
 
     /// The folder of the [`Layer`](sandtest_sandbox::Layer) with what the sandbox wrote outside the project.
     pub fn files(&self, store: &Store) -> Result<PathBuf> {
-        Writes::saved_root(&StateDir::new(store, &self.name).dir)
+        WriteLayers::saved_root(&StateDir::new(store, &self.name).dir)
+    }
+
+    /// Fails if stopping the stack would lose its files.
+    pub fn check_keeps_files(&self) -> Result<()> {
+        match self.plan.capabilities() {
+            capabilities if capabilities.mounts_host_files => Ok(()),
+            capabilities => Err(Error::KeepsNoFiles { name: self.name.clone(), place: capabilities.noun }),
+        }
     }
 
     pub(super) fn new(name: Name, plan: Plan) -> Self {

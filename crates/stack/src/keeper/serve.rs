@@ -5,6 +5,7 @@ use std::future::pending;
 use std::io;
 use std::sync::Arc;
 
+use sandtest_logging::LogIgnored;
 use sandtest_wire::{Server, Stream};
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
@@ -125,5 +126,5 @@ impl Handler {
 
 /// A client sends nothing after its request, so whatever comes is the stream's end.
 async fn closed(stream: &mut Stream) {
-    stream.read_u8().await.ok();
+    stream.read_u8().await.log_ignored();
 }

@@ -4,11 +4,11 @@
 //! state.json   the record
 //! alive        locked by the keeper for as long as it lives
 //! *.socket     where the keeper listens
-//! keeper.log   what the keeper itself printed, which is nothing unless it crashed
-//! last-words   why the sandbox ended by itself, for the calls that were under way
+//! keeper.log   what the keeper itself printed, which is its own log and any crash
+//! exit-reason  why the sandbox ended by itself, for the calls that were under way
 //! log*.jsonl   the stack's log
 //! files/       what the sandbox wrote
-//! postgres/    what Postgres wrote
+//! RESOURCE/    what each resource wrote, such as `postgres/`
 //! ```
 //!
 //! Whoever starts or removes the stack locks the folder itself.
@@ -28,7 +28,7 @@ use crate::wait::poll;
 use crate::{Error, Name, Result};
 
 /// Longer than any start's own deadlines.
-const TURN_DEADLINE: Duration = Duration::from_hours(2);
+const LOCK_DEADLINE: Duration = Duration::from_hours(2);
 
 /// One of a keeper's two sockets.
 #[derive(Clone, Copy)]
@@ -55,20 +55,20 @@ impl StateDir {
     }
 
     /// Creates the folder if need be, and waits until nobody else is starting or removing the stack.
-    pub async fn take_turn(&self, progress: &Progress) -> Result<File> {
+    pub async fn lock(&self, progress: &Progress) -> Result<File> {
         let mut waiting = None;
-        let turn = poll(TURN_DEADLINE, || {
-            let turn = self.try_turn().map_err(Error::io("lock", &self.dir))?;
-            if turn.is_none() {
+        let lock = poll(LOCK_DEADLINE, || {
+            let lock = self.try_lock().map_err(Error::io("lock", &self.dir))?;
+            if lock.is_none() {
                 let label = || format!("Waiting for another sandtest that is working on {}", self.name);
                 waiting.get_or_insert_with(|| progress.spinner(label()));
             }
-            Ok(turn)
+            Ok(lock)
         });
-        turn.await?.ok_or_else(|| self.trouble("is kept busy by another sandtest; end that process"))
+        lock.await?.ok_or_else(|| self.error("is kept busy by another sandtest; end that process"))
     }
 
-    pub(super) fn try_turn(&self) -> io::Result<Option<File>> {
+    pub(super) fn try_lock(&self) -> io::Result<Option<File>> {
         fs::create_dir_all(&self.dir)?;
         let Some(folder) = if_present(File::open(&self.dir))? else { return Ok(None) };
         if !acquired(folder.try_lock())? {
@@ -80,12 +80,12 @@ impl StateDir {
     }
 
     /// Marks the stack as alive until the result is dropped or this process ends.
-    pub async fn come_alive(&self) -> Result<File> {
+    pub async fn hold_alive_lock(&self) -> Result<File> {
         let path = self.dir.join("alive");
         let file = File::create(&path).map_err(Error::io("create", &path))?;
         // Whoever asks whether we are alive holds the lock for a moment.
         let lock = || Ok(acquired(file.try_lock()).map_err(Error::io("lock", &path))?.then_some(()));
-        poll(Duration::from_secs(10), lock).await?.ok_or_else(|| self.trouble("already has a keeper"))?;
+        poll(Duration::from_secs(10), lock).await?.ok_or_else(|| self.error("already has a keeper"))?;
         Ok(file)
     }
 
@@ -116,7 +116,7 @@ impl StateDir {
         };
         match connect.await {
             Ok(stream) if is_ours(&stream) => Ok(Some(stream)),
-            Ok(_) => Err(self.trouble("is kept by another user")),
+            Ok(_) => Err(self.error("is kept by another user")),
             // A reset comes from a keeper that ended just then.
             Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => Ok(None),
             Err(error) => Err(Error::io("reach the keeper in", &self.dir)(error)),
@@ -135,7 +135,7 @@ impl StateDir {
     }
 
     pub fn exit_reason(&self) -> PathBuf {
-        self.dir.join("last-words")
+        self.dir.join("exit-reason")
     }
 
     /// Replaces the exit reason, or with `None` removes that of an earlier run.
@@ -147,7 +147,7 @@ impl StateDir {
         }
     }
 
-    pub fn trouble(&self, problem: impl Into<String>) -> Error {
+    pub fn error(&self, problem: impl Into<String>) -> Error {
         Error::Keeper { name: self.name.clone(), problem: problem.into() }
     }
 }

@@ -1,4 +1,4 @@
-//! The output of services, Postgres and outbound calls: one capped log, read by cursor.
+//! The output of services, resources and outbound calls: one capped log, read by cursor.
 
 mod file;
 mod lines;

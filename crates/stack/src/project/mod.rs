@@ -8,12 +8,13 @@ mod listing;
 #[cfg(test)]
 mod tests;
 
-use std::fs;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use sandtest_sandbox::{Mount, Writes};
-use sandtest_spec::config::{Config, SetupStep, SqlSource};
-use sandtest_store::Store;
+use sandtest_spec::config::{Config, SetupStep};
+use sandtest_store::{Key, KeyBuilder, Store};
 
 use self::git::Tracked;
 pub(crate) use self::git_folder::GitFolder;
@@ -32,6 +33,8 @@ pub(crate) struct Project {
     /// The repository of a worktree or a submodule. A main checkout has its own inside the root.
     pub git: Option<GitFolder>,
     pub warning: Option<String>,
+    /// Changes with any listed file or `env_file`. It is there only after [`Self::take_stamp`].
+    pub stamp: Option<Key>,
 }
 
 impl Project {
@@ -53,7 +56,18 @@ impl Project {
             hidden,
             git: GitFolder::of(root),
             warning: tracked.warning(),
+            stamp: None,
         })
+    }
+
+    /// Looks at the size and times of every file, so it blocks.
+    pub fn take_stamp(&mut self, config: &Config) {
+        let env_files = config.services.values().filter_map(|service| service.env_file.clone());
+        let mut key = Key::builder("project");
+        for path in self.listing.files.iter().map(|file| self.root.join(file)).chain(env_files) {
+            add_stamp(&mut key, &path, path.metadata().ok());
+        }
+        self.stamp = Some(key.finish());
     }
 
     /// What git needs from outside the root. Its writes go to `writes`, never to the repository.
@@ -69,11 +83,7 @@ impl Project {
 
 /// The set-up steps and migration commands.
 pub(crate) fn cached_steps(config: &Config) -> impl Iterator<Item = &SetupStep> {
-    let migrations = config.postgres.iter().flat_map(|postgres| &postgres.migrations);
-    config.setup.iter().chain(migrations.filter_map(|source| match source {
-        SqlSource::Command(step) => Some(step),
-        SqlSource::Files(_) => None,
-    }))
+    config.setup.iter().chain(config.migration_commands())
 }
 
 /// The folder that a sandbox sees as the project.
@@ -103,6 +113,12 @@ pub(crate) fn root(config: &Config, store: &Store, home: Option<&Path>) -> Resul
     } else {
         Ok(root)
     }
+}
+
+/// Adds to `key` what changes whenever the file at `path` does.
+pub(crate) fn add_stamp(key: &mut KeyBuilder, path: &Path, metadata: Option<Metadata>) {
+    let stamp = metadata.map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
+    key.add_path(path).add(format!("{stamp:?}"));
 }
 
 fn matching(root: &Path, globs: &Globs) -> Result<Vec<PathBuf>> {

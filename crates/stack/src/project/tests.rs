@@ -93,7 +93,7 @@ fn the_root_is_the_work_tree_but_never_holds_the_home_folder_or_the_store() {
     assert!(root(&config, &inside, None).unwrap_err().to_string().contains("set SANDTEST_HOME"));
     config.sandbox.root = Some(top);
     let error = root(&config, &store, Some(&home)).unwrap_err();
-    assert!(error.is_usage() && error.to_string().contains("holds your home folder"), "{error}");
+    assert!(error.code().is_usage() && error.to_string().contains("holds your home folder"), "{error}");
 }
 
 #[test]

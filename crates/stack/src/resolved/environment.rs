@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sandtest_sandbox::Command;
-use sandtest_spec::config::{Config, Env, Postgres, Service, SetupStep};
+use sandtest_spec::config::{Config, Env, Service, SetupStep};
 
 use super::Resolved;
 use crate::plan::loader;
@@ -13,14 +13,14 @@ use crate::{Plan, Result, Variables, caches};
 impl Resolved {
     /// The environment of a command whose own table is `own`. `extra` comes from the outside world.
     pub fn environment(&self, extra: &Variables, own: &Env) -> Result<Variables> {
-        let mut base = self.base(true);
+        let mut base = self.base(|_| true);
         base.extend(self.config().variables().into_iter().chain(extra.clone()));
         expand(&self.plan, base, own)
     }
 
-    /// A set-up step has no secrets, and a database only if it asks for one.
+    /// A set-up step has no secrets, and a resource only if it asks for one.
     pub fn setup_environment(&self, extra: &Variables, step: &SetupStep) -> Result<Variables> {
-        let mut base = self.base(step.postgres);
+        let mut base = self.base(|name| step.uses(name));
         base.extend(setup_variables(self.config(), step).into_iter().chain(extra.clone()));
         expand(&self.plan, base, &step.env)
     }
@@ -28,7 +28,7 @@ impl Resolved {
     /// The services, with what their `env_file`s say now.
     pub fn recipes(&self, extra: &Variables) -> Result<Vec<Recipe>> {
         let recipe = |(name, service): (&String, &Service)| {
-            let mut base = self.base(true);
+            let mut base = self.base(|_| true);
             // Python holds back what it prints to a pipe, and a step's log lines would come too late.
             base.insert("PYTHONUNBUFFERED".into(), "1".into());
             base.extend(service_variables(self.config(), service)?.into_iter().chain(extra.clone()));
@@ -43,14 +43,14 @@ impl Resolved {
         self.config().secrets.keys().map(|name| (name.clone(), String::new())).collect()
     }
 
-    /// The image's variables, with the packages first on `PATH` and Postgres's programs last.
-    fn base(&self, with_database: bool) -> Variables {
+    /// The image's variables, with the packages first on `PATH` and the wanted resources' programs last.
+    fn base(&self, is_wanted: impl Fn(&str) -> bool) -> Variables {
         let mut base: Variables = self.image.env().clone().into_iter().collect();
         let packages =
             self.packages.as_ref().map(|packages| packages.path().join("bin").display().to_string());
-        let postgres = self.postgres.as_ref().filter(|_| with_database);
-        let psql = postgres.map(|postgres| postgres.bin_dir().display().to_string());
-        let path: Vec<_> = [packages, base.get("PATH").cloned(), psql].into_iter().flatten().collect();
+        let resources = self.factories.iter().filter(|factory| is_wanted(factory.name()));
+        let clients = resources.map(|factory| factory.programs().display().to_string());
+        let path: Vec<_> = packages.into_iter().chain(base.get("PATH").cloned()).chain(clients).collect();
         base.insert("PATH".into(), path.join(":"));
         if self.caches.is_some() {
             base.insert("PYTHONPYCACHEPREFIX".into(), caches::BYTECODE.into());
@@ -77,8 +77,9 @@ fn expand(plan: &Plan, base: Variables, own: &Env) -> Result<Variables> {
 
 fn setup_variables(config: &Config, step: &SetupStep) -> Variables {
     let mut variables = config.variables();
-    let database = config.postgres.as_ref().map(Postgres::variables).unwrap_or_default();
-    variables.retain(|name, _| step.postgres || !database.contains_key(name));
+    for unused in config.resources().filter(|resource| !step.uses(resource.name)) {
+        variables.retain(|name, _| !unused.variables.contains_key(name));
+    }
     variables
 }
 

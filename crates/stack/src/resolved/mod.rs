@@ -2,17 +2,17 @@
 
 mod bytecode;
 mod environment;
-mod fingerprint;
+mod key;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandtest_postgres::Blueprint;
+use sandtest_resource::{Context, Factory};
 use sandtest_sandbox::{Image, Mount, MountSource, Writes};
 use sandtest_spec::config::{self, Config};
 use sandtest_store::images::{self, Pull};
-use sandtest_store::{Entry, Progress, Store, packages};
+use sandtest_store::{Entry, Progress, Store};
 
 use self::environment::check_variables;
 pub(crate) use self::environment::logged;
@@ -20,7 +20,7 @@ use crate::caches::Caches;
 use crate::plan::loader;
 use crate::project::{self, Project};
 use crate::wait::blocking;
-use crate::{Error, Plan, Result, Volume};
+use crate::{Error, Plan, Result, Volume, capabilities, resources};
 
 /// Everything that can be fetched and checked before anything runs. It keeps `prune` away from it.
 pub(crate) struct Resolved {
@@ -32,34 +32,39 @@ pub(crate) struct Resolved {
     pub stored_image: Option<images::Image>,
     pub packages: Option<Entry>,
     pub caches: Option<Caches>,
-    pub postgres: Option<Blueprint>,
+    pub factories: Vec<Box<dyn Factory>>,
     /// The mounts that the user asked for.
     pub mounts: Vec<Mount>,
+    /// Only a long-lived stack is ever asked whether its project has changed.
+    is_long_lived: bool,
     _volumes: Vec<File>,
 }
 
 impl Resolved {
-    pub async fn prepare(plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
+    pub async fn prepare(
+        plan: Plan,
+        is_long_lived: bool,
+        store: &Store,
+        progress: &Progress,
+    ) -> Result<Self> {
         let (config, store) = (&plan.config, store.reporting_to(progress));
-        crate::pod::check(&plan)?;
+        capabilities::check(&plan)?;
         let root = plan.root(&store)?;
         let (mounts, volumes) = user_mounts(&plan, &store)?;
         check_variables(&plan)?;
 
-        let postgres = match &config.postgres {
-            Some(postgres) => {
-                let root = root.as_deref().unwrap_or(&config.dir);
-                let blueprint = match plan.is_in_pod() {
-                    true => Blueprint::portable(postgres, &config.dir, root, &store, progress).await,
-                    false => Blueprint::new(postgres, &config.dir, root, &store, progress).await,
-                };
-                Some(blueprint.map_err(|error| Error::in_postgres(config, error))?)
-            }
-            None => None,
+        let capabilities = plan.capabilities();
+        let context = Context {
+            config,
+            root: root.as_deref().unwrap_or(&config.dir),
+            capabilities,
+            store: &store,
+            progress,
         };
+        let factories = resources::factories(context).await?;
         let packages = match config.sandbox.packages.as_slice() {
             [] => None,
-            specs => Some(packages::install(&store, specs, progress).await?),
+            specs => Some(sandtest_packages::install(&store, specs, progress).await?),
         };
         let pull = if plan.options.no_cache { Pull::Always } else { Pull::IfMissing };
         let stored_image = images::resolve(&store, &config.sandbox.image, pull, progress).await?;
@@ -79,7 +84,8 @@ impl Resolved {
             stored_image,
             packages,
             caches,
-            postgres,
+            factories,
+            is_long_lived,
             mounts,
             _volumes: volumes,
         })
@@ -107,7 +113,10 @@ impl Resolved {
     pub async fn read_project(self: &Arc<Self>) -> Result<Option<Project>> {
         let (resolved, Some(root)) = (self.clone(), self.root.clone()) else { return Ok(None) };
         blocking(move || {
-            let project = Project::read(&root, resolved.config())?;
+            let mut project = Project::read(&root, resolved.config())?;
+            if resolved.is_long_lived {
+                project.take_stamp(resolved.config());
+            }
             resolved.drop_bytecode_of_edits(&project)?;
             resolved.drop_bytecode_of_layers(
                 "image",
@@ -137,34 +146,41 @@ impl Resolved {
         self.mounts.iter().filter(|mount| mount.read_only)
     }
 
-    /// The database's socket, and its client programs if they were downloaded.
-    pub fn database_mounts(&self) -> Vec<Mount> {
-        let Some(postgres) = &self.postgres else { return Vec::new() };
-        let socket = MountSource::Shared(sandtest_postgres::SOCKET_SHARE.to_owned());
-        let programs = postgres.prefix().map(|prefix| Mount::same_path(prefix.path()));
-        // The packages may be the very same prefix.
-        let programs =
-            programs.filter(|mount| self.packages.as_ref().is_none_or(|own| own.path() != mount.target));
-        [Mount::new(sandtest_postgres::SOCKET_FOLDER, socket)].into_iter().chain(programs).collect()
+    /// The sockets of the resources that `is_wanted` names, and their client programs if those were downloaded.
+    pub fn resource_mounts(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Mount> {
+        let mut mounts = Vec::new();
+        for factory in self.factories.iter().filter(|factory| is_wanted(factory.name())) {
+            mounts.extend(factory.socket_folder());
+            // `packages` may be the very same prefix, which is mounted already.
+            let is_new = |path: &&Path| self.packages.as_ref().is_none_or(|own| own.path() != *path);
+            mounts.extend(factory.package().map(Entry::path).filter(is_new).map(Mount::same_path));
+        }
+        mounts
+    }
+
+    /// Whether the resource's migrations need the project's view.
+    pub fn has_migration_commands(&self, factory: &dyn Factory) -> bool {
+        let mut resources = self.config().resources();
+        resources
+            .any(|resource| resource.name == factory.name() && resource.migration_commands().next().is_some())
     }
 
     /// The cached folders that a stopped stack needs in order to resume.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        let postgres = self.postgres.iter().filter_map(Blueprint::prefix);
-        self.stored_image.iter().flat_map(images::Image::entries).chain(&self.packages).chain(postgres)
+        let resources = self.factories.iter().filter_map(|factory| factory.package());
+        self.stored_image.iter().flat_map(images::Image::entries).chain(&self.packages).chain(resources)
     }
 }
 
 /// Finds what is wrong with a plan without fetching or starting anything.
 pub(crate) fn check(plan: &Plan, store: &Store) -> Result<()> {
-    crate::pod::check(plan)?;
+    capabilities::check(plan)?;
     let config = &plan.config;
     let root = project::root(config, store, std::env::home_dir().as_deref())?;
     user_mounts(plan, store)?;
     check_variables(plan)?;
     config.network.stubs.as_ref().map(|file| loader(&config.dir).stubs(file, config)).transpose()?;
-    let Some(postgres) = &config.postgres else { return Ok(()) };
-    sandtest_postgres::check(postgres, &config.dir, &root).map_err(|error| Error::in_postgres(config, error))
+    Ok(resources::check(config, &root)?)
 }
 
 fn user_mounts(plan: &Plan, store: &Store) -> Result<(Vec<Mount>, Vec<File>)> {

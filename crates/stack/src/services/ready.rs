@@ -22,7 +22,7 @@ type Verdict = std::result::Result<(), String>;
 /// Probes until the service is ready or its time is up. A failure says what was probed and seen.
 pub(super) async fn wait(recipe: &Recipe, running: &Running, sandbox: &Sandbox) -> Result<Verdict> {
     let (ready, port) = (&recipe.service.ready, recipe.service.port.unwrap_or_default());
-    let mut seen = "no answer came".to_owned();
+    let mut seen = "no response came".to_owned();
     let probing = async {
         let backoff = Backoff::start();
         loop {
@@ -36,7 +36,7 @@ pub(super) async fn wait(recipe: &Recipe, running: &Running, sandbox: &Sandbox) 
                 Ready::Port => connect(sandbox, port).await.map(drop),
                 Ready::Http(path) => match connect(sandbox, port).await {
                     Ok(stream) => {
-                        seen = "it accepted the connection and did not answer".into();
+                        seen = "it accepted the connection and did not respond".into();
                         courteously(get(stream, port, path).await, &mut seen).await
                     }
                     Err(refused) => Err(refused),
@@ -92,7 +92,7 @@ async fn get(stream: Connection, port: u16, path: &str) -> Verdict {
     };
     match exchange.await.map(|response| response.status()) {
         Ok(status) if status.as_u16() < 400 => Ok(()),
-        Ok(status) => Err(format!("it answered {status}")),
-        Err(error) => Err(format!("it gave no HTTP answer ({error})")),
+        Ok(status) => Err(format!("it responded with {status}")),
+        Err(error) => Err(format!("it gave no HTTP response ({error})")),
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{Control, Derive, Event, Events, View};
 use sandtest_spec::Pattern;
 use sandtest_spec::config::Ready;
@@ -130,7 +131,7 @@ impl Running {
 
     async fn until(&self, holds: impl FnMut(&State) -> bool) {
         // This fails only once the sender is gone, and `self` has that.
-        self.state.subscribe().wait_for(holds).await.ok();
+        self.state.subscribe().wait_for(holds).await.log_ignored();
     }
 
     pub fn set_ready(&self) {

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandtest_egress::{Egress, SetupAccess};
+use futures_util::future::try_join_all;
+use sandtest_egress::{Egress, Outcome, SetupAccess};
 use sandtest_sandbox::{Command, Layer, Project, ProjectWrites, Reads, Sandbox, ViewSpec, Writes};
 use sandtest_store::{Progress, remove_tree};
 use tokio::task::JoinSet;
@@ -34,7 +35,8 @@ pub(super) async fn run(step: &Step, layer: &Layer, progress: &Progress) -> Resu
 
 /// Returns `None` if being observed got in the step's way.
 async fn attempt(step: &Step, layer: &Layer, observe: Vec<PathBuf>) -> Result<Option<Reads>> {
-    let sandbox = Sandbox::start(&step.resolved.store, &step.resolved.plan.workshop_options()).await?;
+    let sandbox =
+        Sandbox::start(&step.resolved.store, &step.resolved.plan.sandbox_options().for_building()).await?;
     let result = run_in(&sandbox, step, layer, observe).await;
     sandbox.close().await;
     result
@@ -58,11 +60,9 @@ async fn run_in(
     let mut mounts = resolved.own_mounts(&writes);
     mounts.extend(resolved.read_only_mounts().cloned());
     mounts.extend(project.git_mounts(&Writes::Discard));
-    let mut _database = None;
-    if let Some(postgres) = resolved.postgres.as_ref().filter(|_| settings.postgres) {
-        mounts.extend(resolved.database_mounts());
-        _database = Some(postgres.start_scratch(sandbox).await?);
-    }
+    mounts.extend(resolved.resource_mounts(|name| settings.uses(name)));
+    let used = resolved.factories.iter().filter(|factory| settings.uses(factory.name()));
+    let _scratch = try_join_all(used.map(|factory| factory.start_scratch(sandbox))).await?;
     let project = Project {
         path: project.root.clone(),
         hide: project.unseen_by_steps(),
@@ -87,5 +87,13 @@ async fn run_in(
     problems.dedup();
     failure.extend(problems.iter().take(CALLS_SHOWN).map(|call| format!("\nOutbound: {call}")));
     let what = format!("set-up step `{}`", title(settings));
-    Err(Error::StepFailed { what, failure, tail: outcome.tail, hidden: before.hidden().to_vec() })
+    let met_private_address =
+        calls.iter().any(|call| matches!(call.outcome, Outcome::Refused { is_private_address: true, .. }));
+    Err(Error::StepFailed {
+        what,
+        failure,
+        tail: outcome.tail,
+        hidden: before.hidden().to_vec(),
+        met_private_address,
+    })
 }

@@ -3,35 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use sandtest_resource::{Dependencies, Dependency};
 use sandtest_sandbox::{Access, Reads};
 use sandtest_spec::config::SetupStep;
 use sandtest_spec::escape_controls;
-use sandtest_store::Key;
-use serde::{Deserialize, Serialize};
 
 use super::inputs;
 use super::state::Scanner;
 use crate::Result;
 use crate::project::Project;
 use crate::resolved::Resolved;
-
-/// Stored with a command's result. It is known only after the run, so it cannot be in the result's key.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Dependencies {
-    paths: Vec<Dependency>,
-    /// Stands for the files that the command's `inputs` add.
-    inputs: Key,
-    /// Whether any of it changed under the running command, which makes the result good for that run only.
-    was_disturbed: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Dependency {
-    /// Relative to the project's root, unless it is in a git folder elsewhere.
-    path: PathBuf,
-    access: Access,
-    state: Key,
-}
 
 /// What is known of a command that has just run.
 pub(crate) struct Run {
@@ -46,67 +27,72 @@ pub(crate) fn observed_folders(project: &Project) -> Vec<PathBuf> {
     [&project.root].into_iter().chain(project.git.as_ref().map(|git| &git.path)).cloned().collect()
 }
 
-impl Dependencies {
-    pub fn record(run: Run, step: &SetupStep, project: &Project, resolved: &Resolved) -> Result<Self> {
-        let reads = match run.reads {
-            Reads::Paths(paths) => paths,
-            Reads::Unknown | Reads::TriedToTrace => {
-                observed_folders(project).into_iter().map(|path| (path, Access::Tree)).collect()
-            }
-        };
-        let relative = |path: PathBuf| path.strip_prefix(&project.root).map(Path::to_owned).unwrap_or(path);
-        let mut reads: Vec<_> = reads.into_iter().map(|(path, access)| (relative(path), access)).collect();
-        reads.extend(run.shadows.into_iter().map(|path| (path, Access::Tree)));
-        reads.sort_unstable();
+pub(crate) fn record(
+    run: Run,
+    step: &SetupStep,
+    project: &Project,
+    resolved: &Resolved,
+) -> Result<Dependencies> {
+    let reads = match run.reads {
+        Reads::Paths(paths) => paths,
+        Reads::Unknown | Reads::TriedToTrace => {
+            observed_folders(project).into_iter().map(|path| (path, Access::Tree)).collect()
+        }
+    };
+    let relative = |path: PathBuf| path.strip_prefix(&project.root).map(Path::to_owned).unwrap_or(path);
+    let mut reads: Vec<_> = reads.into_iter().map(|(path, access)| (relative(path), access)).collect();
+    reads.extend(run.shadows.into_iter().map(|path| (path, Access::Tree)));
+    reads.sort_unstable();
 
-        let mut scanner = Scanner::new(project, &resolved.store);
-        let mut paths = Vec::new();
-        for (path, access) in reads {
-            // A folder that the project lacks is listed itself, and stands for all beneath it.
-            if path.parent().is_none_or(|parent| scanner.is_folder(parent)) {
-                paths.push(Dependency { state: scanner.state(&path, access)?, path, access });
-            }
+    let mut scanner = Scanner::new(project, &resolved.store);
+    let mut paths = Vec::new();
+    for (path, access) in reads {
+        // A folder that the project lacks is listed itself, and stands for all beneath it.
+        if path.parent().is_none_or(|parent| scanner.is_folder(parent)) {
+            paths.push(Dependency { state: scanner.state(&path, access)?, path, access });
         }
-        let inputs = inputs::digest(step, project, resolved.config(), &mut scanner)?;
-        Ok(Self { paths, inputs, was_disturbed: scanner.finish()? >= run.started })
     }
-
-    /// Why the command has to run again, if it has to.
-    pub fn change(&self, step: &SetupStep, project: &Project, resolved: &Resolved) -> Result<Option<String>> {
-        if self.was_disturbed {
-            return Ok(Some("the project was edited during its last run".into()));
-        }
-        let mut scanner = Scanner::new(project, &resolved.store);
-        let mut change = None;
-        // Backwards, a file comes before its folder, and says more.
-        for dependency in self.paths.iter().rev() {
-            if scanner.state(&dependency.path, dependency.access)? != dependency.state {
-                change = Some(dependency.describe_change(&scanner));
-                break;
-            }
-        }
-        if change.is_none() && inputs::digest(step, project, resolved.config(), &mut scanner)? != self.inputs
-        {
-            change = Some("its `inputs` have changed".into());
-        }
-        scanner.finish().map(|_| change)
-    }
+    let inputs = inputs::digest(step, project, resolved.config(), &mut scanner)?;
+    Ok(Dependencies { paths, inputs, was_disturbed: scanner.finish()? >= run.started })
 }
 
-impl Dependency {
-    fn describe_change(&self, scanner: &Scanner<'_>) -> String {
-        let name = match self.path.to_string_lossy() {
-            path if path.is_empty() => "the project's folder".to_owned(),
-            path => format!("`{}`", escape_controls(&path)),
-        };
-        match self.access {
-            _ if self.state == Scanner::missing() => format!("{name} is new"),
-            _ if !scanner.exists(&self.path) => format!("{name} is gone"),
-            Access::Entries if scanner.is_folder(&self.path) => {
-                format!("the list of files in {name} has changed")
-            }
-            Access::Tree if scanner.is_folder(&self.path) => format!("something in {name} has changed"),
-            _ => format!("{name} has changed"),
+/// Why the command has to run again, if it has to.
+pub(crate) fn change(
+    read: &Dependencies,
+    step: &SetupStep,
+    project: &Project,
+    resolved: &Resolved,
+) -> Result<Option<String>> {
+    if read.was_disturbed {
+        return Ok(Some("the project was edited during its last run".into()));
+    }
+    let mut scanner = Scanner::new(project, &resolved.store);
+    let mut change = None;
+    // Backwards, a file comes before its folder, and says more.
+    for dependency in read.paths.iter().rev() {
+        if scanner.state(&dependency.path, dependency.access)? != dependency.state {
+            change = Some(describe_change(dependency, &scanner));
+            break;
         }
+    }
+    if change.is_none() && inputs::digest(step, project, resolved.config(), &mut scanner)? != read.inputs {
+        change = Some("its `inputs` have changed".into());
+    }
+    scanner.finish().map(|_| change)
+}
+
+fn describe_change(dependency: &Dependency, scanner: &Scanner<'_>) -> String {
+    let name = match dependency.path.to_string_lossy() {
+        path if path.is_empty() => "the project's folder".to_owned(),
+        path => format!("`{}`", escape_controls(&path)),
+    };
+    match dependency.access {
+        _ if dependency.state == Scanner::missing() => format!("{name} is new"),
+        _ if !scanner.exists(&dependency.path) => format!("{name} is gone"),
+        Access::Entries if scanner.is_folder(&dependency.path) => {
+            format!("the list of files in {name} has changed")
+        }
+        Access::Tree if scanner.is_folder(&dependency.path) => format!("something in {name} has changed"),
+        _ => format!("{name} has changed"),
     }
 }

@@ -14,6 +14,8 @@ use sandtest_sandbox::Layer;
 use sandtest_spec::config::SetupStep;
 use sandtest_store::{Entry, Key, Progress, Reuse};
 
+use tracing::{Instrument, debug_span};
+
 use self::step::Step;
 use crate::Result;
 use crate::project::{Project, cached_steps};
@@ -40,7 +42,7 @@ pub(crate) struct Built {
 impl Prepared {
     /// Reads the project, and runs the steps whose layers are not cached.
     pub async fn new(resolved: &Arc<Resolved>, reuse: Reuse, progress: &Progress) -> Result<Self> {
-        let project = resolved.read_project().await?.map(Arc::new);
+        let project = resolved.read_project().instrument(debug_span!("read project")).await?.map(Arc::new);
         let mut prepared = Self { project: project.clone(), steps: Vec::new(), warnings: Vec::new() };
         let Some(project) = project else { return Ok(prepared) };
         let config = resolved.config();
@@ -49,13 +51,14 @@ impl Prepared {
             prepared.warnings.extend(inputs::unmatched(step, &project, config)?);
         }
         for index in 0..config.setup.len() {
+            let span = debug_span!("set-up step", run = title(&config.setup[index]));
             let step = Step {
                 resolved: resolved.clone(),
                 before: prepared.clone(),
                 project: project.clone(),
                 index,
             };
-            let built = Arc::new(step).layer(reuse, progress).await?;
+            let built = Arc::new(step).layer(reuse, progress).instrument(span).await?;
             let (resolved, entry) = (resolved.clone(), built.entry.clone());
             blocking(move || {
                 resolved.drop_bytecode_of_layers(&format!("step-{index}"), [&entry].into_iter())
@@ -73,7 +76,12 @@ impl Prepared {
 
     /// Stands for the resolved inputs and every layer. It blocks.
     pub fn key(&self, resolved: &Resolved) -> Key {
-        self.steps.last().map_or_else(|| resolved.fingerprint(), |last| last.entry.id())
+        self.steps.last().map_or_else(|| resolved.key(), |last| last.entry.id())
+    }
+
+    /// See [`Project::stamp`].
+    pub fn stamp(&self) -> Option<Key> {
+        self.project.as_ref()?.stamp
     }
 
     pub fn hidden(&self) -> &[PathBuf] {

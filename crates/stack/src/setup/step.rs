@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use sandtest_resource::Dependencies;
 use sandtest_sandbox::{Layer, Reads};
 use sandtest_spec::config::SetupStep;
 use sandtest_store::{Key, Progress, Reuse, Staging};
 use serde::{Deserialize, Serialize};
 
-use super::dependencies::{Dependencies, Run};
+use super::dependencies::{self, Run};
 use super::inputs::settings_key;
 use super::{Built, Prepared, build, layer, title};
 use crate::project::Project;
@@ -82,8 +83,8 @@ impl Step {
         let (Self { resolved, before, index, .. }, step) = (self, self.settings());
         let mut below = Key::builder("below");
         below.add_key(before.key(resolved));
-        if let Some(postgres) = resolved.postgres.as_ref().filter(|_| step.postgres) {
-            below.add_key(postgres.build_key());
+        for factory in resolved.factories.iter().filter(|factory| step.uses(factory.name())) {
+            below.add_key(factory.build_key());
         }
         let settings = settings_key(step, &resolved.setup_environment(&Variables::new(), step)?);
         let parts = KeyParts { settings, below: below.finish() };
@@ -102,7 +103,7 @@ impl Step {
         for entry in self.resolved.store.builds(KIND, key).take(candidates) {
             let entry = entry?;
             let Note { shadows, dependencies } = entry.note()?;
-            match dependencies.change(self.settings(), &self.project, &self.resolved)? {
+            match dependencies::change(&dependencies, self.settings(), &self.project, &self.resolved)? {
                 None => return Ok(Lookup::Hit(Built { entry, shadows })),
                 change => latest_change = latest_change.or(change),
             }
@@ -137,7 +138,7 @@ impl Step {
 
         let run = Run { started, reads, shadows: shadows.clone() };
         let note =
-            Note { shadows, dependencies: Dependencies::record(run, self.settings(), project, resolved)? };
+            Note { shadows, dependencies: dependencies::record(run, self.settings(), project, resolved)? };
         staging.write_note(&note)?;
         Ok((staging, note.shadows))
     }

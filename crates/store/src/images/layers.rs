@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use futures_util::stream::{FuturesOrdered, StreamExt};
+use sandtest_logging::LogIgnored;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::Fault;
@@ -82,7 +83,7 @@ pub(super) async fn fetch(
     // A failure travels in order, so the layers below it are still unpacked and kept for next time.
     let download = async {
         while let Some(blob) = transfers.next().await {
-            let _ = arrived.send(blob).await;
+            arrived.send(blob).await.log_ignored();
         }
         std::future::pending().await
     };

@@ -35,7 +35,7 @@ impl Login {
         // Not the runtime's pool, which is waited for at exit.
         std::thread::spawn(move || drop(sender.send(Self::look_up(&registry))));
         let found = tokio::time::timeout(HELPER_TIMEOUT, receiver).await.ok().and_then(Result::ok);
-        found.unwrap_or_else(|| Self::anonymous(" (the credential helper did not answer)"))
+        found.unwrap_or_else(|| Self::anonymous(" (the credential helper did not respond)"))
     }
 
     fn look_up(registry: &str) -> Self {

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use lzma_rust2::XzReader;
 use sha2::{Digest, Sha256};
 
+use sandtest_logging::LogIgnored;
+
 use super::Error;
 use crate::Progress;
 use crate::network::{self, setting, with_causes};
@@ -102,7 +104,7 @@ impl Package {
 fn without_login(source: &str) -> String {
     let Ok(mut url) = url::Url::parse(source) else { return source.to_owned() };
     // These fail for an address that can have no login.
-    url.set_username("").and_then(|()| url.set_password(None)).ok();
+    url.set_username("").and_then(|()| url.set_password(None)).log_ignored();
     url.into()
 }
 

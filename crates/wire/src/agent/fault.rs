@@ -13,12 +13,14 @@ pub struct Fault {
     pub reason: String,
     /// The operating system's error number, if it gave one.
     pub errno: Option<i32>,
+    /// Whether all was ready for a command, and its program could not be run.
+    pub is_exec_failure: bool,
 }
 
 impl Fault {
     /// A fault that no system call reported.
     pub fn new(action: impl Display, reason: impl Display) -> Self {
-        Self { action: action.to_string(), reason: reason.to_string(), errno: None }
+        Self { action: action.to_string(), reason: reason.to_string(), errno: None, is_exec_failure: false }
     }
 
     /// The kind of the underlying error.

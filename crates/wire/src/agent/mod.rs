@@ -21,8 +21,9 @@ pub use process::{
 };
 pub use view::{Attachment, Entry, Lower, Overlay, Source, Step, Upper, ViewId, ViewPlan};
 
-/// Changes whenever a message does, because a named sandbox can outlive an upgrade.
-pub const PROTOCOL: &str = "sandtest-agent/2";
+/// The version is a digest of the messages' definitions, which the test `protocol::` holds it to.
+/// A keeper's sandbox can outlive an upgrade, so the two ends of a connection may differ.
+pub const PROTOCOL: &str = "sandtest-agent/00000000";
 
 /// The first message on a stream to the agent.
 #[derive(Debug, Serialize, Deserialize)]
@@ -69,6 +70,8 @@ pub enum Request {
     /// Has no reply. The stream carries lists of [`CleanupItem`]s, each in place of the one before, up to an
     /// empty one. If it is cut before that, the sender has died, and those of the last list are removed.
     CleanupList,
+    /// Starts the agent's own log with this setting. Gives `()`; then the stream carries its lines.
+    FollowLog(String),
     /// Asks an agent in a pod.
     Pod(pod::Request),
 }

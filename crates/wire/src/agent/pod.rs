@@ -19,7 +19,7 @@ pub const UNCLAIMED: u8 = 75;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Fills folders, and makes a view that holds them. Gives [`ViewId`].
-    Furnish(PodView),
+    CreateView(PodView),
     /// Gives the [`Ceilings`] that the kernel shows.
     Ceilings,
 }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, WaitStatus};
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::{Access, Context, Fault, Reads};
 use seccompiler::BpfProgram;
 
@@ -68,7 +69,7 @@ impl Observer {
             _ => 0,
         };
         // This fails only if the thread has been killed meanwhile.
-        ptrace::resume(thread, signal).ok();
+        ptrace::resume(thread, signal).log_ignored();
     }
 
     fn note_call(&mut self, thread: Pid) {

@@ -14,6 +14,7 @@ use sandtest_store::{Progress, Store};
 use serde_json::json;
 
 pub(crate) use self::args::Args;
+use crate::advice::advice;
 use crate::failure::{Failure, Outcome};
 use crate::interrupt::interruptible;
 use crate::output;
@@ -29,7 +30,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let mut stacks = None;
     let result = until_interrupted(test(&args, cwd, &mut run, &mut stacks)).await;
     let cleared = clear(stacks, result.is_ok(), &mut run).await;
-    Ok(run.finish(result.and(cleared))?.verdict.exit_code().into())
+    Ok(run.finish(result.and(cleared), advice)?.verdict.exit_code().into())
 }
 
 fn list(args: &Args, cwd: &Path) -> Outcome {

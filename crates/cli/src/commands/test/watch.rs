@@ -9,6 +9,7 @@ use sandtest_stack::Plan;
 use sandtest_store::Progress;
 
 use super::{Args, open_store, reports, until_interrupted};
+use crate::advice::advice;
 use crate::failure::Outcome;
 use crate::output;
 
@@ -26,7 +27,7 @@ async fn repeat(watch: &mut Watch, args: &Args, cwd: &Path) -> Outcome {
         let mut run = Run::new(&mut reports);
         let result = until_interrupted(watch.run(&mut run, &source, &options)).await;
         let must_end = matches!(result, Err(Error::Interrupted | Error::Report(_) | Error::Watch(_)));
-        let verdict = run.finish(result)?.verdict;
+        let verdict = run.finish(result, advice)?.verdict;
         if must_end {
             return Ok(verdict.exit_code().into());
         } else if verdict != Verdict::Interrupted {

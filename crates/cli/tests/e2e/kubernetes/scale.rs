@@ -65,11 +65,11 @@ fn two_hundred_tests_over_eight_pods_give_what_namespaces_give_though_a_pod_is_d
 
     assert_eq!(events(&on_pods, "stack_lost").len(), 1);
     assert!(
-        loss["reason"].as_str().unwrap().contains(&format!("pod {} was deleted", name(&pods[0]))),
-        "{loss}"
+        eviction["reason"].as_str().unwrap().contains(&format!("pod {} was deleted", name(&pods[0]))),
+        "{eviction}"
     );
     let started = events(&on_pods, "test_started");
-    assert_eq!(started.iter().filter(|test| test["name"] == loss["test"]["name"]).count(), 2);
+    assert_eq!(started.iter().filter(|test| test["name"] == eviction["test"]["name"]).count(), 2);
     assert!(started.iter().map(|test| test["worker"].as_u64()).collect::<BTreeSet<_>>().len() >= 8);
     wait_until("the pods to go", || remaining(&namespace).is_empty());
 }

@@ -16,7 +16,7 @@ fn notes_passes() {
     // Other tests here take a pod for each test. This one's packages would take minutes to send ten times.
     let arguments = ["test", "--backend", "kubernetes", "--image", &namespace.image, "--reset=database"];
     let outcome = namespace.command(&project, &arguments).run();
-    outcome.succeeds().says("\n10 passed, 0 failed\n").never_says("warning").never_says("got no answer");
+    outcome.succeeds().says("\n10 passed, 0 failed\n").never_says("warning").never_says("got no response");
     assert!(remaining(&namespace).is_empty() && !project.path().join(".venv").exists());
 }
 

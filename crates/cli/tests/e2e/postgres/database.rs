@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use sandtest_postgres::{Blueprint, Error, NoCommands, Options, Postgres, Reset};
+use sandtest_postgres::{Definition, Error, Postgres};
+use sandtest_resource::{NoCommands, Options, QuickReset};
 use sandtest_sandbox::Sandbox;
 use sandtest_spec::config::{self, SqlSource};
 use sandtest_store::{Progress, Store};
@@ -39,16 +40,16 @@ impl Project {
     pub async fn start(&self) -> Result<Database, Error> {
         let store = Store::at(&crate::support::shared_home()).unwrap();
         let dir = self.dir.path();
-        let blueprint = Blueprint::new(&self.config, dir, dir, &store, &Progress::silent()).await?;
+        let definition = Definition::new(&self.config, dir, dir, &store, &Progress::silent()).await?;
         let agent = Some(env!("CARGO_BIN_EXE_sandtest").into());
         let sandbox =
             Sandbox::start(&store, &sandtest_sandbox::Options { agent, ..Default::default() }).await?;
-        let mut postgres = blueprint.start(&sandbox, &NoCommands, self.options.clone()).await?;
+        let mut postgres = definition.start(&sandbox, &NoCommands, self.options.clone()).await?;
         assert!(!postgres.seed_came_too_early().await?);
         postgres.seed(&NoCommands).await?;
         postgres.take_baseline().await?;
         let client = sandtest_postgres::connect(&sandbox, &postgres.credentials()).await?;
-        Ok(Database { app: Connection(client), postgres, sandbox, blueprint })
+        Ok(Database { app: Connection(client), postgres, sandbox, definition })
     }
 }
 
@@ -57,7 +58,7 @@ pub struct Database {
     pub app: Connection,
     pub postgres: Postgres,
     pub sandbox: Sandbox,
-    pub blueprint: Blueprint,
+    pub definition: Definition,
 }
 
 impl Database {
@@ -71,12 +72,12 @@ impl Database {
 
     /// Resets, which must work the quick way.
     pub async fn reset(&mut self) {
-        assert_eq!(self.postgres.reset(None, false).await.unwrap(), Reset::Done);
+        assert_eq!(self.postgres.reset(None, false).await.unwrap(), QuickReset::Done);
     }
 
     /// Resets, which must take a full restore. Returns the reason.
     pub async fn reset_fully(&mut self) -> String {
-        let Reset::NeedsRestore(reason) = self.postgres.reset(None, false).await.unwrap() else {
+        let QuickReset::NeedsRestore(reason) = self.postgres.reset(None, false).await.unwrap() else {
             panic!("the quick reset missed a change");
         };
         self.restore().await;

@@ -27,7 +27,7 @@ async fn source(database: &str) -> (Database, Connection) {
 
 async fn dump(server: &Database, program: &str, arguments: &[&str]) -> String {
     let (view, mut command) = server.postgres.psql();
-    command.argv = vec![server.blueprint.bin_dir().join(program).display().to_string()];
+    command.argv = vec![server.definition.bin_dir().join(program).display().to_string()];
     command.argv.extend(arguments.iter().map(|argument| argument.to_string()));
     let output = view.output(command, Capture::within(Duration::from_secs(60))).await.unwrap();
     assert!(output.success(), "{}", output.stderr.text());

@@ -1,4 +1,4 @@
-use sandtest_postgres::Reset;
+use sandtest_resource::QuickReset;
 
 use super::database::{Database, Project};
 
@@ -7,12 +7,12 @@ const ROWS: &str = "select 'a', id from a union all select 'b', id from b";
 
 /// Goes there the quick way.
 async fn go_to(database: &mut Database, snapshot: Option<&str>) -> String {
-    assert_eq!(database.postgres.reset(snapshot, true).await.unwrap(), Reset::Done);
+    assert_eq!(database.postgres.reset(snapshot, true).await.unwrap(), QuickReset::Done);
     database.app.run(ROWS).await
 }
 
 async fn go_fully_to(database: &mut Database, snapshot: Option<&str>) {
-    assert_ne!(database.postgres.reset(snapshot, true).await.unwrap(), Reset::Done);
+    assert_ne!(database.postgres.reset(snapshot, true).await.unwrap(), QuickReset::Done);
     database.restore_to(snapshot).await;
 }
 

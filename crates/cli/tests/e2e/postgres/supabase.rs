@@ -1,6 +1,6 @@
 //! The preset, and the builds that are downloaded.
 
-use sandtest_postgres::Reset;
+use sandtest_resource::QuickReset;
 use sandtest_spec::config::Preset;
 
 use super::database::Project;
@@ -80,7 +80,7 @@ async fn the_preset_works_on(version: u32) {
         for (sql, expected) in CHECKS {
             assert_eq!(database.app.run(sql).await, *expected, "{sql}");
         }
-        assert_eq!(database.postgres.reset(None, true).await.unwrap(), Reset::Done);
+        assert_eq!(database.postgres.reset(None, true).await.unwrap(), QuickReset::Done);
     }
 }
 

@@ -41,7 +41,7 @@ fn notes_passes_for_root_and_an_ordinary_user_with_and_without_the_hosts_postgre
                 .succeeds()
                 .says("\n11 passed, 0 failed\n")
                 .never_says("warning")
-                .never_says("got no answer");
+                .never_says("got no response");
         }
         assert!(!project.path().join(".venv").exists() && !project.path().join("app/__pycache__").exists());
     }

@@ -124,7 +124,7 @@ fn request_prints_the_body_on_stdout_and_the_head_and_trace_on_stderr() {
     endless.finish().exits(130).says("api | streaming");
 
     for (arguments, code, message) in [
-        (&["GET", "/short"][..], 1, "the answer was cut off"),
+        (&["GET", "/short"][..], 1, "the response was cut off"),
         (&["GET", "/hang", "--timeout", "100ms"], 1, "nothing came for 100ms"),
         (&["GET", "http://example.com/"], 2, "outside the sandbox"),
         (&["GET", "echo"], 2, "give a path such as /items"),

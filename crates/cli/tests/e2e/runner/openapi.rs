@@ -94,7 +94,7 @@ fn a_document_that_cannot_be_had_stops_the_run() {
     for (openapi, code, why) in [
         ("missing.yaml", 2, "missing.yaml does not exist"),
         ("tests/a.sandtest.yaml", 2, "this is not an OpenAPI document"),
-        ("/say?status=404", 3, "the service answered 404 Not Found"),
+        ("/say?status=404", 3, "the service responded with 404 Not Found"),
         ("/echo", 3, "this is not an OpenAPI document"),
     ] {
         described(openapi).sandtest(&["test"]).exits(code).says(why).never_says("pass ");

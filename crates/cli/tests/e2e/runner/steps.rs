@@ -58,11 +58,12 @@ fn a_refused_call_is_reported_though_the_test_passes_and_its_stub_can_be_pasted(
         format!("tests: [{{ name: t, steps: [{{ request: '{call}', expect: {{ status: {status} }} }}] }}]\n")
     };
     project.write("call.yaml", test(502));
-    let outcome = project.sandtest(&["test", "call.yaml"]).succeeds().says("An outbound call got no answer");
+    let outcome =
+        project.sandtest(&["test", "call.yaml"]).succeeds().says("An outbound call got no response");
     let stub =
         outcome.stdout.split_once("paste this under `stubs`:\n").unwrap().1.split("\n\n").next().unwrap();
     project.write("call.yaml", format!("{}stubs:\n{stub}\n", test(200)));
-    project.sandtest(&["test", "call.yaml"]).succeeds().never_says("got no answer");
+    project.sandtest(&["test", "call.yaml"]).succeeds().never_says("got no response");
 }
 
 #[test]

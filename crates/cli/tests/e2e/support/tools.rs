@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sandtest_store::{Entry, Progress, Store, packages};
+use sandtest_store::{Entry, Progress, Store};
 
 use super::{Project, Run, repository, shared_home};
 
@@ -68,7 +68,7 @@ pub fn debian_testing(package: &str, program: &str) -> PathBuf {
 pub fn conda(specs: &'static [&str]) -> Entry {
     let install = async {
         let store = Store::at(&shared_home()).unwrap();
-        packages::install(&store, specs, &Progress::silent()).await.unwrap()
+        sandtest_packages::install(&store, specs, &Progress::silent()).await.unwrap()
     };
     // On its own thread, since the caller may be inside a runtime.
     std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(install)).join().unwrap()

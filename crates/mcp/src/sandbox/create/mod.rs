@@ -12,8 +12,9 @@ mod root;
 
 use std::time::Duration;
 
+use sandtest_logging::LogIgnored;
+use sandtest_sandbox::Capabilities;
 use sandtest_sandbox::{Capture, Keep};
-use sandtest_spec::config::Backend;
 use sandtest_stack::{Name, Plan, Snapshot, Stack, Urgency};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -150,7 +151,7 @@ async fn launch(call: &Call, name: &Name, plan: Plan) -> Result<Stack> {
 }
 
 fn announce(call: &Call, stack: &Stack) {
-    if stack.info().backend == Backend::Namespace {
+    if Capabilities::of(stack.info().backend).shares_host_kernel {
         call.warn(SHARED_KERNEL);
     }
     stack.info().warnings.iter().for_each(|warning| call.warn(warning));
@@ -161,7 +162,7 @@ fn stop_at_exit(call: &Call, name: &Name, stack: Stack) {
     call.shared.at_exit(async move {
         // By now the name may be another sandbox's. Nobody is left to hear of a failure.
         if stack.view().await.is_ok() {
-            sandtest_stack::stop(&store, &name, Urgency::Within(STOP_PATIENCE)).await.ok();
+            sandtest_stack::stop(&store, &name, Urgency::Within(STOP_PATIENCE)).await.log_ignored();
         }
     });
 }

@@ -17,7 +17,7 @@ use tokio_postgres::{Config, NoTls};
 
 use crate::client::ADMIN;
 use crate::error::within;
-use crate::{Blueprint, Error};
+use crate::{Definition, Error};
 
 pub(crate) struct Connection {
     stream: sandtest_sandbox::Connection,
@@ -55,8 +55,8 @@ impl From<io::Error> for Failure {
 
 impl Connection {
     /// Connects as the app's user.
-    pub async fn open(sandbox: &Sandbox, blueprint: &Blueprint) -> Result<Self, Error> {
-        let config::Postgres { database, user, password, .. } = &blueprint.config;
+    pub async fn open(sandbox: &Sandbox, definition: &Definition) -> Result<Self, Error> {
+        let config::Postgres { database, user, password, .. } = &definition.config;
         let mut stream = sandbox.dial(config::Postgres::PORT).await?;
         let mut config = Config::new();
         config.dbname(database).user(user).password(password).application_name(ADMIN);

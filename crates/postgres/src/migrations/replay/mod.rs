@@ -10,7 +10,7 @@ use super::Script;
 use super::tool::{Plan, Request, Sql};
 use crate::error::within;
 use crate::psql::{Complaint, FILE_DEADLINE};
-use crate::{Blueprint, Error, sql};
+use crate::{Definition, Error, sql};
 
 const LEDGER_HELP: &str = "the tool's own ledger table cannot be written: a file must leave that table, the role \
                            and search_path as it found them";
@@ -18,24 +18,24 @@ const NO_ROWS_HELP: &str =
     "only psql sends the rows of a COPY: write them as INSERTs, or move them to the seed";
 
 pub(crate) async fn apply(
-    blueprint: &Blueprint,
+    definition: &Definition,
     connection: &mut Connection,
     script: &Script,
     plan: &Plan,
 ) -> Result<(), Error> {
-    let replay = Replay { blueprint, script, plan };
+    let replay = Replay { definition, script, plan };
     let all = async {
         for request in &plan.requests {
             replay.send(connection, request).await?;
         }
         Ok(())
     };
-    within(FILE_DEADLINE.as_secs(), &format!("applying {}", blueprint.project.show(&script.path)), all)
+    within(FILE_DEADLINE.as_secs(), &format!("applying {}", definition.project.show(&script.path)), all)
         .await?
 }
 
 struct Replay<'a> {
-    blueprint: &'a Blueprint,
+    definition: &'a Definition,
     script: &'a Script,
     plan: &'a Plan,
 }
@@ -87,7 +87,7 @@ impl Replay<'_> {
         let help = match sql {
             Some(Sql::Ledger(_)) => LEDGER_HELP,
             _ if wants_rows && matches!(request, Request::Query(_) | Request::Pipeline(_)) => NO_ROWS_HELP,
-            _ => complaint.remedy(self.blueprint.config.preset, Some(self.plan.tool)),
+            _ => complaint.remedy(self.definition.config.preset, Some(self.plan.tool)),
         };
         self.error(&complaint, line, help)
     }
@@ -135,6 +135,6 @@ impl Replay<'_> {
     }
 
     fn file(&self) -> String {
-        self.blueprint.project.show(&self.script.path)
+        self.definition.project.show(&self.script.path)
     }
 }

@@ -93,7 +93,7 @@ fn notice(event: &Event) -> Markup {
         Event::Error { message } => plain("failed", "Error", message.trim_start_matches("error: ")),
         Event::Warning { message } => plain("skipped", "Warning", message),
         Event::Unanswered(call) => {
-            html! { aside .skipped { b { "No answer" } div { (trace::outbound(call)) } } }
+            html! { aside .skipped { b { "No response" } div { (trace::outbound(call)) } } }
         }
         Event::StackLost { worker, reason, .. } => {
             plain("skipped", "Stack lost", &format!("worker {worker}: {reason}"))

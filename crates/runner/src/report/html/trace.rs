@@ -6,9 +6,9 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::time;
-use crate::observed::clip;
 use crate::report::counted;
-use crate::{Answer, Change, Excerpt, Items, Observed, Outbound, RowChanges, Statement, Trace};
+use crate::{Change, Excerpt, HttpResponse, Items, Observed, Outbound, RowChanges, Statement, Trace};
+use sandtest_spec::clip;
 
 /// From how many runs on a statement is marked, since that is what an N+1 looks like.
 const MANY_RUNS: u64 = 5;
@@ -90,7 +90,7 @@ fn observed(observed: &Observed) -> Markup {
     }
 }
 
-fn response(answer: &Answer) -> Markup {
+fn response(answer: &HttpResponse) -> Markup {
     let head = html! {
         details .headers {
             summary { b { (answer.status_line()) } " " span { (answer.url) } }
@@ -193,7 +193,7 @@ pub(super) fn outbound(call: &Outbound) -> Markup {
             } @else { (summary) }
         }
         @if let Some(stub) = stub_to_paste {
-            p .quiet { "To answer it, paste this under " code { "stubs" } ":" }
+            p .quiet { "To stub it, paste this under " code { "stubs" } ":" }
             pre .block { (stub.trim_end()) }
         }
     }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use rustix::process::Pid;
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::Context;
 
 use self::delegation::{OWN_LEAF, delegate};
@@ -108,7 +109,7 @@ impl Drop for Cgroups {
     fn drop(&mut self) {
         for (folder, _) in &self.folders {
             // One that is still busy is removed by the next run.
-            fs::remove_dir(folder).ok();
+            fs::remove_dir(folder).log_ignored();
         }
     }
 }
@@ -155,7 +156,7 @@ fn create_locked(parent: &Path, folder: &Path) -> Result<File, Fault> {
                 && File::open(stray.path()).is_ok_and(|stray| stray.try_lock().is_ok())
             {
                 // Its last processes may still be dying; then a later run gets it.
-                fs::remove_dir(stray.path()).ok();
+                fs::remove_dir(stray.path()).log_ignored();
             }
         }
         fs::create_dir(folder)?;

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use sandtest_sandbox::{Layer, MountSource, Writes as Destination};
+use sandtest_sandbox::{Layer, MountSource, Writes};
 use sandtest_store::unpack::Merged;
 use sandtest_store::{if_present, remove_tree};
 
 use super::baseline::Baseline;
 use super::link::{Linker, changed, written};
 use super::reconcile::Reconciler;
-use super::{Writes, numbers};
+use super::{WriteLayers, numbers};
 use crate::engine::mount_plan::MountPlan;
 use crate::project::Project;
 use crate::wait::blocking;
@@ -24,7 +24,7 @@ const DRAFT: &str = "draft";
 const BACKUPS: &str = "overridden";
 const PATHS_SHOWN: usize = 10;
 
-impl Writes {
+impl WriteLayers {
     /// Moves on to a layer with all that was written so far, except where the checkout has changed since.
     /// Returns a warning that names those files.
     pub(in crate::engine) async fn carry_over(
@@ -127,8 +127,8 @@ impl Carry {
     fn reconcile_mounts(&self, draft: &Path, backup: &Path) -> io::Result<Vec<PathBuf>> {
         let (current, draft) = (Layer::at(self.layer(self.number)), Layer::at(draft));
         let (unknown, mut overridden) = (Baseline::default(), Vec::new());
-        for mount in self.mount_plan.view(Destination::Discard, Destination::Keep(draft.clone())).mounts {
-            let MountSource::Private(below, Destination::Keep(_)) = &mount.source else { continue };
+        for mount in self.mount_plan.view(Writes::Discard, Writes::Keep(draft.clone())).mounts {
+            let MountSource::Private(below, Writes::Keep(_)) = &mount.source else { continue };
             let shown = mount.target.strip_prefix(&self.project.root).unwrap_or(&mount.target);
             let reconciler = Reconciler {
                 original: &current.mounted_at(&mount.target),

@@ -1,6 +1,7 @@
-//! Where a stack's writes go: nowhere for a throwaway one, and to numbered layers for a long-lived one.
+//! Where a stack's writes go: nowhere for a throwaway stack, and to numbered layers for a long-lived one.
 //!
-//! A layer that is mounted cannot be emptied, so starting afresh means taking the next number.
+//! A mounted layer must not be changed from outside, so carrying its files over to a changed project
+//! writes a new layer with the next number.
 
 mod baseline;
 mod carry;
@@ -10,7 +11,7 @@ mod reconcile;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sandtest_sandbox::{Layer, Writes as Destination};
+use sandtest_sandbox::{Layer, Writes};
 use sandtest_store::remove_tree;
 
 use crate::{Error, Result};
@@ -18,13 +19,13 @@ use crate::{Error, Result};
 const FOLDER: &str = "files";
 
 /// The destination of one part's writes.
-pub(crate) struct Writes {
+pub(crate) struct WriteLayers {
     /// The folder of the numbered layers.
     kept_in: Option<PathBuf>,
     number: u64,
 }
 
-impl Writes {
+impl WriteLayers {
     /// Writes outside the project. `state_dir` is a long-lived stack's folder.
     pub fn root(state_dir: Option<&Path>) -> Result<Self> {
         let writes = Self::resume(state_dir.map(|state_dir| state_dir.join(FOLDER).join("root")))?;
@@ -50,10 +51,6 @@ impl Writes {
         Ok(writes)
     }
 
-    pub fn start_afresh(&mut self) {
-        self.number += 1;
-    }
-
     /// Only for when no view has an earlier layer mounted.
     pub fn remove_earlier(&self) -> Result<()> {
         let Some(folder) = &self.kept_in else { return Ok(()) };
@@ -64,9 +61,9 @@ impl Writes {
         Ok(())
     }
 
-    pub fn destination(&self) -> Destination {
+    pub fn destination(&self) -> Writes {
         let layer = |folder: &PathBuf| Layer::at(folder.join(self.number.to_string()));
-        self.kept_in.as_ref().map(layer).map_or(Destination::Discard, Destination::Keep)
+        self.kept_in.as_ref().map(layer).map_or(Writes::Discard, Writes::Keep)
     }
 }
 

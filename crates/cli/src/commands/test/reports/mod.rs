@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
 
+use sandtest_logging::LogIgnored;
 use sandtest_runner::Event;
 use sandtest_runner::report::{Annotations, Html, JsonLines, Junit, Report, Terminal};
 use sandtest_stack::Plan;
@@ -86,7 +87,7 @@ impl Aside {
         let write = move || {
             for event in queue {
                 // Later events still go out, so that the other reports are complete. One error is enough.
-                report.event(&event).or_else(|error| failed.try_send(error)).ok();
+                report.event(&event).or_else(|error| failed.try_send(error)).log_ignored();
                 if let Event::Summary(_) = event {
                     break;
                 }

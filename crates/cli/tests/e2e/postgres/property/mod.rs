@@ -5,7 +5,7 @@
 mod schema;
 
 use fastrand::Rng;
-use sandtest_postgres::Reset;
+use sandtest_resource::QuickReset;
 
 use self::schema::Schema;
 use super::database::{Connection, Project};
@@ -86,7 +86,7 @@ async fn try_schema(seed: u64, tally: &mut Tally) {
         let context = format!("seed {seed}, round {round}, to {target:?}, after {history:#?}");
         let outcome = database.postgres.reset(target, rng.u8(..5) == 0).await.expect(&context);
         let is_quick = !has_ddl && if target.is_some() { reaches_snapshot } else { reaches_baseline };
-        assert_eq!(outcome == Reset::Done, is_quick, "{outcome:?} at {context}");
+        assert_eq!(outcome == QuickReset::Done, is_quick, "{outcome:?} at {context}");
         if !is_quick {
             tally.full_restores += 1;
             database.restore_to(target).await;

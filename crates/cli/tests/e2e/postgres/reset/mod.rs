@@ -6,7 +6,8 @@ mod seed;
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 
-use sandtest_postgres::{Error, Reset};
+use sandtest_postgres::Error;
+use sandtest_resource::QuickReset;
 use sandtest_spec::config::SqlSource;
 
 use super::database::{Database, Project};
@@ -195,7 +196,7 @@ async fn workers_never_see_half_a_reset_nor_suffer_from_one() {
     };
     let resets = async {
         for round in 0..40 {
-            assert_eq!(database.postgres.reset(None, round % 2 == 0).await.unwrap(), Reset::Done);
+            assert_eq!(database.postgres.reset(None, round % 2 == 0).await.unwrap(), QuickReset::Done);
         }
     };
     tokio::select! { () = read => {}, () = write => {}, () = resets => {} }
@@ -275,7 +276,7 @@ async fn verification_finds_a_write_that_left_no_mark() {
     };
     assert_eq!(differences, ["table public.notes"]);
     database.reset_fully().await;
-    assert_eq!(database.postgres.reset(None, true).await.unwrap(), Reset::Done);
+    assert_eq!(database.postgres.reset(None, true).await.unwrap(), QuickReset::Done);
 }
 
 #[tokio::test]

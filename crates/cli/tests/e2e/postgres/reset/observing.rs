@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sandtest_postgres::Reset;
+use sandtest_resource::QuickReset;
 use sandtest_sandbox::Capture;
 
 use super::NOTES;
@@ -20,7 +20,7 @@ async fn dumps_and_drift_checks_see_nothing_of_ours() {
     project.options.trace = true;
     let database = project.start().await.unwrap();
     let (view, mut command) = database.postgres.psql();
-    command.argv = vec![database.blueprint.bin_dir().join("pg_dump").display().to_string()];
+    command.argv = vec![database.definition.bin_dir().join("pg_dump").display().to_string()];
     let dump = view.output(command, Capture::within(Duration::from_secs(60))).await.unwrap().stdout.text();
     assert!(dump.contains("CREATE TABLE public.notes") && !dump.contains("sandtest"), "{dump}");
 
@@ -38,13 +38,13 @@ async fn rows_are_traced_without_the_quick_reset_and_after_the_app_ends_our_conn
                select from (select pg_terminate_backend(pid) from pg_stat_activity where usename = 'sandtest' and datname = 'app') as ended;
                select count(*) from pg_trigger where tgname = 'sandtest_reset'";
     assert_eq!(database.app.run(app).await.trim(), "0");
-    let trace = database.postgres.trace(mark).await.unwrap();
+    let trace = database.postgres.trace(&mark).await.unwrap();
     assert_eq!(
         trace.rows.iter().map(|rows| (rows.table.as_str(), rows.count)).collect::<Vec<_>>(),
         [("notes", 2)]
     );
     assert!(database.reset_fully().await.contains("without the quick reset"));
-    assert_eq!(database.postgres.reset(None, false).await.unwrap(), Reset::Done);
+    assert_eq!(database.postgres.reset(None, false).await.unwrap(), QuickReset::Done);
 }
 
 #[tokio::test]

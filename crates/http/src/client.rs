@@ -1,0 +1,132 @@
+//! Sending a request: connection, cookies and redirects.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, header};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use url::{Position, Url};
+
+use crate::jar::{self, Jar};
+use crate::pool::{Connection, Pool};
+use crate::{Body, Dial, Error, Head, Request, Response, redirect, root_cause};
+
+/// Kept-alive connections and a cookie jar. Requests may run side by side.
+pub struct Client {
+    dialler: Arc<dyn Dial>,
+    pool: Pool,
+    jar: Mutex<Jar>,
+}
+
+impl Client {
+    /// A client with no connections and an empty jar.
+    pub fn new(dialler: Arc<dyn Dial>) -> Self {
+        Self { dialler, pool: Pool::default(), jar: Mutex::default() }
+    }
+
+    /// Sends `request` and returns once the final answer's head has arrived.
+    pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
+        let mut redirects = Vec::new();
+        for _ in 0..=redirect::LIMIT {
+            let response = self.exchange(&request).await?;
+            if !request.follow || !redirect::follow(&mut request, &response.head)? {
+                return Ok(Response { head: Head { redirects, ..response.head }, ..response });
+            }
+            redirects.push(response.head);
+        }
+        Err(Error::TooManyRedirects { last: request.url.into() })
+    }
+
+    /// The names and values of the cookies that the answer `head` set, latest first, and then of those
+    /// that the jar holds for its URL.
+    pub fn cookies(&self, head: &Head) -> Vec<(String, String)> {
+        let mut cookies: Vec<_> = jar::set_by(&head.headers).map(|cookie| jar::pair(&cookie)).collect();
+        cookies.reverse();
+        cookies.extend(self.jar.lock().cookies_for(&head.url));
+        cookies
+    }
+
+    /// Says which cookies were not kept, and why.
+    pub fn refused_cookies(&self) -> Vec<String> {
+        self.jar.lock().refusals()
+    }
+
+    async fn exchange(&self, request: &Request) -> Result<Response, Error> {
+        let (connection, response) = self.deliver(&request.url, self.encode(request)?).await?;
+        let (parts, incoming) = response.into_parts();
+        if request.cookies {
+            self.jar.lock().store(&parts.headers, &request.url);
+        }
+        let loan = self.pool.lend(connection, parts.status);
+        let (body, decompressed) = Body::decoding(incoming, loan, &parts.headers);
+        let head = Head {
+            method: request.method.clone(),
+            url: request.url.clone(),
+            status: parts.status,
+            headers: parts.headers,
+            decompressed,
+            redirects: Vec::new(),
+        };
+        Ok(Response { head, body })
+    }
+
+    async fn deliver(
+        &self,
+        url: &Url,
+        mut message: http::Request<Full<Bytes>>,
+    ) -> Result<(Connection, http::Response<Incoming>), Error> {
+        if let Some(mut kept) = self.pool.take(url).await {
+            match kept.sender.try_send_request(message).await {
+                Ok(response) => return Ok((kept, response)),
+                // hyper hands a request back only if not one byte of it was written.
+                Err(mut error) => match error.take_message() {
+                    Some(unsent) => message = unsent,
+                    None => return Err(no_answer(&error.into_error())),
+                },
+            }
+        }
+        let mut fresh = Connection::open(&*self.dialler, url).await?;
+        let response = fresh.sender.send_request(message).await.map_err(|error| no_answer(&error))?;
+        Ok((fresh, response))
+    }
+
+    fn encode(&self, request: &Request) -> Result<http::Request<Full<Bytes>>, Error> {
+        let url = &request.url;
+        let invalid = |reason: String| Error::Url { url: url.to_string(), reason };
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(invalid("the scheme is neither http nor https".to_owned()));
+        }
+        let mut message = http::Request::builder()
+            .method(&request.method)
+            .uri(&url[Position::BeforePath..Position::AfterQuery])
+            .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])
+            .body(Full::new(request.body.clone()))
+            .map_err(|error| invalid(error.to_string()))?;
+        let headers = message.headers_mut();
+        if request.cookies
+            && let Some(cookies) = self.jar.lock().header_for(url)
+        {
+            headers.insert(header::COOKIE, cookies);
+        }
+        // hyper leaves the length of an empty body out, which some servers answer with 411.
+        if request.body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&request.method) {
+            headers.insert(header::CONTENT_LENGTH, HeaderValue::from(0));
+        }
+        headers.extend(request.headers.clone());
+        Ok(message)
+    }
+}
+
+fn no_answer(error: &hyper::Error) -> Error {
+    Error::NoResponse(if error.is_incomplete_message() || error.is_canceled() {
+        "the server closed the connection".to_owned()
+    } else if error.is_parse_too_large() {
+        "the server sent more than the limit of 100 headers or 408 KiB of them".to_owned()
+    } else if error.is_parse() {
+        format!("what the server sent is not valid HTTP/1.1 ({error})")
+    } else {
+        root_cause(error)
+    })
+}

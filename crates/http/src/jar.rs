@@ -1,0 +1,194 @@
+//! Cookies, after RFC 6265bis.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use cookie_store::{Cookie, CookieStore, RawCookie};
+use http::{HeaderMap, HeaderValue, header};
+use sandtest_logging::LogIgnored;
+use sandtest_spec::preview;
+use url::Url;
+
+use crate::cookie_date::with_usual_date;
+
+/// Of a name and a value together.
+const MAX_BYTES: usize = 4096;
+const REFUSALS_SHOWN: usize = 3;
+/// The parser takes text, and a cookie may have any bytes. Those beyond ASCII become letters, this much higher.
+const WIDENED: u32 = 0x100;
+
+#[derive(Default)]
+pub(crate) struct Jar {
+    cookies: CookieStore,
+    /// Why cookies were not kept, by their names.
+    refused: BTreeMap<String, &'static str>,
+}
+
+impl Jar {
+    /// Takes the cookies that an answer from `url` sets.
+    pub fn store(&mut self, headers: &HeaderMap, url: &Url) {
+        for cookie in set_by(headers) {
+            if let Some(flaw) = flaw(&cookie) {
+                self.refused.insert(pair(&cookie).0, flaw);
+                continue;
+            }
+            self.refused.remove(&pair(&cookie).0);
+            self.evict_expired();
+            self.cookies.store_response_cookies([cookie].into_iter(), url);
+        }
+    }
+
+    /// A line on each of the first cookies that were not kept.
+    pub fn refusals(&self) -> Vec<String> {
+        let line = |(name, flaw): (&String, _)| {
+            format!("the cookie {} was ignored, as browsers do: {flaw}", preview(&name.as_str().into()))
+        };
+        self.refused.iter().take(REFUSALS_SHOWN).map(line).collect()
+    }
+
+    /// The names and values of the cookies for `url`.
+    pub fn cookies_for(&self, url: &Url) -> Vec<(String, String)> {
+        self.in_order(url).into_iter().map(|cookie| pair(cookie)).collect()
+    }
+
+    /// The `Cookie` header for `url`, if there is anything to send.
+    pub fn header_for(&self, url: &Url) -> Option<HeaderValue> {
+        let pairs =
+            self.in_order(url).into_iter().map(|cookie| format!("{}={}", cookie.name(), cookie.value()));
+        HeaderValue::try_from(narrow(&Vec::from_iter(pairs).join("; ")))
+            .ok()
+            .filter(|value| !value.is_empty())
+    }
+
+    /// Those with longer paths come first, and then the older.
+    fn in_order(&self, url: &Url) -> Vec<&Cookie<'static>> {
+        // Every host is local, and so as good as secure.
+        let mut secure = url.clone();
+        secure.set_scheme("https").log_ignored();
+        let mut cookies = self.cookies.matches(&secure);
+        cookies.sort_by_key(|cookie| Reverse(cookie.path.len()));
+        cookies
+    }
+
+    /// Otherwise a cookie that is set again would take the place in line of the one that was deleted.
+    fn evict_expired(&mut self) {
+        let expired = Vec::from_iter(self.cookies.iter_any().filter(|cookie| cookie.is_expired()).cloned());
+        for cookie in expired {
+            self.cookies.remove(&String::from(&cookie.domain), &cookie.path, cookie.name());
+        }
+    }
+}
+
+pub(crate) fn pair(cookie: &RawCookie<'_>) -> (String, String) {
+    let text = |widened| String::from_utf8_lossy(&narrow(widened)).into_owned();
+    (text(cookie.name()), text(cookie.value()))
+}
+
+/// Like a browser, this ignores a `Set-Cookie` that does not parse.
+pub(crate) fn set_by(headers: &HeaderMap) -> impl Iterator<Item = RawCookie<'static>> {
+    let values = headers.get_all(header::SET_COOKIE).iter();
+    values.filter_map(|value| RawCookie::parse(with_usual_date(&widen(value.as_bytes()))).ok())
+}
+
+/// Why browsers would refuse a cookie. A login that depends on it works for no user.
+fn flaw(cookie: &RawCookie<'_>) -> Option<&'static str> {
+    let (name, is_secure) = (cookie.name().to_ascii_lowercase(), cookie.secure() == Some(true));
+    if name.chars().chain(cookie.value().chars()).count() > MAX_BYTES {
+        Some("it has over 4096 bytes")
+    } else if !is_secure && cookie.same_site().is_some_and(|sites| sites.is_none()) {
+        Some("`SameSite=None` needs `Secure`")
+    } else if !is_secure && name.starts_with("__secure-") {
+        Some("`__Secure-` needs `Secure`")
+    } else if name.starts_with("__host-")
+        && !(is_secure && cookie.domain().is_none() && cookie.path() == Some("/"))
+    {
+        Some("`__Host-` needs `Secure`, `Path=/` and no `Domain`")
+    } else {
+        None
+    }
+}
+
+fn widen(bytes: &[u8]) -> String {
+    let message = |&byte: &u8| char::from_u32(u32::from(byte) + if byte.is_ascii() { 0 } else { WIDENED });
+    bytes.iter().filter_map(message).collect()
+}
+
+fn narrow(text: &str) -> Vec<u8> {
+    text.chars().filter_map(|message| u8::try_from(u32::from(message) % WIDENED).ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What goes back to `url` after it has set these.
+    fn sent(url: &str, set: &[&str]) -> String {
+        let (url, mut jar) = (Url::parse(url).unwrap(), Jar::default());
+        jar.store(&set.iter().map(|value| (header::SET_COOKIE, value.parse().unwrap())).collect(), &url);
+        Vec::from_iter(jar.cookies_for(&url).into_iter().map(|(name, value)| name + &value)).join(" ")
+    }
+
+    #[test]
+    fn longer_paths_go_first_and_then_older_cookies() {
+        assert_eq!(sent("http://localhost/a", &["z=1", "m=1", "a=1", "z=2", "n=1; Path=/a"]), "n1 z2 m1 a1");
+    }
+
+    #[test]
+    fn a_cookie_that_comes_back_is_the_youngest() {
+        assert_eq!(sent("http://localhost", &["a=1", "b=1", "a=; Max-Age=0", "a=2"]), "b1 a2");
+    }
+
+    #[test]
+    fn what_browsers_refuse_is_not_kept() {
+        let large = |bytes| format!("a={}", "x".repeat(bytes));
+        for refused in [
+            "a=1; SameSite=None",
+            "__secure-a=1",
+            "__Host-a=1; Path=/",
+            "__Host-a=1; Secure",
+            "__Host-a=1; Secure; Path=/; Domain=localhost",
+            &large(MAX_BYTES),
+        ] {
+            assert_eq!(sent("http://localhost", &[refused]), "", "{refused}");
+        }
+        for kept in ["a=1; SameSite=None; Secure", "__Secure-a=1; Secure", &large(MAX_BYTES - 1)] {
+            assert_ne!(sent("http://localhost", &[kept]), "", "{kept}");
+        }
+        let failed_logout = ["__Host-a=1; Secure; Path=/", "__Host-a=; Max-Age=0; Path=/"];
+        assert_eq!(sent("http://localhost", &failed_logout), "__Host-a1");
+    }
+
+    #[test]
+    fn any_bytes_go_back_as_they_came() {
+        let (url, mut jar) = (Url::parse("http://localhost").unwrap(), Jar::default());
+        let set =
+            [&b"a=Jos\xe9\xa0"[..], "b=Zoë".as_bytes()].map(|bytes| HeaderValue::from_bytes(bytes).unwrap());
+        jar.store(&set.into_iter().map(|value| (header::SET_COOKIE, value)).collect(), &url);
+        assert_eq!(jar.header_for(&url).unwrap().as_bytes(), b"a=Jos\xe9\xa0; b=Zo\xc3\xab");
+        assert_eq!(jar.cookies_for(&url)[1].1, "Zoë");
+    }
+
+    #[test]
+    fn secure_cookies_go_back_to_any_local_host() {
+        for url in ["http://tenant.localhost:8080", "http://0.0.0.0:443"] {
+            assert_eq!(sent(url, &["a=1; Secure"]), "a1");
+        }
+    }
+
+    #[test]
+    fn a_date_in_the_past_deletes_unless_it_is_no_date_or_there_is_an_age() {
+        let after = |rest: &str| sent("http://localhost", &["a=1", &format!("a=2; expires={rest}")]);
+        for past in [
+            "Thu, 01 Jan 1970 00:00:00 -0000",
+            "Thursday, 1 JANUARY 70 0:0:1 UTC",
+            "Sun Nov  6 08:49:37 1994",
+        ] {
+            assert_eq!(after(past), "", "{past}");
+        }
+        for kept in
+            ["1 Jan 2999 00:00:00 UTC", "31 Feb 1970 00:00:00", "1 Jan 1970", "1 Jan 1970 0:0:0; Max-Age=99"]
+        {
+            assert_eq!(after(kept), "a2", "{kept}");
+        }
+    }
+}

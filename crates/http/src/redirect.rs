@@ -1,0 +1,56 @@
+//! What a redirect does to a request, after the Fetch standard.
+
+use bytes::Bytes;
+use http::{HeaderName, Method, header};
+
+use crate::{Error, Head, Request};
+
+/// How many redirects are followed.
+pub(crate) const LIMIT: usize = 10;
+
+const BODY_HEADERS: [HeaderName; 5] = [
+    header::CONTENT_ENCODING,
+    header::CONTENT_LANGUAGE,
+    header::CONTENT_LENGTH,
+    header::CONTENT_TYPE,
+    header::TRANSFER_ENCODING,
+];
+
+/// Parts of the names of headers that carry credentials: `Authorization`, `X-Api-Key`, `X-CSRFToken`.
+const CREDENTIAL_WORDS: [&str; 6] = ["auth", "cookie", "key", "secret", "session", "token"];
+
+/// If `answer` redirects, turns `request` into the one to send next and returns true.
+pub(crate) fn follow(request: &mut Request, answer: &Head) -> Result<bool, Error> {
+    let becomes_get = match answer.status.as_u16() {
+        301 | 302 => request.method == Method::POST,
+        303 => request.method != Method::HEAD,
+        307 | 308 => false,
+        _ => return Ok(false),
+    };
+    let Some(location) = answer.headers.get(header::LOCATION) else { return Ok(false) };
+    let location = String::from_utf8_lossy(location.as_bytes());
+    let next = request.url.join(&location).map_err(|error| Error::Url {
+        url: format!("the redirect's location {location:?}"),
+        reason: error.to_string(),
+    })?;
+
+    let mut dropped = Vec::new();
+    if becomes_get {
+        request.method = Method::GET;
+        request.body = Bytes::new();
+        dropped.extend(BODY_HEADERS);
+    }
+    if next.origin() != request.url.origin() {
+        dropped.push(header::HOST);
+        dropped.extend(request.headers.keys().filter(|name| is_credential(name)).cloned());
+    }
+    for name in dropped {
+        request.headers.remove(name);
+    }
+    request.url = next;
+    Ok(true)
+}
+
+fn is_credential(name: &HeaderName) -> bool {
+    CREDENTIAL_WORDS.iter().any(|word| name.as_str().contains(word))
+}

@@ -1,0 +1,156 @@
+//! A resource's part of a trace. All of it is plain data, because it may cross a keeper's socket.
+
+use std::ops::RangeInclusive;
+use std::time::SystemTime;
+
+use sandtest_spec::redact_fields;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// A moment at which a [`Trace`] can start.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// The totals at that moment.
+    pub tally: Tally,
+    /// By the server's clock.
+    pub time: SystemTime,
+}
+
+/// Running totals of the app's statements. Unlike their texts, these are never dropped to make room.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    /// The strings that the app sent to be run, of which one may hold several statements.
+    pub entries: u64,
+    /// The statements that count as queries.
+    pub queries: u64,
+    /// Queries that were sent in one string with a statement that failed, and so may not have run.
+    pub unsure: u64,
+    /// How often statements may have been missed, and why that last happened.
+    gaps: Option<(u64, Uncounted)>,
+}
+
+impl Tally {
+    /// Notes that statements may have been missed just now.
+    pub fn note_gap(&mut self, why: Uncounted) {
+        self.gaps = Some((self.gap_count() + 1, why));
+    }
+
+    /// Adds the totals of another server.
+    pub fn add(&mut self, other: Self) {
+        let gap_count = self.gap_count() + other.gap_count();
+        self.entries += other.entries;
+        self.queries += other.queries;
+        self.unsure += other.unsure;
+        self.gaps = other.gaps.or(self.gaps.take()).map(|(_, why)| (gap_count, why));
+    }
+
+    /// How many queries can have run since `earlier`. It is one number unless a string of several failed.
+    pub fn since(&self, earlier: &Self) -> Result<RangeInclusive<u64>, Uncounted> {
+        if let Some((count, why)) = &self.gaps
+            && *count != earlier.gap_count()
+        {
+            return Err(why.clone());
+        }
+        let most = self.queries.saturating_sub(earlier.queries);
+        Ok(most.saturating_sub(self.unsure.saturating_sub(earlier.unsure))..=most)
+    }
+
+    fn gap_count(&self) -> u64 {
+        self.gaps.as_ref().map_or(0, |(count, _)| *count)
+    }
+}
+
+/// Why it is not known how many queries ran, as a sentence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{0}")]
+pub struct Uncounted(pub String);
+
+/// What the app did in the database since a [`Mark`].
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// In the order of their first run. Those that failed, hang or repeat are the last to be left out.
+    pub statements: Vec<Statement>,
+    /// How many runs were left out.
+    pub omitted_statements: u64,
+    /// How many queries ran, if that is known exactly.
+    pub queries: Option<u64>,
+    /// What was committed, in the order of the first change.
+    pub rows: Vec<RowChanges>,
+    /// How many changed rows belong to none of those.
+    pub omitted_rows: u64,
+    /// What may be missing, and why.
+    pub notes: Vec<String>,
+}
+
+/// A statement, or several that differ only in their values.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Statement {
+    /// The text of the first, on one line.
+    pub sql: String,
+    /// The parameters of the first, as text.
+    pub params: Vec<Option<String>>,
+    /// How often it ran.
+    pub times: u64,
+    /// How long the server took for all of them. It does not time one that fails.
+    pub duration_ms: Option<f64>,
+    /// Whether it has yet to end.
+    pub running: bool,
+    /// Why the first failed. All failed with the same code.
+    pub error: Option<StatementError>,
+    /// Whether it counts as a query. Transaction control and `SET` do not.
+    pub counted: bool,
+}
+
+/// Why the server refused a statement.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StatementError {
+    /// The SQLSTATE.
+    pub code: String,
+    /// The message.
+    pub message: String,
+    /// The detail, or else the hint.
+    pub detail: Option<String>,
+}
+
+/// The rows of one table that were changed in one way.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowChanges {
+    /// The table, or the partition.
+    pub table: String,
+    /// What was done to them.
+    pub change: Change,
+    /// How many there were.
+    pub count: u64,
+    /// Whether there may be more, because a transaction changed too many of the table's rows to note.
+    pub count_is_partial: bool,
+    /// The first few.
+    pub rows: Vec<ChangedRow>,
+}
+
+/// What was done to a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// `INSERT` or `COPY`.
+    Inserted,
+    /// `UPDATE`.
+    Updated,
+    /// `DELETE`.
+    Deleted,
+}
+
+/// A row. Numbers, booleans and JSON keep their types, and the rest is the server's text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangedRow {
+    /// Its columns; of an update, only the primary key and those that changed.
+    pub values: Map<String, Value>,
+    /// What the columns that an update changed held before it.
+    pub before: Map<String, Value>,
+    /// Whether the row was so large that its last columns are not known.
+    pub is_cut: bool,
+}
+
+redact_fields!(Statement { sql, params, error; times, duration_ms, running, counted });
+redact_fields!(StatementError { message, detail; code });
+redact_fields!(RowChanges { rows; table, change, count, count_is_partial });
+redact_fields!(ChangedRow { values, before; is_cut });

@@ -1,0 +1,68 @@
+//! What the steps of one test share, and the repetition of a step that has `within`.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use sandtest_http::Client;
+use sandtest_stack::{Cursors, Stack};
+
+use super::attempt::Deadline;
+use super::events::OpenStream;
+use super::quiet::Quiet;
+use super::{Attempt, Effect, Step};
+use crate::contract::Contract;
+use crate::{Result, dial};
+
+/// The pauses between tries of a step with `within` double from the first to the last.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LAST_PAUSE: Duration = Duration::from_millis(250);
+
+/// What the steps of one test share.
+pub(crate) struct TestContext<'a> {
+    pub(super) stack: &'a Stack,
+    /// When the test began. Calls and mail from before do not count.
+    pub(super) start: Cursors,
+    pub(super) quiet: Quiet,
+    pub(super) client: Client,
+    pub(super) contract: Option<&'a Contract>,
+    pub(super) streams: HashMap<String, OpenStream>,
+}
+
+impl<'a> TestContext<'a> {
+    pub fn new(stack: &'a Stack, start: Cursors, quiet: Duration, contract: Option<&'a Contract>) -> Self {
+        let quiet = Quiet { period: quiet, since: None };
+        Self { stack, start, quiet, client: dial::client(stack), contract, streams: HashMap::new() }
+    }
+
+    /// Runs `step`, and returns the attempt that decides it.
+    pub async fn run(&mut self, step: &Step) -> Result<Attempt> {
+        if step.action.effect() != Effect::None {
+            self.quiet.since = None;
+        }
+        let Some(within) = step.within else {
+            return self.attempt(step, Deadline::after(step.timeout)).await;
+        };
+        let end = Deadline::after(within);
+        let mut last = self.attempt(step, Deadline::after(step.timeout).min(end)).await?;
+        let mut pause = FIRST_PAUSE;
+        while !last.passed() && !last.is_final && end.remaining() > FIRST_PAUSE {
+            // Pauses shrink again near the end, so that what comes true just in time is seen.
+            tokio::time::sleep(pause.min(end.remaining() / 2)).await;
+            pause = (pause * 2).min(LAST_PAUSE);
+            let tries = last.tries + 1;
+            let next = self.attempt(step, Deadline::after(step.timeout).min(end)).await?;
+            // A try that `within` cut short says less than the whole one before it.
+            if next.passed() || !end.remaining().is_zero() {
+                last = next;
+            }
+            last.tries = tries;
+        }
+        Ok(last)
+    }
+
+    async fn attempt(&mut self, step: &Step, deadline: Deadline) -> Result<Attempt> {
+        let mut attempt = Attempt::new(step, deadline);
+        step.action.run(self, &mut attempt).await?;
+        Ok(attempt)
+    }
+}

@@ -1,0 +1,153 @@
+//! Reading one step: finding its kind, and the keys that all kinds share.
+
+use std::sync::Arc;
+
+use sandtest_spec::read::{Entry, Names, Node, Result, Scope, Shape, Table, either, parse_timeout, shorten};
+use sandtest_spec::schema::{Key, any_of, anything, duration, key, table};
+use sandtest_spec::{Diagnostic, Diagnostics, Invalid, Matcher, Span, Variables};
+use serde_json::Value;
+
+use super::{Defaults, KINDS, Kind, Step, capture};
+
+const COMMON_KEYS: &[Key] = &[
+    key("expect", "An example of the result", anything),
+    key("capture", "Values to keep for later steps, by name", capture::schema),
+    key("timeout", "How long it may take", duration),
+    key("within", "Repeat it for this long until it passes", duration),
+];
+
+/// A checked step that may still hold variables.
+#[derive(Clone, Debug)]
+pub(crate) struct StepTemplate {
+    /// The step as typed, on one line: `GET /items/${id}`, `sql: select 1`.
+    pub title: String,
+    /// The value of its `request`, `sql` or other main key.
+    pub span: Span,
+    node: Node,
+    defaults: Arc<Defaults>,
+}
+
+impl StepTemplate {
+    /// Finds every mistake that shows before the variables have their values.
+    pub fn read(
+        scope: &Scope<'_>,
+        node: &Node,
+        defaults: &Arc<Defaults>,
+        declared: Declared<'_>,
+    ) -> Result<Self> {
+        let span = read(scope, node, defaults, declared)?.span;
+        let (kind, main, _) = classify(node)?;
+        let parts = main.one_or_more().iter();
+        let words: Vec<_> =
+            parts.flat_map(|part| part.scalar().unwrap_or_default().split_whitespace()).collect();
+        let title = format!("{}{}", kind.title_prefix, shorten(&words.join(" "), 100));
+        Ok(Self { title, span, node: node.clone(), defaults: defaults.clone() })
+    }
+
+    /// Puts the variables and the file's `defaults` in. It fails only where a variable's value
+    /// does not suit its place, such as an object in a header.
+    pub fn resolve(&self, variables: &Variables) -> Result<Step, Diagnostics> {
+        let checked_already = Declared { stubs: None, streams: None, is_test_variable: &|_| false };
+        Ok(read(&Scope::new(variables), &self.node, &self.defaults, checked_already)?)
+    }
+}
+
+/// The names that the file has declared before a step. `None` allows any name.
+#[derive(Clone, Copy)]
+pub(crate) struct Declared<'a> {
+    pub stubs: Option<&'a Names>,
+    pub streams: Option<&'a Names>,
+    /// Whether a variable is the test's own, and so in no command's environment.
+    pub is_test_variable: &'a dyn Fn(&str) -> bool,
+}
+
+/// What the reader of a kind of step works from.
+pub(super) struct Input<'a> {
+    pub scope: &'a Scope<'a>,
+    /// The whole step, whose keys have been checked.
+    pub table: Table<'a>,
+    /// The value of its main key.
+    pub main: &'a Node,
+    pub defaults: &'a Defaults,
+    pub declared: Declared<'a>,
+    expect_keys: &'static [Key],
+}
+
+impl<'a> Input<'a> {
+    /// The step's `expect`, which it may leave out.
+    pub fn expect(&self) -> Result<Option<Table<'a>>> {
+        self.table.optional("expect", |node| node.table(self.expect_keys))
+    }
+
+    /// The matcher at `key` of `expect`, if it is there.
+    pub fn matcher(&self, key: &str, shape: Shape) -> Result<Option<Matcher>> {
+        self.expect()?
+            .and_then(|table| table.get(key))
+            .map(|node| self.scope.matcher(node, shape))
+            .transpose()
+    }
+
+    /// The main key's value, which must be among `names`. `advice` says how to declare the first `what`.
+    pub fn declared_name(&self, what: &str, names: Option<&Names>, advice: &str) -> Result<String> {
+        let name = self.main.word()?;
+        let Some(names) = names.filter(|names| !names.contains(&name)) else { return Ok(name) };
+        let unknown = Invalid::unknown(what, &name, names.iter().map(String::as_str));
+        Err(if names.is_empty() { unknown.help(advice) } else { unknown }.at(&self.main.span))
+    }
+}
+
+/// The JSON Schema of a step.
+pub(crate) fn schema() -> Value {
+    any_of(KINDS.iter().map(|kind| {
+        let mut step = table(&[&[kind.main], kind.keys, COMMON_KEYS].concat());
+        let expect = &mut step["properties"]["expect"];
+        let description = expect["description"].take();
+        *expect = table(kind.expect);
+        expect["description"] = description;
+        step
+    }))
+}
+
+fn read(scope: &Scope<'_>, node: &Node, defaults: &Defaults, declared: Declared<'_>) -> Result<Step> {
+    let (kind, main, table) = classify(node)?;
+    let action = (kind.read)(&Input { scope, table, main, defaults, declared, expect_keys: kind.expect })?;
+    Ok(Step {
+        captures: table.or_default("capture", |node| capture::read_all(scope, node, &*action))?,
+        action,
+        span: main.span.clone(),
+        timeout: defaults.timeout(scope, table.get("timeout"))?,
+        within: table.optional("within", |node| scope.parse(node, "1s", parse_timeout))?,
+    })
+}
+
+/// Finds the step's kind and the value of its main key, and checks its other keys against that kind.
+fn classify(node: &Node) -> Result<(&'static Kind, &Node, Table<'_>)> {
+    let entries = node.entries().map_err(|_| node.expected("a step, such as `request: GET /items`"))?;
+    let main_keys: Vec<_> = KINDS.iter().map(|kind| kind.main).collect();
+    let present: Vec<_> = KINDS.iter().filter(|kind| node.get(kind.main.name).is_some()).collect();
+    let candidates = if present.is_empty() { KINDS.iter().collect() } else { present.clone() };
+    let keys: Vec<_> = candidates.iter().flat_map(|kind| kind.keys).chain(COMMON_KEYS).copied().collect();
+    if let Some(stray) = entries.iter().find(|entry| !has(&keys, entry) && !has(&main_keys, entry)) {
+        return Err(stray_key(stray, if present.is_empty() { &main_keys } else { &keys }));
+    }
+    let table = node.table(&[&*keys, &main_keys].concat())?;
+    let main = table.exactly_one(&Vec::from_iter(main_keys.iter().map(|key| key.name)))?;
+    Ok((present[0], &main.value, table))
+}
+
+fn has(keys: &[Key], entry: &Entry) -> bool {
+    keys.iter().any(|key| *key.name == *entry.key)
+}
+
+fn stray_key(entry: &Entry, allowed: &[Key]) -> Diagnostic {
+    let (key, allowed) = (&*entry.key, allowed.iter().map(|key| key.name));
+    if let Some(kind) = KINDS.iter().find(|kind| has(kind.keys, entry)) {
+        entry
+            .error(format!("only a `{}` step takes `{key}`", kind.main.name))
+            .help(format!("this one takes {}", either(allowed)))
+    } else if KINDS.iter().any(|kind| has(kind.expect, entry)) {
+        entry.error(format!("`{key}` belongs under `expect`"))
+    } else {
+        Invalid::unknown("key", key, allowed).at(&entry.key_span)
+    }
+}

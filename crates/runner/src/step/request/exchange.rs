@@ -1,0 +1,149 @@
+//! Sending a request, and checking its response.
+
+use http::header;
+use sandtest_http::{Body, Client, Error, Head, Response, Text};
+use sandtest_spec::{Diagnostic, headers_value};
+
+use super::expect::RequestExpect;
+use super::{Request, message};
+use crate::step::events::{EventsExpect, OpenStream};
+use crate::step::{Attempt, TestContext};
+use crate::{BODY_LIMIT, Excerpt, HttpResponse, Items, Observed};
+
+/// How much is kept of a body that no check reads.
+const UNCHECKED_BYTES: usize = 1 << 20;
+
+pub(super) async fn run(step: &Request, test: &mut TestContext<'_>, attempt: &mut Attempt) {
+    let Some(Response { head, body }) = send(step, &test.client, attempt).await else { return };
+    let expect = &step.expect;
+    check_head(expect, &head, attempt);
+    let head_is_expected = attempt.passed();
+
+    let wants_events = expect.events.is_some() || step.open.is_some();
+    let wants_body = expect.body.is_some() || expect.json.is_some() || attempt.captures_text();
+    let mut answer = HttpResponse::new(&head);
+    let mut whole_body = None;
+    if head.is_event_stream() && !wants_body {
+        let mut stream = OpenStream::new(&head, body);
+        // With nothing to look for, a stream is read to its end, as any other body is.
+        let to_the_end =
+            EventsExpect { ends: (!wants_events).then(|| attempt.span()), ..EventsExpect::default() };
+        stream.check(expect.events.as_ref().unwrap_or(&to_the_end), attempt).await;
+        answer.events = Some(Items::last_events(stream.seen()));
+        stream.capture(&test.client, attempt);
+        if let Some(name) = &step.open
+            && attempt.passed()
+        {
+            test.streams.insert(name.clone(), stream);
+        }
+    } else {
+        if wants_events {
+            let found = answer.headers.get(header::CONTENT_TYPE.as_str()).map_or("missing", String::as_str);
+            attempt.fail(format!("expected a text/event-stream, but the Content-Type is {found}"));
+        }
+        let is_checked =
+            wants_body || attempt.captures_json() || (test.contract.is_some() && may_be_json(&head));
+        let (text, dropped, complete) = read_body(&head, body, is_checked, attempt).await;
+        let excerpt = Excerpt::of_body(&text.text);
+        answer.body = Some(Excerpt { omitted_bytes: excerpt.omitted_bytes + dropped, ..excerpt });
+        if complete {
+            check_body(expect, &text, attempt);
+            if attempt.has_captures() {
+                let json = attempt.json_to_capture(text.text.as_bytes());
+                attempt.capture_response(&test.client, &head, json.as_ref(), Some(&text.text));
+            }
+            whole_body = Some(text.text);
+        }
+    }
+    if let Some(contract) = test.contract {
+        let breaches = contract.check(&head, whole_body.as_deref(), &attempt.span());
+        // An unexpected status has been reported, so saying that the document lacks it too would add nothing.
+        if head_is_expected {
+            attempt.problems.extend(breaches);
+        }
+    }
+    if let Some(problem) = attempt.problems.first_mut() {
+        problem.help.extend(test.client.refused_cookies());
+    }
+    attempt.observed = Some(Observed::Response(answer));
+}
+
+async fn send(step: &Request, client: &Client, attempt: &mut Attempt) -> Option<Response> {
+    let deadline = attempt.deadline;
+    let exchange = async { Ok::<_, Diagnostic>(client.send(message::build(step).await?).await) };
+    match deadline.limit(exchange).await {
+        Some(Ok(Ok(response))) => return Some(response),
+        Some(Ok(Err(error))) => {
+            attempt.hung_up = matches!(error, Error::NoResponse(_) | Error::Connect { .. });
+            attempt.fail(error);
+        }
+        Some(Err(problem)) => attempt.problems.push(problem),
+        None => attempt.fail(format!("no response came in {deadline}")),
+    }
+    None
+}
+
+fn check_head(expect: &RequestExpect, head: &Head, attempt: &mut Attempt) {
+    let status = head.status.as_u16();
+    if expect.status.is_none() && !head.status.is_success() {
+        let help = match status {
+            300..400 => format!("add `follow: true`, or `expect: {{ status: {status} }}`"),
+            _ => format!("if that is right, add `expect: {{ status: {status} }}`"),
+        };
+        attempt.fail_with_help(format!("status: expected 2xx, got {status}"), help);
+    }
+    attempt.check(expect.status.as_ref(), "status", &status.into());
+    if expect.headers.is_some() {
+        attempt.check(expect.headers.as_ref(), "headers", &headers_value(&head.headers));
+    }
+}
+
+/// An OpenAPI document has rules for no other kind of body.
+fn may_be_json(head: &Head) -> bool {
+    let content_type = head.headers.get(header::CONTENT_TYPE);
+    content_type
+        .is_some_and(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase().contains("json"))
+}
+
+/// What was kept of the body, how many more bytes came, and whether it came to a proper end.
+///
+/// Of one that nothing checks, only a beginning is kept to show, so it may have any size.
+async fn read_body(
+    head: &Head,
+    mut body: Body,
+    is_checked: bool,
+    attempt: &mut Attempt,
+) -> (Text, usize, bool) {
+    let (mut bytes, mut dropped) = (Vec::new(), 0);
+    let read = async {
+        match is_checked {
+            true => body.read_into(&mut bytes, BODY_LIMIT).await,
+            false => body.skim(&mut bytes, UNCHECKED_BYTES, &mut dropped).await,
+        }
+    };
+    let result = attempt.deadline.limit(read).await;
+    match &result {
+        Some(Ok(())) => {}
+        Some(Err(error)) => {
+            attempt.hung_up = matches!(error, Error::Cut(_));
+            attempt.fail(error);
+        }
+        None => attempt.fail(format!("the body did not end in {}", attempt.deadline)),
+    }
+    (head.decode(&bytes), dropped, matches!(result, Some(Ok(()))))
+}
+
+fn check_body(expect: &RequestExpect, body: &Text, attempt: &mut Attempt) {
+    if let (Some(charset), Some(matcher)) = (body.malformed, expect.body.as_ref().or(expect.json.as_ref())) {
+        let problem = Diagnostic::new(format!("the body is not valid {charset}"), matcher.span().clone());
+        return attempt
+            .problems
+            .push(problem.help("the Content-Type names the charset; without one, it is UTF-8"));
+    }
+    if let Some(matcher) = &expect.body {
+        attempt.note(matcher.check_as("body", &body.text.as_str().into()));
+    }
+    if let Some(matcher) = &expect.json {
+        attempt.note(matcher.check_json(body.text.as_bytes()));
+    }
+}

@@ -1,0 +1,166 @@
+//! Reading a `request` step.
+
+use http::Method;
+use sandtest_spec::Invalid;
+use sandtest_spec::read::{Entry, Node, Result, Scope, Table, refuse_mustache, split_request_line};
+use sandtest_spec::schema::{
+    Key, any_of, anything, flag, key, list, map, one_or_more, required, string, table, text,
+};
+use url::Url;
+
+use super::{Body, Part, Request, expect};
+use crate::step::{Action, Defaults, Input, defaults};
+
+pub(super) const MAIN: Key = required("request", "METHOD PATH, or METHOD URL", string);
+pub(super) const KEYS: &[Key] = &[
+    key("headers", "Headers; null removes a default", defaults::headers_schema),
+    key("query", "Parameters to add to the URL", || map(one_or_more(text()))),
+    key("basic", "[user, password]", || list(text())),
+    key("service", "Where the path goes", string),
+    key("follow", "Follow redirects", flag),
+    key("open", "Leave the response open under this name", text),
+    key("json", "A JSON body", anything),
+    key("form", "A URL-encoded body", || map(one_or_more(text()))),
+    key("multipart", "A multipart body", || map(one_or_more(any_of([text(), table(UPLOAD)])))),
+    key("body", "A body, sent as typed", text),
+    key("file", "A file to send as the body", string),
+];
+const UPLOAD: &[Key] = &[
+    required("file", "The file to upload", string),
+    key("type", "Its content type", string),
+    key("name", "Its name", text),
+];
+const BODIES: &[&str] = &["json", "form", "multipart", "body", "file"];
+
+pub(super) fn read(input: &Input<'_>) -> Result<Box<dyn Action>> {
+    let Input { scope, table, main: line, defaults, .. } = *input;
+    let (method, address) = request_line(scope, line)?;
+    let mut url = locate(scope, table, line, address, defaults)?;
+    let query = table.or_default("query", |node| pairs(scope, node, |value| scope.text(value)))?;
+    if !query.is_empty() {
+        url.query_pairs_mut().extend_pairs(query);
+    }
+    let basic = table.optional("basic", |node| basic(scope, node))?;
+    let (headers, removed_headers) = defaults.headers(scope, table.get("headers"), basic.is_some())?;
+    Ok(Box::new(Request {
+        method,
+        url,
+        headers,
+        removed_headers,
+        basic,
+        body: table.at_most_one(BODIES)?.map(|entry| body(scope, entry)).transpose()?,
+        follow: table.or_default("follow", |node| scope.bool(node))?,
+        open: table.optional("open", Node::word)?,
+        expect: table.or_default("expect", |node| expect::read(input, node))?,
+    }))
+}
+
+/// The method and the address, which is `None` while a variable hides whether it is a path or a URL.
+fn request_line(scope: &Scope<'_>, node: &Node) -> Result<(Method, Option<String>)> {
+    refuse_mustache(node)?;
+    let text = scope.text(node)?;
+    let is_open = scope.is_open(node);
+    if scope.is_open_variable(node)? {
+        return Ok((Method::GET, None));
+    }
+    let (method, address) = split_request_line(&text).map_err(|invalid| invalid.at(&node.span))?;
+    if is_open && !address.starts_with('/') {
+        let typed = node.scalar()?.split_whitespace().nth(1).unwrap_or_default();
+        if typed.starts_with("${") || typed.contains("://") {
+            return Ok((method, None));
+        }
+    }
+    Ok((method, Some(address.to_owned())))
+}
+
+fn locate(
+    scope: &Scope<'_>,
+    table: Table<'_>,
+    line: &Node,
+    address: Option<String>,
+    defaults: &Defaults,
+) -> Result<Url> {
+    let address = address.unwrap_or_else(|| "http://localhost/".into());
+    check_survives_parsing(&address).map_err(|invalid| invalid.at(&line.span))?;
+    let whole = if address.starts_with('/') {
+        let port = defaults.port(scope, table.get("service"), line)?;
+        format!("http://localhost:{port}{address}")
+    } else {
+        if let Some(service) = table.entry("service").filter(|_| !scope.is_open(line)) {
+            return Err(service.error("`service` is for a request with only a path"));
+        }
+        address.clone()
+    };
+    match Url::parse(&whole) {
+        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
+            Err(line.error("a URL cannot hold a user or a password").help("write `basic: [user, password]`"))
+        }
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => Err(line
+            .error(format!("`{address}` is neither a path nor an HTTP URL"))
+            .help("a path starts with `/`")),
+    }
+}
+
+/// Refuses what a URL parser would drop or fold, since another request would be sent than was written.
+fn check_survives_parsing(address: &str) -> Result<(), Invalid> {
+    let path = address.split(['?', '#']).next().unwrap_or_default();
+    let is_dots = |segment: &str| matches!(&*segment.to_ascii_lowercase().replace("%2e", "."), "." | "..");
+    if address.contains(['\t', '\r', '\n']) {
+        Err(Invalid::new("an address cannot hold a tab or a line break"))
+    } else if path.contains('\\') {
+        Err(Invalid::new("a `\\` in a path would be sent as `/`").help("write `%5C`"))
+    } else if path.split('/').any(is_dots) {
+        Err(Invalid::new("`.` and `..` in a path would be folded away before it is sent")
+            .help("write `..%2F`, or use `curl --path-as-is` in a `run` step"))
+    } else {
+        Ok(())
+    }
+}
+
+fn basic(scope: &Scope<'_>, node: &Node) -> Result<(String, String)> {
+    let Ok([user, password]) = node.list() else { return Err(node.expected("`[user, password]`")) };
+    match scope.text(user)? {
+        name if name.contains(':') => Err(user.error("Basic authentication allows no `:` in a user's name")),
+        name => Ok((name, scope.text(password)?)),
+    }
+}
+
+/// Names and values, where a list gives its name several times.
+fn pairs<T>(scope: &Scope<'_>, node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<(String, T)>> {
+    let mut pairs = Vec::new();
+    for entry in node.entries()? {
+        for value in entry.value.one_or_more() {
+            pairs.push((scope.text(&entry.key_node())?, read(value)?));
+        }
+    }
+    Ok(pairs)
+}
+
+fn body(scope: &Scope<'_>, Entry { key, value, .. }: &Entry) -> Result<Body> {
+    Ok(match &**key {
+        "json" => Body::Json(scope.json(value)?),
+        "form" => Body::Form(pairs(scope, value, |value| scope.text(value))?),
+        "multipart" => Body::Multipart(pairs(scope, value, |value| part(scope, value))?),
+        "file" => Body::File(scope.file(value)?),
+        _ => {
+            value.scalar().map_err(|error| error.help("`body` is sent as typed; for JSON, write `json`"))?;
+            Body::Text(scope.text(value)?)
+        }
+    })
+}
+
+fn part(scope: &Scope<'_>, node: &Node) -> Result<Part> {
+    if !node.is_map() {
+        return scope.text(node).map(Part::Text);
+    }
+    let table = node.table(UPLOAD)?;
+    let path = scope.file(table.required("file")?)?;
+    let own_name = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Part::File {
+        content_type: table
+            .optional("type", |node| scope.header_value(node).and_then(|_| scope.text(node)))?,
+        name: table.optional("name", |node| scope.text(node))?.unwrap_or_else(own_name),
+        path,
+    })
+}

@@ -1,0 +1,190 @@
+//! The tables.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{
+    Allow, Backend, Config, Env, HostPattern, Image, Kubernetes, Mount, Network, OpenApi, Origins, Overrides,
+    Postgres, Preset, Publish, Ready, Reset, Run, Sandbox, Secret, Service, SetupStep, SqlSource, Suite,
+    Tests, Unstubbed, Valkey, Writes,
+};
+use crate::stored_as;
+
+stored_as! {
+    Config => StoredConfig,
+    Sandbox => StoredSandbox,
+    SetupStep => StoredSetupStep,
+    Postgres => StoredPostgres,
+    Valkey => StoredValkey,
+    Service => StoredService,
+    Network => StoredNetwork,
+    Secret => StoredSecret,
+    Tests => StoredTests,
+    Suite => StoredSuite,
+    Kubernetes => StoredKubernetes,
+    Overrides => StoredOverrides,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Config")]
+struct StoredConfig {
+    dir: PathBuf,
+    sandbox: Sandbox,
+    env: Env,
+    setup: Vec<SetupStep>,
+    postgres: Option<Postgres>,
+    valkey: Option<Valkey>,
+    services: IndexMap<String, Service>,
+    network: Network,
+    secrets: IndexMap<String, Secret>,
+    tests: Tests,
+    #[serde(default)]
+    suites: IndexMap<String, Suite>,
+    #[serde(default)]
+    kubernetes: Kubernetes,
+    origins: Origins,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Sandbox")]
+struct StoredSandbox {
+    image: Image,
+    #[serde(default)]
+    backend: Backend,
+    packages: Vec<String>,
+    root: Option<PathBuf>,
+    writes: Option<Writes>,
+    hide: Option<Vec<String>>,
+    mounts: Vec<Mount>,
+    cache: Vec<PathBuf>,
+    memory: Option<u64>,
+    cpus: Option<f64>,
+    processes: Option<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "SetupStep")]
+struct StoredSetupStep {
+    run: Run,
+    cwd: PathBuf,
+    env: Env,
+    timeout: Duration,
+    inputs: Option<Vec<String>>,
+    postgres: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Postgres")]
+struct StoredPostgres {
+    version: Option<u32>,
+    extensions: Vec<String>,
+    preset: Option<Preset>,
+    database: String,
+    user: String,
+    password: String,
+    settings: IndexMap<String, String>,
+    migrations: Vec<SqlSource>,
+    seed: Option<Vec<SqlSource>>,
+    #[serde(default = "traced")]
+    trace: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Valkey")]
+struct StoredValkey {
+    version: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Service")]
+struct StoredService {
+    run: Run,
+    cwd: PathBuf,
+    env: Env,
+    env_file: Option<PathBuf>,
+    port: Option<u16>,
+    ready: Ready,
+    after: Vec<String>,
+    timeout: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Network")]
+struct StoredNetwork {
+    allow: Vec<Allow>,
+    stubs: Option<PathBuf>,
+    publish: Vec<Publish>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Secret")]
+struct StoredSecret {
+    hosts: Vec<HostPattern>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Tests")]
+struct StoredTests {
+    files: Vec<String>,
+    service: Option<String>,
+    reset: Reset,
+    #[serde(default = "quiet")]
+    quiet: Duration,
+    #[serde(default)]
+    unstubbed: Unstubbed,
+    timeout: Duration,
+    openapi: Option<OpenApi>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Suite")]
+struct StoredSuite {
+    run: Run,
+    cwd: PathBuf,
+    env: Env,
+    timeout: Duration,
+    junit: Option<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Kubernetes")]
+struct StoredKubernetes {
+    context: Option<String>,
+    namespace: Option<String>,
+    helper_image: Option<String>,
+    runtime_class: Option<String>,
+    node_selector: BTreeMap<String, String>,
+    pull_secrets: Vec<String>,
+    ports: Vec<u16>,
+    wait_for_nodes: bool,
+    start_timeout: Duration,
+    deadline: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Overrides")]
+struct StoredOverrides {
+    image: Option<Image>,
+    backend: Option<Backend>,
+    postgres: Option<Option<u32>>,
+    packages: Vec<String>,
+    mounts: Vec<Mount>,
+    env: Vec<(String, String)>,
+    allow: Vec<Allow>,
+    publish: Vec<Publish>,
+    memory: Option<u64>,
+    cpus: Option<f64>,
+    reset: Option<Reset>,
+}
+
+fn traced() -> bool {
+    Postgres::default().trace
+}
+
+fn quiet() -> Duration {
+    Tests::default().quiet
+}

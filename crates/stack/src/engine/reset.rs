@@ -1,0 +1,138 @@
+//! Putting the resources' data back: the quick way if that is exact, and else by a full restore.
+
+use async_trait::async_trait;
+use sandtest_resource::{QuickReset, Resource};
+use tracing::{Instrument, debug, debug_span};
+
+use super::resources::{Resources, exit_of};
+use crate::{Reset, ResetOutcome, Result};
+
+/// What a reset needs from the services that use the resources.
+#[async_trait]
+pub(super) trait App: Send {
+    /// Whether a service has ended by itself.
+    fn has_exits(&self) -> bool;
+
+    /// Ends every service.
+    async fn stop(&mut self) -> Result<()>;
+
+    /// Starts the services that are not running, and returns their names.
+    async fn start(&mut self) -> Result<Vec<String>>;
+
+    /// Has `resource` apply its seed, whose commands run beside the services.
+    async fn seed(&mut self, resource: &mut dyn Resource) -> Result<()>;
+
+    /// Adds a line to the stack's log.
+    fn log(&self, line: &str);
+}
+
+/// How the quick way went.
+enum Attempt {
+    /// With the services that had ended, and were started again.
+    Done(Vec<String>),
+    NeedsRestore(String),
+}
+
+impl Resources {
+    /// A reset that fails leaves the resources with the data that they had before their restore.
+    pub async fn reset(&mut self, app: &mut dyn App, reset: &Reset) -> Result<ResetOutcome> {
+        let snapshot = reset.snapshot.as_deref();
+        snapshot.map_or(Ok(()), |name| self.check_snapshot(name))?;
+        let reason = match self.try_quick_way(app, reset).await? {
+            Attempt::Done(restarted) => return Ok(ResetOutcome { restarted, ..ResetOutcome::default() }),
+            Attempt::NeedsRestore(reason) => reason,
+        };
+        debug!(reason, "the quick reset will not do");
+        match self.restore(app, snapshot).instrument(debug_span!("restore")).await {
+            Ok(outcome) => Ok(ResetOutcome { full_restore: Some(reason), ..outcome }),
+            Err(error) => self.roll_back(app).await.and(Err(error)),
+        }
+    }
+
+    async fn try_quick_way(&mut self, app: &mut dyn App, reset: &Reset) -> Result<Attempt> {
+        let obstacle = if self.is_half_restored {
+            Some("an earlier restore did not finish".to_owned())
+        } else if reset.snapshot.is_some() && app.has_exits() {
+            // The service may fail to start again, and only a full restore can then be taken back.
+            Some("a service has ended".to_owned())
+        } else if reset.keep_data {
+            self.exits().first().map(|exit| exit.headline())
+        } else {
+            self.reset_each(reset).await?
+        };
+        if let Some(reason) = obstacle {
+            return Ok(Attempt::NeedsRestore(reason));
+        }
+        let restarted = app.start().await?;
+        if restarted.is_empty() || reset.keep_data {
+            return Ok(Attempt::Done(restarted));
+        }
+        // The baseline already has what a service writes as it starts, so this second copy has to go.
+        Ok(self.reset_each(reset).await?.map_or(Attempt::Done(restarted), Attempt::NeedsRestore))
+    }
+
+    /// Stops at the first resource that needs a restore, and returns its reason.
+    async fn reset_each(&mut self, reset: &Reset) -> Result<Option<String>> {
+        for resource in &mut self.list {
+            let snapshot = own_snapshot(&**resource, reset.snapshot.as_deref());
+            if let QuickReset::NeedsRestore(reason) = resource.reset(snapshot, reset.verify).await? {
+                return Ok(Some(reason));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Repeats the start from a snapshot, or else from the migrated data, so that the services meet what they
+    /// met the first time.
+    pub async fn restore(&mut self, app: &mut dyn App, snapshot: Option<&str>) -> Result<ResetOutcome> {
+        self.is_half_restored = true;
+        app.stop().await?;
+        let mut outcome = ResetOutcome::default();
+        for resource in &mut self.list {
+            let ended = resource.restore(own_snapshot(&**resource, snapshot)).await?;
+            outcome.exits.extend(ended.map(|ended| exit_of(resource.name(), ended)));
+        }
+        outcome.restarted = app.start().await?;
+        self.seed(app).await?;
+        self.take_baselines().await?;
+        self.is_half_restored = false;
+        Ok(outcome)
+    }
+
+    pub async fn seed(&mut self, app: &mut dyn App) -> Result<()> {
+        for resource in &mut self.list {
+            let span = debug_span!("seed", resource = resource.name());
+            app.seed(&mut **resource).instrument(span).await?;
+        }
+        Ok(())
+    }
+
+    /// It comes after every seed, since a seed command may write to any resource.
+    pub async fn take_baselines(&mut self) -> Result<()> {
+        for resource in &mut self.list {
+            let span = debug_span!("take baseline", resource = resource.name());
+            resource.take_baseline().instrument(span).await?;
+        }
+        Ok(())
+    }
+
+    async fn roll_back(&mut self, app: &mut dyn App) -> Result<()> {
+        if !self.list.iter().any(|resource| resource.can_roll_back()) {
+            return Ok(());
+        }
+        app.stop().await?;
+        for resource in self.list.iter_mut().filter(|resource| resource.can_roll_back()) {
+            resource.roll_back().await?;
+        }
+        // The caller reports the restore's own error, which is likely to be this one again.
+        if let Err(error) = app.start().await {
+            app.log(&format!("the data is back, but not every service: {error}"));
+        }
+        Ok(())
+    }
+}
+
+/// A resource that was added after `snapshot` was taken has no part in it, and goes to its baseline.
+fn own_snapshot<'a>(resource: &dyn Resource, snapshot: Option<&'a str>) -> Option<&'a str> {
+    snapshot.filter(|name| resource.snapshots().iter().any(|own| own == name))
+}

@@ -1,0 +1,32 @@
+//! Ending a stack.
+
+use futures_util::future::try_join_all;
+use tracing::{Instrument, debug_span};
+
+use super::Engine;
+use super::workspace::GRACE;
+use crate::Result;
+use crate::model::SANDBOX;
+
+impl Engine {
+    /// Lets the services and commands end by themselves, and then has the resources write out their data.
+    pub async fn wind_down(&self) -> Result<()> {
+        let state = &mut *self.state.write().await;
+        let commands =
+            try_join_all(state.workspace.views.iter().map(async |view| Ok(view.close(GRACE).await?)));
+        tokio::try_join!(self.services.stop_named(None, GRACE), commands)?;
+        state.resources.stop().instrument(debug_span!("stop resources")).await
+    }
+
+    /// Kills whatever still runs.
+    pub async fn close(&self) {
+        self.tasks.lock().abort_all();
+        self.sandbox.close().instrument(debug_span!("close sandbox")).await;
+    }
+
+    /// Logs why the sandbox ended, since no client may be connected to hear it.
+    pub fn log_exit_reason(&self) {
+        let reason = self.sandbox.exit_reason().unwrap_or_default();
+        reason.lines().for_each(|line| self.log.append_text(SANDBOX, line));
+    }
+}

@@ -1,0 +1,74 @@
+//! The calls that say what the app has done.
+
+use std::time::Duration;
+
+use sandtest_resource::trace as part;
+use tokio::time::Instant;
+
+use super::Engine;
+use crate::trace::{LOG_LINES, Records, Tally, Trace, Uncounted};
+use crate::{Cursors, LogQuery, Result, TraceQuery};
+
+impl Engine {
+    pub async fn trace(&self, TraceQuery { since, quiet, exits }: TraceQuery) -> Result<Trace> {
+        let end = self.cursors().await?;
+        if !quiet.is_zero() {
+            self.await_silence(&end, quiet).await;
+            self.cursors().await?;
+        }
+        let log = self.log.read(&LogQuery { since: since.log, tail: Some(LOG_LINES), ..LogQuery::default() });
+        let (calls, mail) = (self.network.egress.calls(), self.network.egress.mail());
+        let resources = self.resource_traces(&since).await?;
+        Ok(Records { log, resources, calls: calls.since(since.calls), mail: mail.since(since.mail), exits }
+            .assemble())
+    }
+
+    pub async fn tally(&self) -> Result<Result<Tally, Uncounted>> {
+        self.state.read().await.resources.tally().await
+    }
+
+    pub async fn resources_are_busy(&self) -> Result<bool> {
+        self.state.read().await.resources.are_busy().await
+    }
+
+    pub async fn resources_are_unchanged(&self) -> Result<bool> {
+        Ok(self.state.read().await.resources.are_unchanged().await)
+    }
+
+    /// Whether anything may have been logged since `start`. The latest lines may still be on their way.
+    pub fn may_have_logged_since(&self, start: &Cursors) -> bool {
+        let Ok(state) = self.state.try_read() else { return true };
+        let mut resources = state.resources.list.iter();
+        self.log.end() != start.log
+            || resources
+                .any(|it| start.resources.get(it.name()).is_some_and(|mark| it.may_have_run_since(mark)))
+    }
+
+    async fn resource_traces(&self, since: &Cursors) -> Result<Vec<part::Trace>> {
+        let mut traces = Vec::new();
+        for resource in self.state.read().await.resources.list.iter().filter(|resource| resource.is_traced())
+        {
+            traces.push(match since.resources.get(resource.name()) {
+                Some(mark) => resource.trace(mark).await?,
+                None => {
+                    let note = "SQL and rows are not traced, since the stack was being reset or restarted";
+                    part::Trace { notes: vec![note.to_owned()], ..part::Trace::default() }
+                }
+            });
+        }
+        Ok(traces)
+    }
+
+    /// Waits until nothing has been logged for `quiet`, but not for a service that never falls silent.
+    async fn await_silence(&self, end: &Cursors, quiet: Duration) {
+        let give_up = Instant::now() + 4 * quiet;
+        let mut query = LogQuery { since: end.log, tail: Some(1), wait: Some(quiet), source: None };
+        while Instant::now() < give_up {
+            let page = self.log.read_waiting(&query).await;
+            if page.lines.is_empty() {
+                break;
+            }
+            query.since = page.next;
+        }
+    }
+}

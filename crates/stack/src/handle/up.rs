@@ -1,0 +1,113 @@
+//! Starting, resuming and updating long-lived stacks.
+
+use std::time::Duration;
+
+use sandtest_store::{Progress, Store};
+
+use super::Stack;
+use crate::keeper::{IfPresent, StateDir, bring_up};
+use crate::staleness::Staleness;
+use crate::wait::Backoff;
+use crate::{Error, Name, Plan, Record, Result, Up, Urgency, stop};
+
+/// Longer than a keeper takes from its last reply to its end, with resources to shut down.
+const LEAVING: Duration = Duration::from_secs(90);
+
+/// A long-lived stack that is running, and how it came to be.
+pub struct UpOutcome {
+    /// The handle on it.
+    pub stack: Stack,
+    /// What it took.
+    pub up: Up,
+    /// What the user should know.
+    pub warnings: Vec<String>,
+}
+
+/// What to do with a stack that is running already.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum IfRunning {
+    Update,
+    Leave,
+}
+
+impl Stack {
+    /// Has the long-lived stack `name` run as `plan` says, on the project's current files. It is started,
+    /// resumed, restarted or left alone, whichever that takes, and keeps its files and data.
+    pub async fn up(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<UpOutcome> {
+        Box::pin(Self::ensure_running(name, plan, IfRunning::Update, store, progress)).await
+    }
+
+    /// Like [`Self::up`], but a stack that is running stays as it is.
+    pub async fn resume(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<UpOutcome> {
+        Box::pin(Self::ensure_running(name, plan, IfRunning::Leave, store, progress)).await
+    }
+
+    /// Starts a long-lived stack under a name that no other has, not even a stopped one.
+    pub async fn create(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
+        bring_up(&StateDir::new(store, name), plan, IfPresent::Refuse, progress).await?;
+        Self::attach(name, store).await
+    }
+
+    async fn ensure_running(
+        name: &Name,
+        plan: Plan,
+        if_running: IfRunning,
+        store: &Store,
+        progress: &Progress,
+    ) -> Result<UpOutcome> {
+        let (state_dir, backoff) = (StateDir::new(store, name), Backoff::start());
+        loop {
+            // With the lock held, no other `up` updates the stack at the same time.
+            let (up, _lock) = bring_up(&state_dir, plan.clone(), IfPresent::Use, progress).await?;
+            let stack = match Self::attach(name, store).await {
+                // Its keeper was ending, which a record does not show until that is over.
+                Err(Error::NotRunning(_)) if up == Up::AlreadyRunning && backoff.elapsed() < LEAVING => {
+                    backoff.pause().await;
+                    continue;
+                }
+                stack => stack?,
+            };
+            let mut outcome = UpOutcome { warnings: stack.info().warnings.clone(), stack, up };
+            if up == Up::Resumed {
+                outcome.warnings.extend(outcome.stack.0.link.overridden().await?);
+            }
+            if up != Up::AlreadyRunning || if_running == IfRunning::Leave {
+                return Ok(outcome);
+            }
+            if let Some(updated) = outcome.update(name, &plan, store, progress).await? {
+                return Ok(updated);
+            }
+        }
+    }
+}
+
+impl UpOutcome {
+    /// Brings a running stack up to date. Returns `None` if it has been stopped, and is to be resumed.
+    async fn update(
+        mut self,
+        name: &Name,
+        plan: &Plan,
+        store: &Store,
+        progress: &Progress,
+    ) -> Result<Option<Self>> {
+        let staleness = self.stack.0.link.staleness(plan.clone().into()).await?;
+        tracing::debug!(?staleness, "compared the running stack with its files");
+        match staleness {
+            Staleness::Reuse => Ok(Some(self)),
+            Staleness::RestartServices => {
+                let _lease = self.stack.lease(progress).await?;
+                let _restarting = progress.spinner("Restarting");
+                self.warnings.extend(self.stack.restart(None).await?.warning);
+                Ok(Some(Self { up: Up::Restarted, ..self }))
+            }
+            Staleness::Rebuild(_) => {
+                // A plan that cannot start must not cost the user a running stack.
+                plan.check(store)?;
+                Record::get(store, name)?.check_keeps_files()?;
+                let _lease = self.stack.lease(progress).await?;
+                stop(store, name, Urgency::CLEAN).await.map(|_| None)
+            }
+            Staleness::Replace(mismatch) => Err(Error::Mismatch { name: name.clone(), mismatch }),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What a stack did during a step: log lines, SQL, changed rows, outbound calls and mail.
+
+mod assemble;
+mod condense;
+mod fit;
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use sandtest_egress::Call;
+pub use sandtest_resource::trace::{
+    Change, ChangedRow, RowChanges, Statement, StatementError, Tally, Uncounted,
+};
+use sandtest_spec::{Redactor, clip, redact_fields};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::assemble::{LOG_LINES, Records};
+use self::fit::LINE_BYTES;
+pub use self::fit::fit_sql;
+use crate::{Cursors, ServiceExit};
+
+/// Which trace to make.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TraceQuery {
+    /// Where it starts.
+    pub since: Cursors,
+    /// It ends once the log has been silent for this long.
+    pub quiet: Duration,
+    /// Services whose last output it must have, even if they wrote that before it starts.
+    pub exits: Vec<ServiceExit>,
+}
+
+impl TraceQuery {
+    /// From `since` until now.
+    pub fn since(since: Cursors) -> Self {
+        Self { since, quiet: Duration::ZERO, exits: Vec::new() }
+    }
+
+    /// Until the app has logged all about a response with this `status`, if one came. Many frameworks send
+    /// their 500 first, and only then format and log the traceback.
+    pub fn after_response(since: Cursors, status: Option<u16>) -> Self {
+        let is_server_error = status.is_some_and(|status| status >= 500);
+        Self { quiet: Duration::from_millis(if is_server_error { 400 } else { 30 }), ..Self::since(since) }
+    }
+}
+
+/// What a stack did.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Trace {
+    /// What the services and resources wrote; of much, the last lines that are not libraries' stack frames.
+    pub logs: Vec<LogEntry>,
+    /// How many lines were left out.
+    pub omitted_logs: u64,
+    /// The app's SQL, with repeats folded. What failed, hangs or repeats is the last to be left out.
+    pub sql: Vec<Statement>,
+    /// How many statements were left out.
+    pub omitted_sql: u64,
+    /// The number that `expect.queries` matches, if it is known.
+    pub queries: Option<u64>,
+    /// The changes to rows that the app committed.
+    pub rows: Vec<RowChanges>,
+    /// How many rows of other tables were left out.
+    pub omitted_rows: u64,
+    /// Outbound calls, with repeats folded. Those that went wrong are the last to be left out.
+    pub calls: Vec<Outbound>,
+    /// How many were left out.
+    pub omitted_calls: u64,
+    /// The last messages that were sent.
+    pub mail: Vec<SentMail>,
+    /// How many came before them.
+    pub omitted_mail: u64,
+    /// What may be missing, and why.
+    pub notes: Vec<String>,
+}
+
+/// A line of output.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LogEntry {
+    /// The name of a service or a resource.
+    pub source: String,
+    /// The line.
+    pub text: String,
+}
+
+/// An outbound call, or several that read the same.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Outbound {
+    /// Where it went and what became of it, on one line.
+    pub summary: String,
+    /// How often it was made.
+    pub times: u64,
+    /// Why it was refused or failed.
+    pub problem: Option<String>,
+    /// YAML for a stub that would answer it.
+    pub stub_to_paste: Option<String>,
+}
+
+impl Outbound {
+    /// One entry for each distinct call, in the order of their first times.
+    pub fn fold(calls: &[Call]) -> Vec<Self> {
+        let (mut folded, redactor) = (IndexMap::new(), Redactor::current());
+        for call in calls {
+            let entry = folded.entry(fit::line(&call.to_string())).or_insert_with_key(|summary| Self {
+                summary: summary.clone(),
+                times: 0,
+                problem: call.problem().map(|problem| clip(&fit::plain(problem), 4 * LINE_BYTES)),
+                // The stub should still match once it is pasted.
+                stub_to_paste: call.suggestion().map(|stub| redactor.text_with(&stub, |_| "*".into()).into()),
+            });
+            entry.times += 1;
+        }
+        folded.into_values().collect()
+    }
+}
+
+/// A message that was sent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SentMail {
+    /// Its recipients.
+    pub to: Vec<String>,
+    /// Its subject.
+    pub subject: String,
+}
+
+impl Trace {
+    /// Whether the stack did nothing that shows.
+    pub fn is_empty(&self) -> bool {
+        self.logs.is_empty() && self.sql.is_empty() && self.calls.is_empty() && self.mail.is_empty()
+    }
+}
+
+redact_fields!(Trace {
+    logs, sql, rows, calls, mail, notes;
+    omitted_logs, omitted_sql, queries, omitted_rows, omitted_calls, omitted_mail
+});
+redact_fields!(LogEntry { text; source });
+redact_fields!(Outbound { summary, problem, stub_to_paste; times });
+redact_fields!(SentMail { to, subject; });

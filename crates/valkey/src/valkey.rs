@@ -1,0 +1,215 @@
+//! A running Valkey, as a stack's resource.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sandtest_resource::trace::Mark;
+use sandtest_resource::{Ended, Options, QuickReset, Resource, Result, ServerProcess};
+use sandtest_sandbox::{Sandbox, Signal};
+use sandtest_spec::config;
+use sandtest_store::Scratch;
+
+use crate::Installation;
+use crate::dump::Dump;
+use crate::error::{self, Error};
+use crate::saved::Saved;
+use crate::server::{Changes, Launcher, Settings};
+
+pub(crate) struct Valkey {
+    launcher: Launcher,
+    server: ServerProcess,
+    /// Only a long-lived stack saves anything.
+    saved: Option<Saved>,
+    /// Holds `saved` where the stack keeps no files.
+    _scratch: Option<Scratch>,
+    no_quick_reset: bool,
+    /// The data that a reset goes back to.
+    baseline: Option<Dump>,
+    /// The server as it was when the services had last started on it.
+    at_start: Option<(Settings, Changes)>,
+    restoring: Option<Restoring>,
+}
+
+/// A restore that has begun. [`Resource::take_baseline`] ends it.
+struct Restoring {
+    /// What to go back to if it fails.
+    previous: Option<Dump>,
+    /// Where it is going, if not to empty data.
+    snapshot: Option<Dump>,
+}
+
+impl Valkey {
+    pub async fn start(
+        installation: &Installation,
+        sandbox: &Sandbox,
+        options: Options,
+    ) -> error::Result<Self> {
+        let Options { keep_in, log, no_quick_reset, snapshots, .. } = options;
+        let scratch = if snapshots && keep_in.is_none() { Some(installation.store.scratch()?) } else { None };
+        let saved =
+            keep_in.as_deref().or(scratch.as_ref().map(Scratch::path)).map(Saved::open).transpose()?;
+        let baseline = saved.as_ref().map_or(Ok(None), Saved::baseline)?;
+        let data_folder = keep_in.and(saved.as_ref().map(Saved::data_folder));
+        let is_unfinished = data_folder.is_some() && baseline.is_none();
+        let launcher = Launcher::new(installation, sandbox, data_folder, log).await?;
+        let server = launcher.launch().await?;
+        if is_unfinished {
+            // An earlier start may have failed after its services had written.
+            Dump::default().load(&mut launcher.connect().await?).await?;
+        }
+        Ok(Self {
+            launcher,
+            server,
+            saved,
+            _scratch: scratch,
+            no_quick_reset,
+            baseline,
+            at_start: None,
+            restoring: None,
+        })
+    }
+
+    fn find_snapshot(&self, name: Option<&str>) -> error::Result<Option<Dump>> {
+        name.zip(self.saved.as_ref()).map(|(name, saved)| saved.snapshot(name)).transpose()
+    }
+
+    /// Starts a new server, which has the first one's settings again.
+    async fn relaunch(&mut self) -> error::Result<()> {
+        self.server.stop(Signal::KILL).await?;
+        self.at_start = None;
+        self.server = self.launcher.launch().await?;
+        Ok(())
+    }
+
+    async fn dump(&self) -> error::Result<Dump> {
+        Dump::take(&mut self.launcher.connect().await?).await
+    }
+
+    async fn load(&self, dump: &Dump) -> error::Result<()> {
+        dump.load(&mut self.launcher.connect().await?).await
+    }
+
+    async fn observe(&self) -> error::Result<(Settings, Changes)> {
+        let connection = &mut self.launcher.connect().await?;
+        Ok((Settings::read(connection).await?, Changes::read(connection).await?))
+    }
+
+    /// Why loading a dump would not put the server back, if it would not.
+    async fn obstacle(&self) -> Option<String> {
+        match (self.observe().await, &self.at_start, self.ended()) {
+            (_, _, Some(ended)) => Some(format!("Valkey {}", ended.exit)),
+            (Err(error), ..) => Some(error.to_string()),
+            (Ok((now, _)), Some((then, _)), _) if now == *then => None,
+            (Ok(_), ..) => Some("Valkey's settings or users have changed".into()),
+        }
+    }
+}
+
+#[async_trait]
+impl Resource for Valkey {
+    fn name(&self) -> &'static str {
+        config::Valkey::NAME
+    }
+
+    fn ended(&self) -> Option<Ended> {
+        self.server.ended()
+    }
+
+    async fn catch_up(&self) -> Result<Option<Mark>> {
+        self.server.catch_up().await?;
+        Ok(None)
+    }
+
+    async fn take_baseline(&mut self) -> Result<()> {
+        match &self.restoring {
+            // This undoes what the services wrote as they started.
+            Some(Restoring { snapshot: Some(snapshot), .. }) => self.load(snapshot).await?,
+            None if self.baseline.is_some() => {}
+            _ if self.no_quick_reset && self.saved.is_none() => {}
+            _ => {
+                let baseline = self.dump().await?;
+                self.saved.iter().try_for_each(|saved| saved.save_baseline(&baseline))?;
+                self.baseline = Some(baseline);
+            }
+        }
+        // A service that has set a password leaves no way to observe the server, so each reset is a restore.
+        self.at_start = self.observe().await.ok();
+        self.restoring = None;
+        Ok(())
+    }
+
+    async fn reset(&mut self, snapshot: Option<&str>, verify: bool) -> Result<QuickReset> {
+        let snapshot = self.find_snapshot(snapshot)?;
+        let Some(target) = snapshot.as_ref().or(self.baseline.as_ref()) else {
+            return Ok(QuickReset::NeedsRestore("Valkey has no baseline".into()));
+        };
+        if let Some(reason) = self.obstacle().await {
+            return Ok(QuickReset::NeedsRestore(reason));
+        }
+        self.load(target).await?;
+        if verify && !self.dump().await?.has_same_keys(target) {
+            return Err(Error::Verification.into());
+        }
+        Ok(QuickReset::Done)
+    }
+
+    async fn restore(&mut self, snapshot: Option<&str>) -> Result<Option<Ended>> {
+        let snapshot = self.find_snapshot(snapshot)?;
+        self.server.catch_up().await?;
+        let ended = self.ended();
+        // The server is started first, since one that has died gets its data back from its files.
+        self.relaunch().await?;
+        let previous = match (self.restoring.take(), &self.saved) {
+            (Some(unfinished), _) => unfinished.previous,
+            (None, None) => None,
+            (None, Some(_)) => match self.dump().await {
+                // A reset is how a user gets rid of that much data.
+                Err(Error::TooLarge) => None,
+                previous => Some(previous?),
+            },
+        };
+        let target = snapshot.clone().unwrap_or_default();
+        self.restoring = Some(Restoring { previous, snapshot });
+        self.load(&target).await?;
+        Ok(ended)
+    }
+
+    fn can_roll_back(&self) -> bool {
+        self.restoring.as_ref().is_some_and(|restoring| restoring.previous.is_some())
+    }
+
+    async fn roll_back(&mut self) -> Result<()> {
+        self.relaunch().await?;
+        if let Some(Restoring { previous: Some(previous), .. }) = &self.restoring {
+            self.load(previous).await?;
+        }
+        self.restoring = None;
+        Ok(())
+    }
+
+    async fn snapshot(&mut self, name: &str) -> Result<()> {
+        let dump = self.dump().await?;
+        match &mut self.saved {
+            Some(saved) => Ok(saved.save_snapshot(name, &dump)?),
+            None => Err(sandtest_resource::Error::Usage("this stack was started without snapshots".into())),
+        }
+    }
+
+    fn snapshots(&self) -> Vec<String> {
+        self.saved.iter().flat_map(Saved::snapshot_names).cloned().collect()
+    }
+
+    /// A command either computes or blocks. Workers block for as long as they have no work, which is being idle.
+    async fn is_busy(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn is_unchanged(&self) -> bool {
+        self.at_start.is_some() && self.observe().await.ok() == self.at_start
+    }
+
+    async fn stop(self: Box<Self>) -> Result<()> {
+        self.server.stop(Signal::TERM).await?;
+        Ok(self.launcher.view.close(Duration::ZERO).await?)
+    }
+}
