@@ -1,4 +1,4 @@
-# A namespace for sandtest's pods. Apply it with `kubectl apply -f`; docs/kubernetes.md explains it.
+# A namespace for sandtest's pods. Apply it with `kubectl apply -f`; docs/reference/kubernetes.md explains it.
 apiVersion: v1
 kind: Namespace
 metadata:

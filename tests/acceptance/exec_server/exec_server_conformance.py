@@ -2,7 +2,7 @@
 # requires-python = ">=3.11"
 # dependencies = ["websockets>=15"]
 # ///
-"""Black-box conformance suite for a Codex exec-server (see docs/exec-server.md).
+"""Black-box conformance suite for a Codex exec-server (see docs/reference/exec-server.md).
 
     uv run exec_server_conformance.py ws://127.0.0.1:4500 --workdir /workspace
 

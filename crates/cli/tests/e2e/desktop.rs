@@ -19,7 +19,7 @@ tests:
 #[test]
 #[ignore = "tier: qemu"]
 fn limits_hold_in_a_scope_and_only_warn_in_a_terminal() {
-    let page = fs::read_to_string(repository().join("docs/sandbox.md")).unwrap();
+    let page = fs::read_to_string(repository().join("docs/reference/sandbox.md")).unwrap();
     let manuals = page.lines().find(|line| line.starts_with("systemd-run ")).unwrap();
     let in_scope = |arguments| manuals.replace("sandtest test", &format!("sandtest {arguments}"));
     let project = Project::new(&[("sandtest.toml", CONFIG), ("tests/limits.sandtest.yaml", TESTS)]);

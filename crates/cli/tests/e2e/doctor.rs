@@ -69,7 +69,7 @@ echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns
 export GITHUB_ACTIONS=true PATH="$PATH:/usr/sbin"
 sudo() { "$@"; }
 "#;
-    let page = fs::read_to_string(repository().join("docs/install.md")).unwrap();
+    let page = fs::read_to_string(repository().join("docs/guides/ci.md")).unwrap();
     let step = page.lines().map(str::trim).find(|line| line.starts_with("- run: sudo sysctl")).unwrap();
     let project = Project::new(&[]).with_own_home();
     let after = |typed| on_a_changed_machine(&project, &format!("{RESTRICTED}{typed}\n\"$SANDTEST\" doctor"));

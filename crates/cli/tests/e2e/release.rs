@@ -49,7 +49,7 @@ eval "$1"
 
 /// Types the manual's commands that install from the archive in `dist`. They fill `local` and `etc`.
 fn install_as_the_manual_says(project: &Project) -> Outcome {
-    let page = fs::read_to_string(repository().join("docs/install.md")).unwrap();
+    let page = fs::read_to_string(repository().join("docs/reference/install.md")).unwrap();
     let typed = Vec::from_iter(page.lines().filter(|line| line.starts_with("sudo "))).join("\n");
     let mut root = project.program("unshare");
     root.args(["--map-root-user", "--mount", "sh", "-c", OWN_SYSTEM, "sh", &typed]);
@@ -71,7 +71,7 @@ fn the_archive_has_all_that_goes_with_the_binary() {
         ("doc/sandtest/LICENSE", "MIT"),
         ("doc/sandtest/crate-licences.txt", "\ntokio v1."),
         ("doc/sandtest/deploy/kubernetes.yaml", "kind: Role"),
-        ("doc/sandtest/docs/tests.md", "# Test files"),
+        ("doc/sandtest/docs/reference/tests.md", "# Test files"),
     ] {
         assert!(project.read(Path::new("local/share").join(file)).contains(text), "{file} lacks {text}");
     }

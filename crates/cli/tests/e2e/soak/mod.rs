@@ -1,7 +1,7 @@
 //! The soak: many cycles of create, use and remove, eight at once, with a fault in most of them.
 //!
 //! It runs in PID and mount namespaces of its own. So every process that it can see or kill descends
-//! from it, its disks are its own, and whatever is left there has leaked. `docs/soak.md` has the settings.
+//! from it, its disks are its own, and whatever is left there has leaked. `docs/internals/soak.md` has the settings.
 
 mod cycle;
 mod downloads;

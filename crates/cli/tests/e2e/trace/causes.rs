@@ -73,8 +73,8 @@ fn an_n_plus_one_a_swallowed_error_and_a_refused_call_each_show_in_under_60_line
         |report: &str| report[report.find("SQL (").unwrap()..report.find("\nRepeat").unwrap()].to_owned();
     let quoted = [
         ("README.md", reports[2].clone()),
-        ("docs/traces.md", sql(&reports[0])),
-        ("docs/traces.md", sql(&reports[1])),
+        ("docs/reference/traces.md", sql(&reports[0])),
+        ("docs/reference/traces.md", sql(&reports[1])),
     ];
     for (page, quote) in quoted {
         let text = steady(&std::fs::read_to_string(repository().join(page)).unwrap());
