@@ -1,14 +1,28 @@
 //! The manual's examples load.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{load_config, load_tests, with_steps};
 
-/// The blocks in `language` of the README and of every page but `except`, whose are another program's.
+/// The pages in `folder` and its subfolders.
+fn pages_in(folder: &Path) -> Vec<PathBuf> {
+    let mut pages = Vec::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            pages.extend(pages_in(&path));
+        } else {
+            pages.push(path);
+        }
+    }
+    pages
+}
+
+/// The blocks in `language` of the README and of every page but `except`, whose blocks are for another program.
 fn examples(language: &str, except: &str) -> Vec<String> {
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let pages = fs::read_dir(top.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages_in(&top.join("docs")).into_iter();
     let mut examples = Vec::new();
     for page in pages.chain([top.join("README.md")]).filter(|page| !page.ends_with(except)) {
         let text = fs::read_to_string(page).unwrap();
@@ -28,7 +42,7 @@ fn configurations() {
 
 #[test]
 fn test_files() {
-    for example in examples("yaml\n", "install.md") {
+    for example in examples("yaml\n", "ci.md") {
         let file = if example.starts_with("- ") { with_steps(&example) } else { example.clone() };
         assert_eq!(load_tests(&file).err(), None, "{example}");
     }

@@ -74,7 +74,8 @@ def test_health():
     assert urllib.request.urlopen(os.environ['APP_URL'] + '/healthz').status == 200
 ";
 
-fn commands(language: &str, block: &str) -> Vec<String> {
+/// The commands that a reader would type from a block.
+pub(super) fn commands(language: &str, block: &str) -> Vec<String> {
     let command = |line: &str| match language {
         "sh" => Some(line.to_owned()),
         "console" => line.strip_prefix("$ ").map(str::to_owned),
@@ -82,6 +83,14 @@ fn commands(language: &str, block: &str) -> Vec<String> {
         _ => None,
     };
     block.replace("\\\n", "").lines().filter_map(command).collect()
+}
+
+/// The name of the test that runs `line` in place of the manual's tests, if there is one.
+pub(super) fn tested_by(line: &str) -> Option<&'static str> {
+    match SETTINGS.iter().find(|(start, _)| line.starts_with(start)) {
+        Some((_, Setting::Tested(name))) => Some(*name),
+        _ => None,
+    }
 }
 
 struct Reader {
@@ -166,7 +175,14 @@ fn they_succeed() {
     for (start, _) in SETTINGS {
         assert!(lines.iter().any(|line| line.starts_with(start)), "the manual no longer has `{start}`");
     }
+    // `walkthrough` runs the tutorial and the guides. Here we only check that the tests they rely on exist.
+    for line in lines.iter().filter(|line| tested_by(line).is_some()) {
+        reader.follow(line, &tests);
+    }
+    let other_pages = pages.iter().filter(|page| !page.is_walkthrough());
     let mut followed = HashSet::new();
+    let lines: Vec<_> =
+        other_pages.flat_map(Page::blocks).flat_map(|(language, block)| commands(language, block)).collect();
     for line in &lines {
         let words = line.split(" #").next().unwrap().trim();
         // A test run leaves nothing for the next command, so once is enough.

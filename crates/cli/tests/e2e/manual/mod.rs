@@ -1,11 +1,13 @@
 //! The README and the pages in `docs` against the product.
 
 mod commands;
+mod walkthrough;
 
 use std::fs;
 use std::path::PathBuf;
 
 use regex::Regex;
+use walkdir::WalkDir;
 
 use crate::support::{Project, repository};
 
@@ -15,10 +17,11 @@ struct Page {
 }
 
 impl Page {
-    /// The README, then the rest by name.
+    /// The README, then the pages in `docs` and its subfolders by path.
     fn all() -> Vec<Self> {
+        let entries = WalkDir::new(repository().join("docs")).into_iter().map(Result::unwrap);
         let mut paths: Vec<_> =
-            fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path()).collect();
+            entries.map(walkdir::DirEntry::into_path).filter(|path| path.is_file()).collect();
         paths.sort();
         paths.insert(0, repository().join("README.md"));
         paths.into_iter().map(Self::read).collect()
@@ -26,6 +29,11 @@ impl Page {
 
     fn read(path: PathBuf) -> Self {
         Self { text: fs::read_to_string(&path).unwrap(), path }
+    }
+
+    /// Whether it is the tutorial or a guide, whose blocks a reader follows in order.
+    fn is_walkthrough(&self) -> bool {
+        self.path.ends_with("docs/tutorial.md") || self.path.starts_with(repository().join("docs/guides"))
     }
 
     /// The language and the contents of each fenced block.
@@ -50,7 +58,7 @@ impl Page {
 }
 
 #[test]
-fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
+fn every_link_leads_somewhere_and_an_index_leads_to_every_page() {
     let (pages, link) = (Page::all(), Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap());
     for page in &pages {
         for found in link.captures_iter(&page.prose()) {
@@ -61,9 +69,13 @@ fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
             assert!(leads_there, "{} has a broken link: {}", page.path.display(), &found[0]);
         }
     }
+    let index = Page::read(repository().join("docs/README.md"));
     for page in &pages[1..] {
-        let name = page.path.strip_prefix(repository()).unwrap().display();
-        assert!(pages[0].text.contains(&format!("]({name})")), "the README has no link to {name}");
+        let name = page.path.strip_prefix(repository().join("docs")).unwrap().display();
+        let is_linked =
+            link.captures_iter(&pages[0].text).any(|found| repository().join(&found[1]) == page.path)
+                || index.text.contains(&format!("]({name})"));
+        assert!(is_linked, "neither README.md nor docs/README.md links to {name}");
     }
 }
 
