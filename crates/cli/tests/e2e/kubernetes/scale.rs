@@ -52,7 +52,7 @@ fn two_hundred_tests_over_eight_pods_give_what_namespaces_give_though_a_pod_is_d
     let pods = remaining(&namespace);
     assert_eq!(pods.len(), 8);
     namespace.kubectl(&["delete", "pod", name(&pods[0]), "--wait=false"]);
-    let loss = wait_for("the loss", || events(&run.stdout(), "stack_lost").pop());
+    let eviction = wait_for("the loss", || events(&run.stdout(), "stack_lost").pop());
     drop(held);
     gate.open();
 

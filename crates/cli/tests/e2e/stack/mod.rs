@@ -4,10 +4,13 @@ mod database;
 mod faults;
 mod git;
 mod lifecycle;
+mod logging;
 mod options;
 mod setup;
 mod start;
 mod testing;
+mod up;
+mod valkey;
 mod working;
 mod writes;
 
