@@ -1,4 +1,4 @@
-//! What the agent does for an owner that was killed, before it ends too.
+//! The clean-up that the agent runs before it exits, if the sandbox's owner was killed.
 
 use parking_lot::Mutex;
 use sandtest_logging::LogIgnored;
@@ -23,10 +23,10 @@ impl CleanupList {
         }
     }
 
-    /// Only folders can outlast the sandbox: those that were made among the host's files.
+    /// Removes the listed folders. Only they can outlast the sandbox, since they may be among the host's files.
     pub(crate) async fn execute(&self, views: &Views, processes: &Processes) {
         let items = std::mem::take(&mut *self.0.lock());
-        // Removing a folder lifts what was mounted on it, so nothing may run by then.
+        // Removing a folder detaches what is mounted on it, so every process must be killed first.
         if items.is_empty() || processes.kill_all().await.is_err() {
             return;
         }
@@ -34,7 +34,7 @@ impl CleanupList {
             if let CleanupItem::Folder(id, path) = item
                 && let Ok(view) = views.get(id)
             {
-                // This fails if someone has put files in it, and then it is theirs.
+                // This fails if someone has put files in the folder, which should then stay.
                 view.with_files(move || std::fs::remove_dir(path).context("remove a folder"))
                     .await
                     .log_ignored();

@@ -1,6 +1,6 @@
 //! The first process in a sandbox.
 //!
-//! It answers the requests of [`sandtest_wire::agent`] on its standard input, and exits when that
+//! It handles the requests of [`sandtest_wire::agent`] on its standard input, and exits when that
 //! closes. The kernel then kills everything else in the sandbox.
 
 mod cleanup;
@@ -30,7 +30,7 @@ pub use sys::{set_clock, time_stamp_counter, try_kvm, watch, withhold_descriptor
 
 /// Runs the agent until the host is gone. The binary calls this when it is started as [`PROGRAM_NAME`].
 pub fn run() -> Result<(), Fault> {
-    // Anywhere else, "kill every process" would mean the caller's own.
+    // Outside a PID namespace of its own, "kill every process" would kill the caller's processes.
     if !rustix::process::getpid().is_init() {
         return Err(Fault::new("run as an agent", "this is not the first process of a sandbox"));
     }

@@ -1,4 +1,4 @@
-//! Answers the host's requests, each on a task of its own.
+//! Handles the host's requests, each on a task of its own.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -23,18 +23,19 @@ struct Agent {
     cleanup: CleanupList,
 }
 
-/// What an agent has whatever its views are made of.
+/// The parts that an agent in namespaces and an agent in a pod have in common.
 pub(crate) struct Core {
     pub(crate) processes: Arc<Processes>,
     pub(crate) network: Network,
 }
 
 pub(crate) async fn serve(host: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
-    let agent = Arc::new(launch::head_start().map(Agent::start).map(OnceLock::from).unwrap_or_default());
+    let agent =
+        Arc::new(launch::start_from_environment().map(Agent::start).map(OnceLock::from).unwrap_or_default());
     let mut server = Server::handshake(host, PROTOCOL).await?;
     while let Some(stream) = server.accept().await {
         // An error here means that the host dropped the stream, so there is nobody to tell.
-        tokio::spawn(answer(Arc::clone(&agent), stream));
+        tokio::spawn(handle(Arc::clone(&agent), stream));
     }
     if let Some(Ok(Agent { views, core, cleanup })) = agent.get() {
         cleanup.execute(views, &core.processes).await;
@@ -42,13 +43,13 @@ pub(crate) async fn serve(host: impl AsyncRead + AsyncWrite + Unpin) -> io::Resu
     Ok(())
 }
 
-async fn answer(agent: Arc<OnceLock<Result<Agent, Fault>>>, mut stream: Stream) -> io::Result<()> {
+async fn handle(agent: Arc<OnceLock<Result<Agent, Fault>>>, mut stream: Stream) -> io::Result<()> {
     match (receive(&mut stream).await?, agent.get()) {
         (Request::Start(start), _) => {
             let started = agent.get_or_init(|| Agent::start(start)).as_ref().map_err(Fault::clone);
             reply::<&Interception>(&mut stream, started.map(|agent| agent.core.network.interception())).await
         }
-        (request, Some(Ok(agent))) => agent.answer(request, stream).await,
+        (request, Some(Ok(agent))) => agent.handle(request, stream).await,
         _ => {
             reply::<()>(&mut stream, Err(Fault::new("handle a request", "the sandbox has not started"))).await
         }
@@ -59,7 +60,7 @@ pub(crate) async fn reply<T: Serialize>(stream: &mut Stream, outcome: Result<T, 
     send(stream, &outcome).await
 }
 
-async fn hand_over(mut stream: Stream, connection: Result<TcpStream, Fault>) -> io::Result<()> {
+async fn relay_connection(mut stream: Stream, connection: Result<TcpStream, Fault>) -> io::Result<()> {
     reply(&mut stream, connection.as_ref().map(drop).map_err(Clone::clone)).await?;
     if let Ok(connection) = connection {
         join(stream, connection).await;
@@ -79,7 +80,7 @@ impl Agent {
         rustix::process::umask(0o022.into());
         rustix::system::sethostname(start.hostname.as_bytes()).context("set the host name")?;
         let runtime = tokio::runtime::Handle::current();
-        // Each takes about as long as the other.
+        // Mounts and network take about equally long to set up, so they are set up in parallel.
         let (stage, network) = std::thread::scope(|scope| {
             let network = scope.spawn(|| {
                 let _in_runtime = runtime.enter();
@@ -107,14 +108,19 @@ impl Agent {
         connection.into_std().map(OwnedFd::from).context("lend a connection")
     }
 
-    async fn answer(&self, request: Request, mut stream: Stream) -> io::Result<()> {
+    async fn handle(&self, request: Request, mut stream: Stream) -> io::Result<()> {
         let Self { views, core: core @ Core { processes, .. }, cleanup } = self;
         let host = &mut stream;
         match request {
             Request::CreateView(plan) => {
-                // The view is built on a thread of its own, which leaves this one free to get ready.
+                // The view is built on a thread of its own, so this one prepares for its first command meanwhile.
                 let user = plan.user;
-                let prepare = async { user.map_or(Ok(()), |user| processes.prepare_for(user)) };
+                let prepare = async {
+                    match user {
+                        Some(user) => processes.prepare_for(user),
+                        None => Ok(()),
+                    }
+                };
                 let (view, prepared) = tokio::join!(biased; views.create(plan), prepare);
                 reply(host, prepared.and(view)).await
             }
@@ -133,18 +139,18 @@ impl Agent {
                 }
             }
             Request::File(id, op) => match views.get(id) {
-                Ok(view) => files::answer(Some(view), op, stream).await,
+                Ok(view) => files::handle(Some(view), op, stream).await,
                 Err(fault) => reply::<()>(host, Err(fault)).await,
             },
             Request::Lend(loan) => lend(stream, self.open(loan).await).await,
             Request::CleanupList => cleanup.follow(stream).await,
-            other => core.answer(other, stream).await,
+            other => core.handle(other, stream).await,
         }
     }
 }
 
 impl Core {
-    pub(crate) async fn answer(&self, request: Request, mut stream: Stream) -> io::Result<()> {
+    pub(crate) async fn handle(&self, request: Request, mut stream: Stream) -> io::Result<()> {
         let Self { processes, network } = self;
         let host = &mut stream;
         match request {
@@ -153,8 +159,10 @@ impl Core {
             Request::Resize(pid, size) => reply(host, processes.resize(pid, size)).await,
             Request::Inspect(pid) => reply(host, processes.activity(pid)).await,
             Request::TakeReads(pid) => reply(host, Ok(processes.take_reads(pid))).await,
-            Request::Dial(port) => hand_over(stream, network::dial(port).await).await,
-            Request::Connect(destination) => hand_over(stream, network.connect(&destination).await).await,
+            Request::Dial(port) => relay_connection(stream, network::dial(port).await).await,
+            Request::Connect(destination) => {
+                relay_connection(stream, network.connect(&destination).await).await
+            }
             Request::AcceptOutbound => {
                 let (destination, connection) = network.next_outbound().await?;
                 reply(host, Ok(destination)).await?;

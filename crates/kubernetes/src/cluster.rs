@@ -20,21 +20,21 @@ use crate::error::explain;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a call is repeated while the server is busy.
-const BUSY_PATIENCE: Duration = Duration::from_secs(120);
-/// The same while it cannot be reached, which more often means that it is not there.
-const NETWORK_PATIENCE: Duration = Duration::from_secs(5);
+const BUSY_RETRY_TIME: Duration = Duration::from_secs(120);
+/// How long a call is repeated while the server cannot be reached, which usually means that it is not there.
+const NETWORK_RETRY_TIME: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// A credential plugin's certificate is fixed into a client, and may be short-lived.
-const CLIENT_LIFE: Duration = Duration::from_secs(300);
-/// A watch that has gone silent looks like a pod that does not change, so none is trusted for long.
+/// A client is replaced after this time, since it holds a credential plugin's certificate, which may expire.
+const CLIENT_LIFETIME: Duration = Duration::from_secs(300);
+/// A watch is restarted this often, since a stalled one looks like a pod that does not change.
 const WATCH_SECONDS: u32 = 20;
 
-/// A client's tasks belong to one runtime. The rest are its context and namespace.
-type Address = (Id, Option<String>, Option<String>);
+/// The runtime, context and namespace of a client. The runtime counts because a client's tasks belong to it.
+type ClientKey = (Id, Option<String>, Option<String>);
 
 /// Getting credentials may run a slow program, so all pods share one client.
-static KNOWN: tokio::sync::Mutex<Vec<(Address, Cluster)>> = tokio::sync::Mutex::const_new(Vec::new());
+static CLIENTS: tokio::sync::Mutex<Vec<(ClientKey, Cluster)>> = tokio::sync::Mutex::const_new(Vec::new());
 
 #[derive(Clone)]
 pub(crate) struct Cluster {
@@ -45,14 +45,14 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub async fn of(settings: &Kubernetes) -> Result<Self, Error> {
-        let address = (Handle::current().id(), settings.context.clone(), settings.namespace.clone());
-        let mut known = KNOWN.lock().await;
-        known.retain(|(_, cluster)| cluster.connected.elapsed() < CLIENT_LIFE);
-        if let Some((_, cluster)) = known.iter().find(|(known, _)| *known == address) {
+        let key = (Handle::current().id(), settings.context.clone(), settings.namespace.clone());
+        let mut known = CLIENTS.lock().await;
+        known.retain(|(_, cluster)| cluster.connected.elapsed() < CLIENT_LIFETIME);
+        if let Some((_, cluster)) = known.iter().find(|(known, _)| *known == key) {
             return Ok(cluster.clone());
         }
         let chosen = KubeConfigOptions { context: settings.context.clone(), ..KubeConfigOptions::default() };
-        // Whoever names a cluster must not get the one that they happen to run in.
+        // A user who names a cluster must not fall back to the cluster that sandtest runs in.
         let mut config = if chosen.context.is_some()
             || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
         {
@@ -62,7 +62,7 @@ impl Cluster {
         };
         config.default_namespace = settings.namespace.clone().unwrap_or(config.default_namespace);
         let cluster = Self::new(config)?;
-        known.push((address, cluster.clone()));
+        known.push((key, cluster.clone()));
         Ok(cluster)
     }
 
@@ -83,17 +83,17 @@ impl Cluster {
         let (started, mut pause, mut allowed) = (Instant::now(), FIRST_PAUSE, Duration::ZERO);
         loop {
             let error = match timeout(CALL_TIMEOUT, attempt()).await {
-                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Ok(outcome)) => return Ok(outcome),
                 Ok(Err(error)) => error,
                 Err(elapsed) => kube::Error::Service(elapsed.into()),
             };
             // A server that has been busy may well drop a connection too.
-            allowed = allowed.max(patience(&error));
-            if patience(&error).is_zero() || started.elapsed() >= allowed {
+            allowed = allowed.max(retry_time(&error));
+            if retry_time(&error).is_zero() || started.elapsed() >= allowed {
                 let namespace = self.client.default_namespace().to_owned();
                 return Err(Error::Call { action, namespace, reason: explain(&error) });
             }
-            // Callers that were turned away together must not come back together.
+            // Jitter keeps callers that were rejected together from retrying together.
             sleep(retry_after(&error) + pause.mul_f64(0.5 + fastrand::f64())).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
@@ -102,7 +102,7 @@ impl Cluster {
     pub async fn create(&self, pod: &Pod) -> Result<(), Error> {
         let attempt = || async {
             match self.pods.create(&PostParams::default(), pod).await {
-                // Its name is random, so this is an earlier attempt whose answer was lost.
+                // The pod's name is random, so an earlier attempt created it and its response was lost.
                 Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => Ok(()),
                 created => created.map(drop),
             }
@@ -121,34 +121,34 @@ impl Cluster {
         self.call("delete a pod", attempt).await
     }
 
-    /// Shows each state of a pod to `judge`, until that gives an answer. `None` means that it is gone.
-    pub async fn follow<T>(&self, name: &str, judge: impl Fn(Option<&Pod>) -> Option<T>) -> Result<T, Error> {
+    /// Passes each state of a pod to `check`, until that returns a value. The state is `None` once the pod is gone.
+    pub async fn follow<T>(&self, name: &str, check: impl Fn(Option<&Pod>) -> Option<T>) -> Result<T, Error> {
         let watch = WatchParams::default().fields(&format!("metadata.name={name}")).timeout(WATCH_SECONDS);
         loop {
             // Reading it again after a dropped watch misses nothing, since only its last state matters.
             let pod = self.call("read a pod", || self.pods.get_opt(name)).await?;
-            if let Some(answer) = judge(pod.as_ref()) {
-                return Ok(answer);
+            if let Some(outcome) = check(pod.as_ref()) {
+                return Ok(outcome);
             }
             let version = pod.and_then(|pod| pod.metadata.resource_version).unwrap_or_default();
             let events = self.call("watch a pod", || self.pods.watch(&watch, &version)).await?;
             let mut events = std::pin::pin!(events.take_until(sleep(CALL_TIMEOUT)));
             while let Some(Ok(event)) = events.next().await {
-                let answer = match event {
-                    WatchEvent::Added(pod) | WatchEvent::Modified(pod) => judge(Some(&pod)),
-                    WatchEvent::Deleted(_) => judge(None),
+                let outcome = match event {
+                    WatchEvent::Added(pod) | WatchEvent::Modified(pod) => check(Some(&pod)),
+                    WatchEvent::Deleted(_) => check(None),
                     WatchEvent::Bookmark(_) => None,
                     WatchEvent::Error(_) => break,
                 };
-                if let Some(answer) = answer {
-                    return Ok(answer);
+                if let Some(outcome) = outcome {
+                    return Ok(outcome);
                 }
             }
             sleep(FIRST_PAUSE).await;
         }
     }
 
-    /// The latest warning about a pod, if we may read it. Some failures are told nowhere else.
+    /// The latest warning event about a pod, if we may read events. Some failures are reported nowhere else.
     pub async fn last_warning(&self, name: &str) -> Option<String> {
         let events: Api<Event> = Api::default_namespaced(self.client.clone());
         let about = ListParams::default().fields(&format!("involvedObject.name={name},type=Warning"));
@@ -178,12 +178,12 @@ fn client(mut config: Config) -> kube::Result<Client> {
 }
 
 /// For how long a call that fails like this is worth repeating.
-fn patience(error: &kube::Error) -> Duration {
+fn retry_time(error: &kube::Error) -> Duration {
     match error {
         // A conflict comes of several pods being counted against one quota at once.
-        kube::Error::Api(status) if matches!(status.code, 409 | 429 | 502..=504) => BUSY_PATIENCE,
-        kube::Error::Api(status) if status.code == 500 => NETWORK_PATIENCE,
-        kube::Error::Service(_) | kube::Error::HyperError(_) => NETWORK_PATIENCE,
+        kube::Error::Api(status) if matches!(status.code, 409 | 429 | 502..=504) => BUSY_RETRY_TIME,
+        kube::Error::Api(status) if status.code == 500 => NETWORK_RETRY_TIME,
+        kube::Error::Service(_) | kube::Error::HyperError(_) => NETWORK_RETRY_TIME,
         _ => Duration::ZERO,
     }
 }

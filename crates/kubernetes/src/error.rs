@@ -3,7 +3,7 @@ use std::error::Error as _;
 /// Why the cluster did not give us a pod. Its text is the whole message.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// There is no way to a cluster.
+    /// No cluster is configured, or its configuration cannot be used.
     #[error("cannot find a Kubernetes cluster: {0}\nset KUBECONFIG, or `context` under [kubernetes]")]
     NoCluster(String),
     /// A call to the API server failed for good.
@@ -16,7 +16,7 @@ pub enum Error {
         /// What the server or the network said.
         reason: String,
     },
-    /// The pod cannot run, and another would fare no better.
+    /// The pod cannot run, and a new pod would fail in the same way.
     #[error("pod {pod} {problem}")]
     Unfit {
         /// Its name.

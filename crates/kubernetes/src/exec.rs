@@ -30,7 +30,7 @@ pub(crate) struct Exec {
     socket: WebSocketStream<TokioIo<Upgraded>>,
     can_close_input: bool,
     /// Output that has been received and not passed on.
-    early: Bytes,
+    peeked: Bytes,
 }
 
 impl Exec {
@@ -48,15 +48,15 @@ impl Exec {
         };
         let connection = cluster.call("run a command in a pod", attempt).await?;
         let can_close_input = connection.supports_stream_close();
-        Ok(Self { socket: connection.into_stream(), can_close_input, early: Bytes::new() })
+        Ok(Self { socket: connection.into_stream(), can_close_input, peeked: Bytes::new() })
     }
 
     /// Waits for the first byte of output, which shows that the command runs, and leaves it to be read.
     pub async fn peek(&mut self) -> io::Result<u8> {
-        while self.early.is_empty() {
-            self.early = next_output(&mut self.socket).await?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        while self.peeked.is_empty() {
+            self.peeked = next_output(&mut self.socket).await?.ok_or(io::ErrorKind::UnexpectedEof)?;
         }
-        Ok(self.early[0])
+        Ok(self.peeked[0])
     }
 
     /// Moves bytes both ways until the command or the connection has ended.
@@ -65,7 +65,7 @@ impl Exec {
         mut input: impl AsyncRead + Unpin,
         mut output: impl AsyncWrite + Unpin,
     ) -> io::Result<()> {
-        let Self { socket, can_close_input, early } = self;
+        let Self { socket, can_close_input, peeked } = self;
         let (mut sink, mut messages) = socket.split();
         let send = async {
             let mut chunk = BytesMut::new();
@@ -87,7 +87,7 @@ impl Exec {
             std::future::pending().await
         };
         let receive = async {
-            output.write_all(&early).await?;
+            output.write_all(&peeked).await?;
             while let Some(bytes) = next_output(&mut messages).await? {
                 output.write_all(&bytes).await?;
             }
@@ -100,7 +100,8 @@ impl Exec {
     }
 }
 
-/// `None` is the end. A command that failed, or could not be started, is an error with the node's reason.
+/// The next chunk of output, or `None` at the end. A command that failed, or could not be started, is an
+/// error with the node's reason.
 pub(crate) async fn next_output(
     messages: &mut (impl Stream<Item = tungstenite::Result<Message>> + Unpin),
 ) -> io::Result<Option<Bytes>> {

@@ -6,17 +6,17 @@
 mod cluster;
 mod error;
 mod exec;
-mod handover;
+mod liveness;
 mod pod;
 mod pod_config;
 mod prune;
-mod silence;
 mod status;
 #[cfg(test)]
 mod tests;
+mod upload;
 
 pub use error::Error;
+pub use liveness::HEARTBEAT;
 pub use pod::{Pod, settle};
 pub use pod_config::{Medium, OWN_FOLDER, PodConfig, Volume};
 pub use prune::prune;
-pub use silence::HEARTBEAT;

@@ -16,21 +16,21 @@ use tokio_util::task::TaskTracker;
 use crate::cluster::Cluster;
 use crate::exec::Exec;
 use crate::pod_config::{HELPER, SANDBOX};
-use crate::status::{Trouble, is_running};
-use crate::{Error, HEARTBEAT, PodConfig, handover, silence};
+use crate::status::{PodFailure, is_running};
+use crate::{Error, HEARTBEAT, PodConfig, liveness, upload};
 
 /// How long a container waits for us, in each attempt. The first is short, so that a client which is
 /// killed as it starts leaves nothing running; the others are for a slow cluster.
-const PATIENCE_SECONDS: [u64; 3] = [7, 30, 120];
-/// The cluster hears of a container's end a moment after we do.
+const CONNECT_TIMEOUT_SECONDS: [u64; 3] = [7, 30, 120];
+/// How long to wait for the cluster's status, which shows a container's end a moment after its stream does.
 const REASON_TIMEOUT: Duration = Duration::from_secs(5);
 /// A pod that could not be deleted in this time has still ended, and `prune` finds it.
 const DELETE_TIMEOUT: Duration = Duration::from_secs(15);
 const EVENT_POLL: Duration = Duration::from_secs(3);
-/// As containerd and CRI-O put it.
+/// How containerd and CRI-O report a missing runtime handler.
 const NO_HANDLER: [&str; 2] = ["no runtime for", "failed to find runtime handler"];
 
-/// More uploads at once would only share the same line, and keep every pod waiting.
+/// Limits concurrent starts, since more uploads would share the same bandwidth and delay every pod.
 static STARTING: Semaphore = Semaphore::const_new(32);
 static DELETIONS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
@@ -45,7 +45,7 @@ pub struct Pod {
     cluster: Cluster,
     name: String,
     /// Why its stream ended, unless we ended it.
-    loss: Arc<OnceLock<String>>,
+    eviction: Arc<OnceLock<String>>,
     hang_up: CancellationToken,
     is_deleted: OnceLock<()>,
 }
@@ -54,34 +54,39 @@ impl Pod {
     /// Starts a pod, and joins `stream` to its agent.
     pub async fn start(pod_config: &PodConfig, stream: DuplexStream) -> Result<Self, Error> {
         let cluster = Cluster::of(&pod_config.settings).await?;
-        let _turn = STARTING.acquire().await;
-        let mut patiences = PATIENCE_SECONDS.map(Duration::from_secs).into_iter().peekable();
+        let _permit = STARTING.acquire().await;
+        let mut connect_timeouts = CONNECT_TIMEOUT_SECONDS.map(Duration::from_secs).into_iter().peekable();
         loop {
             let pod = Self::named(cluster.clone());
-            let trouble = match pod.bring_up(pod_config, patiences.next().unwrap_or_default()).await? {
+            let failure = match pod.bring_up(pod_config, connect_timeouts.next().unwrap_or_default()).await? {
                 Ok(exec) => return Ok(pod.connected(exec, stream)),
-                Err(Trouble::Unclaimed | Trouble::Mute(_)) if patiences.peek().is_some() => continue,
-                Err(trouble) => trouble,
+                Err(PodFailure::Unclaimed | PodFailure::ExecFailed(_))
+                    if connect_timeouts.peek().is_some() =>
+                {
+                    continue;
+                }
+                Err(failure) => failure,
             };
-            return Err(match trouble {
-                Trouble::Lost(reason) => Error::Lost { pod: pod.name.clone(), reason },
+            return Err(match failure {
+                PodFailure::Lost(reason) => Error::Lost { pod: pod.name.clone(), reason },
                 other => Error::Unfit { pod: pod.name.clone(), problem: other.into_text() },
             });
         }
     }
 
-    /// Why it is gone, once it is, in words that name it.
+    /// Why the pod is gone, if it is, as a sentence that names it.
     pub fn eviction(&self) -> Option<&str> {
-        self.loss.get().map(String::as_str)
+        self.eviction.get().map(String::as_str)
     }
 
-    /// Ends its stream, because its agent gave `error` for an answer. Returns its [`loss`](Self::loss).
+    /// Ends the pod's stream, because a request to its agent failed with `error`. Returns its
+    /// [`eviction`](Self::eviction).
     pub async fn give_up(&self, error: impl fmt::Display) -> &str {
         if let Some(known) = self.eviction() {
             return known;
         }
         let reason = reason(&self.cluster, &self.name, &format!("stopped responding: {error}")).await;
-        let reason = self.loss.get_or_init(|| reason);
+        let reason = self.eviction.get_or_init(|| reason);
         self.hang_up.cancel();
         reason
     }
@@ -105,7 +110,7 @@ impl Pod {
         Self {
             cluster,
             name,
-            loss: Arc::default(),
+            eviction: Arc::default(),
             hang_up: CancellationToken::new(),
             is_deleted: OnceLock::new(),
         }
@@ -114,28 +119,28 @@ impl Pod {
     async fn bring_up(
         &self,
         pod_config: &PodConfig,
-        patience: Duration,
-    ) -> Result<Result<Exec, Trouble>, Error> {
+        connect_timeout: Duration,
+    ) -> Result<Result<Exec, PodFailure>, Error> {
         let unfit = |problem: String| Error::Unfit { pod: self.name.clone(), problem };
-        let manifest = pod_config.manifest(&self.name, patience);
+        let manifest = pod_config.manifest(&self.name, connect_timeout);
         let manifest = manifest.map_err(|error| unfit(format!("cannot be described: {error}")))?;
         let agent = tokio::fs::File::open(&pod_config.agent_archive).await;
         let agent = agent.map_err(|error| unfit(format!("has no agent to run: {error}")))?;
         let steps = async {
             self.cluster.create(&manifest).await?;
-            let receive = ["sh", "-c", handover::RECEIVE].map(String::from);
+            let receive = ["sh", "-c", upload::RECEIVE].map(String::from);
             let helper = match self.exec(pod_config, HELPER, &receive).await? {
                 Ok(helper) => helper,
-                trouble => return Ok(trouble),
+                failure => return Ok(failure),
             };
-            let upload = async {
-                // If this fails, so does the helper, which knows more of why.
-                handover::send(helper, pod_config, agent).await.log_ignored();
+            let uploading = async {
+                // If the upload fails, so does the helper container, whose status gives a better reason.
+                upload::send(helper, pod_config, agent).await.log_ignored();
                 std::future::pending().await
             };
             let relay = [pod_config.agent.as_slice(), &["relay".to_owned()]].concat();
             tokio::select! {
-                never = upload => never,
+                never = uploading => never,
                 exec = self.exec(pod_config, SANDBOX, &relay) => exec,
             }
         };
@@ -162,7 +167,7 @@ impl Pod {
         loop {
             tokio::time::sleep(EVENT_POLL).await;
             if let Some(warning) = self.cluster.last_warning(&self.name).await
-                && NO_HANDLER.iter().any(|words| warning.contains(words))
+                && NO_HANDLER.iter().any(|text| warning.contains(text))
             {
                 return warning;
             }
@@ -175,48 +180,55 @@ impl Pod {
         pod_config: &PodConfig,
         container: &str,
         command: &[String],
-    ) -> Result<Result<Exec, Trouble>, Error> {
+    ) -> Result<Result<Exec, PodFailure>, Error> {
         let Self { cluster, name, .. } = self;
         let waits = pod_config.settings.wait_for_nodes;
-        let started = cluster.follow(name, |pod| match Trouble::of(pod, waits) {
+        let started = cluster.follow(name, |pod| match PodFailure::of(pod, waits) {
             None => is_running(pod, container).then_some(None),
-            trouble => Some(trouble),
+            failure => Some(failure),
         });
-        if let Some(trouble) = started.await? {
-            return Ok(Err(trouble));
+        if let Some(failure) = started.await? {
+            return Ok(Err(failure));
         }
         let mut exec = match Exec::start(cluster, name, container, command).await {
             Ok(exec) => exec,
-            Err(error) => return trouble(cluster, name).await.map(Err).ok_or(error),
+            Err(error) => {
+                return match failure(cluster, name).await {
+                    Some(failure) => Ok(Err(failure)),
+                    None => Err(error),
+                };
+            }
         };
-        // The container may have ended just now, and both of our commands speak first.
+        // The container may have ended just now. Both of our commands write first, so wait for their first byte.
         Ok(match exec.peek().await {
             Ok(_) => Ok(exec),
-            Err(error) => Err(trouble(cluster, name).await.unwrap_or(Trouble::Mute(error.to_string()))),
+            Err(error) => {
+                Err(failure(cluster, name).await.unwrap_or(PodFailure::ExecFailed(error.to_string())))
+            }
         })
     }
 
     fn connected(self, exec: Exec, stream: DuplexStream) -> Self {
-        let (cluster, name, loss) = (self.cluster.clone(), self.name.clone(), Arc::clone(&self.loss));
+        let (cluster, name, eviction) = (self.cluster.clone(), self.name.clone(), Arc::clone(&self.eviction));
         tokio::spawn(self.hang_up.clone().run_until_cancelled_owned(async move {
             let (mut input, mut output) = tokio::io::split(stream);
             let heard = AtomicBool::new(false);
-            let overheard = InspectWriter::new(&mut output, |_| heard.store(true, Ordering::Relaxed));
-            let carry = async {
-                let otherwise = match exec.join(&mut input, overheard).await {
+            let watched_output = InspectWriter::new(&mut output, |_| heard.store(true, Ordering::Relaxed));
+            let forward = async {
+                let otherwise = match exec.join(&mut input, watched_output).await {
                     Ok(()) => "lost its connection".to_owned(),
                     Err(error) => format!("lost its connection: {error}"),
                 };
                 reason(&cluster, &name, &otherwise).await
             };
             let reason = tokio::select! {
-                reason = carry => reason,
-                trouble = silence::outlast(&cluster, &name, &heard, HEARTBEAT) => {
-                    format!("pod {name} {}", trouble.into_text())
+                reason = forward => reason,
+                failure = liveness::wait_until_lost(&cluster, &name, &heard, HEARTBEAT) => {
+                    format!("pod {name} {}", failure.into_text())
                 }
             };
-            // The reason comes first, so that whoever finds the stream closed can give it.
-            loss.get_or_init(|| reason);
+            // The reason is stored first, so that whoever finds the stream closed can report it.
+            eviction.get_or_init(|| reason);
             output.shutdown().await.log_ignored();
         }));
         self
@@ -224,14 +236,14 @@ impl Pod {
 }
 
 /// What has happened to a pod, if the cluster says so soon.
-async fn trouble(cluster: &Cluster, name: &str) -> Option<Trouble> {
-    timeout(REASON_TIMEOUT, cluster.follow(name, |pod| Trouble::of(pod, true))).await.ok()?.ok()
+async fn failure(cluster: &Cluster, name: &str) -> Option<PodFailure> {
+    timeout(REASON_TIMEOUT, cluster.follow(name, |pod| PodFailure::of(pod, true))).await.ok()?.ok()
 }
 
 async fn reason(cluster: &Cluster, name: &str, otherwise: &str) -> String {
     format!(
         "pod {name} {}",
-        trouble(cluster, name).await.map_or_else(|| otherwise.to_owned(), Trouble::into_text)
+        failure(cluster, name).await.map_or_else(|| otherwise.to_owned(), PodFailure::into_text)
     )
 }
 

@@ -9,7 +9,7 @@ use sandtest_wire::agent::pod::Ceilings;
 use sandtest_wire::agent::{NAME_SERVER, User};
 use serde_json::{Value, json};
 
-use crate::handover;
+use crate::upload;
 
 /// The volume that every pod has, for the agent and whatever else is sandtest's own.
 pub const OWN_FOLDER: &str = "/sandtest";
@@ -50,7 +50,7 @@ pub struct PodConfig {
 pub struct Volume {
     /// Where it appears.
     pub path: PathBuf,
-    /// A second place where it does.
+    /// A second path where it appears.
     pub alias: Option<PathBuf>,
     /// What it is.
     pub medium: Medium,
@@ -61,7 +61,7 @@ pub struct Volume {
 pub enum Medium {
     /// On the node's disk.
     Disk,
-    /// The same, and it can be written only through [`Volume::back_door`].
+    /// On the node's disk, and writable only through [`Volume::writable_mount`].
     ReadOnly,
     /// In memory, with a size limit in bytes.
     Memory(Option<u64>),
@@ -69,29 +69,30 @@ pub enum Medium {
 
 impl Volume {
     /// Where the volume with this index is filled, if it is read-only.
-    pub fn back_door(index: usize) -> PathBuf {
+    pub fn writable_mount(index: usize) -> PathBuf {
         Path::new(OWN_FOLDER).join(format!("volumes/{index}"))
     }
 }
 
 impl PodConfig {
-    /// Each container ends by itself unless its client turns up within `patience`.
-    pub(crate) fn manifest(&self, name: &str, patience: Duration) -> serde_json::Result<Pod> {
+    /// Each container ends by itself unless its client connects within `connect_timeout`.
+    pub(crate) fn manifest(&self, name: &str, connect_timeout: Duration) -> serde_json::Result<Pod> {
         let Self { settings, user, .. } = self;
-        let patience = patience.as_secs().to_string();
-        // The agent, Postgres and what set-up built are all this machine's kind of program.
+        let connect_timeout = connect_timeout.as_secs().to_string();
+        // The agent, Postgres and what set-up built are all compiled for this machine's architecture.
         let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
         let mut node_selector = json!({ "kubernetes.io/os": "linux", "kubernetes.io/arch": architecture });
         settings.node_selector.iter().for_each(|(label, value)| node_selector[label] = json!(value));
 
         let helper_image = settings.helper_image.as_ref().unwrap_or(&self.image);
-        let helper_command = ["sh", "-c", handover::WAIT, "sh", &patience].map(String::from);
+        let helper_command = ["sh", "-c", upload::WAIT, "sh", &connect_timeout].map(String::from);
         let mut helper = self.container(HELPER, helper_image, &helper_command, self.helper_mounts());
         helper["stdin"] = json!(true);
-        let serve = ["serve".to_owned(), patience].into_iter().chain(self.ports.iter().map(u16::to_string));
+        let serve =
+            ["serve".to_owned(), connect_timeout].into_iter().chain(self.ports.iter().map(u16::to_string));
         let serve: Vec<_> = self.agent.iter().cloned().chain(serve).collect();
         let mut sandbox = self.container(SANDBOX, &self.image, &serve, self.sandbox_mounts());
-        // The image's libraries need not fit the agent's.
+        // A library that the image preloads may not be compatible with the agent's C library.
         sandbox["env"] = json!([{ "name": "LD_PRELOAD", "value": "" }]);
 
         serde_json::from_value(json!({
@@ -126,14 +127,14 @@ impl PodConfig {
         }))
     }
 
-    /// The folders that lead from one volume to another inside it, by their back doors. The helper
-    /// makes them, since the container runtime would give them to root.
-    pub(crate) fn passages(&self) -> impl Iterator<Item = PathBuf> {
+    /// The mount point of each volume that lies inside another, beneath the outer one's writable mount. The
+    /// helper container creates them, since the container runtime would make root their owner.
+    pub(crate) fn nested_mount_points(&self) -> impl Iterator<Item = PathBuf> {
         self.volumes.iter().enumerate().flat_map(|(inner, volume)| {
             let mut outer = self.volumes[..inner].iter().enumerate().rev();
-            let way =
+            let enclosing =
                 outer.find_map(|(index, outer)| Some((index, volume.path.strip_prefix(&outer.path).ok()?)));
-            way.map(|(index, relative)| Volume::back_door(index).join(relative))
+            enclosing.map(|(index, relative)| Volume::writable_mount(index).join(relative))
         })
     }
 
@@ -179,8 +180,9 @@ impl PodConfig {
     }
 
     fn helper_mounts(&self) -> Vec<Value> {
-        let doors = (0..self.volumes.len()).map(|index| mount(index, &Volume::back_door(index), false));
-        [own_mount()].into_iter().chain(doors).collect()
+        let volumes =
+            (0..self.volumes.len()).map(|index| mount(index, &Volume::writable_mount(index), false));
+        [own_mount()].into_iter().chain(volumes).collect()
     }
 
     fn sandbox_mounts(&self) -> Vec<Value> {
@@ -191,7 +193,7 @@ impl PodConfig {
         for (index, Volume { path, alias, medium }) in self.volumes.iter().enumerate() {
             let read_only = *medium == Medium::ReadOnly;
             mounts.extend([path].into_iter().chain(alias).map(|path| mount(index, path, read_only)));
-            mounts.extend(read_only.then(|| mount(index, &Volume::back_door(index), false)));
+            mounts.extend(read_only.then(|| mount(index, &Volume::writable_mount(index), false)));
         }
         mounts
     }

@@ -22,7 +22,8 @@ pub async fn prune(settings: &Kubernetes) -> Result<u64, Error> {
     Ok(deleted)
 }
 
-/// A sandbox that runs has a client, since it ends without one. A sidecar may keep its pod running.
+/// A running sandbox container always has a client, since it ends without one. A sidecar may keep the pod
+/// running after that.
 pub(crate) fn is_left_over(pod: &Pod, now: Timestamp) -> bool {
     let is_overdue = || {
         let allowed: i64 = pod.metadata.annotations.as_ref()?.get(START_SECONDS)?.parse().ok()?;

@@ -6,7 +6,7 @@ use sandtest_wire::agent::pod::UNCLAIMED;
 use crate::pod_config::{HELPER, SANDBOX};
 
 /// Reasons for a container to wait that do not pass by themselves.
-const HOPELESS: [&str; 9] = [
+const PERMANENT_WAIT_REASONS: [&str; 9] = [
     "ErrImagePull",
     "ImagePullBackOff",
     "ErrImageNeverPull",
@@ -18,21 +18,21 @@ const HOPELESS: [&str; 9] = [
     "CreateContainerError",
 ];
 
-/// Why a pod is of no use. Each text follows its name.
+/// Why a pod cannot be used. Each text is written to follow the pod's name.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Trouble {
-    /// Another would fare no better.
+pub(crate) enum PodFailure {
+    /// A new pod would fail in the same way.
     Unfit(String),
     /// It was taken away.
     Lost(String),
     /// A container gave up waiting for us.
     Unclaimed,
     /// A command did not start, for this reason. Its container may just have given up.
-    Mute(String),
+    ExecFailed(String),
 }
 
-impl Trouble {
-    /// The trouble with a pod, which is `None` once it is gone.
+impl PodFailure {
+    /// The failure that a pod's status shows, if any. `pod` is `None` once it has been deleted.
     pub fn of(pod: Option<&Pod>, wait_for_nodes: bool) -> Option<Self> {
         let Some(pod) = pod else { return Some(Self::Lost("was deleted".into())) };
         let status = pod.status.as_ref()?;
@@ -42,7 +42,7 @@ impl Trouble {
         if pod.metadata.deletion_timestamp.is_some() {
             return Some(Self::Lost("was deleted".into()));
         }
-        let why = || words(status.reason.as_deref(), status.message.as_deref());
+        let why = || describe(status.reason.as_deref(), status.message.as_deref());
         match status.reason.as_deref() {
             None => {}
             Some("DeadlineExceeded") => return Some(Self::Lost("reached its `deadline`".into())),
@@ -51,15 +51,16 @@ impl Trouble {
             }
             Some(_) => return Some(Self::Unfit(format!("was refused by its node: {}", why()))),
         }
-        if let Some(why) = unschedulable(status).filter(|_| !wait_for_nodes) {
+        if !wait_for_nodes && let Some(why) = unschedulable(status) {
             let help = "if the cluster adds nodes on demand, set `wait_for_nodes = true` under [kubernetes]";
             return Some(Self::Unfit(format!("cannot be scheduled: {why}\n{help}")));
         }
         states(status).find_map(|(container, state)| match (&state.waiting, &state.terminated) {
             (Some(waiting), _) => {
-                let why = words(waiting.reason.as_deref(), waiting.message.as_deref());
-                let is_hopeless = HOPELESS.contains(&waiting.reason.as_deref()?) && !may_be_throttled(&why);
-                is_hopeless.then(|| Self::Unfit(format!("cannot start: {why}")))
+                let why = describe(waiting.reason.as_deref(), waiting.message.as_deref());
+                let is_permanent =
+                    PERMANENT_WAIT_REASONS.contains(&waiting.reason.as_deref()?) && !may_be_throttled(&why);
+                is_permanent.then(|| Self::Unfit(format!("cannot start: {why}")))
             }
             (_, Some(ended)) if [HELPER, SANDBOX].contains(&container) => Self::of_end(container, ended),
             // A container that the cluster added matters only if its failure ends the pod.
@@ -68,7 +69,7 @@ impl Trouble {
                     && status.phase.as_deref() == Some("Failed")
                     && !has_ended(pod, SANDBOX) =>
             {
-                let why = words(ended.reason.as_deref(), ended.message.as_deref());
+                let why = describe(ended.reason.as_deref(), ended.message.as_deref());
                 Some(Self::Unfit(format!("was stopped by its container `{container}`: {why}")))
             }
             _ => None,
@@ -76,7 +77,7 @@ impl Trouble {
     }
 
     fn of_end(container: &str, ended: &ContainerStateTerminated) -> Option<Self> {
-        let why = words(ended.reason.as_deref(), ended.message.as_deref());
+        let why = describe(ended.reason.as_deref(), ended.message.as_deref());
         Some(match (container, ended.exit_code) {
             (HELPER, 0) => return None,
             (_, code) if code == i32::from(UNCLAIMED) => Self::Unclaimed,
@@ -95,7 +96,7 @@ impl Trouble {
     pub fn into_text(self) -> String {
         match self {
             Self::Unfit(text) | Self::Lost(text) => text,
-            Self::Mute(why) => format!("could not run a command: {why}"),
+            Self::ExecFailed(why) => format!("could not run a command: {why}"),
             Self::Unclaimed => "gave up waiting for this client to connect".into(),
         }
     }
@@ -136,11 +137,11 @@ fn unschedulable(status: &PodStatus) -> Option<String> {
 fn condition(status: &PodStatus, kind: &str, value: &str) -> Option<String> {
     let mut conditions = status.conditions.iter().flatten();
     let found = conditions.find(|condition| condition.type_ == kind && condition.status == value)?;
-    Some(words(found.reason.as_deref(), found.message.as_deref()))
+    Some(describe(found.reason.as_deref(), found.message.as_deref()))
 }
 
-/// A container writes its own last message, so that is untrusted.
-fn words(reason: Option<&str>, message: Option<&str>) -> String {
+/// Joins a reason and a message. Control characters are escaped, since a container writes its own last message.
+fn describe(reason: Option<&str>, message: Option<&str>) -> String {
     let parts: Vec<_> = [reason, message].into_iter().flatten().map(str::trim).collect();
     sandtest_spec::escape_controls(&parts.join(": ")).into()
 }

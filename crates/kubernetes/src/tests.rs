@@ -1,4 +1,4 @@
-//! What one healthy node never does, played by a scripted API server, and what reports mean.
+//! Failures that a healthy node never shows, played by a scripted API server, and how statuses are read.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -18,19 +18,19 @@ use tokio_tungstenite::tungstenite::Message;
 
 use crate::cluster::Cluster;
 use crate::exec::next_output;
+use crate::liveness::wait_until_lost;
 use crate::prune::is_left_over;
-use crate::silence::outlast;
-use crate::status::{Trouble, is_running};
+use crate::status::{PodFailure, is_running};
 
 type Script = Arc<Mutex<VecDeque<(&'static str, u16, String)>>>;
 
-/// Each entry is the start of the request that must come next, and the status and body to answer it with.
+/// Each entry is the start of the request that must come next, and the status and body of its response.
 async fn scripted<const N: usize>(script: [(&'static str, u16, String); N]) -> (Cluster, Script) {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
     let script: Script = Arc::new(Mutex::new(script.into()));
     let left = Arc::clone(&script);
-    let answer = service_fn(move |request: Request<_>| {
+    let service = service_fn(move |request: Request<_>| {
         let asked =
             format!("{} {}", request.method(), request.uri()).replace("/api/v1/namespaces/default", "");
         // The client takes a panic for a dropped connection, so a wrong request must not use up its entry.
@@ -44,7 +44,7 @@ async fn scripted<const N: usize>(script: [(&'static str, u16, String); N]) -> (
         while let Ok((connection, _)) = listener.accept().await {
             let connection = hyper_util::rt::TokioIo::new(connection);
             tokio::spawn(
-                hyper::server::conn::http1::Builder::new().serve_connection(connection, answer.clone()),
+                hyper::server::conn::http1::Builder::new().serve_connection(connection, service.clone()),
             );
         }
     });
@@ -122,7 +122,7 @@ async fn a_silent_pod_is_waited_for_while_the_cluster_vouches_for_it() {
         ("GET /pods/p", 200, serde_json::to_string(&pod(conditions)).unwrap())
     };
     let (heard, heartbeat) = (AtomicBool::new(false), Duration::from_millis(1));
-    let verdict = async |cluster| outlast(&cluster, "p", &heard, heartbeat).await.into_text();
+    let verdict = async |cluster| wait_until_lost(&cluster, "p", &heard, heartbeat).await.into_text();
 
     let busy = ("GET /pods/p", 429, String::new());
     let (cluster, script) = scripted([ready("True"), busy, ready("True"), ready("False")]).await;
@@ -132,7 +132,7 @@ async fn a_silent_pod_is_waited_for_while_the_cluster_vouches_for_it() {
     let (cluster, _) = scripted([("GET /pods/p", 404, refusal(404, "NotFound", ""))]).await;
     assert_eq!(verdict(cluster).await, "was deleted");
 
-    // One word from it, during the third question, and the count starts again.
+    // Any output from the pod, here during the third status request, restarts the count.
     let (cluster, script) = scripted([(); 3 + 19].map(|()| ready("True"))).await;
     let mut waiting = std::pin::pin!(verdict(cluster));
     let mut has_spoken = false;
@@ -160,8 +160,8 @@ async fn a_commands_output_ends_with_its_status() {
 }
 
 #[test]
-fn only_what_will_not_pass_by_itself_is_trouble() {
-    let trouble = |status: Value, waits| Trouble::of(Some(&pod(status)), waits);
+fn only_what_will_not_pass_by_itself_is_a_failure() {
+    let failure = |status: Value, waits| PodFailure::of(Some(&pod(status)), waits);
     let waiting = |reason, message| {
         container("sandbox", &json!({ "waiting": { "reason": reason, "message": message } }))
     };
@@ -172,7 +172,7 @@ fn only_what_will_not_pass_by_itself_is_trouble() {
         json!({ "conditions": [{ "type": "PodScheduled", "status": "False", "reason": "Unschedulable" }] });
     let drained = json!({ "conditions": [{ "type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI" }] });
 
-    for escape_controls in [
+    for harmless in [
         waiting("PodInitializing", ""),
         waiting("ErrImagePull", "pull QPS exceeded"),
         waiting("ImagePullBackOff", r#"Back-off pulling image "a:1""#),
@@ -180,10 +180,10 @@ fn only_what_will_not_pass_by_itself_is_trouble() {
         ended("injected", 0, "Completed"),
         ended("injected", 1, "Error"),
     ] {
-        assert_eq!(trouble(escape_controls, false), None);
+        assert_eq!(failure(harmless, false), None);
     }
-    assert_eq!(trouble(no_node.clone(), true), None);
-    assert_eq!(trouble(ended("sandbox", 75, "Error"), false), Some(Trouble::Unclaimed));
+    assert_eq!(failure(no_node.clone(), true), None);
+    assert_eq!(failure(ended("sandbox", 75, "Error"), false), Some(PodFailure::Unclaimed));
     let mut stopped = ended("injected", 1, "Error");
     stopped["phase"] = "Failed".into();
     for unfit in [
@@ -195,14 +195,14 @@ fn only_what_will_not_pass_by_itself_is_trouble() {
         ended("sandbox", 137, "OOMKilled"),
         json!({ "reason": "SysctlForbidden" }),
     ] {
-        assert!(matches!(trouble(unfit.clone(), false), Some(Trouble::Unfit(_))), "{unfit}");
+        assert!(matches!(failure(unfit.clone(), false), Some(PodFailure::Unfit(_))), "{unfit}");
     }
     for lost in ["Evicted", "DeadlineExceeded", "NodeShutdown"]
         .map(|reason| json!({ "reason": reason }))
         .into_iter()
         .chain([drained])
     {
-        assert!(matches!(trouble(lost.clone(), false), Some(Trouble::Lost(_))), "{lost}");
+        assert!(matches!(failure(lost.clone(), false), Some(PodFailure::Lost(_))), "{lost}");
     }
 }
 

@@ -18,7 +18,7 @@ impl<T, E: Debug> LogIgnored for Result<T, E> {
     }
 }
 
-/// It is not generic, so that the event's code is compiled once.
+/// Not generic, so that the logging code is compiled only once.
 fn log(error: &dyn Debug, at: &Location<'_>) {
     tracing::debug!(%at, ?error, "ignored an error");
 }

@@ -131,8 +131,8 @@ fn no_match(spec: &MatchSpec, builds: &[RepoData]) -> String {
     format!("no build matches `{spec}`; its newest versions are {}", newest.join(", "))
 }
 
-/// The solver gives a line to each build that it rules out. Of those in a row with the same
-/// reason, the newest says it all.
+/// The solver gives a line to each build that it rules out. Of consecutive lines with the same reason, only
+/// the first is kept.
 fn condense(explanation: &str) -> String {
     let mut lines: Vec<&str> = explanation.lines().collect();
     let reason = |line: &str| line.split_once(", which").map(|(_, reason)| reason.to_owned());

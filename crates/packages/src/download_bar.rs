@@ -8,7 +8,7 @@ use sandtest_store::{Bar, Progress};
 /// Adds up rattler's reports on each package into one bar.
 pub(crate) struct DownloadBar {
     bar: Bar,
-    /// By rattler's number for the operation, which we hand back as every later index.
+    /// By rattler's operation number, which the callbacks below return so that every later index is the same.
     packages: Mutex<HashMap<usize, Download>>,
 }
 

@@ -23,7 +23,7 @@ const KIND: &str = "packages";
 /// Packages run on an image's glibc, not the host's, so we ask for builds that suit any current
 /// distribution. `CONDA_OVERRIDE_GLIBC` changes that.
 const DEFAULT_GLIBC: &str = "2.28";
-/// Of all that one list needs, as the index gives it.
+/// The limit on the total download for one list of packages, by the sizes in the index.
 const MAX_DOWNLOAD: ByteSize = ByteSize::gib(64);
 const CHECK_THE_NETWORK: &str =
     "; check the network, HTTPS_PROXY and SSL_CERT_FILE, or set SANDTEST_CONDA_MIRROR";
@@ -78,7 +78,7 @@ impl Error {
     }
 }
 
-/// What to do, if that is the `reason`. rattler's errors tell it only in words.
+/// Advice if `reason` is a full disk. rattler's errors show that only in their text.
 fn on_full_disk(reason: &str) -> Option<&'static str> {
     let full = io::Error::from(rustix::io::Errno::NOSPC);
     reason.contains(&full.to_string()).then(|| sandtest_store::advice(&full))
@@ -150,7 +150,7 @@ impl Request {
             .with_max_concurrent_requests(PARALLEL_DOWNLOADS)
             .with_package_cache(cache)
             .with_alternative_target_prefix(staging.final_path())
-            // They would run on the host, outside any sandbox.
+            // Link scripts would run on the host, outside any sandbox.
             .with_execute_link_scripts(false)
             .with_reporter(bar)
             .install(staging.path(), records)
@@ -163,8 +163,7 @@ impl Request {
 /// rattler's cache in `folder`, rid of the hidden folders that a killed run was unpacking into.
 async fn package_cache(folder: &Path) -> Result<PackageCache, sandtest_store::Error> {
     let cache = PackageCache::new(folder);
-    let _nobody_unpacks =
-        cache.acquire_global_lock().await.map_err(io::Error::other).during("lock", folder)?;
+    let _lock = cache.acquire_global_lock().await.map_err(io::Error::other).during("lock", folder)?;
     for path in children(folder)? {
         if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) && path.is_dir() {
             remove_tree(&path).during("remove", &path)?;
@@ -177,7 +176,7 @@ fn parse(text: &str) -> Result<MatchSpec, Error> {
     let invalid = |reason: String| Error::InvalidSpec { spec: text.to_owned(), reason };
     let mut spec =
         MatchSpec::from_str(text, ParseStrictness::Lenient).map_err(|error| invalid(error.to_string()))?;
-    // Dropped, because a mirror's URL would not match it.
+    // The channel is dropped from the spec, because a mirror's URL would not match it.
     let other_channel = spec.channel.take().is_some_and(|channel| channel.name() != "conda-forge");
     if other_channel || spec.url.is_some() {
         return Err(invalid("packages come from conda-forge only".to_owned()));

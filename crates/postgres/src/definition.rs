@@ -11,7 +11,7 @@ use tracing::{Instrument, debug_span};
 
 use crate::build::{Build, Choice};
 use crate::cluster::Cluster;
-use crate::migrations::{self, Need, Project, Step};
+use crate::migrations::{self, ExtensionRequest, Project, Step};
 use crate::{Commands, Error, NoCommands, Options, Postgres, preset, settings};
 
 const SUPABASE_SEED: &str = "supabase/seed.sql";
@@ -27,7 +27,7 @@ pub struct Parts {
     pub(crate) project: Project,
     pub(crate) migrations: Vec<Step>,
     pub(crate) seed: Vec<Step>,
-    pub(crate) needs: Vec<Need>,
+    pub(crate) needs: Vec<ExtensionRequest>,
     pub(crate) build: Build,
     pub(crate) is_portable: bool,
     pub(crate) store: Store,
@@ -44,17 +44,17 @@ impl Deref for Definition {
 
 /// Finds the faults that [`Definition::new`] would, without downloading anything. It blocks.
 pub(crate) fn check(config: &config::Postgres, dir: &Path, root: &Path) -> Result<(), Error> {
-    Reading::new(config, &Project::new(dir, root), false).map(drop)
+    Inputs::new(config, &Project::new(dir, root), false).map(drop)
 }
 
-struct Reading {
+struct Inputs {
     migrations: Vec<Step>,
     seed: Vec<Step>,
-    needs: Vec<Need>,
+    needs: Vec<ExtensionRequest>,
     choice: Choice,
 }
 
-impl Reading {
+impl Inputs {
     fn new(config: &config::Postgres, project: &Project, is_portable: bool) -> Result<Self, Error> {
         settings::check(config)?;
         let migrations = migrations::read(project, &config.migrations)?;
@@ -65,8 +65,11 @@ impl Reading {
             }
             None => Vec::new(),
         };
-        let listed =
-            |name: &String| Need { name: name.clone(), optional: false, place: "postgres.extensions".into() };
+        let listed = |name: &String| ExtensionRequest {
+            name: name.clone(),
+            optional: false,
+            place: "postgres.extensions".into(),
+        };
         let mut needs: Vec<_> =
             config.extensions.iter().map(listed).chain(preset::needs(config.preset)).collect();
         for step in migrations.iter().chain(&seed) {
@@ -116,8 +119,8 @@ impl Definition {
         progress: &Progress,
     ) -> Result<Self, Error> {
         let read =
-            move || Reading::new(&config, &project, is_portable).map(|reading| (config, project, reading));
-        let (config, project, Reading { migrations, seed, needs, choice }) = blocking(read).await?;
+            move || Inputs::new(&config, &project, is_portable).map(|inputs| (config, project, inputs));
+        let (config, project, Inputs { migrations, seed, needs, choice }) = blocking(read).await?;
         let build = choice.obtain(store, progress).await?;
         let (store, progress) = (store.reporting_to(progress), progress.clone());
         Ok(Self(Arc::new(Parts {
@@ -155,12 +158,12 @@ impl Definition {
     /// The migrations and the seed as the project's files have them now, unless those are wrong.
     pub(crate) async fn read_again(&self) -> Option<(Vec<Step>, Vec<Step>)> {
         let definition = self.clone();
-        let read = move || Reading::new(&definition.config, &definition.project, definition.is_portable);
+        let read = move || Inputs::new(&definition.config, &definition.project, definition.is_portable);
         // The next start reports what is wrong with the files.
-        blocking(read).await.ok().map(|reading| (reading.migrations, reading.seed))
+        blocking(read).await.ok().map(|inputs| (inputs.migrations, inputs.seed))
     }
 
-    /// Stands for the SQL files of `seed`.
+    /// A hash of the SQL files of `seed`.
     pub(crate) fn seed_key(&self, seed: &[Step]) -> Key {
         let mut key = Key::builder("seed");
         for step in seed {

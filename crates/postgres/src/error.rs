@@ -33,7 +33,7 @@ pub enum Error {
     /// A connection could not be made, or a query of ours failed.
     #[error("cannot use Postgres: {}", describe(.0))]
     Client(tokio_postgres::Error),
-    /// There was no end to something.
+    /// An operation did not finish in time.
     #[error("{what} took more than {seconds} s")]
     Timeout {
         /// What we were waiting for.
@@ -97,7 +97,7 @@ impl From<sandtest_packages::Error> for Error {
     }
 }
 
-/// The client's own text is only "db error".
+/// The message and SQLSTATE of `error`, whose own text is only "db error".
 pub(crate) fn describe(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), std::error::Error::source(error)) {
         (Some(error), _) => format!("{} (SQLSTATE {})", error.message(), error.code().code()),

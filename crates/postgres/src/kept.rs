@@ -24,7 +24,7 @@ use crate::{Definition, Error};
 pub(crate) const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Kept(pub PathBuf);
+pub(crate) struct KeptFolder(pub PathBuf);
 
 /// The [paths](crate::cluster::Cluster::paths) of a cached cluster.
 pub(crate) type ClusterPaths = [PathBuf; 2];
@@ -33,11 +33,12 @@ pub(crate) type ClusterPaths = [PathBuf; 2];
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub format: u32,
-    /// Stands for the version and the credentials, without which the data is of no use.
+    /// A hash of the version and the credentials, which must match for the data to be usable.
     pub identity: Key,
     pub data: Data,
     pub snapshots: Snapshots,
-    /// Only after a clean stop, since a crash may lose marks.
+    /// The quick reset's state. It is saved only after a clean stop, since a crash may lose the marks of
+    /// written tables.
     pub tracker: Option<State>,
 }
 
@@ -48,7 +49,7 @@ pub(crate) struct Data {
     pub folder: Option<String>,
     /// The cluster that it was seeded on. Without one, its baseline is not the seed.
     pub cluster: Option<ClusterPaths>,
-    /// Stands for the SQL of that seed.
+    /// A hash of that seed's SQL.
     pub seed: Option<Key>,
 }
 
@@ -78,10 +79,10 @@ pub(crate) enum Named {
         /// The name of its base backup in the snapshot folder.
         folder: String,
         unlogged: Snapshot,
-        /// For the quick way back, while their baseline lasts.
+        /// Copies of the rows for a quick reset, which are usable while their baseline lasts.
         rows: Option<Snapshot>,
     },
-    /// One of format 1, which takes its schema from a start on `cluster`.
+    /// A snapshot of format 1. It has only rows, and takes its schema from a start on `cluster`.
     Rows { rows: Snapshot, cluster: ClusterPaths },
 }
 
@@ -135,7 +136,7 @@ impl Named {
     }
 }
 
-impl Kept {
+impl KeptFolder {
     /// The data of format 1.
     pub fn layer(&self) -> Writes {
         Writes::Keep(Layer::at(self.0.join("layer")))
@@ -189,7 +190,7 @@ impl Kept {
         blocking(move || sync_tree(WalkDir::new(&folder)).map_err(at(&folder))).await
     }
 
-    /// Keeps `prune` from the clusters that `record` names.
+    /// Pins the clusters that `record` names, so that `prune` keeps them.
     fn pin(&self, record: &Record, store: &Store) -> Result<(), Error> {
         let beneath_snapshots = record.snapshots.named.values().filter_map(|named| match named {
             Named::Rows { cluster, .. } => Some(cluster),
@@ -210,7 +211,7 @@ impl Kept {
     }
 }
 
-/// A data folder has a thousand files, and a disk flushes many as quickly as one.
+/// Syncs on many threads, since a data folder has a thousand files and a disk flushes many as quickly as one.
 fn sync_tree(tree: WalkDir) -> io::Result<()> {
     const THREADS: usize = 32;
     let entries = tree.into_iter().collect::<Result<Vec<_>, _>>()?;

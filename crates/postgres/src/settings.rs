@@ -6,7 +6,7 @@ use crate::{Error, SOCKET_FOLDER};
 
 pub(crate) const HBA_FILE: &str = "/sandtest/pg_hba.conf";
 
-/// Passwords count over TCP, so a test of wrong credentials gets the real answer. `md5` also accepts
+/// Passwords are checked over TCP, so a test of wrong credentials gets the real error. `md5` also accepts
 /// SCRAM, for the roles that migrations create.
 pub(crate) const HBA: &str = "local all all trust\nlocal replication sandtest trust\nhost all sandtest all trust\nhost all all all md5\n";
 

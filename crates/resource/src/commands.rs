@@ -18,7 +18,7 @@ pub type CommandError = Box<dyn std::error::Error + Send + Sync>;
 pub struct Dependencies {
     /// Each path that it used.
     pub paths: Vec<Dependency>,
-    /// Stands for the files that the command's `inputs` add.
+    /// A hash of the files that the command's `inputs` add.
     pub inputs: Key,
     /// Whether any of it changed under the running command, which makes the result good for that run only.
     pub was_disturbed: bool,
@@ -31,15 +31,15 @@ pub struct Dependency {
     pub path: PathBuf,
     /// How much of it the command looked at.
     pub access: Access,
-    /// Stands for what the command found.
+    /// A hash of what the command found.
     pub state: Key,
 }
 
 /// Runs the commands in `migrations` and `seed`, which need the project's view.
 #[async_trait]
 pub trait Commands: Send + Sync {
-    /// Stands for all that a migration command's result depends on besides the project's files: its own
-    /// keys, the environment, the image and the set-up layers.
+    /// A hash of all that a migration command's result depends on besides the project's files: its own keys,
+    /// the environment, the image and the set-up layers.
     async fn key(&self, command: &SetupStep) -> Result<Key, CommandError>;
 
     /// Runs it to its end, in the sandbox that the server was started in.

@@ -21,7 +21,7 @@ pub struct Context<'a> {
     pub capabilities: Capabilities,
     /// Where downloads and migrated data are cached.
     pub store: &'a Store,
-    /// Hears of downloads and migrations.
+    /// Where downloads and migrations are reported.
     pub progress: &'a Progress,
 }
 
@@ -37,7 +37,7 @@ pub trait Factory: Send + Sync {
     /// The package that holds those programs, unless they are the host's.
     fn package(&self) -> Option<&Entry>;
 
-    /// Stands for the server's build, in the key of whatever is made with it.
+    /// Identifies the server's build, for the cache key of whatever is made with it.
     fn build_key(&self) -> Key;
 
     /// The folder of its Unix socket, for the app's views, if it has one.

@@ -24,7 +24,7 @@ pub trait Resource: Any + Send + Sync {
     /// If it is traced, returns this moment as the start of a trace.
     async fn catch_up(&self) -> Result<Option<Mark>>;
 
-    /// Waits for the end of a server of which any process was killed before this call.
+    /// If any of the server's processes was killed before this call, waits until the server has exited.
     async fn await_crash(&self) -> Result<()> {
         Ok(())
     }
@@ -121,11 +121,11 @@ pub trait Resource: Any + Send + Sync {
 pub enum QuickReset {
     /// The data is back, and the app's connections are still open.
     Done,
-    /// The quick way is not safe, for this reason. It takes a [`Resource::restore`].
+    /// A quick reset is not safe, for this reason. It takes a [`Resource::restore`].
     NeedsRestore(String),
 }
 
-/// Keys that stand for the files from which a resource's data is built.
+/// Hashes of the files from which a resource's data is built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sources {
     /// Its migrations, with all that their commands read.

@@ -7,10 +7,10 @@ use sandtest_store::Key;
 
 /// What the stacks of one run have learnt about their seeds. Clones share it.
 #[derive(Clone, Debug, Default)]
-pub struct SeedReuse(Arc<Mutex<Verdicts>>);
+pub struct SeedReuse(Arc<Mutex<State>>);
 
 #[derive(Debug, Default)]
-struct Verdicts {
+struct State {
     worthwhile: Vec<Key>,
     is_refused: bool,
 }
@@ -28,8 +28,8 @@ impl SeedReuse {
 
     /// Whether a cached copy of this seed may be used.
     pub fn allows(&self, seed: Key) -> bool {
-        let verdicts = self.0.lock();
-        !verdicts.is_refused && verdicts.worthwhile.contains(&seed)
+        let state = self.0.lock();
+        !state.is_refused && state.worthwhile.contains(&seed)
     }
 }
 

@@ -26,12 +26,12 @@ pub enum Backend {
 
 /// A view as its caller describes it.
 #[derive(Clone, Copy)]
-pub(crate) enum Wanted<'a> {
+pub(crate) enum ViewRequest<'a> {
     View(&'a ViewSpec),
     Derived(ViewId, &'a Derive),
 }
 
-/// Whatever holds an agent. Dropping it ends the sandbox.
+/// A backend's handle on a running agent. Dropping it ends the sandbox.
 pub(crate) trait BackendHandle: Debug + Send + Sync {
     /// The limits that were asked for, and whether each is in force.
     fn limits(&self) -> &[Limit];
@@ -49,21 +49,21 @@ pub(crate) trait BackendHandle: Debug + Send + Sync {
     /// Why the agent's stream broke, if that is known.
     fn exit_reason(&self) -> Option<String>;
 
-    /// Why the sandbox is gone, if something that has nothing to do with its commands can take it away.
+    /// Why the sandbox was evicted, if the backend can lose it for a reason unrelated to its commands.
     fn eviction(&self) -> BoxFuture<'_, Option<String>> {
         Box::pin(std::future::ready(None))
     }
 
-    /// Builds a view. Most agents can follow a plan of mounts.
+    /// Builds a view. By default, this plans its mounts and calls [`Self::create_view`].
     fn build_view<'a>(
         &'a self,
         sandbox: &'a Sandbox,
-        wanted: Wanted<'a>,
+        request: ViewRequest<'a>,
     ) -> BoxFuture<'a, Result<ViewId, Error>> {
-        Box::pin(sandbox.mount_view(wanted))
+        Box::pin(sandbox.mount_view(request))
     }
 
-    /// Has the agent follow a plan, once what that names on the host is within its reach.
+    /// Makes the host paths in `plan` reachable for the agent, and has the agent apply the plan.
     fn create_view<'a>(
         &'a self,
         sandbox: &'a Sandbox,
@@ -72,7 +72,7 @@ pub(crate) trait BackendHandle: Debug + Send + Sync {
         Box::pin(sandbox.send_plan(plan))
     }
 
-    /// Takes back what the host gave for a view that the agent has closed.
+    /// Releases what the host provided for a view that the agent has closed.
     fn view_closed(&self, _: ViewId) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(std::future::ready(Ok(())))
     }

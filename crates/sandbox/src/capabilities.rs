@@ -17,12 +17,12 @@ pub struct Capabilities {
     pub catches_any_destination: bool,
     /// Whether its commands make their system calls to the host's own kernel.
     pub shares_host_kernel: bool,
-    /// Whether something that has nothing to do with its commands can take a sandbox away.
+    /// Whether a sandbox can be lost for a reason unrelated to its commands.
     pub can_be_evicted: bool,
 }
 
 impl Capabilities {
-    /// Those of `backend`.
+    /// The capabilities of `backend`.
     pub fn of(backend: Backend) -> Self {
         let namespaces = Self {
             noun: "a sandbox",

@@ -17,7 +17,7 @@ use crate::{Activity, Error, Fault, FileKind, Files, Pid, Sandbox, Signal};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// It costs nothing until it has an item.
+/// A handle's cleanup list. The task that publishes it starts with the first item.
 #[derive(Debug, Default)]
 pub(crate) struct CleanupList(OnceLock<watch::Sender<Vec<CleanupItem>>>);
 
@@ -33,7 +33,7 @@ impl CleanupList {
     pub(crate) fn add(&self, item: CleanupItem, client: &Client) -> CleanupGuard {
         let cleanup = self.0.get_or_init(|| {
             let (cleanup, changes) = watch::channel(Vec::new());
-            // This fails once the sandbox is gone, and with the owner of a release that knew no wills.
+            // The task fails once the sandbox is gone, when there is nothing left to clean up.
             tokio::spawn(publish(client.clone(), changes));
             cleanup
         });
@@ -45,12 +45,15 @@ impl CleanupList {
 impl Drop for CleanupGuard {
     fn drop(&mut self) {
         self.cleanup.send_modify(|items| {
-            items.iter().position(|it| *it == self.item).map(|index| items.remove(index));
+            if let Some(index) = items.iter().position(|it| *it == self.item) {
+                items.remove(index);
+            }
         });
     }
 }
 
-/// An empty will has no stream, since an open one keeps a named sandbox from counting as idle.
+/// Sends each change of the list. An empty list has no stream, since an open stream keeps a named sandbox
+/// from counting as idle.
 async fn publish(client: Client, mut cleanup: watch::Receiver<Vec<CleanupItem>>) -> io::Result<()> {
     while cleanup.wait_for(|items| !items.is_empty()).await.is_ok() {
         let mut stream = client.open(&Request::CleanupList).await?;
@@ -62,7 +65,7 @@ async fn publish(client: Client, mut cleanup: watch::Receiver<Vec<CleanupItem>>)
             }
             cleanup.changed().await.map_err(io::Error::other)?;
         }
-        // Dropped any sooner, the stream could take the last message along.
+        // Wait for the peer to close, since dropping the stream sooner could lose the last message.
         stream.read_to_end(&mut Vec::new()).await?;
     }
     Ok(())
@@ -77,10 +80,10 @@ pub(crate) async fn execute(sandbox: &Sandbox, mut stream: Stream) {
             return;
         }
     }
-    // Removing a folder lifts what was mounted on it, so nothing may run there by then.
+    // Removing a folder detaches what is mounted on it, so the views are closed first.
     items.sort_by_key(|item| !matches!(item, CleanupItem::Folder(..)));
     for item in items.into_iter().rev() {
-        // Some are gone already, and there is nobody to tell of the others.
+        // An item may be gone already, and no client is left to report a failure to.
         remove(sandbox, item).await.log_ignored();
     }
 }
@@ -136,7 +139,7 @@ async fn relay_until_cut(handle: &mut Stream, process: Stream) -> io::Result<()>
     }
 }
 
-/// What a process that has exited left in the background runs on.
+/// Kills the group only if the process still runs, so that the background children of one that exited survive.
 async fn kill_if_running(sandbox: &Sandbox, pid: Pid) -> Result<(), Error> {
     if sandbox.call::<Activity>(&Request::Inspect(pid)).await?.exit.is_none() {
         sandbox.call::<bool>(&Request::SignalGroup(pid, Signal::KILL.as_raw())).await?;

@@ -1,4 +1,4 @@
-//! What there is to do in a cluster besides running sandboxes. It is there in every build.
+//! Cluster operations other than running sandboxes. This module exists with or without the `kubernetes` feature.
 
 use sandtest_spec::config::Kubernetes;
 

@@ -14,10 +14,10 @@ pub(crate) const LIBRARY_INDEX: &str = "/etc/ld.so.cache";
 /// A 64-bit ELF executable.
 pub(crate) struct Program {
     pub path: PathBuf,
-    /// How much of it is loaded. The rest is for debuggers, and is not worth sending.
+    /// How many of its bytes are loaded. The rest is debug information, which is not worth sending.
     pub length: u64,
     pub hash: blake3::Hash,
-    /// A static program has none.
+    /// Its dynamic loader. A static program has none.
     pub loader: Option<PathBuf>,
 }
 
@@ -47,7 +47,7 @@ impl Program {
         Ok(Self { path, length, hash, loader })
     }
 
-    /// What it needs in order to start, as its loader finds it with no variables set.
+    /// The files that it needs in order to start, as its loader finds them with no variables set.
     pub(crate) fn libraries(&self) -> io::Result<BTreeSet<PathBuf>> {
         let Some(loader) = &self.loader else { return Ok(BTreeSet::new()) };
         let listed = std::process::Command::new(loader).arg("--list").arg(&self.path).env_clear().output()?;
@@ -57,15 +57,15 @@ impl Program {
         // `libc.so.6 => /lib/libc.so.6 (0x7f00)`
         let listed = String::from_utf8_lossy(&listed.stdout);
         let found = listed.lines().filter_map(|line| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0));
-        let index = Some(LIBRARY_INDEX).filter(|index| Path::new(index).exists());
+        let index = Path::new(LIBRARY_INDEX).exists().then_some(LIBRARY_INDEX);
         Ok(found.chain(index).map(PathBuf::from).chain([loader.clone()]).collect())
     }
 }
 
-/// glibc links this one statically. Ubuntu puts a script in its place.
+/// The path of `ldconfig`, which glibc links statically. Ubuntu puts a script at the usual path.
 #[cfg(test)]
 pub(crate) fn static_program() -> &'static str {
-    Some("/sbin/ldconfig.real").filter(|path| std::fs::exists(path).unwrap()).unwrap_or("/sbin/ldconfig")
+    if std::fs::exists("/sbin/ldconfig.real").unwrap() { "/sbin/ldconfig.real" } else { "/sbin/ldconfig" }
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ pub enum Error {
     /// A backend could not start, or cannot do what was asked. The text says why and what to do.
     #[error("{0}")]
     Backend(String),
-    /// The agent tried, and the system said no.
+    /// The operation failed inside the sandbox.
     #[error(transparent)]
     Refused(#[from] Fault),
     /// The sandbox ended, or the connection to it did.

@@ -24,11 +24,11 @@ impl Files {
         Self { sandbox, view, shortcut: None }
     }
 
-    /// The same files, read and replaced without the agent where that comes to the same.
+    /// The same files, but read and replaced directly from the host where that gives the same result.
     ///
     /// The view's layers stay in use until the result and its clones are dropped.
     pub async fn with_shortcut(self) -> Result<Self, Error> {
-        // What we wrote ourselves would not count against the sandbox's memory.
+        // Writes from the host would not count against the sandbox's memory limit.
         if !self.sandbox.limits().is_empty() {
             return Ok(self);
         }
@@ -57,7 +57,7 @@ impl Files {
 
     /// Streams up to `limit` bytes of a regular file, from `offset` on.
     pub async fn open(&self, path: impl AsRef<Path>, offset: u64, limit: u64) -> Result<FileReader, Error> {
-        let read = FileOp::Read { path: own(path), offset, limit };
+        let read = FileOp::Read { path: owned(path), offset, limit };
         let (remaining, stream) = self.sandbox.open(&Request::File(self.view, read)).await?;
         Ok(FileReader { stream, remaining })
     }
@@ -76,85 +76,85 @@ impl Files {
     /// Opens a file for writing, and creates it if need be.
     pub async fn create(&self, path: impl AsRef<Path>, mode: WriteMode) -> Result<FileWriter, Error> {
         let ((), stream) =
-            self.sandbox.open(&Request::File(self.view, FileOp::Write(own(path), mode))).await?;
+            self.sandbox.open(&Request::File(self.view, FileOp::Write(owned(path), mode))).await?;
         Ok(FileWriter { sandbox: self.sandbox.clone(), stream })
     }
 
     /// Opens a regular file to read blocks of, or with `replace`, creates or empties it to write them.
     pub async fn blocks(&self, path: impl AsRef<Path>, replace: bool) -> Result<Blocks, Error> {
-        let open = FileOp::Open { path: own(path), replace };
+        let open = FileOp::Open { path: owned(path), replace };
         let ((), stream) = self.sandbox.open(&Request::File(self.view, open)).await?;
         Ok(Blocks::new(self.sandbox.clone(), stream))
     }
 
     /// Facts about what a path leads to.
     pub async fn stat(&self, path: impl AsRef<Path>) -> Result<Metadata, Error> {
-        self.call(FileOp::Stat(own(path))).await
+        self.call(FileOp::Stat(owned(path))).await
     }
 
     /// Facts about a path itself, even if it is a link.
     pub async fn stat_link(&self, path: impl AsRef<Path>) -> Result<Metadata, Error> {
-        self.call(FileOp::StatLink(own(path))).await
+        self.call(FileOp::StatLink(owned(path))).await
     }
 
     /// A folder's entries, by name.
     pub async fn list(&self, path: impl AsRef<Path>) -> Result<Vec<DirEntry>, Error> {
-        self.call(FileOp::List(own(path))).await
+        self.call(FileOp::List(owned(path))).await
     }
 
     /// A path with its links resolved.
     pub async fn canonicalize(&self, path: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        self.call(FileOp::Canonicalize(own(path))).await
+        self.call(FileOp::Canonicalize(owned(path))).await
     }
 
-    /// What a link says.
+    /// A link's target.
     pub async fn read_link(&self, path: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        self.call(FileOp::ReadLink(own(path))).await
+        self.call(FileOp::ReadLink(owned(path))).await
     }
 
     /// Creates one folder.
     pub async fn create_dir(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.call(FileOp::CreateDir(own(path))).await
+        self.call(FileOp::CreateDir(owned(path))).await
     }
 
     /// Creates a folder and its parents, unless they exist.
     pub async fn create_dir_all(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.call(FileOp::CreateDirAll(own(path))).await
+        self.call(FileOp::CreateDirAll(owned(path))).await
     }
 
     /// Removes a file, a link or an empty folder.
     pub async fn remove(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.call(FileOp::Remove(own(path))).await
+        self.call(FileOp::Remove(owned(path))).await
     }
 
-    /// Has an empty folder removed if this process dies while it holds the result.
+    /// Returns a guard that has the folder removed, if it is empty, should this process die while holding it.
     pub fn guard_folder(&self, path: impl AsRef<Path>) -> Option<crate::CleanupGuard> {
-        self.sandbox.guard(sandtest_wire::agent::CleanupItem::Folder(self.view, own(path)))
+        self.sandbox.guard(sandtest_wire::agent::CleanupItem::Folder(self.view, owned(path)))
     }
 
     /// Removes a file, a link or a whole folder.
     pub async fn remove_all(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.call(FileOp::RemoveAll(own(path))).await
+        self.call(FileOp::RemoveAll(owned(path))).await
     }
 
     /// Moves a file or folder, also between mounts.
     pub async fn rename(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<(), Error> {
-        self.call(FileOp::Rename(own(from), own(to))).await
+        self.call(FileOp::Rename(owned(from), owned(to))).await
     }
 
     /// Copies a file, a folder with all that it holds, or a link as a link.
     pub async fn copy(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<(), Error> {
-        self.call(FileOp::Copy(own(from), own(to))).await
+        self.call(FileOp::Copy(owned(from), owned(to))).await
     }
 
-    /// Creates a link at `path` that says `target`.
+    /// Creates a link at `path` that points to `target`.
     pub async fn symlink(&self, target: impl AsRef<Path>, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.call(FileOp::Link { path: own(path), target: own(target) }).await
+        self.call(FileOp::Link { path: owned(path), target: owned(target) }).await
     }
 
     /// Sets permission bits.
     pub async fn set_mode(&self, path: impl AsRef<Path>, mode: u32) -> Result<(), Error> {
-        self.call(FileOp::SetMode(own(path), mode)).await
+        self.call(FileOp::SetMode(owned(path), mode)).await
     }
 
     async fn call<T: DeserializeOwned>(&self, op: FileOp) -> Result<T, Error> {
@@ -162,7 +162,7 @@ impl Files {
     }
 }
 
-fn own(path: impl AsRef<Path>) -> PathBuf {
+fn owned(path: impl AsRef<Path>) -> PathBuf {
     path.as_ref().to_owned()
 }
 

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Ceilings for all of a sandbox's processes together.
+/// Limits on all of a sandbox's processes together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     /// Memory in bytes, files that are kept in memory included.
@@ -35,7 +35,7 @@ impl fmt::Display for LimitKind {
     }
 }
 
-/// What became of a limit that was asked for.
+/// Whether a requested limit is in force.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limit {
     /// Which one.

@@ -12,7 +12,7 @@ pub struct Options {
     pub backend: Backend,
     /// Its host name.
     pub hostname: String,
-    /// Ceilings, in force where the machine allows. See [`Sandbox::limits`](crate::Sandbox::limits).
+    /// Limits, in force where the machine allows. See [`Sandbox::limits`](crate::Sandbox::limits).
     pub limits: Limits,
     /// Outside ports to catch on a kernel that cannot catch them all.
     pub declared_ports: Vec<u16>,

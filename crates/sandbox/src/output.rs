@@ -96,7 +96,7 @@ impl Process {
     /// Collects output until the process exits. Children that it leaves behind run on.
     pub async fn output(mut self, mut capture: Capture) -> Result<Output, Error> {
         if let (Some(mut stdin), Some(bytes)) = (self.stdin.take(), capture.stdin.take()) {
-            // A command may exit without reading its input; its exit code tells.
+            // A command may exit without reading its input, so a failed write is not an error.
             tokio::spawn(async move { stdin.write_all(&bytes).await });
         }
         let (mut stdout, mut stderr) = (Captured::default(), Captured::default());

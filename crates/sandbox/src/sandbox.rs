@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_util::either::Either;
 
-use crate::backend::{self, BackendHandle, Wanted};
+use crate::backend::{self, BackendHandle, ViewRequest};
 use crate::cleanup::{self, CleanupGuard, CleanupList};
 use crate::{
     Destination, Error, Fault, Interception, Limit, Options, Stream, Usage, View, ViewId, ViewSpec, plan,
@@ -61,7 +61,7 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    /// Makes a handle the owner's, for an agent that has started by itself.
+    /// Turns an attached handle into the owner's, for an agent that needs no `Start` request.
     #[cfg(feature = "kubernetes")]
     pub(crate) fn with_backend(
         self,
@@ -117,7 +117,7 @@ impl Sandbox {
 
     /// Builds a view.
     pub async fn view(&self, spec: &ViewSpec) -> Result<View, Error> {
-        let id = self.build_view(Wanted::View(spec)).await?;
+        let id = self.build_view(ViewRequest::View(spec)).await?;
         Ok(self.view_by_id(ViewId::new(id, spec)))
     }
 
@@ -215,22 +215,22 @@ impl Sandbox {
         }
     }
 
-    pub(crate) async fn build_view(&self, wanted: Wanted<'_>) -> Result<agent::ViewId, Error> {
+    pub(crate) async fn build_view(&self, request: ViewRequest<'_>) -> Result<agent::ViewId, Error> {
         match &self.backend {
-            Some(backend) => backend.build_view(self, wanted).await,
-            None => self.mount_view(wanted).await,
+            Some(backend) => backend.build_view(self, request).await,
+            None => self.mount_view(request).await,
         }
     }
 
-    pub(crate) async fn mount_view(&self, wanted: Wanted<'_>) -> Result<agent::ViewId, Error> {
-        let plan = match wanted {
-            Wanted::View(spec) => plan::view(spec, &self.hostname)?,
-            Wanted::Derived(base, changes) => plan::derived(base, changes)?,
+    pub(crate) async fn mount_view(&self, request: ViewRequest<'_>) -> Result<agent::ViewId, Error> {
+        let plan = match request {
+            ViewRequest::View(spec) => plan::view(spec, &self.hostname)?,
+            ViewRequest::Derived(base, changes) => plan::derived(base, changes)?,
         };
         self.create_view(plan).await
     }
 
-    /// `None` where there is no need: an owner's processes and views end with it.
+    /// Adds `item` to the cleanup list. Returns `None` for an owner's view, which ends with its owner anyway.
     pub(crate) fn guard(&self, item: agent::CleanupItem) -> Option<CleanupGuard> {
         let is_needed = self.backend.is_none() || matches!(item, agent::CleanupItem::Folder(..));
         is_needed.then(|| self.cleanup.add(item, &self.client))
@@ -276,7 +276,7 @@ impl Sandbox {
     pub(crate) fn lost(&self, error: io::Error) -> Error {
         let ended = matches!(error.kind(), io::ErrorKind::ConnectionAborted | io::ErrorKind::UnexpectedEof);
         match self.exit_reason() {
-            Some(words) => Error::Lost(io::Error::new(error.kind(), words)),
+            Some(reason) => Error::Lost(io::Error::new(error.kind(), reason)),
             None if ended => Error::Lost(io::Error::new(error.kind(), "it was stopped or killed")),
             None => Error::Lost(error),
         }

@@ -1,7 +1,7 @@
 //! Reading and replacing a view's files from the host, through a descriptor of its top folder.
 //!
-//! This only ever succeeds where the agent would. Whatever it cannot open is left to the agent, which
-//! has the last word and the error message.
+//! This only ever succeeds where the agent would. Whatever it cannot open is left to the agent, which then
+//! does the work or reports the error.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -22,7 +22,7 @@ pub(crate) struct Shortcut {
 }
 
 impl Shortcut {
-    /// There is none for a root who is in groups, since its agent has left them.
+    /// Returns `None` for root with supplementary groups: the agent has dropped those, so its access differs.
     pub(crate) fn new(root: OwnedFd) -> Option<Self> {
         let has_no_more_groups = getgroups().ok()?.iter().all(|&group| group == getegid());
         (!geteuid().is_root() || has_no_more_groups).then_some(Self { root })
@@ -33,7 +33,7 @@ impl Shortcut {
         let mut contents = vec![0; size.try_into().ok()?];
         for block in contents.chunks_mut(BLOCK_BYTES) {
             file.read_exact(block).ok()?;
-            take_turns(block).await;
+            yield_after_full_block(block).await;
         }
         Some(contents)
     }
@@ -44,7 +44,7 @@ impl Shortcut {
         let write = async {
             for block in contents.chunks(BLOCK_BYTES) {
                 file.write_all(block)?;
-                take_turns(block).await;
+                yield_after_full_block(block).await;
             }
             io::Result::Ok(())
         };
@@ -57,7 +57,7 @@ impl Shortcut {
     }
 }
 
-/// Root's capabilities open other users' files, which the agent's do not.
+/// Runs `work` without capabilities. Root's would open other users' files, which the agent cannot.
 fn without_capabilities<T>(work: impl FnOnce() -> T) -> rustix::io::Result<T> {
     let before = capabilities(None)?;
     set_capabilities(None, CapabilitySets { effective: CapabilitySet::empty(), ..before })?;
@@ -65,7 +65,7 @@ fn without_capabilities<T>(work: impl FnOnce() -> T) -> rustix::io::Result<T> {
     set_capabilities(None, before).map(|()| outcome)
 }
 
-async fn take_turns(moved: &[u8]) {
+async fn yield_after_full_block(moved: &[u8]) {
     if moved.len() == BLOCK_BYTES {
         tokio::task::yield_now().await;
     }

@@ -1,4 +1,4 @@
-//! Variables that each know one value, and turn a better way off.
+//! Environment variables that each accept one value, which forces a fallback in place of the default mechanism.
 
 pub(crate) const INTERCEPT_PORTS: Switch = Switch { variable: "SANDTEST_INTERCEPT", value: "ports" };
 pub(crate) const KVM_OFF: Switch = Switch { variable: "SANDTEST_KVM", value: "off" };

@@ -7,7 +7,7 @@ use sandtest_store::images;
 use sandtest_wire::agent::{self, Request, Spawn};
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Wanted;
+use crate::backend::ViewRequest;
 use crate::{Capture, CleanupGuard, Command, Derive, Error, Files, Output, Process, Sandbox, User, ViewSpec};
 
 const MAX_ACCOUNT_FILE_BYTES: u64 = 16 << 20;
@@ -75,7 +75,7 @@ impl View {
 
     /// Builds a view from this one.
     pub async fn derive(&self, changes: &Derive) -> Result<Self, Error> {
-        let number = self.sandbox.build_view(Wanted::Derived(self.id.number, changes)).await?;
+        let number = self.sandbox.build_view(ViewRequest::Derived(self.id.number, changes)).await?;
         Ok(Self::new(self.sandbox.clone(), ViewId { number, ..self.id() }))
     }
 
@@ -142,7 +142,7 @@ impl View {
         self.sandbox.close_view(self.id.number, grace).await
     }
 
-    /// Has the view [closed](Self::close) if this process dies while it holds the result.
+    /// Returns a guard that has the view [closed](Self::close) should this process die while holding it.
     pub fn guard(&self) -> Option<CleanupGuard> {
         self.sandbox.guard(agent::CleanupItem::View(self.id.number))
     }

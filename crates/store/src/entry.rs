@@ -12,7 +12,7 @@ use crate::{Error, Key, Store, inventory, lock, remove_tree};
 pub(crate) const DATA: &str = "data";
 pub(crate) const NOTE: &str = "note.json";
 const PINS: &str = "pins";
-/// How many replaced builds of a key are looked at.
+/// How many replaced builds of a key [`Store::builds`] returns.
 const EARLIER_BUILDS: usize = 16;
 
 /// A published folder. `prune` spares it while any clone of this value lives.
@@ -54,8 +54,8 @@ impl Entry {
         serde_json::from_slice(&fs::read(&path).during("read", &path)?).during("read", &path)
     }
 
-    /// Keeps `prune` away with no process running, until the folder `holder` (a stopped sandbox's
-    /// state, say) is removed or passed to [`Store::unpin`].
+    /// Protects the entry from `prune` with no process running, until the folder `holder` (a stopped
+    /// sandbox's state, say) is removed or passed to [`Store::unpin`].
     pub fn pin(&self, holder: &Path) -> Result<(), Error> {
         // The pin is a link to a marker in the holder, so it dangles once the holder is gone.
         let markers = std::path::absolute(holder.join(PINS)).during("pin for", holder)?;
@@ -88,8 +88,10 @@ impl Store {
     /// The entry whose [`path`](Entry::path) is `path`, if it is still there, even if its key has
     /// been rebuilt since.
     pub fn reopen(&self, path: &Path) -> Result<Option<Entry>, Error> {
-        let build = path.parent().filter(|build| build.starts_with(self.entries_dir()));
-        build.map_or(Ok(None), |build| Entry::open(build.to_owned()))
+        match path.parent() {
+            Some(build) if build.starts_with(self.entries_dir()) => Entry::open(build.to_owned()),
+            _ => Ok(None),
+        }
     }
 
     /// Releases every entry that was [pinned](Entry::pin) for `holder`.
@@ -101,11 +103,12 @@ impl Store {
 
 /// The build that `link` points to.
 pub(crate) fn current(link: &Path) -> Result<Option<Entry>, Error> {
-    let build = if_present(fs::read_link(link)).during("read", link)?;
-    build.map_or(Ok(None), |build| Entry::open(link.with_file_name(build)))
+    let Some(build) = if_present(fs::read_link(link)).during("read", link)? else { return Ok(None) };
+    Entry::open(link.with_file_name(build))
 }
 
-/// The builds that `link` used to point to, newest first. One that cannot be listed is only built again.
+/// The builds that `link` used to point to, newest first. Errors are ignored, since a missed build only costs
+/// a rebuild.
 fn replaced_builds(link: &Path) -> Vec<PathBuf> {
     let latest = fs::read_link(link).ok().map(|name| link.with_file_name(name));
     let mut builds: Vec<_> = (link.parent().into_iter().flat_map(fs::read_dir).flatten().flatten())
@@ -117,7 +120,7 @@ fn replaced_builds(link: &Path) -> Vec<PathBuf> {
     builds.into_iter().rev().take(EARLIER_BUILDS).map(|(_, build)| build).collect()
 }
 
-/// Whether any of a build's pins still has its holder. One that we cannot check counts.
+/// Whether any of a build's pins still has its holder. A pin that cannot be checked counts as held.
 pub(crate) fn is_pinned(build: &Path) -> io::Result<bool> {
     for pin in if_present(fs::read_dir(build.join(PINS)))?.into_iter().flatten() {
         if pin?.path().try_exists().unwrap_or(true) {

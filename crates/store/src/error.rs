@@ -33,7 +33,7 @@ pub enum Error {
     },
 }
 
-/// What to do about `error`, met among the store's files, as the tail of a message.
+/// Advice to append to the message of an I/O error in the store. It is empty if there is none.
 pub fn advice(error: &io::Error) -> &'static str {
     match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {

@@ -19,7 +19,7 @@ const MAX_REMEMBERED: usize = 1_000_000;
 
 /// Hashes files, trusting an earlier run's hash while size, mtime, ctime and inode are the same.
 ///
-/// It blocks. Call [`save`](Self::save) to let the next run profit.
+/// It blocks. Call [`save`](Self::save) so that the next run can reuse the hashes.
 #[derive(Debug)]
 pub struct FileHasher {
     store: Store,
@@ -86,7 +86,7 @@ impl FileHasher {
             known.used = true;
             return Ok(known.hash);
         }
-        // Judged before reading: any write from here on moves the ctime.
+        // The file's age is checked before it is read, so that any write from here on changes the ctime.
         let changed = Duration::new(
             metadata.ctime().try_into().unwrap_or(0),
             metadata.ctime_nsec().try_into().unwrap_or(0),
@@ -100,7 +100,7 @@ impl FileHasher {
         Ok(hash)
     }
 
-    /// Writes the index, if it has learnt anything.
+    /// Writes the index, if it has changed.
     pub fn save(mut self) -> Result<(), Error> {
         if !self.changed {
             return Ok(());
@@ -120,7 +120,7 @@ impl FileHasher {
     }
 }
 
-/// Changes when the file does.
+/// A hash of a file's inode, size and times, which changes when the file does.
 pub(crate) fn stamp(file: &Metadata) -> Key {
     let identity = [file.dev(), file.ino(), file.size()].map(u64::to_le_bytes);
     let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()].map(i64::to_le_bytes);

@@ -46,7 +46,7 @@ pub(crate) fn write(build: &Path) -> io::Result<()> {
     let data = build.join(DATA);
     let items = WalkDir::new(&data).into_iter().map(|found| Item::read(&data, found?.path()));
     let items = match items.collect::<io::Result<Vec<_>>>() {
-        // An archiver cannot enter a folder that its owner has closed either, so no copy is whole.
+        // An archiver cannot read a folder without permissions either, so no copy of this entry can be complete.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
         items => Some(items?),
     };
@@ -67,7 +67,8 @@ fn save(build: &Path, items: Option<&[Item]>) -> io::Result<()> {
 /// Whether `build` is as it was published, after a repair if it is a copy.
 pub(crate) fn ensure_whole(build: &Path) -> io::Result<bool> {
     let Some(mut list) = if_present(File::open(build.join(LIST)))? else {
-        // An entry without a list cannot be repaired. Only a copy was modified before it was created.
+        // An entry without a list cannot be repaired, so a copy is rejected. A copy shows itself by a
+        // modification time before its creation time.
         let folder = build.metadata()?;
         let is_copy =
             folder.created().is_ok_and(|created| folder.modified().is_ok_and(|time| time < created));
@@ -87,12 +88,12 @@ pub(crate) fn ensure_whole(build: &Path) -> io::Result<bool> {
     let Ok(Some(items)) = serde_json::from_slice::<Option<Vec<Item>>>(&json) else { return Ok(false) };
     let data = build.join(DATA);
     for item in &items {
-        if !item.restore(&item.place(&data))? {
+        if !item.restore(&item.path_in(&data))? {
             return Ok(false);
         }
     }
-    // A folder gets its mode and time last, since repairs within it need the one and change the other.
-    items.iter().rev().try_for_each(|item| item.restore_attributes(&item.place(&data)))?;
+    // Modes and times are restored last, since repairs inside a folder need it writable and change its time.
+    items.iter().rev().try_for_each(|item| item.restore_attributes(&item.path_in(&data)))?;
     fs::write(build.join(CHECKED), now).map(|()| true)
 }
 
@@ -109,7 +110,7 @@ impl Item {
         })
     }
 
-    fn place(&self, data: &Path) -> PathBuf {
+    fn path_in(&self, data: &Path) -> PathBuf {
         match &self.path {
             Name::Text(path) => data.join(path),
             Name::Bytes(path) => data.join(path),

@@ -20,7 +20,8 @@ pub(crate) fn shared(path: &Path) -> io::Result<Option<File>> {
 
 /// Locks `path` for us alone. `None` if it is gone or in use.
 pub(crate) fn exclusive(path: &Path) -> io::Result<Option<File>> {
-    if_present(File::open(path))?.map_or(Ok(None), |file| try_exclusive(file, path))
+    let Some(file) = if_present(File::open(path))? else { return Ok(None) };
+    try_exclusive(file, path)
 }
 
 fn try_exclusive(file: File, path: &Path) -> io::Result<Option<File>> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-/// A callback hears of a download about this many times.
+/// A callback gets about this many updates for one download.
 const CALLBACK_STEPS: u64 = 50;
 
 /// Where messages and bars go. Cheap to make and to clone; silent by default.

@@ -66,7 +66,7 @@ impl Store {
     }
 }
 
-/// Also takes the lock file that a killed builder left.
+/// Removes a link whose build is gone. Taking its lock also removes a lock file that a killed builder left.
 fn remove_if_dangling(link: &Path) -> io::Result<()> {
     if let Some(_no_builder) = KeyLock::try_take(link)?
         && !link.try_exists()?

@@ -11,7 +11,10 @@ use crate::if_present;
 ///
 /// A symbolic link is followed, and an existing file keeps its permissions.
 pub fn replace_file(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
-    let path = if_present(path.canonicalize())?.map_or_else(|| std::path::absolute(path), Ok)?;
+    let path = match if_present(path.canonicalize())? {
+        Some(real) => real,
+        None => std::path::absolute(path)?,
+    };
     // The umask narrows this mode, as it does for any new file.
     let mode = Permissions::from_mode(0o666);
     let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(path.parent().unwrap_or(&path))?;

@@ -6,8 +6,8 @@ use sandtest_logging::LogIgnored;
 use crate::error::During;
 use crate::{Error, Store, lock, remove_tree};
 
-/// An empty folder on the store's file system that goes when dropped, or at the next run if this
-/// process is killed.
+/// An empty folder on the store's file system. It is removed when dropped, or by the next run if this process
+/// is killed.
 #[derive(Debug)]
 pub struct Scratch {
     path: PathBuf,
@@ -23,7 +23,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // What cannot go now is tried again by the next sweep, and reported by `prune`.
+        // Whatever cannot be removed now is tried again by the next sweep, and reported by `prune`.
         remove_tree(&self.path).log_ignored();
     }
 }
@@ -55,7 +55,8 @@ impl Store {
 
 /// Returns the bytes freed.
 pub(crate) fn remove_if_unlocked(path: &Path) -> std::io::Result<u64> {
-    lock::exclusive(path)?.map_or(Ok(0), |_held| remove_tree(path))
+    let Some(_lock) = lock::exclusive(path)? else { return Ok(0) };
+    remove_tree(path)
 }
 
 /// Not `fastrand`: its seed is the time and the thread, which two processes can share.

@@ -28,7 +28,7 @@ pub enum Reuse {
     Never,
 }
 
-/// The answer to [`Store::claim`].
+/// The result of [`Store::claim`].
 #[derive(Debug)]
 pub enum Claim {
     /// It has been built.
@@ -128,7 +128,7 @@ impl Staging {
         for folder in [&data, &work] {
             fs::create_dir_all(folder).during("create", folder)?;
         }
-        // The umask is not part of any key.
+        // The mode is fixed, since the umask is not part of any key.
         fs::set_permissions(&data, fs::Permissions::from_mode(0o755)).during("create", &data)?;
         let destination = link.with_extension(random_name());
         Ok(Self { build, data, work, link, destination, scratch, _lock: lock })

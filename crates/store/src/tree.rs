@@ -30,7 +30,10 @@ pub(crate) fn remove_at(parent: BorrowedFd<'_>, name: &CStr) -> io::Result<u64> 
                 open.extend(subfolder);
             }
         } else if let Some((_, name)) = open.pop() {
-            let above = open.last().map_or(Ok(parent.as_fd()), |(folder, _)| folder.fd())?;
+            let above = match open.last() {
+                Some((folder, _)) => folder.fd()?,
+                None => parent.as_fd(),
+            };
             if_present(rustix::fs::unlinkat(above, &name, AtFlags::REMOVEDIR))?;
         }
     }

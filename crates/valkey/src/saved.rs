@@ -21,7 +21,7 @@ const FORMAT: u32 = 1;
 const INDEX: &str = "valkey.json";
 const BASELINE: &str = "baseline";
 
-/// Its methods block.
+/// The folder with a stack's dumps. Its methods block.
 pub(crate) struct Saved {
     folder: PathBuf,
     index: Index,
@@ -102,7 +102,7 @@ impl Saved {
     }
 }
 
-/// A snapshot's name may be any text, so it is not used as a file's.
+/// A snapshot's name may be any text, so its file is named by a hash.
 fn snapshot_file(name: &str) -> String {
     format!("snapshot-{}", Key::builder("valkey snapshot").add(name).finish())
 }

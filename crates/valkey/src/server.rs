@@ -99,7 +99,7 @@ impl Settings {
     }
 }
 
-/// Counters of which one moves whenever the data changes.
+/// Counters, at least one of which changes whenever the data does.
 #[derive(PartialEq, Eq)]
 pub(crate) struct Changes([Option<u64>; 3]);
 

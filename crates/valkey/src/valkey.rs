@@ -34,7 +34,7 @@ pub(crate) struct Valkey {
 struct Restoring {
     /// What to go back to if it fails.
     previous: Option<Dump>,
-    /// Where it is going, if not to empty data.
+    /// The snapshot being restored, or `None` for empty data.
     snapshot: Option<Dump>,
 }
 
@@ -48,8 +48,11 @@ impl Valkey {
         let scratch = if snapshots && keep_in.is_none() { Some(installation.store.scratch()?) } else { None };
         let saved =
             keep_in.as_deref().or(scratch.as_ref().map(Scratch::path)).map(Saved::open).transpose()?;
-        let baseline = saved.as_ref().map_or(Ok(None), Saved::baseline)?;
-        let data_folder = keep_in.and(saved.as_ref().map(Saved::data_folder));
+        let baseline = match &saved {
+            Some(saved) => saved.baseline()?,
+            None => None,
+        };
+        let data_folder = if keep_in.is_some() { saved.as_ref().map(Saved::data_folder) } else { None };
         let is_unfinished = data_folder.is_some() && baseline.is_none();
         let launcher = Launcher::new(installation, sandbox, data_folder, log).await?;
         let server = launcher.launch().await?;
@@ -95,7 +98,7 @@ impl Valkey {
     }
 
     /// Why loading a dump would not put the server back, if it would not.
-    async fn obstacle(&self) -> Option<String> {
+    async fn why_reset_is_unsafe(&self) -> Option<String> {
         match (self.observe().await, &self.at_start, self.ended()) {
             (_, _, Some(ended)) => Some(format!("Valkey {}", ended.exit)),
             (Err(error), ..) => Some(error.to_string()),
@@ -128,7 +131,9 @@ impl Resource for Valkey {
             _ if self.no_quick_reset && self.saved.is_none() => {}
             _ => {
                 let baseline = self.dump().await?;
-                self.saved.iter().try_for_each(|saved| saved.save_baseline(&baseline))?;
+                if let Some(saved) = &self.saved {
+                    saved.save_baseline(&baseline)?;
+                }
                 self.baseline = Some(baseline);
             }
         }
@@ -143,7 +148,7 @@ impl Resource for Valkey {
         let Some(target) = snapshot.as_ref().or(self.baseline.as_ref()) else {
             return Ok(QuickReset::NeedsRestore("Valkey has no baseline".into()));
         };
-        if let Some(reason) = self.obstacle().await {
+        if let Some(reason) = self.why_reset_is_unsafe().await {
             return Ok(QuickReset::NeedsRestore(reason));
         }
         self.load(target).await?;
@@ -163,7 +168,7 @@ impl Resource for Valkey {
             (Some(unfinished), _) => unfinished.previous,
             (None, None) => None,
             (None, Some(_)) => match self.dump().await {
-                // A reset is how a user gets rid of that much data.
+                // A reset is how a user gets rid of that much data, so it goes on without a way to roll back.
                 Err(Error::TooLarge) => None,
                 previous => Some(previous?),
             },
@@ -199,7 +204,8 @@ impl Resource for Valkey {
         self.saved.iter().flat_map(Saved::snapshot_names).cloned().collect()
     }
 
-    /// A command either computes or blocks. Workers block for as long as they have no work, which is being idle.
+    /// Never true: a command either uses the processor or blocks, and a client that blocks is a worker with
+    /// no work.
     async fn is_busy(&self) -> Result<bool> {
         Ok(false)
     }

@@ -1,4 +1,4 @@
-//! The vhost-user device: it takes FUSE requests from queues in the guest's memory, and puts answers back.
+//! The vhost-user device: it takes FUSE requests from queues in the guest's memory, and puts replies back.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -40,12 +40,12 @@ pub(crate) fn listen(socket: &Path, tree: Arc<Mutex<Tree>>) -> io::Result<()> {
 
 impl Device {
     /// Returns how many bytes it wrote to the guest.
-    fn answer(&self, memory: &GuestMemoryMmap, chain: DescriptorChain<&GuestMemoryMmap>) -> io::Result<u32> {
+    fn handle(&self, memory: &GuestMemoryMmap, chain: DescriptorChain<&GuestMemoryMmap>) -> io::Result<u32> {
         let mut reader = chain.clone().reader(memory).map_err(io::Error::other)?;
         // A copy, because the guest can change its memory while we look.
         let mut request = vec![0; reader.available_bytes().min(fuse::MAX_REQUEST_BYTES)];
         reader.read_exact(&mut request)?;
-        let reply = operations::answer(&mut self.tree.lock(), &request);
+        let reply = operations::handle(&mut self.tree.lock(), &request);
         chain.writer(memory).map_err(io::Error::other)?.write_all(&reply)?;
         reply.len().try_into().map_err(io::Error::other)
     }
@@ -55,7 +55,7 @@ impl VhostUserBackend for Device {
     type Bitmap = ();
     type Vring = VringRwLock;
 
-    /// One for requests, and one for those that need no answer.
+    /// One queue for requests, and one for those that need no reply.
     fn num_queues(&self) -> usize {
         2
     }
@@ -84,8 +84,8 @@ impl VhostUserBackend for Device {
         let next = || queue.get_mut().get_queue_mut().pop_descriptor_chain(&*memory);
         while let Some(chain) = next() {
             let head = chain.head_index();
-            // Buffers that make no sense go back unanswered, which harms only their sender.
-            let written = self.answer(&memory, chain).unwrap_or(0);
+            // Malformed buffers go back with no reply, which harms only their sender.
+            let written = self.handle(&memory, chain).unwrap_or(0);
             queue.add_used(head, written).map_err(io::Error::other)?;
             queue.signal_used_queue()?;
         }

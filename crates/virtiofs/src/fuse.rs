@@ -78,7 +78,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// What the guest is told about a file, and how long it may believe it.
+/// A file's attributes, and how long the guest may cache them.
 #[derive(Clone, Copy)]
 pub(crate) struct Attributes {
     pub status: Statx,
@@ -87,7 +87,7 @@ pub(crate) struct Attributes {
     pub lifetime: Duration,
 }
 
-/// An answer, with room for its header in front.
+/// A reply, with room for its header in front.
 pub(crate) struct Reply(pub Vec<u8>);
 
 impl Reply {
@@ -140,13 +140,13 @@ impl Reply {
         self.u32s([0; 8]);
     }
 
-    /// What a name leads to, for `lifetime`.
+    /// The node that a name leads to, which the guest may cache for `lifetime`.
     pub fn entry(&mut self, node: u64, lifetime: Duration, attributes: &Attributes) {
         self.u64s([node, 0, lifetime.as_secs(), attributes.lifetime.as_secs()]);
         self.u32s([lifetime.subsec_nanos(), attributes.lifetime.subsec_nanos()]).status(attributes);
     }
 
-    /// That a name leads nowhere, for `lifetime`.
+    /// A missing name, which the guest may cache for `lifetime`.
     pub fn no_entry(&mut self, lifetime: Duration) {
         self.u64s([0, 0, lifetime.as_secs(), 0]).u32s([lifetime.subsec_nanos(), 0]).u32s([0; 22]);
     }
@@ -170,11 +170,11 @@ impl Reply {
         self.u64s([handle]).u32s([if keep_cached_contents { KEEP_CACHE } else { 0 }, 0]);
     }
 
-    /// Adds one name of a listing, unless the answer would then be longer than `most`.
-    pub fn listed(&mut self, most: usize, inode: u64, next: u64, kind: u32, name: &[u8]) -> bool {
+    /// Adds one name of a listing, unless the reply would then be longer than `max_bytes`.
+    pub fn listed(&mut self, max_bytes: usize, inode: u64, next: u64, kind: u32, name: &[u8]) -> bool {
         let end = (self.0.len() + 24 + name.len()).next_multiple_of(8);
-        let fits = end - REPLY_HEADER_BYTES <= most;
-        if let Some(length) = u32::try_from(name.len()).ok().filter(|_| fits) {
+        let fits = end - REPLY_HEADER_BYTES <= max_bytes;
+        if fits && let Ok(length) = u32::try_from(name.len()) {
             self.u64s([inode, next]).u32s([length, kind]).0.extend_from_slice(name);
             self.0.resize(end, 0);
         }

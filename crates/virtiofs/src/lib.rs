@@ -1,6 +1,6 @@
 //! The server that shows host folders to a microVM, over virtiofs.
 //!
-//! It starts with nothing to show, and takes [`Order`]s on its standard input. Each export is held by
+//! It starts with nothing to show, and takes [`ControlRequest`]s on its standard input. Each export is held by
 //! a descriptor and walked one name at a time, with no `..` and no link followed, so the guest reaches
 //! nothing else whatever it sends. A withdrawn export is gone at once, open files included.
 
@@ -26,9 +26,9 @@ pub const PROGRAM_NAME: &str = "sandtest-files";
 /// How many requests fit in each of the device's queues.
 pub const QUEUE_SIZE: usize = 1024;
 
-/// One line of JSON. The answer is a line too: empty, or what went wrong.
+/// A request from the host, as one line of JSON. The reply is a line too: empty, or what went wrong.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum ControlRequest {
     /// Waits for QEMU on a socket at this path.
     Listen(PathBuf),
     /// Adds these to the file system's top folder.
@@ -44,37 +44,39 @@ pub struct Export {
     pub name: String,
     /// Where the server finds it.
     pub path: PathBuf,
-    /// Whether others change it while the guest looks. Otherwise the guest may believe what it saw for a second.
+    /// Whether others may change it while it is exported. Otherwise the guest may cache what it saw for a second.
     pub live: bool,
 }
 
-/// Carries out orders until the standard input ends.
+/// Handles control requests until the standard input ends.
 pub fn run() -> io::Result<()> {
-    // With only the queue's thread gone, the guest would wait for ever.
+    // Abort on any panic: if only the queue's thread died, the guest would wait for ever.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
         std::process::abort();
     }));
-    // The guest has applied its own.
+    // The guest has already applied its own umask.
     rustix::process::umask(0.into());
-    let most = rustix::process::getrlimit(Resource::Nofile).maximum;
-    rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
-    // The rest is for the files that the guest has open.
-    let spare = most.and_then(|most| usize::try_from(most / 4).ok()).unwrap_or(usize::MAX);
+    let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
+    rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum: maximum })?;
+    // A quarter of the descriptors may be cached. The rest are for the files that the guest has open.
+    let spare = maximum.and_then(|maximum| usize::try_from(maximum / 4).ok()).unwrap_or(usize::MAX);
     let tree = Arc::new(Mutex::new(Tree::new(spare.min(16_384))));
     for line in io::stdin().lock().lines() {
-        let problem = obey(&tree, serde_json::from_str(&line?)?).err().map(|error| error.to_string());
+        let problem = handle(&tree, serde_json::from_str(&line?)?).err().map(|error| error.to_string());
         writeln!(io::stdout(), "{}", problem.unwrap_or_default().replace('\n', " "))?;
     }
     Ok(())
 }
 
-fn obey(tree: &Arc<Mutex<Tree>>, order: Order) -> io::Result<()> {
-    match order {
-        Order::Listen(socket) => device::listen(&socket, Arc::clone(tree)),
-        Order::Export(exports) => Ok(exports.iter().try_for_each(|export| tree.lock().export(export))?),
-        Order::Withdraw(names) => {
+fn handle(tree: &Arc<Mutex<Tree>>, request: ControlRequest) -> io::Result<()> {
+    match request {
+        ControlRequest::Listen(socket) => device::listen(&socket, Arc::clone(tree)),
+        ControlRequest::Export(exports) => {
+            Ok(exports.iter().try_for_each(|export| tree.lock().export(export))?)
+        }
+        ControlRequest::Withdraw(names) => {
             tree.lock().withdraw(&names);
             Ok(())
         }

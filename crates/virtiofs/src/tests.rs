@@ -37,7 +37,7 @@ impl Guest {
 
     fn send(&mut self, opcode: u32, node: u64, fields: &[&[u8]]) -> Result<Vec<u8>> {
         let header: [&[u8]; 5] = [&[0; 4], &opcode.to_le_bytes(), &[7; 8], &node.to_le_bytes(), &[0; 16]];
-        let reply = operations::answer(&mut self.tree, &[header.concat(), fields.concat()].concat());
+        let reply = operations::handle(&mut self.tree, &[header.concat(), fields.concat()].concat());
         let mut fields = Fields(&reply);
         assert_eq!(fields.u32()? as usize, reply.len());
         match fields.u32()?.cast_signed() {
@@ -148,6 +148,6 @@ fn no_request_panics_however_it_is_cut_or_filled() {
             guest.send(opcode, node, &[&vec![filler; length]]).ok();
         }
     }
-    assert!(operations::answer(&mut guest.tree, &[1; 39]).is_empty());
+    assert!(operations::handle(&mut guest.tree, &[1; 39]).is_empty());
     assert_eq!(fs::read_to_string(guest.path("secret")).unwrap(), "secret");
 }

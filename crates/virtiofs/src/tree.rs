@@ -21,29 +21,29 @@ pub(crate) const TOP: u64 = 1;
 /// Far more than fit in a guest's memory.
 const MAX_NODES: usize = 1 << 22;
 const MAX_DEPTH: usize = 1024;
-const CACHED: Duration = Duration::from_secs(1);
-/// Lets the guest check its right to pass through a folder with what the look-up has just told it.
-const MOMENT: Duration = Duration::from_millis(10);
+const CACHE_LIFETIME: Duration = Duration::from_secs(1);
+/// Just long enough for the guest to check its permission on a folder with the attributes from the look-up.
+const LIVE_FOLDER_LIFETIME: Duration = Duration::from_millis(10);
 
 pub(crate) type Descriptor = Arc<OwnedFd>;
 /// A folder's node, and a name in it.
-pub(crate) type Place = (u64, CString);
+pub(crate) type Link = (u64, CString);
 
 pub(crate) struct Node {
     /// The node of the export that it is in.
     export: u64,
     pub live: bool,
     pub kind: FileType,
-    places: Vec<Place>,
-    /// How often the guest has been told of it, less those that it has given back.
-    mentions: u64,
+    links: Vec<Link>,
+    /// FUSE's lookup count: how often the node was given to the guest, less what the guest has forgotten.
+    lookups: u64,
     /// Opened with `O_PATH`, while it is among the recently used.
     path: Option<Descriptor>,
-    /// The guest's openings of a file share these.
+    /// All of the guest's open handles on a file share these descriptors.
     pub reader: Option<Descriptor>,
     pub writer: Option<Descriptor>,
-    pub openings: u64,
-    /// Each opening of a folder has its own, by handle.
+    pub open_count: u64,
+    /// A descriptor for each open handle on a folder.
     pub listings: HashMap<u64, OwnedFd>,
 }
 
@@ -52,18 +52,18 @@ impl Node {
         self.path.as_ref().or(self.reader.as_ref()).or(self.writer.as_ref())
     }
 
-    /// How long the guest may believe what a name in or of this node leads to.
+    /// How long the guest may cache a name in or of this node.
     pub fn name_lifetime(&self) -> Duration {
-        if self.live { Duration::ZERO } else { CACHED }
+        if self.live { Duration::ZERO } else { CACHE_LIFETIME }
     }
 }
 
 pub(crate) struct Tree {
     nodes: HashMap<u64, Node>,
-    named: HashMap<Place, u64>,
+    named: HashMap<Link, u64>,
     /// The nodes that have a `path`, oldest first, apart from the exports themselves.
     recent: VecDeque<u64>,
-    most_recent: usize,
+    max_recent: usize,
     /// A number for each device of each export, to keep their inode numbers apart.
     devices: HashMap<(u64, u32, u32), u64>,
     /// No number is given twice, so one that outlives its export leads nowhere.
@@ -74,7 +74,7 @@ impl Tree {
     /// It keeps up to `descriptors` open for files that the guest does not have open.
     pub fn new(descriptors: usize) -> Self {
         let (nodes, named, recent, devices) = Default::default();
-        Self { nodes, named, recent, most_recent: descriptors, devices, last_number: TOP }
+        Self { nodes, named, recent, max_recent: descriptors, devices, last_number: TOP }
     }
 
     pub fn fresh_number(&mut self) -> u64 {
@@ -83,11 +83,11 @@ impl Tree {
     }
 
     pub fn export(&mut self, Export { name, path, live }: &Export) -> Result<()> {
-        let place = (TOP, CString::new(name.as_str()).or(Err(Errno::INVAL))?);
+        let link = (TOP, CString::new(name.as_str()).or(Err(Errno::INVAL))?);
         let path = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let id = self.add(None, *live, kind(&status(&path)?))?;
         self.node(id)?.path = Some(Arc::new(path));
-        self.name(id, place);
+        self.name(id, link);
         Ok(())
     }
 
@@ -104,19 +104,22 @@ impl Tree {
 
     /// A descriptor that stands for the node, whether or not it can be read.
     pub fn descriptor(&mut self, id: u64) -> Result<Descriptor> {
-        let mut way = Vec::new();
+        let mut unopened = Vec::new();
         let mut above = id;
         let mut descriptor = loop {
-            let node = self.nodes.get(&above).filter(|_| way.len() < MAX_DEPTH).ok_or(Errno::STALE)?;
+            if unopened.len() >= MAX_DEPTH {
+                return Err(Errno::STALE);
+            }
+            let node = self.nodes.get(&above).ok_or(Errno::STALE)?;
             if let Some(held) = node.held() {
                 break Arc::clone(held);
             }
-            let place = node.places.iter().find(|(folder, _)| self.nodes.contains_key(folder));
-            let (folder, name) = place.ok_or(Errno::STALE)?;
-            way.push((above, node.kind, name.clone()));
+            let link = node.links.iter().find(|(folder, _)| self.nodes.contains_key(folder));
+            let (folder, name) = link.ok_or(Errno::STALE)?;
+            unopened.push((above, node.kind, name.clone()));
             above = *folder;
         };
-        for (id, expected, name) in way.into_iter().rev() {
+        for (id, expected, name) in unopened.into_iter().rev() {
             let found = open_path(&descriptor, &name)?;
             if kind(&status(&found)?) != expected {
                 return Err(Errno::STALE);
@@ -126,16 +129,16 @@ impl Tree {
         Ok(descriptor)
     }
 
-    /// The node at a name, which counts as a mention of it.
+    /// The node at a name. This increases its lookup count.
     pub fn look_up(&mut self, folder: u64, name: &CStr) -> Result<u64> {
-        let place = (folder, name.to_owned());
-        let known = self.named.get(&place).copied();
+        let link = (folder, name.to_owned());
+        let known = self.named.get(&link).copied();
         if folder == TOP {
             return known.ok_or(Errno::NOENT);
         }
         let found = open_path(self.descriptor(folder)?, name).inspect_err(|&errno| {
             if errno == Errno::NOENT {
-                self.unname(&place);
+                self.unname(&link);
             }
         })?;
         let now = status(&found)?;
@@ -153,40 +156,40 @@ impl Tree {
             }
         };
         self.keep(id, found)?;
-        self.mention(id, place).map(|()| id)
+        self.count_lookup(id, link).map(|()| id)
     }
 
-    /// Notes that the guest is about to hear of a node at `place`.
-    pub fn mention(&mut self, id: u64, place: Place) -> Result<()> {
-        self.node(id)?.mentions += 1;
-        self.name(id, place);
+    /// Counts a lookup of a node, which the guest is about to get under `link`.
+    pub fn count_lookup(&mut self, id: u64, link: Link) -> Result<()> {
+        self.node(id)?.lookups += 1;
+        self.name(id, link);
         Ok(())
     }
 
-    pub fn forget(&mut self, id: u64, mentions: u64) {
+    pub fn forget(&mut self, id: u64, lookups: u64) {
         let Some(node) = self.nodes.get_mut(&id).filter(|node| node.export != id) else { return };
-        node.mentions = node.mentions.saturating_sub(mentions);
-        if node.mentions == 0 {
-            for place in std::mem::take(&mut node.places) {
-                self.named.remove(&place);
+        node.lookups = node.lookups.saturating_sub(lookups);
+        if node.lookups == 0 {
+            for link in std::mem::take(&mut node.links) {
+                self.named.remove(&link);
             }
             self.nodes.remove(&id);
         }
     }
 
-    /// Gives a node one more name, which whatever had it loses.
-    pub fn name(&mut self, id: u64, place: Place) {
-        self.unname(&place);
+    /// Gives a node one more name, and takes that name from any node that had it.
+    pub fn name(&mut self, id: u64, link: Link) {
+        self.unname(&link);
         if let Some(node) = self.nodes.get_mut(&id) {
-            node.places.push(place.clone());
-            self.named.insert(place, id);
+            node.links.push(link.clone());
+            self.named.insert(link, id);
         }
     }
 
     /// Takes a name from the node that has it, and returns that node.
-    pub fn unname(&mut self, place: &Place) -> Option<u64> {
-        let id = self.named.remove(place)?;
-        self.nodes.get_mut(&id)?.places.retain(|other| other != place);
+    pub fn unname(&mut self, link: &Link) -> Option<u64> {
+        let id = self.named.remove(link)?;
+        self.nodes.get_mut(&id)?.links.retain(|other| other != link);
         Some(id)
     }
 
@@ -197,8 +200,8 @@ impl Tree {
         let status = status(self.descriptor(id)?)?;
         let &mut Node { export, live, kind, .. } = self.node(id)?;
         let lifetime = match (live, kind) {
-            (false, _) => CACHED,
-            (true, FileType::Directory) => MOMENT,
+            (false, _) => CACHE_LIFETIME,
+            (true, FileType::Directory) => LIVE_FOLDER_LIFETIME,
             (true, _) => Duration::ZERO,
         };
         let next = self.devices.len() as u64 + 1;
@@ -206,17 +209,17 @@ impl Tree {
         Ok(Attributes { status, inode: status.stx_ino ^ (*device << 40), lifetime })
     }
 
-    /// Without an `export`, the node is one itself.
+    /// Adds a node. Without an `export`, the node is itself an export.
     fn add(&mut self, export: Option<u64>, live: bool, kind: FileType) -> Result<u64> {
         if self.nodes.len() >= MAX_NODES {
             return Err(Errno::NFILE);
         }
         let id = self.fresh_number();
-        let (places, mentions, path, reader, writer, openings, listings) = Default::default();
+        let (links, lookups, path, reader, writer, open_count, listings) = Default::default();
         let export = export.unwrap_or(id);
         self.nodes.insert(
             id,
-            Node { export, live, kind, places, mentions, path, reader, writer, openings, listings },
+            Node { export, live, kind, links, lookups, path, reader, writer, open_count, listings },
         );
         Ok(id)
     }
@@ -226,7 +229,7 @@ impl Tree {
         if self.node(id)?.path.replace(Arc::clone(&path)).is_none() {
             self.recent.push_back(id);
         }
-        if self.recent.len() > self.most_recent
+        if self.recent.len() > self.max_recent
             && let Some(oldest) = self.recent.pop_front().and_then(|oldest| self.nodes.get_mut(&oldest))
         {
             oldest.path = None;

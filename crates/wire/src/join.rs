@@ -9,7 +9,7 @@ const BUFFER_BYTES: usize = 32 << 10;
 
 /// A connection that can end in a way that its peer sees as an error.
 pub trait Abort: AsyncRead + AsyncWrite + Unpin {
-    /// Ends it so.
+    /// Ends the connection with a reset.
     fn abort(self);
 }
 
@@ -35,8 +35,8 @@ impl<L: Abort, R: Abort> Abort for Either<L, R> {
     }
 }
 
-/// Copies both ways until both have ended. A failure on one side becomes a reset on the other, so
-/// that a cut answer never looks complete.
+/// Copies both ways until both have ended. A failure on one side becomes a reset on the other, so that a
+/// truncated response never looks complete.
 pub async fn join(mut near: impl Abort, mut far: impl Abort) {
     let (mut near_reader, mut near_writer) = tokio::io::split(&mut near);
     let (mut far_reader, mut far_writer) = tokio::io::split(&mut far);
@@ -51,8 +51,8 @@ pub async fn join(mut near: impl Abort, mut far: impl Abort) {
     }
 }
 
-/// Fails only if reading does. A side that takes no more bytes may still have some to give, such as
-/// an early error answer, so that is left to the other direction to find out.
+/// Fails only if reading fails. A peer that accepts no more bytes may still have some to send, such as an
+/// early error response, so a failed write is left for the other direction to detect.
 async fn forward(
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),

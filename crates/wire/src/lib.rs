@@ -2,7 +2,7 @@
 //!
 //! One byte stream carries many [`Stream`]s, each with its own back-pressure. A stream opens with a
 //! request, gets a reply, and then carries whatever bytes that request calls for. [`agent`] lists the
-//! requests that a sandbox answers.
+//! requests that a sandbox's agent handles.
 
 pub mod agent;
 mod join;

@@ -22,7 +22,7 @@ pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(frame)
 }
 
-/// Reads one message and not a byte more. Cancelling it loses the stream's place.
+/// Reads exactly one message. Not safe to cancel: the stream would be left in the middle of a message.
 pub async fn receive<T: DeserializeOwned>(from: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
     let length = u64::from(within_limit(from.read_u32().await?.into())?);
     // The buffer grows with what arrives, so a false length costs nothing.

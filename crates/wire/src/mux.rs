@@ -71,7 +71,7 @@ impl Client {
     }
 }
 
-/// The body of a stream that the server took.
+/// The body of a stream that the server accepted, or an error that names the server's protocol.
 pub(crate) fn accepted(response: Response<RecvStream>) -> io::Result<RecvStream> {
     if response.status() == StatusCode::OK {
         return Ok(response.into_body());
@@ -109,9 +109,9 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> Server<Io> {
 
     /// The next stream, or `None` once the client is gone, however it went.
     ///
-    /// This also moves the bytes of all earlier streams, so call it again at once.
+    /// This also drives the I/O of all earlier streams, so call it again at once.
     pub async fn accept(&mut self) -> Option<Stream> {
-        // If the last stream can be answered at once, its head and its answer go out in one write.
+        // Yielding lets the last stream's task reply first, so that its head and reply go out in one write.
         tokio::task::yield_now().await;
         loop {
             let (request, mut responder) = self.connection.accept().await?.ok()?;
@@ -119,7 +119,7 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> Server<Io> {
             let status = if understood { StatusCode::OK } else { StatusCode::UPGRADE_REQUIRED };
             let head =
                 Response::builder().status(status).header(PROTOCOL_HEADER, self.protocol).body(()).ok()?;
-            // A stream that its client has already reset needs no answer.
+            // A stream that its client has already reset needs no response.
             if let Ok(sink) = responder.send_response(head, !understood)
                 && understood
             {

@@ -16,8 +16,7 @@ const LINGER: Duration = Duration::from_secs(60);
 
 /// Bytes in both directions. Shutting it down ends only the writing side.
 ///
-/// Dropping it closes it in good order: what was written still arrives, and a peer that goes on
-/// writing gets a reset.
+/// Dropping it closes it gracefully: what was written still arrives, and a peer that goes on writing gets a reset.
 #[derive(Debug)]
 pub struct Stream {
     reader: Reader,

@@ -1,4 +1,4 @@
-//! A file that stays open, so that its blocks are the same file's even if its path is replaced.
+//! Block reads and writes on a file that stays open, so that replacing its path does not affect them.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 
 use crate::serve::reply;
 
-/// Answers until the host drops the stream.
+/// Handles block operations until the host drops the stream.
 pub(super) async fn serve(file: File, mut stream: Stream) -> io::Result<()> {
     let file = Arc::new(file);
     loop {

@@ -16,15 +16,15 @@ use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 
 pub use self::plain::open_in_view;
-use self::plain::{copy, describe, list, open_regular, remove, rename, text};
+use self::plain::{copy, describe, list, open_regular, path_to_string, remove, rename};
 use crate::serve::reply;
 use crate::view::View;
 
 const BLOCK_BYTES: usize = 256 << 10;
 const SMALL_BYTES: usize = 64 << 10;
 
-/// Without a view, the files are the agent's own.
-pub(crate) async fn answer(view: Option<Arc<View>>, op: FileOp, stream: Stream) -> io::Result<()> {
+/// Handles one file operation. Without a view, paths are resolved in the agent's own mounts.
+pub(crate) async fn handle(view: Option<Arc<View>>, op: FileOp, stream: Stream) -> io::Result<()> {
     let call = Call { view, stream };
     match op {
         FileOp::Read { path, offset, limit } => call.read(path, offset, limit).await,
@@ -36,10 +36,10 @@ pub(crate) async fn answer(view: Option<Arc<View>>, op: FileOp, stream: Stream) 
         }
         FileOp::List(path) => call.on("list", path, list).await,
         FileOp::Canonicalize(path) => {
-            call.on("resolve", path, |path| fs::canonicalize(path).and_then(text)).await
+            call.on("resolve", path, |path| fs::canonicalize(path).and_then(path_to_string)).await
         }
         FileOp::ReadLink(path) => {
-            call.on("read the link", path, |path| fs::read_link(path).and_then(text)).await
+            call.on("read the link", path, |path| fs::read_link(path).and_then(path_to_string)).await
         }
         FileOp::CreateDir(path) => call.on("create", path, |path| fs::create_dir(path)).await,
         FileOp::CreateDirAll(path) => call.on("create", path, |path| fs::create_dir_all(path)).await,
@@ -66,7 +66,7 @@ struct Call {
     stream: Stream,
 }
 
-async fn within<T: Send + 'static>(
+async fn run_in_view<T: Send + 'static>(
     view: Option<Arc<View>>,
     work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
 ) -> Result<T, Fault> {
@@ -84,7 +84,7 @@ impl Call {
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> io::Result<()> {
         let action = format!("{verb} {}", path.display());
-        reply(&mut self.stream, within(self.view, move || work(&path).context(action)).await).await
+        reply(&mut self.stream, run_in_view(self.view, move || work(&path).context(action)).await).await
     }
 
     async fn read(mut self, path: PathBuf, offset: u64, limit: u64) -> io::Result<()> {
@@ -98,7 +98,7 @@ impl Call {
             let length = file.metadata()?.len().saturating_sub(offset).min(limit);
             file.seek(io::SeekFrom::Start(offset)).map(|_| (file, length))
         };
-        let opened = within(self.view, move || open().context(action)).await;
+        let opened = run_in_view(self.view, move || open().context(action)).await;
         reply(&mut self.stream, opened.as_ref().map(|(_, length)| length).map_err(Clone::clone)).await?;
         if let Ok((file, length)) = opened {
             // Should this fail, the host sees fewer bytes than it was promised.
@@ -109,7 +109,8 @@ impl Call {
         Ok(())
     }
 
-    /// Reads on the agent's own thread, if that takes less than starting another. Errors are left to [`Self::read`].
+    /// Reads a small file on the agent's own thread, which is faster than starting another. On any error it
+    /// returns `None`, and [`Self::read`] tries again and reports it.
     fn read_small(&self, path: &Path, offset: u64, limit: u64) -> Option<Vec<u8>> {
         let (file, size) = open_in_view(self.view.as_ref()?.root()?, path, OFlags::RDONLY)?;
         let length = usize::try_from(size.saturating_sub(offset).min(limit)).ok();
@@ -125,7 +126,7 @@ impl Call {
             )
             .context(format_args!("open {}", path.display()))
         };
-        let opened = within(self.view, open).await;
+        let opened = run_in_view(self.view, open).await;
         reply(&mut self.stream, opened.as_ref().map(drop).map_err(Clone::clone)).await?;
         let Ok(file) = opened else { return Ok(()) };
         blocks::serve(file, self.stream).await
@@ -139,11 +140,13 @@ impl Call {
             open_regular(&path, File::options().write(true).create(true).append(append).truncate(!append))
                 .context(opening)
         };
-        let opened = within(self.view, open).await;
+        let opened = run_in_view(self.view, open).await;
         reply(&mut self.stream, opened.as_ref().map(drop).map_err(Clone::clone)).await?;
         let Ok(mut file) = opened.map(tokio::fs::File::from_std) else { return Ok(()) };
         let mut contents = BufReader::with_capacity(BLOCK_BYTES, &mut self.stream);
-        let written = tokio::io::copy_buf(&mut contents, &mut file).await.and(file.flush().await);
+        let copied = tokio::io::copy_buf(&mut contents, &mut file).await;
+        let flushed = file.flush().await;
+        let written = copied.and(flushed);
         // A file that is still open for writing cannot be run.
         drop(file.into_std().await);
         reply(&mut self.stream, written.context(action)).await

@@ -1,4 +1,4 @@
-//! The work itself, on plain paths. All of it blocks.
+//! Blocking file operations on plain paths.
 
 use std::fs::{self, File};
 use std::io;
@@ -15,7 +15,8 @@ use sandtest_wire::agent::{DirEntry, FileKind, Metadata};
 
 /// A regular file of the view whose top folder is `root`, and its size, without entering the view.
 ///
-/// No link leads out. Whatever goes wrong is left for a thread inside the view to find and to name.
+/// Links cannot lead out of the view. Any failure gives `None`: the caller tries again inside the view, which
+/// reports the error.
 pub fn open_in_view(root: impl AsFd, path: &Path, access: OFlags) -> Option<(File, u64)> {
     let flags = access | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let within = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
@@ -24,7 +25,7 @@ pub fn open_in_view(root: impl AsFd, path: &Path, access: OFlags) -> Option<(Fil
     Some((file, size))
 }
 
-/// Opening a pipe must not block, and a device has no end.
+/// Opens a regular file and refuses anything else, since a pipe could block and a device has no end.
 pub(super) fn open_regular(path: &Path, options: &mut fs::OpenOptions) -> io::Result<File> {
     let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     match file.metadata()? {
@@ -46,7 +47,7 @@ pub(super) fn describe(metadata: fs::Metadata) -> Metadata {
     Metadata { kind, size: metadata.len(), mode: metadata.mode() & 0o7777, modified, created }
 }
 
-pub(super) fn text(path: PathBuf) -> io::Result<String> {
+pub(super) fn path_to_string(path: PathBuf) -> io::Result<String> {
     path.into_os_string().into_string().map_err(|_| io::Error::other("it leads to a path that is not UTF-8"))
 }
 
@@ -58,7 +59,7 @@ pub(super) fn list(folder: &Path) -> io::Result<Vec<DirEntry>> {
             Ok(metadata) => {
                 entries.push(DirEntry { name: entry.file_name().to_string_lossy().into_owned(), metadata })
             }
-            // Removed just now, or one of the host's that is closed to the sandbox.
+            // The entry was just removed, or is a host file that the sandbox may not access.
             Err(error)
                 if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {}
             Err(error) => return Err(error),
@@ -76,7 +77,7 @@ pub(super) fn remove(path: &Path, recursive: bool) -> io::Result<()> {
     }
 }
 
-/// The kernel renames neither between mounts nor a folder that comes from a lower layer.
+/// Falls back to copying, since the kernel cannot rename across mounts or rename a lower layer's folder.
 pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     match fs::rename(from, to) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => move_by_copying(from, to),
@@ -84,7 +85,8 @@ pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-/// The copy is made beside `to` and renamed, so what is there stays unless a rename would replace it.
+/// Copies to a temporary name beside `to` and renames that, so that `to` is replaced only where a rename
+/// would replace it.
 fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
     let source = fs::symlink_metadata(from)?;
     // Two mounts can show one file.
@@ -94,7 +96,7 @@ fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     let draft = to.with_file_name(format!(".sandtest-move-{}-{now}", gettid().as_raw_nonzero()));
     if let Err(error) = copy(from, &draft).and_then(|()| fs::rename(&draft, to)) {
-        // It may never have been begun.
+        // The temporary copy may not exist.
         remove(&draft, true).log_ignored();
         return Err(error);
     }
@@ -106,7 +108,7 @@ pub(super) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     if source.is_symlink() {
         return symlink(fs::read_link(from)?, to);
     }
-    // Into itself, a folder would never end; onto itself, a file would be emptied.
+    // Copying a folder into itself would never end, and copying a file onto itself would empty it.
     let is_source = |path: &Path| fs::metadata(path).is_ok_and(|other| is_same(&source, &other));
     let existing = to.ancestors().find_map(|path| fs::canonicalize(path).ok()).unwrap_or_default();
     if existing.ancestors().any(is_source) {

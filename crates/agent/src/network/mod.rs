@@ -1,7 +1,7 @@
 //! The sandbox's network: a loopback, and the way out through the host.
 //!
-//! Every name resolves to a made-up address. One packet-filter rule turns each TCP connection that
-//! would leave towards the agent, which asks the kernel where it was going and hands it to the host.
+//! Every name resolves to a made-up address. One packet-filter rule redirects each outbound TCP connection to
+//! the agent, which asks the kernel for its original destination and hands it to the host.
 
 mod names;
 mod netlink;
@@ -22,11 +22,11 @@ use tokio::sync::mpsc;
 use self::names::Names;
 use self::netlink::Netlink;
 
-/// Above the range from which the kernel picks ports, and no app's favourite.
+/// Above the kernel's range of ephemeral ports, and not a port that apps commonly use.
 const REDIRECT_PORT: u16 = 61053;
 /// 198.18.0.0/15 is reserved for tests of network equipment, so no real host has such an address.
 const REDIRECTED_ADDRESSES: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
-/// Without the rule, made-up addresses must be ones that we can listen on.
+/// Without the redirect rule, the agent listens on the made-up addresses, so they must be loopback ones.
 const LISTENED_ADDRESSES: Ipv4Addr = Ipv4Addr::new(127, 64, 0, 0);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -34,9 +34,9 @@ type Outbound = (Destination, TcpStream);
 
 pub(crate) struct Network {
     interception: Interception,
-    catcher: Catcher,
+    interceptor: Interceptor,
     outbound: tokio::sync::Mutex<mpsc::Receiver<Outbound>>,
-    /// Closing it would make us wait for the kernel to tidy up after the rule.
+    /// Kept open, because closing this socket blocks until the kernel has cleaned up after adding the rule.
     _filter: Option<Netlink>,
 }
 
@@ -52,7 +52,7 @@ impl Network {
         Self::serve(filter, declared_ports)
     }
 
-    /// A pod's network is there already, and is not ours to change.
+    /// A pod's network already exists, and the agent has no privilege to change it.
     pub(crate) fn in_pod(declared_ports: Vec<u16>) -> Result<Self, Fault> {
         Self::serve(Err(Fault::new("redirect connections", "this is a pod")), declared_ports)
     }
@@ -61,23 +61,23 @@ impl Network {
         let first_address = if filter.is_ok() { REDIRECTED_ADDRESSES } else { LISTENED_ADDRESSES };
         let (sender, outbound) = mpsc::channel(1);
         let ports_per_name = if filter.is_ok() { Arc::default() } else { declared_ports.into() };
-        let catcher =
-            Catcher { names: Arc::new(Mutex::new(Names::new(first_address))), ports_per_name, sender };
+        let interceptor =
+            Interceptor { names: Arc::new(Mutex::new(Names::new(first_address))), ports_per_name, sender };
         let interception = match &filter {
             Ok(_) => {
-                catcher
+                interceptor
                     .listen((Ipv4Addr::LOCALHOST, REDIRECT_PORT).into())
                     .context("listen for outgoing connections")?;
-                // The kernel may have no IPv6, and then nothing tries it either.
-                catcher.listen((Ipv6Addr::LOCALHOST, REDIRECT_PORT).into()).log_ignored();
+                // This fails on a kernel without IPv6, where no process can connect over IPv6 either.
+                interceptor.listen((Ipv6Addr::LOCALHOST, REDIRECT_PORT).into()).log_ignored();
                 Interception::Everything
             }
             Err(fault) => Interception::DeclaredPorts { reason: fault.to_string() },
         };
         let name_server = std::net::UdpSocket::bind((NAME_SERVER, 53))
             .and_then(|socket| socket.set_nonblocking(true).and_then(|()| UdpSocket::from_std(socket)));
-        tokio::spawn(catcher.clone().serve_names(name_server.context("start the name server")?));
-        Ok(Self { interception, catcher, outbound: outbound.into(), _filter: filter.ok() })
+        tokio::spawn(interceptor.clone().serve_names(name_server.context("start the name server")?));
+        Ok(Self { interception, interceptor, outbound: outbound.into(), _filter: filter.ok() })
     }
 
     pub(crate) fn interception(&self) -> &Interception {
@@ -91,7 +91,7 @@ impl Network {
         let address = match host.parse::<IpAddr>() {
             Ok(literal) => literal,
             Err(_) if is_own => return dial(*port).await,
-            Err(_) => match self.catcher.resolve(host) {
+            Err(_) => match self.interceptor.resolve(host) {
                 Some(Ipv4Addr::LOCALHOST) => return dial(*port).await,
                 Some(address) => address.into(),
                 None => return Err(Fault::new(action, "the sandbox has looked up too many names")),
@@ -106,24 +106,24 @@ impl Network {
 }
 
 #[derive(Clone)]
-struct Catcher {
+struct Interceptor {
     names: Arc<Mutex<Names>>,
     /// Where to listen on each name's address, when no rule catches connections.
     ports_per_name: Arc<[u16]>,
     sender: mpsc::Sender<Outbound>,
 }
 
-impl Catcher {
+impl Interceptor {
     async fn serve_names(self, socket: UdpSocket) {
         let mut query = [0; 1500];
         loop {
             // An error concerns one datagram, whose sender will ask again.
-            let Ok((length, asker)) = socket.recv_from(&mut query).await else { continue };
-            let Some(answer) = self.names.lock().answer(&query[..length]) else { continue };
-            if let Some(address) = answer.new_address {
+            let Ok((length, client)) = socket.recv_from(&mut query).await else { continue };
+            let Some(response) = self.names.lock().respond(&query[..length]) else { continue };
+            if let Some(address) = response.new_address {
                 self.listen_on_ports(address);
             }
-            socket.send_to(&answer.packet, asker).await.log_ignored();
+            socket.send_to(&response.packet, client).await.log_ignored();
         }
     }
 
@@ -137,7 +137,7 @@ impl Catcher {
 
     fn listen_on_ports(&self, address: Ipv4Addr) {
         for &port in &*self.ports_per_name {
-            // The app may have this port on every address; then it gets these connections itself.
+            // This fails if the app listens on this port on every address. The app then gets the connections.
             self.listen((address, port).into()).log_ignored();
         }
     }
@@ -190,7 +190,8 @@ pub(crate) async fn dial(port: u16) -> Result<TcpStream, Fault> {
 
 async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
     let connection = tokio::time::timeout(DIAL_TIMEOUT, TcpStream::connect(address)).await??;
-    // Dialling a closed port in the kernel's own range can pick that very port, and reach itself.
+    // When a closed ephemeral port is dialled, the kernel can pick it as the source port too, which connects
+    // the socket to itself.
     if connection.local_addr()? == connection.peer_addr().unwrap_or(address) {
         connection.abort();
         return Err(rustix::io::Errno::CONNREFUSED.into());

@@ -1,4 +1,4 @@
-//! A name server that asks nobody: each name gets an address of its own, by which we know it later.
+//! A name server with no upstream. Each name gets an address of its own, which later identifies the name.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
@@ -8,7 +8,7 @@ use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 
 /// The size of a /15.
 const ADDRESSES: u32 = 1 << 17;
-/// Short, since a resumed sandbox deals its addresses anew.
+/// Short, since a resumed sandbox assigns its addresses again.
 const TIME_TO_LIVE: u32 = 60;
 
 pub(super) struct Names {
@@ -17,9 +17,9 @@ pub(super) struct Names {
     names: HashMap<Ipv4Addr, String>,
 }
 
-pub(super) struct Answer {
+pub(super) struct Response {
     pub(super) packet: Vec<u8>,
-    /// The address that was dealt out for this answer, if the name was new.
+    /// The address that was assigned for this response, if the name was new.
     pub(super) new_address: Option<Ipv4Addr>,
 }
 
@@ -33,18 +33,18 @@ impl Names {
         self.names.get(&address).map(String::as_str)
     }
 
-    /// Names have an IPv4 address and no other record. What is not a query gets no answer.
-    pub(super) fn answer(&mut self, query: &[u8]) -> Option<Answer> {
+    /// Names have an IPv4 address and no other record. A packet that is not a query gets no response.
+    pub(super) fn respond(&mut self, query: &[u8]) -> Option<Response> {
         let query = Packet::parse(query).ok().filter(|packet| !packet.has_flags(PacketFlag::RESPONSE))?;
         let question = query.questions.first()?;
-        let mut reply = Packet::new_reply(query.id());
-        reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
-        reply.questions.push(question.clone());
+        let mut packet = Packet::new_reply(query.id());
+        packet.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
+        packet.questions.push(question.clone());
         let mut new_address = None;
         if question.qtype == QTYPE::TYPE(TYPE::A) {
             if let Some((address, is_new)) = self.resolve(question.qname.to_string().to_ascii_lowercase()) {
                 let record = RData::A(address.into());
-                reply.answers.push(ResourceRecord::new(
+                packet.answers.push(ResourceRecord::new(
                     question.qname.clone(),
                     CLASS::IN,
                     TIME_TO_LIVE,
@@ -52,13 +52,13 @@ impl Names {
                 ));
                 new_address = is_new.then_some(address);
             } else {
-                *reply.rcode_mut() = RCODE::ServerFailure;
+                *packet.rcode_mut() = RCODE::ServerFailure;
             }
         }
-        Some(Answer { packet: reply.build_bytes_vec_compressed().ok()?, new_address })
+        Some(Response { packet: packet.build_bytes_vec_compressed().ok()?, new_address })
     }
 
-    /// The address of a name in lower case, and whether it was dealt out just now.
+    /// The address of a lower-case name, and whether this call assigned it.
     pub(super) fn resolve(&mut self, name: String) -> Option<(Ipv4Addr, bool)> {
         let known = self.addresses.len();
         self.address_of(name).map(|address| (address, self.addresses.len() > known))
@@ -93,10 +93,10 @@ mod tests {
     fn ask(names: &mut Names, name: &str, kind: TYPE) -> Option<IpAddr> {
         let mut query = Packet::new_query(7);
         query.questions.push(Question::new(Name::new_unchecked(name), kind.into(), CLASS::IN.into(), false));
-        let answer = names.answer(&query.build_bytes_vec().unwrap()).unwrap();
-        let reply = Packet::parse(&answer.packet).unwrap();
-        assert_eq!((reply.id(), reply.rcode()), (7, RCODE::NoError));
-        let RData::A(record) = &reply.answers.first()?.rdata else { panic!("not an address") };
+        let response = names.respond(&query.build_bytes_vec().unwrap()).unwrap();
+        let packet = Packet::parse(&response.packet).unwrap();
+        assert_eq!((packet.id(), packet.rcode()), (7, RCODE::NoError));
+        let RData::A(record) = &packet.answers.first()?.rdata else { panic!("not an address") };
         Some(Ipv4Addr::from_bits(record.address).into())
     }
 
@@ -109,6 +109,6 @@ mod tests {
         assert_ne!(ask(&mut names, "other.example.test", TYPE::A), Some(address));
         assert_eq!(ask(&mut names, "api.example.test", TYPE::AAAA), None);
         assert_eq!(ask(&mut names, "tenant.localhost", TYPE::A), Some(Ipv4Addr::LOCALHOST.into()));
-        assert!(names.answer(b"junk").is_none());
+        assert!(names.respond(b"junk").is_none());
     }
 }

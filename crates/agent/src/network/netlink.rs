@@ -33,21 +33,22 @@ impl Netlink {
         )?))
     }
 
-    /// Sends the messages together, and returns the first error among the answers.
+    /// Sends the messages together, and returns the first error among the replies.
     pub(super) fn send(&mut self, messages: &[Message]) -> io::Result<()> {
         let bytes: Vec<u8> = messages.iter().flat_map(Message::encode).collect();
         rustix::net::send(&self.0, &bytes, SendFlags::empty())?;
-        // The kernel has answered by the time that `send` returns.
-        let (mut answer, mut outcome) = ([0; HEADER_BYTES + 4], Ok(()));
+        // The kernel has replied by the time that `send` returns.
+        let (mut reply, mut outcome) = ([0; HEADER_BYTES + 4], Ok(()));
         loop {
-            match rustix::net::recv(&self.0, &mut answer, RecvFlags::DONTWAIT) {
+            match rustix::net::recv(&self.0, &mut reply, RecvFlags::DONTWAIT) {
                 Err(Errno::AGAIN) => return outcome,
                 received => drop(received?),
             }
-            if let [.., a, b, c, d] = answer
+            if let [.., a, b, c, d] = reply
                 && let error @ ..0 = i32::from_ne_bytes([a, b, c, d])
+                && outcome.is_ok()
             {
-                outcome = outcome.and(Err(io::Error::from_raw_os_error(-error)));
+                outcome = Err(io::Error::from_raw_os_error(-error));
             }
         }
     }
@@ -67,7 +68,7 @@ impl Message {
         Self { kind, flags: REQUEST | ACKNOWLEDGE | CREATE | APPEND, body }
     }
 
-    /// A message that only marks a place, and gets no answer.
+    /// A message that marks the start or end of a batch, and gets no reply.
     pub(super) fn marker(kind: u16, header: &[u8]) -> Self {
         Self { kind, flags: REQUEST, body: header.to_vec() }
     }

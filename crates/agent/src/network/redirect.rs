@@ -48,7 +48,7 @@ pub(super) fn install(routing: &mut Netlink, port: u16) -> Result<Netlink, Fault
 
 /// `ip route add local default dev lo src SOURCE`
 ///
-/// Being local, it also makes the kernel refuse UDP at once.
+/// A local route also makes the kernel refuse UDP at once.
 fn default_route(family: u8, source: &[u8]) -> Message {
     let header =
         [family, 0, 0, 0, libc::RT_TABLE_MAIN, libc::RTPROT_BOOT, SCOPE_HOST, libc::RTN_LOCAL, 0, 0, 0, 0];

@@ -22,8 +22,8 @@ pub(super) fn oom_events() -> Option<PathBuf> {
 }
 
 fn read_ceilings(root: &Path) -> Ceilings {
-    let number = |file: &str, place: usize| {
-        std::fs::read_to_string(root.join(file)).ok()?.split_whitespace().nth(place)?.parse::<u64>().ok()
+    let number = |file: &str, column: usize| {
+        std::fs::read_to_string(root.join(file)).ok()?.split_whitespace().nth(column)?.parse::<u64>().ok()
     };
     let memory = number("memory.max", 0).or_else(|| number("memory/memory.limit_in_bytes", 0));
     let quota = number("cpu.max", 0).or_else(|| number("cpu/cpu.cfs_quota_us", 0));

@@ -13,51 +13,56 @@ use sandtest_wire::agent::{Context, Fault};
 
 pub(super) struct Folders {
     archives: PathBuf,
-    filled: BTreeMap<PathBuf, Filling>,
-    /// Every folder and mount point so far. None is part of the folder that it lies in.
-    borders: BTreeSet<PathBuf>,
+    filled: BTreeMap<PathBuf, FilledState>,
+    /// Every folder and mount point so far. Emptying or fingerprinting an outer folder skips these.
+    boundaries: BTreeSet<PathBuf>,
 }
 
-struct Filling {
+struct FilledState {
     archives: Vec<String>,
-    /// Of its files as they were left. A shared folder has none, since it is never put back.
-    stamp: Option<u64>,
+    /// The fingerprint of its files just after filling. A shared folder has none, since it is never restored.
+    fingerprint: Option<u64>,
 }
 
 impl Default for Folders {
     fn default() -> Self {
-        Self { archives: ARCHIVES.into(), filled: BTreeMap::new(), borders: BTreeSet::new() }
+        Self { archives: ARCHIVES.into(), filled: BTreeMap::new(), boundaries: BTreeSet::new() }
     }
 }
 
 impl Folders {
-    /// It blocks.
+    /// Unpacks each folder that is new or has changed, and then writes the extra files. This blocks.
     pub(super) fn fill(
         &mut self,
         PodView { folders, files, mount_points, .. }: &PodView,
     ) -> Result<(), Fault> {
-        self.borders.extend(folders.iter().map(|folder| &folder.path).chain(mount_points).cloned());
-        let filling = |folder: &Folder| format!("fill {}", folder.path.display());
+        self.boundaries.extend(folders.iter().map(|folder| &folder.path).chain(mount_points).cloned());
+        let action = |folder: &Folder| format!("fill {}", folder.path.display());
         for folder in folders {
-            if !self.is_as_wanted(folder) {
+            if !self.is_up_to_date(folder) {
                 self.filled.remove(&folder.path);
-                self.unpack(folder).context(filling(folder))?;
+                self.unpack(folder).context(action(folder))?;
             }
         }
         for (path, contents) in files {
             replace(path, contents).context(format_args!("write {}", path.display()))?;
         }
         for folder in folders {
-            let stamp =
-                (!folder.shared).then(|| self.stamp(&folder.path)).transpose().context(filling(folder))?;
-            self.filled.insert(folder.path.clone(), Filling { archives: folder.archives.clone(), stamp });
+            let fingerprint = if folder.shared {
+                None
+            } else {
+                Some(self.fingerprint(&folder.path).context(action(folder))?)
+            };
+            self.filled
+                .insert(folder.path.clone(), FilledState { archives: folder.archives.clone(), fingerprint });
         }
         Ok(())
     }
 
-    fn is_as_wanted(&self, folder: &Folder) -> bool {
-        self.filled.get(&folder.path).is_some_and(|Filling { archives, stamp }| {
-            *archives == folder.archives && (folder.shared || *stamp == self.stamp(&folder.path).ok())
+    fn is_up_to_date(&self, folder: &Folder) -> bool {
+        self.filled.get(&folder.path).is_some_and(|FilledState { archives, fingerprint }| {
+            *archives == folder.archives
+                && (folder.shared || *fingerprint == self.fingerprint(&folder.path).ok())
         })
     }
 
@@ -75,40 +80,41 @@ impl Folders {
         Ok(())
     }
 
-    /// Returns whether something had to stay, because it leads to a border.
+    /// Removes the contents of `folder`. Returns whether something had to stay because it leads to a boundary.
     fn empty(&self, folder: &Path) -> io::Result<bool> {
-        let mut holds_border = false;
+        let mut holds_boundary = false;
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             let path = entry.path();
             if !entry.file_type()?.is_dir() {
                 fs::remove_file(path)?;
-            } else if self.borders.contains(&path) {
-                holds_border = true;
+            } else if self.boundaries.contains(&path) {
+                holds_boundary = true;
             } else {
-                // A command may have closed it. One that is root's cannot be opened, nor have changed.
+                // A command may have removed its permissions. This fails for a folder that root owns, whose
+                // mode no command can have changed.
                 fs::set_permissions(&path, Permissions::from_mode(0o755)).log_ignored();
                 match self.empty(&path)? {
-                    true => holds_border = true,
+                    true => holds_boundary = true,
                     false => fs::remove_dir(path)?,
                 }
             }
         }
-        Ok(holds_border)
+        Ok(holds_boundary)
     }
 
-    /// Changes with any write, since unpacked files have old times.
-    fn stamp(&self, folder: &Path) -> io::Result<u64> {
+    /// A hash of the metadata beneath `folder`. Any write changes it, since unpacked files have old times.
+    fn fingerprint(&self, folder: &Path) -> io::Result<u64> {
         let mut sum = 0_u64;
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             let (path, metadata, mut hasher) = (entry.path(), entry.metadata()?, DefaultHasher::new());
-            if self.borders.contains(&path) {
+            if self.boundaries.contains(&path) {
                 continue;
             }
             (&path, metadata.mode()).hash(&mut hasher);
             match metadata.is_dir() {
-                true => self.stamp(&path)?.hash(&mut hasher),
+                true => self.fingerprint(&path)?.hash(&mut hasher),
                 false => identity(&metadata).hash(&mut hasher),
             }
             sum = sum.wrapping_add(hasher.finish());
@@ -121,7 +127,8 @@ fn identity(file: &Metadata) -> impl Hash {
     (file.ino(), file.size(), file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec())
 }
 
-/// What is there may be a link, or read-only. The time is old, as that of an unpacked file is.
+/// Removes the old file first, since it may be a link or read-only. The new file is backdated like an
+/// unpacked one, so that any later write changes the fingerprint.
 fn replace(path: &Path, contents: &str) -> io::Result<()> {
     fs::create_dir_all(path.with_file_name(""))?;
     fs::remove_file(path)

@@ -39,13 +39,13 @@ pub fn run() -> Result<ExitCode, Fault> {
         [mode] if mode == "relay" => {
             relay::run().context("relay the agent's stream").map(|()| ExitCode::SUCCESS)
         }
-        // Anywhere else, "kill every process" would mean the caller's own.
+        // Outside a PID namespace of its own, "kill every process" would kill the caller's processes.
         [mode, seconds, ports @ ..] if mode == "serve" && rustix::process::getpid().is_init() => {
-            let patience = Duration::from_secs(number(seconds)?.into());
+            let connect_timeout = Duration::from_secs(number(seconds)?.into());
             let ports = ports.iter().map(number).collect::<Result<_, _>>()?;
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             let runtime = runtime.context("start the agent")?;
-            let outcome = runtime.block_on(serve(patience, ports));
+            let outcome = runtime.block_on(serve(connect_timeout, ports));
             runtime.shutdown_background();
             outcome
         }
@@ -53,26 +53,28 @@ pub fn run() -> Result<ExitCode, Fault> {
     }
 }
 
-async fn serve(patience: Duration, ports: Vec<u16>) -> Result<ExitCode, Fault> {
+async fn serve(connect_timeout: Duration, ports: Vec<u16>) -> Result<ExitCode, Fault> {
     rustix::process::umask(0o022.into());
     std::fs::create_dir(pod::ARCHIVES).context("make room for archives")?;
     let core = Core { processes: Processes::start(cgroup::oom_events())?, network: Network::in_pod(ports)? };
-    let Ok(host) = tokio::time::timeout(patience, meet_host()).await else { return Ok(UNCLAIMED.into()) };
+    let Ok(host) = tokio::time::timeout(connect_timeout, accept_host()).await else {
+        return Ok(UNCLAIMED.into());
+    };
     let mut server =
         Server::handshake(host.context("meet the host")?, PROTOCOL).await.context("talk to the host")?;
     let agent = Arc::new(Agent { views: Views::new(), core });
     while let Some(stream) = server.accept().await {
         // An error here means that the host dropped the stream, so there is nobody to tell.
-        tokio::spawn(Arc::clone(&agent).answer(stream));
+        tokio::spawn(Arc::clone(&agent).handle(stream));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Takes one connection, before any command runs that could make another.
-async fn meet_host() -> io::Result<UnixStream> {
+/// Accepts the relay's connection and removes the socket, before any command runs that could connect too.
+async fn accept_host() -> io::Result<UnixStream> {
     let (relay, _) = UnixListener::bind(SOCKET)?.accept().await?;
     std::fs::remove_file(SOCKET)?;
-    relay.peer_cred()?.pid().into_iter().for_each(process::spare);
+    relay.peer_cred()?.pid().into_iter().for_each(process::exclude);
     Ok(relay)
 }
 
@@ -82,7 +84,7 @@ struct Agent {
 }
 
 impl Agent {
-    async fn answer(self: Arc<Self>, mut stream: Stream) -> io::Result<()> {
+    async fn handle(self: Arc<Self>, mut stream: Stream) -> io::Result<()> {
         let Self { views, core } = &*self;
         let host = &mut stream;
         match receive(host).await? {
@@ -110,14 +112,14 @@ impl Agent {
                 }
             }
             Request::File(id, op) => match views.get(id) {
-                Ok(_) => files::answer(None, op, stream).await,
+                Ok(_) => files::handle(None, op, stream).await,
                 Err(fault) => reply::<()>(host, Err(fault)).await,
             },
             Request::Connect(destination) if leaves_the_pod(&destination) => {
                 let reason = "a pod catches connections by name only, not to a literal address";
                 reply::<()>(host, Err(Fault::new(format!("connect to {}", destination.host), reason))).await
             }
-            other => core.answer(other, stream).await,
+            other => core.handle(other, stream).await,
         }
     }
 }

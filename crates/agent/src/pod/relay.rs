@@ -14,26 +14,27 @@ use sandtest_logging::LogIgnored;
 
 use super::SOCKET;
 
-/// A host that is cut off closes nothing. One that is there asks something every few seconds.
-const SILENCE: Timespec = Timespec { tv_sec: 120, tv_nsec: 0 };
+/// A host that loses its network closes nothing, so silence is the only sign. A live host sends a heartbeat
+/// every few seconds.
+const IDLE_TIMEOUT: Timespec = Timespec { tv_sec: 120, tv_nsec: 0 };
 const LISTEN_TIMEOUT: Duration = Duration::from_secs(30);
 const CHUNK_BYTES: usize = 64 << 10;
 
 pub(super) fn run() -> io::Result<()> {
     let agent = connect()?;
-    let (answers, output) = (agent.try_clone()?, File::from(stdout().try_clone_to_owned()?));
+    let (from_agent, output) = (agent.try_clone()?, File::from(stdout().try_clone_to_owned()?));
     std::thread::spawn(move || {
-        // Whichever side failed, the stream is over, and the agent ends on hearing so.
-        forward(answers.as_fd(), None, output).log_ignored();
-        answers.shutdown(Shutdown::Both)
+        // Whichever side failed, the stream is over. The shutdown makes the agent exit.
+        forward(from_agent.as_fd(), None, output).log_ignored();
+        from_agent.shutdown(Shutdown::Both)
     });
-    forward(stdin(), Some(&SILENCE), agent)
+    forward(stdin(), Some(&IDLE_TIMEOUT), agent)
 }
 
 /// Not `io::copy`, whose `splice` keeps a pipe locked against its reader while it waits for more.
-fn forward(from: BorrowedFd<'_>, patience: Option<&Timespec>, mut to: impl Write) -> io::Result<()> {
+fn forward(from: BorrowedFd<'_>, timeout: Option<&Timespec>, mut to: impl Write) -> io::Result<()> {
     let mut chunk = vec![0; CHUNK_BYTES];
-    while rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&from, PollFlags::IN)], patience))? > 0 {
+    while rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&from, PollFlags::IN)], timeout))? > 0 {
         match rustix::io::read(from, &mut chunk[..])? {
             0 => break,
             length => to.write_all(&chunk[..length])?,
@@ -42,7 +43,7 @@ fn forward(from: BorrowedFd<'_>, patience: Option<&Timespec>, mut to: impl Write
     Ok(())
 }
 
-/// The container counts as running from a moment before the agent listens.
+/// Retries, because the container counts as running a moment before the agent listens.
 fn connect() -> io::Result<UnixStream> {
     let deadline = Instant::now() + LISTEN_TIMEOUT;
     loop {

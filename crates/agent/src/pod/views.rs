@@ -21,8 +21,8 @@ pub(super) struct Views {
 #[derive(Clone, Default)]
 pub(super) struct View {
     /// The folders that no unrelated view can have while this one is open.
-    holds: BTreeSet<PathBuf>,
-    stands_for: Option<User>,
+    claimed: BTreeSet<PathBuf>,
+    alias_user: Option<User>,
     launcher: Option<Launcher>,
 }
 
@@ -40,7 +40,7 @@ impl Views {
         self.open.lock().remove(&id);
     }
 
-    /// Of all that a plan can ask for, a pod can only tell one group of processes from another.
+    /// Derives a view with no changes, which only separates a group of processes. A pod refuses any other plan.
     pub(super) fn derive(&self, plan: &ViewPlan) -> Result<ViewId, Fault> {
         let action = match (plan.base, plan.steps.first()) {
             _ if plan.offline => "take a view's network away".to_owned(),
@@ -56,19 +56,19 @@ impl Views {
         let mut view = match pod_view.base {
             Some(base) => self.get(base)?,
             None => {
-                View { stands_for: pod_view.user, launcher: pod_view.launcher.clone(), ..View::default() }
+                View { alias_user: pod_view.user, launcher: pod_view.launcher.clone(), ..View::default() }
             }
         };
         for folder in pod_view.folders.iter().filter(|folder| !folder.shared) {
-            if view.holds.insert(folder.path.clone())
-                && self.open.lock().values().any(|other| other.holds.contains(&folder.path))
+            if view.claimed.insert(folder.path.clone())
+                && self.open.lock().values().any(|other| other.claimed.contains(&folder.path))
             {
                 let action = format!("give a second view its own {}", folder.path.display());
                 return Err(Fault::new(action, "a pod has one copy of each folder"));
             }
         }
         let filled = tokio::task::spawn_blocking(move || folders.fill(&pod_view).map(|()| folders));
-        // The next one must find this view among those that are open.
+        // The lock is held until the view is added, so that the next `create` sees its claims.
         let _folders = filled.await.context("fill a view's folders")??;
         Ok(self.add(view))
     }
@@ -84,7 +84,7 @@ impl View {
     /// The command as it has to be run here, unless it asks for what a pod cannot give.
     pub(super) fn adapt(self, mut spawn: Spawn) -> Result<Spawn, Fault> {
         let own = User { uid: geteuid().as_raw(), gid: getegid().as_raw() };
-        if spawn.user != own && Some(spawn.user) != self.stands_for {
+        if spawn.user != own && Some(spawn.user) != self.alias_user {
             let action = format!("be user {}:{}", spawn.user.uid, spawn.user.gid);
             return Err(Fault::new(action, format_args!("a pod has only one, {}:{}", own.uid, own.gid)));
         }

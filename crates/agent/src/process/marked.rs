@@ -11,10 +11,10 @@ use sandtest_wire::agent::{Fault, Spawn, ViewId};
 
 use super::Processes;
 use super::pump::Started;
-use super::spawn::Place;
+use super::spawn::Placement;
 use crate::sys;
 
-/// To a program that does read the limit, this is as good as none.
+/// Large enough to mean "unlimited" to a program that does read the limit.
 const FIRST_MARK: u64 = 1 << 62;
 
 impl Processes {
@@ -25,7 +25,7 @@ impl Processes {
         }
         let mark = Some(FIRST_MARK + view.0);
         let limit = Some((Resource::Rss, Rlimit { current: mark, maximum: mark }));
-        self.spawn_in(&Place { dev: Path::new("/dev"), namespaces: &[], limit }, spawn)
+        self.spawn_in(&Placement { dev: Path::new("/dev"), namespaces: &[], limit }, spawn)
     }
 
     pub(crate) async fn end_all_marked(&self, view: ViewId, grace: Duration) -> Result<(), Fault> {

@@ -27,14 +27,14 @@ use self::pump::Tracked;
 use crate::sys;
 use crate::usage::number_after;
 
-/// How long a killed process may take to go. Longer, and it is stuck in the kernel.
+/// How long a killed process may take to exit before it counts as stuck in the kernel.
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A process that belongs to the agent, and that [`all_pids`] leaves out.
-static SPARED: OnceLock<i32> = OnceLock::new();
+static EXCLUDED_PID: OnceLock<i32> = OnceLock::new();
 
 pub(crate) struct Processes {
-    /// An entry stays until its id is used again, so late questions still get their answer.
+    /// An entry stays until its id is used again, so that requests about a process work after it has exited.
     started: Mutex<HashMap<Pid, Arc<Tracked>>>,
     /// One nested namespace for each user, so that its processes can inspect one another.
     users: Mutex<HashMap<User, File>>,
@@ -141,7 +141,7 @@ impl Processes {
 
     async fn kill(&self, chosen: impl Fn(os::Pid) -> bool) -> Result<(), Fault> {
         let deadline = Instant::now() + KILL_TIMEOUT;
-        // One may fork between being listed and being killed.
+        // Repeat until none is left, since a process may fork between being listed and being killed.
         while signal_and_wait(&chosen, Signal::KILL, deadline).await? {
             self.reap();
             if Instant::now() >= deadline {
@@ -163,7 +163,7 @@ async fn signal_and_wait(
         deliver(os::kill_process, pid, signal.as_raw())?;
     }
     for &pid in &pids {
-        // One that cannot be opened is gone.
+        // A process that cannot be opened has already exited.
         if let Ok(process) = os::pidfd_open(pid, PidfdFlags::empty()) {
             let process = sys::watch(process).context("wait for a process")?;
             tokio::time::timeout_at(deadline, process.readable()).await.log_ignored();
@@ -188,12 +188,12 @@ fn deliver(
 pub(crate) fn all_pids() -> Result<Vec<os::Pid>, Fault> {
     let entries = fs::read_dir("/proc").context("list processes")?.flatten();
     let pids = entries.filter_map(|entry| os::Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-    Ok(pids.filter(|pid| !pid.is_init() && SPARED.get() != Some(&pid.as_raw_nonzero().get())).collect())
+    Ok(pids.filter(|pid| !pid.is_init() && EXCLUDED_PID.get() != Some(&pid.as_raw_nonzero().get())).collect())
 }
 
 /// Makes a process count as part of the agent.
-pub(crate) fn spare(pid: i32) {
-    SPARED.get_or_init(|| pid);
+pub(crate) fn exclude(pid: i32) {
+    EXCLUDED_PID.get_or_init(|| pid);
 }
 
 fn to_wire(pid: os::Pid) -> Pid {

@@ -21,7 +21,7 @@ use super::stdio::{self, End, Streams};
 use crate::serve::reply;
 
 const CHUNK_BYTES: usize = 64 << 10;
-/// No pipe holds more than this, so what comes after it was not there when we began to read.
+/// No pipe holds more than this, so any further bytes were written after draining began.
 const MAX_PIPE_BYTES: usize = 1 << 20;
 /// How long batched output may wait.
 const BATCH_TIME: Duration = Duration::from_millis(5);
@@ -35,8 +35,8 @@ pub(super) struct Tracked {
     outputs: Vec<Weak<AsyncFd<OwnedFd>>>,
     bytes_read: AtomicU64,
     exit: SetOnce<Exit>,
-    /// Somebody waits for the output that is in a pipe.
-    wanted: Notify,
+    /// Ends the batching delay when the host asks about output that is still in a pipe.
+    output_requested: Notify,
 }
 
 impl Tracked {
@@ -48,7 +48,7 @@ impl Tracked {
             outputs,
             bytes_read: AtomicU64::new(0),
             exit: SetOnce::new(),
-            wanted: Notify::new(),
+            output_requested: Notify::new(),
         }
     }
 
@@ -57,19 +57,22 @@ impl Tracked {
     }
 
     pub(super) fn ended(&self, exit: Exit) {
-        // A second end belongs to some later process that was given the same id.
+        // A second exit belongs to a later process that was given the same id.
         self.exit.set(exit).log_ignored();
     }
 
     pub(super) fn resize(&self, size: TerminalSize) -> io::Result<()> {
-        self.outputs.iter().find_map(Weak::upgrade).map_or(Ok(()), |terminal| stdio::resize(terminal, size))
+        match self.outputs.iter().find_map(Weak::upgrade) {
+            Some(terminal) => stdio::resize(terminal, size),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn activity(&self) -> io::Result<Activity> {
         let waiting = self.outputs.iter().filter_map(Weak::upgrade).map(rustix::io::ioctl_fionread);
         let waiting = waiting.sum::<Result<u64, _>>()?;
         if waiting > 0 {
-            self.wanted.notify_one();
+            self.output_requested.notify_one();
         }
         let written = self.bytes_read.load(Ordering::Relaxed) + waiting;
         Ok(Activity { written, exit: self.exit(), now: Some(std::time::SystemTime::now()) })
@@ -79,7 +82,7 @@ impl Tracked {
     fn read(&self, end: &End) -> io::Result<Bytes> {
         let mut chunk = Vec::with_capacity(CHUNK_BYTES);
         match rustix::io::read(end, rustix::buffer::spare_capacity(&mut chunk)) {
-            // This is how a terminal says that nobody holds it any more.
+            // A terminal gives `EIO` once no process has it open.
             Ok(_) | Err(Errno::IO) => {}
             Err(errno) => return Err(errno.into()),
         }
@@ -102,9 +105,11 @@ impl Started {
         let (reader, writer) = stream.into_split();
         let feeding = streams.input.map(|input| tokio::spawn(feed(reader, input)));
         let host = host_listens.then(|| FramedWrite::new(writer, EventCodec::default()));
-        let pace = if streams.is_batched { Pace::Busy } else { Pace::Prompt };
+        let pace = if streams.is_batched { Pace::Continuous } else { Pace::Immediate };
         let pumped = Pump { process, outputs: streams.outputs, host, pace }.run().await;
-        feeding.inspect(|task| task.abort());
+        if let Some(task) = feeding {
+            task.abort();
+        }
         pumped
     }
 }
@@ -126,7 +131,7 @@ async fn feed(mut host: Reader, input: End) -> io::Result<()> {
 
 struct Pump {
     process: Arc<Tracked>,
-    /// Those that are still open.
+    /// The outputs that are still open.
     outputs: Vec<(Channel, End)>,
     host: Option<FramedWrite<Writer, EventCodec>>,
     pace: Pace,
@@ -136,11 +141,11 @@ struct Pump {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Pace {
     /// As soon as it is written.
-    Prompt,
-    /// It is batched, and the last batch was small: after a rest.
-    Resting,
-    /// It is batched, but has no time for a rest.
-    Busy,
+    Immediate,
+    /// After [`BATCH_TIME`], because output is batched and the last batch was small.
+    Delayed,
+    /// Without a delay although output is batched, because the pipe could fill meanwhile.
+    Continuous,
 }
 
 impl Pump {
@@ -157,8 +162,8 @@ impl Pump {
                     continue;
                 }
             };
-            if self.pace != Pace::Prompt {
-                self.pace = if chunk.len() < LARGE_BATCH_BYTES { Pace::Resting } else { Pace::Busy };
+            if self.pace != Pace::Immediate {
+                self.pace = if chunk.len() < LARGE_BATCH_BYTES { Pace::Delayed } else { Pace::Continuous };
             }
             if chunk.is_empty() {
                 self.outputs.retain(|(open, _)| *open != channel);
@@ -174,9 +179,11 @@ impl Pump {
             return std::future::pending().await;
         };
         match self.pace {
-            Pace::Prompt => return end.async_io(Interest::READABLE, |_| self.process.read(end)).await,
-            Pace::Resting => drop(tokio::time::timeout(BATCH_TIME, self.process.wanted.notified()).await),
-            Pace::Busy => {}
+            Pace::Immediate => return end.async_io(Interest::READABLE, |_| self.process.read(end)).await,
+            Pace::Delayed => {
+                drop(tokio::time::timeout(BATCH_TIME, self.process.output_requested.notified()).await)
+            }
+            Pace::Continuous => {}
         }
         match self.process.read(end) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {

@@ -1,4 +1,4 @@
-//! The system calls that commands may not make, and those that are only pretended.
+//! The system calls that commands may not make, and those that succeed without effect.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -14,7 +14,7 @@ use seccompiler::{
 const REFUSED: &[i64] = &[
     libc::SYS_unshare,
     libc::SYS_setns,
-    // Its flags are out of a filter's sight. Callers fall back to `clone`.
+    // A filter cannot read the flags of `clone3`. Callers fall back to `clone`.
     libc::SYS_clone3,
     libc::SYS_mount,
     libc::SYS_umount2,
@@ -40,7 +40,7 @@ const REFUSED: &[i64] = &[
 ];
 const NEW_NAMESPACES: [libc::c_int; 2] = [libc::CLONE_NEWUSER, libc::CLONE_NEWNS];
 /// With one mapped id these would fail. Package managers only need them to succeed.
-const PRETENDED: &[i64] = &[
+const FAKED: &[i64] = &[
     #[cfg(target_arch = "x86_64")]
     libc::SYS_chown,
     #[cfg(target_arch = "x86_64")]
@@ -85,10 +85,10 @@ static REFUSE: LazyLock<Result<BpfProgram, BackendError>> = LazyLock::new(|| {
     // "Not implemented" makes programs try another way, where "not permitted" makes them give up.
     Ok(REFUSE_X32.into_iter().chain(compile(rules, libc::ENOSYS)?).collect())
 });
-static PRETEND: LazyLock<Result<BpfProgram, BackendError>> = LazyLock::new(|| compile(always(PRETENDED), 0));
+static FAKE: LazyLock<Result<BpfProgram, BackendError>> = LazyLock::new(|| compile(always(FAKED), 0));
 
 pub(super) fn filters(emulate_root: bool) -> Result<Vec<BpfProgramRef<'static>>, Fault> {
-    let chosen = [&REFUSE].into_iter().chain(emulate_root.then_some(&PRETEND));
+    let chosen = [&REFUSE].into_iter().chain(emulate_root.then_some(&FAKE));
     chosen
         .map(|filter| filter.as_deref().map_err(|error| Fault::new("build the seccomp filter", error)))
         .collect()
@@ -103,6 +103,6 @@ fn first_argument(comparison: SeccompCmpOp, value: u64) -> Result<SeccompRule, B
 }
 
 fn compile(rules: Rules, errno: i32) -> Result<BpfProgram, BackendError> {
-    let answer = SeccompAction::Errno(errno.cast_unsigned());
-    SeccompFilter::new(rules, SeccompAction::Allow, answer, std::env::consts::ARCH.try_into()?)?.try_into()
+    let action = SeccompAction::Errno(errno.cast_unsigned());
+    SeccompFilter::new(rules, SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?.try_into()
 }

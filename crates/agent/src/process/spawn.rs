@@ -37,11 +37,11 @@ const RESOURCES: [(&str, Resource); 16] = [
 ];
 
 /// Where a command is to run.
-pub(super) struct Place<'a> {
+pub(super) struct Placement<'a> {
     /// Its `/dev`, as the agent reaches it.
     pub(super) dev: &'a Path,
     pub(super) namespaces: &'a [BorrowedFd<'a>],
-    /// One more than the command asks for.
+    /// A limit to set in addition to those that the command asks for.
     pub(super) limit: Option<(Resource, Rlimit)>,
 }
 
@@ -54,16 +54,16 @@ impl Processes {
 
     pub(crate) fn spawn(&self, view: &View, spawn: &Spawn) -> Result<Started, Fault> {
         let mut users = self.users.lock();
-        let own = spawn.apart.then(|| user_namespace(spawn.user)).transpose()?;
+        let own = if spawn.apart { Some(user_namespace(spawn.user)?) } else { None };
         let user: &File = match &own {
             Some(own) => own,
             None => namespace_of(&mut users, spawn.user)?,
         };
         let namespaces: Vec<_> = view.namespaces().chain([user.as_fd()]).collect();
-        self.spawn_in(&Place { dev: &Stage::dev(), namespaces: &namespaces, limit: None }, spawn)
+        self.spawn_in(&Placement { dev: &Stage::dev(), namespaces: &namespaces, limit: None }, spawn)
     }
 
-    pub(super) fn spawn_in(&self, place: &Place<'_>, spawn: &Spawn) -> Result<Started, Fault> {
+    pub(super) fn spawn_in(&self, placement: &Placement<'_>, spawn: &Spawn) -> Result<Started, Fault> {
         let name = spawn.argv.first().ok_or_else(|| Fault::new("start a process", "the command is empty"))?;
         let program = program(name, spawn).context(format_args!("start {name}"))?;
         let cwd =
@@ -72,16 +72,16 @@ impl Processes {
             .limits
             .iter()
             .map(resource_limit)
-            .chain(place.limit.map(Ok))
+            .chain(placement.limit.map(Ok))
             .collect::<Result<Vec<_>, _>>()?;
-        let (ours, theirs) = stdio::open(spawn, place.dev).context("connect a process's streams")?;
+        let (ours, theirs) = stdio::open(spawn, placement.dev).context("connect a process's streams")?;
         let mut observer = self.observer.lock();
         let tracing_filter = if spawn.observe.is_empty() { None } else { observer.next_filter(&program)? };
         let confinement = Confinement {
             stdio: theirs.each_ref().map(AsFd::as_fd),
             on_terminal: spawn.terminal.is_some(),
             expendable: self.oom_events.is_some(),
-            namespaces: place.namespaces,
+            namespaces: placement.namespaces,
             cwd: &cwd,
             limits: &limits,
             filters: &seccomp::filters(spawn.emulate_root)?,

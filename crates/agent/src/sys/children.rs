@@ -30,14 +30,14 @@ pub(crate) fn start_agent(
     drop_groups: bool,
     prepare: impl FnOnce(Pid) -> Result<(), Fault>,
 ) -> Result<Pid, Fault> {
-    let (gate, opener) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC).context("create a pipe")?;
+    let (wait_end, release_end) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC).context("create a pipe")?;
     let in_child = |report| {
         // Without a session it has no terminal, and Ctrl-C reaches the host's side alone.
         rustix::process::setsid().step("start a session")?;
         redirect(stdio).step("redirect the agent's streams")?;
-        // SAFETY: this process never drops its copy, and must not hold its own gate shut if the parent dies.
-        unsafe { libc::close(std::os::fd::AsRawFd::as_raw_fd(&opener)) };
-        if rustix::io::read(&gate, &mut [0]).step("wait for ids")? == 0 {
+        // SAFETY: this process never drops its copy. Left open, it would block the read if the parent died.
+        unsafe { libc::close(std::os::fd::AsRawFd::as_raw_fd(&release_end)) };
+        if rustix::io::read(&wait_end, &mut [0]).step("wait for ids")? == 0 {
             return Err(Failure("wait for ids", Errno::PIPE));
         }
         reset_signals();
@@ -51,7 +51,7 @@ pub(crate) fn start_agent(
     // SAFETY: the child only makes system calls, and none that sets `errno` until we wait for it.
     let child = unsafe { fork(SANDBOX_NAMESPACES, &in_child) }.context("create namespaces")?;
     prepare(child.pid)?;
-    rustix::io::write(&opener, b"!").context("release the agent")?;
+    rustix::io::write(&release_end, b"!").context("release the agent")?;
     child.started().or_else(|(action, error)| Err(error).context(action))
 }
 

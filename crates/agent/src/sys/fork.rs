@@ -39,13 +39,13 @@ type Body<'a> = &'a dyn Fn(RawFd) -> Result<Infallible, Failure>;
 /// A process that has yet to run its program. Dropping it before that kills it.
 pub(super) struct Child<'a> {
     pub(super) pid: Pid,
-    /// Closes without a word when the child executes its program.
+    /// Carries a failure report, or closes with no data when the child executes its program.
     report: File,
     has_started: bool,
     _memory: Box<MaybeUninit<Memory<'a>>>,
 }
 
-/// All that a child has to itself. The stack grows down from `start`.
+/// The only memory that the child does not share. The stack grows down from `start`.
 #[repr(C, align(16))]
 struct Memory<'a> {
     stack: [u8; STACK_BYTES],
@@ -195,21 +195,21 @@ impl Program {
         self.argv.pointers.as_ptr().addr() as u64
     }
 
-    /// Returns only on failure. As in a shell, a file that may not be run is a better answer than none.
+    /// Returns only on failure. As in a shell, "permission denied" for any path wins over "not found".
     pub(super) fn execute(&self) -> Errno {
-        let mut answer = Errno::NOENT;
+        let mut errno = Errno::NOENT;
         for path in &self.paths {
             // SAFETY: the path is a C string, and both lists are C strings that end in a null pointer.
             unsafe { libc::execve(path.as_ptr(), self.argv.pointers.as_ptr(), self.env.pointers.as_ptr()) };
             match last_errno() {
                 Errno::NOENT | Errno::NOTDIR => {}
-                // An observed command cannot call `stat` yet.
+                // `statfs` tests that the path exists, since an observed command cannot call `stat` yet.
                 Errno::ACCESS if rustix::fs::statfs(path.as_c_str()).is_err() => {}
-                Errno::ACCESS => answer = Errno::ACCESS,
+                Errno::ACCESS => errno = Errno::ACCESS,
                 other => return other,
             }
         }
-        answer
+        errno
     }
 }
 

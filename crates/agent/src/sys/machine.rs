@@ -1,4 +1,4 @@
-//! What starting a virtual machine, and being one, asks of the system.
+//! System calls for starting a virtual machine, and for running inside one.
 
 use std::fs::File;
 use std::io;

@@ -87,7 +87,7 @@ pub(crate) fn hard_rss_limit(pid: rustix::process::Pid) -> Option<u64> {
     (result == 0).then_some(limit.rlim_max)
 }
 
-/// Keeps the descriptors that this process inherited from the programs that it starts.
+/// Marks this process's inherited descriptors close-on-exec, so that its children do not get them.
 pub fn withhold_descriptors() -> io::Result<()> {
     // SAFETY: with this flag nothing is closed, so every owner of a descriptor still has it.
     let result =

@@ -18,7 +18,7 @@ use super::{Stage, View, enter, overlay, unshare_mounts};
 use crate::sys;
 
 /// From this many mounts on, a second thread pays for itself.
-const WORTH_SHARING: usize = 8;
+const PARALLEL_THRESHOLD: usize = 8;
 
 pub(super) fn build(stage: &Stage, base: Option<&View>, plan: &ViewPlan) -> Result<View, Fault> {
     let network = if plan.offline {
@@ -62,12 +62,12 @@ fn open_all_outside(stage: &Stage, attachments: &[&Attachment]) -> Result<Vec<Op
     let open = |part: &[&Attachment]| -> Result<Vec<_>, Fault> {
         part.iter().map(|attachment| open_outside(stage, attachment)).collect()
     };
-    if attachments.len() < WORTH_SHARING {
+    if attachments.len() < PARALLEL_THRESHOLD {
         return open(attachments);
     }
     let (ours, theirs) = attachments.split_at(attachments.len() / 2);
     std::thread::scope(|scope| {
-        // We could not change our namespace afterwards while it shared our root.
+        // This thread could not change its mount namespace later if the helper still shared its root.
         let help = || sys::unshare_directories().context("detach a thread").and_then(|()| open(theirs));
         let helper = std::thread::Builder::new().spawn_scoped(scope, help).context("start a thread")?;
         let mut trees = open(ours)?;
@@ -113,7 +113,7 @@ fn place(tree: &OwnedFd, attachment: &Attachment, as_root: bool) -> io::Result<(
     attach(tree, open_or_create(&attachment.target, is_folder)?)
 }
 
-/// Processes still write to their own `/proc` files and to devices, which no policy on files means to stop.
+/// Makes every mount read-only except `/proc` and `/dev`, which processes must still be able to write to.
 fn freeze() -> io::Result<()> {
     let kept = ["/proc", "/dev"].map(Path::new).map(|path| (path, copy_tree(path)));
     sys::restrict_mounts(open_path(Path::new("/"))?, MountAttrFlags::MOUNT_ATTR_RDONLY)?;

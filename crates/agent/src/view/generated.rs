@@ -1,4 +1,4 @@
-//! Layers that a plan spells out.
+//! Layers whose entries are listed in the plan itself.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -62,9 +62,10 @@ fn create_parents(layer: &Path, relative: &Path, below: &[PathBuf]) -> io::Resul
 /// Gives `folder` the mode that `relative` has in the topmost of the layers `below`, if any has it.
 pub(super) fn copy_mode(folder: &Path, relative: &Path, below: &[PathBuf]) -> io::Result<()> {
     let existing = below.iter().find_map(|layer| fs::symlink_metadata(layer.join(relative)).ok());
-    existing
-        .filter(fs::Metadata::is_dir)
-        .map_or(Ok(()), |existing| fs::set_permissions(folder, existing.permissions()))
+    match existing {
+        Some(existing) if existing.is_dir() => fs::set_permissions(folder, existing.permissions()),
+        _ => Ok(()),
+    }
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ use crate::sys;
 pub(crate) struct Views {
     stage: Stage,
     open: Mutex<HashMap<ViewId, Arc<View>>>,
-    /// Apart from the views, since a view may be dropped on a thread that is inside it.
+    /// Kept separately from the views, since a view may be dropped on a thread that is inside it.
     scratch: Mutex<HashMap<ViewId, Arc<Scratch>>>,
     created: AtomicU64,
 }
@@ -133,7 +133,7 @@ async fn on_own_thread<T: Send + 'static>(
     let (done, outcome) = tokio::sync::oneshot::channel();
     let thread = move || {
         let outcome = sys::unshare_directories().context("detach a thread").and_then(|()| work());
-        // A thread lets go of its mounts a moment after it ends; by then the host may want to reuse them.
+        // An exiting thread releases its mounts late, and the host may want to reuse their layers at once.
         stage::leave_view();
         done.send(outcome).map_err(|_| "the caller has gone").log_ignored();
     };

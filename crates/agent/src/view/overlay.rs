@@ -8,7 +8,7 @@ use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsconfig_set_flag, fsconfig_set_string,
     fsmount, fsopen,
 };
-use sandtest_wire::agent::{Context, Fault, Lower, Overlay, STRANGER_ID, Upper};
+use sandtest_wire::agent::{Context, Fault, Lower, Overlay, UNPRIVILEGED_ID, Upper};
 
 use super::mounts::open_path;
 use super::{Stage, generated};
@@ -97,6 +97,6 @@ fn configure(lower: &[OwnedFd], upper: &[OwnedFd], public_only: bool) -> io::Res
     fsconfig_set_flag(&overlay, "userxattr")?;
     // The kernel reads the layers as whoever created the overlay.
     let create = || fsconfig_create(&overlay);
-    if public_only { sys::with_file_identity(STRANGER_ID, create) } else { create() }?;
+    if public_only { sys::with_file_identity(UNPRIVILEGED_ID, create) } else { create() }?;
     Ok(fsmount(&overlay, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())?)
 }

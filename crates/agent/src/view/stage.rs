@@ -23,7 +23,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("stderr", "/proc/self/fd/2"),
     ("ptmx", "pts/ptmx"),
 ];
-/// These belong to the whole machine and go by uid alone, which is the real root's when root calls us.
+/// These affect the whole machine and check only the uid, which is the real root's when root runs sandtest.
 const PROC_READ_ONLY: [&str; 8] = ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi", "asound"];
 const PROC_MASKED: [&str; 6] = ["keys", "timer_list", "kpagecount", "kpageflags", "slabinfo", "vmallocinfo"];
 
@@ -34,7 +34,7 @@ pub(crate) struct Stage {
     used: Arc<AtomicU64>,
 }
 
-/// The folder with one view's throwaway writes. It goes once no view is left that may show them.
+/// The folder with one view's throwaway writes. It is removed once no view is left that may show them.
 pub(super) struct Scratch {
     folder: PathBuf,
     _of_base: Option<Arc<Scratch>>,
@@ -42,7 +42,7 @@ pub(super) struct Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // It may never have been made, and what cannot go now goes with the sandbox.
+        // The folder may not exist, and whatever cannot be removed now is removed with the sandbox.
         fs::remove_dir_all(&self.folder).log_ignored();
     }
 }

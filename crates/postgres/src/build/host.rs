@@ -34,7 +34,7 @@ fn examine(version: u32, bin: PathBuf, share: &Path) -> Option<Build> {
     if first_line.trim_end() != format!("# PostgreSQL {version}") {
         return None;
     }
-    // An upgrade of a package replaces files, which shows in these. The last one stands for ICU and libc.
+    // Upgrading a package replaces these files, which changes the key. `ld.so.cache` covers ICU and libc.
     let extensions = share.join("extension");
     let mut key = Key::builder("host's postgres 1");
     for path in [bin.join("postgres"), bin.join("initdb"), bin.join("psql"), extensions.clone()] {

@@ -1,4 +1,4 @@
-//! Chooses the Postgres to run: the host's if it serves, else one from conda-forge.
+//! Chooses the Postgres to run: the host's if it has the right version and extensions, else one from conda-forge.
 
 mod host;
 
@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use sandtest_spec::config::{self, Preset};
 use sandtest_store::{Entry, Key, Progress, Store};
 
-use crate::migrations::Need;
+use crate::migrations::ExtensionRequest;
 use crate::{Error, preset};
 
 /// Set to `download`, it makes us ignore the host's Postgres.
@@ -41,7 +41,7 @@ pub(crate) struct Build {
 /// Where a build will come from.
 pub(crate) enum Choice {
     Host(Build),
-    Download { version: u32, packages: Vec<String>, needs: Vec<Need> },
+    Download { version: u32, packages: Vec<String>, needs: Vec<ExtensionRequest> },
 }
 
 impl Build {
@@ -49,25 +49,29 @@ impl Build {
         self.bin.join(name).display().to_string()
     }
 
-    fn has(&self, need: &Need) -> bool {
+    fn has(&self, need: &ExtensionRequest) -> bool {
         !need.name.contains('/') && self.extensions.join(format!("{}.control", need.name)).is_file()
     }
 }
 
 impl Choice {
     /// Reads only the host's files.
-    pub fn new(config: &config::Postgres, needs: &[Need], is_portable: bool) -> Result<Self, Error> {
-        let real = needs.iter().filter(|need| !preset::stands_in_for(config.preset, &need.name));
-        // An optional extension that we can get must be there, or its block would quietly do less.
+    pub fn new(
+        config: &config::Postgres,
+        needs: &[ExtensionRequest],
+        is_portable: bool,
+    ) -> Result<Self, Error> {
+        let real = needs.iter().filter(|need| !preset::has_shim(config.preset, &need.name));
+        // An optional extension that we can download is required, or its `DO` block would silently skip it.
         let needs: Vec<_> =
             real.filter(|need| !need.optional || package(&need.name).is_some()).cloned().collect();
-        let serves = |build: &Build| {
+        let is_suitable = |build: &Build| {
             config.version.is_none_or(|wanted| wanted == build.version)
                 && needs.iter().all(|need| build.has(need))
         };
         if may_use_host()?
             && !is_portable
-            && let Some(build) = host::builds().find(serves)
+            && let Some(build) = host::builds().find(is_suitable)
         {
             return Ok(Self::Host(build));
         }
@@ -121,7 +125,7 @@ fn package(extension: &str) -> Option<&'static str> {
     found.map(|(package, _)| *package)
 }
 
-fn unavailable(need: &Need, help: String) -> Error {
+fn unavailable(need: &ExtensionRequest, help: String) -> Error {
     Error::Unusable {
         place: need.place.clone(),
         problem: format!("the extension `{}` cannot be had", need.name),
@@ -130,7 +134,7 @@ fn unavailable(need: &Need, help: String) -> Error {
 }
 
 fn remedy(extension: &str) -> String {
-    if preset::stands_in_for(Some(Preset::Supabase), extension) {
+    if preset::has_shim(Some(Preset::Supabase), extension) {
         return "`preset = \"supabase\"` under [postgres] has a stand-in for it".into();
     }
     let known = PACKAGES.iter().flat_map(|(_, extensions)| extensions.split(' '));
@@ -148,7 +152,7 @@ mod tests {
     use super::*;
 
     fn choose(config: &config::Postgres, names: &[&str], optional: bool) -> Result<Choice, Error> {
-        let need = |name: &&str| Need { name: (*name).into(), optional, place: "a.sql:3".into() };
+        let need = |name: &&str| ExtensionRequest { name: (*name).into(), optional, place: "a.sql:3".into() };
         Choice::new(config, &names.iter().map(need).collect::<Vec<_>>(), false)
     }
 

@@ -1,6 +1,6 @@
 //! Tells whether a database holds the time at which it was filled.
 //!
-//! A wrong yes only costs a rebuild, and a value such as `now() - interval '18 years'` looks like any
+//! A false positive only costs a rebuild, and a value such as `now() - interval '18 years'` looks like any
 //! other date. So every date and time counts, wherever it came from.
 
 use std::ops::Range;
@@ -102,7 +102,7 @@ async fn holds_time(admin: &Client, steps: &[Step]) -> Result<bool, Error> {
     Ok(false)
 }
 
-/// This finds what leaves no date behind, such as the day of the week.
+/// Whether the SQL of `step` reads the clock. This finds uses that store no date, such as the day of the week.
 fn reads_clock(step: &Step) -> bool {
     let Step::Sql(script) = step else { return false };
     let included = script.attachments.values().filter_map(|bytes| str::from_utf8(bytes).ok());

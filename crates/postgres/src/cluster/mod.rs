@@ -1,15 +1,16 @@
 //! Cached data folders: an empty one for each build, and a layer over it for each set of migrations.
 
 pub(crate) mod clock;
+mod initdb;
 mod note;
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use sandtest_logging::LogIgnored;
-use sandtest_sandbox::{Capture, Layer, MountSource, Sandbox, Writes};
-use sandtest_store::{Claim, Entry, Key, Reuse, Staging};
+use sandtest_sandbox::{Layer, MountSource, Sandbox, Writes};
+use sandtest_store::{Entry, Key, Reuse, Staging};
 
 use self::note::{Freshness, Note, Observing};
 use crate::client::{connect, connect_as_admin};
@@ -21,16 +22,6 @@ use crate::{Commands, Definition, Error, preset, psql, settings};
 
 const KIND: &str = "postgres";
 const EXPIRED: &str = "The migrations run again: the cached database holds the time of its own build";
-
-/// A written segment of the log is copied into the sandbox's layer whole, so they are small.
-const INITDB_ARGUMENTS: &str = "--auth=trust --encoding=UTF8 --no-sync --username=sandtest --wal-segsize=1";
-
-/// The first that works is taken. ICU sorts as a production server does and needs no locale from the
-/// host, but conda-forge's builds of 15 and 16 lack it.
-const LOCALES: [&str; 3] =
-    ["--locale-provider=icu --icu-locale=en-US --locale=C.UTF-8", FROM_THE_HOST, BY_CODE_POINT];
-const FROM_THE_HOST: &str = "--locale=en_US.UTF-8";
-const BY_CODE_POINT: &str = "--locale=C.UTF-8";
 
 /// A data folder that is ready to run.
 #[derive(Clone, Debug)]
@@ -48,7 +39,7 @@ impl Cluster {
         commands: &dyn Commands,
         reuse: Reuse,
     ) -> Result<Self, Error> {
-        let empty = initdb(definition, sandbox).await?;
+        let empty = initdb::empty_cluster(definition, sandbox).await?;
         let key = key(definition, &empty, steps, commands).await?;
         let search = async || match reuse {
             Reuse::IfPresent => find(definition, key, steps, commands).await,
@@ -64,10 +55,14 @@ impl Cluster {
             Found::Expired(build) => (Some(note::first_build(&build)), Some(EXPIRED.to_owned())),
             Found::Nothing { reason } => (None, reason),
         };
-        let _spinner = (!steps.is_empty()).then(|| {
-            reason.into_iter().for_each(|reason| definition.progress.message(reason));
-            definition.progress.spinner("Applying migrations")
-        });
+        let _spinner = if steps.is_empty() {
+            None
+        } else {
+            if let Some(reason) = reason {
+                definition.progress.message(reason);
+            }
+            Some(definition.progress.spinner("Applying migrations"))
+        };
         let observing = Observing { commands, dependencies: Vec::new().into() };
         let valid = Box::pin(migrate(definition, sandbox, &empty, &staging, steps, &observing)).await?;
         staging.write_note(&Note {
@@ -79,13 +74,13 @@ impl Cluster {
         Ok(Self { empty, migrated: staging.publish().await? })
     }
 
-    /// Stands for the migrations that made it.
+    /// The cache key of the migrations that made it.
     pub fn key(&self) -> Result<Key, Error> {
         Ok(self.migrated.note::<Note>()?.key)
     }
 
-    /// Equals [`Self::key`] only if `steps` would make this cluster now. With `may_expire`, a cluster that holds
-    /// the time of its own build is no longer that after a while.
+    /// Equals [`Self::key`] only if `steps` would make this cluster now. With `may_expire`, it also differs
+    /// once a cluster that holds the time of its own build has expired.
     pub async fn key_on_disk(
         &self,
         definition: &Definition,
@@ -94,7 +89,7 @@ impl Cluster {
         may_expire: bool,
     ) -> Result<Key, Error> {
         let key = key(definition, &self.empty, steps, commands).await?;
-        Ok(match note::judge(&self.migrated, steps, commands).await? {
+        Ok(match note::freshness(&self.migrated, steps, commands).await? {
             Freshness::Current => key,
             Freshness::Expired if !may_expire => key,
             Freshness::Expired | Freshness::Changed(_) => Key::builder("outdated").add_key(key).finish(),
@@ -126,7 +121,7 @@ async fn find(
     let mut reason = None;
     for build in definition.store.builds(KIND, key) {
         let build = build?;
-        match note::judge(&build, steps, commands).await? {
+        match note::freshness(&build, steps, commands).await? {
             Freshness::Current => return Ok(Found::Current(build)),
             Freshness::Expired => return Ok(Found::Expired(build)),
             Freshness::Changed(change) => reason = reason.or(Some(change)),
@@ -139,44 +134,6 @@ enum Found {
     Current(Entry),
     Expired(Entry),
     Nothing { reason: Option<String> },
-}
-
-async fn initdb(definition: &Definition, sandbox: &Sandbox) -> Result<Entry, Error> {
-    let build = &definition.build;
-    let locales = LOCALES.into_iter().filter(|&locale| !(definition.is_portable && locale == FROM_THE_HOST));
-    let key =
-        Key::builder("initdb 1").add_key(build.key).add(INITDB_ARGUMENTS).add_all(locales.clone()).finish();
-    let staging = match definition.store.claim(KIND, key, Reuse::IfPresent).await? {
-        Claim::Ready(entry) => return Ok(entry),
-        Claim::Vacant(staging) => staging,
-    };
-    let _spinner = definition.progress.spinner(format!("Initialising Postgres {}", build.version));
-    let view = server::open_view(definition, sandbox, MountSource::Host(staging.path().into()), None).await?;
-    let mut outcome = Ok(());
-    for locale in locales {
-        let mut initdb = server::command(build, "initdb");
-        initdb.argv.extend(INITDB_ARGUMENTS.split(' ').chain(locale.split(' ')).map(Into::into));
-        let output = view.output(initdb, Capture::within(Duration::from_secs(300))).await?;
-        if output.success() {
-            staging.write_note(&(locale == BY_CODE_POINT))?;
-            outcome = Ok(());
-            break;
-        }
-        outcome = Err(psql::program_failed("initdb", &output));
-        // After a kill or a full disk, the next locale could succeed, and would be cached for good.
-        if !lacks_locale(&(output.stdout.text() + &output.stderr.text())) {
-            break;
-        }
-    }
-    view.close(Duration::ZERO).await?;
-    outcome?;
-    Ok(staging.publish().await?)
-}
-
-/// Whether `initdb` has failed for want of its locale. Its other lines name the locale too.
-fn lacks_locale(output: &str) -> bool {
-    let mut errors = output.lines().filter(|line| line.contains("error:") || line.contains("FATAL:"));
-    errors.any(|line| line.contains("locale") || line.contains("ICU"))
 }
 
 async fn key(
@@ -231,7 +188,7 @@ async fn migrate(
     let valid = match applied.await {
         Ok(valid) => valid,
         Err(error) => {
-            // The first error is the one to tell. If this fails too, the sandbox is gone.
+            // The first error is the one to report. If this fails too, the sandbox is gone.
             server.abandon().await.log_ignored();
             return Err(error);
         }
@@ -276,29 +233,12 @@ async fn provision(definition: &Definition, sandbox: &Sandbox) -> Result<(), Err
     Ok(())
 }
 
-/// The app's tables are left alone: without statistics, their plans are the same before and after a reset.
+/// Vacuums and analyses the system catalogs. The app's tables are left alone: without statistics, their plans
+/// are the same before and after a reset.
 async fn tidy_catalog(definition: &Definition, sandbox: &Sandbox) -> Result<(), Error> {
     let admin = connect_as_admin(sandbox, &definition.config.database).await?;
     let list = "SELECT string_agg(oid::regclass::text, ', ') FROM pg_class \
                 WHERE relkind = 'r' AND relnamespace = 'pg_catalog'::regnamespace";
     let tables: String = admin.query_typed_one(list, &[]).await?.try_get(0)?;
     Ok(admin.batch_execute(&format!("VACUUM (FREEZE, ANALYZE) {tables}")).await?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_missing_locale_is_a_reason_to_take_the_next() {
-        let plan = "The database cluster will be initialized with this locale configuration:\n";
-        for (error, expected) in [
-            ("initdb: error: ICU is not supported in this build", true),
-            ("initdb: error: invalid locale name \"en_US.UTF-8\"", true),
-            ("FATAL:  could not extend file \"base/1/1259\": No space left on device", false),
-            ("child process was terminated by signal 9: Killed", false),
-        ] {
-            assert_eq!(lacks_locale(&format!("{plan}{error}")), expected, "{error}");
-        }
-    }
 }

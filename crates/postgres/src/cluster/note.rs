@@ -27,19 +27,19 @@ pub(super) struct Note {
 /// Whether a cached cluster still is what its migrations would make.
 pub(super) enum Freshness {
     Current,
-    /// The migrations are the same, but its time is over.
+    /// The migrations are the same, but the dates in the cluster are too old.
     Expired,
     /// A command would read something else, for this reason.
     Changed(String),
 }
 
-/// Judges a cluster that has the key of `steps`.
-pub(super) async fn judge(
+/// The freshness of a cluster that has the key of `steps`.
+pub(super) async fn freshness(
     migrated: &Entry,
     steps: &[Step],
     commands: &dyn Commands,
 ) -> Result<Freshness, Error> {
-    // Without a note, nothing says that it holds no time.
+    // Without a note, the cluster may hold the time of its build, so it counts as expired.
     let Ok(note) = migrated.note::<Note>() else { return Ok(Freshness::Expired) };
     let ran: Vec<_> = steps
         .iter()

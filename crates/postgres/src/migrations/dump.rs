@@ -29,7 +29,7 @@ impl<'a> Dump<'a> {
         Self { project, path, creates_database: false, roles: BTreeSet::new() }
     }
 
-    /// What `psql` gets in place of a statement, if that is anything else.
+    /// The text that replaces a statement, or `None` to keep it.
     pub fn statement(&mut self, statement: &Statement) -> Result<Option<String>, Error> {
         self.roles.extend(statement.roles());
         let line = *statement.lines.start();
@@ -51,7 +51,7 @@ impl<'a> Dump<'a> {
         })
     }
 
-    /// What `psql` gets in place of a `\connect`, if that is anything else.
+    /// The text that replaces a `\connect`, or `None` to keep it.
     pub fn connect(&self, line: usize, arguments: &str) -> Result<Option<String>, Error> {
         // A whole `pg_dumpall` begins with this database.
         if arguments == "template1" {

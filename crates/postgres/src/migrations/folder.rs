@@ -1,4 +1,4 @@
-//! Recognises whose folder this is.
+//! Recognises which migration tool a folder belongs to.
 
 use std::path::{Path, PathBuf};
 

@@ -7,7 +7,7 @@ use super::tool::{dbmate, goose};
 use super::{Project, Script};
 use crate::Error;
 
-/// Whose markers a file has.
+/// The tool whose markers a file has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Dialect {
     Dbmate,

@@ -19,7 +19,7 @@ use globset::GlobBuilder;
 use sandtest_spec::config::{SetupStep, SqlSource};
 
 pub(crate) use project::Project;
-pub(crate) use script::{Need, Script};
+pub(crate) use script::{ExtensionRequest, Script};
 pub(crate) use tool::Tool;
 
 use crate::Error;

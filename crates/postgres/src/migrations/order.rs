@@ -43,17 +43,17 @@ pub(super) fn collated(name: &str) -> impl Ord + use<> {
     (Vec::from_iter(name.chars().map(weight)), Vec::from_iter(name.chars().map(char::is_uppercase)))
 }
 
-/// Refuses two files with one version. `complaint` is what their tool does about that.
+/// Refuses two files with one version. `tool_error` is what their tool says or does about that.
 pub(super) fn check_unique<V: Ord>(
     project: &Project,
     paths: &[PathBuf],
-    complaint: &str,
+    tool_error: &str,
     version: impl Fn(&Path) -> Option<V>,
 ) -> Result<(), Error> {
     let mut seen = std::collections::BTreeMap::new();
     for path in paths {
         if let Some(first) = version(path).and_then(|version| seen.insert(version, path)) {
-            let problem = format!("has the same version as {}, so {complaint}", project.show(first));
+            let problem = format!("has the same version as {}, so {tool_error}", project.show(first));
             return Err(project.refuse(path, problem, "give one of them a version of its own"));
         }
     }

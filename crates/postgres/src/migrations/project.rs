@@ -161,7 +161,8 @@ impl Project {
     }
 }
 
-/// Changes only a file whose lines all end alike. In any other, a carriage return may be part of a string.
+/// Converts line ends to LF, but only if they are all alike. In a mixed file, a carriage return may be part
+/// of a string.
 fn with_line_feeds(text: String) -> String {
     if !text.contains('\n') {
         text.replace('\r', "\n")

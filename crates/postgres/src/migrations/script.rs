@@ -25,14 +25,14 @@ pub(crate) struct Script {
     pub plan: Option<Plan>,
     /// The files that it reads with `\i`, `\ir` and `\copy`.
     pub attachments: BTreeMap<PathBuf, Vec<u8>>,
-    pub extensions: Vec<Need>,
+    pub extensions: Vec<ExtensionRequest>,
     /// The roles that a dump names. Those that are missing are created first.
     pub roles: BTreeSet<String>,
 }
 
 /// An extension that must or should be available.
 #[derive(Clone, Debug)]
-pub(crate) struct Need {
+pub(crate) struct ExtensionRequest {
     pub name: String,
     pub optional: bool,
     /// Who asks for it, such as a file and line.
@@ -70,7 +70,9 @@ impl Script {
     }
 
     pub(super) fn skip_ledger(&mut self) {
-        self.plan.iter_mut().for_each(Plan::skip_ledger);
+        if let Some(plan) = &mut self.plan {
+            plan.skip_ledger();
+        }
     }
 
     pub fn add_to(&self, key: &mut KeyBuilder, dir: &Path) {
@@ -89,7 +91,7 @@ impl Script {
     ) {
         for Extension { name, optional } in statement.extensions() {
             let place = format!("{}:{}", project.show(path), lines_before + statement.lines.start());
-            self.extensions.push(Need { name, optional, place });
+            self.extensions.push(ExtensionRequest { name, optional, place });
         }
     }
 
@@ -136,7 +138,8 @@ impl Script {
         Ok(if edits.is_empty() { text } else { edited(&text, edits) })
     }
 
-    /// A file that is not there is left for `psql` to report, since the command may be under an `\if`.
+    /// Attaches the file that a backslash command reads. A missing file is left for `psql` to report, since
+    /// the command may be under an `\if`.
     fn attach(
         &mut self,
         project: &Project,

@@ -14,15 +14,15 @@ const IS_BUSY: &str = "SELECT EXISTS (SELECT FROM pg_stat_get_activity(NULL) WHE
                        AND state IN ('active', 'fastpath function call') AND application_name <> 'sandtest')";
 
 /// Long enough for a large process to write a core dump.
-const DEATH_SECONDS: u64 = 60;
-const DEATH_POLL: Duration = Duration::from_millis(1);
+const CRASH_SECONDS: u64 = 60;
+const CRASH_POLL: Duration = Duration::from_millis(1);
 
 impl Postgres {
     /// Whether a session of the app has a query under way, even one that sleeps or waits for a lock.
     pub async fn is_busy(&self) -> Result<bool, Error> {
-        match self.ask_whether(IS_BUSY).await {
+        match self.query_bool(IS_BUSY).await {
             Err(_) if self.death().await?.is_some() => Ok(false),
-            // With no room for our connection, or no database to connect to, it cannot be ruled out.
+            // If we cannot connect, because of the connection limit or a dropped database, the app may be busy.
             Err(Error::Client(_)) => Ok(true),
             known => known,
         }
@@ -33,29 +33,29 @@ impl Postgres {
         self.at_baseline.is_some() && self.fingerprint().await == self.at_baseline
     }
 
-    /// `None` if there is none to be had, for whatever reason, which proves nothing.
+    /// The server's fingerprint. `None` if it cannot be read, in which case a change cannot be ruled out.
     pub(super) async fn fingerprint(&self) -> Option<Fingerprint> {
-        self.ask(|client| async move { Fingerprint::read(&client).await }).await.ok()?
+        self.run_query(|client| async move { Fingerprint::read(&client).await }).await.ok()?
     }
 
-    /// Like [`exited`](Self::exited), and sure to know of a process that was killed before this call.
+    /// Like [`exited`](Self::exited), but first waits for the crash if a process was killed before this call.
     ///
     /// The server ends only once that process has died and been reaped, which takes a while.
     pub async fn death(&self) -> Result<Option<Ended>, Error> {
         // A kept server recovers instead.
         if self.launcher.kept.is_none() && self.exited().is_none() {
-            within(DEATH_SECONDS, "waiting for a process of Postgres to end", self.outwait_deaths())
+            within(CRASH_SECONDS, "waiting for a process of Postgres to end", self.await_dying_processes())
                 .await??;
         }
         self.sync_log().await?;
         Ok(self.exited())
     }
 
-    async fn outwait_deaths(&self) -> Result<(), Error> {
+    async fn await_dying_processes(&self) -> Result<(), Error> {
         loop {
-            let is_dying = match self.ask_whether(include_str!("sql/dying.sql")).await {
+            let is_dying = match self.query_bool(include_str!("sql/dying.sql")).await {
                 Ok(false) => return Ok(()),
-                // The server is there to refuse a connection, and logs a crash before it acts on it.
+                // A server that refuses a connection is alive, and it logs a crash before it acts on one.
                 Err(Error::Client(error)) if is_refusal(&error) => false,
                 _ => true,
             };
@@ -66,12 +66,12 @@ impl Postgres {
             if !is_dying {
                 return Ok(());
             }
-            tokio::time::sleep(DEATH_POLL).await;
+            tokio::time::sleep(CRASH_POLL).await;
         }
     }
 
-    async fn ask_whether(&self, query: &str) -> Result<bool, Error> {
-        self.ask(|client| async move { client.query_typed_one(query, &[]).await?.try_get(0) }).await
+    async fn query_bool(&self, query: &str) -> Result<bool, Error> {
+        self.run_query(|client| async move { client.query_typed_one(query, &[]).await?.try_get(0) }).await
     }
 }
 

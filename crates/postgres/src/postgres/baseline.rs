@@ -1,4 +1,4 @@
-//! The baseline, and the quick way back to it or to a named snapshot.
+//! The baseline, and the quick reset to it or to a named snapshot.
 
 use std::mem;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::launch::COPY_SECONDS;
 use crate::Error;
 use crate::error::within;
 use crate::kept::Named;
-use crate::reset::{Obstacle, Snapshot, Tracker};
+use crate::reset::{ResetError, Snapshot, Tracker};
 
 pub(super) enum Baseline {
     Tracked(Box<Tracker>),
@@ -20,7 +20,7 @@ pub(super) enum Baseline {
 }
 
 impl Baseline {
-    /// Whoever is cancelled while holding the tracker thereby drops its connection, and the transaction on it.
+    /// Moves the tracker out, so that a caller who is cancelled drops its connection and any open transaction.
     pub fn take(&mut self) -> Result<Tracker, String> {
         match mem::replace(self, Self::Missing("an earlier reset was interrupted".into())) {
             Self::Tracked(tracker) => Ok(*tracker),
@@ -32,11 +32,11 @@ impl Baseline {
     }
 }
 
-impl From<Result<Tracker, Obstacle>> for Baseline {
-    fn from(tracker: Result<Tracker, Obstacle>) -> Self {
+impl From<Result<Tracker, ResetError>> for Baseline {
+    fn from(tracker: Result<Tracker, ResetError>) -> Self {
         match tracker {
             Ok(tracker) => Self::Tracked(Box::new(tracker)),
-            Err(obstacle) => Self::Missing(format!("no baseline could be taken: {obstacle}")),
+            Err(error) => Self::Missing(format!("no baseline could be taken: {error}")),
         }
     }
 }
@@ -50,7 +50,7 @@ impl Postgres {
         }
         let Ok(client) = self.connect().await else { return };
         if self.no_quick_reset
-            || matches!(within(COPY_SECONDS, "warming up", Tracker::rehearse(&client)).await, Ok(Ok(())))
+            || matches!(within(COPY_SECONDS, "warming up", Tracker::warm_up(&client)).await, Ok(Ok(())))
         {
             self.idle.keep(client);
         }
@@ -66,7 +66,7 @@ impl Postgres {
             self.at_baseline = self.fingerprint().await;
         }
         if let Some(name) = self.restoring.as_ref().and_then(|restoring| restoring.snapshot.clone()) {
-            self.arrive_at(&name).await?;
+            self.finish_snapshot_restore(&name).await?;
         }
         self.save(None).await?;
         self.restoring = None;
@@ -127,13 +127,13 @@ impl Postgres {
             Ok(locks) => {
                 self.baseline = Baseline::Tracked(Box::new(tracker));
                 self.report_advisory_locks(locks);
-                self.forget_rows_now_and_then().await;
+                self.forget_rows_if_due().await;
                 Ok(QuickReset::Done)
             }
-            Err(obstacle) => {
-                self.baseline = Baseline::Missing(obstacle.to_string());
-                match obstacle {
-                    Obstacle::Differences(differences) => Err(Error::Verification(differences)),
+            Err(error) => {
+                self.baseline = Baseline::Missing(error.to_string());
+                match error {
+                    ResetError::Differences(differences) => Err(Error::Verification(differences)),
                     other => Ok(QuickReset::NeedsRestore(other.to_string())),
                 }
             }
@@ -142,7 +142,7 @@ impl Postgres {
 
     fn report_advisory_locks(&mut self, held: Vec<i64>) {
         for key in held.iter().filter(|key| !self.advisory_locks.contains(key)) {
-            self.tell(&format!(
+            self.notify(&format!(
                 "A connection still holds advisory lock {key}; `reset = \"restart\"` would release it"
             ));
         }

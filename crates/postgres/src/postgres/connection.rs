@@ -1,4 +1,4 @@
-//! The connection on which we ask questions. It is opened when one comes, and closed when none does.
+//! The connection for sandtest's own queries. It is opened on demand, and closed when idle.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,19 +12,20 @@ use crate::Error;
 use crate::client::connect_as_admin;
 use crate::error::within;
 
-/// An app may drop or copy its database. Postgres then waits 5 s for other connections to end.
-const IDLE_LIFE: Duration = Duration::from_secs(2);
-const QUESTION_SECONDS: u64 = 30;
+/// Short, because an app may drop or copy its database, and Postgres then waits only 5 s for other
+/// connections to end.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+const QUERY_SECONDS: u64 = 30;
 const SETTINGS: &str = "SELECT FROM pg_db_role_setting WHERE setrole IN (0, to_regrole(current_user::text))";
 
 /// A connection that nobody is using.
 #[derive(Default)]
-pub(super) struct Idle {
+pub(super) struct IdleConnection {
     client: Arc<Mutex<Option<Arc<Client>>>>,
     expiry: Mutex<JoinSet<()>>,
 }
 
-impl Idle {
+impl IdleConnection {
     pub fn keep(&self, client: Arc<Client>) {
         // Dropping the earlier set cancels its timer.
         let mut expiry = self.expiry.lock();
@@ -32,7 +33,7 @@ impl Idle {
         *self.client.lock() = Some(client);
         let slot = self.client.clone();
         expiry.spawn(async move {
-            tokio::time::sleep(IDLE_LIFE).await;
+            tokio::time::sleep(IDLE_TIMEOUT).await;
             slot.lock().take();
         });
     }
@@ -51,7 +52,8 @@ impl Postgres {
     /// app has ended that, or if a new one might get other settings.
     pub(super) async fn warm_connection(&self) -> Result<Arc<Client>, Error> {
         if let Some(client) = self.idle.take()
-            && let Ok(Ok(settings)) = tokio::time::timeout(IDLE_LIFE, client.query_typed(SETTINGS, &[])).await
+            && let Ok(Ok(settings)) =
+                tokio::time::timeout(IDLE_TIMEOUT, client.query_typed(SETTINGS, &[])).await
             && settings.is_empty()
         {
             return Ok(client);
@@ -59,24 +61,24 @@ impl Postgres {
         self.connect().await
     }
 
-    /// Asks something that leaves nothing behind on the connection.
-    pub(super) async fn ask<T, F>(&self, question: impl Fn(Arc<Client>) -> F) -> Result<T, Error>
+    /// Runs a query that leaves no state on the connection.
+    pub(super) async fn run_query<T, F>(&self, query: impl Fn(Arc<Client>) -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, tokio_postgres::Error>>,
     {
-        let asking = async {
+        let querying = async {
             // The app may have ended the idle connection, so its failure proves nothing.
             if let Some(client) = self.idle.take()
-                && let Ok(response) = question(client.clone()).await
+                && let Ok(response) = query(client.clone()).await
             {
                 self.idle.keep(client);
                 return Ok(response);
             }
             let client = self.connect().await?;
-            let response = question(client.clone()).await?;
+            let response = query(client.clone()).await?;
             self.idle.keep(client);
             Ok(response)
         };
-        within(QUESTION_SECONDS, "a query of sandtest's own", asking).await?
+        within(QUERY_SECONDS, "a query of sandtest's own", querying).await?
     }
 }

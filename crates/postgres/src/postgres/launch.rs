@@ -6,7 +6,7 @@ use sandtest_sandbox::{Capture, MountSource, Sandbox, View, Writes};
 
 use crate::client::ADMIN;
 use crate::cluster::Cluster;
-use crate::kept::{ClusterPaths, Data, Kept};
+use crate::kept::{ClusterPaths, Data, KeptFolder};
 use crate::reset::SNAPSHOT_FOLDER;
 use crate::server::{self, DATA_FOLDER, OnCrash, Server};
 use crate::trace::Recorder;
@@ -21,7 +21,7 @@ pub(super) const COPY_SECONDS: u64 = 600;
 pub(super) struct Launcher {
     pub definition: Definition,
     pub sandbox: Sandbox,
-    pub kept: Option<Kept>,
+    pub kept: Option<KeptFolder>,
     pub log: Option<LogSink>,
     pub takes_snapshots: bool,
 }
@@ -38,7 +38,7 @@ impl Launcher {
 
     /// Makes a data folder from the one at `source`, and returns its name.
     ///
-    /// Kept data is a copy and no layer over the cache, since `fsync` does nothing in our overlays.
+    /// Kept data is a copy rather than a layer over the cache, since `fsync` does nothing in our overlays.
     pub async fn copy_data(&self, view: &View, source: &str, generation: u64) -> Result<String, Error> {
         let name = format!("data-{generation}");
         let (files, path) = (view.files(), in_snapshot_folder(&name));
@@ -52,7 +52,7 @@ impl Launcher {
         let name = format!("backup-{generation}");
         remove_leftover(view, &name).await?;
         let mut command = server::command(&self.definition.build, "pg_basebackup");
-        // A slot would outlast the program by a moment, and be taken for the app's.
+        // A replication slot would outlast the program by a moment, and be mistaken for the app's.
         command.argv.extend(["--checkpoint=fast", "--no-manifest", "--no-slot", "--no-sync"].map(Into::into));
         command.argv.push(format!("--dbname=host={SOCKET_FOLDER} user={ADMIN}"));
         command.argv.push(format!("--pgdata={}", in_snapshot_folder(&name)));
@@ -134,7 +134,7 @@ impl Launcher {
             )
         };
         match start().await {
-            // Recovery trips over an unlogged table whose making was cut short, and clears it away the next time.
+            // Recovery fails on an unlogged table whose creation was interrupted, and succeeds on the second try.
             Err(Error::Program { output, .. }) if output.iter().any(|line| line.ends_with("File exists")) => {
                 start().await
             }

@@ -15,7 +15,7 @@ use sandtest_sandbox::{Command, View};
 use sandtest_store::{Entry, Key};
 
 use self::baseline::Baseline;
-use self::connection::Idle;
+use self::connection::IdleConnection;
 use self::launch::Launcher;
 use self::restore::Restoring;
 use self::tracing::Tracing;
@@ -42,7 +42,7 @@ pub struct Postgres {
     no_quick_reset: bool,
     baseline: Baseline,
     at_baseline: Option<Fingerprint>,
-    idle: Idle,
+    idle: IdleConnection,
     snapshots: Snapshots,
     /// Whether the app connected to a server that a full restore has ended since.
     app_connected_earlier: bool,
@@ -77,7 +77,7 @@ impl Postgres {
         }
         let tracker = self.baseline.take().ok().map(Tracker::into_state);
         self.server.shut_down().await?;
-        // Without a tracker, the record says all there is already, or the seed never went in.
+        // Without a tracker there is nothing to save: the record is up to date, or the seed was never applied.
         if tracker.is_some() && self.restoring.is_none() { self.save(tracker).await } else { Ok(()) }
     }
 
@@ -123,8 +123,8 @@ impl Postgres {
         kept.save(record, &definition.store).await
     }
 
-    /// Tells whoever is watching, and whoever reads the log later.
-    fn tell(&self, message: &str) {
+    /// Shows a message as progress, and adds it to the server's log.
+    fn notify(&self, message: &str) {
         self.definition().progress.message(message);
         if let Some(log) = &self.launcher.log {
             log(&format!("sandtest: {message}"));

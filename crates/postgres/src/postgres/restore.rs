@@ -16,17 +16,17 @@ use crate::server::DATA_FOLDER;
 pub(super) struct Restoring {
     /// What to go back to if it fails.
     pub previous: Data,
-    /// Where it is going, if not to the seed.
+    /// The snapshot being restored, or `None` for the seed.
     pub snapshot: Option<String>,
 }
 
 impl Postgres {
     /// Starts a new server on a snapshot, or else on the migrated cluster. That ends every connection.
     ///
-    /// If the old server did not end at our request, returns what [`exited`](Self::exited) said of it.
+    /// If the old server had ended by itself, returns how.
     pub async fn restore(&mut self, snapshot: Option<&str>) -> Result<Option<Ended>, Error> {
         let named = snapshot.map(|name| self.find_snapshot(name).cloned()).transpose()?;
-        let death = self.death().await?;
+        let ended = self.death().await?;
         self.forget_baseline("the last restore was not finished");
         self.app_connected_earlier = self.app_connected();
         (self.is_seeded, self.seed_reuse) = (false, None);
@@ -36,12 +36,12 @@ impl Postgres {
             // A new view has none of the old server's writes, and closing the old one gave back their memory.
             self.server.view = self.launcher.open_view(self.cluster.mount(Writes::Discard)).await?;
             self.run_on(Data::seeded_on(&self.cluster, self.definition(), None)).await?;
-            return Ok(death);
+            return Ok(ended);
         }
 
         let previous = self.restoring.take().map_or_else(|| self.data.clone(), |earlier| earlier.previous);
         self.restoring = Some(Restoring { previous, snapshot: snapshot.map(Into::into) });
-        self.server.make_way().await?;
+        self.server.stop_keeping_view().await?;
         let (launcher, view, generation) =
             (&self.launcher, &self.server.view, self.snapshots.next_generation());
         let folder = match &named {
@@ -61,7 +61,7 @@ impl Postgres {
         if let Some(name) = snapshot {
             self.finish_recovery(name).await?;
         }
-        Ok(death)
+        Ok(ended)
     }
 
     /// Whether a restore is unfinished, and the data from before it is still there.
@@ -75,8 +75,8 @@ impl Postgres {
         let Some(Restoring { previous, .. }) = &self.restoring else { return Ok(()) };
         let previous = previous.clone();
         self.forget_baseline("the last restore failed");
-        self.server.make_way().await?;
-        // First, since the disk may be full.
+        self.server.stop_keeping_view().await?;
+        // Remove the failed restore's files first, since the disk may be full.
         self.data = previous.clone();
         self.remove_unused_files().await?;
         self.run_on(previous).await?;

@@ -1,7 +1,7 @@
-//! The seed, and starting from a cached copy of its result where nobody can tell.
+//! The seed, and starting from a cached copy of its result where the app cannot tell the difference.
 //!
-//! The real order is services, then seed. A copy has the seed before the services start, so it serves
-//! only an app that asks for no data until the seed is in.
+//! Normally the services start first, and then the seed is applied. A cached copy has the seed before the
+//! services start, so it suits only an app that reads no data while it starts.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -60,7 +60,7 @@ impl Postgres {
         let started = Instant::now();
         psql::apply(self.definition(), &self.server.view, &self.definition().seed, commands).await?;
         if let Some((reuse, key)) = self.seed_reuse.take().zip(cache_key(self.definition(), &self.cluster)) {
-            let is_worthwhile = started.elapsed() > SLOW && !self.app_may_have_asked().await?;
+            let is_worthwhile = started.elapsed() > SLOW && !self.app_may_have_queried().await?;
             if is_worthwhile { reuse.approve(key) } else { reuse.refuse() }
         }
         Ok(())
@@ -70,7 +70,7 @@ impl Postgres {
     /// If so this stack is of no use, and the next will keep the real order.
     pub async fn seed_came_too_early(&self) -> Result<bool, Error> {
         let (Some(_), Some(reuse)) = (&self.cached_seed, &self.seed_reuse) else { return Ok(false) };
-        let is_too_early = self.app_may_have_asked().await?;
+        let is_too_early = self.app_may_have_queried().await?;
         if is_too_early {
             reuse.refuse();
         }
@@ -121,5 +121,6 @@ async fn build(launcher: &Launcher, cluster: &Cluster, layer: &Layer) -> Result<
             && within(COPY_SECONDS, "searching the database for dates", validity).await??.is_none())
     };
     let is_reusable = applied.await;
-    server.shut_down().await.and(is_reusable)
+    server.shut_down().await?;
+    is_reusable
 }

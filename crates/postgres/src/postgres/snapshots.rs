@@ -10,7 +10,7 @@ use super::launch::{COPY_SECONDS, in_snapshot_folder};
 use crate::Error;
 use crate::error::within;
 use crate::kept::Named;
-use crate::reset::{MARK_PREFIX, Obstacle, SNAPSHOT_FOLDER, Snapshot, unlogged};
+use crate::reset::{MARK_PREFIX, ResetError, SNAPSHOT_FOLDER, Snapshot, unlogged};
 
 impl Postgres {
     /// Saves the database under `name`, in place of any snapshot that had it. No connection ends.
@@ -23,7 +23,10 @@ impl Postgres {
         };
         let (folder, unlogged) = match taken.await {
             Ok(taken) => taken,
-            Err(error) => return self.remove_unused_files().await.and(Err(error)),
+            Err(error) => {
+                self.remove_unused_files().await?;
+                return Err(error);
+            }
         };
         let rows = self.copy_rows().await?;
         self.snapshots.named.insert(name.into(), Named::Backup { folder, unlogged, rows });
@@ -38,7 +41,7 @@ impl Postgres {
             within(COPY_SECONDS, "taking a snapshot", tracker.snapshot(self.snapshots.next_generation()))
                 .await?;
         self.baseline = Baseline::Tracked(Box::new(tracker));
-        // Whatever stood in the way, the backup does without them.
+        // If the rows could not be copied, the snapshot still works through its base backup.
         Ok(copied.ok())
     }
 
@@ -75,12 +78,12 @@ impl Postgres {
     }
 
     /// The last step of a restore to snapshot `name`, once the services have started.
-    pub(super) async fn arrive_at(&mut self, name: &str) -> Result<(), Error> {
+    pub(super) async fn finish_snapshot_restore(&mut self, name: &str) -> Result<(), Error> {
         let Named::Rows { rows, .. } = self.find_snapshot(name)?.clone() else {
             // This undoes the rows that the services wrote as they started. If they did more, such as
             // migrating the schema, they count on it, and it stays.
             if let QuickReset::NeedsRestore(reason) = self.reset(Some(name), false).await? {
-                self.tell(&format!(
+                self.notify(&format!(
                     "What the services did to snapshot `{name}` as they started is kept: {reason}"
                 ));
             }
@@ -92,7 +95,7 @@ impl Postgres {
         }
         match self.rewind(Some(&rows), false).await? {
             QuickReset::Done => Ok(()),
-            QuickReset::NeedsRestore(reason) => Err(failed(name)(Obstacle::Unsafe(reason))),
+            QuickReset::NeedsRestore(reason) => Err(failed(name)(ResetError::Unsafe(reason))),
         }
     }
 
@@ -116,9 +119,9 @@ impl Postgres {
     }
 }
 
-fn failed(name: &str) -> impl FnOnce(Obstacle) -> Error {
-    move |obstacle| match obstacle {
-        Obstacle::Database(error) => error.into(),
+fn failed(name: &str) -> impl FnOnce(ResetError) -> Error {
+    move |error| match error {
+        ResetError::Database(error) => error.into(),
         other => Error::Snapshot { name: name.into(), problem: other.to_string() },
     }
 }

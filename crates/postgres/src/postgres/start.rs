@@ -3,17 +3,17 @@
 use sandtest_sandbox::Sandbox;
 
 use super::baseline::Baseline;
-use super::connection::Idle;
+use super::connection::IdleConnection;
 use super::launch::Launcher;
 use super::tracing::Tracing;
 use super::{Postgres, identity, seed};
 use crate::cluster::Cluster;
-use crate::kept::{Data, Kept, Snapshots, Stored};
+use crate::kept::{Data, KeptFolder, Snapshots, Stored};
 use crate::reset::Tracker;
 use crate::server::DATA_FOLDER;
 use crate::{Definition, Error, Options};
 
-/// Format 1 kept its bookkeeping there, with triggers that depend on it.
+/// Format 1 kept its bookkeeping in this schema, with triggers that depend on it.
 const DROP_FIRST_SCHEMA: &str = "DROP SCHEMA IF EXISTS sandtest CASCADE";
 
 impl Postgres {
@@ -27,7 +27,7 @@ impl Postgres {
         let launcher = Launcher {
             definition,
             sandbox: sandbox.clone(),
-            kept: options.keep_in.map(Kept),
+            kept: options.keep_in.map(KeptFolder),
             log: options.log,
             takes_snapshots: options.snapshots,
         };
@@ -68,7 +68,7 @@ impl Postgres {
             no_quick_reset: options.no_quick_reset,
             baseline: Baseline::Missing("no baseline has been taken".into()),
             at_baseline: None,
-            idle: Idle::default(),
+            idle: IdleConnection::default(),
             snapshots,
             app_connected_earlier: false,
             advisory_locks: Vec::new(),
@@ -93,7 +93,7 @@ impl Postgres {
                 Baseline::Missing("its baseline was taken by an earlier version of sandtest".into())
             }
             _ if is_outdated => {
-                self.tell(
+                self.notify(
                     "The migrations have changed since this database was made. `sandtest reset` applies them and \
                      discards its data, which `sandtest snapshot NAME` saves first",
                 );
@@ -104,7 +104,7 @@ impl Postgres {
                 .seed
                 .is_some_and(|seed| seed != self.definition().seed_key(&self.definition().seed)) =>
             {
-                self.tell(
+                self.notify(
                     "The seed has changed since this database was made. `sandtest reset` applies it and discards \
                      the database's data, which `sandtest snapshot NAME` saves first",
                 );

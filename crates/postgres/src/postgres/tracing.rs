@@ -1,4 +1,4 @@
-//! Saying what the app has done in the database.
+//! Tracing what the app has done in the database.
 
 use std::time::SystemTime;
 
@@ -14,7 +14,7 @@ pub(super) struct Tracing {
     is_on: bool,
     journal: Result<Journal, Uncounted>,
     /// Why rows are not traced, although tracing is on.
-    rows_trouble: Option<String>,
+    rows_error: Option<String>,
     /// How many statements there had been when the row notes were last looked at.
     checked_at: u64,
 }
@@ -27,10 +27,10 @@ impl Tracing {
             Some(setting) => Err(uncounted::configured(setting)),
             None => Ok(Journal::default()),
         };
-        Self { is_on, journal, rows_trouble: Some("the database has no baseline yet".into()), checked_at: 0 }
+        Self { is_on, journal, rows_error: Some("the database has no baseline yet".into()), checked_at: 0 }
     }
 
-    /// For the log of a server that is about to start.
+    /// A recorder for the log of a server that is about to start, unless statements are not traced.
     pub fn recorder(&self) -> Option<Recorder> {
         self.journal.clone().ok().map(Recorder::new)
     }
@@ -71,11 +71,11 @@ impl Postgres {
         Ok(self.silencer().await.map_or(tally, Err))
     }
 
-    /// Whether the app has sent anything but the statements with which a driver greets a server. Without
-    /// a journal, any connection counts.
-    pub(super) async fn app_may_have_asked(&self) -> Result<bool, Error> {
+    /// Whether the app has sent anything but the statements that a driver sends as it connects. Without a
+    /// journal, any connection counts.
+    pub(super) async fn app_may_have_queried(&self) -> Result<bool, Error> {
         Ok(match (self.tally().await?, &self.tracing.journal) {
-            (Ok(_), Ok(journal)) => !journal.lock().has_only_greetings(),
+            (Ok(_), Ok(journal)) => !journal.lock().has_only_handshakes(),
             _ => self.app_connected(),
         })
     }
@@ -97,10 +97,10 @@ impl Postgres {
             trace.notes.push(format!("statements may be missing: {why}"));
         }
         // The rest of a trace is worth having without its rows.
-        let changes = match &self.tracing.rows_trouble {
-            Some(trouble) => Err(trouble.clone()),
+        let changes = match &self.tracing.rows_error {
+            Some(error) => Err(error.clone()),
             None => {
-                let changes = self.ask(|client| async move { rows::read(&client, start.time).await });
+                let changes = self.run_query(|client| async move { rows::read(&client, start.time).await });
                 changes.await.map_err(|error| error.to_string())
             }
         };
@@ -118,18 +118,19 @@ impl Postgres {
     pub(super) async fn watch_rows(&mut self, client: &tokio_postgres::Client) {
         let is_on = self.tracing.is_on;
         let watched = transaction(client, || async { Ok(rows::watch(client, is_on).await?) }).await;
-        self.tracing.rows_trouble = watched.err().map(|obstacle| obstacle.to_string());
+        self.tracing.rows_error = watched.err().map(|error| error.to_string());
     }
 
     /// Keeps the row notes small over a long run, without slowing every reset.
-    pub(super) async fn forget_rows_now_and_then(&mut self) {
+    pub(super) async fn forget_rows_if_due(&mut self) {
         let statements = self.tracing.tally().entries;
         let is_due = self.tracing.journal.is_err()
             || statements >= self.tracing.checked_at + STATEMENTS_BETWEEN_CHECKS;
-        if self.tracing.is_on && self.tracing.rows_trouble.is_none() && is_due {
+        if self.tracing.is_on && self.tracing.rows_error.is_none() && is_due {
             self.tracing.checked_at = statements;
-            let forgotten = self.ask(|client| async move { client.batch_execute(rows::FORGET).await }).await;
-            self.tracing.rows_trouble = forgotten.err().map(|error| error.to_string());
+            let forgotten =
+                self.run_query(|client| async move { client.batch_execute(rows::FORGET).await }).await;
+            self.tracing.rows_error = forgotten.err().map(|error| error.to_string());
         }
     }
 
@@ -137,7 +138,8 @@ impl Postgres {
     async fn silencer(&self) -> Option<Uncounted> {
         let query = include_str!("../trace/sql/silencers.sql");
         // If this fails the server has ended, which fails a test by itself.
-        let found = self.ask(|client| async move { client.query_typed(query, &[]).await }).await.ok()?;
+        let found =
+            self.run_query(|client| async move { client.query_typed(query, &[]).await }).await.ok()?;
         found.first()?.try_get(0).ok().map(uncounted::silenced)
     }
 }

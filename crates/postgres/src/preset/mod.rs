@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use sandtest_spec::config::Preset;
 
-use crate::migrations::Need;
+use crate::migrations::ExtensionRequest;
 
-/// An extension of our own, in plain SQL, that takes the place of one that plain builds lack.
-struct StandIn {
+/// An extension of our own, in plain SQL, that replaces one that plain builds lack. Messages call it a stand-in.
+struct Shim {
     name: &'static str,
     /// Lines for its control file.
     control: &'static str,
     script: &'static str,
-    /// Where a new project already has it.
+    /// The schema in which a new Supabase project already has it.
     installed_in: Option<&'static str>,
 }
 
@@ -23,30 +23,25 @@ const SUPABASE: &str = concat!(
     include_str!("supabase/realtime.sql"),
 );
 
-const SUPABASE_STAND_INS: &[StandIn] = &[
-    StandIn { name: "http", control: "", script: include_str!("extensions/http.sql"), installed_in: None },
-    StandIn {
-        name: "pg_cron",
-        control: "",
-        script: include_str!("extensions/pg_cron.sql"),
-        installed_in: None,
-    },
+const SUPABASE_SHIMS: &[Shim] = &[
+    Shim { name: "http", control: "", script: include_str!("extensions/http.sql"), installed_in: None },
+    Shim { name: "pg_cron", control: "", script: include_str!("extensions/pg_cron.sql"), installed_in: None },
     // Dumps of a project's schema create these two, whether or not it uses them.
-    StandIn { name: "pg_graphql", control: "", script: "", installed_in: Some("graphql") },
-    StandIn { name: "pgsodium", control: "", script: "", installed_in: None },
-    StandIn {
+    Shim { name: "pg_graphql", control: "", script: "", installed_in: Some("graphql") },
+    Shim { name: "pgsodium", control: "", script: "", installed_in: None },
+    Shim {
         name: "pg_net",
         control: "",
         script: include_str!("extensions/pg_net.sql"),
         installed_in: Some("extensions"),
     },
-    StandIn {
+    Shim {
         name: "pgjwt",
         control: "requires = pgcrypto",
         script: include_str!("extensions/pgjwt.sql"),
         installed_in: Some("extensions"),
     },
-    StandIn {
+    Shim {
         name: "supabase_vault",
         control: "schema = vault",
         script: include_str!("extensions/supabase_vault.sql"),
@@ -54,26 +49,27 @@ const SUPABASE_STAND_INS: &[StandIn] = &[
     },
 ];
 
-fn stand_ins(preset: Option<Preset>) -> &'static [StandIn] {
+fn shims(preset: Option<Preset>) -> &'static [Shim] {
     match preset {
-        Some(Preset::Supabase) => SUPABASE_STAND_INS,
+        Some(Preset::Supabase) => SUPABASE_SHIMS,
         None => &[],
     }
 }
 
-pub(crate) fn stands_in_for(preset: Option<Preset>, extension: &str) -> bool {
-    stand_ins(preset).iter().any(|stand_in| stand_in.name == extension)
+pub(crate) fn has_shim(preset: Option<Preset>, extension: &str) -> bool {
+    shims(preset).iter().any(|shim| shim.name == extension)
 }
 
 /// The real extensions that the preset creates.
-pub(crate) fn needs(preset: Option<Preset>) -> impl Iterator<Item = Need> {
-    let need = |name: &str| Need { name: name.into(), optional: false, place: "the preset".into() };
+pub(crate) fn needs(preset: Option<Preset>) -> impl Iterator<Item = ExtensionRequest> {
+    let need =
+        |name: &str| ExtensionRequest { name: name.into(), optional: false, place: "the preset".into() };
     preset.into_iter().flat_map(move |Preset::Supabase| ["pgcrypto", "uuid-ossp"].map(need))
 }
 
 /// Files for the server's folder of extensions.
 pub(crate) fn extension_files(preset: Option<Preset>) -> Vec<(PathBuf, String)> {
-    let files = |StandIn { name, control, script, .. }: &StandIn| {
+    let files = |Shim { name, control, script, .. }: &Shim| {
         let control =
             format!("comment = 'a stand-in from sandtest'\ndefault_version = 'stand-in'\n{control}\n");
         [
@@ -81,16 +77,13 @@ pub(crate) fn extension_files(preset: Option<Preset>) -> Vec<(PathBuf, String)> 
             (format!("{name}--stand-in.sql").into(), (*script).into()),
         ]
     };
-    stand_ins(preset).iter().flat_map(files).collect()
+    shims(preset).iter().flat_map(files).collect()
 }
 
-/// The SQL to run first. It leaves out the stand-ins that the project creates itself.
-pub(crate) fn script(preset: Option<Preset>, created: &[Need]) -> String {
+/// The SQL to run first. It leaves out the shims that the project creates itself.
+pub(crate) fn script(preset: Option<Preset>, created: &[ExtensionRequest]) -> String {
     let base = preset.map_or("", |Preset::Supabase| SUPABASE);
-    let wanted =
-        stand_ins(preset).iter().filter(|stand_in| created.iter().all(|need| need.name != stand_in.name));
-    let create = |stand_in: &StandIn| {
-        Some(format!("CREATE EXTENSION {} SCHEMA {};", stand_in.name, stand_in.installed_in?))
-    };
+    let wanted = shims(preset).iter().filter(|shim| created.iter().all(|need| need.name != shim.name));
+    let create = |shim: &Shim| Some(format!("CREATE EXTENSION {} SCHEMA {};", shim.name, shim.installed_in?));
     wanted.filter_map(create).fold(base.to_owned(), |script, statement| script + &statement)
 }

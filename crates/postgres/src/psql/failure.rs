@@ -17,7 +17,7 @@ pub struct ScriptFailure {
     pub line: Option<usize>,
     /// That line's text.
     pub source_line: String,
-    /// Missing if the complaint is psql's own.
+    /// Missing if the error is psql's own.
     pub sqlstate: Option<String>,
     /// Postgres's message.
     pub message: String,
@@ -32,10 +32,16 @@ impl std::error::Error for ScriptFailure {}
 impl fmt::Display for ScriptFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.file)?;
-        self.line.iter().try_for_each(|line| write!(f, ":{line}"))?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
         write!(f, ": {}", self.message)?;
-        self.sqlstate.iter().try_for_each(|code| write!(f, " (SQLSTATE {code})"))?;
-        self.line.iter().try_for_each(|line| write!(f, "\n  {line} | {}", self.source_line))?;
+        if let Some(code) = &self.sqlstate {
+            write!(f, " (SQLSTATE {code})")?;
+        }
+        if let Some(line) = self.line {
+            write!(f, "\n  {line} | {}", self.source_line)?;
+        }
         self.details.iter().try_for_each(|detail| write!(f, "\n  {detail}"))?;
         write!(f, "\n  help: {}", self.help)
     }
@@ -43,7 +49,7 @@ impl fmt::Display for ScriptFailure {
 
 /// An error as `psql` prints it under `VERBOSITY=verbose`.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Complaint<'a> {
+pub(crate) struct ErrorReport<'a> {
     /// The file, and the line on which the statement ends.
     pub place: Option<(&'a str, usize)>,
     pub sqlstate: Option<&'a str>,
@@ -54,7 +60,7 @@ pub(crate) struct Complaint<'a> {
 
 const MAX_LINE_CHARACTERS: usize = 200;
 
-impl<'a> Complaint<'a> {
+impl<'a> ErrorReport<'a> {
     /// Finds the last error in `psql`'s output.
     pub fn find(output: &'a [String]) -> Option<Self> {
         let parse = |index: usize, marker: &str| {
@@ -73,7 +79,7 @@ impl<'a> Complaint<'a> {
         ["ERROR:  ", "FATAL:  ", "error: "].into_iter().find_map(last)
     }
 
-    /// `script` is the text of `file`.
+    /// Describes this error as a failure in `file`, whose text is `script`.
     pub fn explain(&self, file: String, script: &str, preset: Option<Preset>) -> ScriptFailure {
         let line = self.place.map(|(_, end)| self.line(script, end));
         self.failure(file, script, line, self.remedy(preset, None))
@@ -127,7 +133,8 @@ impl<'a> Complaint<'a> {
         found.map_or(*lines.start(), |(_, line)| line)
     }
 
-    /// `tool` is the one whose way of applying the file was followed, if it was not `psql`'s.
+    /// Advice for this error. `tool` is the migration tool that was emulated, if the file did not go through
+    /// `psql`.
     pub fn remedy(&self, preset: Option<Preset>, tool: Option<Tool>) -> &'static str {
         let says = |words: &[&str]| words.iter().any(|word| self.message.contains(word));
         let supabase = [
@@ -190,7 +197,7 @@ mod tests {
 
     fn explain(script: &str, output: &str) -> String {
         let output: Vec<_> = output.lines().map(str::to_owned).collect();
-        Complaint::find(&output).unwrap().explain("a.sql".into(), script, None).to_string()
+        ErrorReport::find(&output).unwrap().explain("a.sql".into(), script, None).to_string()
     }
 
     #[test]
@@ -213,7 +220,7 @@ mod tests {
     }
 
     #[test]
-    fn complaints_of_psql_and_of_the_commit_have_less() {
+    fn errors_of_psql_and_of_the_commit_have_less() {
         let own = explain("select 1;\n\\nope", "psql:a.sql:2: error: invalid command \\nope");
         assert!(own.starts_with("a.sql:2: invalid command \\nope\n  2 | \\nope"), "{own}");
         let commit = explain("", "ERROR:  23503: violates foreign key\nDETAIL:  Key (a)=(1)");

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sandtest_sandbox::{Capture, Command, Output, View};
 
-pub(crate) use self::failure::Complaint;
+pub(crate) use self::failure::ErrorReport;
 pub use self::failure::ScriptFailure;
 use crate::client::{ADMIN, connect_as_admin};
 use crate::migrations::{Script, Step, replay};
@@ -92,14 +92,15 @@ async fn apply_script(definition: &Definition, view: &View, script: &Script) -> 
     }
 
     let lines: Vec<_> = output.stderr.text().lines().map(str::to_owned).collect();
-    let Some(complaint) = Complaint::find(&lines).filter(|_| !output.timed_out) else {
+    let report = if output.timed_out { None } else { ErrorReport::find(&lines) };
+    let Some(report) = report else {
         return Err(program_failed(&format!("psql, applying {},", definition.project.show(&main)), &output));
     };
-    let culprit = complaint.place.map(|(file, _)| without_dots(&cwd.join(file)));
+    let culprit = report.place.map(|(file, _)| without_dots(&cwd.join(file)));
     let (path, text) =
         contents.iter().find(|(path, _)| Some(staged(path)) == culprit).unwrap_or(&contents[0]);
     let file = definition.project.show(path);
-    Err(Box::new(complaint.explain(file, &String::from_utf8_lossy(text), definition.config.preset)).into())
+    Err(Box::new(report.explain(file, &String::from_utf8_lossy(text), definition.config.preset)).into())
 }
 
 async fn create_missing_roles(definition: &Definition, view: &View, script: &Script) -> Result<(), Error> {

@@ -27,7 +27,7 @@ pub(super) struct Table {
     pub name: String,
     /// Those that are not generated.
     pub columns: Vec<String>,
-    /// A statement that names the parent fires no statement trigger here.
+    /// Whether it is a partition or child table. A statement on the parent fires no statement trigger on it.
     has_parent: bool,
     pub is_unlogged: bool,
     /// The planner's `relpages, reltuples, relallvisible`.
@@ -40,7 +40,7 @@ pub(super) struct Table {
 pub(super) struct Sequence {
     pub name: String,
     owner: String,
-    /// Whether each connection keeps numbers in hand.
+    /// Whether each connection caches several numbers at a time.
     pub cached: bool,
     pub is_unlogged: bool,
 }
@@ -74,7 +74,7 @@ impl Catalog {
 }
 
 impl Table {
-    /// The trigger runs before the write, so that one which fails part-way leaves a mark too.
+    /// SQL that adds the trigger. It runs before the write, so that a write which fails part-way leaves a mark too.
     pub fn watch(&self) -> String {
         let level = if self.has_parent { "ROW" } else { "STATEMENT" };
         format!(
@@ -85,7 +85,8 @@ impl Table {
         )
     }
 
-    /// No rollback takes this back, so it comes last, and while writers are kept out.
+    /// SQL that clears the table's mark. A rollback cannot undo it, so it must run last, while writers are
+    /// locked out.
     pub fn clear_mark(&self) -> String {
         format!("COPY (SELECT WHERE false) TO '{}';", self.mark())
     }
@@ -126,12 +127,14 @@ impl Sequence {
         client.query_typed(include_str!("sql/sequences.sql"), &[]).await?.iter().map(sequence).collect()
     }
 
-    /// `LOCK` refuses sequences. This changes nothing, and waits for whoever has drawn a number.
+    /// SQL that locks the sequence. `LOCK` refuses sequences, but this `ALTER` changes nothing and waits for
+    /// any transaction that has drawn a number.
     pub fn lock(&self) -> String {
         format!("ALTER SEQUENCE {} OWNER TO {};", self.name, self.owner)
     }
 
-    /// `RESTART` is slower than `setval`, but makes every connection drop its cached numbers.
+    /// SQL that sets the position. A cached sequence also gets `RESTART`, which is slower than `setval` but
+    /// makes every connection drop its cached numbers.
     pub fn move_to(&self, Position { last_value, is_called }: Position) -> String {
         let restart =
             if self.cached { format!("ALTER SEQUENCE {} RESTART;", self.name) } else { String::new() };

@@ -15,7 +15,7 @@ impl Fingerprint {
     /// `None` if a change could go unnoticed.
     pub async fn read(client: &Client) -> Result<Option<Self>, Error> {
         let sequences = Sequence::read_all(client).await?;
-        // A connection draws the numbers that it has in hand without a trace.
+        // A connection can use its cached numbers without changing the sequence.
         if sequences.iter().any(|sequence| sequence.cached) {
             return Ok(None);
         }

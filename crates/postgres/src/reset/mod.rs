@@ -4,9 +4,9 @@
 //! has rows, and a mark is a file too, so the app's own DDL and cleaners cannot trip over either.
 
 mod catalog;
+mod connection;
 mod fingerprint;
 mod rewind;
-mod session;
 mod snapshot;
 mod transaction;
 pub(crate) mod unlogged;
@@ -20,8 +20,8 @@ use tokio_postgres::Client;
 
 use self::catalog::Catalog;
 pub(crate) use self::catalog::MARK_PREFIX;
+use self::connection::{ResetConnection, Versions};
 pub(crate) use self::fingerprint::Fingerprint;
-use self::session::{Session, Versions};
 pub(crate) use self::snapshot::{SNAPSHOT_FOLDER, Snapshot};
 use self::transaction::await_open_transactions;
 pub(crate) use self::transaction::transaction;
@@ -30,9 +30,9 @@ use self::untracked::Untracked;
 const REPLICATES: &str =
     "SELECT EXISTS (SELECT FROM pg_get_replication_slots()) OR EXISTS (SELECT FROM pg_subscription)";
 
-/// Why the quick way did not work.
+/// Why a quick reset, or taking its baseline or a snapshot, did not work.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Obstacle {
+pub(crate) enum ResetError {
     /// Something happened that only a full restore can undo.
     #[error("{0}")]
     Unsafe(String),
@@ -45,7 +45,7 @@ pub(crate) enum Obstacle {
 
 /// Follows the changes to a database.
 pub(crate) struct Tracker {
-    session: Session,
+    connection: ResetConnection,
     state: State,
 }
 
@@ -62,30 +62,31 @@ pub(crate) struct State {
 
 impl Tracker {
     /// Starts to follow changes, and takes the baseline. `generation` must be new to the snapshot folder.
-    pub async fn install(client: Arc<Client>, generation: u64) -> Result<Self, Obstacle> {
+    pub async fn install(client: Arc<Client>, generation: u64) -> Result<Self, ResetError> {
         // A slot cannot be rewound, and its reader would take a reset for the app's writes.
         if client.query_typed_one(REPLICATES, &[]).await?.try_get(0)? {
-            return Err(Obstacle::Unsafe("there is a replication slot or a subscription".into()));
+            return Err(ResetError::Unsafe("there is a replication slot or a subscription".into()));
         }
         client.batch_execute(include_str!("sql/install.sql")).await?;
         let catalog = Catalog::read(&client).await?;
-        let session = Session::new(client, &catalog).await?;
+        let connection = ResetConnection::new(client, &catalog).await?;
         let state =
-            transaction(&session.client, || snapshot::take_baseline(&session, &catalog, generation)).await?;
-        Ok(Self { session, state })
+            transaction(&connection.client, || snapshot::take_baseline(&connection, &catalog, generation))
+                .await?;
+        Ok(Self { connection, state })
     }
 
-    /// Does the first part of [`install`](Self::install) and takes it back, so that the catalogs are
-    /// in the server's memory when it counts.
-    pub async fn rehearse(client: &Client) -> Result<(), tokio_postgres::Error> {
+    /// Runs the first part of [`install`](Self::install) and rolls it back, so that the server has the
+    /// catalogs cached for the real one.
+    pub async fn warm_up(client: &Client) -> Result<(), tokio_postgres::Error> {
         client.batch_execute(concat!("BEGIN;", include_str!("sql/install.sql"))).await?;
         Catalog::read(client).await?;
         client.batch_execute(&(untracked::query(client).await? + "; ROLLBACK")).await
     }
 
     /// Goes on where [`into_state`](Self::into_state) left off.
-    pub async fn resume(client: Arc<Client>, state: State) -> Result<Self, Obstacle> {
-        Ok(Self { session: Session::new(client, &state.catalog).await?, state })
+    pub async fn resume(client: Arc<Client>, state: State) -> Result<Self, ResetError> {
+        Ok(Self { connection: ResetConnection::new(client, &state.catalog).await?, state })
     }
 
     pub fn into_state(self) -> State {
@@ -102,31 +103,31 @@ impl Tracker {
     }
 
     /// Copies the tables that changed; the rest is shared with earlier snapshots.
-    pub async fn snapshot(&mut self, generation: u64) -> Result<Snapshot, Obstacle> {
-        let (session, state) = (&self.session, &self.state);
+    pub async fn snapshot(&mut self, generation: u64) -> Result<Snapshot, ResetError> {
+        let (connection, state) = (&self.connection, &self.state);
         let (snapshot, versions) =
-            transaction(&session.client, || snapshot::take_changes(session, state, generation)).await?;
+            transaction(&connection.client, || snapshot::take_changes(connection, state, generation)).await?;
         (self.state.anchor, self.state.versions) = (snapshot.clone(), versions);
         Ok(snapshot)
     }
 
     /// Puts the database back to `target`, or else to the baseline. Returns the
     /// [advisory locks](Self::advisory_locks) that are still held.
-    pub async fn reset(&mut self, target: Option<&Snapshot>, verify: bool) -> Result<Vec<i64>, Obstacle> {
-        let (session, state) = (&self.session, &self.state);
+    pub async fn reset(&mut self, target: Option<&Snapshot>, verify: bool) -> Result<Vec<i64>, ResetError> {
+        let (connection, state) = (&self.connection, &self.state);
         let target = target.unwrap_or(&state.baseline);
         let (waited, locks) =
-            tokio::join!(await_open_transactions(&session.client), session.advisory_locks());
+            tokio::join!(await_open_transactions(&connection.client), connection.advisory_locks());
         let ((), locks) = (waited?, locks?);
         let versions =
-            transaction(&session.client, || rewind::rewind(session, state, target, verify)).await?;
+            transaction(&connection.client, || rewind::rewind(connection, state, target, verify)).await?;
         (self.state.anchor, self.state.versions) = (target.clone(), versions);
-        self.session.vacuum_now_and_then().await?;
+        self.connection.vacuum_if_due().await?;
         Ok(locks)
     }
 
     /// The keys of the advisory locks that connections hold. No reset can release them.
     pub async fn advisory_locks(&self) -> Result<Vec<i64>, tokio_postgres::Error> {
-        self.session.advisory_locks().await
+        self.connection.advisory_locks().await
     }
 }

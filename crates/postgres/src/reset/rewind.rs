@@ -3,28 +3,32 @@
 use std::collections::BTreeSet;
 
 use super::catalog::{Position, Sequence, Table, lock};
-use super::session::{Changes, Session, Versions};
-use super::{Obstacle, Snapshot, State, verify};
+use super::connection::{Changes, ResetConnection, Versions};
+use super::{ResetError, Snapshot, State, verify};
 
 /// Readers wait too, so nobody sees a table between its two states.
 const EXCLUSIVE: &str = "ACCESS EXCLUSIVE";
 
 pub(super) async fn rewind(
-    session: &Session,
+    connection: &ResetConnection,
     state: &State,
     target: &Snapshot,
     verify: bool,
-) -> Result<Versions, Obstacle> {
-    let (client, catalog) = (&session.client, &state.catalog);
-    // The query for the sequences would fail if one had been dropped, which is not the reason to give.
-    let (untracked, changes, positions) =
-        tokio::join!(biased; session.check_untracked(state), session.changes(state), session.positions());
+) -> Result<Versions, ResetError> {
+    let (client, catalog) = (&connection.client, &state.catalog);
+    // The untracked check is reported first: a dropped sequence also fails the query for positions, less clearly.
+    let (untracked, changes, positions) = tokio::join!(
+        biased;
+        connection.check_untracked(state),
+        connection.changes(state),
+        connection.positions(),
+    );
     let ((), mut changes, mut positions) = (untracked?, changes?, positions?);
     if verify {
-        // A background worker's write must not pass for a fault of ours.
+        // Lock everything, so that a background worker's write is not mistaken for a faulty reset.
         let sequences: String = catalog.sequences.iter().map(Sequence::lock).collect();
         client.batch_execute(&(lock(&catalog.tables, EXCLUSIVE) + &sequences)).await?;
-        positions = session.positions().await?;
+        positions = connection.positions().await?;
     }
     let moved: Vec<(&Sequence, Position)> = (catalog.sequences.iter().zip(positions))
         .filter_map(|(sequence, now)| {
@@ -43,7 +47,7 @@ pub(super) async fn rewind(
         if locks.is_empty() && is_current {
             break tables;
         }
-        let (taken, latest) = tokio::join!(biased; client.batch_execute(&locks), session.changes(state));
+        let (taken, latest) = tokio::join!(biased; client.batch_execute(&locks), connection.changes(state));
         taken?;
         (changes, locks, is_current) = (latest?, String::new(), true);
     };
@@ -51,10 +55,10 @@ pub(super) async fn rewind(
     let mut sql: String = tables.iter().map(|table| table.refill(target)).collect();
     sql.extend(moved.iter().map(|(sequence, position)| sequence.move_to(*position)));
     sql.extend(tables.iter().map(|table| table.clear_mark()));
-    let (restored, versions) = tokio::join!(biased; client.batch_execute(&sql), session.versions());
+    let (restored, versions) = tokio::join!(biased; client.batch_execute(&sql), connection.versions());
     restored?;
     if verify {
-        verify::compare(session, state, target).await?;
+        verify::compare(connection, state, target).await?;
     }
     // A table that we have not locked may have changed just now, and must still count as changed.
     let known = catalog.tables.iter().zip(&state.versions).zip(versions?);

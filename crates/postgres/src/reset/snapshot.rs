@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use tokio_postgres::SimpleQueryMessage;
 
 use super::catalog::{Catalog, HIDE_TRIGGERS, Position, Table, lock};
-use super::session::{Session, Versions};
+use super::connection::{ResetConnection, Versions};
 use super::transaction::is_contention;
-use super::{Obstacle, State};
+use super::{ResetError, State};
 
 /// Where the server keeps the files. It outlives a full restore.
 pub(crate) const SNAPSHOT_FOLDER: &str = "/sandtest/snapshots";
@@ -68,13 +68,13 @@ impl Snapshot {
         self.tables.values().map(|rows| rows.file.as_str())
     }
 
-    /// Takes in `tables` as they are now. Returns those whose file is not empty.
+    /// Copies `tables` into the snapshot as they are now. Returns those whose file is not empty.
     pub(super) async fn copy_tables<'a>(
         &mut self,
-        session: &Session,
+        connection: &ResetConnection,
         tables: Vec<&'a Table>,
         generation: u64,
-    ) -> Result<Vec<&'a Table>, Obstacle> {
+    ) -> Result<Vec<&'a Table>, ResetError> {
         let copies = Arc::make_mut(&mut self.tables);
         for table in &tables {
             copies.remove(&table.name);
@@ -83,12 +83,12 @@ impl Snapshot {
         let oids: Vec<_> = tables.iter().map(|table| table.oid).collect();
         let in_use =
             "SELECT ARRAY(SELECT relid FROM unnest($1::oid[]) AS relid WHERE pg_relation_size(relid) > 0)";
-        let in_use: Vec<u32> = session.client.query_one(in_use, &[&oids]).await?.try_get(0)?;
+        let in_use: Vec<u32> = connection.client.query_one(in_use, &[&oids]).await?.try_get(0)?;
         let tables: Vec<_> = tables.into_iter().filter(|table| in_use.contains(&table.oid)).collect();
 
         let file = |table: &Table| format!("{generation}-{}", table.oid);
         let copy = |table: &&Table| format!("COPY {} TO '{SNAPSHOT_FOLDER}/{}';", table.name, file(table));
-        let responses = session.client.simple_query(&tables.iter().map(copy).collect::<String>()).await?;
+        let responses = connection.client.simple_query(&tables.iter().map(copy).collect::<String>()).await?;
         for (table, response) in tables.iter().zip(responses) {
             if let SimpleQueryMessage::CommandComplete(1..) = response {
                 copies.insert(table.name.clone(), Rows { file: file(table) });
@@ -97,17 +97,21 @@ impl Snapshot {
         Ok(tables)
     }
 
-    /// Takes in all sequences as they are now.
-    async fn copy_sequences(&mut self, session: &Session, catalog: &Catalog) -> Result<(), Obstacle> {
-        // Numbers that a connection has in hand could be drawn without moving the sequence.
+    /// Copies all sequences into the snapshot as they are now.
+    async fn copy_sequences(
+        &mut self,
+        connection: &ResetConnection,
+        catalog: &Catalog,
+    ) -> Result<(), ResetError> {
+        // A connection could use its cached numbers without moving the sequence, so cached sequences are restarted.
         let cached = || catalog.sequences.iter().enumerate().filter(|(_, sequence)| sequence.cached);
-        session
+        connection
             .client
             .batch_execute(&cached().map(|(_, sequence)| sequence.lock()).collect::<String>())
             .await?;
-        let positions = session.positions().await?;
+        let positions = connection.positions().await?;
         let restart = cached().filter_map(|(index, sequence)| Some(sequence.move_to(*positions.get(index)?)));
-        session.client.batch_execute(&restart.collect::<String>()).await?;
+        connection.client.batch_execute(&restart.collect::<String>()).await?;
         self.note_positions(catalog, positions);
         Ok(())
     }
@@ -120,16 +124,16 @@ impl Snapshot {
 
 /// Copies every table and puts a trigger on it.
 pub(super) async fn take_baseline(
-    session: &Session,
+    connection: &ResetConnection,
     catalog: &Catalog,
     generation: u64,
-) -> Result<State, Obstacle> {
-    let client = &session.client;
+) -> Result<State, ResetError> {
+    let client = &connection.client;
     client.batch_execute(&lock(&catalog.tables, NO_WRITERS)).await?;
     let mut baseline = Snapshot::empty(catalog, generation);
     let tables = catalog.tables.iter().filter(|table| !table.is_reference_data).collect();
-    let in_use = baseline.copy_tables(session, tables, generation).await?;
-    baseline.copy_sequences(session, catalog).await?;
+    let in_use = baseline.copy_tables(connection, tables, generation).await?;
+    baseline.copy_sequences(connection, catalog).await?;
     client
         .batch_execute(&(catalog.tables.iter().map(Table::watch).collect::<String>() + HIDE_TRIGGERS))
         .await?;
@@ -146,30 +150,30 @@ pub(super) async fn take_baseline(
             Ok(()) => {}
         }
     }
-    let (versions, untracked) = (clear_marks(session, catalog).await?, session.untracked().await?);
+    let (versions, untracked) = (clear_marks(connection, catalog).await?, connection.untracked().await?);
     Ok(State { catalog: catalog.clone(), versions, untracked, anchor: baseline.clone(), baseline })
 }
 
 /// Copies the tables that changed since the anchor.
 pub(super) async fn take_changes(
-    session: &Session,
+    connection: &ResetConnection,
     state: &State,
     generation: u64,
-) -> Result<(Snapshot, Versions), Obstacle> {
+) -> Result<(Snapshot, Versions), ResetError> {
     let catalog = &state.catalog;
-    session.client.batch_execute(&lock(&catalog.tables, NO_WRITERS)).await?;
-    let ((), changes) = tokio::try_join!(session.check_untracked(state), session.changes(state))?;
+    connection.client.batch_execute(&lock(&catalog.tables, NO_WRITERS)).await?;
+    let ((), changes) = tokio::try_join!(connection.check_untracked(state), connection.changes(state))?;
     let tables = catalog.tables.iter().filter(|table| changes.contains(&table.oid)).collect();
     let mut snapshot = state.anchor.clone();
-    snapshot.copy_tables(session, tables, generation).await?;
-    snapshot.copy_sequences(session, catalog).await?;
-    Ok((snapshot, clear_marks(session, catalog).await?))
+    snapshot.copy_tables(connection, tables, generation).await?;
+    snapshot.copy_sequences(connection, catalog).await?;
+    Ok((snapshot, clear_marks(connection, catalog).await?))
 }
 
-/// The caller keeps writers out.
-async fn clear_marks(session: &Session, catalog: &Catalog) -> Result<Versions, Obstacle> {
+/// The caller must have locked writers out.
+async fn clear_marks(connection: &ResetConnection, catalog: &Catalog) -> Result<Versions, ResetError> {
     let marked =
-        catalog.tables.iter().zip(session.versions().await?).filter(|(_, version)| version.is_none());
-    session.client.batch_execute(&marked.map(|(table, _)| table.clear_mark()).collect::<String>()).await?;
-    Ok(session.versions().await?)
+        catalog.tables.iter().zip(connection.versions().await?).filter(|(_, version)| version.is_none());
+    connection.client.batch_execute(&marked.map(|(table, _)| table.clear_mark()).collect::<String>()).await?;
+    Ok(connection.versions().await?)
 }

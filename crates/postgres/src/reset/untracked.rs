@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use tokio_postgres::{Client, Error};
 
-/// Fingerprints, by the name of a catalog or by what it means when one differs.
+/// Fingerprints by name. A name is that of a catalog, or a sentence that says what a difference means.
 pub(super) type Untracked = BTreeMap<String, Option<String>>;
 
-/// `untracked.sql` has the three that are left out.
+/// Lists the system catalogs, except the three that `untracked.sql` handles itself.
 const CATALOGS: &str = "SELECT ARRAY(SELECT relname::text FROM pg_class \
                         WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'r' \
                           AND relname NOT IN ('pg_class', 'pg_namespace', 'pg_sequence'))";

@@ -3,16 +3,20 @@
 use tokio_postgres::types::Type;
 
 use super::catalog::Catalog;
-use super::session::Session;
+use super::connection::ResetConnection;
 use super::snapshot::{Rows, SNAPSHOT_FOLDER};
-use super::{Obstacle, Snapshot, State};
+use super::{ResetError, Snapshot, State};
 
 const CHECKSUM: &str = "SELECT sha256(pg_read_binary_file($1)) = \
                         sha256(CASE WHEN $2 IS NULL THEN '' ELSE pg_read_binary_file($2) END)";
 
-/// The caller has locked everything.
-pub(super) async fn compare(session: &Session, state: &State, target: &Snapshot) -> Result<(), Obstacle> {
-    let (client, catalog) = (&session.client, &state.catalog);
+/// Compares every table and sequence with `target`. The caller must have locked them all.
+pub(super) async fn compare(
+    connection: &ResetConnection,
+    state: &State,
+    target: &Snapshot,
+) -> Result<(), ResetError> {
+    let (client, catalog) = (&connection.client, &state.catalog);
     let mut differences = Vec::new();
     let actual = format!("{SNAPSHOT_FOLDER}/verify");
     for table in catalog.tables.iter().filter(|table| !table.is_reference_data) {
@@ -24,7 +28,7 @@ pub(super) async fn compare(session: &Session, state: &State, target: &Snapshot)
             differences.push(format!("table {}", table.name));
         }
     }
-    for (sequence, position) in catalog.sequences.iter().zip(session.positions().await?) {
+    for (sequence, position) in catalog.sequences.iter().zip(connection.positions().await?) {
         if target.sequences.get(&sequence.name) != Some(&position) {
             differences.push(format!("sequence {}", sequence.name));
         }
@@ -32,5 +36,5 @@ pub(super) async fn compare(session: &Session, state: &State, target: &Snapshot)
     if !Snapshot::empty(&Catalog::read(client).await?, 0).fits(target) {
         differences.push("the list of tables, columns and sequences".into());
     }
-    if differences.is_empty() { Ok(()) } else { Err(Obstacle::Differences(differences)) }
+    if differences.is_empty() { Ok(()) } else { Err(ResetError::Differences(differences)) }
 }

@@ -42,8 +42,8 @@ pub(super) fn follow(
             let mut lines = Vec::new();
             sender.send_modify(|status| match &event {
                 Event::Output(_, bytes) => {
-                    let sifted = recorder.as_mut().map(|recorder| recorder.sift(bytes));
-                    lines = status.read(sifted.as_ref().map_or(bytes, |text| text.as_bytes()));
+                    let filtered = recorder.as_mut().map(|recorder| recorder.filter(bytes));
+                    lines = status.read(filtered.as_ref().map_or(bytes, |text| text.as_bytes()));
                 }
                 Event::Exited(exit) => status.exit = Some(*exit),
             });
@@ -83,9 +83,9 @@ impl Status {
                 !session.split(' ').any(|field| field.strip_prefix("application_name=") == Some(ADMIN));
             return None;
         }
-        let greetings =
+        let connection_messages =
             ["connection received: ", "connection authenticated: ", "replication connection authorized: "];
-        if greetings.iter().any(|greeting| message.starts_with(greeting)) {
+        if connection_messages.iter().any(|start| message.starts_with(start)) {
             return None;
         }
         self.ready |= message == "database system is ready to accept connections";

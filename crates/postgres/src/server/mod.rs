@@ -23,7 +23,7 @@ const STOP_SECONDS: u64 = 60;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OnCrash {
     Recover,
-    /// Recovery would go on without the latest commits, which nobody might notice.
+    /// The server exits, since recovery would silently lose the latest commits.
     Exit,
 }
 
@@ -70,7 +70,7 @@ impl Server {
         postgres.argv.extend(recorder.iter().flat_map(|_| trace::arguments()));
         postgres.batch_output = recorder.is_some();
         if definition.is_portable {
-            // Our own role needs no password.
+            // Our own role needs no password, so the server must not listen on a network that others can reach.
             postgres.argv.extend(["-c", "listen_addresses=127.0.0.1,::1"].map(Into::into));
         }
         postgres.kill_on_drop = true;
@@ -138,7 +138,7 @@ impl Server {
     }
 
     /// Ends all sessions and writes everything to the data folder. The view stays open for another server.
-    pub async fn make_way(&self) -> Result<(), Error> {
+    pub async fn stop_keeping_view(&self) -> Result<(), Error> {
         self.halt(Signal::INT).await
     }
 

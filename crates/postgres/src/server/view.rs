@@ -23,17 +23,17 @@ pub(crate) async fn open_view(
     spec.mounts.extend(snapshots.map(|source| Mount::new(SNAPSHOT_FOLDER, source)));
     spec.files.push(ExtraFile { path: settings::HBA_FILE.into(), contents: settings::HBA.into() });
     if let Some(prefix) = &build.prefix {
-        // An overlay, so that the stand-ins can be added to it.
+        // An overlay, so that the preset's extension shims can be added to it.
         let source = MountSource::Private(vec![prefix.path().into()], Default::default());
         spec.mounts.push(Mount::new(prefix.path(), source).read_only());
     }
-    let stand_ins = preset::extension_files(definition.config.preset).into_iter();
+    let shims = preset::extension_files(definition.config.preset).into_iter();
     spec.files
-        .extend(stand_ins.map(|(name, contents)| ExtraFile { path: build.extensions.join(name), contents }));
+        .extend(shims.map(|(name, contents)| ExtraFile { path: build.extensions.join(name), contents }));
     Ok(sandbox.view(&spec).await?)
 }
 
-/// A killed server's lock file names a process id, which in a new sandbox is likely to be another's.
+/// Removes a killed server's lock file, since its process id is likely to be another process's in a new sandbox.
 pub(crate) async fn remove_stale_lock(view: &View, data: &str) -> Result<(), Error> {
     match view.files().remove(format!("{data}/postmaster.pid")).await {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),

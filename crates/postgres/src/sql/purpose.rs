@@ -5,17 +5,17 @@ use squawk_lexer::TokenKind;
 use super::Statement;
 use super::split::{is_blank, tokens};
 
-/// From the least telling to the most.
+/// What a statement is for, ordered from the least significant to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Purpose {
-    /// What drivers and pools send to clear a connection, often after the app has answered.
-    Tidying,
+    /// What drivers and pools send to clear a connection, often after the app has responded.
+    Cleanup,
     /// Transaction control and settings.
     Control,
     Query,
 }
 
-const TIDYING: &[&str] =
+const CLEANUP: &[&str] =
     &["close all", "deallocate", "discard", "reset all", "select pg_advisory_unlock_all ( )", "unlisten *"];
 const CONTROL: &[&str] = &[
     "abort",
@@ -41,8 +41,8 @@ impl Statement<'_> {
             // A `SELECT` that goes on asks for something else too.
             fits && !(phrase.starts_with("select") && words.next().is_some())
         };
-        if TIDYING.iter().copied().any(starts_with) {
-            Purpose::Tidying
+        if CLEANUP.iter().copied().any(starts_with) {
+            Purpose::Cleanup
         } else if CONTROL.iter().copied().any(starts_with) {
             Purpose::Control
         } else {
@@ -58,7 +58,8 @@ impl Statement<'_> {
     }
 }
 
-/// The same for statements that differ only in their values, the length of a list of them, and comments.
+/// A text that is the same for statements that differ only in their values, the length of a list of values,
+/// and comments.
 pub(crate) fn shape(sql: &str) -> String {
     let mut shape = String::new();
     for (kind, text) in tokens(sql).filter(|(kind, _)| !is_blank(*kind)) {
@@ -77,7 +78,7 @@ pub(crate) fn shape(sql: &str) -> String {
     shape
 }
 
-/// With one space for each run of them, and without the comments that need a line's end.
+/// The statement on one line: each run of white space becomes one space, and `--` comments are dropped.
 pub(crate) fn on_one_line(sql: &str) -> String {
     let mut line = String::new();
     for (kind, text) in tokens(sql) {
@@ -96,10 +97,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_control_and_tidying_are_not_queries() {
+    fn only_control_and_cleanup_are_not_queries() {
         let purposes = |sql| statements(sql).map(|statement| statement.purpose()).collect::<Vec<_>>();
         let of_asyncpg = "SELECT pg_advisory_unlock_all();\nCLOSE ALL;\nUNLISTEN *;\nRESET ALL;";
-        assert_eq!(purposes(of_asyncpg), [Purpose::Tidying; 4]);
+        assert_eq!(purposes(of_asyncpg), [Purpose::Cleanup; 4]);
         assert_eq!(
             purposes("/* a */ Begin; set local a = ';';; rollback to s; reset role"),
             [Purpose::Control; 4]

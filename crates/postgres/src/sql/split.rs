@@ -54,7 +54,7 @@ pub(crate) fn split(script: &str) -> impl Iterator<Item = Item<'_>> {
     Splitter { rest: script, line: 1 }
 }
 
-/// Splits a string as the server does, to which neither backslash commands nor copied rows are sent in it.
+/// Splits a query string as the server does, with no backslash commands and no `COPY` rows.
 pub(crate) fn statements(sql: &str) -> impl Iterator<Item = Statement<'_>> {
     let mut splitter = Splitter { rest: sql, line: 1 };
     std::iter::from_fn(move || {

@@ -1,4 +1,4 @@
-//! Folds statements that differ only in their values, so that one query for each row of another stands out.
+//! Folds statements that differ only in their values, so that an N+1 query stands out.
 
 use std::cmp::Reverse;
 
@@ -21,7 +21,7 @@ impl Entries {
         let mut statements = fold(entries);
         let runs = |statements: &[Statement]| statements.iter().map(|statement| statement.times).sum::<u64>();
         let all = runs(&statements);
-        keep_the_telling(&mut statements);
+        keep_most_relevant(&mut statements);
         let count = self.trusted_tally().and_then(|tally| tally.since(start));
         Trace {
             omitted_statements: dropped + all - runs(&statements),
@@ -39,7 +39,7 @@ impl Entries {
 
 fn fold<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Statement> {
     let mut folded = IndexMap::new();
-    for entry in entries.filter(|entry| entry.purpose != Purpose::Tidying || entry.error.is_some()) {
+    for entry in entries.filter(|entry| entry.purpose != Purpose::Cleanup || entry.error.is_some()) {
         let key = (shape(&entry.sql), entry.error.as_ref().map(|error| &error.code), entry.running);
         let statement = folded.entry(key).or_insert_with(|| Statement {
             sql: on_one_line(&entry.sql),
@@ -59,11 +59,11 @@ fn fold<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Statement> {
     folded.into_values().collect()
 }
 
-fn keep_the_telling(statements: &mut Vec<Statement>) {
+fn keep_most_relevant(statements: &mut Vec<Statement>) {
     let mut ranked: Vec<_> = std::mem::take(statements).into_iter().enumerate().collect();
     ranked.sort_by_key(|(_, it)| Reverse((it.error.is_some() || it.running, it.counted, it.times)));
     ranked.truncate(GROUPS);
-    ranked.sort_by_key(|(place, _)| *place);
+    ranked.sort_by_key(|(index, _)| *index);
     statements.extend(ranked.into_iter().map(|(_, statement)| statement));
 }
 

@@ -11,8 +11,8 @@ use crate::sql::Purpose;
 /// How many bytes of statements are kept.
 const CAPACITY: usize = 2 << 20;
 
-/// What drivers and health checks ask, and no table or function of the app's has a part in.
-const GREETINGS: &[&str] = &[
+/// Queries from drivers and health checks that touch none of the app's tables or functions.
+const HANDSHAKE_QUERIES: &[&str] = &[
     "",
     "select 1",
     "select pg_catalog.version()",
@@ -21,7 +21,7 @@ const GREETINGS: &[&str] = &[
     "show transaction isolation level",
 ];
 
-/// Clones share it, and it outlives a full restore.
+/// The journal of the app's statements. Clones share it, and it outlives a full restore.
 #[derive(Clone, Default)]
 pub(crate) struct Journal(Arc<Mutex<Entries>>);
 
@@ -30,7 +30,7 @@ pub(crate) struct Entries {
     entries: VecDeque<Entry>,
     bytes: usize,
     pub tally: Tally,
-    /// A setting that a statement has changed, since when the log may lack others.
+    /// A logging setting that a statement has changed. Later statements may be missing from the log.
     pub silenced_by: Option<&'static str>,
 }
 
@@ -39,7 +39,7 @@ pub(super) struct Entry {
     pub sql: String,
     /// As the log has them: `$1 = 'a', $2 = NULL`.
     pub parameters: String,
-    /// That of its most telling statement.
+    /// The most significant purpose among its statements.
     pub purpose: Purpose,
     pub duration_ms: Option<f64>,
     pub running: bool,
@@ -53,7 +53,7 @@ impl Journal {
 }
 
 impl Entries {
-    /// Returns its number.
+    /// Adds an entry, and returns its number.
     pub(super) fn push(&mut self, entry: Entry) -> u64 {
         self.bytes += entry.weight();
         self.entries.push_back(entry);
@@ -67,13 +67,13 @@ impl Entries {
     }
 
     /// Whether every statement so far would have had the same response on a database without rows.
-    pub fn has_only_greetings(&self) -> bool {
-        let is_greeting = |entry: &Entry| {
+    pub fn has_only_handshakes(&self) -> bool {
+        let is_handshake = |entry: &Entry| {
             let sql = entry.sql.trim().trim_end_matches(';');
             entry.purpose != Purpose::Query
-                || GREETINGS.iter().any(|greeting| sql.eq_ignore_ascii_case(greeting))
+                || HANDSHAKE_QUERIES.iter().any(|query| sql.eq_ignore_ascii_case(query))
         };
-        self.oldest() == 0 && self.entries.iter().all(is_greeting)
+        self.oldest() == 0 && self.entries.iter().all(is_handshake)
     }
 
     pub(super) fn entry(&mut self, number: u64) -> Option<&mut Entry> {
@@ -81,7 +81,7 @@ impl Entries {
         self.entries.get_mut(index)
     }
 
-    /// An entry keeps its first error.
+    /// Marks an entry as failed. It keeps its first error.
     pub(super) fn fail(&mut self, number: u64, error: StatementError) {
         let Some(entry) = self.entry(number) else { return };
         let before = entry.weight();

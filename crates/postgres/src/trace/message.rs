@@ -20,10 +20,10 @@ const FIELDS: [&str; 7] = ["DETAIL", "HINT", "QUERY", "CONTEXT", LOCATION, "BACK
 #[derive(Debug)]
 pub(super) enum Piece {
     Message(Message),
-    /// A line that something wrote past Postgres's logging.
+    /// A line that was written directly, bypassing Postgres's logging.
     Stray(String),
-    /// Messages around here are not to be trusted.
-    Tear,
+    /// Messages were interleaved here, so those nearby cannot be trusted.
+    Garbled,
 }
 
 #[derive(Debug)]
@@ -155,14 +155,14 @@ impl Reader {
 
     fn take_line(&mut self, text: &str) {
         if Line::is_interrupted(text) {
-            self.pieces.push(Piece::Tear);
+            self.pieces.push(Piece::Garbled);
         }
         let Some(line) = Line::parse(text) else {
             match (text.strip_prefix('\t'), &mut self.message) {
                 (Some(more), Some(message)) => message.continue_with(more),
                 (more, _) => {
                     self.end_message();
-                    self.pieces.extend(more.map(|_| Piece::Tear));
+                    self.pieces.extend(more.map(|_| Piece::Garbled));
                     self.pieces.push(Piece::Stray(text.to_owned()));
                 }
             }
@@ -174,7 +174,7 @@ impl Reader {
             }
             (Some(_), _) => {
                 self.end_message();
-                self.pieces.push(Piece::Tear);
+                self.pieces.push(Piece::Garbled);
             }
             (None, _) => {
                 self.end_message();
@@ -186,7 +186,7 @@ impl Reader {
     fn end_message(&mut self) {
         let Some(message) = self.message.take() else { return };
         if message.function().is_none() {
-            self.pieces.push(Piece::Tear);
+            self.pieces.push(Piece::Garbled);
         }
         self.pieces.push(Piece::Message(message));
     }
@@ -220,7 +220,7 @@ mod tests {
     fn read(log: &[u8], piece: usize) -> Vec<Option<Entry>> {
         let entry = |piece| match piece {
             Piece::Message(it) => Some((it.pid, it.text.clone(), it.field("DETAIL").map(Into::into))),
-            Piece::Stray(_) | Piece::Tear => None,
+            Piece::Stray(_) | Piece::Garbled => None,
         };
         let mut reader = Reader::default();
         log.chunks(piece).flat_map(|bytes| reader.feed(bytes)).map(entry).collect()

@@ -39,7 +39,7 @@ pub(super) fn changed_row(columns: &[Column], old: Option<&str>, new: Option<&st
     let mut changed = ChangedRow { values: Map::new(), before: Map::new(), is_cut };
     for (index, value) in row.values.iter().enumerate() {
         let unknown = Column { name: format!("#{}", index + 1), kind: Kind::Text, is_key: false };
-        let column = columns.get(index).filter(|_| is_same_table).unwrap_or(&unknown);
+        let column = if is_same_table { columns.get(index).unwrap_or(&unknown) } else { &unknown };
         let earlier = before.as_ref().and_then(|before| before.values.get(index)).filter(|old| *old != value);
         if let Some(earlier) = earlier {
             changed.before.insert(column.name.clone(), column.kind.value(earlier.as_deref()));
@@ -88,7 +88,7 @@ impl Fields {
                 _ => value.get_or_insert_default().push(character),
             }
         }
-        // The start of a value is worth having only if no more of it would be kept anyway.
+        // A cut value is kept only if it is long enough that it would have been clipped anyway.
         values.extend(
             value.filter(|start| start.len() > VALUE_BYTES).map(|start| Some(clip(&start, VALUE_BYTES))),
         );

@@ -41,11 +41,11 @@ impl Recorder {
     }
 
     /// Records the statements in a chunk of the log, and returns what the log would hold without tracing.
-    pub fn sift(&mut self, bytes: &[u8]) -> String {
+    pub fn filter(&mut self, bytes: &[u8]) -> String {
         let mut rest = String::new();
         for piece in self.reader.feed(bytes) {
             match piece {
-                Piece::Tear => self.journal.lock().tally.note_gap(uncounted::garbled()),
+                Piece::Garbled => self.journal.lock().tally.note_gap(uncounted::garbled()),
                 Piece::Stray(line) => rest += &(line + "\n"),
                 Piece::Message(message) if is_for_tracing(&message) => self.note(&message),
                 Piece::Message(message) => {
@@ -60,7 +60,10 @@ impl Recorder {
     }
 
     fn note(&mut self, message: &Message) {
-        let Some((what, text)) = message.text.split_once(": ").filter(|_| message.is_apps) else { return };
+        if !message.is_apps {
+            return;
+        }
+        let Some((what, text)) = message.text.split_once(": ") else { return };
         let is_preparation = matches!(message.function(), Some("exec_parse_message" | "exec_bind_message"));
         match what {
             _ if message.function() == Some(FAST_PATH) => {}
@@ -95,7 +98,7 @@ impl Recorder {
         let entry = Entry {
             sql: clip(sql, TEXT_BYTES),
             parameters: clip(parameters.unwrap_or_default(), TEXT_BYTES),
-            purpose: purposes.into_iter().max().unwrap_or(Purpose::Tidying),
+            purpose: purposes.into_iter().max().unwrap_or(Purpose::Cleanup),
             duration_ms: None,
             running: true,
             error: None,
@@ -156,7 +159,7 @@ impl Recorder {
     }
 }
 
-/// It serves calls of large-object functions, which are not SQL.
+/// The server function that handles calls of large-object functions, which are not SQL.
 const FAST_PATH: &str = "HandleFunctionRequest";
 
 /// Whether it is in the log only because we asked for statements and their times.
@@ -174,5 +177,5 @@ fn is_for_tracing(message: &Message) -> bool {
 fn silencer(sql: &str, statements: &[Statement<'_>]) -> Option<&'static str> {
     let may_name_one = sql.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"log_"));
     let is_set = |setting: &&str| statements.iter().any(|statement| statement.sets(setting));
-    may_name_one.then(|| SILENCERS.into_iter().find(is_set)).flatten()
+    if may_name_one { SILENCERS.into_iter().find(is_set) } else { None }
 }

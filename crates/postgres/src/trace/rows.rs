@@ -13,7 +13,8 @@ const UNINSTALL: &str = "DROP FUNCTION information_schema.sandtest_note_row, inf
                          CASCADE; DROP TABLE information_schema.sandtest_rows";
 /// Empties the notes if they have grown large.
 pub(crate) const FORGET: &str = "SELECT information_schema.sandtest_forget_rows(2)";
-/// The same for a stack that is never reset. Somebody else may be about to read, so it waits for much more.
+/// Like [`FORGET`], for a stack that is never reset. Its threshold is much higher, since another client may
+/// be about to read.
 const FORGET_RARELY: &str = "SELECT information_schema.sandtest_forget_rows(64)";
 
 /// How many of the tables without a trigger are named.

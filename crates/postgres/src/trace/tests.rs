@@ -24,7 +24,7 @@ fn done(pid: u32) -> String {
 fn record(chunks: &[&[u8]]) -> (Journal, String) {
     let journal = Journal::default();
     let mut recorder = Recorder::new(journal.clone());
-    let rest = chunks.iter().map(|chunk| recorder.sift(chunk)).collect();
+    let rest = chunks.iter().map(|chunk| recorder.filter(chunk)).collect();
     (journal, rest)
 }
 

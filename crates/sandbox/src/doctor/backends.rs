@@ -67,7 +67,7 @@ async fn check_microvm(options: &Options, store: &Store, findings: &mut Vec<Find
     Ok(())
 }
 
-/// The image may have no program that we know of, so the agent alone is asked.
+/// Uses only the agent's file operations, since the image may have no program that we know of.
 async fn check_pod(config: &Config, store: &Store, findings: &mut Vec<Finding>) -> Result<(), Finding> {
     Options::for_config(config).check_built().map_err(fault("pod", BUILD_FIX))?;
     let source = match (&config.sandbox.image, &config.kubernetes.helper_image) {
@@ -76,14 +76,16 @@ async fn check_pod(config: &Config, store: &Store, findings: &mut Vec<Finding>) 
     };
     let stored = images::resolve(store, &source, Pull::IfMissing, &Progress::silent()).await;
     let stored = stored.map_err(fault("image", IMAGE_FIX))?;
-    let image = stored.as_ref().map_or(Ok(Image::host_system()), |stored| Image::stored(stored, None));
-    let image = image.map_err(fault("image", IMAGE_FIX))?;
+    let image = match &stored {
+        Some(stored) => Image::stored(stored, None).map_err(fault("image", IMAGE_FIX))?,
+        None => Image::host_system(),
+    };
     findings.push(Finding::ok("image", &source));
 
     let sandbox = Sandbox::start(store, &Options::for_config(config)).await.map_err(fault("pod", POD_FIX))?;
     let release = async {
         let files = sandbox.view(&ViewSpec::new(image)).await?.files();
-        // Only a copy has a size to read up to.
+        // A file in `/proc` reports a size of 0, so read a copy of it.
         files.copy("/proc/sys/kernel/osrelease", "/tmp/release").await?;
         files.read("/tmp/release", 1 << 10).await
     };

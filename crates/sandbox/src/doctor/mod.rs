@@ -65,7 +65,8 @@ impl Finding {
     }
 }
 
-/// Runs the checks in order. Each builds on the last, so they stop at a fault. The last are for the backend of `config`.
+/// Runs the checks in order and stops at a fault, since each depends on those before it. The checks for the
+/// backend of `config` come last.
 pub fn examine<'a>(config: &'a Config, progress: &'a Progress) -> BoxFuture<'a, Vec<Finding>> {
     Box::pin(async {
         let mut findings = Vec::new();

@@ -101,7 +101,7 @@ impl Image {
     }
 }
 
-/// A tag can move, so the digest goes with it.
+/// The image's registry name with its digest, since a tag can move. A local OCI layout has none.
 fn pinned(images::Details { reference, digest, .. }: &images::Details) -> Option<String> {
     let name = reference.split('@').next().filter(|name| !name.starts_with("oci:"))?;
     Some(format!("{name}@{digest}"))

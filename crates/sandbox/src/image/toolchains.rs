@@ -83,7 +83,7 @@ pub(crate) fn of_program(program: &Path) -> Option<&Path> {
     let home = std::env::home_dir().and_then(|home| fs::canonicalize(home).ok()).unwrap_or_default();
     let holds_more = |whole: &&Path| home.starts_with(whole) || *whole == home.join(".local");
     let whole = program.parent().and_then(installation).filter(|whole| !holds_more(whole));
-    (!is_system(program)).then(|| whole.unwrap_or(program))
+    if is_system(program) { None } else { Some(whole.unwrap_or(program)) }
 }
 
 /// The installation or version manager that `bin` belongs to.
@@ -104,7 +104,10 @@ fn base_interpreter(environment: &Path) -> Option<PathBuf> {
     let mut settings = settings.lines().filter_map(|line| line.split_once('='));
     let bin = Path::new(settings.find(|(key, _)| key.trim() == "home")?.1.trim());
     let plain = bin.is_absolute() && !bin.components().any(|part| part == std::path::Component::ParentDir);
-    let base = bin.parent().filter(|_| plain)?;
+    if !plain {
+        return None;
+    }
+    let base = bin.parent()?;
     let mut libraries = fs::read_dir(base.join("lib")).ok()?.flatten();
     libraries.any(|library| library.path().join("os.py").is_file()).then(|| base.to_owned())
 }

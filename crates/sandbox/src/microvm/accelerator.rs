@@ -49,7 +49,7 @@ impl Accelerator {
 
 /// How fast the time stamp counter runs. It is measured, because `/proc/cpuinfo` gives the speed of the moment.
 pub(super) async fn counter_khz() -> Option<u64> {
-    // Of several readings, the one that was not interrupted.
+    // Take the quickest of several readings, which is the least likely to have been interrupted.
     let reading = || {
         let one = |_| {
             let (before, count) = (Instant::now(), sandtest_agent::time_stamp_counter()?);

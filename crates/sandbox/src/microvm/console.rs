@@ -22,24 +22,24 @@ const TAIL_LINES: usize = 40;
 /// How long QEMU gets to exit once its stream has closed.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) struct Watch {
+pub(super) struct Monitor {
     pub outer: Sandbox,
     pub boot_timeout: Duration,
     pub booted: CancellationToken,
-    pub unwanted: CancellationToken,
+    pub shutdown: CancellationToken,
     /// Set before the stream ends, unless the machine was ended on purpose.
     pub exit_reason: Arc<OnceLock<String>>,
 }
 
-impl Watch {
+impl Monitor {
     /// Returns the agent's stream.
     pub(super) fn spawn(self, qemu: Running, files_ended: JoinHandle<String>) -> DuplexStream {
         let (near, mut far) = io::duplex(BUFFER_BYTES);
         tokio::spawn(async move {
             tokio::select! {
                 biased;
-                () = self.unwanted.cancelled() => {}
-                words = self.until_failure(qemu, files_ended, &mut far) => drop(self.exit_reason.set(words)),
+                () = self.shutdown.cancelled() => {}
+                reason = self.until_failure(qemu, files_ended, &mut far) => drop(self.exit_reason.set(reason)),
             }
             drop(far);
             self.outer.close().await;
@@ -55,10 +55,10 @@ impl Watch {
     ) -> String {
         let mut console = Console { events: qemu.events, tail: VecDeque::new() };
         let failure = tokio::select! {
-            ending = console.until_exit() => ending,
-            () = carry(qemu.listener, qemu.socket_folder, host) => {
-                let ending = timeout(EXIT_TIMEOUT, console.until_exit()).await;
-                ending.unwrap_or_else(|_| "the microVM's agent broke off".to_owned())
+            reason = console.until_exit() => reason,
+            () = forward(qemu.listener, qemu.socket_folder, host) => {
+                let reason = timeout(EXIT_TIMEOUT, console.until_exit()).await;
+                reason.unwrap_or_else(|_| "the microVM's agent broke off".to_owned())
             }
             Ok(failure) = files_ended => failure,
             Err(_) = timeout(self.boot_timeout, self.booted.cancelled()) => format!(
@@ -74,7 +74,7 @@ impl Watch {
 }
 
 /// Passes bytes between QEMU and `host` until either ends, and leaves `host` open.
-async fn carry(listener: UnixListener, socket_folder: Scratch, host: &mut DuplexStream) {
+async fn forward(listener: UnixListener, socket_folder: Scratch, host: &mut DuplexStream) {
     let Ok((mut qemu, _)) = listener.accept().await else { return };
     drop((listener, socket_folder));
     let ((from_guest, mut to_guest), (from_host, mut to_host)) = (qemu.split(), io::split(host));

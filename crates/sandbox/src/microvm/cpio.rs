@@ -19,17 +19,18 @@ impl Cpio {
     }
 
     pub(super) fn folder(&mut self, path: &Path) -> io::Result<()> {
-        let Some(parent) = path.parent().filter(|_| self.folders.insert(path.to_owned())) else {
+        let Some(parent) = path.parent() else { return Ok(()) };
+        if !self.folders.insert(path.to_owned()) {
             return Ok(());
-        };
+        }
         self.folder(parent)?;
         self.member(path, 0o040_755, 0, io::empty())
     }
 
-    pub(super) fn file(&mut self, path: &Path, source: &Path, most_bytes: u64) -> io::Result<()> {
+    pub(super) fn file(&mut self, path: &Path, source: &Path, max_bytes: u64) -> io::Result<()> {
         let source = File::open(source)?;
         self.folder(path.parent().unwrap_or(path))?;
-        self.member(path, 0o100_755, source.metadata()?.len().min(most_bytes), source)
+        self.member(path, 0o100_755, source.metadata()?.len().min(max_bytes), source)
     }
 
     pub(super) fn finish(mut self) -> io::Result<()> {

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sandtest_store::Store;
-use sandtest_virtiofs::{Export, Order};
+use sandtest_virtiofs::{ControlRequest, Export};
 use sandtest_wire::agent::{Step, ViewId, ViewPlan};
 
 use super::jail::Jail;
 use super::server::FileServer;
-use super::split::{FOLDER, Halves, Share, split};
+use super::split::{FOLDER, Share, SplitPlan, split};
 use crate::{Error, Fault, Sandbox, View};
 
 #[derive(Debug)]
@@ -23,15 +23,15 @@ pub(super) struct Exports {
     server: FileServer,
     store: PathBuf,
     created: AtomicU64,
-    /// By the guest's view.
+    /// The lease of each view, by its id in the guest.
     leases: Mutex<HashMap<ViewId, Arc<Lease>>>,
 }
 
 /// What the host shows for one view of the guest's, and for those derived from it.
 #[derive(Debug)]
 struct Lease {
-    /// The host's half, if there is one, and the names of its shares.
-    shown: Option<(View, Vec<String>)>,
+    /// The view with the host's mounts, if there are any, and the names of its shares.
+    host_view: Option<(View, Vec<String>)>,
     base: Option<Arc<Lease>>,
 }
 
@@ -43,13 +43,14 @@ impl Exports {
 
     pub(super) async fn create_view(&self, guest: &Sandbox, plan: ViewPlan) -> Result<ViewId, Error> {
         let base = plan.base.and_then(|base| self.leases.lock().get(&base).cloned());
-        let Halves { shares, host, guest: plan } =
+        let SplitPlan { shares, host, guest: plan } =
             split(plan, self.created.fetch_add(1, Ordering::Relaxed), &self.store)?;
-        let mut lease = Lease { shown: None, base };
+        let mut lease = Lease { host_view: None, base };
         let created = async {
             if !shares.is_empty() {
                 let view = self.mount(host, &shares).await?;
-                lease.shown = Some((view.clone(), shares.iter().map(|share| share.name.clone()).collect()));
+                lease.host_view =
+                    Some((view.clone(), shares.iter().map(|share| share.name.clone()).collect()));
                 self.export(&view, &shares).await?;
             }
             guest.send_plan(plan).await
@@ -60,23 +61,25 @@ impl Exports {
                 Entry::Vacant(place) => return Ok(*place.insert_entry(lease).key()),
                 Entry::Occupied(_) => Fault::new("build a view", "the guest gave it another's number").into(),
             },
-            // When the machine has ended, its own stream knows why.
+            // When the machine has ended, the guest's handle has the exit reason.
             Err(Error::Lost(error)) => return Err(guest.lost(error)),
             Err(error) => error,
         };
-        self.give_up(Some(lease)).await.and(Err(error))
+        self.release(Some(lease)).await?;
+        Err(error)
     }
 
-    /// The guest's word that a view is closed is not enough: what it wrote may now be published.
+    /// Withdraws a view's shares on the host. The guest is not trusted to have closed the view, and the
+    /// layers that it wrote may be published next.
     pub(super) async fn close_view(&self, id: ViewId) -> Result<(), Error> {
         let lease = self.leases.lock().remove(&id);
-        self.give_up(lease).await
+        self.release(lease).await
     }
 
-    async fn give_up(&self, mut next: Option<Arc<Lease>>) -> Result<(), Error> {
-        while let Some(Lease { shown, base }) = next.and_then(Arc::into_inner) {
-            if let Some((view, names)) = shown {
-                self.server.order(Order::Withdraw(names)).await?;
+    async fn release(&self, mut next: Option<Arc<Lease>>) -> Result<(), Error> {
+        while let Some(Lease { host_view, base }) = next.and_then(Arc::into_inner) {
+            if let Some((view, names)) = host_view {
+                self.server.request(ControlRequest::Withdraw(names)).await?;
                 view.close(Duration::ZERO).await?;
             }
             next = base;
@@ -84,7 +87,7 @@ impl Exports {
         Ok(())
     }
 
-    /// A failure speaks of the path that the plan asked for.
+    /// Makes the host's mounts. An error names the path that the plan asked for, not the share's path.
     async fn mount(&self, steps: Vec<Step>, shares: &[Share]) -> Result<View, Error> {
         self.jail.view.derive_by(steps).await.map_err(|mut error| {
             if let Error::Refused(Fault { action, .. }) = &mut error {
@@ -96,8 +99,8 @@ impl Exports {
         })
     }
 
-    /// The server cannot enter another view, but it can look through a process that is in one. A
-    /// second server, which is given no orders, is that process.
+    /// The file server cannot enter another view, but it can reach one through `/proc/PID/root` of a process
+    /// in it. A second, idle server is started as that process.
     async fn export(&self, view: &View, shares: &[Share]) -> Result<(), Error> {
         let holder = view.spawn(Jail::file_server()).await?;
         let folder = format!("/proc/{}/root{FOLDER}", holder.control.pid().0);
@@ -106,6 +109,6 @@ impl Exports {
             path: Path::new(&folder).join(name),
             live: *live,
         };
-        self.server.order(Order::Export(shares.iter().map(export).collect())).await
+        self.server.request(ControlRequest::Export(shares.iter().map(export).collect())).await
     }
 }

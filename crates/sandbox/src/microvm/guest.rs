@@ -34,14 +34,17 @@ const CLOCK_TOLERANCE: Duration = Duration::from_millis(20);
 #[derive(Debug)]
 pub(super) struct Settings {
     pub limits: Limits,
-    /// The caller's, which commands inherit on the host too.
+    /// The caller's limit, which commands inherit with the namespace backend too.
     pub open_files: Rlimit,
 }
 
 impl fmt::Display for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fn put(f: &mut fmt::Formatter<'_>, name: &str, value: Option<impl fmt::Display>) -> fmt::Result {
-            value.map_or(Ok(()), |value| write!(f, " {name}={value}"))
+            match value {
+                Some(value) => write!(f, " {name}={value}"),
+                None => Ok(()),
+            }
         }
         put(f, "MEMORY", self.limits.memory)?;
         put(f, "CPUS", self.limits.cpus)?;
@@ -65,7 +68,7 @@ impl Settings {
 
 /// Runs the guest until its agent ends, then says why on the console and stops the machine.
 pub fn init() -> Result<(), Fault> {
-    // Anywhere else, this would take over the caller's own machine.
+    // Outside a guest, this would remount and reboot the caller's own machine.
     if !rustix::process::getpid().is_init() || !Path::new(MODULES).is_dir() {
         return Err(Fault::new("start a guest", "this is not the first process of a microVM"));
     }
@@ -95,7 +98,7 @@ fn run(settings: &Settings) -> Result<Infallible, Fault> {
     let (port, console) =
         (open_port()?, std::io::stderr().as_fd().try_clone_to_owned().context("use the console")?);
     let agent = sandtest_agent::launch(Path::new(INIT), None, port.as_fd(), console.as_fd(), |pid| {
-        cgroups.admit(pid)
+        cgroups.add_process(pid)
     })?;
     let ended = rustix::process::pidfd_open(agent, PidfdFlags::empty()).context("watch the agent")?;
     while poll(&mut [PollFd::new(&ended, PollFlags::IN)], Some(&CLOCK_CHECK)).context("watch the agent")? == 0
@@ -109,7 +112,7 @@ fn run(settings: &Settings) -> Result<Infallible, Fault> {
     })
 }
 
-/// The mount that the kernel starts on cannot be pivoted away from, as each view must. A copy of it can.
+/// Moves to a bind mount of `/`. Each view calls `pivot_root`, which fails on the kernel's initial root.
 fn leave_first_root() -> std::io::Result<()> {
     fs::create_dir("/copy")?;
     rustix::mount::mount_bind("/", "/copy")?;
@@ -137,7 +140,8 @@ fn load_modules() -> Result<(), Fault> {
     Ok(())
 }
 
-/// The kernel starts with whole seconds, and stands still while the host sleeps. Files get the host's time.
+/// Sets the guest's clock to the host's, which dates the shared files. The guest's clock starts on a whole
+/// second, and stands still while the host sleeps.
 fn follow_hosts_clock() -> Result<(), Fault> {
     let before = SystemTime::now();
     let host = fs::metadata(HOST_FILES).and_then(|top| top.modified()).context("read the host's clock")?;
@@ -149,13 +153,13 @@ fn follow_hosts_clock() -> Result<(), Fault> {
 }
 
 fn allow_open_files(limit: Rlimit) -> std::io::Result<()> {
-    if let Some(most) = limit.maximum.filter(|&most| most > 1 << 20) {
-        fs::write("/proc/sys/fs/nr_open", most.to_string())?;
+    if let Some(maximum) = limit.maximum.filter(|&maximum| maximum > 1 << 20) {
+        fs::write("/proc/sys/fs/nr_open", maximum.to_string())?;
     }
     Ok(rustix::process::setrlimit(Resource::Nofile, limit)?)
 }
 
-/// The one port appears a moment after its driver, and reads as ended until the host is known to be there.
+/// Waits for the only port, which appears a moment after its driver and reads as closed until the host connects.
 fn open_port() -> Result<File, Fault> {
     let connected = || {
         let name = fs::read_dir("/sys/class/virtio-ports").ok()?.flatten().next()?.file_name();

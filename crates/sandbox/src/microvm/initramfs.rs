@@ -12,11 +12,11 @@ use super::guest;
 use crate::Error;
 use crate::elf::Program;
 
-/// The archive, in its entry.
+/// The archive's file name in its store entry.
 pub(super) const FILE: &str = "initramfs";
 
 pub(super) async fn get(store: &Store, kernel: &Kernel, binary: &Path) -> Result<Entry, Error> {
-    // To the loader, which is another process, `self` would be itself.
+    // The loader runs as another process, in which `/proc/self` would be the loader itself.
     let own = format!("/proc/{}/exe", std::process::id());
     let binary = if binary.starts_with("/proc/self") { own.into() } else { binary.to_owned() };
     let reading = format!("read {}", binary.display());

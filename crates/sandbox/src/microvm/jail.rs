@@ -17,7 +17,7 @@ pub(super) struct Jail {
 
 impl Jail {
     pub(super) async fn start(store: &Store, options: &Options) -> Result<Self, Error> {
-        // Kept in the host's memory, what the guest writes would be outside its limit.
+        // If the guest's writes were kept in the host's memory, they would not count against its limit.
         let options = Options { agent: options.agent.clone(), scratch_on_disk: true, ..Options::default() };
         let sandbox = namespace::start(store, &options).await?;
         let mounts = vec![Mount::new("/run/files", MountSource::Shared("files".into()))];
@@ -38,7 +38,7 @@ impl Jail {
         self.view.sandbox()
     }
 
-    /// The file server. Run from the agent's own binary, it is there even after an upgrade.
+    /// The file server's command. It runs the agent's own binary, which stays available even after an upgrade.
     pub(super) fn file_server() -> Command {
         let arg0 = Some(sandtest_virtiofs::PROGRAM_NAME.to_owned());
         Command {

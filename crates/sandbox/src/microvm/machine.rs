@@ -16,8 +16,8 @@ const MIB: u64 = 1 << 20;
 /// The kernel needs a table for all of a machine's memory, used or not, so more is not free.
 const DEFAULT_MEMORY: u64 = 4096 * MIB;
 const KERNEL_MEMORY: u64 = 96 * MIB;
-const MOST_DEFAULT_CPUS: u32 = 8;
-const MOST_CPUS: u32 = 64;
+const MAX_DEFAULT_CPUS: u32 = 8;
+const MAX_CPUS: u32 = 64;
 
 #[derive(Debug)]
 pub(super) struct Machine {
@@ -46,8 +46,8 @@ impl Machine {
         let usable = limits.memory.unwrap_or(DEFAULT_MEMORY);
         // The initramfs stays in memory, and is there twice while it is unpacked.
         let memory = usable.saturating_add(usable / 32).max(initramfs_bytes + 64 * MIB);
-        let default_cpus = if accelerator == Accelerator::Kvm { cores.min(MOST_DEFAULT_CPUS) } else { 1 };
-        let enough_for = |cpus| (1..MOST_CPUS).find(|&count| f64::from(count) >= cpus).unwrap_or(MOST_CPUS);
+        let default_cpus = if accelerator == Accelerator::Kvm { cores.min(MAX_DEFAULT_CPUS) } else { 1 };
+        let enough_for = |cpus| (1..MAX_CPUS).find(|&count| f64::from(count) >= cpus).unwrap_or(MAX_CPUS);
         Self {
             accelerator,
             memory: memory.saturating_add(initramfs_bytes + KERNEL_MEMORY),
@@ -105,7 +105,8 @@ impl Machine {
     fn kernel_arguments(&self) -> String {
         // An emulated kernel that times the counter itself on a busy host can hang, or give up on it.
         let clock = self.counter_khz.map(|khz| format!(" tsc_early_khz={khz} tsc=reliable no_timer_check"));
-        // A small machine would refuse at once the mappings that a host grants and a limit then judges.
+        // Overcommit is on, since a small machine would refuse large mappings that a host grants. The memory
+        // limit still applies to the pages that are used.
         format!(
             "console=ttyS0 quiet oops=panic panic=-1 reboot=t swiotlb=noforce cryptomgr.notests rootfstype=ramfs \
              sysctl.vm.overcommit_memory=1 rdinit={}{} {}",

@@ -32,7 +32,7 @@ use sandtest_wire::agent::{Request, Start, ViewId, ViewPlan};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::accelerator::Accelerator;
-use self::console::Watch;
+use self::console::Monitor;
 use self::exports::Exports;
 pub use self::guest::{INIT, init};
 use self::jail::Jail;
@@ -56,7 +56,7 @@ struct Vm {
     accelerator: Accelerator,
     limits: Vec<Limit>,
     exit_reason: Arc<OnceLock<String>>,
-    wanted: DropGuard,
+    shutdown_guard: DropGuard,
     _booted_from: (Kernel, Entry),
 }
 
@@ -88,16 +88,16 @@ async fn boot(
     let machine = Machine::plan(&options.limits, &archive).await?;
     let running = qemu.start(store, &jail, &machine, &kernel.image(), &archive).await?;
 
-    let (booted, unwanted, exit_reason) =
+    let (booted, shutdown, exit_reason) =
         (CancellationToken::new(), CancellationToken::new(), Arc::default());
-    let watch = Watch {
+    let monitor = Monitor {
         outer: jail.sandbox().clone(),
         boot_timeout,
         booted: booted.clone(),
-        unwanted: unwanted.clone(),
+        shutdown: shutdown.clone(),
         exit_reason: Arc::clone(&exit_reason),
     };
-    let stream = watch.spawn(running, files_ended);
+    let stream = monitor.spawn(running, files_ended);
     let advice = if machine.accelerator == Accelerator::Kvm { KVM_ADVICE } else { "" };
     let vm = Vm {
         outer: jail.sandbox().clone(),
@@ -105,14 +105,14 @@ async fn boot(
         accelerator: machine.accelerator,
         limits: in_force(&options.limits),
         exit_reason,
-        wanted: unwanted.drop_guard(),
+        shutdown_guard: shutdown.drop_guard(),
         _booted_from: (kernel, initramfs),
     };
     let start = Start { oom_events: Some(guest::OOM_EVENTS.into()), ..options.start_request() };
     let sandbox = Sandbox::owned(vm, stream, start).await;
     booted.cancel();
     sandbox.map_err(|error| match error {
-        Error::Lost(words) => Error::Backend(format!("{words}{advice}")),
+        Error::Lost(reason) => Error::Backend(format!("{reason}{advice}")),
         Error::Unavailable(fault) => {
             Error::Backend(format!("the microVM's kernel does not allow a sandbox: {fault}"))
         }
@@ -128,7 +128,7 @@ fn boot_timeout() -> Result<Duration, Error> {
         .map_err(|error| Error::Backend(format!("{BOOT_TIMEOUT_VARIABLE}: {error}")))
 }
 
-/// A guest that cannot enforce one does not boot.
+/// Every requested limit is in force, because a guest that cannot enforce one does not boot.
 fn in_force(limits: &Limits) -> Vec<Limit> {
     let asked = [
         limits.memory.map(|_| LimitKind::Memory),
@@ -167,7 +167,7 @@ impl BackendHandle for Vm {
         Box::pin(async {
             // What a process wrote to a mapped file reaches the host as it exits. All else is there already.
             tokio::time::timeout(KILL_TIMEOUT, sandbox.call::<()>(&Request::KillAll)).await.log_ignored();
-            self.wanted.token().cancel();
+            self.shutdown_guard.token().cancel();
             self.outer.close().await;
         })
     }

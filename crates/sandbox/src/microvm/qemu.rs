@@ -16,7 +16,7 @@ use crate::image::toolchains;
 use crate::{Command, Derive, Error, Events, Mount, MountSource, User};
 
 const PROGRAM: &str = "qemu-system-x86_64";
-const CONFIGURED: &str = "SANDTEST_QEMU";
+const PATH_VARIABLE: &str = "SANDTEST_QEMU";
 
 // What QEMU's view has beyond the system's files.
 pub(super) const KERNEL: &str = "/run/kernel";
@@ -29,9 +29,9 @@ pub struct Qemu(PathBuf);
 
 /// A QEMU that has been started.
 pub(super) struct Running {
-    /// The guest's console and QEMU's own complaints.
+    /// The guest's console and QEMU's own error messages.
     pub events: Events,
-    /// It connects here with the agent's stream.
+    /// QEMU connects here with the agent's stream.
     pub listener: UnixListener,
     pub socket_folder: Scratch,
 }
@@ -46,8 +46,8 @@ impl Qemu {
             let is_program = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
             fs::canonicalize(path).ok().filter(|real| real.metadata().is_ok_and(is_program)).map(Self)
         };
-        if let Some(path) = std::env::var_os(CONFIGURED).filter(|path| !path.is_empty()) {
-            let problem = || format!("{CONFIGURED} names {}, which is not a program", path.display());
+        if let Some(path) = std::env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty()) {
+            let problem = || format!("{PATH_VARIABLE} names {}, which is not a program", path.display());
             return runnable(path.as_ref()).ok_or_else(|| Error::Backend(problem()));
         }
         let path = std::env::var_os("PATH").unwrap_or_default();
@@ -55,7 +55,7 @@ impl Qemu {
         folders.find_map(|folder| runnable(&folder.join(PROGRAM))).ok_or_else(|| {
             Error::Backend(format!(
                 "the microvm backend needs QEMU, and there is no {PROGRAM} on PATH; install your distribution's \
-                 qemu-system-x86 package, or set {CONFIGURED}"
+                 qemu-system-x86 package, or set {PATH_VARIABLE}"
             ))
         })
     }
@@ -89,7 +89,7 @@ impl Qemu {
         let view = jail.view.derive(&Derive { mounts, ..Derive::default() }).await?;
         let view = view.derive(&Derive { read_only: true, ..Derive::default() }).await?;
         let argv = [self.0.to_string_lossy().into_owned()].into_iter().chain(machine.arguments());
-        // Not being root, it has no capability even in its own namespace.
+        // As a user other than root, QEMU has no capability even in its own namespace.
         let command =
             Command { apart: true, merge_stderr: true, ..Command::new(argv).cwd("/").user(User::NOBODY) };
         let process = view.spawn(command).await.map_err(|error| Error::Backend(error.to_string()))?;

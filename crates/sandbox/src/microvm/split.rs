@@ -22,14 +22,14 @@ pub(super) struct Share {
 }
 
 #[derive(Debug)]
-pub(super) struct Halves {
+pub(super) struct SplitPlan {
     pub shares: Vec<Share>,
     pub host: Vec<Step>,
     pub guest: ViewPlan,
 }
 
 /// `view` makes the shares' names unique. What is read-only in the `store` never changes.
-pub(super) fn split(mut plan: ViewPlan, view: u64, store: &Path) -> Result<Halves, Error> {
+pub(super) fn split(mut plan: ViewPlan, view: u64, store: &Path) -> Result<SplitPlan, Error> {
     let (mut shares, mut host) = (Vec::new(), vec![Attachment::new(FOLDER, Source::Memory(None))]);
     let mut rest = plan.steps.as_mut_slice();
     while let [step, later @ ..] = rest {
@@ -56,11 +56,11 @@ pub(super) fn split(mut plan: ViewPlan, view: u64, store: &Path) -> Result<Halve
         host.extend(covers);
         shares.push(Share { name, target: attachment.target.clone(), live });
     }
-    Ok(Halves { shares, host: host.into_iter().map(Step::Mount).collect(), guest: plan })
+    Ok(SplitPlan { shares, host: host.into_iter().map(Step::Mount).collect(), guest: plan })
 }
 
 fn check_shareable(path: &Path) -> Result<(), Error> {
-    // One that is missing is reported when it is mounted.
+    // A missing path is reported when it is mounted.
     let is_special = fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir());
     if is_special { Err(cannot_share(path)) } else { Ok(()) }
 }
@@ -72,8 +72,8 @@ fn cannot_share(path: &Path) -> Error {
     ))
 }
 
-/// Blanks out, in the share at `share`, the host's files that `later` mounts lie over. The guest's own
-/// mounts would hide them only from those who cannot unmount.
+/// Blanks out, in the share at `share`, the host's files that `later` mounts lie over. The guest's own mounts
+/// are not enough, since a compromised guest could unmount them.
 fn covers(attachment: &Attachment, share: &Path, later: &[Step]) -> Vec<Attachment> {
     let folder = match &attachment.source {
         Source::Host(folder) => folder,

@@ -48,7 +48,7 @@ struct Agent {
 impl Agent {
     fn launch(store: &Store, options: &Options) -> Result<(Self, UnixStream, Start), Error> {
         let scratch =
-            (options.scratch_on_disk || !tmpfs_can_take_writes()).then(|| store.scratch()).transpose()?;
+            if options.scratch_on_disk || !tmpfs_can_take_writes() { Some(store.scratch()?) } else { None };
         let cgroups = Cgroups::create(&options.limits);
         let (near, far) = std::os::unix::net::UnixStream::pair().context("create a socket")?;
         let stderr =
@@ -60,7 +60,7 @@ impl Agent {
         };
         let binary = options.agent_binary();
         let pid = sandtest_agent::launch(binary, Some(&start), far.as_fd(), stderr.as_fd(), |pid| {
-            cgroups.admit(pid)
+            cgroups.add_process(pid)
         })
         .map_err(Error::Unavailable)?;
         let process = rustix::process::pidfd_open(pid, PidfdFlags::empty()).context("watch the agent")?;
@@ -93,9 +93,9 @@ impl BackendHandle for Agent {
 
     /// What the agent printed, which it does only as it fails.
     fn exit_reason(&self) -> Option<String> {
-        let mut words = [0; 2048];
-        let length = self.stderr.read_at(&mut words, 0).ok().filter(|&length| length > 0)?;
-        Some(String::from_utf8_lossy(&words[..length]).trim().to_owned())
+        let mut message = [0; 2048];
+        let length = self.stderr.read_at(&mut message, 0).ok().filter(|&length| length > 0)?;
+        Some(String::from_utf8_lossy(&message[..length]).trim().to_owned())
     }
 
     fn create_view<'a>(

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::Fault;
 
-/// The one in the release archive, which is for a binary at [`INSTALLED`].
+/// The profile in the release archive, which is for a binary at [`INSTALLED`].
 const APPARMOR_PROFILE: &str = include_str!("../../../../packaging/apparmor-profile");
 const INSTALLED: &str = "/usr/local/bin/sandtest";
 

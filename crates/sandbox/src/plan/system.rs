@@ -100,7 +100,7 @@ impl Planner<'_> {
         if metadata.is_symlink() {
             self.put(path, Entry::Link(fs::read_link(path).context(reading())?));
         } else if metadata.mode() & 0o005 == 0 || path.to_str().is_none() {
-            // Not for everyone's eyes.
+            // A path that is not world-readable, or not UTF-8, is left out.
         } else if metadata.is_file() && metadata.mode() & 0o004 != 0 {
             self.attachments
                 .push(Attachment { read_only: true, ..Attachment::new(path, Source::Host(path.into())) });

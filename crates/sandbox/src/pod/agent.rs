@@ -16,7 +16,7 @@ use sandtest_wire::agent::pod::{Launcher, PROGRAM};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::places::refusal;
+use super::places::unsupported;
 use crate::Error;
 use crate::elf::{LIBRARY_INDEX, Program};
 
@@ -35,7 +35,7 @@ const HOST_LOCALES: [&str; 2] = ["/usr/lib/locale/C.utf8", "/usr/lib/locale/C.UT
 /// A debug build is three times the size, and is packed again after each change.
 const LEVEL: Compression = Compression::new(if cfg!(debug_assertions) { 1 } else { 6 });
 
-/// Waiting here is quieter and quicker than on the store's lock.
+/// Tasks of one process wait here, since the store's lock is slower and reports that it is waiting.
 static BUILDING: Mutex<()> = Mutex::const_new(());
 
 #[derive(Debug)]
@@ -52,7 +52,7 @@ struct Note {
 
 impl Bundle {
     pub async fn of(store: &Store, binary: Option<&Path>) -> Result<Self, Error> {
-        // The loader, which is another process, has to find it too.
+        // Not `/proc/self`, since the loader runs as another process and must find this binary too.
         let binary =
             binary.map_or_else(|| format!("/proc/{}/exe", std::process::id()).into(), Path::to_owned);
         let mut key = Key::builder("pod agent 2");
@@ -62,7 +62,7 @@ impl Bundle {
                 .map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec()));
             key.add(format!("{stamp:?}"));
         }
-        let _turn = BUILDING.lock().await;
+        let _building = BUILDING.lock().await;
         let build = async |staging: &sandtest_store::Staging| {
             let archive = staging.path().join(FILE);
             let note = blocking(move || write(&archive, binary)).await.context("pack the agent")?;
@@ -85,7 +85,7 @@ impl Bundle {
     /// What runs this machine's other programs.
     pub fn launcher(&self) -> Result<Launcher, Error> {
         if !self.note.has_glibc {
-            return Err(refusal("run Postgres", "this machine has no glibc to send with it"));
+            return Err(unsupported("run Postgres", "this machine has no glibc to send with it"));
         }
         Ok(Launcher { argv: loader(), env: vec![("LOCPATH".to_owned(), LOCALES.to_owned())] })
     }

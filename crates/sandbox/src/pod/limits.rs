@@ -11,10 +11,10 @@ pub(super) fn ceilings(limits: &Limits) -> Ceilings {
 }
 
 /// A node may accept a limit and not apply it, so only what the agent's own cgroup shows counts.
-pub(super) fn verdicts(limits: &Limits, shown: Ceilings) -> Vec<Limit> {
+pub(super) fn statuses(limits: &Limits, shown: Ceilings) -> Vec<Limit> {
     const UNSEEN: &str = "the pod asks for it, but its cgroup does not show it";
     let asked = ceilings(limits);
-    let verdict = |kind, asked: Option<u64>, shown: Option<u64>| {
+    let status = |kind, asked: Option<u64>, shown: Option<u64>| {
         let in_force = shown.is_some_and(|shown| Some(shown) <= asked);
         asked.map(|_| Limit { kind, not_in_force: (!in_force).then(|| UNSEEN.to_owned()) })
     };
@@ -22,8 +22,8 @@ pub(super) fn verdicts(limits: &Limits, shown: Ceilings) -> Vec<Limit> {
         kind: LimitKind::Processes,
         not_in_force: Some("only a node's `podPidsLimit` can set it for a pod".to_owned()),
     });
-    let memory = verdict(LimitKind::Memory, asked.memory, shown.memory);
-    [memory, verdict(LimitKind::Cpus, asked.millicores, shown.millicores), processes]
+    let memory = status(LimitKind::Memory, asked.memory, shown.memory);
+    [memory, status(LimitKind::Cpus, asked.millicores, shown.millicores), processes]
         .into_iter()
         .flatten()
         .collect()

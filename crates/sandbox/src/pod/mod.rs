@@ -33,12 +33,12 @@ use self::agent::Bundle;
 use self::pack::Archive;
 use self::places::{Contents, Kind};
 use self::volumes::Volumes;
-use crate::backend::{BackendHandle, Wanted};
+use crate::backend::{BackendHandle, ViewRequest};
 use crate::{Error, Files, Image, Interception, Limit, Options, Sandbox, User, WriteMode};
 
 const BUFFER_BYTES: usize = 256 << 10;
-/// A silent pod is given up long before this.
-const ANSWER_TIMEOUT: Duration = Duration::from_mins(10);
+/// Only a backstop: the connection to a silent pod times out much sooner.
+const REPLY_TIMEOUT: Duration = Duration::from_mins(10);
 /// Each pod's owner holds a socket and some locks in the store, and 1,024 would do for a few dozen.
 const OPEN_FILES: u64 = 1 << 16;
 
@@ -46,7 +46,7 @@ pub(crate) async fn start(store: &Store, options: &Options, settings: &Kubernete
     allow_more_files().context("raise the limit on open files")?;
     let (near, far) = tokio::io::duplex(BUFFER_BYTES);
     let sandbox = Sandbox::attach(near).await?;
-    let owner = PodBackend {
+    let backend = PodBackend {
         store: store.clone(),
         options: options.clone(),
         settings: settings.clone(),
@@ -57,7 +57,7 @@ pub(crate) async fn start(store: &Store, options: &Options, settings: &Kubernete
         sent: Mutex::default(),
     };
     let interception = Interception::DeclaredPorts { reason: "a pod cannot redirect traffic".to_owned() };
-    Ok(sandbox.with_backend(owner, interception))
+    Ok(sandbox.with_backend(backend, interception))
 }
 
 fn allow_more_files() -> io::Result<()> {
@@ -71,9 +71,9 @@ struct PodBackend {
     store: Store,
     options: Options,
     settings: Kubernetes,
-    /// A handle that does not keep this owner alive.
+    /// A handle that does not keep this backend alive.
     agent: Sandbox,
-    /// The agent's end, until there is a pod to join it to.
+    /// The agent's end of the stream, until there is a pod to join it to.
     stream: Mutex<Option<DuplexStream>>,
     started: SetOnce<Started>,
     limits: OnceLock<Vec<Limit>>,
@@ -90,10 +90,10 @@ struct Started {
 }
 
 impl PodBackend {
-    async fn create(&self, sandbox: &Sandbox, wanted: Wanted<'_>) -> Result<ViewId, Error> {
-        let (base, image, contents) = match wanted {
-            Wanted::View(spec) => (None, Some(&spec.image), Contents::of_view(spec)?),
-            Wanted::Derived(base, changes) => (Some(base), None, Contents::of_derived(changes)?),
+    async fn create(&self, sandbox: &Sandbox, request: ViewRequest<'_>) -> Result<ViewId, Error> {
+        let (base, image, contents) = match request {
+            ViewRequest::View(spec) => (None, Some(&spec.image), Contents::of_view(spec)?),
+            ViewRequest::Derived(base, changes) => (Some(base), None, Contents::of_derived(changes)?),
         };
         let own_image = image.filter(|image| !image.is_host());
         let pack = try_join_all(contents.places.iter().map(|place| pack::pack(&self.store, &place.tree)));
@@ -103,16 +103,16 @@ impl PodBackend {
             PodView { base, mount_points: started.volumes.mount_points(), ..PodView::default() };
         for (place, archives) in contents.places.iter().zip(&archives) {
             pod_view.folders.push(Folder {
-                path: started.volumes.way_to(place)?,
+                path: started.volumes.writable_path(place)?,
                 archives: archives.iter().map(|archive| archive.name.clone()).collect(),
                 shared: matches!(place.kind, Kind::Shared | Kind::ReadOnly),
             });
         }
         for file in contents.files {
-            pod_view.files.push((started.volumes.way_to_file(&file.path)?, file.contents));
+            pod_view.files.push((started.volumes.writable_file_path(&file.path)?, file.contents));
         }
         if image.is_some_and(Image::is_host) {
-            // Its programs come from its mounts, and Postgres asks for this user.
+            // This is Postgres's view: its programs come from its mounts, and it runs as `nobody`.
             (pod_view.user, pod_view.launcher) = (Some(User::NOBODY), Some(started.bundle.launcher()?));
         } else {
             pod_view.user = image.map(Image::user);
@@ -136,7 +136,7 @@ impl PodBackend {
             () = self.agent.ended() => return Err(Error::Backend("the pod did not start".to_owned())),
         };
         match reference {
-            Some(other) if other != started.image => Err(places::refusal(
+            Some(other) if other != started.image => Err(places::unsupported(
                 format_args!("show {other} beside {}", started.image),
                 "it has one image",
             )),
@@ -167,9 +167,9 @@ impl PodBackend {
             agent: bundle.command(),
         };
         let pod = Pod::start(&pod_config, stream).await.map_err(cluster_error)?;
-        tokio::spawn(keep_in_touch(self.agent.clone()));
-        let shown = ask(&pod, &self.agent).await.map_err(|reason| Error::Lost(io::Error::other(reason)))?;
-        self.limits.get_or_init(|| limits::verdicts(limits, shown));
+        tokio::spawn(send_heartbeats(self.agent.clone()));
+        let shown = ping(&pod, &self.agent).await.map_err(|reason| Error::Lost(io::Error::other(reason)))?;
+        self.limits.get_or_init(|| limits::statuses(limits, shown));
         // Only the one caller that took the stream gets here.
         self.started.set(Started { pod, image: image.to_owned(), volumes, bundle }).log_ignored();
         Ok(())
@@ -200,22 +200,22 @@ impl BackendHandle for PodBackend {
     }
 
     fn eviction(&self) -> BoxFuture<'_, Option<String>> {
-        Box::pin(async { ask(&self.started.get()?.pod, &self.agent).await.err() })
+        Box::pin(async { ping(&self.started.get()?.pod, &self.agent).await.err() })
     }
 
     fn build_view<'a>(
         &'a self,
         sandbox: &'a Sandbox,
-        wanted: Wanted<'a>,
+        request: ViewRequest<'a>,
     ) -> BoxFuture<'a, Result<ViewId, Error>> {
-        Box::pin(self.create(sandbox, wanted))
+        Box::pin(self.create(sandbox, request))
     }
 
     fn end<'a>(&'a self, _: &'a Sandbox) -> BoxFuture<'a, ()> {
         Box::pin(async {
             self.stream.lock().await.take();
             if let Some(Started { pod, .. }) = self.started.get() {
-                // If the agent does not answer, its processes end with it.
+                // If the agent does not reply, deleting the pod still ends its processes.
                 timeout(HEARTBEAT, self.agent.call::<()>(&Request::KillAll)).await.log_ignored();
                 pod.delete().await;
             }
@@ -229,23 +229,23 @@ async fn upload(files: &Files, archive: &Archive) -> Result<(), Error> {
     destination.write_from(BufReader::with_capacity(BUFFER_BYTES, source)).await
 }
 
-/// The agent's answer to the simplest question, or why there is none.
-async fn ask(pod: &Pod, agent: &Sandbox) -> Result<Ceilings, String> {
-    let question = Request::Pod(pod::Request::Ceilings);
-    match timeout(ANSWER_TIMEOUT, agent.call(&question)).await {
+/// Sends the agent its cheapest request. Returns the reply, or why the pod was lost.
+async fn ping(pod: &Pod, agent: &Sandbox) -> Result<Ceilings, String> {
+    let request = Request::Pod(pod::Request::Ceilings);
+    match timeout(REPLY_TIMEOUT, agent.call(&request)).await {
         Ok(Ok(ceilings)) => Ok(ceilings),
         Ok(Err(error)) => Err(pod.give_up(error).await.to_owned()),
         Err(elapsed) => Err(pod.give_up(elapsed).await.to_owned()),
     }
 }
 
-/// Each side takes a long silence for the other's end.
-async fn keep_in_touch(agent: Sandbox) {
+/// Keeps traffic on the stream, since each side takes a long silence to mean that the other is gone.
+async fn send_heartbeats(agent: Sandbox) {
     let heartbeat = async {
         loop {
-            let question = Request::Pod(pod::Request::Ceilings);
+            let request = Request::Pod(pod::Request::Ceilings);
             // Only the traffic matters.
-            let _ = tokio::join!(timeout(HEARTBEAT, agent.call::<Ceilings>(&question)), sleep(HEARTBEAT));
+            let _ = tokio::join!(timeout(HEARTBEAT, agent.call::<Ceilings>(&request)), sleep(HEARTBEAT));
         }
     };
     tokio::select! {

@@ -15,12 +15,12 @@ use sandtest_store::{Entry, Key, Scratch, Store, blocking};
 use sandtest_wire::agent::Context;
 use tokio::sync::Mutex;
 
-use super::places::refusal;
+use super::places::unsupported;
 use crate::{Error, Fault};
 
 const FILE: &str = "files.tar.zst";
-/// Of one folder outside the store. More than this is most likely a build folder that nobody meant to send.
-const MOST: ByteSize = ByteSize::gib(2);
+/// The size limit for one folder outside the store. More is most likely a build folder that nobody meant to send.
+const MAX_SIZE: ByteSize = ByteSize::gib(2);
 
 /// The archives that some pod's owner holds.
 static IN_USE: Mutex<BTreeMap<String, Weak<Archive>>> = Mutex::const_new(BTreeMap::new());
@@ -41,7 +41,7 @@ pub(super) struct Tree {
 /// A zstd-compressed tar file.
 #[derive(Debug)]
 pub(super) struct Archive {
-    /// Stands for what is in it.
+    /// A hash that identifies its contents.
     pub name: String,
     pub path: PathBuf,
     _kept_by: (Option<Entry>, Option<Scratch>),
@@ -121,7 +121,8 @@ impl Part {
         key.finish()
     }
 
-    /// What comes from the store stays there packed. A project changes too often for that.
+    /// The archive of a layer in the store is cached there. A project changes too often, so its archive is
+    /// temporary.
     async fn archive(self, store: &Store, key: Key) -> Result<Archive, Error> {
         let name = key.to_string();
         if self.layer.starts_with(store.cache_dir()) {
@@ -140,10 +141,10 @@ impl Part {
             *sizes.entry(name.iter().next().unwrap_or_default()).or_default() += file.size();
         }
         match (ByteSize(sizes.values().sum()), sizes.iter().max_by_key(|(_, size)| **size)) {
-            (total, Some((largest, _))) if total > MOST => Err(refusal(
+            (total, Some((largest, _))) if total > MAX_SIZE => Err(unsupported(
                 format_args!("be sent the {total} in {}", self.layer.display()),
                 format_args!(
-                    "the most is {MOST}; leave out `{}`, say, with `hide` under [sandbox]",
+                    "the most is {MAX_SIZE}; leave out `{}`, say, with `hide` under [sandbox]",
                     largest.display()
                 ),
             )),
@@ -187,7 +188,7 @@ fn append(
         return archive.append_data(&mut header, name, io::empty());
     }
     let file = match File::open(source) {
-        // An editor's spare file, most likely. The next listing will not have it either.
+        // Most likely an editor's temporary file. The next listing will not have it either.
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         opened => opened?,
     };

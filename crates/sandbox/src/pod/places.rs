@@ -44,26 +44,27 @@ pub(super) enum Kind {
     Memory(Option<u64>),
 }
 
-pub(super) fn refusal(what: impl Display, why: impl Display) -> Error {
+pub(super) fn unsupported(what: impl Display, why: impl Display) -> Error {
     Error::Backend(format!("a pod cannot {what}: {why}"))
 }
 
 /// The name by which a node pulls exactly this image.
 pub(super) fn reference(image: &Image) -> Result<&str, Error> {
     let why = "a node pulls its images, so push it to a registry";
-    image.reference().ok_or_else(|| refusal("run an image from this machine's disk", why))
+    image.reference().ok_or_else(|| unsupported("run an image from this machine's disk", why))
 }
 
 impl Contents {
-    /// A view of the host's system and no project stands for its mounts alone, on the host's C library.
+    /// A view of the host's system with no project is allowed: the pod gets only its mounts, and runs their
+    /// programs on the host's C library.
     pub fn of_view(spec: &ViewSpec) -> Result<Self, Error> {
-        discarded(&spec.writes)?;
+        require_discard(&spec.writes)?;
         let mut contents = Self::new(spec.project.as_ref(), &spec.mounts, &spec.layers, &spec.files)?;
         match &spec.image.files {
             ImageFiles::Layers(layers) => contents.add_system(spec, layers)?,
             ImageFiles::Host { toolchains } if toolchains.is_empty() && spec.project.is_none() => {}
             ImageFiles::Host { .. } => {
-                return Err(refusal("show `image = \"host\"`", "name an image in a registry"));
+                return Err(unsupported("show `image = \"host\"`", "name an image in a registry"));
             }
         }
         Ok(contents.ordered())
@@ -71,8 +72,8 @@ impl Contents {
 
     pub fn of_derived(changes: &Derive) -> Result<Self, Error> {
         match changes {
-            Derive { offline: true, .. } => Err(refusal("take a view's network away", NO_MOUNTS)),
-            Derive { read_only: true, .. } => Err(refusal("make a view read-only", NO_MOUNTS)),
+            Derive { offline: true, .. } => Err(unsupported("take a view's network away", NO_MOUNTS)),
+            Derive { read_only: true, .. } => Err(unsupported("make a view read-only", NO_MOUNTS)),
             Derive { project, mounts, layers, files, .. } => {
                 Self::new(project.as_ref(), mounts, layers, files).map(Self::ordered)
             }
@@ -115,11 +116,11 @@ impl Contents {
         let places: Vec<_> = folders.into_iter().map(place).collect();
         self.places.extend(places);
         existing(spec.layers.iter().map(Layer::root))
-            .try_for_each(|layer| self.carries(&layer, Path::new("/"), &image))
+            .try_for_each(|layer| self.check_changes_are_copied(&layer, Path::new("/"), &image))
     }
 
     /// Checks that all of a layer's changes beneath `folder` lie in places that the pod gets a copy of.
-    fn carries(&self, changes: &Path, folder: &Path, image: &Merged) -> Result<(), Error> {
+    fn check_changes_are_copied(&self, changes: &Path, folder: &Path, image: &Merged) -> Result<(), Error> {
         let reading = || format!("read {}", changes.display());
         for entry in fs::read_dir(changes).context(reading())? {
             let entry = entry.context(reading())?;
@@ -130,13 +131,13 @@ impl Contents {
             // A layer also has the folders that merely lead to a change or to a mount.
             let is_folder = entry.file_type().context(reading())?.is_dir();
             if is_folder {
-                self.carries(&entry.path(), &path, image)?;
+                self.check_changes_are_copied(&entry.path(), &path, image)?;
             }
             let is_in_image =
                 image.follow(&path).context(reading())?.is_some_and(|found| found.metadata.is_dir());
             if !(is_folder && (is_in_image || self.paths().any(|place| place.starts_with(&path)))) {
                 let what = format_args!("take what set-up wrote to {}", path.display());
-                return Err(refusal(
+                return Err(unsupported(
                     what,
                     "it may write to the project and the home folder; build the rest into the image",
                 ));
@@ -173,8 +174,8 @@ impl Contents {
 impl Place {
     fn of_project(project: &Project, layers: &[Layer]) -> Result<Self, Error> {
         match &project.writes {
-            ProjectWrites::Private(writes) => discarded(writes)?,
-            ProjectWrites::Shared => return Err(refusal("have `writes = \"shared\"`", NO_WAY_BACK)),
+            ProjectWrites::Private(writes) => require_discard(writes)?,
+            ProjectWrites::Shared => return Err(unsupported("have `writes = \"shared\"`", NO_WAY_BACK)),
         }
         let stack = [project.path.clone()].into_iter().chain(existing(layers.iter().map(Layer::project)));
         let hidden = project.hide.iter().map(|path| project.path.join(path)).collect();
@@ -187,17 +188,17 @@ impl Place {
         let copied = if mount.read_only { Kind::ReadOnly } else { Kind::Private };
         let (kind, stack) = match &mount.source {
             _ if mount.no_exec => {
-                return Err(refusal(format_args!("refuse to run programs in {target}"), NO_MOUNTS));
+                return Err(unsupported(format_args!("refuse to run programs in {target}"), NO_MOUNTS));
             }
             MountSource::Host(_) if !mount.read_only => {
-                return Err(refusal(format_args!("write to the host through {target}"), NO_WAY_BACK));
+                return Err(unsupported(format_args!("write to the host through {target}"), NO_WAY_BACK));
             }
             MountSource::Host(path) if !path.is_dir() => {
-                return Err(refusal(format_args!("mount a single file at {target}"), "mount its folder"));
+                return Err(unsupported(format_args!("mount a single file at {target}"), "mount its folder"));
             }
             MountSource::Host(path) => (copied, vec![path.clone()]),
             MountSource::Private(folders, writes) => {
-                discarded(writes)?;
+                require_discard(writes)?;
                 let changes = layers.iter().map(|layer| layer.mounted_at(&mount.target));
                 (copied, folders.iter().cloned().chain(existing(changes)).collect())
             }
@@ -207,17 +208,17 @@ impl Place {
             MountSource::Shared(_) => (Kind::Shared, Vec::new()),
             MountSource::Memory(size) => (Kind::Memory(*size), Vec::new()),
             MountSource::Base(_) | MountSource::Device(_) | MountSource::EmptyFile => {
-                return Err(refusal(format_args!("mount {target}"), NO_MOUNTS));
+                return Err(unsupported(format_args!("mount {target}"), NO_MOUNTS));
             }
         };
         Ok(Self { path: mount.target.clone(), kind, tree: Tree::of(stack) })
     }
 }
 
-fn discarded(writes: &Writes) -> Result<(), Error> {
+fn require_discard(writes: &Writes) -> Result<(), Error> {
     match writes {
         Writes::Discard => Ok(()),
-        Writes::Keep(_) => Err(refusal("keep a layer", NO_WAY_BACK)),
+        Writes::Keep(_) => Err(unsupported("keep a layer", NO_WAY_BACK)),
     }
 }
 

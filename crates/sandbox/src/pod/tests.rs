@@ -54,9 +54,16 @@ async fn a_pod_gets_as_few_volumes_as_hold_its_first_view() {
         ["/etc/ssl/certs", "/home/me", "/home/me/app", "/root", "/root/data", "/run", "/tmp", "/var/tmp"];
     assert_eq!(volumes.mount_points(), expected.map(PathBuf::from));
     assert_eq!(volumes.to_vec()[4].medium, Medium::ReadOnly);
-    assert_eq!(volumes.way_to_file(Path::new("/root/data/x")).unwrap(), Path::new("/sandtest/volumes/4/x"));
+    assert_eq!(
+        volumes.writable_file_path(Path::new("/root/data/x")).unwrap(),
+        Path::new("/sandtest/volumes/4/x")
+    );
     assert!(
-        volumes.way_to_file(Path::new("/etc/motd")).unwrap_err().to_string().contains("replace /etc/motd")
+        volumes
+            .writable_file_path(Path::new("/etc/motd"))
+            .unwrap_err()
+            .to_string()
+            .contains("replace /etc/motd")
     );
 }
 
@@ -72,9 +79,9 @@ async fn a_layer_must_lie_in_what_a_pod_gets_a_copy_of() {
         let top = folder_with(&["image/usr/bin/", &format!("layer/root/{change}")]);
         let spec =
             ViewSpec { layers: vec![Layer::at(top.path().join("layer"))], ..view_of(top.path()).await };
-        let complaint = Contents::of_view(&spec).err().map(|error| error.to_string());
-        let named = complaint.as_deref().and_then(|text| text.split_once("wrote to ")?.1.split(':').next());
-        assert_eq!(named, refused, "{change}: {complaint:?}");
+        let message = Contents::of_view(&spec).err().map(|error| error.to_string());
+        let named = message.as_deref().and_then(|text| text.split_once("wrote to ")?.1.split(':').next());
+        assert_eq!(named, refused, "{change}: {message:?}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use sandtest_kubernetes::{Medium, OWN_FOLDER, Volume};
 
-use super::places::{Contents, Kind, Place, refusal};
+use super::places::{Contents, Kind, Place, unsupported};
 use crate::Error;
 use crate::plan::WORKSPACE;
 
@@ -15,13 +15,14 @@ const FIXED: &str = "its folders are fixed when it starts";
 pub(super) struct Volumes(Vec<Volume>);
 
 impl Volumes {
-    /// As few as will do, since the top of a volume belongs to root and cannot be removed.
+    /// The fewest volumes that hold the first view, since the top of a volume belongs to root and cannot be
+    /// removed.
     pub fn for_first(contents: &Contents) -> Self {
         let mut volumes = Self(Vec::new());
         let has_workspace = contents.places.iter().any(|place| place.path.starts_with(WORKSPACE));
         for place in &contents.places {
             let alias = (place.kind == Kind::Project && !has_workspace).then(|| WORKSPACE.into());
-            if alias.is_some() || volumes.way_to(place).is_err() {
+            if alias.is_some() || volumes.writable_path(place).is_err() {
                 volumes.0.push(Volume { path: place.path.clone(), alias, medium: medium(place.kind) });
             }
         }
@@ -37,25 +38,27 @@ impl Volumes {
     }
 
     /// The path by which the agent fills a place.
-    pub fn way_to(&self, place: &Place) -> Result<PathBuf, Error> {
+    pub fn writable_path(&self, place: &Place) -> Result<PathBuf, Error> {
         let fits = match (medium(place.kind), self.holder(&place.path)) {
             (Medium::Disk, holder) => holder.is_none_or(|(_, volume)| volume.medium == Medium::Disk),
             (wanted, holder) => {
                 holder.is_some_and(|(_, volume)| volume.medium == wanted && volume.path == place.path)
             }
         };
-        let way = self.way(&place.path).filter(|_| fits);
-        way.ok_or_else(|| refusal(format_args!("mount {}", place.path.display()), FIXED))
+        match self.resolve(&place.path) {
+            Some(path) if fits => Ok(path),
+            _ => Err(unsupported(format_args!("mount {}", place.path.display()), FIXED)),
+        }
     }
 
-    pub fn way_to_file(&self, path: &Path) -> Result<PathBuf, Error> {
-        self.way(path).ok_or_else(|| refusal(format_args!("replace {}", path.display()), FIXED))
+    pub fn writable_file_path(&self, path: &Path) -> Result<PathBuf, Error> {
+        self.resolve(path).ok_or_else(|| unsupported(format_args!("replace {}", path.display()), FIXED))
     }
 
-    fn way(&self, path: &Path) -> Option<PathBuf> {
+    fn resolve(&self, path: &Path) -> Option<PathBuf> {
         match self.holder(path) {
             Some((index, Volume { path: top, medium: Medium::ReadOnly, .. })) => {
-                Some(Volume::back_door(index).iter().chain(path.strip_prefix(top).ok()?).collect())
+                Some(Volume::writable_mount(index).iter().chain(path.strip_prefix(top).ok()?).collect())
             }
             holder => (holder.is_some() || path.starts_with(OWN_FOLDER)).then(|| path.to_owned()),
         }

@@ -8,7 +8,7 @@ pub(super) enum Challenge {
 }
 
 impl Challenge {
-    /// Of several, one for a token wins.
+    /// The challenge in `headers`. If there are several, a bearer challenge wins.
     pub(super) fn of(headers: &HeaderMap) -> Option<Self> {
         let values = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
         let bearer = values.flat_map(ChallengeParser::new).flatten().find_map(|challenge| {
@@ -16,7 +16,10 @@ impl Challenge {
                 let (_, value) = challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
                 Some(value.to_unescaped())
             };
-            let realm = parameter("realm").filter(|_| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
+            if !challenge.scheme.eq_ignore_ascii_case("bearer") {
+                return None;
+            }
+            let realm = parameter("realm")?;
             Some(Self::Bearer { realm, service: parameter("service"), scope: parameter("scope") })
         });
         bearer.or(headers.contains_key(WWW_AUTHENTICATE).then_some(Self::Basic))

@@ -14,7 +14,7 @@ impl Digest {
         Self(format!("sha256:{}", hex::encode(<Sha256 as sha2::Digest>::digest(bytes))))
     }
 
-    /// Whether `text` names an algorithm other than ours.
+    /// Whether `text` names an algorithm that we cannot verify.
     pub(super) fn is_foreign(text: &str) -> bool {
         text.split_once(':').is_some_and(|(algorithm, _)| !["sha256", "sha512"].contains(&algorithm))
     }

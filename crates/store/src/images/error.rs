@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use crate::unpack;
 
-/// An image that cannot be had.
+/// An image that cannot be fetched or used.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the image {image}: {fault}")]
 pub struct Error {
@@ -14,7 +14,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// Whether the image's name is at fault, rather than the image or the way to it.
+    /// Whether the image's name is at fault, rather than the image or the network.
     pub fn is_usage(&self) -> bool {
         matches!(self.fault, Fault::InvalidReference(_) | Fault::Unsuitable { .. } | Fault::NoSuchTag { .. })
     }
@@ -72,7 +72,7 @@ pub enum Fault {
     Throttled {
         /// The registry's host.
         registry: String,
-        /// What it answered.
+        /// The status and message of its response.
         reason: String,
         /// How long it asked us to wait.
         wait: Duration,

@@ -1,4 +1,4 @@
-//! A plain folder as an image. It is used where it is.
+//! A plain folder as an image. It is used in place, without a copy.
 
 use std::path::Path;
 
@@ -22,7 +22,7 @@ pub(super) fn open(store: &Store, path: &Path) -> Result<Image, Fault> {
         ));
     }
     let mut id = Key::builder("folder 1");
-    // What we cannot look at, a sandbox cannot either.
+    // Unreadable files are skipped, since a sandbox cannot read them either.
     for file in walkdir::WalkDir::new(&folder).sort_by_file_name().into_iter().flatten() {
         if let Ok(metadata) = file.metadata() {
             id.add_path(file.path()).add_key(stamp(&metadata));

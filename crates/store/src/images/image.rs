@@ -139,7 +139,7 @@ impl Image {
         self.0.details.as_ref()
     }
 
-    /// All that it takes up in the store, to [pin](Entry::pin).
+    /// The store entries that it consists of, to [pin](Entry::pin).
     pub fn entries(&self) -> &[Entry] {
         &self.0.entries
     }

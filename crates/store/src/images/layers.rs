@@ -80,7 +80,7 @@ pub(super) async fn fetch(
         });
     }
     let (arrived, mut arrivals) = mpsc::channel(wanted.len().max(1));
-    // A failure travels in order, so the layers below it are still unpacked and kept for next time.
+    // A failed download is passed on in layer order, so the layers below it are still unpacked and cached.
     let download = async {
         while let Some(blob) = transfers.next().await {
             arrived.send(blob).await.log_ignored();
@@ -107,17 +107,17 @@ pub(super) async fn fetch(
 }
 
 async fn fill(staging: Staging, blobs: Vec<Blob>, below: Vec<Entry>) -> Result<Staging, Fault> {
-    // Dropped with this future, which stops the thread.
+    // Dropping this future drops `wanted`, which makes the thread's next read fail.
     let wanted = Arc::new(());
     let still_wanted = Arc::downgrade(&wanted);
     blocking(move || {
         let below: Vec<&Path> = below.iter().map(Entry::path).collect();
         let Some(last) = blobs.last() else { return Ok(staging) };
-        let mut writer = LayerWriter::new(staging.path(), &below).map_err(last.blame())?;
+        let mut writer = LayerWriter::new(staging.path(), &below).map_err(last.layer_fault())?;
         for blob in &blobs {
-            writer.apply(blob.open(&still_wanted)?).map_err(blob.blame())?;
+            writer.apply(blob.open(&still_wanted)?).map_err(blob.layer_fault())?;
         }
-        writer.finish().map_err(last.blame())?;
+        writer.finish().map_err(last.layer_fault())?;
         Ok(staging)
     })
     .await
@@ -137,7 +137,7 @@ impl Blob {
             let file = File::open(&self.path)?;
             Ok::<_, io::Error>(BufReader::with_capacity(
                 READ_BUFFER,
-                WhileWanted { file, wanted: wanted.clone() },
+                CancellableReader { file, wanted: wanted.clone() },
             ))
         };
         let digest = &self.descriptor.digest;
@@ -147,7 +147,7 @@ impl Blob {
         Ok(open().and_then(decompress).during("read", &self.path)?)
     }
 
-    fn blame(&self) -> impl FnOnce(unpack::Error) -> Fault {
+    fn layer_fault(&self) -> impl FnOnce(unpack::Error) -> Fault {
         |cause| Fault::Layer { digest: self.descriptor.digest.to_string(), cause }
     }
 }
@@ -163,12 +163,12 @@ fn decompress(mut file: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
     })
 }
 
-struct WhileWanted {
+struct CancellableReader {
     file: File,
     wanted: Weak<()>,
 }
 
-impl Read for WhileWanted {
+impl Read for CancellableReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.wanted.strong_count() == 0 {
             Err(io::Error::other("cancelled"))

@@ -26,8 +26,8 @@ impl Layout {
         let mut manifests = manifest::parse::<Document>(&index, "index.json")?.manifests.unwrap_or_default();
         manifests.retain(|it| it.media_type.is_empty() || MEDIA_TYPES.contains(&it.media_type.as_str()));
         let Some(image) = image_called(&manifests, tag) else {
-            let picks_one = |word: &&str| image_called(&manifests, Some(word)).is_some();
-            let listed = manifests.iter().take(MAX_LISTED).filter_map(|it| words_for(it).find(picks_one));
+            let picks_one = |selector: &&str| image_called(&manifests, Some(selector)).is_some();
+            let listed = manifests.iter().take(MAX_LISTED).filter_map(|it| selectors(it).find(picks_one));
             return Err(Fault::NoSuchTag {
                 available: BTreeSet::from_iter(listed).into_iter().map(Into::into).collect(),
             });
@@ -46,13 +46,15 @@ impl Layout {
     }
 }
 
-/// The entries that `word` picks, or all, if they are one image: the same manifest, or its builds for each platform.
-fn image_called(manifests: &[Descriptor], word: Option<&str>) -> Option<Vec<Descriptor>> {
+/// The entries that `selector` picks, or all without one, provided that they are one image: the same
+/// manifest, or its builds for each platform.
+fn image_called(manifests: &[Descriptor], selector: Option<&str>) -> Option<Vec<Descriptor>> {
     // One image's tag may be another's name, and then the tag counts.
-    let is_tag = manifests.iter().any(|it| words_for(it).next() == word);
+    let is_tag = manifests.iter().any(|it| selectors(it).next() == selector);
     let considered = if is_tag { 1 } else { usize::MAX };
-    let is_picked =
-        |it: &&Descriptor| word.is_none_or(|word| words_for(it).take(considered).any(|own| own == word));
+    let is_picked = |it: &&Descriptor| {
+        selector.is_none_or(|selector| selectors(it).take(considered).any(|own| own == selector))
+    };
     let picked = Vec::from_iter(manifests.iter().filter(is_picked));
     let first = picked.first()?;
     let is_same_image = |it: &&Descriptor| {
@@ -66,8 +68,9 @@ fn names(manifest: &Descriptor) -> impl Iterator<Item = &str> {
     NAMES.iter().filter_map(|key| Some(manifest.annotations.get(*key)?.as_str()))
 }
 
-/// What may stand for `TAG`. Of a whole reference such as `example.com/api:v1`, that is `v1` and `api`.
-fn words_for(manifest: &Descriptor) -> impl Iterator<Item = &str> {
+/// The names that select `manifest` as `TAG`. For a whole reference such as `example.com/api:v1`, they are
+/// `v1` and `api`.
+fn selectors(manifest: &Descriptor) -> impl Iterator<Item = &str> {
     names(manifest).flat_map(|name| name.rsplit('/').take(1).flat_map(|last| last.rsplit(':')))
 }
 

@@ -28,11 +28,12 @@ pub(super) struct Login {
 }
 
 impl Login {
-    /// Any trouble leaves us anonymous, which does for public images. It is told if access is denied.
+    /// Any failure gives an anonymous login, which is enough for public images. The cause is reported only if
+    /// access is denied.
     pub(super) async fn find(registry: &str) -> Self {
         let (sender, receiver) = tokio::sync::oneshot::channel();
         let registry = registry.to_owned();
-        // Not the runtime's pool, which is waited for at exit.
+        // A plain thread, since the runtime waits for its blocking pool at exit and a helper may hang.
         std::thread::spawn(move || drop(sender.send(Self::look_up(&registry))));
         let found = tokio::time::timeout(HELPER_TIMEOUT, receiver).await.ok().and_then(Result::ok);
         found.unwrap_or_else(|| Self::anonymous(" (the credential helper did not respond)"))
@@ -57,7 +58,7 @@ impl Login {
             Err(CredentialRetrievalError::ConfigReadError) => {
                 Self::anonymous(" (no readable Docker config.json)")
             }
-            // Its output is left out: that could hold the secret.
+            // The helper's output is left out, since it could hold the secret.
             Err(CredentialRetrievalError::HelperFailure { helper, .. }) => {
                 Self::anonymous(&format!(" (the credential helper `{helper}` gave none)"))
             }

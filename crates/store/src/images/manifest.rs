@@ -1,4 +1,4 @@
-//! The JSON documents that describe an image, in OCI's dialect or Docker's, and the way through them.
+//! The JSON documents that describe an image, in OCI's format or Docker's, and choosing among them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::Fault;
 use super::digest::Digest;
 use super::origin::Origin;
-use crate::unpack::Ceiling;
+use crate::unpack::Limits;
 
 pub(super) const MEDIA_TYPES: &[&str] = &[
     "application/vnd.oci.image.index.v1+json",
@@ -80,7 +80,7 @@ pub(super) struct Document {
     layers: Option<Vec<Descriptor>>,
 }
 
-/// An index may also list blobs under digests of kinds that we cannot check. They are passed over.
+/// Skips the entries of an index whose digests use an algorithm that we cannot verify.
 fn verifiable<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<Descriptor>>, D::Error> {
     let Some(entries) = Option::<Vec<serde_json::Value>>::deserialize(list)? else { return Ok(None) };
     let known = entries.into_iter().filter(|entry| !entry["digest"].as_str().is_some_and(Digest::is_foreign));
@@ -139,8 +139,8 @@ fn check_layers(layers: &[Descriptor]) -> Result<(), Fault> {
     for Descriptor { media_type, digest, size, .. } in layers {
         if !media_type.contains(".tar") || media_type.contains("encrypted") {
             return Err(Fault::Malformed(format!("it holds a {media_type:?}, which is no layer of files")));
-        } else if *size > Ceiling::USUAL.bytes {
-            return Err(Fault::too_large(&format!("layer {digest}"), Ceiling::USUAL.bytes));
+        } else if *size > Limits::DEFAULT.bytes {
+            return Err(Fault::too_large(&format!("layer {digest}"), Limits::DEFAULT.bytes));
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Root file systems: from a registry, an OCI layout or a plain folder.
 
 mod challenge;
+mod client;
 mod digest;
 mod error;
 mod folder;
@@ -12,7 +13,6 @@ mod manifest;
 mod origin;
 mod reference;
 mod registry;
-mod session;
 #[cfg(test)]
 mod tests;
 mod transport;

@@ -34,10 +34,17 @@ impl Origin {
         verified(contents, &blob.digest)
     }
 
-    /// A file that holds `layer`, not yet verified: the origin's own, or a download at `spare`.
-    pub(super) async fn layer(&self, layer: &Descriptor, spare: &Path, bar: &Bar) -> Result<PathBuf, Fault> {
+    /// A file that holds `layer`, not yet verified: the origin's own, or a download at `download_to`.
+    pub(super) async fn layer(
+        &self,
+        layer: &Descriptor,
+        download_to: &Path,
+        bar: &Bar,
+    ) -> Result<PathBuf, Fault> {
         match self {
-            Self::Registry(registry) => registry.download(layer, spare, bar).await.map(|()| spare.to_owned()),
+            Self::Registry(registry) => {
+                registry.download(layer, download_to, bar).await.map(|()| download_to.to_owned())
+            }
             Self::Layout(layout) => {
                 bar.advance(layer.size);
                 Ok(layout.path(&layer.digest))

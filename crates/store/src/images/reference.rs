@@ -19,7 +19,7 @@ pub(super) struct Reference {
 #[derive(Clone, Debug)]
 pub(super) enum Version {
     Tag(String),
-    /// It outranks a tag beside it.
+    /// A digest wins if the reference has a tag too.
     Digest(Digest),
 }
 

@@ -7,12 +7,12 @@ use reqwest::StatusCode;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::Fault;
+use super::client::RegistryClient;
 use super::digest::Digest;
 use super::login::Login;
 use super::manifest::{Descriptor, MAX_DOCUMENT_BYTES, MEDIA_TYPES};
 use super::origin::verified;
 use super::reference::{DOCKER_HUB, Reference, Version, is_registry};
-use super::session::Session;
 use crate::error::During;
 use crate::network::setting;
 use crate::{Bar, Progress};
@@ -22,22 +22,24 @@ const MIRROR: &str = "SANDTEST_REGISTRY_MIRROR";
 /// The pause before each retry.
 const PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
-/// A registry that asks for more than this is not tried again.
+/// A registry that asks for a longer wait than this is not tried again.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// One repository of a registry.
-pub(super) struct Registry(Session);
+pub(super) struct Registry(RegistryClient);
 
 impl Registry {
     pub(super) async fn connect(reference: &Reference, progress: &Progress) -> Result<Self, Fault> {
-        let host = match setting(MIRROR).filter(|_| reference.registry == DOCKER_HUB) {
+        let mirror = if reference.registry == DOCKER_HUB { setting(MIRROR) } else { None };
+        let host = match mirror {
             Some(mirror) if is_registry(&mirror) => mirror,
             Some(_) => return Err(Fault::Malformed(format!("{MIRROR} must be a host or host:port"))),
             None => reference.registry.clone(),
         };
-        let session = Session::new(&host, &reference.repository, Login::find(&host).await, progress).await?;
-        retrying(|| session.open()).await?;
-        Ok(Self(session))
+        let client =
+            RegistryClient::new(&host, &reference.repository, Login::find(&host).await, progress).await?;
+        retrying(|| client.open()).await?;
+        Ok(Self(client))
     }
 
     /// What `version` points to, which may be an index.
@@ -148,8 +150,8 @@ struct Transfer<'a, W> {
 }
 
 impl<W: AsyncWrite + Unpin> Transfer<'_, W> {
-    /// Takes what is new in a chunk that starts at `position`: a server may answer a request for
-    /// the rest with the whole.
+    /// Writes the part of a chunk at `position` that is new, since a server may respond to a range request
+    /// with the whole blob.
     async fn accept(&mut self, chunk: &[u8], position: u64) -> Result<(), Fault> {
         if position + chunk.len() as u64 > self.blob.size {
             return Err(Fault::Damaged { digest: self.blob.digest.to_string() });

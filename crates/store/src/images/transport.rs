@@ -8,7 +8,7 @@ use crate::network::{self, setting, with_causes};
 
 const MAX_REDIRECTS: usize = 10;
 
-/// Follows redirects. reqwest would give the login back on a second hop within another host.
+/// Follows redirects by hand, because reqwest would send the login again on a second hop within another host.
 pub(super) async fn send(request: RequestBuilder) -> reqwest::Result<Response> {
     let (client, request) = request.build_split();
     let mut request = request?;
@@ -17,7 +17,7 @@ pub(super) async fn send(request: RequestBuilder) -> reqwest::Result<Response> {
         let response = client.execute(request).await?;
         let Some(target) = redirect_target(&response) else { return Ok(response) };
         if target.origin() != next.url().origin() {
-            // Its body is a login too.
+            // The body of a POST holds a credential too, so it must not go to another origin.
             if next.method() == Method::POST {
                 return Ok(response);
             }
@@ -30,7 +30,10 @@ pub(super) async fn send(request: RequestBuilder) -> reqwest::Result<Response> {
 }
 
 fn redirect_target(response: &Response) -> Option<Url> {
-    let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
+    if !response.status().is_redirection() {
+        return None;
+    }
+    let location = response.headers().get(LOCATION)?;
     response.url().join(str::from_utf8(location.as_bytes()).ok()?).ok()
 }
 
@@ -42,7 +45,7 @@ pub(super) async fn is_plain(client: &Client, url: &str) -> bool {
 pub(super) fn client() -> reqwest::Result<Client> {
     let either_case = |name: &str| setting(name).or_else(|| setting(&name.to_lowercase()));
     let address = |name| either_case(name).or_else(|| either_case("ALL_PROXY"));
-    // A proxy's loopback is not ours.
+    // Loopback addresses bypass the proxy, where they would mean the proxy's own machine.
     let direct = format!("localhost,127.0.0.0/8,::1,{}", either_case("NO_PROXY").unwrap_or_default());
     let mut builder = network::builder().redirect(redirect::Policy::none());
     for proxy in [address("HTTPS_PROXY").map(Proxy::https), address("HTTP_PROXY").map(Proxy::http)]
@@ -54,7 +57,7 @@ pub(super) fn client() -> reqwest::Result<Client> {
     builder.build()
 }
 
-/// A server that showed a certificate does speak TLS, and our distrust of it is the fault to report.
+/// A server that showed a certificate does speak TLS, so a rejected certificate must not fall back to HTTP.
 fn lacks_tls(error: &reqwest::Error) -> bool {
     !with_causes(error).contains("peer certificate")
 }

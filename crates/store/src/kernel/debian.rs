@@ -24,7 +24,7 @@ pub struct Package {
     pub version: &'static str,
     pub(super) size: u64,
     pub(super) sha256: &'static str,
-    /// Its address among Debian's snapshots. Nothing is verified by it.
+    /// Its address among Debian's snapshots. This hash is not used for verification.
     pub(super) sha1: &'static str,
 }
 

@@ -18,7 +18,7 @@ use crate::network::setting;
 use crate::{Entry, Key, Staging, Store, blocking};
 
 const KIND: &str = "kernel";
-const CONFIGURED: &str = "SANDTEST_KERNEL";
+const PATH_VARIABLE: &str = "SANDTEST_KERNEL";
 const IMAGE: &str = "vmlinuz";
 const MODULES: &str = "modules";
 
@@ -55,7 +55,7 @@ impl Kernel {
     /// The configured kernel, or else Debian's, which is fetched the first time.
     pub fn get(store: &Store) -> BoxFuture<'_, Result<Self, Error>> {
         Box::pin(async move {
-            match setting(CONFIGURED) {
+            match setting(PATH_VARIABLE) {
                 Some(image) => Self::copy(store, image.into()).await,
                 None => Self::fetch(store, &DEBIAN, &DEBIAN.sources()).await,
             }
@@ -128,13 +128,16 @@ fn key() -> crate::KeyBuilder {
 fn gather(image: &Path, into: &Path) -> io::Result<String> {
     let release = release(image)?;
     io::copy(&mut File::open(image)?, &mut File::create(into.join(IMAGE))?)?;
-    // It lies among its modules, or in a `boot` beside their `lib`, or has none.
+    // The modules are in `lib/modules` beside the image's `boot` folder, or in `kernel` beside the image.
+    // There may be none.
     let folder = image.parent().unwrap_or(image);
     let installed =
         ["../lib/modules", "../usr/lib/modules"].map(|modules| folder.join(modules).join(&release));
     let found = installed.into_iter().chain([folder.join("kernel")]).find(|modules| modules.is_dir());
     fs::create_dir(into.join(MODULES))?;
-    found.map_or(Ok(()), |found| modules::copy_needed(&found, &into.join(MODULES)))?;
+    if let Some(found) = found {
+        modules::copy_needed(&found, &into.join(MODULES))?;
+    }
     Ok(release)
 }
 

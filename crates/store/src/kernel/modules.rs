@@ -1,12 +1,12 @@
-//! Picks the modules that a guest loads. A package has no `modules.dep`, so each is asked what it needs.
+//! Picks the modules that a guest loads. A package has no `modules.dep`, so each module's `depends=` is read.
 
 use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-/// The devices, the host's files, and the rule that catches connections. One that is not found is
-/// taken to be built in. `crc32c_generic` is asked for at run time, and so is no module's dependency.
+/// The modules for the devices, the host's files and the redirect rule. A module that is not found is taken
+/// to be built in. `crc32c_generic` is loaded at run time, so no module lists it as a dependency.
 pub(super) const NEEDED: [&str; 7] = [
     "virtio_mmio",
     "virtio_console",
@@ -18,7 +18,7 @@ pub(super) const NEEDED: [&str; 7] = [
 ];
 const MAX_MODULE_BYTES: u64 = 256 << 20;
 
-/// Copies them from anywhere beneath `from`, unpacked, under names that sort in the order to load them in.
+/// Copies the needed modules from anywhere beneath `from`, decompressed, under names that sort in load order.
 pub(super) fn copy_needed(from: &Path, into: &Path) -> io::Result<()> {
     let mut available = HashMap::new();
     for file in walkdir::WalkDir::new(from) {

@@ -7,7 +7,7 @@ fn image(release: &str) -> Vec<u8> {
     [&[0; 0x202][..], b"HdrS", &[0; 8], &[16, 0], release.as_bytes(), b" (builder) #1\0"].concat()
 }
 
-/// An address that answers one request.
+/// The URL of a server that responds to one request.
 fn source(status: &'static str, body: &'static str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://user:hidden@{}/kernel.deb", listener.local_addr().unwrap());

@@ -81,8 +81,8 @@ impl Destination {
         Ok(())
     }
 
-    /// Gives folders their modes and times, innermost first. Their owner can always look into
-    /// them, or later layers could not be put on top.
+    /// Gives folders their modes and times, innermost first. The owner always keeps read and search
+    /// permission, or later layers could not be unpacked on top.
     pub(super) fn finish(self) -> Result<(), Error> {
         for (path, attributes) in self.deferred.iter().rev() {
             let apply = || {
@@ -126,10 +126,13 @@ impl Folder {
         name: &OsStr,
         make: impl FnOnce(&OsStr) -> io::Result<()>,
     ) -> io::Result<()> {
-        let draft = format!(".sandtest-{:016x}", RandomState::new().hash_one(name));
-        let replaced = make(draft.as_ref()).and_then(|()| Ok(fs::renameat(&self.0, &draft, &self.0, name)?));
-        // A draft is left by a failure, and by a rename between two links to one file.
-        replaced.and(if_present(fs::unlinkat(&self.0, &draft, AtFlags::empty())).map(drop))
+        let temporary = format!(".sandtest-{:016x}", RandomState::new().hash_one(name));
+        let replaced =
+            make(temporary.as_ref()).and_then(|()| Ok(fs::renameat(&self.0, &temporary, &self.0, name)?));
+        // The temporary name remains after a failure, and after a rename between two links to one file.
+        let removed = if_present(fs::unlinkat(&self.0, &temporary, AtFlags::empty()));
+        replaced?;
+        removed.map(drop)
     }
 
     pub(super) fn link(&self, name: &OsStr, from: &Self, original: &OsStr) -> io::Result<()> {

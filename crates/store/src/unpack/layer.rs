@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use super::destination::{Destination, Folder};
 use super::member::{self, Attributes, Kind, Member, split};
 use super::merged::{Merged, Resolved, is_whiteout};
-use super::{Ceiling, Error, refuse};
+use super::{Error, Limits, refuse};
 use crate::error::if_present;
 
 /// `.wh.NAME` says that NAME was deleted.
@@ -31,7 +31,7 @@ pub(crate) struct LayerWriter {
     /// What the current archive has made, and the folders above. Its whiteouts spare these, in
     /// whatever order they come.
     written: HashSet<PathBuf>,
-    /// The names under which the current archive has a device. A hard link to one is one too.
+    /// The paths of the current archive's devices. A hard link to a device counts as a device too.
     devices: HashSet<PathBuf>,
     /// The last member's folder, if no link led to it: then nothing written in it can change where it is.
     recent: Option<(PathBuf, Folder)>,
@@ -54,7 +54,7 @@ impl LayerWriter {
         self.written.clear();
         self.devices.clear();
         self.recent = None;
-        let applied = member::for_each(archive, Ceiling::USUAL, |member| {
+        let applied = member::for_each(archive, Limits::DEFAULT, |member| {
             let (parent, name) = split(&member.path);
             match name.as_bytes().strip_prefix(WHITEOUT) {
                 _ if name.as_bytes() == OPAQUE => self.empty(parent),
@@ -94,7 +94,7 @@ impl LayerWriter {
             }
             Kind::Folder => self.destination.make_folder(&folder, &path, attributes)?,
             Kind::HardLink(original) => self.link(&folder, &path, &original)?,
-            // It is not made, but it does replace what was there.
+            // A device is not created, but it still replaces what was there.
             Kind::Device => return self.delete(&parent, name),
             Kind::Leaf(leaf) => {
                 if existing.is_some() {
@@ -115,7 +115,7 @@ impl LayerWriter {
         }
     }
 
-    /// What was at `path` hid the layers below, and so must the folder.
+    /// Replaces a file or whiteout with a folder. That hid the layers below, so the folder is made opaque.
     fn replace_with_folder(
         &mut self,
         parent: &Folder,
@@ -127,7 +127,7 @@ impl LayerWriter {
         parent.enter(split(path).1)?.make_opaque()
     }
 
-    /// The original may be in a layer below. It is shared, not changed.
+    /// Creates a hard link. The original may be in a layer below, whose file is then shared and not changed.
     fn link(&mut self, folder: &Folder, path: &Path, original: &Path) -> io::Result<()> {
         let (parent, name) = split(original);
         let found = self.root.resolve(parent)?.contents(&self.root).find(name)?;
@@ -150,12 +150,12 @@ impl LayerWriter {
         }
         let resolved = self.root.resolve(path)?;
         let parent = (resolved.path(), self.open(&resolved)?);
-        self.recent = Some(parent.clone()).filter(|(real, _)| real == path);
+        self.recent = if parent.0 == path { Some(parent.clone()) } else { None };
         Ok(parent)
     }
 
-    /// Opens a folder in our layer. Those that the archive leaves implicit copy their namesakes
-    /// below, whose modes they would otherwise hide: think of `/tmp`.
+    /// Opens a folder in our layer. A folder that the archive leaves implicit copies the attributes of the
+    /// same folder below, since it would otherwise hide a mode such as that of `/tmp`.
     fn open(&mut self, resolved: &Resolved) -> io::Result<Folder> {
         let implied = |depth| {
             let below = resolved.folder_at(depth).map(|below| Attributes::new(below.mode(), below.mtime()));

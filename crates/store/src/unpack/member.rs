@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::Mode;
 use tar::EntryType;
 
-use super::ceiling::{Ceiling, Tally};
+use super::limits::{Limits, Totals};
 use super::{Error, refuse};
 
 /// Long names and PAX records are read into memory, so there is a limit to them.
@@ -56,21 +56,21 @@ pub(super) fn split(path: &Path) -> (&Path, &OsStr) {
 /// Calls `visit` for each member, except the top folder.
 pub(super) fn for_each(
     archive: impl Read,
-    ceiling: Ceiling,
+    limits: Limits,
     mut visit: impl FnMut(Member<'_>) -> io::Result<()>,
 ) -> Result<(), Error> {
-    let (allowance, mut tally) = (Cell::new(MAX_HEADER_BYTES), Tally::default());
+    let (allowance, mut totals) = (Cell::new(MAX_HEADER_BYTES), Totals::default());
     let mut archive = tar::Archive::new(LimitedReader { inner: archive, allowance: &allowance });
     for entry in archive.entries().map_err(Error::Archive)? {
         let mut entry = entry.map_err(Error::Archive)?;
         let name = entry.path().map_err(Error::Archive)?.into_owned();
-        tally.add(&name, entry.size(), ceiling).map_err(Error::Archive)?;
+        totals.add(&name, entry.size(), limits).map_err(Error::Archive)?;
         if !is_metadata(&entry) {
             allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));
         }
-        read(&mut entry, &name)
-            .and_then(|member| member.map_or(Ok(()), &mut visit))
-            .map_err(Error::at(&name))?;
+        if let Some(member) = read(&mut entry, &name).map_err(Error::at(&name))? {
+            visit(member).map_err(Error::at(&name))?;
+        }
         io::copy(&mut entry, &mut io::sink()).map_err(Error::Archive)?;
         allowance.set(MAX_HEADER_BYTES);
     }

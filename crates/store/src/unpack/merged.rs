@@ -11,14 +11,14 @@ use rustix::io::Errno;
 
 use crate::error::if_present;
 
-/// The attribute and value that make a folder hide its namesakes below, under `userxattr`.
+/// The attribute and value that make a folder hide the same folder in lower layers, under `userxattr`.
 pub const OPAQUE: (&str, &[u8]) = ("user.overlay.opaque", b"y");
-/// A character device with this number hides its namesakes below.
+/// A character device with this number hides the same path in lower layers.
 pub(super) const WHITEOUT_DEVICE: u64 = 0;
 /// The kernel's limit.
 const MAX_LINKS: usize = 40;
 
-/// One folder of the merged view: its namesakes in the layers that show through, topmost first.
+/// One folder of the merged view: its path in each layer that shows through, topmost first.
 #[derive(Clone, Debug, Default)]
 pub struct Merged(Vec<PathBuf>);
 
@@ -27,7 +27,7 @@ pub struct Merged(Vec<PathBuf>);
 pub struct Found {
     /// Where it is on the host.
     pub path: PathBuf,
-    /// Of itself, even if it is a link.
+    /// The metadata of the entry itself, even if it is a link.
     pub metadata: Metadata,
     /// Empty unless it is a folder.
     pub contents: Merged,

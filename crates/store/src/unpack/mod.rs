@@ -1,12 +1,12 @@
-//! Unpacking tar archives that nobody vouches for.
+//! Unpacking untrusted tar archives.
 //!
 //! Whatever names and links an archive holds, nothing is written outside the destination: every
 //! write is relative to an open folder that was reached without following a link. Owners, setuid
 //! bits, extended attributes and device files are dropped, since a sandbox has one user and its own `/dev`.
 
-mod ceiling;
 mod destination;
 mod layer;
+mod limits;
 mod member;
 mod merged;
 #[cfg(test)]
@@ -16,9 +16,9 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::ceiling::Ceiling;
 use self::destination::Destination;
 pub(crate) use self::layer::LayerWriter;
+pub(crate) use self::limits::Limits;
 use self::member::{Kind, Member};
 pub use self::merged::{Found, Merged, OPAQUE, is_opaque};
 use crate::error::advice;
@@ -54,7 +54,7 @@ fn refuse(reason: impl Into<String>) -> io::Error {
 pub fn extract(archive: impl Read, into: &Path) -> Result<(), Error> {
     let mut destination = Destination::open(into).map_err(Error::at(into))?;
     let mut written = HashSet::new();
-    member::for_each(archive, Ceiling::USUAL, |Member { path, kind, attributes }| {
+    member::for_each(archive, Limits::DEFAULT, |Member { path, kind, attributes }| {
         let (parent, name) = member::split(&path);
         let folder = destination.folder(parent, |_| None)?;
         match (&kind, folder.holds_folder(name)?) {
@@ -68,7 +68,7 @@ pub fn extract(archive: impl Read, into: &Path) -> Result<(), Error> {
             Kind::HardLink(original) if written.contains(&original) => {
                 let (parent, original) = member::split(&original);
                 let source = destination.folder(parent, |_| None)?;
-                folder.replace(name, |draft| folder.link(draft, &source, original))?;
+                folder.replace(name, |temporary| folder.link(temporary, &source, original))?;
             }
             Kind::HardLink(original) => {
                 return Err(refuse(format!(
@@ -76,7 +76,9 @@ pub fn extract(archive: impl Read, into: &Path) -> Result<(), Error> {
                 )));
             }
             Kind::Device => {}
-            Kind::Leaf(leaf) => folder.replace(name, |draft| folder.create(draft, leaf, attributes))?,
+            Kind::Leaf(leaf) => {
+                folder.replace(name, |temporary| folder.create(temporary, leaf, attributes))?
+            }
         }
         written.insert(path);
         Ok(())

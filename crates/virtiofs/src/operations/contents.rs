@@ -18,17 +18,18 @@ impl Call<'_> {
     pub(super) fn create(&mut self) -> Result<()> {
         let (flags, mode) = (OFlags::from_bits_retain(self.fields.u32()?), self.fields.u32()?);
         let name = self.fields.skip(8)?.name()?;
-        // Being exclusive, it opens no link, pipe or device that has appeared under this name.
+        // `O_EXCL` keeps this from opening a link, pipe or device that has appeared under this name.
         let only_new = (flags & PASSED_ON) | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let folder = self.tree.descriptor(self.node)?;
         let created = match rustix::fs::openat(folder, name, only_new, Mode::from_raw_mode(mode)) {
             Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => None,
             created => Some(Arc::new(created?)),
         };
-        let node = self.tell_of(name)?;
-        let file = created
-            .map_or_else(|| self.reopen(node, flags), Ok)
-            .inspect_err(|_| self.tree.forget(node, 1))?;
+        let node = self.reply_with_entry(name)?;
+        let file = match created {
+            Some(file) => file,
+            None => self.reopen(node, flags).inspect_err(|_| self.tree.forget(node, 1))?,
+        };
         self.hold(node, file, flags)
     }
 
@@ -38,7 +39,7 @@ impl Call<'_> {
         self.hold(self.node, file, flags)
     }
 
-    /// Opens a regular file. A pipe or a device of the host's is not the guest's to open.
+    /// Opens a regular file. The guest must not open the host's pipes or devices.
     pub(super) fn reopen(&mut self, node: u64, flags: OFlags) -> Result<Descriptor> {
         if self.tree.node(node)?.kind != FileType::RegularFile {
             return Err(Errno::NXIO);
@@ -55,15 +56,15 @@ impl Call<'_> {
         if flags.intersects(OFlags::WRONLY | OFlags::RDWR) {
             node.writer = Some(file);
         }
-        node.openings += 1;
+        node.open_count += 1;
         self.reply.opened(0, !node.live);
         Ok(())
     }
 
     pub(super) fn release(&mut self) -> Result<()> {
         let node = self.tree.node(self.node)?;
-        node.openings = node.openings.saturating_sub(1);
-        if node.openings == 0 {
+        node.open_count = node.open_count.saturating_sub(1);
+        if node.open_count == 0 {
             (node.reader, node.writer) = (None, None);
         }
         Ok(())
@@ -74,7 +75,7 @@ impl Call<'_> {
         let file = self.tree.node(self.node)?.reader.as_ref().ok_or(Errno::BADF)?;
         let (reply, mut end) = (&mut self.reply.0, 0);
         let mut data = vec![0; size as usize];
-        // To the guest, a short answer means the end of the file.
+        // To the guest, a short reply means the end of the file.
         while end < data.len()
             && let length @ 1.. = rustix::io::pread(file, &mut data[end..], offset)?
         {
@@ -122,7 +123,7 @@ impl Call<'_> {
     }
 
     pub(super) fn list(&mut self) -> Result<()> {
-        let (handle, position, most) = (self.fields.u64()?, self.fields.u64()?, self.fields.u32()?);
+        let (handle, position, max_bytes) = (self.fields.u64()?, self.fields.u64()?, self.fields.u32()?);
         let own = self.tree.attributes(self.node)?;
         let device_mark = own.inode ^ own.status.stx_ino;
         let listing = self.tree.node(self.node)?.listings.get(&handle).ok_or(Errno::BADF)?;
@@ -136,7 +137,8 @@ impl Call<'_> {
             };
             let (inode, next, name) =
                 (entry.ino() ^ device_mark, entry.next_entry_cookie(), entry.file_name());
-            if !self.reply.listed(most.min(MAX_DATA_BYTES) as usize, inode, next, kind, name.to_bytes()) {
+            if !self.reply.listed(max_bytes.min(MAX_DATA_BYTES) as usize, inode, next, kind, name.to_bytes())
+            {
                 break;
             }
         }

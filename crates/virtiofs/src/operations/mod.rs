@@ -1,4 +1,4 @@
-//! What each request does on the host. Its fields are untrusted; its sender has checked permissions.
+//! What each request does on the host. Its fields are untrusted. The guest's kernel checks permissions.
 
 mod contents;
 mod names;
@@ -20,11 +20,11 @@ struct Call<'a> {
 }
 
 /// The bytes to send back, which for some requests are none.
-pub(crate) fn answer(tree: &mut Tree, request: &[u8]) -> Vec<u8> {
+pub(crate) fn handle(tree: &mut Tree, request: &[u8]) -> Vec<u8> {
     let mut fields = Fields(request);
     let Ok((opcode, serial, node)) = header(&mut fields) else { return Vec::new() };
     let mut call = Call { tree, node, fields, reply: Reply::new() };
-    let outcome = call.carry_out(opcode);
+    let outcome = call.dispatch(opcode);
     match opcode {
         opcode::FORGET | opcode::BATCH_FORGET => Vec::new(),
         _ => call.reply.finish(serial, outcome),
@@ -37,13 +37,13 @@ fn header(fields: &mut Fields<'_>) -> Result<(u32, u64, u64)> {
     fields.skip(16).map(|_| header)
 }
 
-/// A path to the very file that `descriptor` stands for, for the calls that `O_PATH` will not do for.
+/// A path to the file that `descriptor` refers to, for calls that do not accept an `O_PATH` descriptor.
 fn path_to(descriptor: &OwnedFd) -> String {
     format!("/proc/self/fd/{}", descriptor.as_raw_fd())
 }
 
 impl Call<'_> {
-    fn carry_out(&mut self, opcode: u32) -> Result<()> {
+    fn dispatch(&mut self, opcode: u32) -> Result<()> {
         match opcode {
             opcode::INIT => self.reply.init(self.fields.skip(8)?.u32()?, self.fields.u32()?),
             opcode::DESTROY => {}
@@ -73,7 +73,7 @@ impl Call<'_> {
             opcode::READDIR => self.list()?,
             opcode::RELEASEDIR => drop(self.tree.node(self.node)?.listings.remove(&self.fields.u64()?)),
             opcode::IOCTL => return Err(Errno::NOTTY),
-            // The guest then does without, or by itself, and does not ask again.
+            // After `ENOSYS` the guest does without the operation, or emulates it, and does not ask again.
             _ => return Err(Errno::NOSYS),
         }
         Ok(())
@@ -114,8 +114,11 @@ impl Call<'_> {
             rustix::fs::chmod(path_to(&file), Mode::from_raw_mode(mode))?;
         }
         if has(SIZE) {
-            let writer = self.tree.node(self.node)?.writer.clone();
-            rustix::fs::ftruncate(writer.map_or_else(|| self.reopen(self.node, OFlags::WRONLY), Ok)?, size)?;
+            let writer = match self.tree.node(self.node)?.writer.clone() {
+                Some(writer) => writer,
+                None => self.reopen(self.node, OFlags::WRONLY)?,
+            };
+            rustix::fs::ftruncate(writer, size)?;
         }
         if has(ACCESSED | MODIFIED) {
             let time = |which: usize, set, now| match (has(set), has(now)) {

@@ -11,17 +11,17 @@ use crate::tree::TOP;
 impl Call<'_> {
     pub(super) fn look_up(&mut self) -> Result<()> {
         let name = self.fields.name()?;
-        match self.tell_of(name) {
+        match self.reply_with_entry(name) {
             Err(Errno::NOENT) if self.node != TOP => {
                 self.reply.no_entry(self.tree.node(self.node)?.name_lifetime())
             }
-            told => drop(told?),
+            replied => drop(replied?),
         }
         Ok(())
     }
 
-    /// Answers with what `name` leads to, and returns that node.
-    pub(super) fn tell_of(&mut self, name: &CStr) -> Result<u64> {
+    /// Replies with the entry that `name` leads to, and returns that node.
+    pub(super) fn reply_with_entry(&mut self, name: &CStr) -> Result<u64> {
         let node = self.tree.look_up(self.node, name)?;
         self.describe(node).map(|()| node)
     }
@@ -41,7 +41,7 @@ impl Call<'_> {
     pub(super) fn make_symlink(&mut self) -> Result<()> {
         let (name, target) = (self.fields.name()?, self.fields.text()?);
         rustix::fs::symlinkat(target, self.tree.descriptor(self.node)?, name)?;
-        self.tell_of(name).map(drop)
+        self.reply_with_entry(name).map(drop)
     }
 
     /// A pipe or socket is only a name here. The guest's kernel does the rest.
@@ -52,20 +52,20 @@ impl Call<'_> {
             return Err(Errno::PERM);
         }
         rustix::fs::mknodat(self.tree.descriptor(self.node)?, name, kind, Mode::from_raw_mode(mode), 0)?;
-        self.tell_of(name).map(drop)
+        self.reply_with_entry(name).map(drop)
     }
 
     pub(super) fn make_folder(&mut self) -> Result<()> {
         let (mode, name) = (self.fields.u32()?, self.fields.skip(4)?.name()?);
         rustix::fs::mkdirat(self.tree.descriptor(self.node)?, name, Mode::from_raw_mode(mode))?;
-        self.tell_of(name).map(drop)
+        self.reply_with_entry(name).map(drop)
     }
 
     pub(super) fn link(&mut self) -> Result<()> {
         let (node, name) = (self.fields.u64()?, self.fields.name()?);
         let (file, folder) = (self.tree.descriptor(node)?, self.tree.descriptor(self.node)?);
         rustix::fs::linkat(CWD, path_to(&file), folder, name, AtFlags::SYMLINK_FOLLOW)?;
-        self.tree.mention(node, (self.node, name.to_owned()))?;
+        self.tree.count_lookup(node, (self.node, name.to_owned()))?;
         self.describe(node)
     }
 
@@ -100,7 +100,9 @@ impl Call<'_> {
         if let Some(moved) = moved {
             self.tree.name(moved, to);
         }
-        if let Some(displaced) = displaced.filter(|_| flags.contains(RenameFlags::EXCHANGE)) {
+        if flags.contains(RenameFlags::EXCHANGE)
+            && let Some(displaced) = displaced
+        {
             self.tree.name(displaced, from);
         }
         Ok(())

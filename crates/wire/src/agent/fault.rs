@@ -13,7 +13,7 @@ pub struct Fault {
     pub reason: String,
     /// The operating system's error number, if it gave one.
     pub errno: Option<i32>,
-    /// Whether all was ready for a command, and its program could not be run.
+    /// Whether a command was fully set up, and only executing its program failed.
     pub is_exec_failure: bool,
 }
 

@@ -17,7 +17,7 @@ pub enum FileOp {
     },
     /// Gives `()` once the file is open, takes the rest of the stream, and gives `()` again.
     Write(PathBuf, WriteMode),
-    /// Gives `()` once a regular file is open, and then answers each [`BlockOp`] on the stream.
+    /// Gives `()` once a regular file is open, and then replies to each [`BlockOp`] on the stream.
     Open {
         /// The file.
         path: PathBuf,
@@ -50,14 +50,14 @@ pub enum FileOp {
     Link {
         /// The link itself.
         path: PathBuf,
-        /// What it says.
+        /// The path that the link points to.
         target: PathBuf,
     },
     /// Sets permission bits.
     SetMode(PathBuf, u32),
 }
 
-/// The most that one [`BlockOp`] moves.
+/// The most bytes that one [`BlockOp`] reads or writes.
 pub const MAX_BLOCK_BYTES: u32 = 1 << 20;
 
 /// Work on a file that [`FileOp::Open`] holds.
@@ -84,7 +84,7 @@ pub enum BlockOp {
 pub enum WriteMode {
     /// They are dropped; the file keeps its mode.
     Replace,
-    /// They stay in front.
+    /// They are kept, and new bytes go after them.
     Append,
 }
 

@@ -1,6 +1,6 @@
 //! What the host asks of a sandbox's agent.
 //!
-//! Each [`Request`] is answered with a `Result<T, Fault>`, where its documentation names `T`.
+//! The reply to each [`Request`] is a `Result<T, Fault>`, where the request's documentation names `T`.
 
 mod fault;
 mod files;
@@ -21,8 +21,8 @@ pub use process::{
 };
 pub use view::{Attachment, Entry, Lower, Overlay, Source, Step, Upper, ViewId, ViewPlan};
 
-/// The version is a digest of the messages' definitions, which the test `protocol::` holds it to.
-/// A keeper's sandbox can outlive an upgrade, so the two ends of a connection may differ.
+/// The version is a digest of the messages' definitions, which the `protocol::` tests check. A keeper's
+/// sandbox can outlive an upgrade, so the two ends of a connection may differ.
 pub const PROTOCOL: &str = "sandtest-agent/00000000";
 
 /// The first message on a stream to the agent.
@@ -67,16 +67,17 @@ pub enum Request {
     IsComputing,
     /// Kills every process. Gives `()` once they are all gone.
     KillAll,
-    /// Has no reply. The stream carries lists of [`CleanupItem`]s, each in place of the one before, up to an
-    /// empty one. If it is cut before that, the sender has died, and those of the last list are removed.
+    /// Has no reply. The stream carries lists of [`CleanupItem`]s, each replacing the one before, and ends
+    /// with an empty list. If it breaks before that, the sender has died, and the items of the last list are
+    /// removed.
     CleanupList,
     /// Starts the agent's own log with this setting. Gives `()`; then the stream carries its lines.
     FollowLog(String),
-    /// Asks an agent in a pod.
+    /// A request that only an agent in a pod handles.
     Pod(pod::Request),
 }
 
-/// Something that is to go if the process that asked for it dies.
+/// Something to remove if the process that registered it dies.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CleanupItem {
     /// A view, with all that runs in it.
@@ -85,7 +86,7 @@ pub enum CleanupItem {
     Folder(ViewId, PathBuf),
 }
 
-/// A descriptor that spares its borrower the way through the agent.
+/// A descriptor that the host copies from the agent, so that its I/O bypasses the agent.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Loan {
     /// The socket of a [`Request::Dial`].
@@ -96,7 +97,7 @@ pub enum Loan {
     Root(ViewId),
 }
 
-/// What holds for a sandbox's whole life.
+/// The settings that are fixed for a sandbox's whole life.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Start {
     /// The sandbox's host name.
@@ -135,5 +136,6 @@ pub struct Destination {
 /// The address of the sandbox's own name server, for `resolv.conf`.
 pub const NAME_SERVER: std::net::Ipv4Addr = std::net::Ipv4Addr::new(127, 0, 0, 53);
 
-/// The id, inside the sandbox, that stands for "anyone" when the caller is root. See [`Overlay::public_only`].
-pub const STRANGER_ID: u32 = 1;
+/// The id inside the sandbox that maps to the host's `nobody` when the caller is root. See
+/// [`Overlay::public_only`].
+pub const UNPRIVILEGED_ID: u32 = 1;

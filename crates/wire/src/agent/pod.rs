@@ -1,4 +1,4 @@
-//! What only an agent in a pod is asked. It can mount nothing, so its views are plain folders.
+//! Requests for an agent in a pod. That agent cannot mount, so its views are plain folders.
 
 use std::path::PathBuf;
 
@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{User, ViewId};
 
-/// The agent's path in a pod, and so the `argv[0]` that tells the binary to be one.
+/// The agent's path in a pod. As `argv[0]`, it tells the binary to run as a pod's agent.
 pub const PROGRAM: &str = "/sandtest/agent/sandtest";
 /// Where the host writes the archives that a [`Folder`] names.
 pub const ARCHIVES: &str = "/sandtest/archives";
-/// The view that a pod has from the start, to write those with.
+/// The view that exists from the start, through which the host uploads the archives.
 pub const FIRST_VIEW: ViewId = ViewId(0);
-/// The exit code of a container that waited for its client in vain.
+/// The exit code of a container whose client did not connect in time.
 pub const UNCLAIMED: u8 = 75;
 
 /// A request that any other agent refuses.
@@ -35,7 +35,7 @@ pub struct PodView {
     pub files: Vec<(PathBuf, String)>,
     /// Where the pod's volumes are mounted. Emptying a folder stops at these.
     pub mount_points: Vec<PathBuf>,
-    /// The user whom the pod's one user stands for.
+    /// The user that commands may ask for. They run as the pod's only user all the same.
     pub user: Option<User>,
     /// What starts its programs, if they do not fit the image's C library.
     pub launcher: Option<Launcher>,
@@ -48,7 +48,7 @@ pub struct Folder {
     pub path: PathBuf,
     /// Names of zstd-compressed tar files in [`ARCHIVES`].
     pub archives: Vec<String>,
-    /// Whether views share it as it is. Otherwise it is one view's, and the next gets it afresh.
+    /// Whether views share it as it is. Otherwise it belongs to one view, and is restored for the next.
     pub shared: bool,
 }
 

@@ -46,7 +46,7 @@ pub struct ResourceLimit {
     pub hard: u64,
 }
 
-/// A process to start, with nothing left to default.
+/// A process to start, with every default already filled in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spawn {
     /// The program, found on the `PATH` in `env`, and its arguments.
@@ -74,7 +74,7 @@ pub struct Spawn {
     pub terminal: Option<TerminalSize>,
     /// Limits to set.
     pub limits: Vec<ResourceLimit>,
-    /// Has the owner that relays this request kill the process's group if its stream is cut before it has exited.
+    /// Makes the relaying owner kill the process's group if the stream breaks before the process exits.
     pub kill_on_drop: bool,
     /// The folders in which to note what it and its descendants read. No link may be in their paths.
     pub observe: Vec<PathBuf>,
@@ -85,9 +85,9 @@ pub struct Spawn {
 pub enum Reads {
     /// These absolute paths, whether they exist or not. Each folder and link on the way is listed too.
     Paths(Vec<(PathBuf, Access)>),
-    /// Anything: the machine forbids tracing, or a call could not be followed.
+    /// It may have read anything: the machine forbids tracing, or a call could not be followed.
     Unknown,
-    /// Anything. It has also called `ptrace`, which may have failed only because it was being observed.
+    /// It may have read anything. It also called `ptrace`, which may have failed only because it was observed.
     TriedToTrace,
 }
 
@@ -148,7 +148,7 @@ pub struct Activity {
     pub written: u64,
     /// How it ended, if it has.
     pub exit: Option<Exit>,
-    /// This moment by the sandbox's clock, which need not be the host's. An older agent does not say.
+    /// The current time by the sandbox's clock, which may differ from the host's.
     #[serde(default)]
     pub now: Option<std::time::SystemTime>,
 }

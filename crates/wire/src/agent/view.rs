@@ -15,7 +15,7 @@ pub struct ViewPlan {
     pub steps: Vec<Step>,
     /// Gives the view's processes an empty network in place of the sandbox's.
     pub offline: bool,
-    /// Who is likely to run its first command.
+    /// The likely user of its first command, whose user namespace the agent prepares early.
     pub user: Option<super::User>,
 }
 
@@ -80,7 +80,8 @@ pub struct Overlay {
     pub lower: Vec<Lower>,
     /// Without it the mount is read-only.
     pub upper: Option<Upper>,
-    /// Reads the layers as [`STRANGER_ID`](super::STRANGER_ID), so that root's private files stay closed.
+    /// Reads the layers as [`UNPRIVILEGED_ID`](super::UNPRIVILEGED_ID), so that root's private files stay
+    /// unreadable.
     pub public_only: bool,
 }
 

@@ -24,7 +24,7 @@ const MAX_TOTAL_BYTES: usize = 16 << 20;
 pub(super) struct Paths {
     folders: Vec<PathBuf>,
     read: HashMap<PathBuf, Access>,
-    /// What was found missing. Whatever is at or beneath these later is the command's own work.
+    /// Paths that were found missing. Anything at or beneath them later was created by the command.
     missing: HashSet<PathBuf>,
     total_bytes: usize,
 }
@@ -76,7 +76,7 @@ impl Paths {
     fn walk(&mut self, process: &Path, path: PathBuf, access: Access) -> io::Result<()> {
         let names = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<OsString>>();
         let (mut ahead, mut here) = (names(&path), PathBuf::from("/"));
-        let (mut links, mut is_own) = (0, false);
+        let (mut links, mut is_created_by_command) = (0, false);
         while let Some(name) = ahead.pop() {
             match name.as_bytes() {
                 b"." => continue,
@@ -84,8 +84,8 @@ impl Paths {
                 b".." => drop(here.pop()),
                 _ => here.push(name),
             }
-            is_own = here.ancestors().any(|path| self.missing.contains(path));
-            let is_noted = !is_own && self.note(&here, Access::Kind)?;
+            is_created_by_command = here.ancestors().any(|path| self.missing.contains(path));
+            let is_noted = !is_created_by_command && self.note(&here, Access::Kind)?;
             let mut inside = process.join("root").into_os_string();
             inside.push(&here);
             match rustix::fs::readlink(inside, Vec::new()) {
@@ -113,7 +113,7 @@ impl Paths {
             let within = self.folders.iter().filter(|folder| folder.starts_with(&here));
             self.read.extend(within.map(|folder| (folder.clone(), Access::Tree)));
         }
-        if is_own { Ok(()) } else { self.note(&here, access).map(drop) }
+        if is_created_by_command { Ok(()) } else { self.note(&here, access).map(drop) }
     }
 
     /// Returns whether `path` is in an observed folder.

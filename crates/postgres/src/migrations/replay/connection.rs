@@ -26,7 +26,7 @@ pub(crate) struct Connection {
 
 /// Why an exchange did not succeed. The connection is of no use afterwards.
 pub(super) enum Failure {
-    Refused(Refusal),
+    Refused(ServerError),
     /// The server waits for the rows of a `COPY`, and there are none to send.
     WantsRows {
         completed: usize,
@@ -36,7 +36,7 @@ pub(super) enum Failure {
 
 /// An error that the server sent.
 #[derive(Default)]
-pub(super) struct Refusal {
+pub(super) struct ServerError {
     /// How many statements of the exchange had succeeded.
     pub completed: usize,
     pub sqlstate: String,
@@ -122,7 +122,9 @@ async fn until_ready(mut reader: impl AsyncRead + Unpin, has_rows: bool) -> Resu
         match Message::parse(&mut buffer)? {
             Some(Message::ReadyForQuery(body)) => return Ok(body.status() != b'I'),
             Some(Message::CommandComplete(_) | Message::EmptyQueryResponse) => completed += 1,
-            Some(Message::ErrorResponse(body)) => return Err(Failure::Refused(refusal(&body, completed)?)),
+            Some(Message::ErrorResponse(body)) => {
+                return Err(Failure::Refused(server_error(&body, completed)?));
+            }
             Some(Message::CopyInResponse(_)) if !has_rows => return Err(Failure::WantsRows { completed }),
             Some(_) => {}
             None => {
@@ -135,21 +137,21 @@ async fn until_ready(mut reader: impl AsyncRead + Unpin, has_rows: bool) -> Resu
     }
 }
 
-fn refusal(body: &ErrorResponseBody, completed: usize) -> io::Result<Refusal> {
-    let mut refusal = Refusal { completed, ..Refusal::default() };
+fn server_error(body: &ErrorResponseBody, completed: usize) -> io::Result<ServerError> {
+    let mut server_error = ServerError { completed, ..ServerError::default() };
     let mut fields = body.fields();
     while let Some(field) = fields.next()? {
         let value = String::from_utf8_lossy(field.value_bytes());
         let first_line = value.lines().next().unwrap_or_default();
         match field.type_() {
-            b'C' => refusal.sqlstate = first_line.into(),
-            b'M' => refusal.message = first_line.into(),
-            b'P' => refusal.position = value.parse().ok(),
-            b'D' => refusal.details.push(format!("DETAIL:  {first_line}")),
-            b'H' => refusal.details.push(format!("HINT:  {first_line}")),
-            b'W' => refusal.details.push(format!("CONTEXT:  {first_line}")),
+            b'C' => server_error.sqlstate = first_line.into(),
+            b'M' => server_error.message = first_line.into(),
+            b'P' => server_error.position = value.parse().ok(),
+            b'D' => server_error.details.push(format!("DETAIL:  {first_line}")),
+            b'H' => server_error.details.push(format!("HINT:  {first_line}")),
+            b'W' => server_error.details.push(format!("CONTEXT:  {first_line}")),
             _ => {}
         }
     }
-    Ok(refusal)
+    Ok(server_error)
 }

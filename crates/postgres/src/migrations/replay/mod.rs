@@ -5,11 +5,11 @@ mod connection;
 use std::ops::Range;
 
 pub(crate) use self::connection::Connection;
-use self::connection::{Failure, Refusal};
+use self::connection::{Failure, ServerError};
 use super::Script;
 use super::tool::{Plan, Request, Sql};
 use crate::error::within;
-use crate::psql::{Complaint, FILE_DEADLINE};
+use crate::psql::{ErrorReport, FILE_DEADLINE};
 use crate::{Definition, Error, sql};
 
 const LEDGER_HELP: &str = "the tool's own ledger table cannot be written: a file must leave that table, the role \
@@ -62,34 +62,34 @@ impl Replay<'_> {
             }),
             Err(Failure::WantsRows { completed }) => {
                 let message = "COPY FROM STDIN gets no rows".into();
-                let refusal = Refusal { completed, message, ..Refusal::default() };
-                Err(self.explain(request, &refusal))
+                let server_error = ServerError { completed, message, ..ServerError::default() };
+                Err(self.explain(request, &server_error))
             }
-            Err(Failure::Refused(refusal)) => Err(self.explain(request, &refusal)),
+            Err(Failure::Refused(server_error)) => Err(self.explain(request, &server_error)),
         }
     }
 
-    fn explain(&self, request: &Request, refusal: &Refusal) -> Error {
+    fn explain(&self, request: &Request, server_error: &ServerError) -> Error {
         let (sql, completed) = match request {
-            Request::Pipeline(all) => (all.get(refusal.completed), 0),
-            _ => (request.sql().first(), refusal.completed),
+            Request::Pipeline(all) => (all.get(server_error.completed), 0),
+            _ => (request.sql().first(), server_error.completed),
         };
-        let complaint = Complaint {
+        let report = ErrorReport {
             place: None,
-            sqlstate: (!refusal.sqlstate.is_empty()).then_some(&refusal.sqlstate),
-            message: &refusal.message,
-            fields: &refusal.details,
+            sqlstate: (!server_error.sqlstate.is_empty()).then_some(&server_error.sqlstate),
+            message: &server_error.message,
+            fields: &server_error.details,
         };
         let (line, wants_rows) = match sql {
-            Some(Sql::File(range)) => self.locate(range.clone(), completed, refusal.position),
+            Some(Sql::File(range)) => self.locate(range.clone(), completed, server_error.position),
             _ => (None, false),
         };
         let help = match sql {
             Some(Sql::Ledger(_)) => LEDGER_HELP,
             _ if wants_rows && matches!(request, Request::Query(_) | Request::Pipeline(_)) => NO_ROWS_HELP,
-            _ => complaint.remedy(self.definition.config.preset, Some(self.plan.tool)),
+            _ => report.remedy(self.definition.config.preset, Some(self.plan.tool)),
         };
-        self.error(&complaint, line, help)
+        self.error(&report, line, help)
     }
 
     /// Finds the line at fault in a query, and whether the query has reached a `COPY` that wants rows by then.
@@ -113,7 +113,7 @@ impl Replay<'_> {
         (line.map(|line| before.matches('\n').count() + line), wants_rows)
     }
 
-    /// Words the error as lib/pq does, which is the driver of the tools that check.
+    /// The error for a wrong transaction status, worded as in lib/pq, the driver of the tools that check it.
     fn unexpected_status(&self, expected_transaction: bool) -> Error {
         let (message, help, culprits): (_, _, &[&str]) = if expected_transaction {
             let help = "the tool wraps the file in a transaction: remove the file's own BEGIN and COMMIT";
@@ -124,12 +124,12 @@ impl Replay<'_> {
         };
         let culprit =
             sql::statements(&self.script.text).find(|statement| statement.starts_with_any(culprits));
-        let complaint = Complaint { place: None, sqlstate: None, message, fields: &[] };
-        self.error(&complaint, culprit.map(|statement| *statement.lines.start()), help)
+        let report = ErrorReport { place: None, sqlstate: None, message, fields: &[] };
+        self.error(&report, culprit.map(|statement| *statement.lines.start()), help)
     }
 
-    fn error(&self, complaint: &Complaint, line: Option<usize>, help: &'static str) -> Error {
-        let mut failure = complaint.failure(self.file(), &self.script.text, line, help);
+    fn error(&self, report: &ErrorReport, line: Option<usize>, help: &'static str) -> Error {
+        let mut failure = report.failure(self.file(), &self.script.text, line, help);
         failure.details.push(format!("note: {} fails here too", self.plan.tool));
         Box::new(failure).into()
     }

@@ -18,26 +18,26 @@ pub fn read_folder(project: &Project, mut files: Vec<PathBuf>) -> Result<Vec<Scr
 }
 
 pub fn read(project: &Project, files: &[PathBuf]) -> Result<Vec<Script>, Error> {
-    let complaint = "dbmate says: duplicate key value violates unique constraint \"schema_migrations_pkey\"";
-    order::check_unique(project, files, complaint, version)?;
+    let tool_error = "dbmate says: duplicate key value violates unique constraint \"schema_migrations_pkey\"";
+    order::check_unique(project, files, tool_error, version)?;
     on_one_connection(files.iter().map(|path| script(project, path)), [Request::ledger(LEDGER)])
 }
 
 fn script(project: &Project, path: &Path) -> Result<Script, Error> {
     let text = Tool::Dbmate.read(project, path)?;
-    let refuse = |offset: usize, words: &str, help: &str| {
-        Tool::Dbmate.says(project, path, text[..offset].matches('\n').count() + 1, words, help)
+    let refuse = |offset: usize, message: &str, help: &str| {
+        Tool::Dbmate.says(project, path, text[..offset].matches('\n').count() + 1, message, help)
     };
     let ups = regex!(r"(?m)^--[[:space:]]*migrate:up(?:$|[[:space:]])").find_iter(&text);
     let mut starts = Vec::from_iter(ups.map(|marker| marker.start()));
     let Some(&first) = starts.first() else {
-        let words = "each migration must define an up block with '-- migrate:up'";
-        return Err(refuse(0, words, "begin the file with that marker, in lower case and not indented"));
+        let message = "each migration must define an up block with '-- migrate:up'";
+        return Err(refuse(0, message, "begin the file with that marker, in lower case and not indented"));
     };
     let is_sql = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with("--");
     if let Some(line) = text[..first].lines().find(is_sql) {
-        let words = "it does not support statements preceding the '-- migrate:up' block";
-        return Err(refuse(crate::sql::range_in(&text, line).start, words, "move this below the marker"));
+        let message = "it does not support statements preceding the '-- migrate:up' block";
+        return Err(refuse(crate::sql::range_in(&text, line).start, message, "move this below the marker"));
     }
     starts.push(text.len());
     let mut requests = Vec::new();
@@ -45,16 +45,16 @@ fn script(project: &Project, path: &Path) -> Result<Script, Error> {
         let section = &text[start..end];
         let mut downs = regex!(r"(?m)^--[[:space:]]*migrate:down(?:$|[[:space:]])").find_iter(section);
         let Some(down) = downs.next() else {
-            let words = "each migration must define a down block with '-- migrate:down'";
+            let message = "each migration must define a down block with '-- migrate:down'";
             return Err(refuse(
                 start,
-                words,
+                message,
                 "add that marker after the up block; its own block may be empty",
             ));
         };
         if let Some(second) = downs.next() {
-            let words = "every '-- migrate:down' must be preceded by a '-- migrate:up'";
-            return Err(refuse(start + second.start(), words, "remove this marker"));
+            let message = "every '-- migrate:down' must be preceded by a '-- migrate:up'";
+            return Err(refuse(start + second.start(), message, "remove this marker"));
         }
         let mut options = section.lines().next().unwrap_or_default().split_whitespace();
         let transaction =

@@ -31,13 +31,13 @@ fn script(project: &Project, folder: &Path) -> Result<Script, Error> {
     }
     let text = Tool::Diesel.read(project, &path)?;
     if sql::statements(&text).next().is_none() {
-        let words =
+        let message =
             if text.is_empty() { "Attempted to run an empty migration" } else { "Received an empty query" };
         return Err(Tool::Diesel.says(
             project,
             &path,
             1,
-            words,
+            message,
             "give it a statement, or remove the migration",
         ));
     }
@@ -58,7 +58,7 @@ fn runs_in_transaction(project: &Project, folder: &Path) -> Result<bool, Error> 
     if !path.exists() {
         return Ok(true);
     }
-    // Diesel takes metadata that it cannot parse for none.
+    // Diesel ignores metadata that it cannot parse.
     Ok(toml::from_str(&project.text(&path)?)
         .map_or(true, |Metadata { run_in_transaction }| run_in_transaction))
 }

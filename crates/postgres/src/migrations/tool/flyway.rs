@@ -73,8 +73,8 @@ pub fn read(project: &Project, folder: &Path, files: &[PathBuf]) -> Result<Vec<S
     let (start, baseline) = baseline.map(|(version, path)| (version, path.clone())).unzip();
     let mut versioned: Vec<_> = sql().filter(|path| version('V', path) > start).cloned().collect();
     versioned.sort_by_cached_key(|path| version('V', path));
-    let complaint = "Flyway says: Found more than one migration with version";
-    order::check_unique(project, &versioned, complaint, |path| version('V', path))?;
+    let tool_error = "Flyway says: Found more than one migration with version";
+    order::check_unique(project, &versioned, tool_error, |path| version('V', path))?;
 
     let repeatable = named("R");
     let descriptions = Vec::from_iter(repeatable.iter().map(|path| description(path)));
@@ -137,7 +137,7 @@ fn request(text: &str, statement: &Statement) -> Request {
     Request::Copy { statement: Sql::File(range), rows: start..start + rows.map(str::len).sum::<usize>() }
 }
 
-/// `path` starts from the folder.
+/// The statement that records a migration in the ledger. `path` is relative to the migrations folder.
 fn ledger_row(path: &Path, text: &str) -> String {
     let stem = stem(path);
     let prefix = stem.split("__").next().unwrap_or_default();

@@ -105,7 +105,7 @@ impl Tool {
     }
 
     /// The error for a file that the tool itself refuses, in its own words.
-    fn says(self, project: &Project, path: &Path, line: usize, words: &str, help: &str) -> Error {
-        project.refuse_line(path, line, format!("{self} says: {words}"), help)
+    fn says(self, project: &Project, path: &Path, line: usize, message: &str, help: &str) -> Error {
+        project.refuse_line(path, line, format!("{self} says: {message}"), help)
     }
 }

@@ -24,7 +24,7 @@ pub(crate) enum Request {
     Pipeline(Vec<Sql>),
     /// A `COPY … FROM STDIN`, and where its rows are in the file.
     Copy { statement: Sql, rows: Range<usize> },
-    /// The tool's driver fails here unless a transaction is open, or unless none is.
+    /// The tool's driver fails here unless the transaction status is this one: `true` for an open transaction.
     ExpectTransaction(bool),
 }
 

@@ -15,7 +15,7 @@ use crate::sql::{self, literal};
 
 pub const LOCK_FILE: &str = "migration_lock.toml";
 
-/// A longer statement holds data, and counts as parsed. Its tree could be deep enough to overflow the stack.
+/// A longer statement is taken to be data and counts as parsed, since its syntax tree could overflow the stack.
 const MAX_TOKENS: usize = 4_000;
 
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS _prisma_migrations (

@@ -26,8 +26,8 @@ pub fn read(project: &Project, mut files: Vec<PathBuf>) -> Result<Vec<Script>, E
     }
     files.retain(|path| !name(path).ends_with(".down.sql"));
     files.sort_by_cached_key(|path| version(path));
-    let complaint = "sqlx says: duplicate key value violates unique constraint \"_sqlx_migrations_pkey\"";
-    order::check_unique(project, &files, complaint, version)?;
+    let tool_error = "sqlx says: duplicate key value violates unique constraint \"_sqlx_migrations_pkey\"";
+    order::check_unique(project, &files, tool_error, version)?;
     on_one_connection(files.iter().map(|path| script(project, path)), [Request::ledger(LEDGER)])
 }
 

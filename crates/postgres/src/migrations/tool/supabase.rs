@@ -29,9 +29,9 @@ pub fn read(project: &Project, mut files: Vec<PathBuf>) -> Result<Vec<Script>, E
     let version = |path: &Path| Some(version_and_name(path)?.0);
     files.retain(|path| version(path).is_some());
     files.sort_by_cached_key(|path| version(path));
-    let complaint =
+    let tool_error =
         "the Supabase CLI says: duplicate key value violates unique constraint \"schema_migrations_pkey\"";
-    order::check_unique(project, &files, complaint, version)?;
+    order::check_unique(project, &files, tool_error, version)?;
     on_one_connection(files.iter().map(|path| script(project, path)), [Request::ledger(LEDGER)])
 }
 

@@ -11,7 +11,7 @@ use crate::machine::number_after;
 
 /// Where sandtest's own processes go to make room.
 pub(super) const OWN_LEAF: &str = "sandtest.self";
-/// One that forks before it is moved leaves a child behind.
+/// How often to move the members, since a process that forks before it is moved leaves a child behind.
 const ROUNDS: usize = 20;
 
 /// Lets the children of our cgroup use `controller`.
@@ -47,7 +47,7 @@ fn vacate(own: &Path) -> Result<(), Fault> {
     Err(Fault::new(format_args!("divide the cgroup {}", own.display()), "other programs run in it"))
 }
 
-/// Whether it is a sandtest, such as a keeper's client, or was started by one.
+/// Whether `process` is a sandtest, such as a keeper's client, or was started by one.
 fn is_ours(process: u64) -> bool {
     let Ok(program) = env::current_exe() else { return false };
     let parent = |&child: &u64| number_after(&folder_of(child).join("status"), "PPid:");

@@ -87,7 +87,7 @@ impl Cgroups {
         Ok(())
     }
 
-    pub(crate) fn admit(&self, process: Pid) -> Result<(), Fault> {
+    pub(crate) fn add_process(&self, process: Pid) -> Result<(), Fault> {
         let process = process.as_raw_nonzero().to_string();
         self.folders.iter().try_for_each(|(folder, _)| write(&folder.join("cgroup.procs"), &process))
     }
@@ -149,8 +149,8 @@ fn own_cgroup(controller: &str, membership: &str, mounts: &[HostMount]) -> Optio
 /// Creates a cgroup, after removing those beside it that killed runs left behind.
 fn create_locked(parent: &Path, folder: &Path) -> Result<File, Fault> {
     let create = || {
-        let turn = File::open(parent)?;
-        turn.lock()?;
+        let parent_lock = File::open(parent)?;
+        parent_lock.lock()?;
         for stray in fs::read_dir(parent)?.flatten() {
             if stray.file_name().to_string_lossy().starts_with(PREFIX)
                 && File::open(stray.path()).is_ok_and(|stray| stray.try_lock().is_ok())

@@ -6,19 +6,19 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::pulls::{one_layer, pull};
-use super::server::{Mishap, Server};
+use super::server::{Failure, Server};
 use super::{Blobs, our_platform};
 use crate::Progress;
+use crate::images::client::RegistryClient;
 use crate::images::login::{Credentials, Login};
-use crate::images::session::Session;
 use crate::tests::new_store;
 use crate::unpack::tests::{archive, mounted};
 
 #[tokio::test]
 async fn a_token_is_asked_for_again_when_its_server_fails_or_it_runs_out() {
     let ((_home, store), (server, layer)) = (new_store(), one_layer().await);
-    server.plan("token", &[Mishap::Answer(503, "", "")]);
-    server.plan(&layer, &[Mishap::Expire]);
+    server.plan("token", &[Failure::Respond(503, "", "")]);
+    server.plan(&layer, &[Failure::Expire]);
     assert_eq!(mounted(&pull(&store, &server, "").await.unwrap().layers()), ["a=1"]);
     let logins = &server.state.lock().logins;
     assert_eq!(logins.len(), 3);
@@ -33,9 +33,10 @@ async fn a_password_and_an_identity_token_each_go_their_own_way() {
         (Credentials::IdentityToken("a&b".into()), "POST", "&grant_type=refresh_token&refresh_token=a%26b&"),
     ] {
         let ((server, _), login) = (one_layer().await, Login { credentials, description: String::new() });
-        let session =
-            Session::new(&server.address.to_string(), "app", login, &Progress::silent()).await.unwrap();
-        session.get("manifests/latest", &[]).await.unwrap();
+        let client = RegistryClient::new(&server.address.to_string(), "app", login, &Progress::silent())
+            .await
+            .unwrap();
+        client.get("manifests/latest", &[]).await.unwrap();
         let login = server.state.lock().logins.concat();
         assert!(login.starts_with(method) && login.contains(sent), "{login}");
     }
@@ -46,10 +47,11 @@ async fn a_registry_that_we_are_sent_on_to_gets_neither_token_nor_login() {
     let ((server, _), (other, _)) = (one_layer().await, one_layer().await);
     let credentials = Credentials::Password { user: "u".into(), password: "p".into() };
     let login = Login { credentials, description: String::new() };
-    let session = Session::new(&server.address.to_string(), "app", login, &Progress::silent()).await.unwrap();
-    session.open().await.unwrap();
-    server.plan("latest", &[Mishap::RedirectTo(other.address)]);
-    session.get("manifests/latest", &[]).await.unwrap();
+    let client =
+        RegistryClient::new(&server.address.to_string(), "app", login, &Progress::silent()).await.unwrap();
+    client.open().await.unwrap();
+    server.plan("latest", &[Failure::RedirectTo(other.address)]);
+    client.get("manifests/latest", &[]).await.unwrap();
     let heads = &other.state.lock().heads;
     // Two hops, the request for a token of its own, and one with that token.
     let are_signed = Vec::from_iter(heads.iter().map(|head| head.contains("authorization")));
@@ -62,10 +64,11 @@ async fn an_identity_token_follows_a_redirect_only_within_its_host() {
     for (place, is_followed) in [(String::new(), true), (format!("http://{}", other.address), false)] {
         let login = Login { credentials: Credentials::IdentityToken("a".into()), description: String::new() };
         let (server, _) = one_layer().await;
-        server.plan("token", &[Mishap::Answer(307, format!("location: {place}/token/\r\n").leak(), "")]);
-        let session =
-            Session::new(&server.address.to_string(), "app", login, &Progress::silent()).await.unwrap();
-        assert_eq!(session.open().await.is_ok(), is_followed);
+        server.plan("token", &[Failure::Respond(307, format!("location: {place}/token/\r\n").leak(), "")]);
+        let client = RegistryClient::new(&server.address.to_string(), "app", login, &Progress::silent())
+            .await
+            .unwrap();
+        assert_eq!(client.open().await.is_ok(), is_followed);
     }
     assert_eq!(other.state.lock().heads, [""; 0]);
 }
@@ -73,7 +76,7 @@ async fn an_identity_token_follows_a_redirect_only_within_its_host() {
 #[tokio::test]
 async fn a_registry_is_asked_again_no_sooner_than_it_says() {
     let ((_home, store), (server, _)) = (new_store(), one_layer().await);
-    server.plan("latest", &[Mishap::Answer(429, "retry-after: 1\r\n", "")]);
+    server.plan("latest", &[Failure::Respond(429, "retry-after: 1\r\n", "")]);
     let mut pulled = std::pin::pin!(pull(&store, &server, ""));
     assert!(tokio::time::timeout(std::time::Duration::from_millis(900), &mut pulled).await.is_err());
     pulled.await.unwrap();
@@ -87,36 +90,36 @@ async fn a_warning_is_shown_once_and_each_scope_is_asked_for() {
         move |update| shown.lock().push(update.message)
     });
     let login = Login { credentials: Credentials::Anonymous, description: String::new() };
-    let session = Session::new(&server.address.to_string(), "app", login, &progress).await.unwrap();
-    session.open().await.unwrap();
+    let client = RegistryClient::new(&server.address.to_string(), "app", login, &progress).await.unwrap();
+    client.open().await.unwrap();
     let bearer =
         format!("www-authenticate: Bearer realm=\"http://{}/token\",scope=\"a b\"\r\n", server.address);
-    let warning = Mishap::Answer(200, "warning: 299 - \"old\"\r\n", "");
-    server.plan("latest", &[warning, Mishap::Answer(401, bearer.leak(), ""), warning]);
+    let warning = Failure::Respond(200, "warning: 299 - \"old\"\r\n", "");
+    server.plan("latest", &[warning, Failure::Respond(401, bearer.leak(), ""), warning]);
     for _ in 0..2 {
-        session.get("manifests/latest", &[]).await.unwrap();
+        client.get("manifests/latest", &[]).await.unwrap();
     }
     assert_eq!(*shown.lock(), [format!("warning: {} says \"old\"", server.address)]);
     assert!(server.state.lock().logins[1].starts_with("GET /token?scope=a&scope=b "));
 }
 
 #[tokio::test]
-async fn an_answer_that_is_too_large_or_wrong_says_so() {
+async fn a_response_that_is_too_large_or_wrong_says_so() {
     const ANNOUNCED: &str =
         "docker-content-digest: sha256:0000000000000000000000000000000000000000000000000000000000000000\r\n";
     let ((_home, store), (server, _)) = (new_store(), one_layer().await);
     let throttled =
-        Mishap::Answer(429, "", r#"{"errors": [{"code": "TOOMANYREQUESTS", "message": "pay up"}]}"#);
-    for (name, mishaps, expected) in [
-        ("latest", &[Mishap::Flood(17 << 20)][..], "its manifest is larger than the limit of 16.0 MiB"),
-        ("token", &[Mishap::Flood(2 << 20)], "its token is larger than the limit of 1.0 MiB"),
-        ("token", &[Mishap::Answer(200, "", r#"{"token": "a\nb"}"#)], "gave no usable token"),
-        ("token", &[Mishap::Answer(400, "", "")], "denied access"),
-        ("latest", &[Mishap::Answer(200, ANNOUNCED, "{}")], "is damaged"),
+        Failure::Respond(429, "", r#"{"errors": [{"code": "TOOMANYREQUESTS", "message": "pay up"}]}"#);
+    for (name, failures, expected) in [
+        ("latest", &[Failure::Flood(17 << 20)][..], "its manifest is larger than the limit of 16.0 MiB"),
+        ("token", &[Failure::Flood(2 << 20)], "its token is larger than the limit of 1.0 MiB"),
+        ("token", &[Failure::Respond(200, "", r#"{"token": "a\nb"}"#)], "gave no usable token"),
+        ("token", &[Failure::Respond(400, "", "")], "denied access"),
+        ("latest", &[Failure::Respond(200, ANNOUNCED, "{}")], "is damaged"),
         ("latest", &[throttled; 4], "status 429, \"pay up\""),
-        ("latest", &[Mishap::Answer(429, "retry-after: 3600\r\n", "")], "limits downloads"),
+        ("latest", &[Failure::Respond(429, "retry-after: 3600\r\n", "")], "limits downloads"),
     ] {
-        server.plan(name, mishaps);
+        server.plan(name, failures);
         let error = pull(&store, &server, "").await.unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::server::{Mishap, Server};
+use super::server::{Failure, Server};
 use super::{Blobs, digest, get, our_platform};
 use crate::Store;
 use crate::images::{Error, Fault, Image, Pull, list};
@@ -80,8 +80,8 @@ async fn layers_are_shared_and_a_tag_moves_only_when_asked() {
 async fn a_cut_download_resumes_and_errors_are_retried() {
     let (_home, store) = new_store();
     let (server, layer) = one_layer().await;
-    server.plan("latest", &[Mishap::Status(429)]);
-    server.plan(&layer, &[Mishap::Cut(100), Mishap::Status(503), Mishap::Cut(50), Mishap::IgnoreRange]);
+    server.plan("latest", &[Failure::Status(429)]);
+    server.plan(&layer, &[Failure::Cut(100), Failure::Status(503), Failure::Cut(50), Failure::IgnoreRange]);
     assert_eq!(mounted(&pull(&store, &server, "").await.unwrap().layers()), ["a=1"]);
     assert_eq!(server.requests_for(&layer), [0, 100, 100, 150]);
 }
@@ -90,17 +90,17 @@ async fn a_cut_download_resumes_and_errors_are_retried() {
 async fn a_failed_pull_leaves_nothing_and_the_next_succeeds() {
     let (_home, store) = new_store();
     let (server, layer) = one_layer().await;
-    for (mishaps, expected) in [
+    for (failures, expected) in [
         (
-            &[Mishap::Cut(9), Mishap::Cut(0), Mishap::Cut(0), Mishap::Cut(0)][..],
+            &[Failure::Cut(9), Failure::Cut(0), Failure::Cut(0), Failure::Cut(0)][..],
             "cannot download from 127.0.0.1",
         ),
-        (&[Mishap::FlipAByte], "is damaged"),
-        (&[Mishap::Cut(9), Mishap::FlipAByte], "is damaged"),
-        (&[Mishap::SendMore], "is damaged"),
-        (&[Mishap::Status(403)], "denied access without a login"),
+        (&[Failure::FlipAByte], "is damaged"),
+        (&[Failure::Cut(9), Failure::FlipAByte], "is damaged"),
+        (&[Failure::SendMore], "is damaged"),
+        (&[Failure::Status(403)], "denied access without a login"),
     ] {
-        server.plan(&layer, mishaps);
+        server.plan(&layer, failures);
         let error = pull(&store, &server, "").await.unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
         assert!(leftovers(&store, "layer").is_empty() && leftovers(&store, "image").is_empty());

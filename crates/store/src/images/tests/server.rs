@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 use super::Blobs;
 
 #[derive(Clone, Copy)]
-pub(super) enum Mishap {
+pub(super) enum Failure {
     /// Hangs up after so many bytes of the body.
     Cut(usize),
     Status(u16),
@@ -23,7 +23,7 @@ pub(super) enum Mishap {
     /// The token stops being valid.
     Expire,
     /// This status, headers and body.
-    Answer(u16, &'static str, &'static str),
+    Respond(u16, &'static str, &'static str),
     /// It takes a second redirect there.
     RedirectTo(SocketAddr),
 }
@@ -33,7 +33,7 @@ pub(super) struct State {
     /// By digest or tag.
     pub blobs: Blobs,
     /// What happens to the next requests for a digest, a tag or `token`.
-    pub mishaps: HashMap<String, VecDeque<Mishap>>,
+    pub failures: HashMap<String, VecDeque<Failure>>,
     /// The digest or tag of each request, and the offset that it asked for.
     pub requests: Vec<(String, usize)>,
     /// The head of every request.
@@ -63,8 +63,8 @@ impl Server {
         server
     }
 
-    pub(super) fn plan(&self, name: &str, mishaps: &[Mishap]) {
-        self.state.lock().mishaps.insert(name.to_owned(), mishaps.iter().copied().collect());
+    pub(super) fn plan(&self, name: &str, failures: &[Failure]) {
+        self.state.lock().failures.insert(name.to_owned(), failures.iter().copied().collect());
     }
 
     /// The offset of each request for `name`.
@@ -86,12 +86,12 @@ impl Server {
             while stream.read_line(&mut head).await? > "\r\n".len() {}
             let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
             (&mut stream).take(length.unwrap_or(0)).read_to_string(&mut head).await?;
-            stream.write_all(&self.answer(&head)).await?;
+            stream.write_all(&self.respond(&head)).await?;
         }
         Ok(())
     }
 
-    fn answer(&self, head: &str) -> Vec<u8> {
+    fn respond(&self, head: &str) -> Vec<u8> {
         let path = head.split(' ').nth(1).unwrap();
         let mut state = self.state.lock();
         let token = format!("pass{}", state.expired_tokens);
@@ -101,9 +101,9 @@ impl Server {
         }
         if path.starts_with("/token") {
             state.logins.push(head.to_owned());
-            return match state.mishaps.get_mut("token").and_then(VecDeque::pop_front) {
-                Some(Mishap::Answer(status, headers, body)) => response(status, headers, body.as_bytes()),
-                Some(Mishap::Flood(size)) => response(200, "", &vec![b' '; size]),
+            return match state.failures.get_mut("token").and_then(VecDeque::pop_front) {
+                Some(Failure::Respond(status, headers, body)) => response(status, headers, body.as_bytes()),
+                Some(Failure::Flood(size)) => response(200, "", &vec![b' '; size]),
                 _ => response(200, "", format!(r#"{{"token": "", "access_token": "{token}"}}"#).as_bytes()),
             };
         }
@@ -119,26 +119,28 @@ impl Server {
         state.requests.push((name.to_owned(), offset));
         let Some(mut blob) = state.blobs.0.get(name).cloned() else { return response(404, "", b"") };
         let mut unsent = 0;
-        match state.mishaps.get_mut(name).and_then(VecDeque::pop_front) {
-            Some(Mishap::Status(status)) => return response(status, "", b""),
-            Some(Mishap::IgnoreRange) => return response(200, "", &blob),
-            Some(Mishap::Cut(sent)) => unsent = blob.len() - offset - sent,
-            Some(Mishap::FlipAByte) => blob[offset + 20] ^= 1,
-            Some(Mishap::SendMore) => blob.push(0),
-            Some(Mishap::Flood(size)) => blob = vec![b' '; size],
-            Some(Mishap::Expire) => {
+        match state.failures.get_mut(name).and_then(VecDeque::pop_front) {
+            Some(Failure::Status(status)) => return response(status, "", b""),
+            Some(Failure::IgnoreRange) => return response(200, "", &blob),
+            Some(Failure::Cut(sent)) => unsent = blob.len() - offset - sent,
+            Some(Failure::FlipAByte) => blob[offset + 20] ^= 1,
+            Some(Failure::SendMore) => blob.push(0),
+            Some(Failure::Flood(size)) => blob = vec![b' '; size],
+            Some(Failure::Expire) => {
                 state.expired_tokens += 1;
                 return challenge;
             }
-            Some(Mishap::Answer(status, headers, body)) => return response(status, headers, body.as_bytes()),
-            Some(Mishap::RedirectTo(other)) => {
+            Some(Failure::Respond(status, headers, body)) => {
+                return response(status, headers, body.as_bytes());
+            }
+            Some(Failure::RedirectTo(other)) => {
                 return response(307, &format!("location: http://{other}/hop{path}\r\n"), b"");
             }
             None => {}
         }
-        let mut answer = response(if offset == 0 { 200 } else { 206 }, "", &blob[offset..]);
-        answer.truncate(answer.len() - unsent);
-        answer
+        let mut bytes = response(if offset == 0 { 200 } else { 206 }, "", &blob[offset..]);
+        bytes.truncate(bytes.len() - unsent);
+        bytes
     }
 }
 

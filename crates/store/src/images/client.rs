@@ -18,54 +18,54 @@ use super::{Fault, transport};
 use crate::Progress;
 use crate::network::with_causes;
 
-/// How large an answer with a token, or with an error, may be.
-const MAX_REPLY_BYTES: u64 = 1 << 20;
+/// The size limit for a response that holds a token or an error.
+const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 const MAX_WARNINGS: usize = 10;
 /// Azure's registry, which issues identity tokens, takes them as this user's password.
 const TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
 
-pub(super) struct Session {
-    client: Client,
+pub(super) struct RegistryClient {
+    http: Client,
     host: String,
     /// Ends in `/v2/`.
     base: String,
     repository: String,
     login: Login,
-    pass: Mutex<Pass>,
+    authorization: Mutex<Authorization>,
     progress: Progress,
     /// The warnings that have been shown.
     warned: Mutex<HashSet<String>>,
 }
 
-/// What goes with each request.
+/// The `Authorization` header that goes with each request.
 #[derive(Clone)]
-enum Pass {
-    Nothing,
-    Login,
-    Token(String),
+enum Authorization {
+    None,
+    Basic,
+    Bearer(String),
 }
 
-impl Session {
+impl RegistryClient {
     pub(super) async fn new(
         host: &str,
         repository: &str,
         login: Login,
         progress: &Progress,
     ) -> Result<Self, Fault> {
-        let client = transport::client().map_err(|error| network_fault(host, &error))?;
+        let http = transport::client().map_err(|error| network_fault(host, &error))?;
         let server = if host == DOCKER_HUB { "index.docker.io" } else { host };
         let mut base = format!("https://{server}/v2/");
-        if transport::is_plain(&client, &base).await {
+        if transport::is_plain(&http, &base).await {
             base = format!("http://{server}/v2/");
         }
         let (host, repository, progress) = (host.to_owned(), repository.to_owned(), progress.clone());
         Ok(Self {
-            client,
+            http,
             host,
             base,
             repository,
             login,
-            pass: Pass::Nothing.into(),
+            authorization: Authorization::None.into(),
             progress,
             warned: Mutex::default(),
         })
@@ -73,35 +73,40 @@ impl Session {
 
     /// Logs in as the registry's root asks, if it does.
     pub(super) async fn open(&self) -> Result<(), Fault> {
-        let response = self.send(self.client.get(&self.base)).await?;
-        match Challenge::of(response.headers()).filter(|_| is_from(&self.base, &response)) {
+        let response = self.send(self.http.get(&self.base)).await?;
+        if !is_from(&self.base, &response) {
+            return Ok(());
+        }
+        match Challenge::of(response.headers()) {
             // Some registries name a made-up repository here.
             Some(Challenge::Bearer { realm, service, .. }) => {
-                self.meet(Challenge::Bearer { realm, service, scope: None }).await
+                self.authenticate(Challenge::Bearer { realm, service, scope: None }).await
             }
-            Some(basic) => self.meet(basic).await,
+            Some(basic) => self.authenticate(basic).await,
             None => Ok(()),
         }
     }
 
-    /// A successful answer for `path` in the repository. A token that has run out is renewed.
+    /// A successful response for `path` in the repository. An expired token is renewed.
     pub(super) async fn get(&self, path: &str, headers: &[(&str, &str)]) -> Result<Response, Fault> {
         let url = format!("{}{}/{path}", self.base, self.repository);
-        let to = |url: &str| {
-            headers.iter().fold(self.client.get(url), |it, (name, value)| it.header(*name, *value))
+        let to =
+            |url: &str| headers.iter().fold(self.http.get(url), |it, (name, value)| it.header(*name, *value));
+        let authorized = || match &*self.authorization.lock() {
+            Authorization::None => to(&url),
+            Authorization::Basic => with_login(to(&url), &self.login.credentials),
+            Authorization::Bearer(token) => to(&url).bearer_auth(token),
         };
-        let with_pass = || match &*self.pass.lock() {
-            Pass::Nothing => to(&url),
-            Pass::Login => with_login(to(&url), &self.login.credentials),
-            Pass::Token(token) => to(&url).bearer_auth(token),
-        };
-        let mut response = self.send(with_pass()).await?;
-        match Challenge::of(response.headers()).filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+        let mut response = self.send(authorized()).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return self.successful(response).await;
+        }
+        match Challenge::of(response.headers()) {
             Some(challenge) if is_from(&url, &response) => {
-                self.meet(challenge).await?;
-                response = self.send(with_pass()).await?;
+                self.authenticate(challenge).await?;
+                response = self.send(authorized()).await?;
             }
-            // The name is a front for another registry, whose public images still need a token.
+            // We were redirected to another registry, whose public images still need a token.
             Some(Challenge::Bearer { realm, service, scope }) => {
                 let token = self.token(&realm, service, scope, &Credentials::Anonymous).await?;
                 response = self.send(to(response.url().as_str()).bearer_auth(token)).await?;
@@ -128,7 +133,7 @@ impl Session {
         Ok(body)
     }
 
-    /// A failure that may pass.
+    /// A network failure, which is worth retrying.
     pub(super) fn lost(&self, error: &dyn std::error::Error) -> Fault {
         network_fault(&self.host, error)
     }
@@ -144,14 +149,14 @@ impl Session {
         Ok(response)
     }
 
-    async fn meet(&self, challenge: Challenge) -> Result<(), Fault> {
-        let pass = match challenge {
-            Challenge::Basic => Pass::Login,
+    async fn authenticate(&self, challenge: Challenge) -> Result<(), Fault> {
+        let authorization = match challenge {
+            Challenge::Basic => Authorization::Basic,
             Challenge::Bearer { realm, service, scope } => {
-                Pass::Token(self.token(&realm, service, scope, &self.login.credentials).await?)
+                Authorization::Bearer(self.token(&realm, service, scope, &self.login.credentials).await?)
             }
         };
-        *self.pass.lock() = pass;
+        *self.authorization.lock() = authorization;
         Ok(())
     }
 
@@ -177,19 +182,19 @@ impl Session {
                     ("refresh_token", token),
                     ("client_id", "sandtest"),
                 ]);
-                self.client.post(realm).form(&fields)
+                self.http.post(realm).form(&fields)
             }
             _ => {
                 fields.extend(scope.split(' ').map(|one| ("scope", one)));
-                with_login(self.client.get(realm).query(&fields), credentials)
+                with_login(self.http.get(realm).query(&fields), credentials)
             }
         };
         let response = self.send(request).await?;
-        // Token servers have many ways of saying no.
+        // Token servers deny access with many different 4xx statuses.
         if response.status().is_client_error() && response.status() != StatusCode::TOO_MANY_REQUESTS {
             return Err(self.denied());
         }
-        let body = self.body(self.successful(response).await?, "its token", MAX_REPLY_BYTES).await?;
+        let body = self.body(self.successful(response).await?, "its token", MAX_RESPONSE_BYTES).await?;
         let grant = serde_json::from_slice(&body).ok();
         let tokens = grant.into_iter().flat_map(|Grant { token, access_token }| [token, access_token]);
         let is_usable = |token: &String| !token.is_empty() && !token.contains(char::is_control);
@@ -204,7 +209,7 @@ impl Session {
         }
         let wait = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         // The body is often a whole web page.
-        let body = self.body(response, "an error", MAX_REPLY_BYTES).await.unwrap_or_default();
+        let body = self.body(response, "an error", MAX_RESPONSE_BYTES).await.unwrap_or_default();
         let body: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         let error = &body["errors"][0];
         Err(match (status.as_u16(), error["code"].as_str()) {
@@ -212,9 +217,9 @@ impl Session {
             (404, _) | (_, Some("MANIFEST_UNKNOWN" | "NAME_UNKNOWN")) => Fault::NotFound { registry },
             (403, _) => self.denied(),
             (status, _) => {
-                let said = Some(&error["message"]).filter(|message| message.is_string());
-                let said = said.map(|message| format!(", {}", sandtest_spec::preview(message)));
-                let reason = format!("status {status}{}", said.unwrap_or_default());
+                let detail = Some(&error["message"]).filter(|message| message.is_string());
+                let detail = detail.map(|message| format!(", {}", sandtest_spec::preview(message)));
+                let reason = format!("status {status}{}", detail.unwrap_or_default());
                 match status {
                     429 => {
                         Fault::Throttled { registry, reason, wait: Duration::from_secs(wait.unwrap_or(0)) }
@@ -238,7 +243,8 @@ fn with_login(request: RequestBuilder, credentials: &Credentials) -> RequestBuil
     }
 }
 
-/// A host that we were redirected to has no say in where the login goes.
+/// Whether `response` comes from the origin of `url`. A host that we were redirected to must not choose where
+/// the login is sent.
 fn is_from(url: &str, response: &Response) -> bool {
     Url::parse(url).is_ok_and(|url| url.origin() == response.url().origin())
 }

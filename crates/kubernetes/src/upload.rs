@@ -21,21 +21,22 @@ pub(crate) const RECEIVE: &str = "\
 if command -v gzip > /dev/null; then echo z; z=z; else echo; z=; fi
 if cd /sandtest && tar -x${z}f - 2> /dev/termination-log; then kill -USR1 1; else kill -USR2 1; fi";
 
-/// Feeds [`RECEIVE`]. Whether that worked is for the container's exit code to say.
+/// Sends the archive to [`RECEIVE`]. The container's exit code shows whether unpacking worked.
 pub(crate) async fn send(mut exec: Exec, pod_config: &PodConfig, agent: tokio::fs::File) -> io::Result<()> {
-    let (passages, agent) = (Cursor::new(passages(pod_config)?), BufReader::with_capacity(1 << 20, agent));
+    let (folders, agent) =
+        (Cursor::new(nested_mount_points(pod_config)?), BufReader::with_capacity(1 << 20, agent));
     let archive: Box<dyn AsyncRead + Send + Unpin> = match exec.peek().await {
         // Two gzip streams in a row are one.
-        Ok(b'z') => Box::new(GzipEncoder::new(passages).chain(agent)),
-        _ => Box::new(passages.chain(GzipDecoder::new(agent))),
+        Ok(b'z') => Box::new(GzipEncoder::new(folders).chain(agent)),
+        _ => Box::new(folders.chain(GzipDecoder::new(agent))),
     };
     exec.join(archive, tokio::io::sink()).await
 }
 
-/// The start of a tar file, without the end that would stop its reader.
-fn passages(pod_config: &PodConfig) -> io::Result<Vec<u8>> {
+/// A tar file of the nested mount points, without the end marker, so that the agent's archive can follow it.
+fn nested_mount_points(pod_config: &PodConfig) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
-    for folder in pod_config.passages() {
+    for folder in pod_config.nested_mount_points() {
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(tar::EntryType::Directory);
         header.set_mode(0o755);

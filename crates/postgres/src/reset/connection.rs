@@ -1,4 +1,4 @@
-//! Our own connection, and the questions that it asks at every reset.
+//! The quick reset's own connection, and the queries that it runs at every reset.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use tokio_postgres::{Client, Error, Statement};
 
 use super::catalog::{Catalog, MARK_PREFIX, Position, positions_query};
 use super::untracked::{self, Untracked};
-use super::{Obstacle, SNAPSHOT_FOLDER, State};
+use super::{ResetError, SNAPSHOT_FOLDER, State};
 
 const RESETS_BETWEEN_VACUUMS: u32 = 100;
 
@@ -21,7 +21,7 @@ pub(super) type Changes = BTreeSet<u32>;
 /// For each table in the catalog's order, a text that maintenance changes, or `None` if it is marked.
 pub(super) type Versions = Vec<Option<String>>;
 
-pub(super) struct Session {
+pub(super) struct ResetConnection {
     pub client: Arc<Client>,
     tables: Vec<u32>,
     advisory_locks: Statement,
@@ -31,7 +31,7 @@ pub(super) struct Session {
     resets: u32,
 }
 
-impl Session {
+impl ResetConnection {
     pub async fn new(client: Arc<Client>, catalog: &Catalog) -> Result<Self, Error> {
         let (positions, untracked) = (positions_query(&catalog.sequences), untracked::query(&client).await?);
         let (advisory_locks, positions, untracked, versions) = tokio::try_join!(
@@ -44,8 +44,8 @@ impl Session {
         Ok(Self { client, tables, advisory_locks, positions, untracked, versions, resets: 0 })
     }
 
-    /// Fails on a change to a table of which there is no copy.
-    pub async fn changes(&self, state: &State) -> Result<Changes, Obstacle> {
+    /// The tables that changed since the anchor. Fails on a change to a table of which there is no copy.
+    pub async fn changes(&self, state: &State) -> Result<Changes, ResetError> {
         let mut changes = Changes::new();
         for ((table, known), now) in
             state.catalog.tables.iter().zip(&state.versions).zip(self.versions().await?)
@@ -54,7 +54,7 @@ impl Session {
                 continue;
             }
             if table.is_reference_data {
-                return Err(Obstacle::Unsafe(format!("an extension's table changed ({})", table.name)));
+                return Err(ResetError::Unsafe(format!("an extension's table changed ({})", table.name)));
             }
             changes.insert(table.oid);
         }
@@ -72,9 +72,11 @@ impl Session {
     }
 
     /// Fails if something changed that no trigger sees.
-    pub async fn check_untracked(&self, state: &State) -> Result<(), Obstacle> {
-        let difference = untracked::difference(&state.untracked, &self.untracked().await?);
-        difference.map_or(Ok(()), |difference| Err(Obstacle::Unsafe(difference)))
+    pub async fn check_untracked(&self, state: &State) -> Result<(), ResetError> {
+        match untracked::difference(&state.untracked, &self.untracked().await?) {
+            Some(difference) => Err(ResetError::Unsafe(difference)),
+            None => Ok(()),
+        }
     }
 
     /// Every sequence's position, in the catalog's order.
@@ -89,7 +91,7 @@ impl Session {
     }
 
     /// Autovacuum is off, and each reset leaves dead rows in this catalog.
-    pub async fn vacuum_now_and_then(&mut self) -> Result<(), Error> {
+    pub async fn vacuum_if_due(&mut self) -> Result<(), Error> {
         self.resets = (self.resets + 1) % RESETS_BETWEEN_VACUUMS;
         if self.resets > 0 {
             return Ok(());

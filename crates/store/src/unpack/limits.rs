@@ -11,40 +11,40 @@ use super::refuse;
 const MAX_NAME_BYTES: usize = 4096;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Ceiling {
+pub(crate) struct Limits {
     pub bytes: u64,
     pub members: u64,
-    /// Of all names together, which are kept in memory.
+    /// The length of all names together, since they are kept in memory.
     pub name_bytes: u64,
 }
 
-impl Ceiling {
-    pub const USUAL: Self = Self { bytes: 128 << 30, members: 4_000_000, name_bytes: 512 << 20 };
+impl Limits {
+    pub const DEFAULT: Self = Self { bytes: 128 << 30, members: 4_000_000, name_bytes: 512 << 20 };
 }
 
 /// What an archive has held so far.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct Totals {
     bytes: u64,
     members: u64,
     name_bytes: u64,
 }
 
-impl Tally {
+impl Totals {
     /// Counts a member by its header, before any of it is written.
-    pub fn add(&mut self, name: &Path, size: u64, ceiling: Ceiling) -> io::Result<()> {
+    pub fn add(&mut self, name: &Path, size: u64, limits: Limits) -> io::Result<()> {
         let length = name.as_os_str().len();
         self.bytes = self.bytes.saturating_add(size);
         self.members += 1;
         self.name_bytes += length as u64;
         let excess = if length > MAX_NAME_BYTES {
             format!("{MAX_NAME_BYTES} bytes in one name")
-        } else if self.bytes > ceiling.bytes {
-            format!("{} of files", ByteSize(ceiling.bytes))
-        } else if self.members > ceiling.members {
-            format!("{} files", ceiling.members)
-        } else if self.name_bytes > ceiling.name_bytes {
-            format!("{} of names", ByteSize(ceiling.name_bytes))
+        } else if self.bytes > limits.bytes {
+            format!("{} of files", ByteSize(limits.bytes))
+        } else if self.members > limits.members {
+            format!("{} files", limits.members)
+        } else if self.name_bytes > limits.name_bytes {
+            format!("{} of names", ByteSize(limits.name_bytes))
         } else {
             return Ok(());
         };
@@ -60,7 +60,7 @@ mod tests {
 
     #[test]
     fn an_archive_is_refused_at_the_first_member_that_is_too_much() {
-        let ceiling = Ceiling { bytes: 4, members: 3, name_bytes: 5 };
+        let limits = Limits { bytes: 4, members: 3, name_bytes: 5 };
         for (members, visits, refusal) in [
             (&["a=12", "b=34", "cde"][..], 3, None),
             (&["a=12", "b=345"], 1, Some("4 B of files")),
@@ -72,7 +72,7 @@ mod tests {
                 visited += 1;
                 Ok(())
             };
-            let error = for_each(archive(members).as_slice(), ceiling, count).err().map(|it| it.to_string());
+            let error = for_each(archive(members).as_slice(), limits, count).err().map(|it| it.to_string());
             let said =
                 refusal.map(|it| format!("cannot read the archive: it holds more than the limit of {it}"));
             assert_eq!((visited, error), (visits, said));
