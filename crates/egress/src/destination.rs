@@ -1,4 +1,4 @@
-//! Where a connection wants to go.
+//! The destination of an outbound connection.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -29,12 +29,12 @@ impl Destination {
         hosts.matches(&self.host, self.port)
     }
 
-    /// Whether the name exists only in sandboxes, so that no resolver should hear of it.
+    /// Whether the name exists only in sandboxes. Such a name must never be sent to a DNS resolver.
     pub(crate) fn is_internal(&self) -> bool {
         self.host.ends_with(".sandtest.internal")
     }
 
-    /// The start of a URL that leads here, such as `https://example.com`.
+    /// The URL origin of this destination, such as `https://example.com`.
     pub(crate) fn origin(&self, secure: bool) -> String {
         let (scheme, usual_port) = if secure { ("https", 443) } else { ("http", 80) };
         if self.port == usual_port {

@@ -1,4 +1,4 @@
-//! Reads host files from folders that a sandbox, or an image's author, may have put links into.
+//! Reads host files from folders in which a sandbox or an image may have planted symbolic links.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -7,7 +7,7 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-/// Reads a regular file below `folder`, by a path on which there is no link.
+/// Reads a regular file below `folder`. Fails if any part of `path` is a symbolic link.
 pub fn read_without_links(folder: &Path, path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT;

@@ -13,21 +13,21 @@ const BATCH_BYTES: usize = 4 << 20;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Cursor(u64);
 
-/// What a [`Journal`] gained after a cursor.
+/// The entries of a [`Journal`] after a cursor.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Page<T> {
     /// The entries, oldest first.
     pub entries: Vec<T>,
-    /// Where to read on from.
+    /// The cursor for the next read.
     pub next: Cursor,
-    /// Where the journal ended. Only a batch stops before that.
+    /// The end of the journal at the time of the read. Only a size-limited batch has `next` before `end`.
     pub end: Cursor,
-    /// How many entries after the cursor have made room for newer ones. Counts are unknown unless it is 0.
+    /// How many entries after the cursor were evicted. Unless this is 0, `entries` is incomplete.
     pub dropped: u64,
 }
 
 impl<T> Page<T> {
-    /// Reads on, with `read`, to where the journal ended when this batch was taken.
+    /// Fetches further batches with `read`, until this page's `end` is reached.
     pub async fn complete<F, E>(mut self, read: impl Fn(Cursor) -> F) -> Result<Self, E>
     where
         F: Future<Output = Result<Self, E>>,
@@ -42,7 +42,7 @@ impl<T> Page<T> {
     }
 }
 
-/// The newest entries of a sequence.
+/// An append-only list that evicts its oldest entries when it is full.
 pub struct Journal<T> {
     log: watch::Sender<Log<T>>,
 }
@@ -110,9 +110,9 @@ impl<T: Clone> Journal<T> {
         Page { entries, next, end: log.end(), dropped: log.start.saturating_sub(cursor.0) }
     }
 
-    /// Waits until there is an entry after `cursor`. The deadline is the caller's.
+    /// Waits until there is an entry after `cursor`. There is no timeout.
     pub async fn wait(&self, cursor: Cursor) {
-        // The only error is that the sender is gone, and it is borrowed here.
+        // `wait_for` fails only if the sender is dropped, and `self` owns the sender.
         drop(self.log.subscribe().wait_for(|log| log.end() > cursor).await);
     }
 }

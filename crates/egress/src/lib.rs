@@ -1,34 +1,41 @@
-//! The world outside a sandbox: policy, stubs, recordings, secrets and mail.
+//! A sandbox's outbound traffic: policy, stubs, recordings, secrets and mail.
 //!
-//! This crate knows nothing of sandboxes. It is handed each connection that leaves one, with the name that was
-//! asked for, and then stubs, replays, forwards or refuses it and writes that in a journal.
+//! This crate does not depend on sandboxes. It receives each outbound connection with the host name that the
+//! client asked for. It then stubs, replays, forwards or refuses the connection, and writes the outcome to a
+//! journal.
 
+mod body;
 mod call;
+mod client_stream;
 mod connection;
 mod destination;
+mod dispatch;
 mod egress;
 mod files;
-mod guest;
 mod journal;
 mod llm;
 mod mail;
-mod opening;
 mod pending;
 mod policy;
+mod protocol;
 mod recording;
+mod request;
 mod secrets;
+mod state;
+mod stub_response;
 mod stubs;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod web;
 
-pub use call::{Call, Outcome, Request};
+pub use call::{Call, Outcome};
 pub use destination::Destination;
 pub use egress::Egress;
 pub use journal::{Cursor, Journal, Page};
 pub use mail::Message;
 pub use policy::{Policy, Reach, SetupAccess};
-pub use recording::{RecordingError, Take, save_recordings};
+pub use recording::{RawExchange as Take, RecordingError, save_recordings};
+pub use request::Request;
 pub use secrets::Secret;
 pub use tls::{File, Tree, Trust, TrustError};

@@ -8,7 +8,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 use tokio_util::io::{InspectReader, InspectWriter};
 
-/// How long a server in a tunnel is taken to owe a response. Not all that a client sends asks for one.
+/// How long a tunnelled call counts as pending after the client has sent data. The limit is needed because
+/// not everything that a client sends gets a response.
 const RESPONSE_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Default)]

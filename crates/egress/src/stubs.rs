@@ -1,4 +1,4 @@
-//! The stubs in force, and which of them answers a request.
+//! The active stubs, and the choice of one for a request.
 
 use std::fmt::Write;
 use std::sync::OnceLock;
@@ -8,22 +8,24 @@ use http::request::Parts;
 use sandtest_spec::config::STUB_URL;
 use sandtest_spec::stub::{LlmReply, Responder, Response, ResponseBody, Route, Stub};
 
-use crate::call::{Call, Request};
+use crate::call::Call;
 use crate::destination::Destination;
 use crate::llm::Dialect;
 use crate::recording::Player;
+use crate::request::Request;
 
-/// Whether a destination's requests must be read.
+/// Why a destination's requests must be read, if they must.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Interest {
+pub enum Interception {
     None,
-    /// By a stub that matches on every host.
+    /// A stub matches requests to any host.
     AnyHost,
-    /// By a stub or a secret that names it.
+    /// A stub or a secret names this host.
     ThisHost,
 }
 
-/// The stubs of one test, then those of the stack. A new test gets a new set, and so fresh turns.
+/// The stubs of one test, followed by those of the stack. Each test gets a new set, so every list of
+/// responses restarts.
 #[derive(Default)]
 pub struct Stubs {
     entries: Vec<Entry>,
@@ -34,12 +36,12 @@ pub struct Stubs {
 
 struct Entry {
     stub: Stub,
-    answered: AtomicUsize,
-    /// Made when a `replay` stub first answers.
+    served: AtomicUsize,
+    /// Created when a `replay` stub first matches.
     player: OnceLock<Player>,
 }
 
-pub struct Chosen<'a> {
+pub struct MatchedStub<'a> {
     pub name: &'a str,
     pub names_host: bool,
     pub action: Action<'a>,
@@ -53,7 +55,7 @@ pub enum Action<'a> {
 
 impl Stubs {
     fn new(of_test: Vec<Stub>, of_stack: Vec<Stub>, test: Option<String>) -> Self {
-        let entry = |stub| Entry { stub, answered: AtomicUsize::new(0), player: OnceLock::new() };
+        let entry = |stub| Entry { stub, served: AtomicUsize::new(0), player: OnceLock::new() };
         Self {
             of_test: of_test.len(),
             entries: of_test.into_iter().chain(of_stack).map(entry).collect(),
@@ -62,18 +64,18 @@ impl Stubs {
     }
 
     pub fn with_test(&self, stubs: Vec<Stub>, test: Option<String>) -> Self {
-        Self::new(pinned(stubs), copies(&self.entries[self.of_test..]), test)
+        Self::new(with_resolved_paths(stubs), copies(&self.entries[self.of_test..]), test)
     }
 
     pub fn with_stack(&self, stubs: Vec<Stub>) -> Self {
-        Self::new(copies(&self.entries[..self.of_test]), pinned(stubs), self.test.clone())
+        Self::new(copies(&self.entries[..self.of_test]), with_resolved_paths(stubs), self.test.clone())
     }
 
-    pub fn interest(&self, destination: &Destination) -> Interest {
-        self.entries.iter().map(|entry| entry.interest(destination)).max().unwrap_or(Interest::None)
+    pub fn interception(&self, destination: &Destination) -> Interception {
+        self.entries.iter().map(|entry| entry.interception(destination)).max().unwrap_or(Interception::None)
     }
 
-    /// Whether the request's body must be read to know if a stub answers it.
+    /// Whether any stub may match the request, in which case the body must be read to decide.
     pub fn may_match(&self, request: &Request) -> bool {
         self.entries.iter().any(|entry| entry.may_match(request))
     }
@@ -83,15 +85,22 @@ impl Stubs {
         call.stub().or_else(|| Some(&self.entries.iter().find(|entry| entry.is_near(call))?.stub.name))
     }
 
-    /// Takes the next answer of the first stub that matches. The error has a line for each near miss.
-    pub fn choose(&self, request: &Request, head: &Parts, body: &[u8]) -> Result<Chosen<'_>, String> {
+    /// Returns the next action of the first stub that matches. The error has a line for each near miss.
+    pub fn choose(&self, request: &Request, head: &Parts, body: &[u8]) -> Result<MatchedStub<'_>, String> {
         let mut near_misses = String::new();
         for entry in self.entries.iter().filter(|entry| entry.may_match(request)) {
             let mismatches = entry.stub.when.check(&head.headers, head.uri.query().unwrap_or_default(), body);
-            let take_turn = || entry.take_turn(request, self.test.as_ref());
-            match mismatches.first().map_or_else(take_turn, |first| Err(first.to_string())) {
+            let action = match mismatches.first() {
+                Some(mismatch) => Err(mismatch.to_string()),
+                None => entry.next_action(request, self.test.as_ref()),
+            };
+            match action {
                 Ok(action) => {
-                    return Ok(Chosen { name: &entry.stub.name, names_host: entry.names_host(), action });
+                    return Ok(MatchedStub {
+                        name: &entry.stub.name,
+                        names_host: entry.names_host(),
+                        action,
+                    });
                 }
                 Err(reason) => {
                     _ = write!(near_misses, "\nThe stub `{}` did not match: {reason}", entry.stub.name)
@@ -112,21 +121,21 @@ impl Entry {
         if self.names_host() {
             return route.as_ref().is_some_and(|route| route.matches_host(&destination.host));
         }
-        // A stub that takes every request says nothing about which of them it is for.
+        // A stub that matches every request is no hint that it was meant for this call.
         let is_selective = route.is_some() || matches!(responder, Responder::Llm(_));
         destination.origin(false) == STUB_URL
             || (is_selective && request.as_ref().is_some_and(|request| self.may_match(request)))
     }
 
-    fn interest(&self, destination: &Destination) -> Interest {
+    fn interception(&self, destination: &Destination) -> Interception {
         let reaches = |route: &Route| {
             let site = any_request_to_site_of(route);
             [true, false].into_iter().any(|secure| site.matches("GET", &destination.origin(secure)))
         };
         match &self.stub.request {
-            Some(route) if !reaches(route) => Interest::None,
-            _ if self.names_host() => Interest::ThisHost,
-            _ => Interest::AnyHost,
+            Some(route) if !reaches(route) => Interception::None,
+            _ if self.names_host() => Interception::ThisHost,
+            _ => Interception::AnyHost,
         }
     }
 
@@ -138,7 +147,7 @@ impl Entry {
         }
     }
 
-    fn take_turn(&self, request: &Request, test: Option<&String>) -> Result<Action<'_>, String> {
+    fn next_action(&self, request: &Request, test: Option<&String>) -> Result<Action<'_>, String> {
         match &self.stub.responder {
             Responder::Respond(responses) => self.next(responses).map(Action::Respond),
             Responder::Llm(replies) => {
@@ -152,15 +161,15 @@ impl Entry {
         }
     }
 
-    fn next<'a, T>(&self, answers: &'a [T]) -> Result<&'a T, String> {
-        let turn = self.answered.fetch_add(1, Ordering::Relaxed);
-        answers.get(turn).or(answers.last()).ok_or_else(|| "it has no responses".to_owned())
+    fn next<'a, T>(&self, responses: &'a [T]) -> Result<&'a T, String> {
+        let turn = self.served.fetch_add(1, Ordering::Relaxed);
+        responses.get(turn).or(responses.last()).ok_or_else(|| "it has no responses".to_owned())
     }
 }
 
 /// Resolves links now. Files are then read without following any, so that a sandbox which writes to the
 /// checkout cannot swap one for a link to another file of the host.
-fn pinned(mut stubs: Vec<Stub>) -> Vec<Stub> {
+fn with_resolved_paths(mut stubs: Vec<Stub>) -> Vec<Stub> {
     for stub in &mut stubs {
         let Responder::Respond(responses) = &mut stub.responder else { continue };
         for response in responses {

@@ -13,7 +13,7 @@ pub fn whole(prompt: &Prompt<'_>) -> Value {
     finished(prompt, &part)
 }
 
-/// A function call comes in one piece.
+/// Text is streamed in pieces, but a function call is sent as one chunk.
 pub fn stream(prompt: &Prompt<'_>) -> Vec<Value> {
     match (prompt.reply, prompt.pieces().split_last()) {
         (LlmReply::Text(_), Some((last, pieces))) => {

@@ -1,4 +1,4 @@
-//! `llm` stubs: one text or tool call, in the dialect that it was asked for in.
+//! `llm` stubs, which respond with a text or a tool call in the API dialect of the request.
 
 mod anthropic;
 mod gemini;
@@ -13,8 +13,8 @@ use bytes::Bytes;
 use sandtest_spec::stub::LlmReply;
 use serde_json::Value;
 
-use crate::call::Request;
-use crate::web::Canned;
+use crate::request::Request;
+use crate::stub_response::StubResponse;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -24,13 +24,13 @@ pub enum Dialect {
     Gemini,
 }
 
-/// What each dialect needs to know to write an answer.
+/// The inputs from which each dialect builds its response.
 struct Prompt<'a> {
     url: &'a str,
     body: Value,
     reply: &'a LlmReply,
     model: String,
-    /// Makes ids differ from those of other answers.
+    /// Makes the ids of this response unique.
     serial: u64,
     created: i64,
     input_tokens: usize,
@@ -55,7 +55,8 @@ impl Dialect {
         (request.method == "POST").then_some(dialect)
     }
 
-    /// The same, if the body agrees. Many other APIs have `/messages` and `/responses`.
+    /// The dialect of a request whose path and body both fit. The path is not enough, because many other APIs
+    /// have `/messages` and `/responses`.
     pub fn of(request: &Request) -> Option<Self> {
         let dialect = Self::suggested_by(request)?;
         let body = request.json()?;
@@ -69,7 +70,7 @@ impl Dialect {
         agrees.then_some(dialect)
     }
 
-    pub fn answer(self, request: &Request, reply: &LlmReply, serial: u64) -> Canned {
+    pub fn respond(self, request: &Request, reply: &LlmReply, serial: u64) -> StubResponse {
         let body = request.json().unwrap_or_default();
         let url = url_of(request);
         let in_url = url.rsplit_once("/models/").and_then(|(_, rest)| rest.split(':').next());
@@ -85,17 +86,17 @@ impl Dialect {
         };
         let streamed = prompt.body["stream"] == true || url.contains(":stream");
         match (self, streamed) {
-            (Self::OpenAiChat, false) => Canned::json(&openai_chat::whole(&prompt)),
-            (Self::OpenAiChat, true) => Canned::events(openai_chat::stream(&prompt)),
-            (Self::OpenAiResponses, false) => Canned::json(&openai_responses::whole(&prompt)),
-            (Self::OpenAiResponses, true) => Canned::events(named(openai_responses::stream(&prompt))),
-            (Self::Anthropic, false) => Canned::json(&anthropic::whole(&prompt)),
-            (Self::Anthropic, true) => Canned::events(named(anthropic::stream(&prompt))),
-            (Self::Gemini, false) => Canned::json(&gemini::whole(&prompt)),
+            (Self::OpenAiChat, false) => StubResponse::json(&openai_chat::whole(&prompt)),
+            (Self::OpenAiChat, true) => StubResponse::events(openai_chat::stream(&prompt)),
+            (Self::OpenAiResponses, false) => StubResponse::json(&openai_responses::whole(&prompt)),
+            (Self::OpenAiResponses, true) => StubResponse::events(named(openai_responses::stream(&prompt))),
+            (Self::Anthropic, false) => StubResponse::json(&anthropic::whole(&prompt)),
+            (Self::Anthropic, true) => StubResponse::events(named(anthropic::stream(&prompt))),
+            (Self::Gemini, false) => StubResponse::json(&gemini::whole(&prompt)),
             (Self::Gemini, true) if wants_events(request) => {
-                Canned::events(gemini::stream(&prompt).iter().map(data).collect())
+                StubResponse::events(gemini::stream(&prompt).iter().map(data).collect())
             }
-            (Self::Gemini, true) => Canned::json_list(&gemini::stream(&prompt)),
+            (Self::Gemini, true) => StubResponse::json_list(&gemini::stream(&prompt)),
         }
     }
 }
@@ -109,13 +110,13 @@ impl Prompt<'_> {
         self.input_tokens + self.output_tokens
     }
 
-    /// The numbers of the alternative answers that `count` asks for.
+    /// The indices of the alternative completions that `count` asks for.
     fn alternatives(count: &Value) -> Range<u64> {
-        const MOST: u64 = 128;
-        0..count.as_u64().unwrap_or(1).clamp(1, MOST)
+        const MAX_ALTERNATIVES: u64 = 128;
+        0..count.as_u64().unwrap_or(1).clamp(1, MAX_ALTERNATIVES)
     }
 
-    /// What a model would generate, in the pieces that it is streamed in: words, or bits of the arguments.
+    /// The output, split into the pieces that are streamed: words, or fragments of the arguments.
     fn pieces(&self) -> Vec<String> {
         let ends: &[char] = match self.reply {
             LlmReply::Text(_) => &[' ', '\n', '、', '。'],
@@ -130,7 +131,7 @@ fn url_of(request: &Request) -> String {
     request.url_without_query().replace("%3A", ":").replace("%3a", ":")
 }
 
-/// Google's parameter has two names.
+/// Whether a Gemini request asks for server-sent events. The parameter may be `alt` or `$alt`.
 fn wants_events(request: &Request) -> bool {
     request.query().iter().any(|(name, value)| ["alt", "$alt"].contains(&name.as_str()) && value == "sse")
 }
@@ -142,7 +143,7 @@ fn generated(reply: &LlmReply) -> String {
     }
 }
 
-/// A rough count, for apps that keep accounts.
+/// A rough token count, for apps that track usage.
 fn tokens(text: &str) -> usize {
     text.len().div_ceil(4)
 }
@@ -151,7 +152,7 @@ fn data(payload: impl std::fmt::Display) -> Bytes {
     format!("data: {payload}\n\n").into()
 }
 
-/// Events that are each named after their `type`.
+/// Encodes server-sent events, each named after its `type` field.
 fn named(events: Vec<Value>) -> Vec<Bytes> {
     let named =
         |event: Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());

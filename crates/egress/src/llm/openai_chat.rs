@@ -10,7 +10,7 @@ pub fn whole(prompt: &Prompt<'_>) -> Value {
     let message = match prompt.reply {
         LlmReply::Text(text) => json!({"role": "assistant", "content": text, "refusal": null}),
         LlmReply::ToolCall { name, arguments } => {
-            let (key, call) = calling(prompt, tool_call(prompt, name, &arguments.to_string()));
+            let (key, call) = call_field(prompt, tool_call(prompt, name, &arguments.to_string()));
             json!({"role": "assistant", "content": null, "refusal": null, key: call})
         }
     };
@@ -31,19 +31,19 @@ pub fn stream(prompt: &Prompt<'_>) -> Vec<Bytes> {
     let opening = match prompt.reply {
         LlmReply::Text(_) => json!({"role": "assistant", "content": ""}),
         LlmReply::ToolCall { name, .. } => {
-            // Mistral's clients take each delta for a whole call.
+            // Mistral's clients treat each delta as a complete tool call.
             let first =
                 if prompt.url.contains(".mistral.ai/") { std::mem::take(&mut pieces) } else { Vec::new() };
             let mut call = tool_call(prompt, name, &first.concat());
             call["index"] = 0.into();
-            let (key, call) = calling(prompt, call);
+            let (key, call) = call_field(prompt, call);
             json!({"role": "assistant", "content": null, key: call})
         }
     };
     let pieces = pieces.into_iter().map(|piece| match prompt.reply {
         LlmReply::Text(_) => json!({"content": piece}),
         LlmReply::ToolCall { .. } => {
-            Value::from_iter([calling(prompt, json!({"index": 0, "function": {"arguments": piece}}))])
+            Value::from_iter([call_field(prompt, json!({"index": 0, "function": {"arguments": piece}}))])
         }
     });
     let mut events: Vec<_> =
@@ -78,8 +78,8 @@ fn tool_call(prompt: &Prompt<'_>, name: &str, arguments: &str) -> Value {
     json!({"id": prompt.id("call_"), "type": "function", "function": {"name": name, "arguments": arguments}})
 }
 
-/// The key and the value under which a message has `call`.
-fn calling(prompt: &Prompt<'_>, mut call: Value) -> (&'static str, Value) {
+/// The key and the value that represent `call` in a message.
+fn call_field(prompt: &Prompt<'_>, mut call: Value) -> (&'static str, Value) {
     if offers_functions(prompt) {
         ("function_call", call["function"].take())
     } else {
@@ -87,7 +87,7 @@ fn calling(prompt: &Prompt<'_>, mut call: Value) -> (&'static str, Value) {
     }
 }
 
-/// The older form of `tools`.
+/// Whether the request uses `functions`, the older form of `tools`.
 fn offers_functions(prompt: &Prompt<'_>) -> bool {
     prompt.body["functions"].is_array() && prompt.body["tools"].is_null()
 }

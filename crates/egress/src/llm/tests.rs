@@ -2,21 +2,21 @@ use serde_json::json;
 
 use super::*;
 
-/// The answer to `body` at `path`, with the text `a b`.
-fn answer(path: &str, body: &Value) -> Canned {
+/// The response to `body` at `path`, with the text `a b`.
+fn respond(path: &str, body: &Value) -> StubResponse {
     let (url, body) = (format!("https://a{path}"), Some(body.to_string()));
     let request = Request { method: "POST".into(), url, body, ..Request::default() };
-    Dialect::of(&request).unwrap().answer(&request, &LlmReply::Text("a b".into()), 1)
+    Dialect::of(&request).unwrap().respond(&request, &LlmReply::Text("a b".into()), 1)
 }
 
-fn json_of(answer: &Canned) -> Value {
-    serde_json::from_slice(&answer.chunks.concat()).unwrap()
+fn json_of(response: &StubResponse) -> Value {
+    serde_json::from_slice(&response.chunks.concat()).unwrap()
 }
 
 #[test]
 fn gemini_streams_one_json_list_unless_it_is_asked_for_events() {
     let body = json!({"contents": []});
-    let list = answer("/v1/models/m%3AstreamGenerateContent?$alt=json;enum-encoding=int", &body);
+    let list = respond("/v1/models/m%3AstreamGenerateContent?$alt=json;enum-encoding=int", &body);
     assert_eq!((list.kind, list.streamed, list.chunks.len()), (Some("application/json"), true, 4));
     let chunks = json_of(&list);
     let [first, last] = [0, 1].map(|index| &chunks[index]["candidates"][0]);
@@ -27,7 +27,7 @@ fn gemini_streams_one_json_list_unless_it_is_asked_for_events() {
     assert_eq!((&last["content"]["parts"], &last["finishReason"]), (&json!([{"text": "b"}]), &json!("STOP")));
     assert_eq!((&chunks[1]["modelVersion"], &chunks[2]), (&json!("m"), &Value::Null));
     for query in ["alt=sse", "%24alt=sse"] {
-        let events = answer(&format!("/v1/models/m:streamGenerateContent?{query}"), &body);
+        let events = respond(&format!("/v1/models/m:streamGenerateContent?{query}"), &body);
         assert_eq!(events.chunks, [data(&chunks[0]), data(&chunks[1])]);
     }
 }
@@ -36,13 +36,13 @@ fn gemini_streams_one_json_list_unless_it_is_asked_for_events() {
 fn there_are_as_many_alternatives_as_were_asked_for() {
     let indexes =
         |list: &Value| Value::from_iter(list.as_array().unwrap().iter().map(|it| it["index"].clone()));
-    let chat = json_of(&answer("/chat/completions", &json!({"messages": [], "n": 2})));
+    let chat = json_of(&respond("/chat/completions", &json!({"messages": [], "n": 2})));
     assert_eq!(indexes(&chat["choices"]), json!([0, 1]));
     let streamed =
-        answer("/chat/completions", &json!({"messages": [], "n": 2, "stream": true})).chunks.concat();
+        respond("/chat/completions", &json!({"messages": [], "n": 2, "stream": true})).chunks.concat();
     assert_eq!(str::from_utf8(&streamed).unwrap().matches(r#""index":1,"delta""#).count(), 4);
     let body = json!({"contents": [], "generationConfig": {"candidateCount": 2}});
-    let gemini = json_of(&answer("/models/m:generateContent", &body));
+    let gemini = json_of(&respond("/models/m:generateContent", &body));
     assert_eq!(indexes(&gemini["candidates"]), json!([0, 1]));
     assert_eq!(gemini["candidates"][1]["finishReason"], "STOP");
 }
@@ -68,7 +68,7 @@ fn a_dialect_needs_both_its_path_and_its_body() {
     }
 }
 
-/// The JSON events of a streamed answer from `url`.
+/// The JSON events of a streamed response from `url`.
 fn events(url: &str, mut body: Value, reply: &LlmReply) -> Vec<Value> {
     (body["model"], body["messages"], body["stream"]) = ("m".into(), json!([]), true.into());
     let request = Request {
@@ -77,7 +77,7 @@ fn events(url: &str, mut body: Value, reply: &LlmReply) -> Vec<Value> {
         body: Some(body.to_string()),
         ..Request::default()
     };
-    let stream = Dialect::of(&request).unwrap().answer(&request, reply, 1).chunks.concat();
+    let stream = Dialect::of(&request).unwrap().respond(&request, reply, 1).chunks.concat();
     let lines = str::from_utf8(&stream).unwrap().lines();
     lines.filter_map(|line| line.strip_prefix("data: ")?.parse().ok()).collect()
 }

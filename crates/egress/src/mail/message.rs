@@ -14,7 +14,7 @@ pub struct Message {
     pub from: String,
     /// Every address that it would be delivered to, blind copies included.
     pub to: Vec<String>,
-    /// The subject, or nothing.
+    /// The subject. It is empty if the message has none.
     pub subject: String,
     /// The plain text, with `\n` for line ends. Without such a part, it is the text of the HTML.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -27,7 +27,7 @@ pub struct Message {
 }
 
 impl Message {
-    /// Whether `address` is among the recipients, in any case.
+    /// Whether `address` is among the recipients, ignoring case.
     pub fn is_for(&self, address: &str) -> bool {
         self.to.iter().any(|to| to.to_lowercase() == address.to_lowercase())
     }
@@ -80,7 +80,7 @@ fn links(text: &str, html: &str) -> Vec<String> {
     links
 }
 
-/// Takes off what belongs to the sentence around a link.
+/// Removes trailing punctuation, which belongs to the sentence and not to the link.
 fn without_punctuation(link: &str) -> &str {
     let unopened = |open, close, end| end == close && !link.contains(open);
     link.trim_end_matches(|end| ".,;:!?'".contains(end) || unopened('(', ')', end) || unopened('[', ']', end))

@@ -1,39 +1,41 @@
-//! Counts a message's parts before it is parsed, which takes stack for each message inside another.
+//! Limits a message's parts before it is parsed. The parser recurses for each nested message, so deep nesting
+//! could overflow the stack.
 
 use mail_parser::{Encoding, MessageParser, MessagePart, MimeHeaders};
 use regex::bytes::regex;
 
 pub(super) const MAX_PARTS: usize = 1000;
-/// How many messages inside each other are searched. Deeper ones count as too many.
+/// How many levels of nested messages are searched. Deeper nesting counts as too many parts.
 const MAX_DEPTH: usize = 20;
-/// Takes the place of the types that make the parser look for a message inside.
-const CLOSED: &str = "x-closed";
+/// Replaces the content types that make the parser recurse into a nested message.
+const OPAQUE_TYPE: &str = "x-closed";
 
 pub(super) fn are_few_enough(raw: &[u8]) -> bool {
     count(raw, 0).is_some()
 }
 
-/// Each part has a `Content-Type`. `None` if there are too many.
+/// Counts the parts by their `Content-Type` headers. Returns `None` if there are too many.
 fn count(raw: &[u8], depth: usize) -> Option<usize> {
-    let within_limit = |count: usize| Some(count).filter(|&count| count <= MAX_PARTS);
+    let within_limit = |count: usize| if count <= MAX_PARTS { Some(count) } else { None };
     let visible = within_limit(regex!("(?i-u)content-type").find_iter(raw).count())?;
     within_limit(visible + hidden(raw, depth)?)
 }
 
-/// The parts that base64 or quoted-printable hides.
+/// Counts the parts inside nested messages that are encoded as base64 or quoted-printable.
 fn hidden(raw: &[u8], depth: usize) -> Option<usize> {
     if !regex!("(?i-u)content-transfer-encoding").is_match(raw) {
         return Some(0);
     } else if depth > MAX_DEPTH {
         return None;
     }
-    let holders = regex!(r#"(?i-u)([\s:)/"])(?:message|digest)([\s/;("])"#);
-    let closed = holders.replace_all(raw, format!("${{1}}{CLOSED}${{2}}").as_bytes());
-    let parts = MessageParser::default().parse(&closed).map(|message| message.parts).unwrap_or_default();
+    let container_types = regex!(r#"(?i-u)([\s:)/"])(?:message|digest)([\s/;("])"#);
+    let flattened = container_types.replace_all(raw, format!("${{1}}{OPAQUE_TYPE}${{2}}").as_bytes());
+    let parts = MessageParser::default().parse(&flattened).map(|message| message.parts).unwrap_or_default();
     // In a digest, a part with no type is a message.
-    let has_digest = parts.iter().any(|part| part.is_content_type("multipart", CLOSED));
-    let messages =
-        parts.iter().filter(|part| part.content_type().map_or(has_digest, |kind| kind.ctype() == CLOSED));
+    let has_digest = parts.iter().any(|part| part.is_content_type("multipart", OPAQUE_TYPE));
+    let messages = parts
+        .iter()
+        .filter(|part| part.content_type().map_or(has_digest, |kind| kind.ctype() == OPAQUE_TYPE));
     let inside = |part: &MessagePart<'_>| match part.encoding {
         Encoding::None => hidden(part.contents(), depth + 1),
         Encoding::Base64 | Encoding::QuotedPrintable => count(part.contents(), depth + 1),

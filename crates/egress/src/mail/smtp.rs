@@ -23,7 +23,7 @@ const OK: &str = "250 OK";
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ending {
     Done,
-    /// The client goes on with a handshake.
+    /// The client sent `STARTTLS`, and a TLS handshake follows.
     StartTls,
 }
 
@@ -47,7 +47,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
         loop {
             let line = match self.line(MAX_COMMAND_BYTES).await {
                 Ok(line) => line,
-                // Between messages, a client may leave as rudely as it likes.
+                // Between messages, a client may disconnect without `QUIT`.
                 Err(error) if self.sender.is_none() && error.kind() != io::ErrorKind::InvalidData => {
                     return Ok(Ending::Done);
                 }
@@ -55,21 +55,22 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
             };
             match RequestReceiver::default().ingest(&mut line.iter()).map(Request::into_owned) {
                 Ok(Request::Quit) => {
-                    // Some clients do not wait for this.
+                    // Some clients disconnect without waiting for the reply.
                     self.reply("221 Bye").await.log_ignored();
                     self.stream.shutdown().await.log_ignored();
                     return Ok(Ending::Done);
                 }
                 Ok(Request::StartTls) if !self.secure => {
-                    return self.reply("220 Go ahead").await.map(|()| Ending::StartTls);
+                    self.reply("220 Go ahead").await?;
+                    return Ok(Ending::StartTls);
                 }
-                Ok(request) => self.obey(request).await?,
+                Ok(request) => self.handle_command(request).await?,
                 Err(_) => self.reply("500 That command cannot be read").await?,
             }
         }
     }
 
-    async fn obey(&mut self, request: Request<String>) -> io::Result<()> {
+    async fn handle_command(&mut self, request: Request<String>) -> io::Result<()> {
         if matches!(
             request,
             Request::Ehlo { .. } | Request::Helo { .. } | Request::Mail { .. } | Request::Rset
@@ -104,14 +105,14 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
         self.reply(reply).await
     }
 
-    async fn log_in(&mut self, mechanism: u64, first_answer: &str) -> io::Result<&'static str> {
+    async fn log_in(&mut self, mechanism: u64, initial_response: &str) -> io::Result<&'static str> {
         let challenges: &[&str] = match mechanism {
             AUTH_PLAIN | AUTH_XOAUTH2 => &["334 "],
             // "Username:" and "Password:".
             AUTH_LOGIN => &["334 VXNlcm5hbWU6", "334 UGFzc3dvcmQ6"],
             _ => return Ok("504 Use PLAIN, LOGIN or XOAUTH2"),
         };
-        for challenge in challenges.iter().skip(usize::from(!first_answer.is_empty())) {
+        for challenge in challenges.iter().skip(usize::from(!initial_response.is_empty())) {
             self.reply(challenge).await?;
             self.line(MAX_COMMAND_BYTES).await?;
         }
@@ -124,14 +125,15 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
         let mut raw = Vec::new();
         loop {
             let line = self.line((MAX_MESSAGE_BYTES + END.len()).saturating_sub(raw.len())).await?;
-            // After a bare line feed, which careless clients send, a dot is just a dot.
+            // Some clients send bare line feeds. A dot after one does not end the message.
             let starts_line = raw.is_empty() || raw.ends_with(b"\r\n");
             if starts_line && line == END {
                 break;
             }
-            raw.extend(
-                line.strip_prefix(b".").filter(|rest| starts_line || rest.starts_with(b".")).unwrap_or(&line),
-            );
+            match line.strip_prefix(b".") {
+                Some(rest) if starts_line || rest.starts_with(b".") => raw.extend(rest),
+                _ => raw.extend(&line),
+            }
         }
         if !parts::are_few_enough(&raw) {
             self.reply("552 Too many parts").await?;

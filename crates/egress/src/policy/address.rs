@@ -1,4 +1,4 @@
-//! What kind of place an address leads to.
+//! Classifies IP addresses as local, private or public.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -7,7 +7,7 @@ use ipnet::{Ipv4Net, Ipv6Net};
 /// How near to the host an address is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
-    /// The host itself, its link, a cloud's metadata service, or no single machine at all.
+    /// The host itself, a link-local, multicast or broadcast address, or a cloud's metadata service.
     Local,
     /// A network that the internet does not route to.
     Private,
@@ -50,7 +50,8 @@ const LOCAL_V6: [Ipv6Net; 5] = [
 
 const GLOBAL_V6: Ipv6Net = v6([0x2000, 0], 3);
 
-/// The parts of the global range that are not: protocol assignments (Teredo among them) and documentation.
+/// The parts of the global range that are not public: protocol assignments (including Teredo) and
+/// documentation.
 const PRIVATE_V6: [Ipv6Net; 3] = [v6([0x2001, 0], 23), v6([0x2001, 0xdb8], 32), v6([0x3fff, 0], 20)];
 
 const fn v4(octets: [u8; 4], prefix: u8) -> Ipv4Net {

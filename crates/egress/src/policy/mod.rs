@@ -1,7 +1,7 @@
 //! Which real hosts a sandbox may reach.
 //!
-//! A destination is judged twice: by its name before any resolver hears of it, and then by each address that
-//! is about to be dialled. A [`Permit`] is the proof of the first, and the only way to the second.
+//! A destination is checked twice: by name before it is resolved, and then by each address before that is
+//! dialled. The first check yields a [`Permit`], and only a `Permit` can resolve and dial.
 
 mod address;
 mod permit;
@@ -14,34 +14,35 @@ pub(crate) use self::permit::{DialError, Permit};
 pub use self::setup::SetupAccess;
 use crate::destination::Destination;
 
-/// How far into the host's surroundings an allowed name may lead.
+/// Which addresses an allowed name may resolve to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Reach {
-    /// To public addresses only.
+    /// Public addresses only.
     Public,
-    /// To the host's private networks too, but not to loopback, link-local or metadata addresses.
+    /// Private addresses too, but not loopback, link-local or metadata addresses.
     #[default]
     Private,
 }
 
-/// What is let through. The default is nothing.
+/// The destinations that are allowed. The default allows none.
 #[derive(Debug, Clone, Default)]
 pub struct Policy {
     allow: Vec<Allow>,
     reach: Reach,
     /// Whether every name is allowed, as for set-up.
     open: bool,
-    /// The caller's own proxies and mirrors, which are let through wherever they are.
+    /// The caller's own proxies and mirrors, which are allowed at any address.
     trusted: Vec<Destination>,
 }
 
 impl Policy {
-    /// The policy of an `allow` list. `reach` holds for the hosts that it names; `public` is always just that.
+    /// The policy of an `allow` list. `reach` applies to the hosts that the list names; the entry `public`
+    /// only ever allows public addresses.
     pub fn new(allow: &[Allow], reach: Reach) -> Self {
         Self { allow: allow.to_vec(), reach, ..Self::default() }
     }
 
-    /// Judges a destination by its name and port alone.
+    /// Checks a destination by its name and port alone.
     pub(crate) fn permit(&self, destination: &Destination) -> Option<Permit> {
         let host_port =
             destination.host == HOST_LOOPBACK && self.allow.contains(&Allow::HostLoopback(destination.port));
@@ -63,7 +64,7 @@ impl Policy {
             Reach::Public => Scope::Public,
             Reach::Private => Scope::Private,
         };
-        (!destination.is_internal()).then(|| Permit::new(destination.clone(), nearest))
+        if destination.is_internal() { None } else { Some(Permit::new(destination.clone(), nearest)) }
     }
 
     /// Why a destination has no permit, and what would give it one.

@@ -14,10 +14,11 @@ use crate::call::Outcome;
 use crate::destination::Destination;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long an address has to itself before the next is tried as well.
+/// The delay before a connection to the next address is tried in parallel.
 const HEAD_START: Duration = Duration::from_millis(100);
 
-/// Leave to resolve a destination, and to dial those of its addresses that are far enough from the host.
+/// Permission to resolve a destination, and to dial its addresses in the `nearest` scope or a more public
+/// one.
 #[derive(Debug, Clone)]
 pub struct Permit {
     destination: Destination,
@@ -83,7 +84,7 @@ impl Permit {
         Ok(found.map(|address| address.ip()).collect())
     }
 
-    /// Those of `addresses` that may be dialled: at least one.
+    /// The addresses that may be dialled. It is an error if there are none.
     fn admitted(&self, addresses: Vec<IpAddr>) -> Result<Vec<IpAddr>, DialError> {
         let (admitted, barred): (Vec<_>, Vec<_>) = addresses.into_iter().partition(|&ip| self.admits(ip));
         match barred.first() {

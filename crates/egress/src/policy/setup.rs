@@ -10,7 +10,7 @@ use super::{Policy, Reach};
 use crate::destination::{Destination, canonical};
 use crate::tls::File;
 
-/// Variables that hold the addresses of proxies. All names here count in any case.
+/// Variables that hold the addresses of proxies. The names in all of these lists are matched ignoring case.
 const PROXIES: &str =
     "HTTP_PROXY HTTPS_PROXY ALL_PROXY NPM_CONFIG_PROXY NPM_CONFIG_HTTPS_PROXY CARGO_HTTP_PROXY";
 /// Variables that hold the addresses of package mirrors.
@@ -20,16 +20,16 @@ const MIRRORS: &str = "PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX UV_INDEX_URL U
 /// Variables that name a file of root certificates.
 const ROOTS: &str = "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS \
     NPM_CONFIG_CAFILE GIT_SSL_CAINFO CARGO_HTTP_CAINFO AWS_CA_BUNDLE CONDA_SSL_VERIFY";
-/// Variables that qualify the others.
+/// Variables that hold options for the proxies, mirrors and certificates.
 const OPTIONS: &str = "NO_PROXY PIP_TRUSTED_HOST PIP_DEFAULT_TIMEOUT UV_INSECURE_HOST UV_NATIVE_TLS \
     UV_SYSTEM_CERTS UV_HTTP_TIMEOUT GONOPROXY GOPRIVATE GONOSUMDB GOSUMDB";
 
 /// The network of a set-up step. Neither its variables nor its files belong in a cache or a cache's key.
 #[derive(Debug, Clone)]
 pub struct SetupAccess {
-    /// Every name within the reach, and the caller's proxies and mirrors wherever they are.
+    /// Allows every name within the [`Reach`], and the caller's proxies and mirrors at any address.
     pub policy: Policy,
-    /// The caller's proxy, mirror and certificate settings, as they must read inside the sandbox.
+    /// The caller's proxy, mirror and certificate settings, rewritten for use inside the sandbox.
     pub variables: BTreeMap<String, String>,
     /// Copies of the certificate files that those settings name.
     pub files: Vec<File>,
@@ -44,7 +44,7 @@ impl SetupAccess {
             let among = |names: &str| names.split_whitespace().any(|known| known.eq_ignore_ascii_case(&name));
             let value = if among(PROXIES) || among(MIRRORS) {
                 sandtest_spec::redact::register_within(&name, &value);
-                access.let_through(&value, among(PROXIES))
+                access.allow_list(&value, among(PROXIES))
             } else if among(ROOTS) {
                 access.copy_roots(value)
             } else if among(OPTIONS) {
@@ -60,8 +60,8 @@ impl SetupAccess {
         access
     }
 
-    /// Trusts each address in a list, and returns the list with the host's loopback under its name inside.
-    fn let_through(&mut self, list: &str, is_proxy: bool) -> String {
+    /// Allows each address in `list`. Returns the list with loopback addresses replaced by [`HOST_LOOPBACK`].
+    fn allow_list(&mut self, list: &str, is_proxy: bool) -> String {
         const SEPARATORS: [char; 3] = [' ', ',', '|'];
         let mut inside = String::new();
         for piece in list.split_inclusive(SEPARATORS) {
@@ -82,17 +82,22 @@ impl SetupAccess {
         inside
     }
 
-    /// Returns the URL to use instead, if it is on the host's loopback.
+    /// Allows the URL's host and port. If that host is the loopback, returns the URL to use in the sandbox.
     fn trust(&mut self, mut url: Url) -> Option<Url> {
         const SOCKS_PORT: u16 = 1080;
         let host = canonical(url.host_str()?);
         let port = url.port_or_known_default().unwrap_or(SOCKS_PORT);
         let loopback = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
         self.policy.trusted.push(Destination::new(if loopback { HOST_LOOPBACK } else { &host }, port));
-        (loopback && url.set_host(Some(HOST_LOOPBACK)).is_ok()).then_some(url)
+        if !loopback {
+            return None;
+        }
+        url.set_host(Some(HOST_LOOPBACK)).ok()?;
+        Some(url)
     }
 
-    /// Installers take plain HTTP from loopback and skip the proxy for it. They must do so under its new name too.
+    /// Installers accept plain HTTP from loopback and bypass the proxy for it. This makes them treat
+    /// [`HOST_LOOPBACK`] the same way.
     fn treat_alias_as_loopback(&mut self) {
         for (name, separator) in [("PIP_TRUSTED_HOST", ' '), ("NO_PROXY", ','), ("no_proxy", ',')] {
             match self.variables.get_mut(name) {
@@ -103,7 +108,8 @@ impl SetupAccess {
         }
     }
 
-    /// Returns where the file's copy is inside. Anything else is passed on as it is, to mean the same there.
+    /// Adds a copy of the certificate file, and returns its path in the sandbox. A value that is not a
+    /// readable file is returned unchanged.
     fn copy_roots(&mut self, path: String) -> String {
         let Ok(contents) = std::fs::read(&path) else { return path };
         let index = self.files.iter().position(|file| file.contents == contents).unwrap_or_else(|| {

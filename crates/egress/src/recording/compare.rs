@@ -3,15 +3,15 @@
 use sandtest_spec::stub::glob_parts;
 use serde_json::{Value, json};
 
-use super::file::Question;
+use super::file::RecordedRequest;
 use super::{REMOVED, REMOVED_IN_XML};
 
-/// What a person writes into a recorded request for a part that changes, such as a time.
+/// A wildcard that users write into a recorded request for a part that changes, such as a time.
 const ANY: &str = "<any>";
 const SHOWN_CHARACTERS: usize = 80;
 
 /// One line for each difference. There is none if `sent` is the request that was recorded.
-pub fn differences(recorded: &Question, sent: &Question) -> Vec<String> {
+pub fn differences(recorded: &RecordedRequest, sent: &RecordedRequest) -> Vec<String> {
     let mut found = Vec::new();
     compare("", Some(&json!(recorded)), Some(&json!(sent)), &mut found);
     found
@@ -36,7 +36,7 @@ fn compare(path: &str, recorded: Option<&Value>, sent: Option<&Value>, found: &m
         _ => {
             let [recorded, sent] =
                 [recorded, sent].map(|value| value.map_or("nothing".into(), Value::to_string));
-            // Prompts are long, so show where they part.
+            // Prompts are long, so show only the text around the first difference.
             let shared = recorded.chars().zip(sent.chars()).take_while(|(left, right)| left == right).count();
             let start = shared.saturating_sub(SHOWN_CHARACTERS / 2);
             found.push(format!(
@@ -48,7 +48,7 @@ fn compare(path: &str, recorded: Option<&Value>, sent: Option<&Value>, found: &m
     }
 }
 
-/// Whether `sent` is `recorded` with some text for each mark in it.
+/// Whether `sent` matches `recorded`, in which `<any>` and `<removed>` match any text.
 fn fits(recorded: &str, sent: &str) -> bool {
     let marked = recorded.replace(REMOVED, ANY).replace(REMOVED_IN_XML, ANY);
     glob_parts(Vec::from_iter(marked.split(ANY)).into_iter(), sent)

@@ -1,7 +1,8 @@
 //! Keeps keys, tokens and cookies out of recordings.
 //!
-//! They are found by the name of their header, parameter or field, and then also removed wherever else they stand,
-//! as are the values that sandtest [redacts](sandtest_spec::redact) in every output.
+//! Credentials are found by the name of their header, parameter or field. Their values are then removed
+//! wherever else they appear, as are the values that sandtest [redacts](sandtest_spec::redact) in every
+//! output.
 
 use std::collections::BTreeSet;
 
@@ -12,12 +13,12 @@ use super::{REMOVED, REMOVED_IN_XML, fields};
 use crate::secrets::{PLACEHOLDER_START, Scrubber, basic_credentials};
 
 /// Shorter values, such as `en` in a cookie, would be found all over ordinary text.
-const SHORTEST_SEARCHED: usize = 8;
+const MIN_SEARCHED_LENGTH: usize = 8;
 
 /// Whether a header's name is that of a credential.
 pub fn is_credential_header(name: &str) -> bool {
     const WORDS: [&str; 8] = ["auth", "cookie", "key", "token", "secret", "password", "signature", "session"];
-    // A challenge is public, and rate limits count a model's tokens.
+    // `WWW-Authenticate` is public, and the "token" in a rate-limit header is a language model's.
     WORDS.iter().any(|word| name.contains(word)) && name != "www-authenticate" && !name.contains("limit")
 }
 
@@ -32,7 +33,7 @@ impl Credentials {
             let values = cookies.filter_map(|cookie| Some(cookie.split_once('=')?.1));
             values.for_each(|value| self.learn(value.as_bytes()));
         } else if let Some(login) = basic_credentials(value.as_bytes()) {
-            // Some APIs take the key for the user's name, with no password.
+            // Some APIs send the key as the user name, with no password.
             self.learn(login.rsplit(|&byte| byte == b':').find(|part| !part.is_empty()).unwrap_or_default());
             self.learn(&value.as_bytes()["Basic ".len()..]);
         } else if is_credential_header(name) {
@@ -40,8 +41,8 @@ impl Credentials {
         }
     }
 
-    /// `text` without the values of fields that are named like credentials, which are remembered.
-    pub fn take_from(&mut self, text: &[u8]) -> Vec<u8> {
+    /// Removes the values of fields that are named like credentials from `text`, and remembers them.
+    pub fn extract_from(&mut self, text: &[u8]) -> Vec<u8> {
         let (mut cleaned, mut copied) = (Vec::new(), 0);
         for field in fields::credentials(text) {
             self.learn(&field.value);
@@ -64,26 +65,26 @@ impl Credentials {
 
     fn learn(&mut self, value: &[u8]) {
         let value = String::from_utf8_lossy(value);
-        let is_word = value.len() < fields::SHORTEST_GUESSED && value.chars().all(char::is_alphabetic);
-        if value.len() >= SHORTEST_SEARCHED && !is_word && !value.contains(PLACEHOLDER_START) {
+        let is_word = value.len() < fields::MIN_GUESSED_LENGTH && value.chars().all(char::is_alphabetic);
+        if value.len() >= MIN_SEARCHED_LENGTH && !is_word && !value.contains(PLACEHOLDER_START) {
             self.0.insert(value.into_owned());
         }
     }
 }
 
-/// Removes credentials wherever they stand.
+/// Removes known credentials wherever they appear.
 pub struct Remover {
     redactor: Redactor,
     references: Vec<(String, String)>,
 }
 
 impl Remover {
-    /// Leaves marks that match anything.
+    /// Replaces credentials with a marker that matches any text on replay.
     pub fn clean_request(&self, text: &[u8]) -> Vec<u8> {
         self.redactor.bytes_with(text, |_| mark(text).to_owned()).into_owned()
     }
 
-    /// Leaves a text that the app can still parse.
+    /// Replaces credentials in such a way that the app can still parse the response.
     pub fn clean_response(&self, text: &[u8]) -> Vec<u8> {
         let replacement = |found: &Found<'_>| {
             let is_here = |(_, value): &&(String, String)| value.as_bytes() == &text[found.range.clone()];
@@ -97,13 +98,13 @@ impl Remover {
     }
 }
 
-/// Puts today's values in the place of the `${host:NAME}` in a recorded response.
+/// A scrubber that replaces each `${host:NAME}` in a recorded response with its current value.
 pub fn restorer() -> Scrubber {
     Scrubber::new(references())
 }
 
-/// The caller's settings, such as a region, each after its `${host:NAME}`. An app may act on one that a response
-/// repeats, so a replay must bring it back.
+/// Pairs of `${host:NAME}` and the caller's value for it, such as a region. An app may depend on a response
+/// that echoes such a value, so a replay must restore it.
 fn references() -> Vec<(String, String)> {
     let needs_no_escape = |(_, value): &(String, String)| !value.contains(['"', '\\', '\n']);
     let settings = settings().into_iter().filter(needs_no_escape);
@@ -139,7 +140,7 @@ mod tests {
             let original = text.replace("@@", "made-up-0123456789").replace("@x", "made-up-0123456789");
             let cleaned = text.replace(r#"@@\"b"#, "@@").replace("@@", REMOVED).replace("@x", REMOVED_IN_XML);
             assert_eq!(
-                str::from_utf8(&Credentials::default().take_from(original.as_bytes())).unwrap(),
+                str::from_utf8(&Credentials::default().extract_from(original.as_bytes())).unwrap(),
                 cleaned
             );
         }
@@ -153,7 +154,7 @@ mod tests {
         credentials.learn_header("set-cookie", "sid=abcdef123; Domain=example.com");
         credentials.learn_header("cookie", "lang=en");
         credentials.learn_header("x-ratelimit-remaining-tokens", "10000000");
-        credentials.take_from(b"password=password&client_secret=pi_0123456789abcdefgh_secret_1");
+        credentials.extract_from(b"password=password&client_secret=pi_0123456789abcdefgh_secret_1");
         let kept = "example.com en password 10000000 pi_0123456789abcdefgh";
         let echo = format!("sk%2D12345678 sk_test_123 abcdef123 {kept}");
         assert_eq!(

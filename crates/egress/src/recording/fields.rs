@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use sandtest_spec::redact::Unescaped;
 
 /// How long a value must be to count as a credential, where its name alone does not tell.
-pub const SHORTEST_GUESSED: usize = 16;
+pub const MIN_GUESSED_LENGTH: usize = 16;
 /// How many layers of escapes are undone.
 const MAX_NESTING: usize = 4;
 
@@ -34,13 +34,13 @@ static PATTERNS: LazyLock<[(Syntax, Regex); 5]> = LazyLock::new(|| {
 
 /// The value of a field.
 pub struct Field {
-    /// Where it stands, with all its escapes.
+    /// The position of the value in the text, in its escaped form.
     pub range: Range<usize>,
     pub value: Vec<u8>,
     pub is_in_xml: bool,
 }
 
-/// The fields of `text` that hold credentials, by their starts. They may overlap.
+/// The fields of `text` that hold credentials, sorted by position. They may overlap.
 pub fn credentials(text: &[u8]) -> Vec<Field> {
     let mut fields = search(text, MAX_NESTING);
     fields.sort_by_key(|field| field.range.start);
@@ -101,18 +101,18 @@ fn is_credential(syntax: Syntax, name: &str, value: &[u8]) -> bool {
         "signingkey",
         "subscriptionkey",
     ];
-    /// Tokens that say where a listing goes on, and those of a language model.
+    /// Words that mark pagination tokens and a language model's special tokens, which are not credentials.
     const OTHER_TOKENS: [&str; 9] =
         ["page", "paging", "pagination", "next", "continuation", "sync", "eos", "bos", "stop"];
     let name = name.rsplit(':').next().unwrap_or(name).to_ascii_lowercase().replace(['-', '_', '[', ']'], "");
     match name.as_str() {
-        // The app will parse it, so only the credentials inside it go.
+        // The app will parse a nested document, so only the credentials inside it are removed.
         _ if is_document(value) => false,
         "key" | "token" if syntax == Syntax::Parameter => true,
-        // An object store lists its files under this name.
+        // In an object store's listing, `Key` is a file name.
         "key" if syntax == Syntax::Xml => false,
         "token" | "key" | "jwt" | "sig" | "appid" | "xamzsignature" | "xamzcredential" => {
-            value.len() >= SHORTEST_GUESSED
+            value.len() >= MIN_GUESSED_LENGTH
         }
         "pass" | "pwd" => true,
         _ if ENDINGS.iter().any(|ending| name.ends_with(ending)) => true,

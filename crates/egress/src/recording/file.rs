@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 
 use super::RecordingError;
 use super::credentials::restorer;
-use crate::call::Request;
-use crate::web::Canned;
+use crate::request::Request;
+use crate::stub_response::StubResponse;
 
 const VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -27,17 +27,18 @@ pub struct Recording {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Exchange {
-    /// The test that was running, which gets this answer rather than another test's.
+    /// The test that was running. On replay, a test prefers its own exchanges to those of other tests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test: Option<String>,
-    pub request: Question,
-    pub response: Reply,
+    pub request: RecordedRequest,
+    pub response: RecordedResponse,
 }
 
-/// What tells requests apart. Headers do not: they hold keys, versions and times.
+/// The parts of a request that are compared on replay. Headers are left out because they hold keys, versions
+/// and times.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Question {
+pub struct RecordedRequest {
     pub method: String,
     /// Without the query.
     pub url: String,
@@ -49,14 +50,14 @@ pub struct Question {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Reply {
+pub struct RecordedResponse {
     pub status: u16,
     /// Repeated headers are joined.
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<Content>,
-    /// Whether it had not ended when the server or the client broke off.
+    /// Whether the server or the client disconnected before the response ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut: bool,
 }
@@ -84,9 +85,9 @@ impl Content {
     }
 }
 
-impl Question {
+impl RecordedRequest {
     pub fn new(request: &Request, body: &[u8]) -> Self {
-        // Clients make up a new boundary for each form.
+        // Clients generate a new boundary for each multipart form, so it is replaced with a fixed one.
         let boundary = request.header("content-type").split_once("boundary=").map(|(_, rest)| rest);
         let boundary = boundary.and_then(|rest| rest.split(';').next()).unwrap_or_default().trim_matches('"');
         let body = crate::secrets::Scrubber::new(vec![(boundary.into(), "boundary".into())]).whole(body);
@@ -99,8 +100,8 @@ impl Question {
     }
 }
 
-impl Reply {
-    pub fn to_canned(&self) -> Result<Canned, base64::DecodeError> {
+impl RecordedResponse {
+    pub fn to_stub_response(&self) -> Result<StubResponse, base64::DecodeError> {
         let restorer = restorer();
         let restored = |bytes: &[u8]| restorer.whole(bytes).into();
         let chunks = match &self.body {
@@ -110,7 +111,7 @@ impl Reply {
             Some(Content::Chunks(chunks)) => chunks.iter().map(|chunk| restored(chunk.as_bytes())).collect(),
             Some(Content::Base64(encoded)) => vec![restored(&BASE64_STANDARD.decode(encoded)?)],
         };
-        Ok(Canned {
+        Ok(StubResponse {
             status: self.status,
             headers: self.headers.iter().map(|(name, value)| (name.clone(), restorer.text(value))).collect(),
             kind: None,
@@ -149,7 +150,7 @@ impl Recording {
         }
     }
 
-    /// Replaces the file all at once.
+    /// Replaces the file atomically.
     pub fn save(&self, path: &Path) -> Result<(), RecordingError> {
         let write = || {
             std::fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;

@@ -1,23 +1,23 @@
-//! Recordings: what real hosts answered under `--record`, for `replay` stubs to answer again.
+//! Recordings: responses of real hosts that are saved under `--record` and served by `replay` stubs.
 
 mod compare;
 mod credentials;
 mod fields;
 mod file;
 mod player;
+mod raw;
 mod recorder;
 mod save;
-mod take;
 
 use std::io;
 use std::path::PathBuf;
 
 pub(crate) use self::player::Player;
-pub(crate) use self::recorder::{Recorder, Tape};
+pub use self::raw::RawExchange;
+pub(crate) use self::recorder::{PendingExchange, Recorder};
 pub use self::save::save_recordings;
-pub use self::take::Take;
 
-/// Stands where a credential was. In a recorded request it matches anything.
+/// Replaces a credential. In a recorded request it matches any text.
 const REMOVED: &str = "<removed>";
 const REMOVED_IN_XML: &str = "&lt;removed&gt;";
 
@@ -30,14 +30,14 @@ pub enum RecordingError {
     /// The file cannot be read or written.
     #[error("cannot {verb} the recording {}: {error}", path.display())]
     Io {
-        /// What was tried.
+        /// The operation that failed.
         verb: &'static str,
         /// The file.
         path: PathBuf,
-        /// What the system said.
+        /// The I/O error.
         error: io::Error,
     },
-    /// The file is something else, or of another version.
+    /// The file is not a recording, or has another format version.
     #[error("{} is not a recording that this sandtest can use: {reason}; mend it, or delete it and record again", path.display())]
     Invalid {
         /// The file.
@@ -53,7 +53,7 @@ pub enum RecordingError {
         /// Further lines: the nearest request that it has, and the differences.
         nearest: String,
     },
-    /// An answer was too large to keep.
+    /// A response was too large to record.
     #[error("the response from {0} is over 64 MiB, which is too large to record")]
     TooLarge(String),
 }

@@ -1,4 +1,4 @@
-//! Answers requests from a recording.
+//! Serves responses from a recording.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -8,9 +8,9 @@ use tokio::sync::OnceCell;
 
 use super::RecordingError;
 use super::compare::differences;
-use super::file::{Exchange, Question, Recording};
-use crate::call::Request;
-use crate::web::Canned;
+use super::file::{Exchange, RecordedRequest, Recording};
+use crate::request::Request;
+use crate::stub_response::StubResponse;
 
 const MAX_SHOWN_DIFFERENCES: usize = 8;
 
@@ -19,7 +19,7 @@ pub struct Player {
     pub(super) path: PathBuf,
     pub(super) test: Option<String>,
     recording: OnceCell<Recording>,
-    /// The indices of the exchanges that have had their turn.
+    /// The indices of the exchanges that have been replayed.
     played: Mutex<HashSet<usize>>,
 }
 
@@ -28,26 +28,27 @@ impl Player {
         Self { path, test, recording: OnceCell::new(), played: Mutex::default() }
     }
 
-    /// A request that was recorded several times gets its answers in turn, and the last repeats.
-    pub async fn play(&self, request: &Request, body: &[u8]) -> Result<Canned, RecordingError> {
+    /// A request that was recorded several times gets its responses in order, and then the last one repeats.
+    pub async fn play(&self, request: &Request, body: &[u8]) -> Result<StubResponse, RecordingError> {
         let exchanges = &self.recording.get_or_try_init(|| self.load()).await?.exchanges;
-        let sent = Question::new(request, body);
+        let sent = RecordedRequest::new(request, body);
         let matching =
             (0..exchanges.len()).filter(|&index| differences(&exchanges[index].request, &sent).is_empty());
-        let mut turns: Vec<_> = matching.collect();
-        // A test that was renamed or is new gets the answers of the first test that asked the same.
-        let mut tests = turns.iter().map(|&index| &exchanges[index].test);
+        let mut candidates: Vec<_> = matching.collect();
+        // A new or renamed test gets the responses of the first test that recorded the same request.
+        let mut tests = candidates.iter().map(|&index| &exchanges[index].test);
         let test = tests.clone().find(|&test| *test == self.test).or_else(|| tests.next());
-        turns.retain(|&index| Some(&exchanges[index].test) == test);
+        candidates.retain(|&index| Some(&exchanges[index].test) == test);
 
         let mut played = self.played.lock();
-        let Some(&index) = turns.iter().find(|&&index| played.insert(index)).or(turns.last()) else {
+        let Some(&index) = candidates.iter().find(|&&index| played.insert(index)).or(candidates.last())
+        else {
             return Err(RecordingError::NoMatch {
                 path: self.path.clone(),
                 nearest: nearest(exchanges, &sent),
             });
         };
-        exchanges[index].response.to_canned().map_err(|error| RecordingError::Invalid {
+        exchanges[index].response.to_stub_response().map_err(|error| RecordingError::Invalid {
             path: self.path.clone(),
             reason: format!("the base64 of exchange {} is wrong ({error})", index + 1),
         })
@@ -65,10 +66,11 @@ impl Player {
 }
 
 /// The lines that show the recorded request which is most like `sent`.
-fn nearest(exchanges: &[Exchange], sent: &Question) -> String {
+fn nearest(exchanges: &[Exchange], sent: &RecordedRequest) -> String {
     let candidates =
         exchanges.iter().map(|exchange| (&exchange.request, differences(&exchange.request, sent)));
-    let distance = |(recorded, found): &(&Question, Vec<String>)| (recorded.url != sent.url, found.len());
+    let distance =
+        |(recorded, found): &(&RecordedRequest, Vec<String>)| (recorded.url != sent.url, found.len());
     let Some((recorded, mut found)) = candidates.min_by_key(distance) else { return String::new() };
     if found.len() > MAX_SHOWN_DIFFERENCES {
         let hidden = found.split_off(MAX_SHOWN_DIFFERENCES).len();

@@ -1,4 +1,4 @@
-//! Keeps what real hosts answer, while passing each chunk on as it arrives.
+//! Records the responses of real hosts, and forwards each chunk to the client as it arrives.
 
 use std::collections::VecDeque;
 use std::io;
@@ -17,30 +17,31 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Player;
-use super::take::{Data, Take, text};
-use crate::call::Request;
-use crate::web::{Frames, MAX_BODY_BYTES};
+use super::raw::{Data, RawExchange, text};
+use crate::body::{self, Frames};
+use crate::request::Request;
 
-/// How long an answer may go on once its client has left, or its test has ended. SDKs stop at the last event.
+/// How long a response is still recorded after its client has disconnected or its test has ended. SDKs
+/// disconnect at the last event, before the stream ends.
 const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Recorder {
-    takes: Mutex<VecDeque<Take>>,
-    under_way: TaskTracker,
+    exchanges: Mutex<VecDeque<RawExchange>>,
+    in_progress: TaskTracker,
     stop: CancellationToken,
 }
 
-/// An exchange whose answer is still to come.
-pub struct Tape {
+/// An exchange whose response has not arrived yet.
+pub struct PendingExchange {
     recorder: Arc<Recorder>,
-    take: Take,
-    under_way: TaskTrackerToken,
+    exchange: RawExchange,
+    in_progress: TaskTrackerToken,
 }
 
 impl Recorder {
-    pub fn tape(self: Arc<Self>, player: &Player, request: &Request, sent: &Bytes) -> Tape {
-        let take = Take {
+    pub fn begin(self: Arc<Self>, player: &Player, request: &Request, sent: &Bytes) -> PendingExchange {
+        let exchange = RawExchange {
             path: player.path.clone(),
             test: player.test.clone(),
             request: Request { body: None, ..request.clone() },
@@ -51,27 +52,27 @@ impl Recorder {
             ended: false,
             is_too_large: false,
         };
-        Tape { under_way: self.under_way.token(), recorder: self, take }
+        PendingExchange { in_progress: self.in_progress.token(), recorder: self, exchange }
     }
 
-    /// Waits a while for responses that are under way.
-    pub async fn finish(&self) -> VecDeque<Take> {
-        self.under_way.close();
-        if timeout(GRACE, self.under_way.wait()).await.is_err() {
+    /// Returns the recorded exchanges, after a limited wait for responses in progress.
+    pub async fn finish(&self) -> VecDeque<RawExchange> {
+        self.in_progress.close();
+        if timeout(GRACE, self.in_progress.wait()).await.is_err() {
             self.stop.cancel();
-            // What is left after this has had no answer at all.
-            timeout(GRACE, self.under_way.wait()).await.log_ignored();
+            // Exchanges that are still pending after this wait have no response head, and are not recorded.
+            timeout(GRACE, self.in_progress.wait()).await.log_ignored();
         }
-        std::mem::take(&mut *self.takes.lock())
+        std::mem::take(&mut *self.exchanges.lock())
     }
 }
 
-impl Tape {
+impl PendingExchange {
     pub fn record(self, response: Response<Frames>) -> Response<Frames> {
-        let Self { recorder, mut take, under_way } = self;
+        let Self { recorder, mut exchange, in_progress } = self;
         let (head, mut frames) = response.into_parts();
-        take.status = head.status.as_u16();
-        take.headers =
+        exchange.status = head.status.as_u16();
+        exchange.headers =
             head.headers.iter().map(|(name, value)| (name.to_string(), text(value.as_bytes()))).collect();
         let (sender, mut receiver) = mpsc::channel(16);
         tokio::spawn(async move {
@@ -81,28 +82,29 @@ impl Tape {
                     let failed = frame.is_err();
                     if let Some(chunk) = frame.iter().find_map(|frame| frame.data_ref()) {
                         size += chunk.len();
-                        take.chunks.push(Data(chunk.clone()));
-                        if size > MAX_BODY_BYTES {
-                            (take.is_too_large, take.chunks) = (true, Vec::new());
+                        exchange.chunks.push(Data(chunk.clone()));
+                        if size > body::MAX_BYTES {
+                            (exchange.is_too_large, exchange.chunks) = (true, Vec::new());
                         }
                     }
-                    // The rest is worth keeping even if the client has had enough.
+                    // Keep recording even if the client has disconnected.
                     sender.send(frame).await.log_ignored();
                     if failed {
                         return;
                     }
                 }
-                take.ended = true;
+                exchange.ended = true;
             };
             let was_stopped = tokio::select! {
                 () = copy => false,
                 () = async { sender.closed().await; sleep(GRACE).await } => false,
                 () = recorder.stop.cancelled() => true,
             };
-            recorder.takes.lock().push_back(take);
-            drop(under_way);
+            recorder.exchanges.lock().push_back(exchange);
+            drop(in_progress);
             if was_stopped {
-                // However far behind the client is, it must not take this for the answer's end.
+                // Send an error, so that even a slow client does not take the cut for the end of the
+                // response.
                 sender.send(Err(io::Error::other("recording ended"))).await.log_ignored();
             }
         });
@@ -117,19 +119,19 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_slow_client_sees_that_its_answer_was_cut_when_recording_ended() {
+    async fn a_slow_client_sees_that_its_response_was_cut_when_recording_ended() {
         let recorder = Arc::new(Recorder::default());
         let player = Player::new("unused".into(), None);
-        let tape = recorder.clone().tape(&player, &Request::default(), &Bytes::new());
+        let pending = recorder.clone().begin(&player, &Request::default(), &Bytes::new());
         let endless = stream::repeat_with(|| Ok(Frame::data(Bytes::from_static(b"more"))));
-        let answer = tape.record(Response::new(endless.boxed())).into_body();
-        // The tape fills the client's queue before it lets us go on.
+        let response = pending.record(Response::new(endless.boxed())).into_body();
+        // The recording task fills the client's queue before it yields back.
         tokio::task::yield_now().await;
 
         recorder.stop.cancel();
-        recorder.under_way.close();
-        recorder.under_way.wait().await;
-        let frames: Vec<_> = answer.collect().await;
+        recorder.in_progress.close();
+        recorder.in_progress.wait().await;
+        let frames: Vec<_> = response.collect().await;
         assert!(matches!(frames[..], [Ok(_), .., Err(_)]));
     }
 }

@@ -6,21 +6,25 @@ use std::path::{Path, PathBuf};
 use super::RecordingError;
 use super::credentials::Credentials;
 use super::file::{Exchange, Recording};
-use super::take::Take;
+use super::raw::RawExchange;
 
-/// Replaces, in each file, the exchanges of the tests that `passed`, and returns the files. It blocks.
+/// Replaces the exchanges of the tests that `passed` in each file, and returns the files. This blocks.
 ///
-/// What is recorded under the name of a test that `failed` stays as it is. An error spares the other files.
-pub fn save_recordings(mut passed: Vec<Take>, mut failed: Vec<Take>) -> Result<Vec<PathBuf>, RecordingError> {
+/// Existing exchanges of a test that `failed` are kept. If one file cannot be saved, the others still are.
+pub fn save_recordings(
+    mut passed: Vec<RawExchange>,
+    mut failed: Vec<RawExchange>,
+) -> Result<Vec<PathBuf>, RecordingError> {
     let mut credentials = Credentials::default();
     // A token from one response may turn up in any other exchange, so all are learnt before any is written.
-    passed.iter_mut().chain(&mut failed).for_each(|take| take.give_up_credentials(&mut credentials));
+    passed.iter_mut().chain(&mut failed).for_each(|raw| raw.extract_credentials(&mut credentials));
     let remover = credentials.into_remover();
-    // Tests of different files may have the same name, which is all that a recording knows them by.
-    let spared: HashSet<_> = failed.iter().map(|take| (&take.path, &take.test)).collect();
+    // A recording identifies a test only by name, and tests in different files may share a name. Such a name
+    // is skipped if any of its tests failed.
+    let skipped: HashSet<_> = failed.iter().map(|raw| (&raw.path, &raw.test)).collect();
     let mut files = BTreeMap::<_, Vec<_>>::new();
-    for take in passed.into_iter().filter(|take| !spared.contains(&(&take.path, &take.test))) {
-        files.entry(take.path.clone()).or_default().push(take.into_exchange(&remover));
+    for raw in passed.into_iter().filter(|raw| !skipped.contains(&(&raw.path, &raw.test))) {
+        files.entry(raw.path.clone()).or_default().push(raw.into_exchange(&remover));
     }
     let save = |(path, new): (PathBuf, Vec<_>)| {
         merge(&path, new.into_iter().collect::<Result<_, _>>()?)?;
@@ -37,7 +41,8 @@ fn merge(path: &Path, new: Vec<Exchange>) -> Result<(), RecordingError> {
     };
     recording.exchanges.retain(|old| new.iter().all(|new| new.test != old.test));
     recording.exchanges.extend(new);
-    // Calls that run side by side end in any order. The sort is stable, so repeats keep theirs.
+    // Concurrent calls finish in any order, so sort them. The sort is stable, so repeated requests keep their
+    // order.
     recording
         .exchanges
         .sort_by_cached_key(|one| (one.test.clone(), serde_json::json!(one.request).to_string()));

@@ -15,7 +15,7 @@ use sandtest_spec::config::{HOST_LOOPBACK, HostPattern};
 pub(crate) use self::scrubber::Scrubber;
 use crate::destination::Destination;
 
-/// How every placeholder starts. No encoding that we know changes a placeholder's characters.
+/// The prefix of every placeholder. Placeholders use only characters that common encodings leave unchanged.
 pub(crate) const PLACEHOLDER_START: &str = "sandtest-secret-";
 
 /// A value of the host that the sandbox may use but not see.
@@ -70,9 +70,9 @@ impl Escape {
     }
 }
 
-/// The way that a request takes.
+/// Where a request is going and how, which decides whether a secret may be sent with it.
 #[derive(Clone, Copy)]
-pub(crate) struct Passage<'a> {
+pub(crate) struct OutboundTarget<'a> {
     pub destination: &'a Destination,
     pub secure: bool,
     /// Whether the `Host` header names the destination. One server may host other people's sites too.
@@ -80,7 +80,7 @@ pub(crate) struct Passage<'a> {
 }
 
 impl Secret {
-    /// It is the same in every run, so that recordings and resumed sandboxes keep working.
+    /// The placeholder is the same in every run, so that recordings and resumed sandboxes keep working.
     fn placeholder(&self) -> String {
         format!("{PLACEHOLDER_START}{}-placeholder", self.name)
     }
@@ -93,12 +93,12 @@ impl Secret {
         self.hosts.iter().any(|hosts| destination.is_among(hosts))
     }
 
-    fn value_for(&self, passage: Passage<'_>) -> Result<&str, SecretError> {
-        let names_port = |hosts: &HostPattern| hosts.port.is_some() && passage.destination.is_among(hosts);
-        if !passage.same_site {
+    fn value_for(&self, target: OutboundTarget<'_>) -> Result<&str, SecretError> {
+        let names_port = |hosts: &HostPattern| hosts.port.is_some() && target.destination.is_among(hosts);
+        if !target.same_site {
             Err(SecretError::OtherSite(self.name.clone()))
-        } else if !(passage.secure
-            || passage.destination.host == HOST_LOOPBACK
+        } else if !(target.secure
+            || target.destination.host == HOST_LOOPBACK
             || self.hosts.iter().any(names_port))
         {
             Err(SecretError::Unencrypted(self.name.clone()))
@@ -131,22 +131,24 @@ impl Secrets {
             let variants = [url.replace("%20", "+"), url.replace("%2F", "/"), json.replace('/', "\\/")];
             let forms = [value.to_owned(), url, json].into_iter().chain(variants);
             pairs.extend(forms.map(|form| (form, secret.placeholder())));
-            // Inside base64, such as an echoed Basic header, only filler of the same length keeps the rest whole.
+            // Inside base64, such as an echoed Basic header, the replacement must have the same length so
+            // that the rest still decodes.
             pairs.extend(base64_cores(value).map(|core| (core.clone(), "A".repeat(core.len()))));
         }
         Scrubber::new(pairs)
     }
 
-    /// Puts the secrets that may take this passage into the URL, the headers and the body.
+    /// Replaces the placeholders in the URL, the headers and the body, for the secrets that may go to
+    /// `target`.
     pub fn reveal(
         &self,
-        passage: Passage<'_>,
+        target: OutboundTarget<'_>,
         head: &mut Parts,
         body: &mut Bytes,
     ) -> Result<(), SecretError> {
-        let reveal = |text: &[u8], escape| self.reveal_in(passage, text, escape);
-        if let Some(target) = reveal(head.uri.to_string().as_bytes(), Escape::Url)? {
-            head.uri = Uri::try_from(target).map_err(|_| SecretError::Unfit)?;
+        let reveal = |text: &[u8], escape| self.reveal_in(target, text, escape);
+        if let Some(uri) = reveal(head.uri.to_string().as_bytes(), Escape::Url)? {
+            head.uri = Uri::try_from(uri).map_err(|_| SecretError::Unfit)?;
         }
         for value in head.headers.values_mut() {
             let revealed = match basic_credentials(value.as_bytes()) {
@@ -174,36 +176,36 @@ impl Secrets {
     /// `None` means that `text` stays as it is.
     fn reveal_in(
         &self,
-        passage: Passage<'_>,
+        target: OutboundTarget<'_>,
         text: &[u8],
         escape: Escape,
     ) -> Result<Option<Vec<u8>>, SecretError> {
         let mut pairs = Vec::new();
-        for secret in self.0.iter().filter(|secret| secret.goes_to(passage.destination)) {
+        for secret in self.0.iter().filter(|secret| secret.goes_to(target.destination)) {
             let placeholder = secret.placeholder();
             if text.windows(placeholder.len()).any(|window| window == placeholder.as_bytes()) {
-                pairs.push((placeholder, escape.apply(secret.value_for(passage)?)));
+                pairs.push((placeholder, escape.apply(secret.value_for(target)?)));
             }
         }
-        Ok((!pairs.is_empty()).then(|| Scrubber::new(pairs).whole(text)))
+        if pairs.is_empty() { Ok(None) } else { Ok(Some(Scrubber::new(pairs).whole(text))) }
     }
 }
 
 /// The `user:password` in an `Authorization` header.
 pub(crate) fn basic_credentials(header: &[u8]) -> Option<Vec<u8>> {
     let (scheme, encoded) = header.split_at_checked("basic ".len())?;
-    scheme.eq_ignore_ascii_case(b"basic ").then(|| BASE64_STANDARD.decode(encoded).ok())?
+    if scheme.eq_ignore_ascii_case(b"basic ") { BASE64_STANDARD.decode(encoded).ok() } else { None }
 }
 
-/// The characters that stand for `value` alone, at each of the three offsets that it can have in base64.
+/// The base64 characters that depend only on `value`, for each of its three possible alignments.
 fn base64_cores(value: &str) -> impl Iterator<Item = String> {
     /// Shorter runs would turn up by chance.
-    const SHORTEST: usize = 8;
+    const MIN_LENGTH: usize = 8;
     let core = |offset: usize| {
         let encoded = BASE64_STANDARD.encode(" ".repeat(offset) + value);
         encoded[(offset * 8).div_ceil(6)..(offset + value.len()) * 8 / 6].to_owned()
     };
-    (0..3).map(core).filter(|core| core.len() >= SHORTEST)
+    (0..3).map(core).filter(|core| core.len() >= MIN_LENGTH)
 }
 
 #[cfg(test)]
@@ -232,7 +234,7 @@ mod tests {
         let (mut head, mut body) =
             request.body(Bytes::from(format!(r#"["{PLACEHOLDER}"]"#))).unwrap().into_parts();
         secrets.reveal(
-            Passage { destination: &Destination::new(host, 443), secure, same_site },
+            OutboundTarget { destination: &Destination::new(host, 443), secure, same_site },
             &mut head,
             &mut body,
         )?;

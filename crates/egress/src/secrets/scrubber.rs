@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 #[derive(Clone)]
 pub struct Scrubber {
-    /// What to find and what to put there, the longest first.
+    /// Pairs of a pattern and its replacement, with the longest pattern first.
     pairs: Vec<(String, String)>,
-    /// Whether any of them starts with each byte.
+    /// For each byte, whether a pattern starts with it.
     starts: [bool; 256],
-    /// The end of what came so far, which may be the start of one.
+    /// The end of the input so far, held back because it may be the start of a pattern.
     held: Vec<u8>,
 }
 
@@ -24,7 +24,7 @@ impl Scrubber {
         Self { pairs, starts, held: Vec::new() }
     }
 
-    /// What can be passed on now. Only what may turn out to be a match is held back.
+    /// Returns the output that is ready. Only bytes that may begin a match are held back.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.held.extend_from_slice(chunk);
         let (clean, used) = self.scan(&self.held, false);
@@ -32,14 +32,14 @@ impl Scrubber {
         clean
     }
 
-    /// For a stream that cannot be changed or held back: whether it has a match now that `chunk` has come.
+    /// Whether `chunk` completes a match. This is for streams that cannot be changed or delayed.
     pub fn completes_match(&mut self, chunk: &[u8]) -> bool {
         let unsettled = [&self.held, chunk].concat();
         self.push(chunk);
         self.whole(&unsettled) != unsettled
     }
 
-    /// What was held back, now that nothing more will come.
+    /// Returns the output for the bytes that were held back, at the end of the stream.
     pub fn finish(&mut self) -> Vec<u8> {
         let held = std::mem::take(&mut self.held);
         self.whole(&held)
@@ -53,7 +53,7 @@ impl Scrubber {
         String::from_utf8_lossy(&self.whole(text.as_bytes())).into_owned()
     }
 
-    /// The result, and how much of `bytes` it stands for.
+    /// Returns the output, and how many of `bytes` were consumed.
     fn scan(&self, bytes: &[u8], is_end: bool) -> (Vec<u8>, usize) {
         let mut clean = Vec::with_capacity(bytes.len());
         let mut rest = bytes;

@@ -10,9 +10,9 @@ async fn a_stubs_file_may_be_a_link_but_not_become_one() {
     fs::write(&real, "answer").unwrap();
     fs::write(&other, "private").unwrap();
     symlink(&real, &named).unwrap();
-    let scene = Scene::new(false).await;
-    scene.stub_with("GET /", ResponseBody::File(named.into()));
-    let mut client = scene.connect().await;
+    let fixture = Fixture::new(false).await;
+    fixture.stub_with("GET /", ResponseBody::File(named.into()));
+    let mut client = fixture.connect().await;
     send(&mut client, "GET / HTTP/1.1\r\n\r\n").await;
     read_until(&mut client, "answer").await;
 
@@ -20,5 +20,5 @@ async fn a_stubs_file_may_be_a_link_but_not_become_one() {
     symlink(&other, &real).unwrap();
     send(&mut client, "GET / HTTP/1.1\r\n\r\n").await;
     assert!(read_rest(&mut client).await.is_err());
-    assert!(scene.journal()[1].contains("a symbolic link has been put in its way"));
+    assert!(fixture.journal()[1].contains("a symbolic link has been put in its way"));
 }

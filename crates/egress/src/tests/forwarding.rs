@@ -7,26 +7,26 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use super::*;
 
 /// Sends a request with the placeholder, and returns both ends once the server has seen the real key.
-async fn ask(scene: &Scene, more_headers: &str) -> (TcpStream, TcpStream) {
-    let mut client = scene.connect().await;
-    let host = &scene.destination;
+async fn ask(fixture: &Fixture, more_headers: &str) -> (TcpStream, TcpStream) {
+    let mut client = fixture.connect().await;
+    let host = &fixture.destination;
     send(
         &mut client,
         format!("GET / HTTP/1.1\r\nHost: {host}\r\nX-Key: {PLACEHOLDER}\r\n{more_headers}\r\n"),
     )
     .await;
-    let mut server = scene.accept().await;
+    let mut server = fixture.accept().await;
     assert!(read_until(&mut server, "\r\n\r\n").await.contains(&format!("X-Key: {REAL_KEY}\r\n")));
     (client, server)
 }
 
 #[tokio::test]
-async fn what_no_stub_answers_is_streamed_on_over_one_connection() {
-    let scene = Scene::new(false).await;
-    scene.stub("GET /stubbed");
-    let mut client = scene.connect().await;
+async fn what_no_stub_matches_is_streamed_on_over_one_connection() {
+    let fixture = Fixture::new(false).await;
+    fixture.stub("GET /stubbed");
+    let mut client = fixture.connect().await;
     send(&mut client, "POST /up HTTP/1.1\r\nContent-Length: 8\r\n\r\nhalf").await;
-    let mut server = scene.accept().await;
+    let mut server = fixture.accept().await;
     read_until(&mut server, "half").await;
     send(&mut client, "rest").await;
     read_until(&mut server, "rest").await;
@@ -38,42 +38,43 @@ async fn what_no_stub_answers_is_streamed_on_over_one_connection() {
     send(&mut client, "GET /again HTTP/1.1\r\n\r\n").await;
     read_until(&mut server, "GET /again").await;
     assert_eq!(
-        scene.journal(),
+        fixture.journal(),
         ["POST http://SERVER/up -> 201 (forwarded)", "GET http://SERVER/stubbed -> 200 (stub stub)"]
     );
 }
 
 #[tokio::test]
-async fn an_echoed_secret_is_scrubbed_from_every_part_of_a_compressed_answer() {
-    let scene = Scene::new(true).await;
-    let (mut client, mut server) = ask(&scene, "Connection: close\r\n").await;
+async fn an_echoed_secret_is_scrubbed_from_every_part_of_a_compressed_response() {
+    let fixture = Fixture::new(true).await;
+    let (mut client, mut server) = ask(&fixture, "Connection: close\r\n").await;
     let mut packed = Vec::new();
     GzipEncoder::new(format!("body {REAL_KEY}").as_bytes()).read_to_end(&mut packed).await.unwrap();
     let head = format!("HTTP/1.1 401 {REAL_KEY}\r\nX-Echo: {REAL_KEY}\r\nContent-Encoding: gzip\r\n");
     send(&mut server, format!("{head}Content-Length: {}\r\n\r\n", packed.len())).await;
     send(&mut server, packed).await;
 
-    let answer = read_rest(&mut client).await.unwrap();
+    let response = read_rest(&mut client).await.unwrap();
     assert!(
-        answer.contains(&format!("x-echo: {PLACEHOLDER}")) && answer.contains(&format!("body {PLACEHOLDER}"))
+        response.contains(&format!("x-echo: {PLACEHOLDER}"))
+            && response.contains(&format!("body {PLACEHOLDER}"))
     );
-    assert!(!answer.contains(REAL_KEY) && !answer.contains("gzip"), "{answer}");
+    assert!(!response.contains(REAL_KEY) && !response.contains("gzip"), "{response}");
 }
 
 #[tokio::test]
-async fn an_answer_that_cannot_be_searched_for_secrets_is_withheld() {
-    let scene = Scene::new(true).await;
-    let (mut client, mut server) = ask(&scene, "").await;
+async fn a_response_that_cannot_be_searched_for_secrets_is_withheld() {
+    let fixture = Fixture::new(true).await;
+    let (mut client, mut server) = ask(&fixture, "").await;
     send(&mut server, "HTTP/1.1 200 OK\r\nContent-Encoding: rot13\r\nContent-Length: 1\r\n\r\nx").await;
     assert!(read_rest(&mut client).await.is_err());
-    assert!(scene.journal()[0].contains("unknown Content-Encoding `rot13`"));
+    assert!(fixture.journal()[0].contains("unknown Content-Encoding `rot13`"));
 }
 
 #[tokio::test]
 async fn an_upgraded_connection_works_until_the_server_echoes_a_secret() {
-    let scene = Scene::new(true).await;
+    let fixture = Fixture::new(true).await;
     let upgrade = "Connection: upgrade\r\nUpgrade: websocket\r\n";
-    let (mut client, mut server) = ask(&scene, upgrade).await;
+    let (mut client, mut server) = ask(&fixture, upgrade).await;
     send(&mut server, format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}\r\nhello")).await;
     assert!(read_until(&mut client, "hello").await.contains("connection: upgrade"));
     send(&mut client, "frame").await;
@@ -84,12 +85,12 @@ async fn an_upgraded_connection_works_until_the_server_echoes_a_secret() {
 
 #[tokio::test]
 async fn http2_stays_http2() {
-    let scene = Scene::new(true).await;
-    let client = TokioIo::new(scene.connect().await);
+    let fixture = Fixture::new(true).await;
+    let client = TokioIo::new(fixture.connect().await);
     let (mut sender, connection) =
         hyper::client::conn::http2::handshake(TokioExecutor::new(), client).await.unwrap();
     tokio::spawn(connection);
-    let request = http::Request::post(format!("http://{}/?key={PLACEHOLDER}", scene.destination));
+    let request = http::Request::post(format!("http://{}/?key={PLACEHOLDER}", fixture.destination));
     let response = sender.send_request(request.body(Full::new(Bytes::new())).unwrap());
 
     let echo = service_fn(async |request: http::Request<_>| {
@@ -97,7 +98,7 @@ async fn http2_stays_http2() {
         http::Response::builder().body(Full::new(Bytes::from(request.uri().to_string())))
     });
     let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
-    tokio::spawn(server.serve_connection(TokioIo::new(scene.accept().await), echo));
+    tokio::spawn(server.serve_connection(TokioIo::new(fixture.accept().await), echo));
     let body = response.await.unwrap().into_body().collect().await.unwrap().to_bytes();
-    assert_eq!(body, format!("http://{}/?key={PLACEHOLDER}", scene.destination));
+    assert_eq!(body, format!("http://{}/?key={PLACEHOLDER}", fixture.destination));
 }

@@ -19,14 +19,14 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const REAL_KEY: &str = "the-real-key-0123456789";
 const PLACEHOLDER: &str = "sandtest-secret-KEY-placeholder";
 
-/// An `Outside` that allows one server on loopback, whose side the test plays.
-struct Scene {
+/// An `Egress` that allows one server on loopback. The test plays that server.
+struct Fixture {
     egress: Egress,
     server: TcpListener,
     destination: Destination,
 }
 
-impl Scene {
+impl Fixture {
     async fn new(with_secret: bool) -> Self {
         let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let destination = Destination::new(HOST_LOOPBACK, server.local_addr().unwrap().port());
@@ -91,7 +91,7 @@ async fn read_until(stream: &mut TcpStream, ending: &str) -> String {
     String::from_utf8(bytes).unwrap()
 }
 
-/// A failure must come alone, so that nothing that was delivered before it goes unseen.
+/// Reads to the end. Panics if data arrives before an error, so that an `Err` never hides delivered bytes.
 async fn read_rest(stream: &mut TcpStream) -> Result<String, std::io::ErrorKind> {
     let mut rest = Vec::new();
     let read = timeout(DEADLINE, stream.read_to_end(&mut rest)).await.unwrap();

@@ -30,8 +30,8 @@ pub struct Authority {
 }
 
 impl Authority {
-    /// Whether anyone has been given the certificate, and so could trust us.
-    pub fn is_known(&self) -> bool {
+    /// Whether the root certificate has been created. Until then, no client can trust the authority.
+    pub fn has_root(&self) -> bool {
         self.root.get().is_some()
     }
 
@@ -39,7 +39,7 @@ impl Authority {
         Ok(self.root()?.pem())
     }
 
-    /// Answers a TLS handshake as the server that the client names, or else as `host`.
+    /// Accepts a TLS handshake with a certificate for the client's SNI name, or else for `host`.
     pub async fn accept<S>(&self, host: &str, stream: S) -> io::Result<TlsStream<S>>
     where
         S: AsyncRead + AsyncWrite + Unpin,
@@ -81,7 +81,7 @@ impl Authority {
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        // Strict verification, Python's default since 3.13, demands it.
+        // Strict verification, Python's default since 3.13, requires this extension.
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let certificate = params.signed_by(&key, self.root()?)?;

@@ -21,7 +21,7 @@ const PYTHON: [&str; 4] =
     ["certifi/cacert.pem", "botocore/cacert.pem", "httplib2/cacerts.txt", "stripe/data/ca-certificates.crt"];
 
 /// Large folders that hold no Python environment.
-const BARREN: [&str; 19] = [
+const SKIPPED_FOLDERS: [&str; 19] = [
     ".cargo",
     ".git",
     ".npm",
@@ -42,7 +42,7 @@ const BARREN: [&str; 19] = [
     "target",
     "terminfo",
 ];
-/// The search goes breadth first and ends here, so that a huge project starts no slower.
+/// The breadth-first search stops after this many folders, so that a huge project does not slow the start.
 const MAX_FOLDERS: usize = 1500;
 const MAX_BUNDLE_BYTES: usize = 8 << 20;
 
@@ -55,7 +55,7 @@ pub struct Tree {
     pub guest: PathBuf,
 }
 
-/// Each bundle by its path inside. Later trees lie over earlier ones.
+/// The bundles by their paths in the sandbox. Later trees override earlier ones.
 pub fn find(trees: &[Tree], search_path: &str) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut bundles = BTreeMap::new();
     for tree in trees {
@@ -77,7 +77,8 @@ pub fn find(trees: &[Tree], search_path: &str) -> BTreeMap<PathBuf, Vec<u8>> {
     bundles
 }
 
-/// All paths here are relative to the tree. What cannot be read holds no bundle that a client could use.
+/// All paths here are relative to the tree. Unreadable folders are skipped, since a client could not use a
+/// bundle in them either.
 impl Tree {
     /// The `lib` folders of what may be Python environments.
     fn libraries(&self, search_path: &str) -> Vec<PathBuf> {
@@ -91,7 +92,7 @@ impl Tree {
             for folder in self.folders_in(&parent) {
                 if is_named(&folder, |name| name == "lib" || name == "lib64") {
                     libraries.push(folder);
-                } else if !is_named(&folder, |name| BARREN.contains(&name)) {
+                } else if !is_named(&folder, |name| SKIPPED_FOLDERS.contains(&name)) {
                     queue.push_back(folder);
                 }
             }

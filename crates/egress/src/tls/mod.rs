@@ -1,4 +1,4 @@
-//! TLS on both sides: our authority towards the sandbox, and the host's roots towards real servers.
+//! TLS on both sides: sandtest's authority towards the sandbox, and the host's roots towards real servers.
 
 mod authority;
 mod bundles;

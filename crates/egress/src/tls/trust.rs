@@ -1,4 +1,4 @@
-//! What a sandbox needs in order to trust our authority beside its own roots.
+//! The files and variables that make a sandbox trust sandtest's authority as well as its own roots.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,8 +9,8 @@ use super::Authority;
 use super::bundles::{self, Tree};
 
 const CERTIFICATE: &str = "/run/sandtest/ca.pem";
-/// For an image that has no roots of its own.
-const SPARE_BUNDLE: &str = "/run/sandtest/roots.pem";
+/// Where the host's roots are put for an image that has none of its own.
+const FALLBACK_BUNDLE: &str = "/run/sandtest/roots.pem";
 /// Variables whose file replaces a client's roots.
 const BUNDLE_VARIABLES: [&str; 4] =
     ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"];
@@ -20,9 +20,9 @@ const EXTRA_VARIABLES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
 /// A file to lay over a view. Anyone may read it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct File {
-    /// Its absolute path inside.
+    /// The absolute path in the sandbox.
     pub path: PathBuf,
-    /// All of it.
+    /// The file's contents.
     pub contents: Vec<u8>,
 }
 
@@ -31,7 +31,7 @@ pub struct File {
 pub struct Trust {
     /// The authority's certificate, and each bundle of roots with that added.
     pub files: Vec<File>,
-    /// For clients whose roots are elsewhere.
+    /// Variables that point clients at these files.
     pub variables: BTreeMap<String, String>,
 }
 
@@ -46,8 +46,8 @@ impl Trust {
         let mut bundles = bundles::find(trees, search_path);
         let mut system = bundles::SYSTEM.iter().map(|path| Path::new("/").join(path));
         let system = system.find(|path| bundles.contains_key(path)).unwrap_or_else(|| {
-            bundles.insert(SPARE_BUNDLE.into(), host_roots().into_bytes());
-            SPARE_BUNDLE.into()
+            bundles.insert(FALLBACK_BUNDLE.into(), host_roots().into_bytes());
+            FALLBACK_BUNDLE.into()
         });
 
         let mut files = vec![File { path: CERTIFICATE.into(), contents: certificate.clone().into_bytes() }];

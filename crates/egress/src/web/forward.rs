@@ -1,4 +1,4 @@
-//! Passes a request that was read on to the real host, and keeps secrets out of the answer.
+//! Adapts requests and responses for forwarding, and keeps secrets out of responses.
 
 use std::io;
 
@@ -15,7 +15,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::body::{self, Body, Frames};
+use crate::body::{self, Body, Frames};
 use crate::secrets::Scrubber;
 
 /// Gives a request of either version the shape of HTTP/1.1: a path for its URL, and a `Host` header.
@@ -32,7 +32,7 @@ pub fn normalise(head: &mut Parts) {
     }
 }
 
-/// Prepares a request whose body has been read, and whose answer will be.
+/// Prepares the headers of a request whose body is buffered and whose response will be scrubbed.
 pub fn ask_for_plain_response(headers: &mut HeaderMap) {
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     for name in [SEC_WEBSOCKET_EXTENSIONS, EXPECT, TRANSFER_ENCODING] {
@@ -40,14 +40,14 @@ pub fn ask_for_plain_response(headers: &mut HeaderMap) {
     }
 }
 
-/// The answer as the client gets it, if nothing needs to be looked for in it.
+/// Converts a response for the client without reading its body.
 pub fn unchanged(response: Response<Incoming>) -> Response<Body> {
     let mut response = response.map(body::unread);
     *response.version_mut() = Version::default();
     response
 }
 
-/// The answer decompressed, with `scrubber` applied to its headers, its body and its trailers.
+/// Decompresses a response, and applies `scrubber` to its headers, body and trailers.
 pub fn scrubbed(response: Response<Body>, scrubber: Scrubber) -> io::Result<Response<Frames>> {
     let (mut head, body) = response.into_parts();
     let body = body::decompress(&mut head.headers, body)?;
@@ -55,7 +55,7 @@ pub fn scrubbed(response: Response<Body>, scrubber: Scrubber) -> io::Result<Resp
         head.headers.remove(CONTENT_LENGTH);
         head.headers.remove(CONNECTION);
     }
-    // The reason phrase and the headers' own spelling travel here.
+    // The extensions hold the reason phrase and the headers' original case, which are not scrubbed.
     head.extensions.clear();
     scrub_headers(&mut head.headers, &scrubber);
 
@@ -83,19 +83,21 @@ fn scrub_headers(headers: &mut HeaderMap, scrubber: &Scrubber) {
     }
 }
 
-/// Joins the two sides if the server agreed to another protocol, such as WebSocket.
+/// Connects client and server if the server agreed to an upgrade, such as to WebSocket.
 ///
-/// Its frames have lengths, so a secret in them cannot be replaced. The connection is cut instead.
+/// Frames of such protocols carry lengths, so a secret in them cannot be replaced. The connection is closed
+/// instead.
 pub fn join_upgraded(
     client: Option<OnUpgrade>,
     response: &mut Response<Incoming>,
     scrubber: impl FnOnce() -> Scrubber,
 ) {
-    let Some(client) = client.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) else {
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         return;
-    };
+    }
+    let Some(client) = client else { return };
     let (server, mut scrubber) = (hyper::upgrade::on(response), scrubber());
-    // Either side learns of an error by the end of its connection.
+    // The task's error is dropped, because both sides see their connection close.
     tokio::spawn(async move {
         let (client, server) = tokio::try_join!(client, server).map_err(io::Error::other)?;
         let (mut from_client, mut to_client) = tokio::io::split(TokioIo::new(client));

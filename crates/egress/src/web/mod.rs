@@ -1,7 +1,5 @@
 //! HTTP/1.1 and HTTP/2 on connections whose requests must be read.
 
-mod body;
-mod canned;
 mod exchange;
 mod forward;
 mod upstream;
@@ -13,49 +11,48 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 
-pub use self::body::{Frames, MAX_BYTES as MAX_BODY_BYTES};
-pub use self::canned::Canned;
 use self::upstream::Upstream;
 use crate::call::Outcome;
-use crate::connection::{Connection, distrust};
-use crate::guest::Transport;
+use crate::client_stream::Transport;
+use crate::connection::{Connection, untrusted_certificate};
 
-/// One connection's requests.
-struct Session {
+/// The state that the requests of one connection share.
+struct HttpConnection {
     connection: Connection,
     secure: bool,
     upstream: Upstream,
     has_request: AtomicBool,
 }
 
-/// Serves requests until the client leaves. `secure` says that `stream` came out of TLS.
+/// Serves requests until the client disconnects. `secure` says whether `stream` was decrypted from TLS.
 pub async fn serve(connection: Connection, stream: impl Transport, secure: bool) {
-    let session = Arc::new(Session {
+    let http = Arc::new(HttpConnection {
         connection,
         secure,
         upstream: Upstream::default(),
         has_request: AtomicBool::new(false),
     });
     let service = service_fn(|request| {
-        session.has_request.store(true, Ordering::Relaxed);
-        exchange::handle(session.clone(), request)
+        http.has_request.store(true, Ordering::Relaxed);
+        exchange::handle(http.clone(), request)
     });
     let mut server = auto::Builder::new(TokioExecutor::new());
     server.http1().preserve_header_case(true);
     let serving = server.serve_connection_with_upgrades(TokioIo::new(stream), service);
-    let Some(ending) = session.connection.breaker.run_until_cancelled(serving).await else { return };
+    let Some(ending) = http.connection.abort.run_until_cancelled(serving).await else { return };
 
-    // Each request has its own entry in the journal. What is left are connections that never got to one.
+    // Each request has its own journal entry. Only unparsable input and connections without a request are
+    // left to report.
     let unreadable = ending.as_ref().err().and_then(|error| error.downcast_ref::<hyper::Error>());
     if let Some(error) = unreadable.filter(|error| error.is_parse()) {
         let reason = format!(
             "what the client sent is not HTTP ({error}), and only HTTP can be stubbed or given a secret"
         );
-        session.connection.note(Outcome::Failed { stub: None, reason });
-    } else if !session.has_request.load(Ordering::Relaxed) {
-        session.connection.note(if secure {
-            // Node, for one, judges a certificate only after the handshake.
-            distrust("the client left after the TLS handshake without a request")
+        http.connection.log_call(Outcome::Failed { stub: None, reason });
+    } else if !http.has_request.load(Ordering::Relaxed) {
+        http.connection.log_call(if secure {
+            // Some clients, such as Node, check the certificate only after the handshake.
+            untrusted_certificate("the client left after the TLS handshake without a request")
         } else {
             Outcome::Failed { stub: None, reason: "the client left in the middle of its request".into() }
         });

@@ -9,8 +9,8 @@ use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 
-use super::body::Body;
-use crate::guest::Transport;
+use crate::body::Body;
+use crate::client_stream::Transport;
 use crate::policy::{DialError, Permit};
 use crate::tls::{self, HTTP1, HTTP2};
 

@@ -1,4 +1,4 @@
-//! Bodies of requests and answers.
+//! Request and response bodies.
 
 use std::io;
 use std::pin::Pin;
@@ -50,7 +50,7 @@ pub fn holding(body: Body, guard: impl Send + 'static) -> Body {
     body.map_err(keep).boxed_unsync()
 }
 
-/// The answer to `HEAD`. Over HTTP/2, hyper would send the body.
+/// Removes the body from a response to `HEAD`. Over HTTP/2, hyper would otherwise send it.
 pub fn omit(mut response: Response<Body>) -> Response<Body> {
     if let Some(length) = hyper::body::Body::size_hint(response.body()).exact() {
         response.headers_mut().entry(CONTENT_LENGTH).or_insert(length.into());
@@ -67,7 +67,7 @@ pub async fn collect(body: Body) -> io::Result<Bytes> {
     }
 }
 
-/// Undoes `Content-Encoding`, and takes it and the length that went with it out of `headers`.
+/// Decodes the body by its `Content-Encoding`, and removes that header and `Content-Length`.
 pub fn decompress(headers: &mut HeaderMap, body: Body) -> io::Result<Body> {
     let codings: Vec<_> = headers.get_all(CONTENT_ENCODING).iter().map(HeaderValue::as_bytes).collect();
     let coding = String::from_utf8_lossy(&codings.join(&b","[..])).to_ascii_lowercase();

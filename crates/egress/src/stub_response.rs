@@ -1,4 +1,4 @@
-//! Answers that are made here: by `respond`, by `llm`, or from a recording.
+//! Responses that stubs produce: from `respond`, from `llm` or from a recording.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,13 +11,13 @@ use hyper::body::Frame;
 use sandtest_spec::stub::{Event, Fault, ResponseBody};
 use serde_json::Value;
 
-use super::body::{self, Body};
+use crate::body::{self, Body};
 use crate::files::read_without_links;
 
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
 
-pub struct Canned {
+pub struct StubResponse {
     pub status: u16,
     pub headers: Vec<(String, String)>,
     /// The content type, unless `headers` has one.
@@ -25,11 +25,11 @@ pub struct Canned {
     pub chunks: Vec<Bytes>,
     /// Whether the chunks go one by one, with no length given beforehand.
     pub streamed: bool,
-    /// Whether the answer breaks off after its last chunk.
+    /// Whether the response is aborted after its last chunk.
     pub cut: bool,
 }
 
-impl Canned {
+impl StubResponse {
     pub fn new(kind: Option<&'static str>, body: impl Into<Bytes>) -> Self {
         Self {
             status: 200,
@@ -57,9 +57,9 @@ impl Canned {
         Self { chunks: events, streamed: true, ..Self::new(Some("text/event-stream"), "") }
     }
 
-    /// One item of `respond`, but for its delay and those faults that have no answer.
+    /// Builds one item of `respond`. The caller handles its delay, and the faults that send no response.
     pub async fn respond(response: &sandtest_spec::stub::Response) -> io::Result<Self> {
-        let mut canned = match &response.body {
+        let mut built = match &response.body {
             ResponseBody::Empty => Self::new(None, ""),
             ResponseBody::Json(value) => Self::json(value),
             ResponseBody::Text(text) => Self::new(Some(TEXT), text.clone()),
@@ -68,15 +68,15 @@ impl Canned {
                 io::Error::new(error.kind(), format!("cannot read {}: {error}", path.value.display()))
             })?,
         };
-        canned.status = response.status;
-        canned.headers.clone_from(&response.headers);
+        built.status = response.status;
+        built.headers.clone_from(&response.headers);
         if response.fail == Some(Fault::Truncate) {
-            canned.cut = true;
-            if !canned.streamed {
-                canned.chunks.iter_mut().for_each(|body| body.truncate(body.len() / 2));
+            built.cut = true;
+            if !built.streamed {
+                built.chunks.iter_mut().for_each(|body| body.truncate(body.len() / 2));
             }
         }
-        Ok(canned)
+        Ok(built)
     }
 
     async fn file(path: PathBuf) -> io::Result<Self> {
@@ -111,7 +111,8 @@ impl Canned {
         if let Some(kind) = self.kind {
             headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(kind));
         }
-        // Pasted headers would frame another body than this one. A length without a body serves HEAD.
+        // Framing headers that were pasted into a stub describe a different body. The length is kept when
+        // there is no body, for responses to `HEAD`.
         headers.remove(TRANSFER_ENCODING);
         if !is_empty {
             headers.remove(CONTENT_LENGTH);

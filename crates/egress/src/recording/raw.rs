@@ -1,4 +1,4 @@
-//! Turns exchanges as they happened into recordings: without credentials, or what differs each time.
+//! Converts raw exchanges to the recording format, without credentials and volatile headers.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::RecordingError;
 use super::credentials::{Credentials, Remover, is_credential_header};
-use super::file::{Content, Exchange, Question, Reply};
-use crate::call::Request;
+use super::file::{Content, Exchange, RecordedRequest, RecordedResponse};
+use crate::request::Request;
 
-/// Headers that differ from one call to the next, or that describe a connection rather than an answer.
-const PASSING_HEADERS: [&str; 16] = [
+/// Headers that differ from one call to the next, or that describe the connection and not the response.
+const VOLATILE_HEADERS: [&str; 16] = [
     "age",
     "alt-svc",
     "connection",
@@ -33,8 +33,8 @@ const PASSING_HEADERS: [&str; 16] = [
     "x-runtime",
     "x-served-by",
 ];
-/// Parts of the names of such headers, and of those that name the caller's account.
-const PASSING_WORDS: [&str; 11] = [
+/// Substrings that mark a header as volatile, or as identifying the caller's account.
+const VOLATILE_WORDS: [&str; 11] = [
     "cf-",
     "ratelimit",
     "rate-limit",
@@ -48,9 +48,9 @@ const PASSING_WORDS: [&str; 11] = [
     "-project",
 ];
 
-/// One exchange as it happened, credentials and all.
+/// One exchange as it was captured. It may still hold credentials.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Take {
+pub struct RawExchange {
     pub(super) path: PathBuf,
     pub(super) test: Option<String>,
     pub(super) request: Request,
@@ -63,7 +63,7 @@ pub struct Take {
     pub(super) is_too_large: bool,
 }
 
-/// Bytes, which cross a keeper's socket as base64.
+/// Bytes that are serialised as base64 for the keeper's RPC.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(super) struct Data(pub Bytes);
@@ -82,24 +82,27 @@ impl TryFrom<String> for Data {
     }
 }
 
-impl fmt::Debug for Take {
+impl fmt::Debug for RawExchange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Take").field("path", &self.path).field("test", &self.test).finish_non_exhaustive()
+        f.debug_struct("RawExchange")
+            .field("path", &self.path)
+            .field("test", &self.test)
+            .finish_non_exhaustive()
     }
 }
 
-impl Take {
-    pub(super) fn give_up_credentials(&mut self, credentials: &mut Credentials) {
+impl RawExchange {
+    pub(super) fn extract_credentials(&mut self, credentials: &mut Credentials) {
         for (name, value) in &self.request.headers {
             credentials.learn_header(name, value);
         }
         for (name, value) in &mut self.headers {
             credentials.learn_header(name, value);
-            *value = text(&credentials.take_from(value.as_bytes()));
+            *value = text(&credentials.extract_from(value.as_bytes()));
         }
-        self.request.url = text(&credentials.take_from(self.request.url.as_bytes()));
-        self.sent.0 = credentials.take_from(&self.sent.0).into();
-        self.clean_body(|body| credentials.take_from(body));
+        self.request.url = text(&credentials.extract_from(self.request.url.as_bytes()));
+        self.sent.0 = credentials.extract_from(&self.sent.0).into();
+        self.clean_body(|body| credentials.extract_from(body));
     }
 
     fn body(&self) -> Vec<u8> {
@@ -132,13 +135,14 @@ impl Take {
             whole => whole,
         };
         Ok(Exchange {
-            request: Question::new(&self.request, &remover.clean_request(&self.sent.0)),
-            response: Reply { status: self.status, headers, body, cut: !self.ended },
+            request: RecordedRequest::new(&self.request, &remover.clean_request(&self.sent.0)),
+            response: RecordedResponse { status: self.status, headers, body, cut: !self.ended },
             test: self.test,
         })
     }
 
-    /// Where the network cut a stream is chance, so streams of events or lines are cut at those instead.
+    /// Network chunk boundaries vary between runs, so streams of events or JSON lines are split at event or
+    /// line boundaries instead.
     fn in_chunks(&self, text: String, kind: &str) -> Content {
         let ends = if kind.contains("event-stream") {
             ["\r\n\r\n", "\n\n"].into_iter().find(|ending| text.contains(ending))
@@ -160,7 +164,7 @@ pub(super) fn text(bytes: &[u8]) -> String {
 }
 
 fn is_worth_keeping(header: &str) -> bool {
-    let is_passing =
-        PASSING_HEADERS.contains(&header) || PASSING_WORDS.iter().any(|word| header.contains(word));
-    !is_passing && !is_credential_header(header)
+    let is_volatile =
+        VOLATILE_HEADERS.contains(&header) || VOLATILE_WORDS.iter().any(|word| header.contains(word));
+    !is_volatile && !is_credential_header(header)
 }

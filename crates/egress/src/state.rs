@@ -1,0 +1,61 @@
+//! The state that all outbound connections of one sandbox share.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::call::{Call, Outcome};
+use crate::destination::Destination;
+use crate::journal::Journal;
+use crate::mail::Message;
+use crate::pending::Pending;
+use crate::policy::Policy;
+use crate::recording::{RawExchange, Recorder};
+use crate::request::Request;
+use crate::secrets::{Secret, Secrets};
+use crate::stubs::Stubs;
+use crate::tls::Authority;
+
+pub(crate) struct State {
+    pub policy: Policy,
+    pub secrets: Secrets,
+    pub authority: Authority,
+    pub stubs: watch::Sender<Arc<Stubs>>,
+    pub recorder: Mutex<Option<Arc<Recorder>>>,
+    /// The exchanges of the last recorder that have not been fetched yet.
+    pub recorded: Mutex<VecDeque<RawExchange>>,
+    /// Counts the responses of `llm` stubs, so that each gets a unique id.
+    pub llm_responses: AtomicU64,
+    pub pending: Pending,
+    pub calls: Journal<Call>,
+    pub mail: Journal<Message>,
+}
+
+impl State {
+    pub fn new(policy: Policy, secrets: Vec<Secret>) -> Self {
+        Self {
+            policy,
+            secrets: Secrets::new(secrets),
+            authority: Authority::default(),
+            stubs: watch::Sender::default(),
+            recorder: Mutex::default(),
+            recorded: Mutex::default(),
+            llm_responses: AtomicU64::default(),
+            pending: Pending::default(),
+            calls: Journal::new(),
+            mail: Journal::new(),
+        }
+    }
+
+    pub fn log_call(&self, destination: Destination, request: Option<Request>, outcome: Outcome) {
+        let mut call = Call { time: jiff::Timestamp::now(), destination, request, outcome, near_stub: None };
+        if call.problem().is_some() {
+            call.near_stub = self.stubs.borrow().near(&call).map(str::to_owned);
+        }
+        let size = call.size();
+        self.calls.push(call, size);
+    }
+}
