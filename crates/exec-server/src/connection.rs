@@ -1,4 +1,4 @@
-//! One client: the handshake, and which code answers which method.
+//! One client connection: the handshake, and the dispatch of requests to methods.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,23 +7,24 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
-use crate::files::{self, Handles, Watch};
+use crate::peer::Peer;
 use crate::rpc::{Error, Id, MAX_MESSAGE_BYTES, Message, Outbox, Request, Result};
-use crate::server::Shared;
-use crate::session::{Attachment, Session};
-use crate::{http, process};
+use crate::session::Attachment;
+use crate::state::ServerState;
+use crate::{files, http, process};
 
-/// Requests under way share this many bytes. The smallest counts for a 1,024th of it.
+/// The memory budget for a connection's requests in progress. Each request counts as at least 1/1,024 of it.
 const BUDGET_BYTES: u32 = 256 << 20;
 const MIN_REQUEST_BYTES: u32 = BUDGET_BYTES / 1024;
-/// Nothing is read while a request waits for room, not even the end of the connection.
-const MAX_WAIT_FOR_ROOM: Duration = Duration::from_secs(10);
+/// How long a request may wait for budget. The connection is not read meanwhile, so a disconnect would go
+/// unnoticed without this limit.
+const BUDGET_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Dropping it ends its HTTP requests and starts its session's resume period.
+/// Dropping a connection cancels its HTTP requests and starts its session's resume period.
 pub(crate) struct Connection {
-    server: Arc<Shared>,
+    server: Arc<ServerState>,
     outbox: Outbox,
     budget: Arc<Semaphore>,
     attached: Option<Attached>,
@@ -34,22 +35,10 @@ struct Attached {
     /// Whether the client has sent `initialized`.
     is_ready: bool,
     _attachment: Attachment,
-    _leaving: DropGuard,
+    _disconnect: DropGuard,
 }
 
-/// What a client's requests work with.
-pub(crate) struct Peer {
-    pub server: Arc<Shared>,
-    pub session: Arc<Session>,
-    pub outbox: Outbox,
-    pub handles: Handles,
-    pub watch: Watch,
-    pub http: http::Client,
-    /// Cancelled when the connection ends.
-    pub left: CancellationToken,
-}
-
-/// A message that cannot be answered, for which the connection is closed.
+/// A protocol violation that has no error reply, so the connection is closed.
 pub(crate) struct Violation(pub &'static str);
 
 #[derive(Deserialize)]
@@ -61,12 +50,12 @@ struct Initialize {
 }
 
 impl Connection {
-    pub fn new(server: &Arc<Shared>, outbox: Outbox) -> Self {
+    pub fn new(server: &Arc<ServerState>, outbox: Outbox) -> Self {
         let budget = Arc::new(Semaphore::new(BUDGET_BYTES as usize));
         Self { server: server.clone(), outbox, budget, attached: None }
     }
 
-    /// Starts on a message, without waiting for its answer.
+    /// Handles a message. A request runs in its own task, so this does not wait for the reply.
     pub async fn receive(&mut self, json: Bytes) -> std::result::Result<(), Violation> {
         match (Message::parse(&json), &mut self.attached) {
             (Ok(Message::Request(request)), _) => self.request(request, json.len()).await,
@@ -82,7 +71,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Answers a message that was too large to read.
+    /// Sends the error reply for a message that was too large to read.
     pub async fn refuse_oversized(&self) {
         let problem = format!(
             "the message is over the limit of {} MiB; write large files with fs/open and fs/writeBlock",
@@ -103,16 +92,16 @@ impl Connection {
                 .await;
         };
         let share = u32::try_from(size).unwrap_or(BUDGET_BYTES).max(MIN_REQUEST_BYTES);
-        let room = tokio::time::timeout(MAX_WAIT_FOR_ROOM, self.budget.clone().acquire_many_owned(share));
-        let Ok(Ok(room)) = room.await else {
+        let permit = tokio::time::timeout(BUDGET_TIMEOUT, self.budget.clone().acquire_many_owned(share));
+        let Ok(Ok(permit)) = permit.await else {
             return self.outbox.fail(&request.id, Error::failed("too many requests are under way")).await;
         };
         let peer = peer.clone();
         self.server.tasks.spawn(async move {
-            if let Err(error) = peer.answer(&request).await {
+            if let Err(error) = dispatch(&peer, &request).await {
                 peer.outbox.fail(&request.id, error).await;
             }
-            drop(room);
+            drop(permit);
         });
     }
 
@@ -123,65 +112,54 @@ impl Connection {
         let Initialize { resume_session_id, .. } = request.params()?;
         let (server, outbox) = (&self.server, &self.outbox);
         let attachment = server.sessions.attach(resume_session_id.as_deref(), outbox.clone())?;
-        let left = server.closing.child_token();
-        let peer = Arc::new(Peer {
-            server: server.clone(),
-            session: attachment.session.clone(),
-            outbox: outbox.clone(),
-            handles: Handles::default(),
-            watch: Watch::default(),
-            http: http::Client::new(server.dialler.clone()),
-            left: left.clone(),
-        });
+        let peer = Arc::new(Peer::new(server.clone(), attachment.session.clone(), outbox.clone()));
+        let disconnect = peer.disconnected.clone().drop_guard();
         let result = json!({ "sessionId": peer.session.id, "environmentInfo": server.environment.info });
         self.attached =
-            Some(Attached { peer, is_ready: false, _attachment: attachment, _leaving: left.drop_guard() });
+            Some(Attached { peer, is_ready: false, _attachment: attachment, _disconnect: disconnect });
         Ok(result)
     }
 }
 
-impl Peer {
-    /// Sends the result of a request, or returns its error.
-    async fn answer(self: &Arc<Self>, request: &Request) -> Result<()> {
-        // Boxed, or every request would carry the state of the largest.
-        macro_rules! call {
-            ($method:path) => {
-                self.outbox.reply(&request.id, Box::pin($method(self, request.params()?)).await).await
-            };
-        }
-        match request.method.as_str() {
-            "environment/info" => self.outbox.reply(&request.id, Ok(&self.server.environment.info)).await,
-            "environment/status" => self.outbox.reply(&request.id, Ok(json!({ "status": "ready" }))).await,
-            "process/start" => call!(process::start),
-            "process/read" => call!(process::read),
-            "process/write" => call!(process::write),
-            "process/signal" => call!(process::signal),
-            "process/terminate" => call!(process::terminate),
-            "fs/readFile" => call!(files::read),
-            "fs/writeFile" => call!(files::write),
-            "fs/createDirectory" => call!(files::create_directory),
-            "fs/remove" => call!(files::remove),
-            "fs/copy" => call!(files::copy),
-            "fs/getMetadata" => call!(files::metadata),
-            "fs/getMetadataBatch" => call!(files::metadata_batch),
-            "fs/canonicalize" => call!(files::canonicalize),
-            "fs/readDirectory" => call!(files::read_directory),
-            "fs/walk" => call!(files::walk),
-            "fs/watchMissing" => call!(files::watch_missing),
-            "fs/open" => call!(files::open),
-            "fs/readBlock" => call!(files::read_block),
-            "fs/writeBlock" => call!(files::write_block),
-            "fs/close" => call!(files::close),
-            "http/request" => {
-                let exchange = Box::pin(http::request(self, &request.id, request.params()?));
-                self.left.run_until_cancelled(exchange).await.ok_or_else(Self::has_left)??;
-            }
-            unknown => return Err(Error::unknown_method(unknown)),
-        }
-        Ok(())
+/// Sends the result of a request, or returns its error.
+async fn dispatch(peer: &Peer, request: &Request) -> Result<()> {
+    // The futures are boxed so that each request's task is not as large as the largest method's.
+    macro_rules! call {
+        ($method:path) => {
+            peer.outbox.reply(&request.id, Box::pin($method(peer, request.params()?)).await).await
+        };
     }
-
-    fn has_left() -> Error {
-        Error::failed("the connection ended")
+    match request.method.as_str() {
+        "environment/info" => peer.outbox.reply(&request.id, Ok(&peer.server.environment.info)).await,
+        "environment/status" => peer.outbox.reply(&request.id, Ok(json!({ "status": "ready" }))).await,
+        "process/start" => call!(process::start),
+        "process/read" => call!(process::read),
+        "process/write" => call!(process::write),
+        "process/signal" => call!(process::signal),
+        "process/terminate" => call!(process::terminate),
+        "fs/readFile" => call!(files::read),
+        "fs/writeFile" => call!(files::write),
+        "fs/createDirectory" => call!(files::create_directory),
+        "fs/remove" => call!(files::remove),
+        "fs/copy" => call!(files::copy),
+        "fs/getMetadata" => call!(files::metadata),
+        "fs/getMetadataBatch" => call!(files::metadata_batch),
+        "fs/canonicalize" => call!(files::canonicalize),
+        "fs/readDirectory" => call!(files::read_directory),
+        "fs/walk" => call!(files::walk),
+        "fs/watchMissing" => call!(files::watch_missing),
+        "fs/open" => call!(files::open),
+        "fs/readBlock" => call!(files::read_block),
+        "fs/writeBlock" => call!(files::write_block),
+        "fs/close" => call!(files::close),
+        "http/request" => {
+            let exchange = Box::pin(http::request(peer, &request.id, request.params()?));
+            peer.disconnected
+                .run_until_cancelled(exchange)
+                .await
+                .ok_or_else(|| Error::failed("the connection ended"))??;
+        }
+        unknown => return Err(Error::unknown_method(unknown)),
     }
+    Ok(())
 }

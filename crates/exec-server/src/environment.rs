@@ -1,4 +1,4 @@
-//! What a client is told about the place where its commands run.
+//! The description of the stack's environment that clients get.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -13,16 +13,16 @@ const SHELLS: [(&str, &str); 3] = [("bash", "/bin/bash"), ("bash", "/usr/bin/bas
 const WORKSPACE: &str = "/workspace";
 
 pub(crate) struct Environment {
-    /// The answer to `environment/info`.
+    /// The result of `environment/info`.
     pub info: Value,
     shell: &'static str,
-    /// Where `/workspace` leads, if it is our link to the project.
+    /// The target of `/workspace`, if that is sandtest's link to the project.
     workspace: Option<PathBuf>,
 }
 
 impl Environment {
     pub async fn of(stack: &Stack) -> sandtest_stack::Result<Self> {
-        let (files, facts) = (stack.view().await?.files(), stack.info());
+        let (files, stack_info) = (stack.view().await?.files(), stack.info());
         let [.., mut shell] = SHELLS;
         for candidate @ (_, path) in SHELLS {
             if files.stat(path).await.is_ok() {
@@ -30,10 +30,10 @@ impl Environment {
                 break;
             }
         }
-        let folder = |name: &str| facts.env.get(name).map(Path::new).filter(|path| path.is_absolute());
+        let folder = |name: &str| stack_info.env.get(name).map(Path::new).filter(|path| path.is_absolute());
         let info = json!({
             "shell": { "name": shell.0, "path": shell.1 },
-            "cwd": uri(&facts.workdir),
+            "cwd": uri(&stack_info.workdir),
             "userHomeDir": folder("HOME").map(uri),
             "tempDir": uri(folder("TMPDIR").unwrap_or(Path::new("/tmp"))),
             "temporaryDirectories": Vec::from_iter(folder("TMPDIR").map(uri)),
@@ -50,7 +50,7 @@ impl Environment {
         Ok(Self {
             info,
             shell: shell.1,
-            workspace: workspace.filter(|target| Some(target) == facts.root.as_ref()),
+            workspace: workspace.filter(|target| Some(target) == stack_info.root.as_ref()),
         })
     }
 
@@ -64,7 +64,8 @@ impl Environment {
         }
     }
 
-    /// `path` by way of the project's own path, since `/workspace` is not a link of the user's making.
+    /// `path` with a leading `/workspace` replaced by the project's real path. sandtest made that link, so
+    /// checks on the user's links must not count it.
     pub fn without_workspace_link<'a>(&self, path: &'a Path) -> Cow<'a, Path> {
         match (&self.workspace, path.strip_prefix(WORKSPACE)) {
             (Some(project), Ok(rest)) => project.iter().chain(rest).collect::<PathBuf>().into(),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::checkout::Change;
 use super::scope::{Intent, Scope, Target};
-use crate::connection::Peer;
+use crate::peer::Peer;
 use crate::policy::Policy;
 use crate::rpc::{Done, Encoded, Error, Location, Result};
 
@@ -36,7 +36,8 @@ pub(crate) async fn create_directory(peer: &Peer, params: CreateDirectory) -> Re
         Some(false) => Ok(files.create_dir(path).await?),
         _ => Ok(files.create_dir_all(path).await?),
     });
-    created.await.map(|()| Done {})
+    created.await?;
+    Ok(Done {})
 }
 
 #[derive(Deserialize)]
@@ -60,14 +61,14 @@ pub(crate) async fn remove(peer: &Peer, Remove { target, recursive, force }: Rem
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Copying {
+pub(crate) struct CopyParams {
     source_path: Location,
     destination_path: Location,
     recursive: bool,
     sandbox: Option<Policy>,
 }
 
-pub(crate) async fn copy(peer: &Peer, params: Copying) -> Result<Done> {
+pub(crate) async fn copy(peer: &Peer, params: CopyParams) -> Result<Done> {
     Scope::with(peer, params.sandbox.as_ref(), Intent::Change, async |scope, files| {
         let source = scope.admit(&params.source_path, None).await?;
         let destination = scope.admit(&params.destination_path, None).await?;

@@ -1,4 +1,5 @@
-//! Refuses a change to the project that would not reach the checkout, since the client would take it for saved.
+//! Refuses a change to the project that would not reach the checkout, because the client would assume that it
+//! was saved.
 
 use std::path::{Path, PathBuf};
 
@@ -6,14 +7,14 @@ use sandtest_sandbox::{FileKind, Files};
 
 use crate::policy::resolve;
 use crate::rpc::{Error, Result};
-use crate::server::{Edits, Shared};
+use crate::state::{Edits, ServerState};
 
 /// The kernel's limit.
 const MAX_LINKS: usize = 40;
 
-/// The project, as one call finds it.
+/// The project's layout at the time of one call.
 pub(super) struct Checkout<'a> {
-    server: &'a Shared,
+    server: &'a ServerState,
     files: Files,
     root: &'a Path,
     /// The paths in the project whose changes stay in the sandbox.
@@ -30,7 +31,7 @@ pub(super) enum Change<'a> {
 
 impl<'a> Checkout<'a> {
     /// `None` if no edit is meant to reach a checkout.
-    pub async fn of(server: &'a Shared, files: Files) -> Result<Option<Self>> {
+    pub async fn of(server: &'a ServerState, files: Files) -> Result<Option<Self>> {
         match (&server.stack.info().root, server.edits) {
             (Some(root), Edits::ReachCheckout) => {
                 Ok(Some(Self { server, files, root, private: server.stack.private_paths().await? }))
@@ -41,29 +42,31 @@ impl<'a> Checkout<'a> {
 
     pub async fn check(&self, path: &Path, change: Change<'_>) -> Result<()> {
         match change {
-            Change::Write => self.check_place(path, &self.follow(path).await?),
+            Change::Write => self.check_destination(path, &self.follow(path).await?),
             Change::Remove => self.check_removal(path).await,
             Change::CopyFrom(source) => self.check_copy(source, path).await,
         }
     }
 
-    /// A removal takes a link itself, and all that a folder holds.
+    /// A removal affects a link itself and not its target, and it affects everything inside a folder.
     async fn check_removal(&self, path: &Path) -> Result<()> {
         let real = match path.parent().zip(path.file_name()) {
             Some((folder, name)) => self.follow(folder).await?.join(name),
             None => self.follow(path).await?,
         };
-        self.check_place(path, &real)?;
-        let inside = self.private.iter().find(|private| private.starts_with(&real));
-        inside.map_or(Ok(()), |private| Err(self.refusal(path, private)))
+        self.check_destination(path, &real)?;
+        match self.private.iter().find(|private| private.starts_with(&real)) {
+            Some(private) => Err(self.refusal(path, private)),
+            None => Ok(()),
+        }
     }
 
-    /// A folder is merged into one that exists, which may hold private folders and links to them.
+    /// Copying a folder merges it into an existing one, which may hold private folders or links to them.
     async fn check_copy(&self, source: &Path, destination: &Path) -> Result<()> {
         let is_folder = |found: sandtest_sandbox::Metadata| found.kind == FileKind::Directory;
         let mut pending = vec![(source.to_owned(), destination.to_owned())];
         while let Some((from, to)) = pending.pop() {
-            self.check_place(&to, &self.follow(&to).await?)?;
+            self.check_destination(&to, &self.follow(&to).await?)?;
             if self.files.stat_link(&from).await.is_ok_and(is_folder)
                 && self.files.stat(&to).await.is_ok_and(is_folder)
             {
@@ -89,7 +92,7 @@ impl<'a> Checkout<'a> {
         Ok(real)
     }
 
-    fn check_place(&self, path: &Path, real: &Path) -> Result<()> {
+    fn check_destination(&self, path: &Path, real: &Path) -> Result<()> {
         if let Some(private) = self.private.iter().find(|private| real.starts_with(private)) {
             return Err(self.refusal(path, private));
         }

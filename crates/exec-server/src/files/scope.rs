@@ -1,4 +1,4 @@
-//! The files as one call may see them.
+//! Applies a call's sandbox policy to its file access.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,10 +7,10 @@ use sandtest_sandbox::{FileKind, Files, View};
 use serde::Deserialize;
 
 use super::checkout::{Change, Checkout};
-use crate::connection::Peer;
+use crate::peer::Peer;
 use crate::policy::{Access, Confinement, Policy, Purpose, Rules, resolve};
 use crate::rpc::{Error, Location, Result};
-use crate::server::Shared;
+use crate::state::ServerState;
 
 /// The params of a call that needs no more than a path.
 #[derive(Deserialize)]
@@ -23,19 +23,19 @@ pub(crate) struct Target {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Intent {
-    Look,
+    Read,
     Change,
     Remove,
 }
 
 pub(super) struct Scope {
-    server: Arc<Shared>,
+    server: Arc<ServerState>,
     base: View,
     rules: Rules,
 }
 
 impl Scope {
-    /// Runs `work` on the files that `policy` leaves.
+    /// Runs `work` on a view of the files that is restricted by `policy`.
     pub async fn with<T>(
         peer: &Peer,
         policy: Option<&Policy>,
@@ -44,14 +44,17 @@ impl Scope {
     ) -> Result<T> {
         let (server, (base, files)) = (&peer.server, peer.server.view().await?);
         let rules = Rules::of(policy, &server.stack, &files).await?;
-        let is_free =
-            if intent == Intent::Look { rules.allow_all_reading() } else { rules.allow_everything() };
-        let confinement =
-            if is_free { None } else { Some(Confinement::new(server, &base, &rules, Purpose::Files).await?) };
+        let is_unrestricted =
+            if intent == Intent::Read { rules.allow_all_reading() } else { rules.allow_everything() };
+        let confinement = if is_unrestricted {
+            None
+        } else {
+            Some(Confinement::new(&server.stack, &server.placeholders, &base, &rules, Purpose::Files).await?)
+        };
         let files = confinement.as_ref().map_or(files, |confinement| confinement.view().files());
         let outcome = work(Self { server: server.clone(), base, rules }, files).await;
         if let Some(confinement) = confinement {
-            confinement.end(server).await?;
+            confinement.end(&server.placeholders).await?;
         }
         outcome
     }
@@ -62,7 +65,8 @@ impl Scope {
         if follow_symlinks == Some(false) {
             self.refuse_links(&self.server.environment.without_workspace_link(&path)).await?;
         }
-        // The view only makes a denied path look empty, which a client must not take for the truth.
+        // The confined view shows a denied path as empty. Return an error, so that the client does not take
+        // it for really empty.
         if !self.rules.allow_all_reading() && self.is_denied(&path).await? {
             return Err(Error::refused(format_args!("the sandbox policy denies {}", path.display())));
         }
@@ -84,7 +88,7 @@ impl Scope {
     async fn refuse_links(&self, path: &Path) -> Result<()> {
         let files = self.base.files();
         for step in path.ancestors() {
-            // What cannot be looked at is for the call itself to report.
+            // A failed `stat` is ignored here, because the operation itself will report the error.
             if files.stat_link(step).await.is_ok_and(|found| found.kind == FileKind::Symlink) {
                 return Err(Error::refused(format_args!(
                     "{} is a link, and followSymlinks is false",
@@ -107,7 +111,7 @@ impl Target {
         Scope::with(peer, self.sandbox.as_ref(), intent, async |scope, files| {
             let path = scope.admit(&self.path, self.follow_symlinks).await?;
             match intent {
-                Intent::Look => {}
+                Intent::Read => {}
                 Intent::Change => scope.check(&path, Change::Write).await?,
                 Intent::Remove => scope.check(&path, Change::Remove).await?,
             }

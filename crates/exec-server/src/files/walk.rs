@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::scope::{Intent, Target};
-use crate::connection::Peer;
+use crate::peer::Peer;
 use crate::rpc::{Error, Result, uri};
 
 const MAX_DEPTH: usize = 64;
@@ -17,12 +17,13 @@ const MAX_ENTRIES: usize = 50_000;
 
 pub(crate) async fn read_directory(peer: &Peer, target: Target) -> Result<Value> {
     let entries =
-        target.with(peer, Intent::Look, async |files, path| list(&files, &path, true).await).await?;
+        target.with(peer, Intent::Read, async |files, path| list(&files, &path, true).await).await?;
     let describe = |(name, kind)| json!({ "fileName": name, "isFile": kind == FileKind::File, "isDirectory": kind == FileKind::Directory });
     Ok(json!({ "entries": Vec::from_iter(entries.into_iter().map(describe)) }))
 }
 
-/// A folder's names and kinds. A link counts as what it leads to, or is left out.
+/// The names and kinds of a folder's entries. With `follow_links`, a link has its target's kind. Other links,
+/// and broken ones, are left out.
 async fn list(files: &Files, folder: &Path, follow_links: bool) -> Result<Vec<(String, FileKind)>> {
     let mut entries = Vec::new();
     for entry in files.list(folder).await? {
@@ -53,9 +54,9 @@ struct Options {
 }
 
 #[derive(Default, Serialize)]
-pub(crate) struct Found {
+pub(crate) struct WalkResult {
     entries: Vec<Entry>,
-    errors: Vec<Problem>,
+    errors: Vec<WalkError>,
     truncated: bool,
 }
 
@@ -66,12 +67,12 @@ struct Entry {
 }
 
 #[derive(Serialize)]
-struct Problem {
+struct WalkError {
     path: String,
     message: String,
 }
 
-pub(crate) async fn walk(peer: &Peer, Walk { target, options }: Walk) -> Result<Found> {
+pub(crate) async fn walk(peer: &Peer, Walk { target, options }: Walk) -> Result<WalkResult> {
     if options.max_depth > MAX_DEPTH
         || !(1..=MAX_DIRECTORIES).contains(&options.max_directories)
         || !(1..=MAX_ENTRIES).contains(&options.max_entries)
@@ -80,23 +81,23 @@ pub(crate) async fn walk(peer: &Peer, Walk { target, options }: Walk) -> Result<
             "a walk goes at most {MAX_DEPTH} deep, through 1 to {MAX_DIRECTORIES} folders and 1 to {MAX_ENTRIES} entries"
         )));
     }
-    target.with(peer, Intent::Look, async |files, root| options.walk(&files, root).await).await
+    target.with(peer, Intent::Read, async |files, root| options.walk(&files, root).await).await
 }
 
 impl Options {
     /// Goes breadth first, so that a limit cuts off the deepest entries.
-    async fn walk(&self, files: &Files, root: PathBuf) -> Result<Found> {
-        let mut found = Found::default();
+    async fn walk(&self, files: &Files, root: PathBuf) -> Result<WalkResult> {
+        let mut found = WalkResult::default();
         if files.stat(&root).await?.kind != FileKind::Directory {
             return Ok(found);
         }
         let (mut waiting, mut visited) = (VecDeque::from([(root, 0)]), HashSet::new());
         while let Some((folder, depth)) = waiting.pop_front() {
             if visited.len() == self.max_directories {
-                return Ok(Found { truncated: true, ..found });
+                return Ok(WalkResult { truncated: true, ..found });
             }
             let entries = self.visit(files, &folder, &mut visited).await.unwrap_or_else(|error| {
-                found.errors.push(Problem { path: uri(&folder), message: error.message });
+                found.errors.push(WalkError { path: uri(&folder), message: error.message });
                 Vec::new()
             });
             for (name, kind) in entries {
@@ -106,7 +107,7 @@ impl Options {
                     FileKind::Symlink | FileKind::Other => continue,
                 };
                 if found.entries.len() == self.max_entries {
-                    return Ok(Found { truncated: true, ..found });
+                    return Ok(WalkResult { truncated: true, ..found });
                 }
                 let path = folder.join(&name);
                 found.entries.push(Entry { path: uri(&path), kind: label });
@@ -119,7 +120,7 @@ impl Options {
         Ok(found)
     }
 
-    /// A folder's entries, unless a link has led to it before.
+    /// A folder's entries, or none if the folder has been visited already.
     async fn visit(
         &self,
         files: &Files,

@@ -6,22 +6,16 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use sandtest_stack::Stack;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio_util::sync::DropGuard;
 
-use crate::connection::Peer;
+use crate::peer::Peer;
 use crate::rpc::{Location, Result};
 
 const INTERVAL: Duration = Duration::from_millis(250);
-/// With more, the client is told to look for itself.
+/// With more paths than this, the reply has `watching: false` and the client must poll.
 const MAX_PATHS: usize = 64;
-
-/// A connection's one watch, which the next replaces.
-#[derive(Default)]
-pub(crate) struct Watch(Mutex<Option<DropGuard>>);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,13 +32,13 @@ pub(crate) async fn watch_missing(peer: &Peer, params: WatchMissing) -> Result<V
             expected.push((location.path()?, exists));
         }
     }
-    let stop = peer.left.child_token();
-    *peer.watch.0.lock() = Some(stop.clone().drop_guard());
+    let stop = peer.disconnected.child_token();
+    *peer.watch.lock() = Some(stop.clone().drop_guard());
     let (stack, outbox) = (peer.server.stack.clone(), peer.outbox.clone());
-    let watching = expected.len() <= MAX_PATHS && holds(&stack, &expected).await;
+    let watching = expected.len() <= MAX_PATHS && is_unchanged(&stack, &expected).await;
     if watching {
         tokio::spawn(stop.run_until_cancelled_owned(async move {
-            while holds(&stack, &expected).await {
+            while is_unchanged(&stack, &expected).await {
                 tokio::time::sleep(INTERVAL).await;
             }
             outbox.notify("fs/missingChanged", json!({ "watchId": params.watch_id })).await;
@@ -53,8 +47,9 @@ pub(crate) async fn watch_missing(peer: &Peer, params: WatchMissing) -> Result<V
     Ok(json!({ "watching": watching }))
 }
 
-/// Any doubt counts as a change, which only makes the client look again.
-async fn holds(stack: &Stack, expected: &[(PathBuf, bool)]) -> bool {
+/// Whether every path still exists or is missing as expected. An error counts as a change, which only makes
+/// the client check again.
+async fn is_unchanged(stack: &Stack, expected: &[(PathBuf, bool)]) -> bool {
     let Ok(files) = stack.view().await.map(|view| view.files()) else { return false };
     for (path, exists) in expected {
         match (files.stat(path).await, exists) {

@@ -1,40 +1,24 @@
 //! `http/request`, made from inside the sandbox's network.
 
-mod dial;
 mod params;
 
-use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use http::header;
-use parking_lot::Mutex;
 use sandtest_http::{self as web, Body, Head, Response};
 use serde::Serialize;
 use tokio::time::Instant;
 
-pub(crate) use self::dial::Dialler;
 use self::params::Params;
-use crate::connection::Peer;
+use crate::peer::Peer;
 use crate::rpc::{Data, Error, Id, Result};
 
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
 
-/// One connection's kept-alive sockets and streams.
-pub(crate) struct Client {
-    web: web::Client,
-    streaming: Mutex<HashSet<String>>,
-}
-
-impl Client {
-    pub fn new(dialler: Arc<Dialler>) -> Self {
-        Self { web: web::Client::new(dialler), streaming: Mutex::default() }
-    }
-}
-
-/// Sends the result, and then any deltas. Cancelling it closes the upstream connection.
+/// Sends the reply, and then the body deltas if the response is streamed. Dropping the future closes the
+/// upstream connection.
 pub(crate) async fn request(peer: &Peer, id: &Id, mut params: Params) -> Result<()> {
     let request = params.take_request(&peer.server.stack.info().env)?;
     let deadline = Deadline::after(params.timeout_ms);
@@ -44,16 +28,16 @@ pub(crate) async fn request(peer: &Peer, id: &Id, mut params: Params) -> Result<
         deadline
             .limit(async { body.read_into(&mut bytes, MAX_BUFFERED_BYTES).await.map_err(Error::failed) })
             .await?;
-        peer.outbox.reply(id, Ok(Answer::new(head, bytes))).await;
+        peer.outbox.reply(id, Ok(HttpResult::new(head, bytes))).await;
         return Ok(());
     }
-    let (streaming, request_id) = (&peer.http.streaming, params.request_id.as_str());
+    let (streaming, request_id) = (&peer.http_streams, params.request_id.as_str());
     if !streaming.lock().insert(request_id.to_owned()) {
         return Err(Error::invalid(format_args!("a stream with the id {request_id:?} is still active")));
     }
     let sent = deadline.limit(send(peer, request)).await;
     let Response { head, body } = sent.inspect_err(|_| _ = streaming.lock().remove(request_id))?;
-    peer.outbox.reply(id, Ok(Answer::new(head, Vec::new()))).await;
+    peer.outbox.reply(id, Ok(HttpResult::new(head, Vec::new()))).await;
     let mut deltas = Deltas { peer, request_id, sent: 0 };
     let ending = deadline.limit(deltas.forward(body)).await;
     streaming.lock().remove(request_id);
@@ -61,12 +45,13 @@ pub(crate) async fn request(peer: &Peer, id: &Id, mut params: Params) -> Result<
     Ok(())
 }
 
-/// The sandbox only sees a refused call as a reset connection, so this looks up why.
+/// Sends the request. A refused call looks like a reset connection from inside the sandbox, so the reason is
+/// looked up in the journal.
 async fn send(peer: &Peer, request: web::Request) -> Result<Response> {
     let (stack, url) = (&peer.server.stack, request.url.clone());
     let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
     let before = if is_local { None } else { Some(stack.cursors().await?.calls) };
-    let error = match (peer.http.web.send(request).await, before) {
+    let error = match (peer.http.send(request).await, before) {
         (Ok(response), _) => return Ok(response),
         (Err(error), None) => error.to_string(),
         (Err(error), Some(before)) => {
@@ -100,7 +85,7 @@ impl Deadline {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Answer {
+struct HttpResult {
     status: u16,
     headers: Vec<Header>,
     body_base64: Data,
@@ -112,7 +97,7 @@ struct Header {
     value: String,
 }
 
-impl Answer {
+impl HttpResult {
     fn new(head: Head, body: Vec<u8>) -> Self {
         let is_stale =
             |name| head.decompressed && [header::CONTENT_ENCODING, header::CONTENT_LENGTH].contains(name);
@@ -141,7 +126,7 @@ struct Delta<'a> {
 }
 
 impl Deltas<'_> {
-    /// Reads a chunk only when the last is on its way, so a slow client slows the upstream.
+    /// Reads a chunk only after the previous one is queued, so a slow client slows the upstream.
     async fn forward(&mut self, mut body: Body) -> Result<()> {
         while let Some(chunk) = body.try_next().await.map_err(Error::failed)? {
             self.send(chunk, None).await;

@@ -1,4 +1,4 @@
-//! From params to a request.
+//! Converts the params of `http/request` to an HTTP request.
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use percent_encoding::percent_decode_str;
@@ -53,7 +53,7 @@ impl Params {
         let mut headers = HeaderMap::new();
         for sent in self.headers.iter().flatten() {
             let (name, value) = sent.parse(variables)?;
-            // The body's framing is ours; another length would hang or cut the request.
+            // The HTTP client frames the body itself. A wrong length would hang or truncate the request.
             if name != header::CONTENT_LENGTH && name != header::TRANSFER_ENCODING {
                 headers.try_append(name, value).map_err(|_| Error::invalid("there are too many headers"))?;
             }
@@ -64,10 +64,13 @@ impl Params {
             let basic = format!("Basic {}", encode(&Vec::from_iter(percent_decode_str(&login))));
             headers.entry(header::AUTHORIZATION).or_insert(basic.try_into().map_err(Error::invalid)?);
         }
-        let body = self.body_base64.take().map(|body| body.or(Error::invalid)).transpose()?;
+        let body = match self.body_base64.take() {
+            Some(body) => body.or(Error::invalid)?,
+            None => Vec::new(),
+        };
         Ok(Request {
             headers,
-            body: body.unwrap_or_default().into(),
+            body: body.into(),
             follow: self.redirect_policy != Some(Redirects::Stop),
             ..Request::new(method, url.clone())
         })

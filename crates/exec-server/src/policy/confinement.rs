@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sandtest_sandbox::{CleanupGuard, Derive, FileKind, Files, Mount, MountSource, View};
+use sandtest_stack::Stack;
 
-use super::{Access, Rules, unenforceable};
+use super::{Access, Placeholders, Rules, unenforceable};
 use crate::rpc::{Error, Result};
-use crate::server::Shared;
 
 /// Every process needs these, whatever the policy says about the root.
-const ALWAYS_THERE: [&str; 2] = ["dev", "proc"];
+const ALWAYS_VISIBLE: [&str; 2] = ["dev", "proc"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -25,23 +25,30 @@ pub(crate) struct Confinement {
     view: View,
     _guard: Option<CleanupGuard>,
     base: Files,
-    placeholders: Vec<PathBuf>,
+    /// The placeholder folders to release at the end.
+    held: Vec<PathBuf>,
 }
 
-/// A path that exists, and what may be done with it.
+/// The access and the kind of each existing path that needs a mount.
 type Mounts = BTreeMap<PathBuf, (Access, FileKind)>;
 
 impl Confinement {
-    pub async fn new(server: &Shared, base: &View, rules: &Rules, purpose: Purpose) -> Result<Self> {
-        let (files, mut placeholders) = (base.files(), Vec::new());
+    pub async fn new(
+        stack: &Stack,
+        placeholders: &Placeholders,
+        base: &View,
+        rules: &Rules,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        let (files, mut held) = (base.files(), Vec::new());
         let built = async {
-            let mounts = mounts(server, &files, rules, purpose, &mut placeholders).await?;
+            let mounts = mounts(stack, placeholders, &files, rules, purpose, &mut held).await?;
             derive(base, rules, &mounts, purpose).await.map_err(unenforceable)
         };
         match built.await {
-            Ok(view) => Ok(Self { _guard: view.guard(), view, base: files, placeholders }),
+            Ok(view) => Ok(Self { _guard: view.guard(), view, base: files, held }),
             Err(error) => {
-                server.placeholders.release(&files, placeholders).await;
+                placeholders.release(&files, held).await;
                 Err(error)
             }
         }
@@ -51,26 +58,27 @@ impl Confinement {
         &self.view
     }
 
-    /// Kills whatever still runs in it, and removes it.
-    pub async fn end(self, server: &Shared) -> Result<()> {
+    /// Kills the processes that still run in the view, and removes the view and its placeholders.
+    pub async fn end(self, placeholders: &Placeholders) -> Result<()> {
         self.view.close(Duration::ZERO).await.map_err(Error::failed)?;
-        server.placeholders.release(&self.base, self.placeholders).await;
+        placeholders.release(&self.base, self.held).await;
         Ok(())
     }
 }
 
 async fn mounts(
-    server: &Shared,
+    stack: &Stack,
+    placeholders: &Placeholders,
     files: &Files,
     rules: &Rules,
     purpose: Purpose,
-    placeholders: &mut Vec<PathBuf>,
+    held: &mut Vec<PathBuf>,
 ) -> Result<Mounts> {
     let mut mounts = Mounts::new();
     if rules.access(Path::new("/")) == Access::Deny {
         let entries = files.list("/").await?.into_iter();
         let hidden = entries.filter(|entry| {
-            entry.metadata.kind != FileKind::Symlink && !ALWAYS_THERE.contains(&&*entry.name)
+            entry.metadata.kind != FileKind::Symlink && !ALWAYS_VISIBLE.contains(&&*entry.name)
         });
         mounts.extend(
             hidden.map(|entry| (Path::new("/").join(entry.name), (Access::Deny, entry.metadata.kind))),
@@ -80,7 +88,7 @@ async fn mounts(
         let Some(parent) = path.parent() else { continue };
         let is_protected = rules.access(parent) == Access::Write && rule.access != Access::Write;
         let create = is_protected && (rule.if_missing || purpose != Purpose::Files);
-        server.placeholders.hold(files, path, create, placeholders).await?;
+        placeholders.hold(files, path, create, held).await?;
         if path.starts_with("/proc") && rule.access != Access::Read {
             return Err(unenforceable("/proc cannot have rules of its own"));
         }
@@ -94,26 +102,26 @@ async fn mounts(
             Err(error) => return Err(unenforceable(error)),
         }
     }
-    // An empty network does not keep a process from a socket file.
+    // An empty network namespace does not block Unix socket files, so their folders are hidden.
     if purpose == (Purpose::Process { is_offline: true }) {
-        let folders = server.stack.info().socket_folders.iter();
+        let folders = stack.info().socket_folders.iter();
         mounts.extend(folders.map(|folder| (folder.clone(), (Access::Deny, FileKind::Directory))));
     }
     Ok(mounts)
 }
 
-/// Takes two steps, because what shows inside a hidden folder needs a place to be mounted on before
-/// that folder becomes read-only.
+/// Derives the confined view. Denied paths take two steps, because an allowed path inside a hidden folder
+/// needs its mount point before that folder becomes read-only.
 async fn derive(
     base: &View,
     rules: &Rules,
     mounts: &Mounts,
     purpose: Purpose,
 ) -> std::result::Result<View, sandtest_sandbox::Error> {
-    let again = |path: &PathBuf| Mount::new(path, MountSource::Base(path.clone()));
+    let from_base = |path: &PathBuf| Mount::new(path, MountSource::Base(path.clone()));
     let restricted = |(path, &(access, _)): (&PathBuf, &(Access, FileKind))| Mount {
         read_only: access != Access::Write,
-        ..again(path)
+        ..from_base(path)
     };
     let restrict = Derive {
         read_only: rules.access(Path::new("/")) != Access::Write,
@@ -127,9 +135,10 @@ async fn derive(
     let shown = mounts.iter().map(|(path, mount)| match mount {
         (Access::Deny, FileKind::Directory) => Mount::new(path, MountSource::Memory(None)),
         (Access::Deny, _) => Mount::new(path, MountSource::EmptyFile),
-        _ => again(path),
+        _ => from_base(path),
     });
     let hiding = base.derive(&Derive { mounts: shown.collect(), ..Derive::default() }).await?;
     let view = hiding.derive(&restrict).await;
-    hiding.release().await.and(view)
+    hiding.release().await?;
+    view
 }

@@ -1,5 +1,5 @@
-//! The `sandbox` field: a [`Policy`] as it arrives, its [`Rules`] for today's files, and the
-//! [`Confinement`] that enforces them. What cannot be enforced is refused.
+//! The `sandbox` field of a request: the [`Policy`] as the client sends it, its [`Rules`] for the current
+//! files, and the [`Confinement`] that enforces them. A policy that cannot be enforced is refused.
 
 mod confinement;
 mod placeholders;

@@ -1,5 +1,5 @@
-//! Only what exists can be mounted over. So a protected path that is missing gets an empty folder,
-//! for as long as any confinement needs it.
+//! A mount needs an existing mount point. So a protected path that is missing gets an empty placeholder
+//! folder, for as long as any confinement needs it.
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -11,7 +11,8 @@ use tokio::sync::Mutex;
 
 use crate::rpc::Result;
 
-/// The folders that we made. Removing one ends every mount on it.
+/// The placeholder folders, with reference counts. Removing a folder detaches every mount on it, so it must
+/// stay until its last user is done.
 #[derive(Default)]
 pub(crate) struct Placeholders(Mutex<HashMap<PathBuf, Placeholder>>);
 
@@ -21,7 +22,8 @@ struct Placeholder {
 }
 
 impl Placeholders {
-    /// Adds to `held` those on the way to `path`. With `create`, what is missing of it is made first.
+    /// Takes a reference to each placeholder at or above `path`, and adds it to `held`. With `create`, the
+    /// missing folders are created first.
     pub(super) async fn hold(
         &self,
         files: &Files,
@@ -39,7 +41,7 @@ impl Placeholders {
                         made.entry(folder.to_owned()).or_insert_with(unused);
                     }
                     Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                    // What we cannot create, the confined cannot either.
+                    // A confined process cannot create this folder either, so it needs no placeholder.
                     Err(error)
                         if matches!(
                             error.kind(),
@@ -66,7 +68,8 @@ impl Placeholders {
                 Some(Placeholder { users: users @ 2.., .. }) => *users -= 1,
                 _ => {
                     let _guarded = made.remove(&folder);
-                    // This fails if someone has put files in it meanwhile, and then it is theirs.
+                    // This fails if files have been put in the folder meanwhile, and then the folder should
+                    // stay.
                     if files.stat_link(&folder).await.is_ok_and(|found| found.kind == FileKind::Directory) {
                         files.remove(&folder).await.log_ignored();
                     }

@@ -50,7 +50,7 @@ enum FileSystem {
 
 #[derive(Deserialize)]
 struct Entry {
-    path: Subject,
+    path: EntryPath,
     access: Access,
     missing_path_behavior: Option<String>,
 }
@@ -67,7 +67,7 @@ pub(crate) enum Access {
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Subject {
+enum EntryPath {
     Path { path: Location },
     GlobPattern { pattern: String },
     Special { value: Special },
@@ -83,7 +83,7 @@ struct Special {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rule {
     pub access: Access,
-    /// Whether it also holds for a file call that would create the path.
+    /// Whether the rule also applies to an `fs/` call that would create the path.
     pub if_missing: bool,
 }
 
@@ -97,7 +97,7 @@ impl Policy {
         }
     }
 
-    /// Its entries with their paths spelled out, unless it leaves files alone.
+    /// The policy's entries with special paths expanded, or `None` if the policy does not restrict files.
     pub(super) fn entries(&self, temporary: Option<&Path>) -> Result<Option<Vec<(PathBuf, Rule)>>> {
         let Permissions::Managed { file_system: FileSystem::Restricted { entries }, .. } = &self.permissions
         else {
@@ -107,9 +107,9 @@ impl Policy {
         for Entry { path, access, missing_path_behavior } in entries {
             let rule = Rule { access: *access, if_missing: missing_path_behavior.as_deref() != Some("skip") };
             let paths = match path {
-                Subject::Path { path } => vec![path.path()?],
-                Subject::Special { value } => self.special(value, temporary)?,
-                Subject::GlobPattern { pattern } => {
+                EntryPath::Path { path } => vec![path.path()?],
+                EntryPath::Special { value } => self.special(value, temporary)?,
+                EntryPath::GlobPattern { pattern } => {
                     return Err(unenforceable(format_args!(
                         "{pattern:?} is a pattern; name its paths instead"
                     )));

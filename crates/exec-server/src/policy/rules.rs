@@ -11,13 +11,17 @@ use sandtest_stack::Stack;
 use super::request::{Access, Policy, Rule};
 use crate::rpc::Result;
 
-/// Each rule holds for its path and all below it, down to the next rule. Parents sort first.
+/// A rule applies to its path and everything below it, unless a more specific rule does. Parents sort first.
 pub(crate) struct Rules(pub(super) BTreeMap<PathBuf, Rule>);
 
 impl Rules {
     pub async fn of(policy: Option<&Policy>, stack: &Stack, files: &Files) -> Result<Self> {
         let temporary = stack.info().env.get("TMPDIR").map(Path::new).filter(|path| path.is_absolute());
-        let Some(entries) = policy.map(|policy| policy.entries(temporary)).transpose()?.flatten() else {
+        let entries = match policy {
+            Some(policy) => policy.entries(temporary)?,
+            None => None,
+        };
+        let Some(entries) = entries else {
             return Ok(Self::new([("/".into(), Rule { access: Access::Write, if_missing: true })]));
         };
         let paths = try_join_all(entries.iter().map(|(path, _)| resolve(files, path))).await?;
@@ -45,12 +49,12 @@ impl Rules {
         path.ancestors().find_map(|path| self.0.get(path)).map_or(Access::Deny, |rule| rule.access)
     }
 
-    fn all(&self, holds: impl Fn(Access) -> bool) -> bool {
-        holds(self.access(Path::new("/"))) && self.0.values().all(|rule| holds(rule.access))
+    fn all(&self, condition: impl Fn(Access) -> bool) -> bool {
+        condition(self.access(Path::new("/"))) && self.0.values().all(|rule| condition(rule.access))
     }
 }
 
-/// `path` with the links resolved in as much of it as can be followed.
+/// `path` with the links resolved in its longest existing prefix.
 pub(crate) async fn resolve(files: &Files, path: &Path) -> Result<PathBuf> {
     for (missing, start) in path.ancestors().enumerate() {
         match files.canonicalize(start).await {

@@ -9,18 +9,16 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Process;
-use super::log::{Log, Stream};
 use super::variables::EnvPolicy;
-use crate::connection::Peer;
+use crate::peer::Peer;
 use crate::policy::{Confinement, Policy, Purpose, Rules};
 use crate::rpc::{Error, Location, Result};
-use crate::server::Shared;
-use crate::session::Session;
+use crate::session::{Log, Process, Session, Stream};
+use crate::state::ServerState;
 
 const TERMINAL: TerminalSize = TerminalSize { rows: 24, columns: 80 };
-/// What a process that was lost with its sandbox reports, as no real one can.
-const LOST: i32 = -1;
+/// The exit code for a process that was lost with its sandbox. No real process can have this code.
+const LOST_EXIT_CODE: i32 = -1;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -53,14 +51,14 @@ pub(crate) async fn start(peer: &Peer, mut params: Start) -> Result<Value> {
     let process = peer.session.processes.reserve(&id)?;
     let mut input = process.input.lock().await;
     let spawned = spawn(peer, command, &params).await;
-    // Only this call sets it.
+    // `set` cannot fail, because only this call sets the cell.
     process.control.set(spawned.as_ref().ok().map(|(started, _)| started.control.clone())).log_ignored();
     let (started, confinement) = spawned.inspect_err(|error| {
         process.log.send_modify(|log| _ = log.close(Some(error.message.clone())));
         peer.session.processes.release(&id);
     })?;
     input.pipe = started.stdin;
-    // The protocol's one name for any confinement on Linux.
+    // `linuxSeccomp` is the protocol's only name for confinement on Linux.
     let result = json!({ "processId": id, "sandboxType": if confinement.is_some() { "linuxSeccomp" } else { "none" } });
     let reporter = Reporter {
         server: peer.server.clone(),
@@ -75,7 +73,7 @@ pub(crate) async fn start(peer: &Peer, mut params: Start) -> Result<Value> {
 }
 
 impl Start {
-    fn take_command(&mut self, server: &Shared) -> Result<Command> {
+    fn take_command(&mut self, server: &ServerState) -> Result<Command> {
         if self.argv.is_empty() {
             return Err(Error::invalid("argv is empty"));
         }
@@ -83,8 +81,10 @@ impl Start {
             return Err(Error::refused("cannot enforce networkProxy; use [network] allow in sandtest.toml"));
         }
         let stack = server.stack.info();
-        let mut env =
-            self.env_policy.take().map(|policy| policy.apply(&stack.env)).transpose()?.unwrap_or_default();
+        let mut env = match self.env_policy.take() {
+            Some(policy) => policy.apply(&stack.env)?,
+            None => BTreeMap::new(),
+        };
         env.extend(self.env.take().unwrap_or_default());
         if let Some(Metadata { thread_id, tool_call_id }) = self.metadata.take() {
             env.extend(thread_id.map(|id| ("CODEX_THREAD_ID".to_owned(), id)));
@@ -112,7 +112,8 @@ async fn spawn(
 ) -> Result<(sandtest_sandbox::Process, Option<Confinement>)> {
     let (server, base) = (&peer.server, peer.server.stack.view().await?);
     let rules = Rules::of(params.sandbox.as_ref(), &server.stack, &base.files()).await?;
-    // Without a proxy of Codex's inside, a managed network is no network.
+    // Codex's managed network needs its proxy, which does not run in the sandbox, so such a process gets no
+    // network.
     let is_offline = params
         .sandbox
         .as_ref()
@@ -121,18 +122,20 @@ async fn spawn(
         let started = peer.session.view_of(&base).await?.spawn(command).await;
         return Ok((started.map_err(Error::spawning)?, None));
     }
-    let confinement = Confinement::new(server, &base, &rules, Purpose::Process { is_offline }).await?;
+    let confinement =
+        Confinement::new(&server.stack, &server.placeholders, &base, &rules, Purpose::Process { is_offline })
+            .await?;
     match confinement.view().spawn(Command { apart: true, ..command }).await {
         Ok(started) => Ok((started, Some(confinement))),
         Err(error) => {
-            confinement.end(server).await?;
+            confinement.end(&server.placeholders).await?;
             Err(Error::spawning(error))
         }
     }
 }
 
 struct Reporter {
-    server: Arc<Shared>,
+    server: Arc<ServerState>,
     session: Arc<Session>,
     process: Arc<Process>,
     id: String,
@@ -142,7 +145,7 @@ struct Reporter {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Notice<'a, T> {
+struct Notification<'a, T> {
     process_id: &'a str,
     #[serde(flatten)]
     event: T,
@@ -153,10 +156,10 @@ impl Reporter {
         let followed = self.session.ended.run_until_cancelled(self.follow(events)).await;
         let mut failure = followed.and_then(Result::err);
         if let Some(confinement) = self.confinement.take() {
-            failure = failure.or(confinement.end(&self.server).await.err());
+            failure = failure.or(confinement.end(&self.server.placeholders).await.err());
         }
         if !self.process.log.borrow().has_exited() {
-            self.report("process/exited", |log| log.exit(LOST, false)).await;
+            self.report("process/exited", |log| log.exit(LOST_EXIT_CODE, false)).await;
         }
         self.report("process/closed", |log| log.close(failure.map(|error| error.message))).await;
         self.process.input.lock().await.pipe = None;
@@ -186,6 +189,6 @@ impl Reporter {
     async fn report<T: Serialize>(&self, method: &str, record: impl FnOnce(&mut Log) -> T) {
         let mut event = None;
         self.process.log.send_modify(|log| event = Some(record(log)));
-        self.session.notify(method, Notice { process_id: &self.id, event }).await;
+        self.session.notify(method, Notification { process_id: &self.id, event }).await;
     }
 }

@@ -27,7 +27,8 @@ pub(super) fn to_json(message: &impl Serialize) -> String {
     written.ok().and_then(|()| String::from_utf8(json).ok()).expect("our messages have only string keys")
 }
 
-/// Encodes in place. As a string, megabytes would be copied and searched for characters to escape.
+/// Writes base64 straight into the output. An intermediate string would copy megabytes and scan them for
+/// characters to escape.
 struct BytesAsBase64;
 
 impl Formatter for BytesAsBase64 {
@@ -54,7 +55,8 @@ impl Serialize for Data {
 pub(crate) struct Encoded(std::result::Result<Vec<u8>, base64::DecodeError>);
 
 impl Encoded {
-    /// Methods differ in the code that they give for bad base64.
+    /// Returns the bytes. The caller chooses the error, because methods use different codes for invalid
+    /// base64.
     pub fn or(self, error: fn(String) -> Error) -> Result<Vec<u8>> {
         self.0.map_err(|problem| error(format!("the bytes are not valid base64: {problem}")))
     }

@@ -1,4 +1,4 @@
-//! Clients act on these codes: Codex creates a patch's folder only when it is told `NOT_FOUND`.
+//! JSON-RPC errors. Clients depend on the codes: Codex creates a patch's folder only after `NOT_FOUND`.
 
 use std::fmt::Display;
 use std::io::ErrorKind;
@@ -42,7 +42,7 @@ impl Error {
         Self::new(INVALID, message)
     }
 
-    /// It was tried, and did not work.
+    /// The operation was attempted and failed.
     pub fn failed(message: impl Display) -> Self {
         Self::new(FAILED, message)
     }
@@ -55,13 +55,15 @@ impl Error {
         Self::new(ALREADY_ATTACHED, "the session is attached to another connection")
     }
 
-    /// A process that did not start, where a missing file is not `NOT_FOUND`.
+    /// The error for a process that did not start. A missing program is `spawnNotFound` in the data, and not
+    /// the code `NOT_FOUND`.
     pub fn spawning(error: sandtest_sandbox::Error) -> Self {
         let data = (error.kind() == ErrorKind::NotFound).then(|| json!({ "kind": "spawnNotFound" }).into());
         Self { data, ..Self::failed(error) }
     }
 
-    /// A file that could not be read, where a folder is the client's mistake.
+    /// The error for a failed read. Reading a folder or an oversized file is the client's mistake, so it is
+    /// refused.
     pub fn reading(error: sandtest_sandbox::Error) -> Self {
         match error.kind() {
             ErrorKind::IsADirectory | ErrorKind::FileTooLarge => Self::refused(error),

@@ -1,4 +1,4 @@
-//! What we send.
+//! Outgoing messages.
 
 use serde::Serialize;
 use tokio::sync::mpsc;
@@ -12,7 +12,8 @@ const CAPACITY: usize = 16;
 /// Messages for a transport to write.
 pub(crate) type Queue = mpsc::Receiver<String>;
 
-/// The way to one connection's client. Sending is safe to cancel, and does nothing once it has left.
+/// Sends messages to one connection's client. Sending is cancel safe, and does nothing after the client has
+/// disconnected.
 #[derive(Clone)]
 pub(crate) struct Outbox(mpsc::Sender<String>);
 

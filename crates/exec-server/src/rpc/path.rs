@@ -1,4 +1,4 @@
-//! Paths, which current clients send as `file:` URIs and older ones as they are.
+//! Paths. Current clients send `file:` URIs, and older clients send plain absolute paths.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -35,8 +35,10 @@ impl Location {
     fn decode(&self) -> Result<String> {
         let is_absolute =
             self.0.get(.."file:/".len()).is_some_and(|start| start.eq_ignore_ascii_case("file:/"));
-        let url = Url::parse(&self.0).ok().filter(|_| is_absolute);
-        let url = url.ok_or_else(|| self.invalid("it is neither a file:/// URI nor absolute"))?;
+        let url = match Url::parse(&self.0) {
+            Ok(url) if is_absolute => url,
+            _ => return Err(self.invalid("it is neither a file:/// URI nor absolute")),
+        };
         if url.query().or(url.fragment()).is_some() {
             return Err(self.invalid("`?` and `#` must be percent-encoded"));
         }

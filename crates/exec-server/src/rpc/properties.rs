@@ -1,4 +1,4 @@
-//! Messages, paths and bytes that are made up at random.
+//! Property tests for messages, paths and bytes.
 
 use std::path::PathBuf;
 
@@ -31,13 +31,13 @@ fn kind(json: &[u8]) -> Option<Value> {
 }
 
 fn model(message: &Value) -> Option<Value> {
-    let is_answer = message.get("result").is_some() || !message["error"].is_null();
+    let is_reply = message.get("result").is_some() || !message["error"].is_null();
     let params = Some(&message["params"]).filter(|params| !params.is_null()).cloned().unwrap_or(json!({}));
     match (message.get("id"), &message["method"]) {
         (Some(id), _) if !id.is_i64() && !id.is_string() => None,
         (Some(id), Value::String(method)) => Some(json!([id, method, params])),
         (None, Value::String(method)) => Some(json!([method])),
-        (Some(_), Value::Null) if is_answer => Some(json!([])),
+        (Some(_), Value::Null) if is_reply => Some(json!([])),
         _ => None,
     }
 }

@@ -1,4 +1,4 @@
-//! The HTTP side of a WebSocket: who is let in.
+//! Accepts WebSocket connections and authenticates them.
 
 use std::convert::Infallible;
 use std::io;
@@ -18,12 +18,13 @@ use tokio::task::JoinSet;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use super::{Secret, websocket};
-use crate::Error;
-use crate::server::Shared;
+use crate::error::Error;
+use crate::state::ServerState;
 
 const MAX_CONNECTIONS: usize = 512;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
-/// A client that vanished holds its session until the kernel has probed it nine times.
+/// The TCP keep-alive interval. A client that vanished keeps its session attached until nine probes have
+/// failed.
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A bound address, and the secret that its clients need.
@@ -34,7 +35,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Takes `address`. Without a secret, it must be a loopback one.
+    /// Binds `address`, which must be a loopback address unless there is a secret.
     pub async fn bind(address: SocketAddr, secret: Option<Secret>) -> Result<Self, Error> {
         if secret.is_none() && !address.ip().is_loopback() {
             return Err(Error::NeedsSecret(address));
@@ -49,14 +50,14 @@ impl Listener {
         format!("ws://{}", self.address)
     }
 
-    /// The URL with all that a client needs.
+    /// The URL with the secret, if there is one, in its query.
     pub fn url_with_secret(&self) -> String {
         self.secret
             .as_ref()
             .map_or_else(|| self.url(), |secret| format!("{}/?{}", self.url(), secret.as_query()))
     }
 
-    pub(crate) async fn serve(&self, server: &Arc<Shared>) -> Infallible {
+    pub(crate) async fn serve(&self, server: &Arc<ServerState>) -> Infallible {
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {
@@ -72,7 +73,7 @@ impl Listener {
     }
 }
 
-async fn connect(server: Arc<Shared>, secret: Option<Secret>, stream: TcpStream) -> io::Result<()> {
+async fn connect(server: Arc<ServerState>, secret: Option<Secret>, stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     sockopt::set_socket_keepalive(&stream, true)?;
     sockopt::set_tcp_keepidle(&stream, PROBE_INTERVAL)?;

@@ -1,4 +1,4 @@
-//! The two ways in which messages travel.
+//! The transports: WebSocket and pipes.
 
 mod listener;
 mod pipes;
@@ -34,7 +34,8 @@ impl FromStr for Address {
             let address: IpAddr = match url.host()? {
                 Host::Ipv4(address) => address.into(),
                 Host::Ipv6(address) => address.into(),
-                Host::Domain(name) => (name == "localhost").then_some(Ipv4Addr::LOCALHOST)?.into(),
+                Host::Domain("localhost") => Ipv4Addr::LOCALHOST.into(),
+                Host::Domain(_) => return None,
             };
             let is_plain = url.authority() == &url[url::Position::BeforeHost..url::Position::AfterPort]
                 && &url[url::Position::BeforePath..] == "/";

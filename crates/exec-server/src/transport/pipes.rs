@@ -1,4 +1,4 @@
-//! One message on each line.
+//! The pipe transport, with one message on each line.
 
 use std::io;
 use std::sync::Arc;
@@ -7,15 +7,15 @@ use tokio::io::{
     AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
 };
 
-use crate::Error;
 use crate::connection::{Connection, Violation};
+use crate::error::Error;
 use crate::rpc::{MAX_MESSAGE_BYTES, Outbox, Queue};
-use crate::server::{Shared, WIND_UP};
+use crate::state::{SHUTDOWN_TIMEOUT, ServerState};
 
 const READ_BYTES: usize = 256 << 10;
 
 pub(crate) async fn serve_pipes(
-    server: &Arc<Shared>,
+    server: &Arc<ServerState>,
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) -> Result<(), Error> {
@@ -26,10 +26,12 @@ pub(crate) async fn serve_pipes(
         read = read(BufReader::with_capacity(READ_BYTES, input), &mut connection) => read,
         written = &mut writing => return written.map_err(Error::Pipe),
     };
-    // A client may close its end and still wait for answers. The queue ends with the last of them.
+    // A client may close its output and still wait for replies. The queue closes after the last reply.
     drop(connection);
-    let written = tokio::time::timeout(WIND_UP, writing).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-    read.and(written.map_err(Error::Pipe))
+    let written =
+        tokio::time::timeout(SHUTDOWN_TIMEOUT, writing).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+    read?;
+    written.map_err(Error::Pipe)
 }
 
 async fn read(mut input: impl AsyncBufRead + Unpin, connection: &mut Connection) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! What a client must know to be let in.
+//! The token that authenticates clients.
 
 use std::str::FromStr;
 
@@ -13,7 +13,7 @@ const QUERY_KEY: &str = "token";
 pub struct Secret(String);
 
 impl Secret {
-    /// One that cannot be guessed.
+    /// Generates a random token.
     pub fn random() -> Self {
         Self(Uuid::new_v4().simple().to_string())
     }

@@ -1,4 +1,4 @@
-//! One message in each WebSocket message.
+//! The WebSocket transport, with one JSON-RPC message in each WebSocket message.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,46 +13,46 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 
 use crate::connection::{Connection, Violation};
 use crate::rpc::{MAX_MESSAGE_BYTES, Outbox, Queue};
-use crate::server::Shared;
+use crate::state::ServerState;
 
-/// How long a client that is sent away gets to read why.
-const FAREWELL: Duration = Duration::from_secs(10);
-/// This much is zeroed before every read, however little arrives.
+/// The time limit for each step of closing a connection, during which the client can read the reason.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The read buffer is small because tungstenite zeroes all of it before every read.
 const READ_BYTES: usize = 32 << 10;
 
-pub(super) async fn serve(server: &Arc<Shared>, stream: impl AsyncRead + AsyncWrite + Unpin) {
+pub(super) async fn serve(server: &Arc<ServerState>, stream: impl AsyncRead + AsyncWrite + Unpin) {
     let limit = Some(MAX_MESSAGE_BYTES);
     let config =
         WebSocketConfig::default().max_frame_size(limit).max_message_size(limit).read_buffer_size(READ_BYTES);
     let mut socket = WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await;
     let (outbox, mut queue) = Outbox::new();
     let (mut sink, source) = (&mut socket).split();
-    let complaint = tokio::select! {
+    let close_frame = tokio::select! {
         biased;
-        complaint = read(source, Connection::new(server, outbox)) => complaint,
+        close_frame = read(source, Connection::new(server, outbox)) => close_frame,
         _ = write(&mut queue, &mut sink) => None,
     };
     queue.close();
-    let Some(complaint) = complaint else {
-        // This answers the client's own close frame, if it sent one.
-        tokio::time::timeout(FAREWELL, sink.close()).await.log_ignored();
+    let Some(close_frame) = close_frame else {
+        // This replies to the client's close frame, if it sent one.
+        tokio::time::timeout(CLOSE_TIMEOUT, sink.close()).await.log_ignored();
         return;
     };
     let explain = async {
         write(&mut queue, &mut sink).await?;
-        sink.send(Message::Close(Some(complaint))).await
+        sink.send(Message::Close(Some(close_frame))).await
     };
-    tokio::time::timeout(FAREWELL, explain).await.log_ignored();
+    tokio::time::timeout(CLOSE_TIMEOUT, explain).await.log_ignored();
     drop(sink);
     // Closing with unread input would reset the connection, and the client would lose the explanation.
     let hang_up = async {
         socket.get_mut().shutdown().await?;
         tokio::io::copy(socket.get_mut(), &mut tokio::io::sink()).await
     };
-    tokio::time::timeout(FAREWELL, hang_up).await.log_ignored();
+    tokio::time::timeout(CLOSE_TIMEOUT, hang_up).await.log_ignored();
 }
 
-/// Returns when the client has left, or with the reason to send it away.
+/// Returns `None` when the client disconnects, or a close frame if the server must close the connection.
 async fn read(
     mut source: impl Stream<Item = Result<Message, Error>> + Unpin,
     mut connection: Connection,

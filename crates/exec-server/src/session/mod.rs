@@ -1,5 +1,10 @@
 //! Sessions, which keep a client's processes while it reconnects.
 
+mod input;
+mod log;
+mod process;
+mod table;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +18,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
-use crate::process::Table;
+pub(crate) use self::input::WriteStatus;
+pub(crate) use self::log::{Log, Page, Stream};
+pub(crate) use self::process::Process;
+use self::table::ProcessTable;
 use crate::rpc::{Error, Outbox, Result};
 
 pub(crate) struct Sessions {
@@ -25,14 +33,15 @@ pub(crate) struct Sessions {
 
 pub(crate) struct Session {
     pub id: String,
-    pub processes: Table,
+    pub processes: ProcessTable,
     pub ended: CancellationToken,
     client: watch::Sender<Option<Outbox>>,
-    /// A view of its own for each that the stack has had, so that no process of it can be missed.
+    /// The session's own view for each view that the stack has had. Closing these kills all processes that
+    /// the session started in them.
     views: tokio::sync::Mutex<Vec<(ViewId, View, Option<CleanupGuard>)>>,
 }
 
-/// A connection's hold on a session.
+/// Keeps a session attached to a connection until it is dropped.
 pub(crate) struct Attachment {
     pub session: Arc<Session>,
 }
@@ -56,17 +65,17 @@ impl Sessions {
         }
         let session = Arc::new(Session {
             id: Uuid::new_v4().to_string(),
-            processes: Table::default(),
+            processes: ProcessTable::default(),
             ended: self.closing.child_token(),
             client: watch::Sender::new(Some(client)),
             views: tokio::sync::Mutex::default(),
         });
         live.insert(session.id.clone(), session.clone());
-        self.tasks.spawn(self.clone().keep(session.clone()));
+        self.tasks.spawn(self.clone().supervise(session.clone()));
         Ok(Attachment { session })
     }
 
-    async fn keep(self: Arc<Self>, session: Arc<Session>) {
+    async fn supervise(self: Arc<Self>, session: Arc<Session>) {
         session.ended.run_until_cancelled(self.expire(&session)).await;
         session.ended.cancel();
         for (_, view, _guard) in session.views.lock().await.drain(..) {
@@ -91,7 +100,7 @@ impl Sessions {
 }
 
 impl Session {
-    /// Tells the client, if there is one, and waits while it is slow.
+    /// Notifies the attached client, if there is one. Waits while the client's queue is full.
     pub async fn notify(&self, method: &str, params: impl Serialize) {
         let client = self.client.borrow().clone();
         if let Some(client) = client {
@@ -99,7 +108,7 @@ impl Session {
         }
     }
 
-    /// The view in which its processes see the files of `base`.
+    /// The session's view of `base`, in which its unconfined processes run.
     pub async fn view_of(&self, base: &View) -> Result<View> {
         let (mut views, id) = (self.views.lock().await, base.id());
         if self.ended.is_cancelled() {

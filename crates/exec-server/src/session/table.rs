@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use super::Process;
 use crate::rpc::{Error, Result};
 
-/// A process that has closed can be read for this long, unless so many others have closed since.
+/// A closed process stays readable for this long, unless `KEPT_PROCESSES` others have closed since.
 const KEPT_FOR: Duration = Duration::from_secs(80);
 const KEPT_PROCESSES: usize = 256;
 
 #[derive(Default)]
-pub(crate) struct Table(Mutex<Rows>);
+pub(crate) struct ProcessTable(Mutex<Rows>);
 
 #[derive(Default)]
 struct Rows {
@@ -23,13 +23,13 @@ struct Rows {
     closed: VecDeque<(Instant, String)>,
 }
 
-impl Table {
-    pub(super) fn get(&self, id: &str) -> Option<Arc<Process>> {
+impl ProcessTable {
+    pub fn get(&self, id: &str) -> Option<Arc<Process>> {
         self.0.lock().by_id.get(id).cloned()
     }
 
     /// Takes `id` for a process that is about to start.
-    pub(super) fn reserve(&self, id: &str) -> Result<Arc<Process>> {
+    pub fn reserve(&self, id: &str) -> Result<Arc<Process>> {
         let Rows { by_id, closed } = &mut *self.0.lock();
         let expired = closed.partition_point(|(since, _)| since.elapsed() > KEPT_FOR);
         for (_, old) in closed.drain(..expired.max(closed.len().saturating_sub(KEPT_PROCESSES))) {
@@ -42,12 +42,12 @@ impl Table {
     }
 
     /// Frees the id of a process that did not start.
-    pub(super) fn release(&self, id: &str) {
+    pub fn release(&self, id: &str) {
         self.0.lock().by_id.remove(id);
     }
 
-    /// Lets a process that has closed be forgotten in time.
-    pub(super) fn retire(&self, id: String) {
+    /// Marks a process as closed, so that a later `reserve` can evict it.
+    pub fn retire(&self, id: String) {
         self.0.lock().closed.push_back((Instant::now(), id));
     }
 }

@@ -1,4 +1,4 @@
-//! Connections as a process in the sandbox would make them, trusting what it would trust.
+//! Opens connections from inside the sandbox's network, with the root certificates that its processes trust.
 
 use std::io;
 use std::sync::Arc;
@@ -47,7 +47,8 @@ impl Dialler {
         Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
     }
 
-    /// A stack that may stub HTTPS names a bundle with its own authority in it. Another has the host's roots.
+    /// A stack that can stub HTTPS sets `SSL_CERT_FILE` to a bundle that includes its authority. Any other
+    /// stack uses the host's roots.
     async fn roots(&self) -> io::Result<Vec<CertificateDer<'static>>> {
         let Some(bundle) = self.stack.info().env.get("SSL_CERT_FILE") else {
             return Ok(tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?.certs);

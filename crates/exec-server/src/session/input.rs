@@ -6,32 +6,33 @@ use sandtest_sandbox::Writer;
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
 
-/// A client only repeats the writes that were under way when its connection broke.
+/// How many write ids are kept to detect retries. A client retries only the writes that were in progress when
+/// its connection broke.
 const REMEMBERED_WRITES: usize = 4096;
 
 #[derive(Default)]
-pub(super) struct Input {
+pub(crate) struct Input {
     pub pipe: Option<Writer>,
-    /// Hashes of ids, so that their length does not matter.
+    /// The ids of recent writes, hashed so that long ids take no extra memory.
     written: VecDeque<blake3::Hash>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Status {
+pub(crate) enum WriteStatus {
     Accepted,
     StdinClosed,
     UnknownProcess,
 }
 
 impl Input {
-    /// Writes `chunk` unless one with its id was written. It gives up when the process has `closed`.
-    pub async fn write(&mut self, chunk: &[u8], id: Option<String>, closed: impl Future) -> Status {
+    /// Writes `chunk`, unless a write with the same id has succeeded. Gives up when `closed` completes.
+    pub async fn write(&mut self, chunk: &[u8], id: Option<String>, closed: impl Future) -> WriteStatus {
         let id = id.map(|id| blake3::hash(id.as_bytes()));
         if id.is_some_and(|id| self.written.contains(&id)) {
-            return Status::Accepted;
+            return WriteStatus::Accepted;
         }
-        let Some(pipe) = &mut self.pipe else { return Status::StdinClosed };
+        let Some(pipe) = &mut self.pipe else { return WriteStatus::StdinClosed };
         let is_written = tokio::select! {
             biased;
             _ = closed => false,
@@ -39,12 +40,12 @@ impl Input {
         };
         if !is_written {
             self.pipe = None;
-            return Status::StdinClosed;
+            return WriteStatus::StdinClosed;
         }
         self.written.extend(id);
         if self.written.len() > REMEMBERED_WRITES {
             self.written.pop_front();
         }
-        Status::Accepted
+        WriteStatus::Accepted
     }
 }

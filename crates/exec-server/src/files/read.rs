@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::scope::{Intent, Scope, Target};
-use crate::connection::Peer;
+use crate::peer::Peer;
 use crate::policy::Policy;
 use crate::rpc::{Data, Error, Location, Result, uri};
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
 /// How many paths of a batch are looked up at once.
-const SIDE_BY_SIDE: usize = 16;
+const BATCH_CONCURRENCY: usize = 16;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,18 +25,18 @@ pub(crate) struct Contents {
 
 pub(crate) async fn read(peer: &Peer, target: Target) -> Result<Contents> {
     let read = async |files: Files, path| files.read(path, MAX_FILE_BYTES).await.map_err(Error::reading);
-    Ok(Contents { data_base64: Data(target.with(peer, Intent::Look, read).await?.into()) })
+    Ok(Contents { data_base64: Data(target.with(peer, Intent::Read, read).await?.into()) })
 }
 
 pub(crate) async fn canonicalize(peer: &Peer, target: Target) -> Result<Value> {
     let real =
-        target.with(peer, Intent::Look, async |files, path| Ok(files.canonicalize(path).await?)).await?;
+        target.with(peer, Intent::Read, async |files, path| Ok(files.canonicalize(path).await?)).await?;
     Ok(json!({ "path": uri(&real) }))
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Facts {
+pub(crate) struct FileMetadata {
     is_file: bool,
     is_directory: bool,
     is_symlink: bool,
@@ -45,8 +45,8 @@ pub(crate) struct Facts {
     modified_at_ms: u128,
 }
 
-pub(crate) async fn metadata(peer: &Peer, target: Target) -> Result<Facts> {
-    target.with(peer, Intent::Look, async |files, path| describe(&files, &path).await).await
+pub(crate) async fn metadata(peer: &Peer, target: Target) -> Result<FileMetadata> {
+    target.with(peer, Intent::Read, async |files, path| describe(&files, &path).await).await
 }
 
 #[derive(Deserialize)]
@@ -58,9 +58,9 @@ pub(crate) struct Batch {
 }
 
 pub(crate) async fn metadata_batch(peer: &Peer, batch: Batch) -> Result<Value> {
-    Scope::with(peer, batch.sandbox.as_ref(), Intent::Look, async |scope, files| {
+    Scope::with(peer, batch.sandbox.as_ref(), Intent::Read, async |scope, files| {
         let mut results = Vec::new();
-        for locations in batch.paths.chunks(SIDE_BY_SIDE) {
+        for locations in batch.paths.chunks(BATCH_CONCURRENCY) {
             let mut lookups = Vec::new();
             for location in locations {
                 lookups.push(async {
@@ -74,14 +74,14 @@ pub(crate) async fn metadata_batch(peer: &Peer, batch: Batch) -> Result<Value> {
     .await
 }
 
-async fn describe(files: &Files, path: &Path) -> Result<Facts> {
+async fn describe(files: &Files, path: &Path) -> Result<FileMetadata> {
     let itself = files.stat_link(path).await?;
     let is_symlink = itself.kind == FileKind::Symlink;
     let target = if is_symlink { files.stat(path).await? } else { itself };
     let milliseconds = |time: Option<SystemTime>| {
         time.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok()).unwrap_or_default().as_millis()
     };
-    Ok(Facts {
+    Ok(FileMetadata {
         is_file: target.kind == FileKind::File,
         is_directory: target.kind == FileKind::Directory,
         is_symlink,

@@ -1,4 +1,4 @@
-//! What a process has done, numbered without gaps, for clients that catch up.
+//! A process's events with consecutive sequence numbers, so that a client can catch up.
 
 use std::collections::VecDeque;
 
@@ -9,8 +9,9 @@ use crate::rpc::Data;
 
 const KEPT_BYTES: usize = 1 << 20;
 const KEPT_CHUNKS: usize = 50_000;
-/// How programs report what a policy stops. The kernel does not tell us, so this is a guess.
-const SIGNS_OF_DENIAL: [&str; 6] = [
+/// Messages that programs print when a policy blocks them. The kernel does not report denials, so
+/// `sandboxDenied` is a guess from these.
+const DENIAL_MESSAGES: [&str; 6] = [
     "read-only file system",
     "permission denied",
     "operation not permitted",
@@ -21,14 +22,14 @@ const SIGNS_OF_DENIAL: [&str; 6] = [
 
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Stream {
+pub(crate) enum Stream {
     Stdout,
     Stderr,
     Pty,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     seq: u64,
     stream: Stream,
     chunk: Data,
@@ -36,19 +37,19 @@ pub(super) struct Chunk {
 
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Exited {
+pub(crate) struct Exited {
     seq: u64,
     exit_code: i32,
     sandbox_denied: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
-pub(super) struct Closed {
+pub(crate) struct Closed {
     seq: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Log {
+pub(crate) struct Log {
     last_seq: u64,
     chunks: VecDeque<Chunk>,
     bytes: usize,
@@ -102,7 +103,7 @@ impl Log {
         self.closed
     }
 
-    pub fn has_news(&self, after: u64) -> bool {
+    pub fn has_events_after(&self, after: u64) -> bool {
         self.closed || self.last_seq > after
     }
 
@@ -137,7 +138,7 @@ impl Log {
         let output: Vec<u8> =
             self.chunks.iter().flat_map(|chunk| chunk.chunk.0.to_ascii_lowercase()).collect();
         let output = String::from_utf8_lossy(&output);
-        SIGNS_OF_DENIAL.iter().any(|sign| output.contains(sign))
+        DENIAL_MESSAGES.iter().any(|sign| output.contains(sign))
     }
 }
 
