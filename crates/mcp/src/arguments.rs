@@ -1,4 +1,4 @@
-//! Holding arguments to their schema, with messages that let a model mend its call.
+//! Validates arguments against their schema, with messages that let a model correct its call.
 
 use serde_json::{Map, Number, Value};
 
@@ -10,11 +10,16 @@ pub(crate) fn check(arguments: &mut Value, schema: &Value) -> Result<(), String>
 
 fn check_at(path: &str, value: &mut Value, schema: &Value) -> Result<(), String> {
     if let Some(variants) = schema["anyOf"].as_array() {
-        let complaints: Option<Vec<_>> =
+        let errors: Option<Vec<_>> =
             variants.iter().map(|variant| check_at(path, value, variant).err()).collect();
-        return complaints.map_or(Ok(()), |complaints| Err(complaints.join(", or ")));
+        return match errors {
+            Some(errors) => Err(errors.join(", or ")),
+            None => Ok(()),
+        };
     }
-    if let Some(choices) = schema["enum"].as_array().filter(|choices| !choices.contains(value)) {
+    if let Some(choices) = schema["enum"].as_array()
+        && !choices.contains(value)
+    {
         let choices: Vec<_> = choices.iter().map(Value::to_string).collect();
         return Err(format!("`{path}` must be one of {}", choices.join(", ")));
     }
@@ -33,16 +38,21 @@ fn check_at(path: &str, value: &mut Value, schema: &Value) -> Result<(), String>
 fn check_number(path: &str, number: &mut Number, schema: &Value) -> Result<(), String> {
     let too_large = || format!("`{path}` is too large");
     let value = number.as_f64().ok_or_else(too_large)?;
-    if let Some(least) = schema["minimum"].as_f64().filter(|&least| value < least) {
-        return Err(format!("`{path}` must be at least {least}"));
+    if let Some(minimum) = schema["minimum"].as_f64()
+        && value < minimum
+    {
+        return Err(format!("`{path}` must be at least {minimum}"));
     }
-    if let Some(most) = schema["maximum"].as_f64().filter(|&most| value > most) {
-        return Err(format!("`{path}` must be at most {most}"));
+    if let Some(maximum) = schema["maximum"].as_f64()
+        && value > maximum
+    {
+        return Err(format!("`{path}` must be at most {maximum}"));
     }
     if schema["type"] == "integer" && value.fract() != 0.0 {
         return Err(format!("`{path}` must be a whole number"));
     }
-    // serde_json keeps a number's text, and only its usual spelling gets through `flatten`.
+    // serde_json keeps a number's original text, and `#[serde(flatten)]` only accepts the canonical form, so
+    // the number is normalised.
     if !number.is_u64() {
         let whole = value.to_string().parse::<u64>().ok().map(Number::from);
         *number = whole.or_else(|| Number::from_f64(value)).ok_or_else(too_large)?;

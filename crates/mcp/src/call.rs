@@ -1,44 +1,32 @@
-//! One call of a tool: what it works with, and what it has to say beside its result.
+//! The context of one tool call: the server's state, and the warnings that go into the reply.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use sandtest_spec::Redactor;
 use sandtest_store::{Progress, Store};
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::Settings;
-use crate::connections::Connections;
 use crate::failure::Result;
-use crate::sandbox::Sessions;
+use crate::state::ServerState;
 
-/// An agent that edits a file must not write the labels back into it.
+/// Warns of redaction, so that an agent that edits a file does not write `[NAME]` back into it.
 const REDACTED: &str = "credentials are shown as `[NAME]`; the sandbox still has their real values";
 
-/// Clones are the same call.
+/// The context of one tool call. Clones share its warnings.
 #[derive(Clone)]
 pub(crate) struct Call {
     pub settings: Arc<Settings>,
     pub store: Store,
-    pub shared: Arc<Shared>,
+    pub server: Arc<ServerState>,
     pub progress: Progress,
     notes: Arc<Mutex<Notes>>,
-}
-
-/// What lasts from one call to the next.
-#[derive(Default)]
-pub(crate) struct Shared {
-    pub connections: Connections,
-    pub sessions: Sessions,
-    /// The calls, and the cleaning up after them, that the server's exit waits for.
-    pub tasks: TaskTracker,
-    at_exit: Mutex<Vec<BoxFuture<'static, ()>>>,
 }
 
 #[derive(Default)]
@@ -47,29 +35,15 @@ struct Notes {
     truncated: Vec<Value>,
 }
 
-impl Shared {
-    pub fn at_exit(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.at_exit.lock().push(work.boxed());
-    }
-
-    pub async fn wind_down(&self) {
-        self.sessions.forget_all();
-        self.tasks.close();
-        self.tasks.wait().await;
-        let work = std::mem::take(&mut *self.at_exit.lock());
-        join_all(work).await;
-    }
-}
-
 impl Call {
-    /// What a server's calls are [made from](Self::fresh).
-    pub fn blank(settings: Settings, store: Store) -> Self {
-        let (shared, progress, notes) = Default::default();
-        Self { settings: settings.into(), store, shared, progress, notes }
+    /// The template from which [`Self::for_request`] makes each call of a server.
+    pub fn template(settings: Settings, store: Store) -> Self {
+        let (server, progress, notes) = Default::default();
+        Self { settings: settings.into(), store, server, progress, notes }
     }
 
-    /// Another call to the same server.
-    pub fn fresh(&self, progress: Progress) -> Self {
+    /// A new call to the same server, with its own progress and warnings.
+    pub fn for_request(&self, progress: Progress) -> Self {
         Self { progress, notes: Arc::default(), ..self.clone() }
     }
 
@@ -80,7 +54,7 @@ impl Call {
         }
     }
 
-    /// Warns of every argument that is still in `arguments`, once those that count have been taken out.
+    /// Warns of each value that is left in `arguments`. Callers take out the values that they use first.
     pub fn warn_of_unused(&self, path: &str, arguments: &impl Serialize) {
         fn find(path: &str, value: &Value, found: &mut Vec<String>) {
             match value {
@@ -98,7 +72,7 @@ impl Call {
         }
     }
 
-    /// Says that `field` has only `returned` of `total` bytes, if that is fewer.
+    /// Notes that `field` was truncated to `returned` of `total` bytes, if it was.
     pub fn note_cut(&self, field: &str, returned: usize, total: u64) {
         if (returned as u64) < total {
             let note = json!({ "field": field, "returnedBytes": returned, "totalBytes": total });
@@ -122,12 +96,12 @@ impl Call {
         tokio::task::spawn_blocking(move || work(&call)).await?
     }
 
-    /// Has `work` done when the result is dropped, as it is when the call is cancelled.
+    /// Returns a guard that runs `work` when it is dropped, which also happens when the call is cancelled.
     pub fn on_drop(&self, work: impl Future<Output = Result<()>> + Send + 'static) -> Cleanup {
-        Cleanup { work: Mutex::new(Some(work.boxed())), owed: self.shared.tasks.token() }
+        Cleanup { work: Mutex::new(Some(work.boxed())), token: self.server.tasks.token() }
     }
 
-    /// Redacts bytes that the reply will carry in an encoding.
+    /// Redacts bytes before they are encoded for the reply.
     pub fn redacted<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let redacted = Redactor::current().bytes(bytes);
         if let Cow::Owned(_) = redacted {
@@ -136,7 +110,7 @@ impl Call {
         redacted
     }
 
-    /// The reply, which is redacted here.
+    /// Builds the reply from the outcome and the warnings, and redacts it.
     pub fn envelope(&self, outcome: Result<Value>) -> Value {
         let mut envelope = json!({ "ok": outcome.is_ok() });
         match outcome {
@@ -162,7 +136,8 @@ impl Call {
     }
 }
 
-/// Redacts the texts of these `lengths`, which may end inside a credential. Returns whether that changed one.
+/// Redacts the truncated strings, recognised by their `lengths`, because they may end in the middle of a
+/// credential. Returns whether any string changed.
 fn redact_cut_ends(value: &mut Value, lengths: &[u64], redactor: &Redactor) -> bool {
     let within = |changed, inner| redact_cut_ends(inner, lengths, redactor) | changed;
     match value {
@@ -176,18 +151,18 @@ fn redact_cut_ends(value: &mut Value, lengths: &[u64], redactor: &Redactor) -> b
     }
 }
 
-/// Work that is owed however a call ends.
+/// A guard that runs its work however the call ends, unless it is dismissed.
 #[must_use = "the work is done when this is dropped"]
 pub(crate) struct Cleanup {
-    /// The lock is never taken; it lets a task that holds this be shared.
+    /// The mutex is never locked. It only makes this type `Sync`.
     work: Mutex<Option<BoxFuture<'static, Result<()>>>>,
-    owed: TaskTrackerToken,
+    token: TaskTrackerToken,
 }
 
 impl Cleanup {
     pub async fn now(mut self) -> Result<()> {
         match self.work.get_mut().take() {
-            Some(work) => self.owed.task_tracker().spawn(work).await?,
+            Some(work) => self.token.task_tracker().spawn(work).await?,
             None => Ok(()),
         }
     }
@@ -199,10 +174,10 @@ impl Cleanup {
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
-        // Nobody is left to hear of a failure.
+        // The result is dropped, because the call has ended and cannot report a failure.
         if let (Some(work), Ok(runtime)) = (self.work.get_mut().take(), tokio::runtime::Handle::try_current())
         {
-            self.owed.task_tracker().spawn_on(work, &runtime);
+            self.token.task_tracker().spawn_on(work, &runtime);
         }
     }
 }

@@ -1,11 +1,9 @@
-//! Reaching named sandboxes, and starting and stopping them.
+//! Connecting to named sandboxes, and finding, stopping and removing them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use parking_lot::Mutex;
 use sandtest_sandbox::View;
 use sandtest_stack::{LogPage, LogQuery, Name, Record, Stack, Status, Urgency};
 
@@ -13,24 +11,21 @@ use crate::call::Call;
 use crate::failure::Result;
 
 /// How long processes get to end by themselves, unless the agent says otherwise.
-pub(crate) const STOP_PATIENCE: Duration = Duration::from_secs(10);
-
-/// Connections to keepers, kept so that a command costs no handshake.
-#[derive(Default)]
-pub(crate) struct Connections(Mutex<HashMap<Name, (Stack, Arc<Record>)>>);
+pub(crate) const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A running sandbox, for the length of one call.
 pub(crate) struct Connected {
     pub stack: Stack,
     pub view: View,
-    /// As it was when the sandbox started.
+    /// The record as it was when this server connected.
     pub record: Arc<Record>,
 }
 
 impl Call {
-    /// Connects to a running sandbox, unless someone else gave it more of the host than the agent may have.
+    /// Connects to a running sandbox. Fails if the sandbox has more access to the host than the agent may
+    /// have.
     pub async fn connect(&self, name: &Name) -> Result<Connected> {
-        let connections = &self.shared.connections.0;
+        let connections = &self.server.connections;
         let known = connections.lock().get(name).cloned();
         if let Some((stack, record)) = known
             && let Ok((view, confidential)) = tokio::try_join!(stack.view(), stack.confidential())
@@ -47,7 +42,8 @@ impl Call {
         Ok(Connected { stack, view, record })
     }
 
-    /// Like [`Self::connect`], with a handle that no other call shares. A lease only keeps out other handles.
+    /// Like [`Self::connect`], but with a new handle. A lease only excludes other handles, so a call that
+    /// takes one must not share its handle.
     pub async fn attach(&self, name: &Name) -> Result<(Stack, Record)> {
         let stack = Stack::attach(name, &self.store).await?;
         let record = Record::get(&self.store, name)?;
@@ -57,12 +53,12 @@ impl Call {
 
     /// Stops the sandbox `name`, and returns whether it was running.
     pub async fn stop(&self, name: &Name, urgency: Urgency) -> Result<bool> {
-        self.shared.connections.0.lock().remove(name);
+        self.server.connections.lock().remove(name);
         Ok(sandtest_stack::stop(&self.store, name, urgency).await?)
     }
 
     pub async fn remove(&self, name: &Name) -> Result<()> {
-        self.shared.connections.0.lock().remove(name);
+        self.server.connections.lock().remove(name);
         Ok(sandtest_stack::remove(&self.store, name, &self.progress).await?)
     }
 

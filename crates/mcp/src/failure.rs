@@ -1,4 +1,4 @@
-//! Why a call failed, in the form that the envelope gives it.
+//! The error of a failed call, as it appears in the reply.
 
 use std::fmt::Display;
 
@@ -14,7 +14,7 @@ pub(crate) struct Failure {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     details: Option<Box<Value>>,
-    /// The kind of the stack's error behind it, if there is one.
+    /// The code of the stack error that caused this failure, if one did.
     #[serde(skip)]
     pub cause: Option<StackCode>,
 }
@@ -44,7 +44,7 @@ impl Failure {
         Self { code, message: message.to_string(), details: None, cause: None }
     }
 
-    /// For an option whose promise sandtest would not keep.
+    /// The failure for an option that sandtest cannot honour.
     pub fn unsupported(option: &str, instead: &str) -> Self {
         Self::new(format!("sandtest does not support {option}; {instead}"))
     }
@@ -88,7 +88,7 @@ impl From<sandtest_runner::Error> for Failure {
     }
 }
 
-macro_rules! shown_as_they_are {
+macro_rules! failure_from_display {
     ($($error:ty),* $(,)?) => {$(
         impl From<$error> for Failure {
             fn from(error: $error) -> Self {
@@ -98,7 +98,7 @@ macro_rules! shown_as_they_are {
     )*};
 }
 
-shown_as_they_are!(
+failure_from_display!(
     sandtest_sandbox::Error,
     sandtest_spec::Diagnostics,
     sandtest_spec::Invalid,

@@ -1,5 +1,5 @@
-//! An agent cannot widen its own access: whatever a call or a `sandtest.toml` asks of the host is
-//! judged here.
+//! Checks each access to the host that a call or a `sandtest.toml` asks for, so that an agent cannot widen
+//! its own access.
 
 use std::fs::File;
 use std::io;
@@ -22,35 +22,40 @@ use crate::settings::SecretGrant;
 const OPEN_PRIVATE_NETWORK: &str = "set SANDTEST_MCP_PRIVATE_NETWORK=1";
 
 impl Call {
-    /// Refuses a plan that takes more of the host than the owner allows.
+    /// Refuses a plan that needs more access to the host than the owner allows.
     pub async fn admit(&self, plan: &Plan) -> Result<()> {
         let plan = plan.clone();
         self.blocking(move |call| call.settings.admit(&plan, &call.store)).await
     }
 
-    /// Names the setting behind a refused connection. The stack that refused it knows nothing of our settings.
+    /// After a private address was refused, warns which setting would allow it. The stack's own error cannot,
+    /// because the stack does not know the server's settings.
     pub fn suggest_private_network(&self, failure: &Failure) {
         if !self.settings.private_network && failure.cause == Some(sandtest_stack::Code::PrivateAddress) {
             self.warn(format!("the host's private network is closed; {}", remedy(OPEN_PRIVATE_NETWORK)));
         }
     }
 
-    /// A plan as the agent may start it.
+    /// Applies the server's backend and network settings to `plan`, and then checks it.
     pub async fn confine(&self, mut plan: Plan) -> Result<Plan> {
         plan.apply(Overrides { backend: self.settings.backend, ..Overrides::default() }, &self.settings.cwd);
         plan.options.public_only = !self.settings.private_network;
-        self.admit(&plan).await.map(|()| plan)
+        self.admit(&plan).await?;
+        Ok(plan)
     }
 }
 
 impl Settings {
-    /// Where `path` really is, if the agent may use that place. It need not exist.
+    /// Resolves the links in `path`, and fails if the result is outside the allowlist. The path need not
+    /// exist.
     pub(crate) fn host_path(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
         let path = self.cwd.join(path);
         let real = resolve(&path)
             .map_err(|error| Failure::new(format!("cannot find {} on the host: {error}", path.display())))?;
-        let is_outside = |roots: &&Vec<PathBuf>| !roots.iter().any(|root| real.starts_with(root));
-        let Some(roots) = self.host_paths.as_ref().filter(is_outside) else { return Ok(real) };
+        let Some(roots) = &self.host_paths else { return Ok(real) };
+        if roots.iter().any(|root| real.starts_with(root)) {
+            return Ok(real);
+        }
         let wider: Vec<_> = roots.iter().chain([&real]).map(|root| root.to_string_lossy()).collect();
         let remedy = remedy(&format!("set {}={}", self.host_paths_variable, wider.join(":")));
         let message = format!("the host path {} is outside the allowlist; {remedy}", real.display());
@@ -70,14 +75,14 @@ impl Settings {
         })
     }
 
-    /// The stubs that `config` names for the stack's whole life.
+    /// Loads the stubs file that `config` names.
     pub(crate) fn configured_stubs(self: &Arc<Self>, config: &Config) -> Result<Vec<StubTemplate>> {
         let Some(file) = &config.network.stubs else { return Ok(Vec::new()) };
         self.host_path(file)?;
         Ok(Loader::new(&config.dir, |path: &Path| self.open(path)).stubs(file, config)?)
     }
 
-    /// Fills in the stubs' variables, and judges the files that they then name.
+    /// Fills in the stubs' variables, and checks the files that the stubs then name.
     pub(crate) fn admit_stubs(
         self: &Arc<Self>,
         stubs: &[StubTemplate],
@@ -106,12 +111,17 @@ impl Settings {
         Ok(())
     }
 
-    /// The owner's choice holds for sandboxes that others made too, and a cluster is used only by that choice.
+    /// If the owner chose a backend, only that one is allowed, even for sandboxes that others created.
+    /// Otherwise only local backends are.
     fn admit_backend(&self, backend: Backend) -> Result<()> {
-        match self.backend.map_or(Capabilities::of(backend).is_local, |chosen| chosen == backend) {
-            true => Ok(()),
-            false => Err(denied(&format!("the {backend} backend"), &format!("pass `--backend {backend}`"))),
+        let is_allowed = match self.backend {
+            Some(chosen) => chosen == backend,
+            None => Capabilities::of(backend).is_local,
+        };
+        if !is_allowed {
+            return Err(denied(&format!("the {backend} backend"), &format!("pass `--backend {backend}`")));
         }
+        Ok(())
     }
 
     fn admit_variables(&self, config: &Config) -> Result<()> {
@@ -147,7 +157,8 @@ impl Settings {
     }
 }
 
-/// The places on the host that a plan names, other than its project. SQL files cannot leave that.
+/// The host paths that a plan names, other than its project root. SQL files are not listed, because they must
+/// be inside the project.
 fn host_paths(Plan { config, options, file, .. }: &Plan) -> impl Iterator<Item = &PathBuf> {
     let binds = options.mounts.iter().filter_map(|mount| match &mount.source {
         MountSource::Host(path) => Some(path),
@@ -166,7 +177,8 @@ pub(crate) fn image_folder(image: &Image) -> Option<&PathBuf> {
     }
 }
 
-/// The variables that stubs may use, without those that depend on the image, which is not at hand yet.
+/// The variables that stubs may use, except those that depend on the image, which is not available before the
+/// start.
 fn variables_before_start(config: &Config) -> Result<sandtest_stack::Variables> {
     const UNKNOWN: &str = "\0";
     let mut base = config.variables();
@@ -177,7 +189,7 @@ fn variables_before_start(config: &Config) -> Result<sandtest_stack::Variables> 
     Ok(variables)
 }
 
-/// `path` without links. Its last parts may be missing, but not a link that leads nowhere.
+/// `path` with its links resolved. Trailing components may be missing, but a dangling link is an error.
 fn resolve(path: &Path) -> io::Result<PathBuf> {
     match (path.canonicalize(), path.parent(), path.file_name()) {
         (Err(error), Some(parent), Some(name))

@@ -1,5 +1,5 @@
-//! Argument schemas, kept small because the agent pays for every byte, and plain so that every model's
-//! API takes them.
+//! Argument schemas. They are small to save the agent's context, and simple so that every model's API accepts
+//! them.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -29,7 +29,9 @@ fn tidy(schema: &mut Schema) {
     {
         schema.insert("type".into(), only.clone());
     }
-    if let Some(items) = schema.get_mut("items").filter(|items| **items == true) {
+    if let Some(items) = schema.get_mut("items")
+        && *items == true
+    {
         *items = json!({});
     }
     if let Some(Value::Array(choices)) = schema.get_mut("enum") {

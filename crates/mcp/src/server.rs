@@ -1,4 +1,4 @@
-//! The protocol's side: listing, calling, progress and cancellation.
+//! The MCP protocol handler: listing tools, calling them, progress and cancellation.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -22,28 +22,28 @@ use crate::tool::Tool;
 use crate::transport::Stdio;
 use crate::{Settings, sandbox, stack};
 
-/// How long a call may be silent before a client that wants progress hears that it still runs.
+/// How long a call may go without a progress update before a heartbeat is sent.
 const HEARTBEAT: Duration = Duration::from_secs(5);
-/// Updates that wait for a slow client. More are dropped.
+/// How many progress updates may wait for a slow client. Further updates are dropped.
 const PROGRESS_QUEUE: usize = 64;
-/// How long the cleaning up after calls may hold up the server's exit.
+/// How long cleanup may delay the server's exit.
 const EXIT_DEADLINE: Duration = Duration::from_secs(15);
 
 /// Which tools to offer. Each one that is listed costs the agent some of its context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ToolSet {
-    /// Those for testing a project.
+    /// The `stack_*` tools, for testing a project.
     Stack,
-    /// microsandbox's.
+    /// The tools that are compatible with microsandbox's.
     Sandbox,
-    /// Both.
+    /// Both sets.
     All,
 }
 
 /// Why the server ended early.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The client did not open as the protocol says.
+    /// The protocol's handshake failed.
     #[error("cannot talk to the MCP client: {0}")]
     Opening(Box<ServerInitializeError>),
     /// The task that served the client died.
@@ -51,7 +51,7 @@ pub enum Error {
     Crashed(#[from] tokio::task::JoinError),
 }
 
-/// Serves one client on standard input and output, until the input ends or `stop` does.
+/// Serves one client on standard input and output, until the input ends or `stop` completes.
 pub async fn serve(
     set: ToolSet,
     settings: Settings,
@@ -63,9 +63,9 @@ pub async fn serve(
         ToolSet::Sandbox => sandbox::tools(),
         ToolSet::All => stack::tools().into_iter().chain(sandbox::tools()).collect(),
     };
-    let (blank, ending) = (Call::blank(settings, store), CancellationToken::new());
-    let server = Server { tools, blank: blank.clone() };
-    let session = async {
+    let (template, ending) = (Call::template(settings, store), CancellationToken::new());
+    let server = Server { tools, template: template.clone() };
+    let serving = async {
         match server.serve_with_ct(Stdio::open(), ending.child_token()).await {
             Ok(running) => Ok(running.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -73,17 +73,17 @@ pub async fn serve(
         }
     };
     let result = tokio::select! {
-        result = session => result,
+        result = serving => result,
         () = stop => Ok(()),
     };
     ending.cancel();
-    timeout(EXIT_DEADLINE, blank.shared.wind_down()).await.log_ignored();
+    timeout(EXIT_DEADLINE, template.server.shut_down()).await.log_ignored();
     result
 }
 
 struct Server {
     tools: Vec<Tool>,
-    blank: Call,
+    template: Call,
 }
 
 impl ServerHandler for Server {
@@ -100,7 +100,7 @@ impl ServerHandler for Server {
             return Err(ErrorData::invalid_params("there is only one page, so there are no cursors", None));
         }
         let tools = ListToolsResult::with_all_items(self.tools.iter().map(Tool::listing).collect());
-        Ok(ListToolsResult { meta: signature(&context), ..tools })
+        Ok(ListToolsResult { meta: server_info_meta(&context), ..tools })
     }
 
     async fn call_tool(
@@ -111,25 +111,25 @@ impl ServerHandler for Server {
         let Some(tool) = self.tools.iter().find(|tool| tool.name == request.name) else {
             return Err(ErrorData::invalid_params(format!("tool `{}` not found", request.name), None));
         };
-        let _running = self.blank.shared.tasks.token();
+        let _running = self.template.server.tasks.token();
         let (sender, updates) = mpsc::channel(PROGRESS_QUEUE);
-        let call = self.blank.fresh(Progress::callback(move |update| drop(sender.try_send(update))));
+        let call = self.template.for_request(Progress::callback(move |update| drop(sender.try_send(update))));
         let finished = CancellationToken::new();
         let work = async {
             let _finished = finished.drop_guard_ref();
             tool.run(call.clone(), request.arguments.unwrap_or_default()).await
         };
-        // Cancelling drops the work, which undoes what it had begun.
+        // Cancellation drops the tool's future, which runs its cleanup guards.
         let outcome = tokio::select! {
             (outcome, ()) = async { tokio::join!(work, report(&context, updates, &finished)) } => outcome,
             () = context.ct.cancelled() => Err(Failure::new("the call was cancelled")),
         };
         let mut result = tool.result(call.envelope(outcome));
-        result.meta = signature(&context);
+        result.meta = server_info_meta(&context);
         Ok(result.into())
     }
 
-    /// A request whose parameters do not parse comes here too.
+    /// rmcp also routes a known method here if its parameters do not parse.
     async fn on_custom_request(
         &self,
         request: CustomRequest,
@@ -148,10 +148,15 @@ fn identity() -> Implementation {
     Implementation::new("sandtest", env!("CARGO_PKG_VERSION"))
 }
 
-/// A client that does without `initialize` learns from each result who gave it.
-fn signature(context: &RequestContext<RoleServer>) -> Option<MetaObject> {
+/// The server's identity, for the `_meta` of each result. A client that skips `initialize` has no other way
+/// to learn it.
+fn server_info_meta(context: &RequestContext<RoleServer>) -> Option<MetaObject> {
     let field = ("io.modelcontextprotocol/serverInfo".to_owned(), serde_json::json!(identity()));
-    context.meta.protocol_version().map(|_| MetaObject([field].into_iter().collect()))
+    if context.meta.protocol_version().is_some() {
+        Some(MetaObject([field].into_iter().collect()))
+    } else {
+        None
+    }
 }
 
 /// Passes on a call's progress until it has finished, if the client asked for that.

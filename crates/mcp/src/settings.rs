@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use sandtest_spec::config::{Backend, HostPattern};
 
-/// The first is ours, and wins.
+/// The prefixes of the settings' variables, in order of precedence.
 const PREFIXES: [&str; 2] = ["SANDTEST_MCP_", "MICROSANDBOX_MCP_"];
 
 /// The limits of a server.
@@ -18,7 +18,7 @@ pub struct Settings {
     pub(crate) backend: Option<Backend>,
     /// The folders that the agent may use, without links. `None` means all.
     pub(crate) host_paths: Option<Vec<PathBuf>>,
-    /// The variable that gave them, or that would.
+    /// The name of the variable that sets `host_paths`, for error messages.
     pub(crate) host_paths_variable: String,
     /// What `${host:NAME}` may read.
     pub(crate) host_variables: Vec<String>,
@@ -42,7 +42,8 @@ pub struct BadSetting {
     problem: String,
 }
 
-/// `NAME@HOST`. The host is part of it, since an agent that chose the host could collect the secret.
+/// Permission to send a secret to a host, written `NAME@HOST`. The owner names the host, because an agent
+/// that chose it could collect the secret.
 #[derive(Debug, PartialEq)]
 pub(crate) struct SecretGrant {
     pub name: String,
@@ -62,7 +63,7 @@ impl Settings {
     /// Reads this process's variables, for a server that works in `cwd`.
     pub fn from_environment(cwd: &Path) -> Result<Self, BadSetting> {
         let real = |path: &Path| cwd.join(path).canonicalize().unwrap_or_else(|_| cwd.join(path));
-        // Some clients start their servers in `/` or the home folder, and that is no grant.
+        // Some clients start their servers in `/` or the home folder, which must not be allowed by default.
         let is_too_wide =
             cwd.parent().is_none() || std::env::home_dir().is_some_and(|home| real(&home).starts_with(cwd));
         let listed = read("HOST_PATHS", |text| {
@@ -94,7 +95,7 @@ impl Settings {
         })
     }
 
-    /// The same, with a backend that no `sandtest.toml` can overrule.
+    /// Sets a backend that no `sandtest.toml` can override.
     #[must_use]
     pub fn on_backend(self, backend: Option<Backend>) -> Self {
         Self { backend, ..self }

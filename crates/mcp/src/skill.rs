@@ -1,4 +1,4 @@
-//! The agent skill that teaches the `stack_*` tools, and how clients come to know the server.
+//! The agent skill that teaches the `stack_*` tools, and the server's registration for each client.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ pub const TEXT: &str = include_str!("SKILL.md");
 
 /// A coding agent that reads skills from a project.
 pub struct Client {
-    /// What its users call it.
+    /// The product name.
     pub name: &'static str,
     /// Where in a project it looks for the skill.
     pub skill_file: &'static str,
@@ -32,7 +32,7 @@ pub const CLIENTS: [Client; 2] = [
         name: "Codex",
         skill_file: ".agents/skills/sandbox-tester/SKILL.md",
         settings_file: ".codex/config.toml",
-        // Its default of a minute is too short for a first start, which downloads.
+        // Codex's default tool timeout of a minute is too short for a first start, which downloads.
         registration: |program| {
             let program = quoted(program);
             format!("[mcp_servers.sandtest]\ncommand = {program}\nargs = {ARGUMENTS}\ntool_timeout_sec = 900")

@@ -1,4 +1,4 @@
-//! A tool: what the client is told of it, and the function behind it.
+//! A tool's listing and its handler.
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,7 +16,7 @@ use crate::{arguments, schema};
 
 type Handler = dyn Fn(Call, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync;
 
-/// What a tool does to the world, which clients use to decide when to ask their user.
+/// A tool's side effects, which clients use to decide when to ask their user.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effect {
     Reads,
@@ -27,7 +27,7 @@ pub(crate) enum Effect {
 
 /// The arguments of a tool that has none.
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct Nothing {}
+pub(crate) struct NoArgs {}
 
 pub(crate) struct Tool {
     pub name: &'static str,
@@ -65,7 +65,8 @@ impl Tool {
         }
     }
 
-    /// Also answers with `structuredContent`. microsandbox's tools do not, as it doubles every output.
+    /// Makes the tool reply with `structuredContent` too. The microsandbox tools do not, because it doubles
+    /// every output.
     pub fn structured(self) -> Self {
         Self { is_structured: true, ..self }
     }

@@ -1,6 +1,7 @@
-//! Messages on standard input and output, one on each line.
+//! The stdio transport, with one message on each line.
 //!
-//! rmcp's own reader drops most lines that it cannot take without a word, and their sender waits for ever.
+//! This replaces rmcp's reader, which silently drops most invalid lines and so leaves their sender waiting
+//! for ever.
 
 use std::collections::HashMap;
 use std::io;
@@ -27,7 +28,7 @@ enum Line {
     Ignored,
 }
 
-/// The id under which a line is to be answered.
+/// The part of a message that an error reply needs.
 #[derive(Deserialize)]
 struct Envelope {
     id: Option<RequestId>,
@@ -42,7 +43,7 @@ impl Stdio {
     pub fn open() -> Self {
         let (sender, lines) = mpsc::channel(1);
         let mut input = BufReader::new(input());
-        // As a task, it keeps its place in a line when `receive` is dropped.
+        // Read in a task, so that a partly read line is not lost when `receive` is cancelled.
         tokio::spawn(async move {
             while let Ok(Some(line)) = next_line(&mut input).await
                 && sender.send(line).await.is_ok()
@@ -75,7 +76,7 @@ fn output() -> Box<dyn AsyncWrite + Send + Unpin> {
     }
 }
 
-/// Node gives its children sockets for pipes.
+/// Node connects a child's standard streams with Unix sockets instead of pipes.
 fn socket(descriptor: BorrowedFd<'_>) -> io::Result<UnixStream> {
     let socket = std::os::unix::net::UnixStream::from(descriptor.try_clone_to_owned()?);
     socket.local_addr()?;
@@ -97,7 +98,7 @@ impl Transport<RoleServer> for Stdio {
         loop {
             match self.lines.recv().await? {
                 Line::Message(message) => return Some(*message),
-                // As a task, it is finished even if this future is dropped.
+                // Send in a task, so that the reply is completed even if this future is dropped.
                 Line::Refused(error, id) => {
                     tokio::spawn(self.output.send(ServerJsonRpcMessage::error(error, id)))
                         .await
@@ -130,7 +131,8 @@ async fn next_line(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option
     Ok(Some(Line::Refused(ErrorData::invalid_request(message, None), id_at_an_edge(start, &end))))
 }
 
-/// Cuts each edge at its commas until it makes an object, whose fields are then the message's own.
+/// Finds the id in the start or the end of an oversized message. Each fragment is cut at a comma and closed
+/// with a brace; if that parses, its fields are top-level fields of the message.
 fn id_at_an_edge(start: &[u8], end: &[u8]) -> Option<RequestId> {
     let commas = |edge: &[u8]| Vec::from_iter((0..edge.len()).filter(|&at| edge[at] == b','));
     let starts = commas(start).into_iter().map(|at| [&start[..at], b"}"].concat());
@@ -150,15 +152,15 @@ fn parse(line: &[u8]) -> Line {
         _ if json.starts_with(b"[") => {
             invalid("batches are not taken; send one message on each line".into(), None)
         }
-        _ if is_owed_no_answer(json) => Line::Ignored,
+        _ if needs_no_reply(json) => Line::Ignored,
         Ok(Envelope { id }) => invalid(format!("this is not a JSON-RPC request: {error}"), id),
         Err(error) if error.is_data() => invalid(format!("this is not a JSON-RPC request: {error}"), None),
         Err(error) => Line::Refused(ErrorData::parse_error(format!("this is not JSON: {error}"), None), None),
     }
 }
 
-/// A notification gets no answer, and nor does an answer.
-fn is_owed_no_answer(json: &[u8]) -> bool {
+/// Whether the message is a notification or a reply, neither of which gets a reply.
+fn needs_no_reply(json: &[u8]) -> bool {
     let keys: HashMap<String, IgnoredAny> = serde_json::from_slice(json).unwrap_or_default();
     let has = |key| keys.contains_key(key);
     if has("method") { !has("id") } else { has("result") || has("error") }

@@ -10,18 +10,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::content::{byte_limit, bytes, whole_characters};
+use super::content::{byte_limit, bytes};
 use super::create::Defaults;
 use super::logs::Logger;
-use super::{Labels, Named, life};
+use super::{Labels, NameArg, lifecycle};
 use crate::call::{Call, Cleanup};
-use crate::connections::{Connected, STOP_PATIENCE};
+use crate::connections::{Connected, STOP_TIMEOUT};
 use crate::failure::{Code, Failure, Result};
 use crate::tool::Effect::Changes;
 use crate::tool::Tool;
+use crate::utf8::complete_utf8_len;
 
-/// What a `timeout` of 0, or of more than this, comes to.
-const LONGEST: Duration = Duration::from_hours(24);
+/// The time limit for a `timeout` of 0, and the cap on any other.
+const MAX_TIMEOUT: Duration = Duration::from_hours(24);
 const TERMINAL: TerminalSize = TerminalSize { rows: 24, columns: 80 };
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -76,7 +77,7 @@ impl From<Rlimit> for ResourceLimit {
 /// What to run.
 pub(super) enum Program {
     Arguments(Vec<String>),
-    /// For the sandbox's own shell, unless one is named.
+    /// A script for `shell`, or else for the sandbox's default shell.
     Script {
         script: String,
         shell: Option<String>,
@@ -95,22 +96,22 @@ impl Options {
                 call.warn_of_unused("timeout", &self.timeout);
                 Duration::from_millis(milliseconds)
             }
-            None => Duration::try_from_secs_f64(self.timeout?).unwrap_or(LONGEST),
+            None => Duration::try_from_secs_f64(self.timeout?).unwrap_or(MAX_TIMEOUT),
         };
-        Some(if given.is_zero() { LONGEST } else { given.min(LONGEST) })
+        Some(if given.is_zero() { MAX_TIMEOUT } else { given.min(MAX_TIMEOUT) })
     }
 
-    /// Connects to the sandbox. If that has to be started for this command alone, the cleanup stops it.
+    /// Connects to the sandbox. If it was started only for this command, the returned cleanup stops it again.
     pub async fn connect(&self, call: &Call, name: &Name) -> Result<(Connected, Option<Cleanup>)> {
         let mut stop = None;
         if self.start_if_stopped {
             let record = Record::get(&call.store, name)?;
-            let started =
-                record.status != Status::Running && life::resume(call, &record).await? != Up::AlreadyRunning;
+            let started = record.status != Status::Running
+                && lifecycle::resume(call, &record).await? != Up::AlreadyRunning;
             if started && !self.keep_running {
-                let (later, name) = (call.clone(), name.clone());
-                let urgency = Urgency::Within(STOP_PATIENCE);
-                stop = Some(call.on_drop(async move { later.stop(&name, urgency).await.map(drop) }));
+                let (cleanup_call, name) = (call.clone(), name.clone());
+                let urgency = Urgency::Within(STOP_TIMEOUT);
+                stop = Some(call.on_drop(async move { cleanup_call.stop(&name, urgency).await.map(drop) }));
             }
         }
         Ok((call.connect(name).await?, stop))
@@ -155,7 +156,7 @@ impl Options {
 #[derive(Deserialize, JsonSchema)]
 struct ShellArgs {
     #[serde(flatten)]
-    sandbox: Named,
+    sandbox: NameArg,
     command: String,
     /// Default `sh`
     shell: Option<String>,
@@ -170,7 +171,7 @@ async fn shell(call: Call, ShellArgs { sandbox, command, shell, options }: Shell
 #[derive(Deserialize, JsonSchema)]
 struct ExecArgs {
     #[serde(flatten)]
-    sandbox: Named,
+    sandbox: NameArg,
     command: String,
     #[serde(default)]
     args: Vec<String>,
@@ -217,10 +218,10 @@ async fn run(call: &Call, name: &Name, program: Program, mut options: Options) -
     Ok(data)
 }
 
-/// The result of a command that had `timeout`, which messages call `what`.
+/// Builds the result of a command that ran with the limit `timeout`. `what` names the command in messages.
 pub(super) fn describe(call: &Call, output: &Output, what: &str, timeout: Duration) -> Result<Value> {
     let text = |field, captured: &Captured| {
-        let whole = if captured.is_cut() { whole_characters(&captured.bytes) } else { captured.bytes.len() };
+        let whole = if captured.is_cut() { complete_utf8_len(&captured.bytes) } else { captured.bytes.len() };
         call.note_cut(field, whole, captured.total);
         String::from_utf8_lossy(&captured.bytes[..whole]).into_owned()
     };

@@ -15,7 +15,7 @@ pub(super) fn decode(argument: &str, mut base64: String) -> Result<Vec<u8>> {
     BASE64.decode(base64).map_err(|error| Failure::invalid(format!("`{argument}` is not base64: {error}")))
 }
 
-/// The bytes of an argument that has a twin in base64, which wins.
+/// The bytes of an argument that can be given as text or as base64. If both are given, base64 wins.
 pub(super) fn bytes(
     call: &Call,
     argument: &str,
@@ -27,18 +27,9 @@ pub(super) fn bytes(
     decode(&format!("{argument}Base64"), base64).map(Some)
 }
 
-/// The most that one reply holds of an output or a file, whatever `maxBytes` says.
-pub(super) const LARGEST_REPLY: usize = 64 << 20;
+/// The most bytes of an output or a file in one reply, whatever `maxBytes` says.
+pub(super) const MAX_REPLY_BYTES: usize = 64 << 20;
 
 pub(super) fn byte_limit(call: &Call, max_bytes: Option<usize>) -> usize {
-    max_bytes.map_or(call.settings.max_output_bytes, |asked| asked.min(LARGEST_REPLY))
-}
-
-/// How many of `bytes` come before a last character that is not all there.
-pub(super) fn whole_characters(bytes: &[u8]) -> usize {
-    let is_unfinished = |start: &usize| {
-        str::from_utf8(&bytes[*start..])
-            .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
-    };
-    (bytes.len().saturating_sub(3)..bytes.len()).find(is_unfinished).unwrap_or(bytes.len())
+    max_bytes.map_or(call.settings.max_output_bytes, |asked| asked.min(MAX_REPLY_BYTES))
 }

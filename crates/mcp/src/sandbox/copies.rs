@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Named;
-use super::files::Place;
+use super::NameArg;
+use super::files::SandboxPath;
 use crate::call::Call;
 use crate::failure::{Failure, Result};
 use crate::tool::Effect::Changes;
@@ -25,16 +25,17 @@ pub(super) fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Between {
+struct FromTo {
     #[serde(flatten)]
-    sandbox: Named,
+    sandbox: NameArg,
     from: String,
     to: String,
 }
 
-async fn rename(call: Call, Between { sandbox, from, to }: Between) -> Result<Value> {
+async fn rename(call: Call, FromTo { sandbox, from, to }: FromTo) -> Result<Value> {
     let name = sandbox.parse()?;
-    let (source, target) = (Place::find(&call, &name, &from).await?, Place::find(&call, &name, &to).await?);
+    let (source, target) =
+        (SandboxPath::find(&call, &name, &from).await?, SandboxPath::find(&call, &name, &to).await?);
     source.files.stat_link(&source.path).await?;
     target.create_parents().await?;
     source.files.rename(&source.path, &target.path).await?;
@@ -45,17 +46,19 @@ async fn rename(call: Call, Between { sandbox, from, to }: Between) -> Result<Va
 #[serde(rename_all = "camelCase")]
 struct CopyArgs {
     #[serde(flatten)]
-    between: Between,
+    from_to: FromTo,
     to_sandbox: Option<String>,
 }
 
-async fn copy(call: Call, CopyArgs { between, to_sandbox }: CopyArgs) -> Result<Value> {
-    let Between { sandbox, from, to } = between;
+async fn copy(call: Call, CopyArgs { from_to, to_sandbox }: CopyArgs) -> Result<Value> {
+    let FromTo { sandbox, from, to } = from_to;
     let (here, there) = (sandbox.parse()?, Name::new(to_sandbox.as_ref().unwrap_or(&sandbox.name))?);
-    let (source, target) = (Place::find(&call, &here, &from).await?, Place::find(&call, &there, &to).await?);
-    let metadata = source.one_file().await?;
+    let (source, target) =
+        (SandboxPath::find(&call, &here, &from).await?, SandboxPath::find(&call, &there, &to).await?);
+    let metadata = source.require_file().await?;
     target.create_parents().await?;
-    // Both may be one file, through a link or a shared mount, so it is replaced only once it has been read.
+    // Source and target may be the same file, through a link or a shared mount. So copy to a temporary file,
+    // and then rename it.
     let partial = target.path.with_file_name(format!(".sandtest-copy-{}", uuid::Uuid::new_v4().simple()));
     let (files, leftover) = (target.files.clone(), partial.clone());
     let discard = call.on_drop(async move { Ok(files.remove(leftover).await?) });
@@ -76,15 +79,15 @@ async fn copy(call: Call, CopyArgs { between, to_sandbox }: CopyArgs) -> Result<
 #[serde(rename_all = "camelCase")]
 struct HostArgs {
     #[serde(flatten)]
-    sandbox: Named,
+    sandbox: NameArg,
     host_path: String,
     guest_path: String,
 }
 
 impl HostArgs {
-    async fn find(&self, call: &Call) -> Result<(PathBuf, Place)> {
+    async fn find(&self, call: &Call) -> Result<(PathBuf, SandboxPath)> {
         let host = call.settings.host_path(&self.host_path)?;
-        Ok((host, Place::find(call, &self.sandbox.parse()?, &self.guest_path).await?))
+        Ok((host, SandboxPath::find(call, &self.sandbox.parse()?, &self.guest_path).await?))
     }
 
     fn copied(&self) -> Value {
@@ -101,7 +104,7 @@ async fn from_host(call: Call, args: HostArgs) -> Result<Value> {
 
 async fn to_host(call: Call, args: HostArgs) -> Result<Value> {
     let (host, guest) = args.find(&call).await?;
-    guest.one_file().await?;
+    guest.require_file().await?;
     if let Some(folder) = host.parent() {
         let failed = |error| Failure::new(format!("cannot create {}: {error}", folder.display()));
         tokio::fs::create_dir_all(folder).await.map_err(failed)?;

@@ -9,12 +9,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::content::{LARGEST_REPLY, byte_limit, decode, encode, whole_characters};
-use super::{Named, time};
+use super::content::{MAX_REPLY_BYTES, byte_limit, decode, encode};
+use super::{NameArg, time};
 use crate::call::Call;
 use crate::failure::{Failure, Result};
 use crate::tool::Effect::{Adds, Changes, Reads};
 use crate::tool::Tool;
+use crate::utf8::complete_utf8_len;
 
 const MAX_ENTRIES: usize = 5000;
 
@@ -31,13 +32,13 @@ pub(super) fn tools() -> Vec<Tool> {
 }
 
 /// A path in one sandbox.
-pub(super) struct Place {
+pub(super) struct SandboxPath {
     pub files: Files,
     pub path: PathBuf,
 }
 
-impl Place {
-    /// A relative `path` starts where commands do.
+impl SandboxPath {
+    /// A relative `path` is resolved against the sandbox's working directory.
     pub async fn find(call: &Call, sandbox: &Name, path: &str) -> Result<Self> {
         if path.is_empty() {
             return Err(Failure::invalid("a path cannot be empty"));
@@ -57,7 +58,7 @@ impl Place {
         }
     }
 
-    pub async fn one_file(&self) -> Result<Metadata> {
+    pub async fn require_file(&self) -> Result<Metadata> {
         let metadata = self.files.stat(&self.path).await?;
         if metadata.kind != FileKind::File {
             return Err(Failure::new(format!(
@@ -70,15 +71,15 @@ impl Place {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct At {
+struct PathArgs {
     #[serde(flatten)]
-    sandbox: Named,
+    sandbox: NameArg,
     path: String,
 }
 
-impl At {
-    async fn find(&self, call: &Call) -> Result<Place> {
-        Place::find(call, &self.sandbox.parse()?, &self.path).await
+impl PathArgs {
+    async fn find(&self, call: &Call) -> Result<SandboxPath> {
+        SandboxPath::find(call, &self.sandbox.parse()?, &self.path).await
     }
 }
 
@@ -94,18 +95,18 @@ enum Encoding {
 #[serde(rename_all = "camelCase")]
 struct ReadArgs {
     #[serde(flatten)]
-    at: At,
+    at: PathArgs,
     #[serde(default)]
     encoding: Encoding,
     max_bytes: Option<usize>,
 }
 
 async fn read(call: Call, ReadArgs { at, encoding, max_bytes }: ReadArgs) -> Result<Value> {
-    let Place { files, path } = at.find(&call).await?;
-    // A cut binary is of no use, so only an explicit limit applies to it.
+    let SandboxPath { files, path } = at.find(&call).await?;
+    // A truncated binary file is useless, so the default output limit does not apply to base64.
     let limit = match encoding {
         Encoding::Utf8 => byte_limit(&call, max_bytes),
-        Encoding::Base64 => byte_limit(&call, max_bytes.or(Some(LARGEST_REPLY))),
+        Encoding::Base64 => byte_limit(&call, max_bytes.or(Some(MAX_REPLY_BYTES))),
     };
     let mut bytes = files.open(&path, 0, limit as u64).await?.into_bytes().await?;
     if bytes.len() == limit
@@ -113,7 +114,7 @@ async fn read(call: Call, ReadArgs { at, encoding, max_bytes }: ReadArgs) -> Res
         && size > limit as u64
     {
         if let Encoding::Utf8 = encoding {
-            bytes.truncate(whole_characters(&bytes));
+            bytes.truncate(complete_utf8_len(&bytes));
         }
         call.note_cut("content", bytes.len(), size);
     }
@@ -130,7 +131,7 @@ async fn read(call: Call, ReadArgs { at, encoding, max_bytes }: ReadArgs) -> Res
 #[derive(Deserialize, JsonSchema)]
 struct WriteArgs {
     #[serde(flatten)]
-    at: At,
+    at: PathArgs,
     content: String,
     #[serde(default)]
     encoding: Encoding,
@@ -141,9 +142,9 @@ async fn write(call: Call, WriteArgs { at, content, encoding }: WriteArgs) -> Re
         Encoding::Utf8 => content.into_bytes(),
         Encoding::Base64 => decode("content", content)?,
     };
-    let place = at.find(&call).await?;
-    place.create_parents().await?;
-    place.files.write(&place.path, &bytes).await?;
+    let target = at.find(&call).await?;
+    target.create_parents().await?;
+    target.files.write(&target.path, &bytes).await?;
     Ok(json!({ "path": at.path, "encoding": encoding, "written": bytes.len() }))
 }
 
@@ -157,8 +158,8 @@ fn describe(Metadata { kind, size, mode, modified, .. }: Metadata) -> Value {
     json!({ "kind": kind, "size": size, "mode": mode, "modified": modified.and_then(time) })
 }
 
-async fn list(call: Call, at: At) -> Result<Value> {
-    let Place { files, path } = at.find(&call).await?;
+async fn list(call: Call, at: PathArgs) -> Result<Value> {
+    let SandboxPath { files, path } = at.find(&call).await?;
     let entries = files.list(&path).await?;
     if entries.len() > MAX_ENTRIES {
         call.warn(format!(
@@ -174,8 +175,8 @@ async fn list(call: Call, at: At) -> Result<Value> {
     Ok(rows.collect())
 }
 
-async fn stat(call: Call, at: At) -> Result<Value> {
-    let Place { files, path } = at.find(&call).await?;
+async fn stat(call: Call, at: PathArgs) -> Result<Value> {
+    let SandboxPath { files, path } = at.find(&call).await?;
     let metadata = files.stat(path).await?;
     let mut data = describe(metadata);
     data["readonly"] = (metadata.mode & 0o222 == 0).into();
@@ -183,12 +184,12 @@ async fn stat(call: Call, at: At) -> Result<Value> {
     Ok(data)
 }
 
-async fn exists(call: Call, at: At) -> Result<Value> {
+async fn exists(call: Call, at: PathArgs) -> Result<Value> {
     Ok(json!({ "exists": at.find(&call).await?.exists().await?, "path": at.path }))
 }
 
-async fn mkdir(call: Call, at: At) -> Result<Value> {
-    let Place { files, path } = at.find(&call).await?;
+async fn mkdir(call: Call, at: PathArgs) -> Result<Value> {
+    let SandboxPath { files, path } = at.find(&call).await?;
     files.create_dir_all(path).await?;
     Ok(json!({ "path": at.path, "created": true }))
 }
@@ -196,23 +197,23 @@ async fn mkdir(call: Call, at: At) -> Result<Value> {
 #[derive(Deserialize, JsonSchema)]
 struct RemoveArgs {
     #[serde(flatten)]
-    at: At,
-    kind: Option<Removed>,
+    at: PathArgs,
+    kind: Option<RemoveKind>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Removed {
+enum RemoveKind {
     Auto,
     File,
     Dir,
 }
 
 async fn remove(call: Call, RemoveArgs { at, kind }: RemoveArgs) -> Result<Value> {
-    let Place { files, path } = at.find(&call).await?;
+    let SandboxPath { files, path } = at.find(&call).await?;
     match (kind, files.stat_link(&path).await?.kind == FileKind::Directory) {
-        (Some(Removed::File), true) => return Err(Failure::new(format!("{} is a folder", at.path))),
-        (Some(Removed::Dir), false) => return Err(Failure::new(format!("{} is not a folder", at.path))),
+        (Some(RemoveKind::File), true) => return Err(Failure::new(format!("{} is a folder", at.path))),
+        (Some(RemoveKind::Dir), false) => return Err(Failure::new(format!("{} is not a folder", at.path))),
         _ => files.remove_all(path).await?,
     }
     Ok(json!({ "path": at.path, "removed": true }))

@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::failure::{Failure, Result};
 use crate::policy::image_folder;
 use crate::tool::Effect::Reads;
-use crate::tool::{Nothing, Tool};
+use crate::tool::{NoArgs, Tool};
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -23,7 +23,9 @@ pub(super) fn tools() -> Vec<Tool> {
 /// The image that `text` names, if the agent may read it.
 pub(super) fn parse(call: &Call, text: &str) -> Result<Image> {
     let image = text.parse::<Image>()?.relative_to(&call.settings.cwd);
-    image_folder(&image).map(|folder| call.settings.host_path(folder)).transpose()?;
+    if let Some(folder) = image_folder(&image) {
+        call.settings.host_path(folder)?;
+    }
     Ok(image)
 }
 
@@ -39,7 +41,7 @@ fn describe(details: &Details) -> Value {
     })
 }
 
-async fn list(call: Call, _: Nothing) -> Result<Value> {
+async fn list(call: Call, _: NoArgs) -> Result<Value> {
     call.blocking(|call| Ok(images::list(&call.store)?.iter().map(describe).collect())).await
 }
 

@@ -1,4 +1,4 @@
-//! What commands printed, which is kept in their sandbox's log.
+//! The output of commands in a sandbox's log.
 
 use jiff::Timestamp;
 use sandtest_sandbox::{Channel, Pid};
@@ -7,14 +7,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Named;
+use super::NameArg;
 use super::content::byte_limit;
 use crate::call::Call;
 use crate::failure::{Failure, Result};
 use crate::tool::Effect::Reads;
 use crate::tool::Tool;
 
-/// How much of one command's output, or of one piece of a session's, goes to the log.
+/// The most bytes that one write adds to the log: a command's whole output, or one chunk of an exec
+/// session's.
 const LOGGED_BYTES: usize = 64 << 10;
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -79,7 +80,7 @@ fn origin(line: &LogLine) -> (Source, Option<u32>) {
 #[serde(rename_all = "camelCase")]
 struct LogArgs {
     #[serde(flatten)]
-    sandbox: Named,
+    sandbox: NameArg,
     /// Lines. Default 1000
     tail: Option<usize>,
     /// An ISO 8601 time
@@ -97,12 +98,16 @@ struct LogArgs {
 }
 
 async fn read(call: Call, args: LogArgs) -> Result<Value> {
-    let moment = |argument, text: Option<String>, default| {
+    let parse_time = |argument, text: Option<String>, default| {
         let invalid =
             |_| Failure::invalid(format!("`{argument}` must be a time such as 2026-01-31T12:00:00Z"));
-        text.map_or(Ok(default), |text| text.parse().map_err(invalid))
+        match text {
+            Some(text) => text.parse().map_err(invalid),
+            None => Ok(default),
+        }
     };
-    let period = moment("since", args.since, Timestamp::MIN)?..=moment("until", args.until, Timestamp::MAX)?;
+    let period =
+        parse_time("since", args.since, Timestamp::MIN)?..=parse_time("until", args.until, Timestamp::MAX)?;
     let record = Record::get(&call.store, &args.sandbox.parse()?)?;
     let mut page = call.read_log(record, LogQuery::default()).await?;
     page.lines.retain(|line| {

@@ -1,4 +1,4 @@
-//! What running sandboxes use of the machine.
+//! The resource use of running sandboxes.
 
 use std::time::{Duration, Instant};
 
@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use sandtest_stack::Status;
 use serde_json::{Value, json};
 
-use super::Named;
+use super::NameArg;
 use crate::call::Call;
 use crate::connections::Connected;
 use crate::failure::{Failure, Result};
 use crate::tool::Effect::Reads;
-use crate::tool::{Nothing, Tool};
+use crate::tool::{NoArgs, Tool};
 
-/// How long the processor's use is watched.
+/// The interval over which CPU use is measured.
 const CPU_SAMPLE: Duration = Duration::from_millis(100);
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -29,11 +29,11 @@ pub(super) fn tools() -> Vec<Tool> {
     ]
 }
 
-async fn one(call: Call, named: Named) -> Result<Value> {
+async fn one(call: Call, named: NameArg) -> Result<Value> {
     measure(call.connect(&named.parse()?).await?).await
 }
 
-async fn all(call: Call, _: Nothing) -> Result<Value> {
+async fn all(call: Call, _: NoArgs) -> Result<Value> {
     let call = &call;
     let running = call.records()?.into_iter().filter(|record| record.status == Status::Running);
     let names: Vec<_> = running.map(|record| record.name).collect();

@@ -1,20 +1,20 @@
-//! microsandbox's tools. They take the arguments of both its generations and answer as the second does.
+//! Tools that are compatible with microsandbox's MCP server. They accept the arguments of both generations of
+//! that server, and reply in the format of the second.
 
+mod background;
 mod command;
 mod content;
 mod copies;
 mod create;
 mod files;
-mod follower;
 mod images;
-mod life;
+mod lifecycle;
 mod logs;
 mod metrics;
+mod monitor;
 mod runtime;
 mod selector;
-mod session;
 mod snapshots;
-mod transcript;
 mod volumes;
 
 use sandtest_stack::Name;
@@ -22,7 +22,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(crate) use self::session::Sessions;
 use crate::failure::{Failure, Result};
 use crate::tool::Tool;
 
@@ -31,9 +30,9 @@ type Labels = std::collections::BTreeMap<String, String>;
 pub(crate) fn tools() -> Vec<Tool> {
     let groups = [
         create::tools,
-        life::tools,
+        lifecycle::tools,
         command::tools,
-        session::tools,
+        background::tools,
         files::tools,
         copies::tools,
         logs::tools,
@@ -47,17 +46,17 @@ pub(crate) fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Named {
+struct NameArg {
     name: String,
 }
 
-impl Named {
+impl NameArg {
     fn parse(&self) -> Result<Name> {
         Ok(Name::new(&self.name)?)
     }
 }
 
-/// Names that came alone, as a list, or both ways.
+/// Merges a single name and a list of names, sorted and without duplicates.
 fn all_names(one: Option<&String>, more: &[String]) -> Result<Vec<Name>> {
     let mut names = one.into_iter().chain(more).map(|name| Name::new(name)).collect::<Result<Vec<_>, _>>()?;
     names.sort_unstable();
@@ -65,7 +64,7 @@ fn all_names(one: Option<&String>, more: &[String]) -> Result<Vec<Name>> {
     Ok(names)
 }
 
-/// Removes nothing unless all of `names`, which came as `argument`, are there.
+/// Removes each of `names`, but only if all of them exist. `argument` is the name of the tool's argument.
 fn remove_each<T>(
     names: &[Name],
     argument: &str,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::call::Call;
 use crate::failure::Result;
 use crate::tool::Effect::Reads;
-use crate::tool::{Nothing, Tool};
+use crate::tool::{NoArgs, Tool};
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -22,7 +22,7 @@ pub(super) fn tools() -> Vec<Tool> {
     ]
 }
 
-async fn check(call: Call, _: Nothing) -> Result<Value> {
+async fn check(call: Call, _: NoArgs) -> Result<Value> {
     let settings = &call.settings;
     let mut plan = Plan::new(Config::new(&settings.cwd));
     plan.options.without_project = true;

@@ -15,12 +15,12 @@ pub(super) struct Selector {
     names: Vec<String>,
     #[serde(default)]
     labels: Labels,
-    pub status: Option<Wanted>,
+    pub status: Option<StatusFilter>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Wanted {
+pub(super) enum StatusFilter {
     Running,
     Stopped,
     Crashed,
@@ -29,7 +29,7 @@ pub(super) enum Wanted {
 }
 
 impl Selector {
-    /// Whether it says anything beyond a status.
+    /// Whether the selector has a name or a label.
     pub fn is_specific(&self) -> bool {
         self.name.is_some() || !self.names.is_empty() || !self.labels.is_empty()
     }
@@ -41,12 +41,12 @@ impl Selector {
             let has = |(key, value)| record.plan.options.labels.get(key) == Some(value);
             !self.labels.is_empty() && self.labels.iter().all(has)
         };
-        let has_status = |record: &Record| match self.status.unwrap_or(Wanted::All) {
-            Wanted::All => true,
-            Wanted::Running => status(record) == "running",
-            Wanted::Stopped => status(record) == "stopped",
-            Wanted::Crashed => status(record) == "crashed",
-            Wanted::Draining => false,
+        let has_status = |record: &Record| match self.status.unwrap_or(StatusFilter::All) {
+            StatusFilter::All => true,
+            StatusFilter::Running => status(record) == "running",
+            StatusFilter::Stopped => status(record) == "stopped",
+            StatusFilter::Crashed => status(record) == "crashed",
+            StatusFilter::Draining => false,
         };
         Ok(call
             .records()?
@@ -56,7 +56,8 @@ impl Selector {
             .collect())
     }
 
-    /// Like [`Self::matching`], for tools that act: it must ask for something, and every name must exist.
+    /// Like [`Self::matching`], for tools that act on sandboxes: the selector must not be empty, and every
+    /// name must exist.
     pub fn targets(&self, call: &Call) -> Result<Vec<Record>> {
         if !self.is_specific() && self.status.is_none() {
             return Err(Failure::invalid("give `name`, `names`, `labels` or `status`"));

@@ -5,11 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Labels, Named, all_names, remove_each};
+use super::{Labels, NameArg, all_names, remove_each};
 use crate::call::Call;
 use crate::failure::{Code, Failure, Result};
 use crate::tool::Effect::{Changes, Reads};
-use crate::tool::{Nothing, Tool};
+use crate::tool::{NoArgs, Tool};
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -57,7 +57,7 @@ impl Force {
 #[serde(rename_all = "camelCase")]
 struct CreateArgs {
     #[serde(flatten)]
-    snapshot: Named,
+    snapshot: NameArg,
     from_sandbox: String,
     #[serde(default)]
     labels: Labels,
@@ -81,7 +81,7 @@ async fn create(call: Call, args: CreateArgs) -> Result<Value> {
     call.blocking(move |_| Ok(describe(&snapshot))).await
 }
 
-async fn list(call: Call, _: Nothing) -> Result<Value> {
+async fn list(call: Call, _: NoArgs) -> Result<Value> {
     call.blocking(|call| Ok(Snapshot::list(&call.store)?.iter().map(describe).collect())).await
 }
 

@@ -5,11 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Labels, Named, all_names, remove_each};
+use super::{Labels, NameArg, all_names, remove_each};
 use crate::call::Call;
 use crate::failure::Result;
 use crate::tool::Effect::{Adds, Changes, Reads};
-use crate::tool::{Nothing, Tool};
+use crate::tool::{NoArgs, Tool};
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -40,7 +40,7 @@ fn describe(volume: &Volume) -> Value {
 #[serde(rename_all = "camelCase")]
 struct CreateArgs {
     #[serde(flatten)]
-    volume: Named,
+    volume: NameArg,
     kind: Option<Kind>,
     size_mib: Option<u64>,
     quota_mib: Option<u64>,
@@ -66,11 +66,11 @@ async fn create(
     call.blocking(move |call| Ok(describe(&Volume::create(&call.store, &volume.parse()?, labels)?))).await
 }
 
-async fn list(call: Call, _: Nothing) -> Result<Value> {
+async fn list(call: Call, _: NoArgs) -> Result<Value> {
     call.blocking(|call| Ok(Volume::list(&call.store)?.iter().map(describe).collect())).await
 }
 
-async fn inspect(call: Call, named: Named) -> Result<Value> {
+async fn inspect(call: Call, named: NameArg) -> Result<Value> {
     call.blocking(move |call| Ok(describe(&Volume::get(&call.store, &named.parse()?)?))).await
 }
 

@@ -1,9 +1,10 @@
 //! The tools for testing a project. Their listing must stay under 8 kB.
 
 mod database;
-mod life;
-mod outside;
+mod lifecycle;
+mod logs;
 mod request;
+mod stubs;
 mod test;
 
 use std::path::Path;
@@ -32,7 +33,7 @@ pub(crate) fn tools() -> Vec<Tool> {
         Tool::new(
             "stack_up",
             Changes,
-            life::up,
+            lifecycle::up,
             "Start the project's stack from sandtest.toml and keep it for the other stack tools. If it is \
              running, restart its services on the current files and keep the database. Call it after each edit.",
         ),
@@ -64,17 +65,17 @@ pub(crate) fn tools() -> Vec<Tool> {
         Tool::new(
             "stack_logs",
             Reads,
-            outside::logs,
+            logs::read,
             "Read the last lines from the stack's services, databases and outbound calls.",
         ),
         Tool::new(
             "stack_stubs",
             Changes,
-            outside::stubs,
+            stubs::set,
             "Set answers for the app's outbound HTTP(S) calls. Replaces the stubs of an earlier call; those \
              of sandtest.toml stay.",
         ),
-        Tool::new("stack_down", Changes, life::down, "Remove the running stack with its database."),
+        Tool::new("stack_down", Changes, lifecycle::down, "Remove the running stack with its database."),
     ];
     tools.map(Tool::structured).into()
 }
@@ -95,14 +96,16 @@ impl Target {
     }
 }
 
-/// The plan of the project in `dir` or above, as the agent may start it.
+/// Loads the plan of the project in `dir` or above, and applies the server's policy to it.
 async fn project(call: &Call, dir: Option<&str>) -> Result<Plan> {
     let dir = call.settings.cwd.join(dir.unwrap_or("."));
     let read = call.blocking(move |call| {
         let dir = call.settings.host_path(dir)?;
-        // Even a complaint about the file would show some of it.
+        // Check the file's path before parsing it, because a parse error would reveal some of its contents.
         let file = |dir: &Path| Some(dir.join(FILE_NAME)).filter(|file| file.symlink_metadata().is_ok());
-        dir.ancestors().find_map(file).map(|file| call.settings.host_path(file)).transpose()?;
+        if let Some(file) = dir.ancestors().find_map(file) {
+            call.settings.host_path(file)?;
+        }
         Ok(Plan::require(&dir)?)
     });
     call.confine(read.await?).await

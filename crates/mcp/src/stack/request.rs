@@ -69,10 +69,10 @@ pub(super) async fn send(call: Call, args: Args) -> Result<Value> {
         call.warn("the trace has only the last log lines; stack_logs has the rest");
     }
     let trace = brief(&trace);
-    let Some(answer) = response else {
+    let Some(response) = response else {
         return Err(Failure::new(incomplete.unwrap_or_default()).details(json!({ "trace": trace })));
     };
-    let mut data = describe(&call, answer);
+    let mut data = describe(&call, response);
     if let Some(why) = incomplete {
         call.warn("the response is incomplete; `timeoutMs` and `maxEvents` say how long to listen");
         data["incomplete"] = why.into();
@@ -82,7 +82,7 @@ pub(super) async fn send(call: Call, args: Args) -> Result<Value> {
     Ok(data)
 }
 
-/// The trace without what is empty or as usual, since an agent pays for every word.
+/// The trace without empty and default values, to save the agent's context.
 fn brief(trace: &Trace) -> Value {
     fn trim(part: &mut Value, is_usual: impl Fn(&str, &Value) -> bool) {
         let nothing = [json!(null), json!([]), json!({})];
@@ -121,7 +121,7 @@ fn describe(call: &Call, HttpResponse { status, headers, body, events, .. }: Htt
         }
     }
     if let Some(mut events) = events {
-        // An event has its data twice when that is JSON.
+        // An event with JSON data has it both parsed and as text, so drop the text.
         for event in events.items.iter_mut().filter_map(Value::as_object_mut) {
             if event.contains_key("json") {
                 event.shift_remove("data");

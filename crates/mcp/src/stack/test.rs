@@ -1,4 +1,4 @@
-//! Running tests, and telling an agent how they went in few words.
+//! Running tests, and summarising the results briefly for an agent.
 
 use std::io;
 use std::num::NonZero;
@@ -16,13 +16,14 @@ use super::project;
 use crate::call::Call;
 use crate::failure::{Failure, Result, advice};
 
-/// How many failures are explained, and how many failures or operations are named at all.
-const EXPLAINED: usize = 3;
-const NAMED: usize = 50;
+/// How many failures get a full report.
+const MAX_REPORTS: usize = 3;
+/// How many failures, or untouched operations, are listed.
+const MAX_LISTED: usize = 50;
 const REPORT_BYTES: usize = 8 << 10;
-/// What one call may ask of the machine.
-const MOST_JOBS: u16 = 8;
-const MOST_ROUNDS: u32 = 100;
+/// Limits on the load that one call may put on the machine.
+const MAX_JOBS: u16 = 8;
+const MAX_ROUNDS: u32 = 100;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -41,10 +42,10 @@ pub(super) struct Args {
     #[serde(default)]
     fail_fast: bool,
     /// Stacks to run tests on at once. Default: as many as help
-    #[schemars(range(max = MOST_JOBS))]
+    #[schemars(range(max = MAX_JOBS))]
     jobs: Option<NonZero<u16>>,
     /// Run each test this many times, to find flaky ones
-    #[schemars(range(max = MOST_ROUNDS))]
+    #[schemars(range(max = MAX_ROUNDS))]
     repeat: Option<NonZero<u32>>,
     /// Seed for a random order
     shuffle: Option<u64>,
@@ -55,7 +56,7 @@ pub(super) async fn run(call: Call, args: Args) -> Result<Value> {
     let (plan, running) = match name {
         Some(name) => {
             let (stack, record) = call.attach(&Name::new(&name)?).await?;
-            if dir.is_some() || may_be_mistaken(&call, &record)? {
+            if dir.is_some() || may_be_other_project(&call, &record)? {
                 record.plan.check_same_project(&record.name, &project(&call, dir.as_deref()).await?)?;
             }
             (call.confine(record.plan.reloaded()?).await?, Some(stack))
@@ -75,15 +76,17 @@ pub(super) async fn run(call: Call, args: Args) -> Result<Value> {
     let mut run = Run::new(&mut events);
     let result = match run.select(&suite, &options) {
         Ok(true) => run.execute(&stacks, &suite, &options).await,
-        other => other.map(drop),
+        Ok(false) => Ok(()),
+        Err(error) => Err(error),
     };
     let closed = stacks.close(false).await.map(drop);
     let summary = run.finish(result.and(closed), advice).map_err(Failure::new)?;
     describe(&call, &summary, events.kept)
 }
 
-/// Whether the agent may have meant the working directory's project, and only chosen the same name.
-fn may_be_mistaken(call: &Call, Record { name, plan, .. }: &Record) -> Result<bool> {
+/// Whether the named stack may belong to a different project than the agent means. That is so if the working
+/// directory has its own project, and the stack is from elsewhere and has a custom name.
+fn may_be_other_project(call: &Call, Record { name, plan, .. }: &Record) -> Result<bool> {
     let (cwd, dir) = (&call.settings.cwd, &plan.config.dir);
     Ok(Plan::locate(cwd).is_ok() && !dir.starts_with(cwd) && *name != Name::for_project(dir)?)
 }
@@ -112,7 +115,7 @@ impl Report for Events {
 }
 
 fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value> {
-    let (mut failures, mut unanswered, mut trouble) = (Vec::new(), Vec::new(), String::new());
+    let (mut failures, mut unanswered, mut error_message) = (Vec::new(), Vec::new(), String::new());
     for event in events {
         match event {
             Event::TestFinished(TestResult { test, turn, outcome: Outcome::Failed(failure), .. }) => {
@@ -123,7 +126,7 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
                 if turn.round > 1 {
                     entry["round"] = turn.round.into();
                 }
-                if failures.len() < EXPLAINED {
+                if failures.len() < MAX_REPORTS {
                     let report = FailureText(&failure).plain();
                     entry["report"] =
                         shorten(call, &format!("failures[{}].report", failures.len()), report).into();
@@ -133,16 +136,16 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
             Event::Warning { message } => call.warn(message),
             Event::StackLost { reason, .. } => call.warn(format!("a stack was lost: {reason}")),
             Event::Unanswered(outbound) => unanswered.push(outbound),
-            Event::Error { message } => trouble = message,
+            Event::Error { message } => error_message = message,
             _ => {}
         }
     }
-    if failures.len() > EXPLAINED {
+    if failures.len() > MAX_REPORTS {
         call.warn(format!(
-            "only the first {EXPLAINED} of {} failures have a report; for another, pass its `at` in `filters`",
+            "only the first {MAX_REPORTS} of {} failures have a report; for another, pass its `at` in `filters`",
             failures.len()
         ));
-        failures.truncate(NAMED);
+        failures.truncate(MAX_LISTED);
     }
     let mut data = json!({
         "verdict": summary.verdict,
@@ -156,23 +159,23 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
     });
     if let Some(mut coverage) = summary.openapi.clone() {
         let touched = coverage.touched();
-        if coverage.untouched.len() > NAMED {
+        if coverage.untouched.len() > MAX_LISTED {
             call.warn(format!(
-                "only the first {NAMED} of {} untouched operations are named",
+                "only the first {MAX_LISTED} of {} untouched operations are named",
                 coverage.untouched.len()
             ));
-            coverage.untouched.truncate(NAMED);
+            coverage.untouched.truncate(MAX_LISTED);
         }
         data["openapi"] = json!(coverage);
         data["openapi"]["touched"] = touched.into();
     }
     match summary.verdict {
         Verdict::Passed | Verdict::Failed => Ok(data),
-        _ => Err(Failure::new(trouble).details(data)),
+        _ => Err(Failure::new(error_message).details(data)),
     }
 }
 
-/// Leaves out the middle: a report starts with what was wrong, and ends with the log lines that say why.
+/// Cuts the middle out of a long report, because its start has the mismatch and its end has the log lines.
 fn shorten(call: &Call, field: &str, report: String) -> String {
     if report.len() <= REPORT_BYTES {
         return report;

@@ -1,4 +1,4 @@
-//! What a sandbox's commands get unless they say otherwise, beyond what its plan has a place for.
+//! Defaults for a sandbox's commands that its plan has no fields for.
 
 use sandtest_stack::Plan;
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,7 @@ use crate::failure::{Failure, Result};
 use crate::sandbox::Labels;
 use crate::sandbox::command::Rlimit;
 
-/// The label that holds them, so that later servers find them. Its number is the format's version.
+/// The label that stores the defaults, so that later servers find them. The number is the format's version.
 const LABEL: &str = "sandtest.mcp.defaults.1";
 
 #[derive(Default, Deserialize, Serialize)]
@@ -20,13 +20,10 @@ pub(in crate::sandbox) struct Defaults {
 
 impl Defaults {
     pub fn of(plan: &Plan) -> Result<Self> {
-        Ok(plan
-            .options
-            .labels
-            .get(LABEL)
-            .map(|json| serde_json::from_str(json))
-            .transpose()?
-            .unwrap_or_default())
+        match plan.options.labels.get(LABEL) {
+            Some(json) => Ok(serde_json::from_str(json)?),
+            None => Ok(Self::default()),
+        }
     }
 
     pub fn store_in(&self, plan: &mut Plan) -> Result<()> {

@@ -1,14 +1,14 @@
-//! Making sandboxes: to keep, for one command, or from a snapshot.
+//! Creating sandboxes: named ones, throwaway ones for one command, and ones from a snapshot.
 //!
-//! Each argument is taken out of its structure as it is put to use. The agent is warned of those that
-//! are left, so none can be ignored in silence.
+//! Each argument is taken out of its struct when it is used. The agent is warned of those that are left, so
+//! that none is silently ignored.
 
-mod blueprint;
 mod defaults;
 mod mounts;
 mod network;
 mod patches;
 mod root;
+mod spec;
 
 use std::time::Duration;
 
@@ -20,15 +20,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use self::blueprint::{Blueprint, Spec};
 pub(super) use self::defaults::Defaults;
 use self::mounts::Mount;
 use self::network::Port;
-use super::Named;
+use self::spec::{PreparedSandbox, Spec};
+use super::NameArg;
 use super::command::{self, Options, Program};
 use super::content::byte_limit;
 use crate::call::Call;
-use crate::connections::STOP_PATIENCE;
+use crate::connections::STOP_TIMEOUT;
 use crate::failure::{Failure, Result};
 use crate::tool::Effect::{Adds, Changes};
 use crate::tool::Tool;
@@ -36,7 +36,7 @@ use crate::tool::Tool;
 const SHARED_KERNEL: &str =
     "this sandbox is made of Linux namespaces and shares the host's kernel; it is not a microVM";
 
-/// Options that are accepted for their clients' sake, and never looked into.
+/// Options that are accepted for compatibility, and whose contents are never read.
 type Opaque = Map<String, Value>;
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -55,7 +55,7 @@ pub(super) fn tools() -> Vec<Tool> {
 
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
-struct Life {
+struct Lifetime {
     /// Seconds; 0 is no limit
     #[schemars(range(min = 0))]
     max_duration: Option<f64>,
@@ -87,7 +87,7 @@ fn take_either<T>(nested: &mut Option<T>, flat: &mut Option<T>) -> Option<T> {
     nested.take().or_else(|| flat.take())
 }
 
-/// A number that the first generation lets be a fraction.
+/// Rounds up a number that the first generation of microsandbox's tools allows to be fractional.
 #[expect(
     clippy::cast_possible_truncation,
     clippy::cast_sign_loss,
@@ -105,37 +105,38 @@ fn time_limit(nested: &mut Option<f64>, flat: &mut Option<f64>) -> Option<Durati
 #[derive(Deserialize, JsonSchema)]
 struct CreateArgs {
     #[serde(flatten)]
-    sandbox: Named,
+    sandbox: NameArg,
     #[serde(flatten)]
     spec: Spec,
     #[serde(flatten)]
-    life: Life,
+    lifetime: Lifetime,
 }
 
-async fn create(call: Call, CreateArgs { sandbox, mut spec, mut life }: CreateArgs) -> Result<Value> {
+async fn create(call: Call, CreateArgs { sandbox, mut spec, mut lifetime }: CreateArgs) -> Result<Value> {
     let name = sandbox.parse()?;
     let labels = spec.take_labels();
-    let Blueprint { mut plan, patches, defaults } = spec.prepare(&call).await?;
-    let Life { max_duration, idle_timeout, lifecycle } = &mut life;
+    let PreparedSandbox { mut plan, patches, defaults } = spec.prepare(&call).await?;
+    let Lifetime { max_duration, idle_timeout, lifecycle } = &mut lifetime;
     plan.options.max_duration = time_limit(&mut lifecycle.max_duration_secs, max_duration);
     plan.options.idle_timeout = time_limit(&mut lifecycle.idle_timeout_secs, idle_timeout);
     plan.options.labels = labels;
     defaults.store_in(&mut plan)?;
     let is_detached = lifecycle.detached.take().unwrap_or(true);
     if lifecycle.replace.take() == Some(true) {
-        let patience = lifecycle.replace_timeout_ms.take().map(|given| Duration::from_millis(given.into()));
+        let timeout = lifecycle.replace_timeout_ms.take().map(|given| Duration::from_millis(given.into()));
         if call.find(&name)?.is_some() {
-            call.stop(&name, Urgency::Within(patience.unwrap_or(STOP_PATIENCE))).await?;
+            call.stop(&name, Urgency::Within(timeout.unwrap_or(STOP_TIMEOUT))).await?;
             call.remove(&name).await?;
         }
     }
-    call.warn_of_unused("", &life);
+    call.warn_of_unused("", &lifetime);
 
     let stack = launch(&call, &name, plan).await?;
-    let (later, unfinished) = (call.clone(), name.clone());
-    let undo = call.on_drop(async move { later.remove(&unfinished).await });
+    let (cleanup_call, unfinished) = (call.clone(), name.clone());
+    let undo = call.on_drop(async move { cleanup_call.remove(&unfinished).await });
     if let Err(failure) = patches::apply(&stack, patches).await {
-        return undo.now().await.and(Err(failure));
+        undo.now().await?;
+        return Err(failure);
     }
     undo.dismiss();
     if !is_detached {
@@ -146,11 +147,11 @@ async fn create(call: Call, CreateArgs { sandbox, mut spec, mut life }: CreateAr
 
 async fn launch(call: &Call, name: &Name, plan: Plan) -> Result<Stack> {
     let stack = Stack::create(name, plan, &call.store, &call.progress).await?;
-    announce(call, &stack);
+    warn_about_stack(call, &stack);
     Ok(stack)
 }
 
-fn announce(call: &Call, stack: &Stack) {
+fn warn_about_stack(call: &Call, stack: &Stack) {
     if Capabilities::of(stack.info().backend).shares_host_kernel {
         call.warn(SHARED_KERNEL);
     }
@@ -159,10 +160,11 @@ fn announce(call: &Call, stack: &Stack) {
 
 fn stop_at_exit(call: &Call, name: &Name, stack: Stack) {
     let (store, name) = (call.store.clone(), name.clone());
-    call.shared.at_exit(async move {
-        // By now the name may be another sandbox's. Nobody is left to hear of a failure.
+    call.server.at_exit(async move {
+        // If the connection is dead, the name may belong to another sandbox by now, which must not be
+        // stopped.
         if stack.view().await.is_ok() {
-            sandtest_stack::stop(&store, &name, Urgency::Within(STOP_PATIENCE)).await.log_ignored();
+            sandtest_stack::stop(&store, &name, Urgency::Within(STOP_TIMEOUT)).await.log_ignored();
         }
     });
 }
@@ -174,20 +176,20 @@ struct RunArgs {
     #[serde(flatten)]
     spec: Spec,
     #[serde(flatten)]
-    life: Life,
+    lifetime: Lifetime,
 }
 
 /// The sandbox belongs to this process, so it cannot outlive the server, however that ends.
-async fn run(call: Call, RunArgs { command, name, spec, mut life }: RunArgs) -> Result<Value> {
+async fn run(call: Call, RunArgs { command, name, spec, mut lifetime }: RunArgs) -> Result<Value> {
     let name = name.unwrap_or_else(|| format!("mcp-run-{}", jiff::Timestamp::now().as_millisecond()));
     let name = Name::new(&name)?;
-    let timeout = time_limit(&mut life.lifecycle.max_duration_secs, &mut life.max_duration);
+    let timeout = time_limit(&mut lifetime.lifecycle.max_duration_secs, &mut lifetime.max_duration);
     let timeout = timeout.unwrap_or(call.settings.default_timeout);
-    call.warn_of_unused("", &life);
-    let Blueprint { plan, patches, defaults } = spec.prepare(&call).await?;
+    call.warn_of_unused("", &lifetime);
+    let PreparedSandbox { plan, patches, defaults } = spec.prepare(&call).await?;
 
     let stack = Stack::start(plan, &call.store, &call.progress).await?;
-    announce(&call, &stack);
+    warn_about_stack(&call, &stack);
     let output = async {
         patches::apply(&stack, patches).await?;
         let script = Program::Script { script: command, shell: None };
@@ -206,7 +208,7 @@ async fn run(call: Call, RunArgs { command, name, spec, mut life }: RunArgs) -> 
 #[serde(rename_all = "camelCase")]
 struct RestoreArgs {
     #[serde(flatten)]
-    sandbox: Named,
+    sandbox: NameArg,
     snapshot: String,
     user: Option<String>,
     #[serde(default)]
@@ -237,7 +239,7 @@ async fn restore(call: Call, mut args: RestoreArgs) -> Result<Value> {
     args.tuning.disk_only.take_if(|only| *only);
     call.warn_of_unused("", &args.tuning);
     let mut snapshot = Snapshot::get(&call.store, &Name::new(&args.snapshot)?)?;
-    // Its files are the same on every backend.
+    // A snapshot's files work on every backend, so the server's backend may replace the original.
     snapshot.plan = call.confine(snapshot.plan).await?;
     let mut plan = snapshot.restored(&call.store).await?;
     Defaults::of(&snapshot.plan)?.store_in(&mut plan)?;

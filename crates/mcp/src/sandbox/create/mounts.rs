@@ -37,7 +37,7 @@ pub(super) struct Mount {
 #[serde(rename_all = "lowercase")]
 enum Kind {
     Bind,
-    Named,
+    NameArg,
     Tmpfs,
     Disk,
 }
@@ -57,9 +57,9 @@ impl Mount {
         {
             return Err(missing("a `guestPath` below `/`, without `..`"));
         }
-        // With neither, it is the usual kind.
+        // Without `kind` or `type`, the mount is a bind mount.
         let kind = take_either(&mut self.kind, &mut self.r#type).unwrap_or(Kind::Bind);
-        self.r#type.take_if(|twin| *twin == kind);
+        self.r#type.take_if(|alias| *alias == kind);
         let source = match kind {
             Kind::Bind => {
                 let path = take_either(&mut self.host_path, &mut self.source);
@@ -73,7 +73,7 @@ impl Mount {
                 }
                 MountSource::Host(path)
             }
-            Kind::Named => {
+            Kind::NameArg => {
                 let name = take_either(&mut self.name, &mut self.source).ok_or_else(|| missing("`name`"))?;
                 MountSource::Volume(Name::new(&name)?)
             }
@@ -83,7 +83,7 @@ impl Mount {
             Kind::Disk => return Err(Failure::unsupported("a disk as a volume", "use `bind` or `named`")),
         };
         let (read_only, no_exec) = (self.readonly.take() == Some(true), self.noexec.take() == Some(true));
-        // Every mount is both.
+        // Every mount is `nosuid` and `nodev`, so only a value of `false` gets a warning.
         self.nosuid.take_if(|wanted| *wanted);
         self.nodev.take_if(|wanted| *wanted);
         call.warn_of_unused(at, &self);

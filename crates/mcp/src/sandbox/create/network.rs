@@ -1,4 +1,4 @@
-//! A new sandbox's ways in and out, and the secrets that it may send.
+//! The network and secret arguments of a new sandbox.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -66,10 +66,12 @@ pub(super) fn publish(ports: Vec<Port>) -> Result<Vec<Published>> {
         if protocol == Some(Protocol::Udp) {
             return Err(Failure::unsupported("publishing a `udp` port", "use `tcp`"));
         }
-        let address = bind_address.map_or(Ok(IpAddr::from(Ipv4Addr::LOCALHOST)), |text| {
-            text.parse()
-                .map_err(|_| Failure::invalid(format!("`bindAddress` must be an address, not `{text}`")))
-        })?;
+        let address = match bind_address {
+            None => IpAddr::from(Ipv4Addr::LOCALHOST),
+            Some(text) => text
+                .parse()
+                .map_err(|_| Failure::invalid(format!("`bindAddress` must be an address, not `{text}`")))?,
+        };
         Ok(Published { host: SocketAddr::new(address, host_port), port: guest_port })
     };
     ports.into_iter().map(convert).collect()

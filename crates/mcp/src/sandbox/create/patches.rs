@@ -11,7 +11,7 @@ use super::{round_up, take_either};
 use crate::call::Call;
 use crate::failure::{Failure, Result};
 use crate::sandbox::content::bytes;
-use crate::sandbox::files::Place;
+use crate::sandbox::files::SandboxPath;
 
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -69,8 +69,8 @@ impl Patch {
     fn convert(mut self, call: &Call, at: &str) -> Result<Change> {
         let missing = |what: &str| Failure::invalid(format!("`{at}` needs `{what}`"));
         let kind = take_either(&mut self.kind, &mut self.r#type).ok_or_else(|| missing("kind"))?;
-        self.r#type.take_if(|twin| *twin == kind);
-        let path = self.link_path.take_if(|_| kind == Kind::Symlink);
+        self.r#type.take_if(|alias| *alias == kind);
+        let path = if kind == Kind::Symlink { self.link_path.take() } else { None };
         let path = path.or_else(|| take_either(&mut self.guest_path, &mut self.path));
         let path = Path::new("/").join(path.filter(|path| !path.is_empty()).ok_or_else(|| missing("path"))?);
         let action = match kind {
@@ -87,19 +87,24 @@ impl Patch {
             Kind::Remove => Action::Remove,
             Kind::Symlink => Action::Link(self.target.take().ok_or_else(|| missing("target"))?),
         };
-        let mode = self.mode.take_if(|_| ![Kind::Remove, Kind::Symlink].contains(&kind)).map(round_up);
+        let mode = match kind {
+            Kind::Remove | Kind::Symlink => None,
+            _ => self.mode.take().map(round_up),
+        };
         if mode > Some(0o7777) {
             return Err(Failure::invalid(format!("`{at}.mode` is too large; 0o644 is written 420")));
         }
-        let must_be_new =
-            self.replace.take_if(|_| ![Kind::Remove, Kind::Append].contains(&kind)) == Some(false);
+        let must_be_new = match kind {
+            Kind::Remove | Kind::Append => false,
+            _ => self.replace.take() == Some(false),
+        };
         call.warn_of_unused(at, &self);
         Ok(Change { path, action, mode, must_be_new })
     }
 }
 
 impl Change {
-    /// A program in `folder`.
+    /// A change that writes an executable script into `folder`.
     pub fn script(folder: &str, name: &str, mut script: String) -> Result<Self> {
         if Path::new(name).file_name().is_none_or(|last| last != name) {
             return Err(Failure::invalid(format!("`{name}` in `process.scripts` is not a file's name")));
@@ -112,12 +117,12 @@ impl Change {
     }
 }
 
-/// Makes the changes, and the folder in which commands start.
+/// Applies the changes, and creates the working directory.
 pub(super) async fn apply(stack: &Stack, changes: Vec<Change>) -> Result<()> {
     let files = stack.view().await?.files();
     for Change { path, action, mode, must_be_new } in changes {
-        let place = Place { files: files.clone(), path };
-        let (path, exists) = (&place.path, place.exists().await?);
+        let target = SandboxPath { files: files.clone(), path };
+        let (path, exists) = (&target.path, target.exists().await?);
         if exists && must_be_new {
             return Err(Failure::new(format!(
                 "{} already exists, and its patch has `replace: false`",
@@ -125,7 +130,7 @@ pub(super) async fn apply(stack: &Stack, changes: Vec<Change>) -> Result<()> {
             )));
         }
         if !matches!(action, Action::Remove) {
-            place.create_parents().await?;
+            target.create_parents().await?;
         }
         if exists && matches!(action, Action::Remove | Action::Link(_)) {
             files.remove_all(path).await?;
@@ -134,7 +139,8 @@ pub(super) async fn apply(stack: &Stack, changes: Vec<Change>) -> Result<()> {
             Action::Write(content, how) => {
                 files.create(path, how).await?.write_from(content.as_slice()).await?
             }
-            // The dot copies what a folder holds, and not the folder into one that is there.
+            // The trailing dot copies the folder's contents. Without it, the folder would be nested inside an
+            // existing target.
             Action::Copy(host) if host.is_dir() => {
                 sandtest_stack::copy_in(&files, &host.join("."), path).await?
             }

@@ -1,4 +1,4 @@
-//! What a new sandbox's files start from.
+//! The root file system of a new sandbox.
 
 use sandtest_spec::config::Image;
 use sandtest_stack::{Name, Plan, Snapshot};
@@ -42,7 +42,7 @@ enum PullPolicy {
     Never,
 }
 
-/// Gives `plan` its image, which the agent may read. `rootfs` wins.
+/// Sets the plan's image from `rootfs`, or else from `image`. Fails if the agent may not read it.
 pub(super) async fn take_into(
     call: &Call,
     rootfs: &mut Option<Rootfs>,
@@ -61,7 +61,7 @@ pub(super) async fn take_into(
                 Some(PullPolicy::Never) => Pull::Never,
                 Some(PullPolicy::IfMissing) | None => Pull::IfMissing,
             };
-            // The sandbox then finds it in the store.
+            // Apply the pull policy now. The sandbox will then find the image in the store.
             sandtest_store::images::resolve(&call.store, &image, pull, &call.progress).await?;
             image
         }

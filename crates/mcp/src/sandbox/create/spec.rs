@@ -1,4 +1,4 @@
-//! From the arguments that describe a sandbox to its plan.
+//! Converts the arguments that describe a sandbox to its plan.
 
 use std::path::PathBuf;
 
@@ -26,7 +26,7 @@ pub(super) struct Spec {
     image: Option<String>,
     rootfs: Option<Rootfs>,
     #[serde(flatten)]
-    ceilings: Resources,
+    flat_resources: Resources,
     resources: Resources,
     workdir: Option<String>,
     env: Option<Labels>,
@@ -64,8 +64,8 @@ struct Process {
     init: Option<Opaque>,
 }
 
-/// A sandbox that the agent may have, ready to be started.
-pub(super) struct Blueprint {
+/// A sandbox that has passed the policy checks and is ready to start.
+pub(super) struct PreparedSandbox {
     pub plan: Plan,
     pub patches: Vec<Change>,
     pub defaults: Defaults,
@@ -76,8 +76,9 @@ impl Spec {
         self.process.labels.take().unwrap_or_default()
     }
 
-    pub async fn prepare(mut self, call: &Call) -> Result<Blueprint> {
-        let (process, resources, ceilings) = (&mut self.process, &mut self.resources, &mut self.ceilings);
+    pub async fn prepare(mut self, call: &Call) -> Result<PreparedSandbox> {
+        let (process, resources, flat_resources) =
+            (&mut self.process, &mut self.resources, &mut self.flat_resources);
         if process.init.is_some() {
             return Err(Failure::unsupported("`process.init`", "start it with sandbox_exec_start"));
         }
@@ -91,9 +92,9 @@ impl Spec {
             options.mounts.extend(mounts::convert(call, argument, list.take().unwrap_or_default())?);
         }
         config.env = [self.env.take(), process.env.take()].into_iter().flatten().flatten().collect();
-        config.sandbox.cpus = take_either(&mut resources.cpus, &mut ceilings.cpus).map(f64::from);
-        config.sandbox.memory =
-            take_either(&mut resources.memory_mib, &mut ceilings.memory_mib).map(|mib| u64::from(mib) << 20);
+        config.sandbox.cpus = take_either(&mut resources.cpus, &mut flat_resources.cpus).map(f64::from);
+        config.sandbox.memory = take_either(&mut resources.memory_mib, &mut flat_resources.memory_mib)
+            .map(|mib| u64::from(mib) << 20);
         self.network.take_into(&mut plan)?;
         self.secrets.take().into_iter().flatten().try_for_each(|secret| secret.add_to(&mut plan))?;
 
@@ -107,10 +108,10 @@ impl Spec {
         for (name, script) in scripts {
             patches.push(Change::script(SCRIPTS, &name, script)?);
         }
-        // Nothing is pulled for a sandbox that will be refused.
+        // Check the plan first, so that no image is pulled for a sandbox that will be refused.
         let mut plan = call.confine(plan).await?;
         root::take_into(call, &mut self.rootfs, &mut self.image, &mut plan).await?;
         call.warn_of_unused("", &self);
-        Ok(Blueprint { plan, patches, defaults })
+        Ok(PreparedSandbox { plan, patches, defaults })
     }
 }

@@ -9,8 +9,8 @@ use sandtest_sandbox::{Channel, Control, Event, Events, Signal};
 use tokio::sync::mpsc;
 
 use super::logs::Logger;
-use super::transcript::Transcript;
 use crate::call::Cleanup;
+use crate::exec_session::Transcript;
 use crate::failure::Result;
 
 /// How many pieces of output may wait for the sandbox's log.
@@ -19,22 +19,22 @@ const GAP: &str = "[output came too fast for the log]";
 
 type Piece = (Channel, Vec<u8>);
 
-pub(super) struct Follower {
+pub(super) struct Monitor {
     pub logger: Logger,
     pub control: Control,
     pub transcript: Arc<Mutex<Transcript>>,
     pub timeout: Option<Duration>,
     pub non_zero_is_error: bool,
-    /// As it is dropped, it stops a sandbox that was started for this command alone.
+    /// Stops the sandbox when it is dropped, if the sandbox was started only for this command.
     pub stop: Option<Cleanup>,
 }
 
-impl Follower {
-    pub async fn follow(self, events: Events) {
+impl Monitor {
+    pub async fn run(self, events: Events) {
         let (sender, mut pieces) = mpsc::channel::<Piece>(LOG_QUEUE);
         let log = async {
             while let Some((channel, piece)) = pieces.recv().await {
-                // If the keeper has gone, the process's events say so.
+                // If the keeper has exited, the process's event stream reports that.
                 self.logger.write(channel, &piece).await.log_ignored();
             }
         };
@@ -57,7 +57,8 @@ impl Follower {
                 event = events.next() => match event? {
                     Some(Event::Output(channel, chunk)) => {
                         self.transcript.lock().output(channel, &chunk);
-                        // The log never holds a command up. Its queue's last place is for saying so.
+                        // Logging must never block the command. The queue's last slot is kept for a note that
+                        // output was dropped.
                         let piece = if log.capacity() > 1 { chunk.into() } else { GAP.into() };
                         log.try_send((channel, piece)).log_ignored();
                     }

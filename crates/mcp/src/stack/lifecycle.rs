@@ -30,7 +30,8 @@ pub(super) async fn up(call: Call, UpArgs { name, dir, fresh }: UpArgs) -> Resul
         }
     }
     let UpOutcome { stack, up, mut warnings } = Stack::up(&name, plan, &call.store, &call.progress).await?;
-    // An agent has no other tool to restart with, as it must after it has edited a file that git ignores.
+    // Restart even if no change was detected. The agent may have edited a file that git ignores, and it has
+    // no other tool for a restart.
     if up == Up::AlreadyRunning {
         warnings.extend(stack.restart(None).await?.warning);
     }

@@ -9,11 +9,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Named;
+use super::NameArg;
 use super::create::Defaults;
-use super::selector::{Selector, Wanted, status};
+use super::selector::{Selector, StatusFilter, status};
 use crate::call::Call;
-use crate::connections::STOP_PATIENCE;
+use crate::connections::STOP_TIMEOUT;
 use crate::failure::{Failure, Result};
 use crate::tool::Effect::{Adds, Changes, Reads};
 use crate::tool::Tool;
@@ -54,12 +54,12 @@ async fn list(call: Call, selector: Selector) -> Result<Value> {
 
 async fn running(call: Call, mut selector: Selector) -> Result<Value> {
     if !selector.is_specific() {
-        selector.status.get_or_insert(Wanted::Running);
+        selector.status.get_or_insert(StatusFilter::Running);
     }
     list(call, selector).await
 }
 
-async fn inspect(call: Call, named: Named) -> Result<Value> {
+async fn inspect(call: Call, named: NameArg) -> Result<Value> {
     let record = Record::get(&call.store, &named.parse()?)?;
     let (config, options) = (&record.plan.config, &record.plan.options);
     let mut data = summary(&record);
@@ -79,7 +79,7 @@ async fn inspect(call: Call, named: Named) -> Result<Value> {
     Ok(data)
 }
 
-/// Acts on all the sandboxes at once. One that fails does not cut the others short.
+/// Runs `act` on all the sandboxes concurrently. A failure does not cancel the others.
 async fn each<F: Future<Output = Result<Value>>>(
     records: Vec<Record>,
     act: impl Fn(Record) -> F,
@@ -101,8 +101,11 @@ async fn start(call: Call, selector: Selector) -> Result<Value> {
 }
 
 pub(super) async fn resume(call: &Call, record: &Record) -> Result<Up> {
-    // Its file may have become a link to one that must not be read.
-    record.plan.file.as_ref().map(|file| call.settings.host_path(file)).transpose()?;
+    // Check the config file before reading it, because it may have become a link to a path outside the
+    // allowlist.
+    if let Some(file) = &record.plan.file {
+        call.settings.host_path(file)?;
+    }
     let plan = call.confine(record.plan.reloaded()?).await?;
     let UpOutcome { up, warnings, .. } =
         Stack::resume(&record.name, plan, &call.store, &call.progress).await?;
@@ -128,7 +131,7 @@ async fn stop(call: Call, StopArgs { selector, force, timeout_ms }: StopArgs) ->
         call.warn_of_unused("timeoutMs", &timeout_ms);
         Urgency::Now
     } else {
-        Urgency::Within(timeout_ms.map_or(STOP_PATIENCE, |given| Duration::from_millis(given.into())))
+        Urgency::Within(timeout_ms.map_or(STOP_TIMEOUT, |given| Duration::from_millis(given.into())))
     };
     each(selector.targets(call)?, |record| async move {
         record.check_keeps_files()?;
@@ -151,13 +154,14 @@ struct RemoveArgs {
 
 async fn remove(call: Call, RemoveArgs { selector, force }: RemoveArgs) -> Result<Value> {
     let (call, records) = (&call, selector.targets(&call)?);
-    if let Some(Record { name, .. }) =
-        records.iter().find(|record| !force && record.status != Status::Stopped)
+    if !force
+        && let Some(Record { name, .. }) = records.iter().find(|record| record.status != Status::Stopped)
     {
         return Err(Failure::new(format!("sandbox `{name}` is running; stop it first, or pass `force`")));
     }
     each(records, |Record { name, .. }| async move {
-        call.remove(&name).await.map(|()| json!({ "name": name, "removed": true }))
+        call.remove(&name).await?;
+        Ok(json!({ "name": name, "removed": true }))
     })
     .await
 }

@@ -1,27 +1,26 @@
-//! Commands that run on while the agent polls them, feeds them and signals them.
+//! The `sandbox_exec_*` tools, which run a command in the background while the agent polls it, writes to it
+//! and signals it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sandtest_logging::LogIgnored;
-use sandtest_sandbox::{Channel, Command, Control, Process, Signal, View, Writer};
+use sandtest_sandbox::{Channel, Command, Process, Signal, View, Writer};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Named;
+use super::NameArg;
 use super::command::{Options, Program, exit_code};
 use super::content::{byte_limit, bytes};
 use super::create::Defaults;
-use super::follower::Follower;
 use super::logs::Logger;
-use super::transcript::{Entry, Transcript};
+use super::monitor::Monitor;
 use crate::call::Call;
 use crate::connections::Connected;
+use crate::exec_session::{Entry, ExecSession, Transcript};
 use crate::failure::{Failure, Result};
 use crate::tool::Effect::{Changes, Reads};
 use crate::tool::Tool;
@@ -58,31 +57,6 @@ pub(super) fn tools() -> Vec<Tool> {
     ]
 }
 
-/// A server's sessions, each with when it was last used. One that is forgotten leaves its process running.
-#[derive(Default)]
-pub(crate) struct Sessions(Mutex<HashMap<String, (Arc<Session>, Instant)>>);
-
-struct Session {
-    control: Control,
-    stdin: Arc<tokio::sync::Mutex<Option<Writer>>>,
-    transcript: Arc<Mutex<Transcript>>,
-    max_bytes: Option<usize>,
-    _tasks: [AbortOnDropHandle<()>; 2],
-}
-
-impl Sessions {
-    pub fn forget_all(&self) {
-        self.0.lock().clear();
-    }
-
-    /// Forgets the idle ones, and returns how many are left.
-    fn sweep(&self, ttl: Duration) -> usize {
-        let mut sessions = self.0.lock();
-        sessions.retain(|_, (_, used)| used.elapsed() < ttl);
-        sessions.len()
-    }
-}
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Id {
@@ -90,17 +64,14 @@ struct Id {
 }
 
 impl Id {
-    fn find(&self, call: &Call) -> Result<Arc<Session>> {
-        let (id, sessions) = (&self.exec_session_id, &call.shared.sessions);
-        sessions.sweep(call.settings.session_ttl);
-        let mut sessions = sessions.0.lock();
-        let (session, used) = sessions.get_mut(id).ok_or_else(|| {
+    fn find(&self, call: &Call) -> Result<Arc<ExecSession>> {
+        let (id, exec_sessions) = (&self.exec_session_id, &call.server.exec_sessions);
+        exec_sessions.sweep(call.settings.session_ttl);
+        exec_sessions.touch(id).ok_or_else(|| {
             Failure::new(format!(
                 "exec session `{id}` not found; it was closed, left idle, or another server's"
             ))
-        })?;
-        *used = Instant::now();
-        Ok(session.clone())
+        })
     }
 }
 
@@ -108,7 +79,7 @@ impl Id {
 #[serde(rename_all = "camelCase")]
 struct StartArgs {
     #[serde(flatten)]
-    sandbox: Named,
+    sandbox: NameArg,
     command: String,
     #[serde(default)]
     args: Vec<String>,
@@ -123,7 +94,7 @@ struct StartArgs {
 
 async fn start(call: Call, args: StartArgs) -> Result<Value> {
     let StartArgs { sandbox, command, args, shell, close_stdin, mut options } = args;
-    if call.shared.sessions.sweep(call.settings.session_ttl) >= MAX_SESSIONS {
+    if call.server.exec_sessions.sweep(call.settings.session_ttl) >= MAX_SESSIONS {
         return Err(Failure::new(format!("{MAX_SESSIONS} exec sessions are open; sandbox_exec_close some")));
     }
     let program = match (shell, args.is_empty()) {
@@ -140,14 +111,14 @@ async fn start(call: Call, args: StartArgs) -> Result<Value> {
     let id = format!("exec-{}", uuid::Uuid::new_v4().simple());
     let data = json!({ "execSessionId": id, "sandbox": name, "stopSandboxOnExit": stop.is_some() });
     let stdin = Arc::new(tokio::sync::Mutex::new(stdin));
-    // It is locked here, so that no later write comes first.
+    // Lock before the task is spawned, so that no later write can come before the initial input.
     let mut input = stdin.clone().lock_owned().await;
     let feed = async move {
-        // A command may exit without reading its input; its exit code tells.
+        // A command may exit without reading its input, so a failed write is not an error.
         feed(&mut input, &first_input, close_stdin).await.log_ignored();
     };
     let transcript = Arc::new(Mutex::new(Transcript::new(control.pid())));
-    let follower = Follower {
+    let monitor = Monitor {
         logger: Logger::new(&stack, control.pid(), options.tty),
         control: control.clone(),
         transcript: transcript.clone(),
@@ -155,20 +126,22 @@ async fn start(call: Call, args: StartArgs) -> Result<Value> {
         non_zero_is_error: options.treat_non_zero_as_error,
         stop,
     };
-    let tasks = [tokio::spawn(feed), tokio::spawn(follower.follow(events))].map(AbortOnDropHandle::new);
-    let session = Session { control, stdin, transcript, max_bytes: options.max_bytes, _tasks: tasks };
-    call.shared.sessions.0.lock().insert(id, (session.into(), Instant::now()));
+    let tasks = [tokio::spawn(feed), tokio::spawn(monitor.run(events))].map(AbortOnDropHandle::new);
+    let session = ExecSession { control, stdin, transcript, max_bytes: options.max_bytes, _tasks: tasks };
+    call.server.exec_sessions.insert(id, session);
     Ok(data)
 }
 
-/// Starts a process that outlives the server, unless the call is cancelled before anyone knows of it.
+/// Starts a process that may outlive the server. If the call is cancelled during the start, the process is
+/// killed, because the agent would never get its id.
 async fn spawn(call: &Call, view: View, command: Command) -> Result<Process> {
-    let later = call.clone();
-    // A cancelled call drops only the task's result, which kills the process.
-    let starting = call.shared.tasks.spawn(async move {
+    let cleanup_call = call.clone();
+    // The task survives a cancelled call. Its result is then dropped, which kills the process.
+    let starting = call.server.tasks.spawn(async move {
         let process = view.spawn(command).await?;
         let control = process.control.clone();
-        let kill = later.on_drop(async move { Ok(control.signal_group(Signal::KILL).await.map(drop)?) });
+        let kill =
+            cleanup_call.on_drop(async move { Ok(control.signal_group(Signal::KILL).await.map(drop)?) });
         Result::<_>::Ok((process, kill))
     });
     let (process, kill) = starting.await??;
@@ -201,7 +174,7 @@ async fn poll(call: Call, PollArgs { id, cursor, limit, max_bytes }: PollArgs) -
     }
     let (mut events, mut next, mut size) = (Vec::new(), cursor, 0);
     for (index, entry) in transcript.since(cursor).take(limit.unwrap_or(100)) {
-        size += entry.weight().min(max_bytes);
+        size += entry.size().min(max_bytes);
         if size > max_bytes.max(call.settings.max_output_bytes) {
             break;
         }
@@ -240,7 +213,8 @@ async fn write(call: Call, WriteArgs { id, data, data_base64, close }: WriteArgs
     let (session, data) = (id.find(&call)?, bytes(&call, "data", data, data_base64)?.unwrap_or_default());
     let write = async {
         let mut stdin = session.stdin.lock().await;
-        feed(&mut stdin, &data, close).await.map(|()| stdin.is_none())
+        feed(&mut stdin, &data, close).await?;
+        Result::<_>::Ok(stdin.is_none())
     };
     let stuck = |_| Failure::new("timed out because the command does not read its input");
     let closed = tokio::time::timeout(call.settings.default_timeout, write).await.map_err(stuck)??;
@@ -252,7 +226,9 @@ async fn feed(stdin: &mut Option<Writer>, data: &[u8], close: bool) -> Result<()
         let closed = || Failure::new("the command's input is closed");
         stdin.as_mut().ok_or_else(closed)?.write_all(data).await.map_err(|_| closed())?;
     }
-    stdin.take_if(|_| close);
+    if close {
+        *stdin = None;
+    }
     Ok(())
 }
 
@@ -260,12 +236,12 @@ async fn feed(stdin: &mut Option<Writer>, data: &[u8], close: bool) -> Result<()
 struct SignalArgs {
     #[serde(flatten)]
     id: Id,
-    signal: WhichSignal,
+    signal: SignalArg,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
-enum WhichSignal {
+enum SignalArg {
     Number(i32),
     Name(SignalName),
 }
@@ -281,11 +257,11 @@ enum SignalName {
 
 async fn signal(call: Call, SignalArgs { id, signal }: SignalArgs) -> Result<Value> {
     let signal = match signal {
-        WhichSignal::Name(SignalName::Hup) => Signal::HUP,
-        WhichSignal::Name(SignalName::Int) => Signal::INT,
-        WhichSignal::Name(SignalName::Term) => Signal::TERM,
-        WhichSignal::Name(SignalName::Kill) => Signal::KILL,
-        WhichSignal::Number(number) => Signal::from_named_raw(number)
+        SignalArg::Name(SignalName::Hup) => Signal::HUP,
+        SignalArg::Name(SignalName::Int) => Signal::INT,
+        SignalArg::Name(SignalName::Term) => Signal::TERM,
+        SignalArg::Name(SignalName::Kill) => Signal::KILL,
+        SignalArg::Number(number) => Signal::from_named_raw(number)
             .ok_or_else(|| Failure::invalid(format!("`signal` must be from 1 to 31, not {number}")))?,
     };
     let signaled = id.find(&call)?.control.signal_group(signal).await?;
@@ -294,7 +270,7 @@ async fn signal(call: Call, SignalArgs { id, signal }: SignalArgs) -> Result<Val
 
 async fn close(call: Call, id: Id) -> Result<Value> {
     let session = id.find(&call)?;
-    call.shared.sessions.0.lock().remove(&id.exec_session_id);
+    call.server.exec_sessions.remove(&id.exec_session_id);
     if !session.transcript.lock().is_done() {
         session.control.signal_group(Signal::KILL).await?;
     }

@@ -1,23 +1,23 @@
-//! What an exec session has done so far, for polls that consume nothing.
+//! The events of an exec session. Polls read them by cursor and do not consume them.
 
 use std::collections::VecDeque;
 
 use sandtest_sandbox::{Channel, Exit, Pid};
 
-use super::content::whole_characters;
+use crate::utf8::complete_utf8_len;
 
-/// How much of a session's output is kept. Beyond it, the oldest events go.
+/// How many bytes of a session's events are kept. The oldest events are dropped first.
 const CAPACITY: usize = 8 << 20;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Entry {
+pub(crate) enum Entry {
     Started(Pid),
     Output(Channel, String),
     Exited(Exit),
 }
 
 #[derive(Default)]
-pub(super) struct Transcript {
+pub(crate) struct Transcript {
     entries: VecDeque<Entry>,
     /// The index of the oldest entry that is left.
     first: usize,
@@ -38,7 +38,7 @@ impl Transcript {
     pub fn output(&mut self, channel: Channel, chunk: &[u8]) {
         let waiting = &mut self.unfinished[channel as usize];
         waiting.extend_from_slice(chunk);
-        let whole = waiting.drain(..whole_characters(waiting)).collect();
+        let whole = waiting.drain(..complete_utf8_len(waiting)).collect();
         self.push_text(channel, whole);
     }
 
@@ -72,19 +72,19 @@ impl Transcript {
     }
 
     fn push(&mut self, entry: Entry) {
-        self.bytes += entry.weight();
+        self.bytes += entry.size();
         self.entries.push_back(entry);
         while self.bytes > CAPACITY
             && let Some(oldest) = self.entries.pop_front()
         {
-            self.bytes -= oldest.weight();
+            self.bytes -= oldest.size();
             self.first += 1;
         }
     }
 }
 
 impl Entry {
-    pub fn weight(&self) -> usize {
+    pub fn size(&self) -> usize {
         size_of::<Self>() + if let Self::Output(_, text) = self { text.len() } else { 0 }
     }
 }
