@@ -31,23 +31,23 @@ pub(crate) async fn attach(view: &View, mut command: Command) -> Outcome {
             .entry("TERM".to_owned())
             .or_insert_with(|| std::env::var("TERM").unwrap_or("xterm".to_owned()));
     }
-    // Listening first, so that no signal is lost while the command starts.
+    // The handlers are installed first, so that no signal is lost while the command starts.
     let signals = TO_GROUP.into_iter().chain(TO_PROCESS).chain(on_terminal.then_some(Signal::WINCH));
     let signals = signals.map(|which| Ok((which, signal(SignalKind::from_raw(which.as_raw()))?)));
     let signals = signals.collect::<io::Result<Vec<_>>>()?;
-    let raw_mode = on_terminal.then(RawMode::enter).transpose()?;
+    let raw_mode = if on_terminal { Some(RawMode::enter()?) } else { None };
 
     let Process { stdin, events, control } = view.spawn(command).await?;
-    let mut helpers = JoinSet::new();
+    let mut tasks = JoinSet::new();
     for (which, mut arrivals) in signals {
         let control = control.clone();
-        helpers.spawn(async move {
-            while arrivals.recv().await.is_some() && pass_on(which, &control).await.is_ok() {}
+        tasks.spawn(async move {
+            while arrivals.recv().await.is_some() && forward_signal(which, &control).await.is_ok() {}
         });
     }
     if let Some(mut stdin) = stdin {
         // However the copy ends, the command then sees the end of its input.
-        helpers.spawn(async move { drop(tokio::io::copy(&mut tokio::io::stdin(), &mut stdin).await) });
+        tasks.spawn(async move { drop(tokio::io::copy(&mut tokio::io::stdin(), &mut stdin).await) });
     }
     let exit = show_output(events, &control).await?;
     drop(raw_mode);
@@ -57,7 +57,7 @@ pub(crate) async fn attach(view: &View, mut command: Command) -> Outcome {
     Ok(u8::try_from(exit.code()).map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
-async fn pass_on(signal: Signal, control: &Control) -> Result<(), Failure> {
+async fn forward_signal(signal: Signal, control: &Control) -> Result<(), Failure> {
     if signal == Signal::WINCH {
         control.resize(terminal_size()?).await?;
     } else if TO_GROUP.contains(&signal) {
@@ -75,7 +75,8 @@ async fn show_output(mut events: Events, control: &Control) -> Result<Exit, Fail
         let sink: &mut (dyn AsyncWrite + Unpin) =
             if channel == Channel::Stdout { &mut stdout } else { &mut stderr };
         match sink.write_all(&bytes).await.and(sink.flush().await) {
-            // One that ignores the signal and writes on would get an error here, and we cannot give it one.
+            // The reader is gone, so the command gets SIGPIPE. If it ignores that and writes on, it gets
+            // SIGTERM, because the write error cannot be passed to it.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 control.signal_group(if reader_left { Signal::TERM } else { Signal::PIPE }).await?;
                 reader_left = true;
@@ -86,7 +87,7 @@ async fn show_output(mut events: Events, control: &Control) -> Result<Exit, Fail
     Ok(events.exit().await?)
 }
 
-/// Then the command can have its own `/dev/null`, which spares us a thread that reads ours.
+/// Whether standard input is `/dev/null`. The command then gets its own, and no thread has to copy the input.
 fn stdin_is_null() -> bool {
     let (stdin, null) = (rustix::fs::fstat(io::stdin()), rustix::fs::stat("/dev/null"));
     stdin.is_ok_and(|stdin| null.is_ok_and(|null| (stdin.st_dev, stdin.st_ino) == (null.st_dev, null.st_ino)))

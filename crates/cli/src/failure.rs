@@ -12,8 +12,8 @@ pub(crate) const FAILED: u8 = 1;
 pub(crate) const USAGE: u8 = 2;
 /// The stack could not start, or could not do what was asked.
 pub(crate) const BROKEN: u8 = 3;
-/// Our own failure, for commands that otherwise return the code of what they ran.
-pub(crate) const NOT_THE_COMMANDS: u8 = 125;
+/// sandtest itself failed, in a command that otherwise returns the exit code of what it ran.
+pub(crate) const WRAPPER_FAILED: u8 = 125;
 
 /// How a command ends.
 pub(crate) type Outcome = Result<ExitCode, Failure>;
@@ -37,9 +37,10 @@ impl Failure {
         Self::new(BROKEN, message)
     }
 
-    /// The same failure as `run` and `exec` report it, whose other codes belong to the command.
-    pub(crate) fn beside_a_command(self) -> Self {
-        if self.code < NOT_THE_COMMANDS { Self { code: NOT_THE_COMMANDS, ..self } } else { self }
+    /// This failure as `run`, `exec` and `psql` report it. Their codes below 125 belong to the command that
+    /// they ran.
+    pub(crate) fn for_wrapper(self) -> Self {
+        if self.code < WRAPPER_FAILED { Self { code: WRAPPER_FAILED, ..self } } else { self }
     }
 
     pub(crate) fn report(self) -> ExitCode {
@@ -83,7 +84,7 @@ impl From<sandtest_store::Error> for Failure {
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
         match error.kind() {
-            // Whoever read our output has had enough, as `head` does. A shell would report SIGPIPE.
+            // The reader has closed the pipe, as `head` does. 141 is what a shell reports for SIGPIPE.
             std::io::ErrorKind::BrokenPipe => Self::new(141, ""),
             _ => Self::broken(error),
         }

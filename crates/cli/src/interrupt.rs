@@ -1,10 +1,11 @@
-//! Ctrl-C and its relatives.
+//! Stopping on SIGINT and SIGTERM.
 
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::Failure;
 
-/// Runs `work` until it ends or we are told to stop. Then it is dropped, which ends its sandboxes.
+/// Runs `work` until it ends or one of those signals arrives. In that case `work` is dropped, which ends its
+/// sandboxes.
 pub(crate) async fn interruptible<T, E>(work: impl Future<Output = Result<T, E>>) -> Result<T, Failure>
 where
     Failure: From<E>,

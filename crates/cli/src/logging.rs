@@ -20,15 +20,15 @@ pub(crate) fn start(verbose: u8) -> Result<(), Failure> {
     let invalid =
         || Failure::usage(format!("{VARIABLE}={setting} is not a log level; write `debug` or `trace`"));
     // The parser takes any other word for a crate's name, and would log nothing.
-    let is_meant =
+    let is_valid =
         |part: &str| part.contains('=') || part.parse::<tracing::level_filters::LevelFilter>().is_ok();
-    if !setting.split(',').all(is_meant) {
+    if !setting.split(',').all(is_valid) {
         return Err(invalid());
     }
     sandtest_logging::start(&setting, || RedactedStderr).map_err(|_| invalid())
 }
 
-/// It gets each line in one piece.
+/// Standard error, redacted. The logger writes each line in one call, so no value is split.
 struct RedactedStderr;
 
 impl Write for RedactedStderr {

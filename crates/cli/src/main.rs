@@ -44,13 +44,13 @@ fn main() -> ExitCode {
             sandtest_virtiofs::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
         }
         Some(sandtest_agent::POD_PROGRAM) => sandtest_agent::run_in_pod().map_err(Failure::broken),
-        Some(sandtest_stack::KEEPER_NAME) => keep(),
+        Some(sandtest_stack::KEEPER_NAME) => run_keeper(),
         _ => run(Cli::parse()),
     };
     outcome.unwrap_or_else(Failure::report)
 }
 
-fn keep() -> Outcome {
+fn run_keeper() -> Outcome {
     logging::start(0)?;
     block_on(async { Ok(sandtest_stack::keep().await.map(|()| ExitCode::SUCCESS)?) })
 }
@@ -71,7 +71,7 @@ fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
     runtime.block_on(sandtest_sandbox::cluster::settle());
-    // A thread that waits for standard input would keep us here for ever.
+    // A normal shutdown would wait for ever for a thread that is blocked on standard input.
     runtime.shutdown_background();
     outcome
 }

@@ -9,7 +9,7 @@ use sandtest_spec::Redactor;
 use serde::Serialize;
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
-pub(crate) const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// Prints a line of the result. Unlike `println!`, it does not panic on a closed pipe.
@@ -25,7 +25,7 @@ pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
 }
 
 pub(crate) fn warning(message: impl Display) {
-    note(format_args!("{DOUBTFUL}warning{DOUBTFUL:#}: {message}"));
+    note(format_args!("{WARNING}warning{WARNING:#}: {message}"));
 }
 
 pub(crate) fn error(message: &str) {
@@ -36,6 +36,6 @@ pub(crate) fn error(message: &str) {
 
 /// Prints a line that is not part of the result.
 pub(crate) fn note(text: impl Display) {
-    // With stderr gone there is nowhere left to complain.
+    // If stderr cannot be written, there is nowhere to report that.
     writeln!(anstream::stderr(), "{}", Redactor::current().text(&text.to_string())).log_ignored();
 }

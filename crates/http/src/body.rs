@@ -1,4 +1,4 @@
-//! An answer's body as a stream of decompressed chunks.
+//! A response's body as a stream of decompressed chunks.
 
 use std::io;
 use std::pin::Pin;
@@ -14,7 +14,7 @@ use hyper::body::{Body as _, Incoming};
 use tokio::io::AsyncRead;
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::pool::Loan;
+use crate::pool::BusyConnection;
 use crate::{Error, Events, root_cause};
 
 /// Chunks as they arrive. The stream ends only if the body was complete; otherwise it yields an error.
@@ -24,18 +24,19 @@ pub struct Body {
 }
 
 impl Body {
-    /// Also says whether a content coding is undone. A body with a coding that we lack is left as it is.
-    pub(crate) fn decoding(incoming: Incoming, loan: Loan, headers: &HeaderMap) -> (Self, bool) {
-        // The answer to a HEAD names a coding and has no bytes to decode.
+    /// The body of `incoming`, and whether it is being decompressed. A body with an unknown content coding is
+    /// left as it is.
+    pub(crate) fn decoding(incoming: Incoming, busy: BusyConnection, headers: &HeaderMap) -> (Self, bool) {
+        // The response to a HEAD may name a coding, but has no bytes to decode.
         let codings =
             if incoming.is_end_stream() { Vec::new() } else { codings(headers).unwrap_or_default() };
-        let raw = stream::try_unfold((incoming, loan), |(mut incoming, loan)| async move {
+        let raw = stream::try_unfold((incoming, busy), |(mut incoming, busy)| async move {
             while let Some(frame) = incoming.frame().await {
                 if let Ok(chunk) = frame.map_err(|error| cut(&error))?.into_data() {
-                    return Ok(Some((chunk, (incoming, loan))));
+                    return Ok(Some((chunk, (incoming, busy))));
                 }
             }
-            loan.finish();
+            busy.finish();
             Ok(None)
         });
         (
@@ -71,7 +72,7 @@ impl Body {
             let (fitting, rest) = chunk.split_at(chunk.len().min(limit.saturating_sub(buffer.len())));
             buffer.extend_from_slice(fitting);
             *dropped += rest.len();
-            // A deadline is only noticed while waiting, and a decompressor may never make us wait.
+            // A timeout only fires at a wait, and a decompressor may never cause one.
             tokio::task::coop::consume_budget().await;
         }
         Ok(())
@@ -84,7 +85,7 @@ impl Body {
 
     fn decompress(self, coding: Coding) -> Self {
         let input = StreamReader::new(self.map_err(io::Error::other));
-        // With `multiple_members` a decoder reads to the end of its input, where a cut shows.
+        // With `multiple_members` a decoder reads to the end of its input, so that truncation is detected.
         macro_rules! decoder {
             ($kind:ident) => {{
                 let mut decoder = $kind::new(input);
@@ -138,7 +139,7 @@ fn codings(headers: &HeaderMap) -> Option<Vec<Coding>> {
             });
         }
     }
-    (codings.len() <= 4).then_some(codings)
+    if codings.len() <= 4 { Some(codings) } else { None }
 }
 
 fn cut(error: &hyper::Error) -> Error {

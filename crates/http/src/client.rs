@@ -26,7 +26,7 @@ impl Client {
         Self { dialler, pool: Pool::default(), jar: Mutex::default() }
     }
 
-    /// Sends `request` and returns once the final answer's head has arrived.
+    /// Sends `request` and returns once the final response's head has arrived.
     pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
         let mut redirects = Vec::new();
         for _ in 0..=redirect::LIMIT {
@@ -39,8 +39,8 @@ impl Client {
         Err(Error::TooManyRedirects { last: request.url.into() })
     }
 
-    /// The names and values of the cookies that the answer `head` set, latest first, and then of those
-    /// that the jar holds for its URL.
+    /// The names and values of the cookies that the response `head` set, latest first, and then of those that
+    /// the jar holds for its URL.
     pub fn cookies(&self, head: &Head) -> Vec<(String, String)> {
         let mut cookies: Vec<_> = jar::set_by(&head.headers).map(|cookie| jar::pair(&cookie)).collect();
         cookies.reverse();
@@ -59,8 +59,8 @@ impl Client {
         if request.cookies {
             self.jar.lock().store(&parts.headers, &request.url);
         }
-        let loan = self.pool.lend(connection, parts.status);
-        let (body, decompressed) = Body::decoding(incoming, loan, &parts.headers);
+        let busy = self.pool.mark_busy(connection, parts.status);
+        let (body, decompressed) = Body::decoding(incoming, busy, &parts.headers);
         let head = Head {
             method: request.method.clone(),
             url: request.url.clone(),
@@ -83,12 +83,12 @@ impl Client {
                 // hyper hands a request back only if not one byte of it was written.
                 Err(mut error) => match error.take_message() {
                     Some(unsent) => message = unsent,
-                    None => return Err(no_answer(&error.into_error())),
+                    None => return Err(no_response(&error.into_error())),
                 },
             }
         }
         let mut fresh = Connection::open(&*self.dialler, url).await?;
-        let response = fresh.sender.send_request(message).await.map_err(|error| no_answer(&error))?;
+        let response = fresh.sender.send_request(message).await.map_err(|error| no_response(&error))?;
         Ok((fresh, response))
     }
 
@@ -110,7 +110,7 @@ impl Client {
         {
             headers.insert(header::COOKIE, cookies);
         }
-        // hyper leaves the length of an empty body out, which some servers answer with 411.
+        // hyper leaves the length of an empty body out, to which some servers respond with 411.
         if request.body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&request.method) {
             headers.insert(header::CONTENT_LENGTH, HeaderValue::from(0));
         }
@@ -119,7 +119,7 @@ impl Client {
     }
 }
 
-fn no_answer(error: &hyper::Error) -> Error {
+fn no_response(error: &hyper::Error) -> Error {
     Error::NoResponse(if error.is_incomplete_message() || error.is_canceled() {
         "the server closed the connection".to_owned()
     } else if error.is_parse_too_large() {

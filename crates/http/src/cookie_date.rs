@@ -2,7 +2,8 @@
 
 use jiff::civil::DateTime;
 
-/// The parser knows four spellings of a date. With any other, a cookie that is deleted would stay.
+/// Appends the cookie's expiry date in the standard format. The cookie parser knows only four formats, and
+/// with any other a deleted cookie would stay.
 pub(crate) fn with_usual_date(cookie: &str) -> String {
     let attributes = cookie.split(';').skip(1).filter_map(|attribute| attribute.split_once('='));
     let dates = attributes.filter(|(name, _)| name.trim().eq_ignore_ascii_case("expires"));
@@ -21,7 +22,10 @@ fn parse_date(text: &str) -> Option<DateTime> {
         text.to_ascii_lowercase().split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != ':')
     {
         let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
-        let small = |text: &str| text[..digits(text)].parse::<i8>().ok().filter(|_| digits(text) <= 2);
+        let small = |text: &str| match digits(text) {
+            count @ ..=2 => text[..count].parse::<i8>().ok(),
+            _ => None,
+        };
         let clock = word.split(':').map(small).take(3).collect::<Option<Vec<_>>>();
         let named = (1..).zip(MONTHS).find(|(_, name)| word.starts_with(name));
         if let (None, Some(&[hour, minute, second])) = (time, clock.as_deref()) {
@@ -37,7 +41,8 @@ fn parse_date(text: &str) -> Option<DateTime> {
     let year = match year? {
         short @ 0..70 => short + 2000,
         short @ 70..100 => short + 1900,
-        full => Some(full).filter(|&year| year > 1600)?,
+        full @ 1601.. => full,
+        _ => return None,
     };
     let (hour, minute, second) = time?;
     DateTime::new(year, month?, day?, hour, minute, second, 0).ok()

@@ -11,11 +11,12 @@ use url::Url;
 
 use crate::cookie_date::with_usual_date;
 
-/// Of a name and a value together.
+/// The maximum size of a cookie's name and value together.
 const MAX_BYTES: usize = 4096;
 const REFUSALS_SHOWN: usize = 3;
-/// The parser takes text, and a cookie may have any bytes. Those beyond ASCII become letters, this much higher.
-const WIDENED: u32 = 0x100;
+/// The parser takes text, but a cookie may have any bytes. So each byte beyond ASCII is mapped to the letter
+/// whose code point is this much higher.
+const NON_ASCII_OFFSET: u32 = 0x100;
 
 #[derive(Default)]
 pub(crate) struct Jar {
@@ -25,11 +26,11 @@ pub(crate) struct Jar {
 }
 
 impl Jar {
-    /// Takes the cookies that an answer from `url` sets.
+    /// Stores the cookies that a response from `url` sets.
     pub fn store(&mut self, headers: &HeaderMap, url: &Url) {
         for cookie in set_by(headers) {
-            if let Some(flaw) = flaw(&cookie) {
-                self.refused.insert(pair(&cookie).0, flaw);
+            if let Some(reason) = refusal_reason(&cookie) {
+                self.refused.insert(pair(&cookie).0, reason);
                 continue;
             }
             self.refused.remove(&pair(&cookie).0);
@@ -38,10 +39,10 @@ impl Jar {
         }
     }
 
-    /// A line on each of the first cookies that were not kept.
+    /// A message for each of the first few cookies that were refused.
     pub fn refusals(&self) -> Vec<String> {
-        let line = |(name, flaw): (&String, _)| {
-            format!("the cookie {} was ignored, as browsers do: {flaw}", preview(&name.as_str().into()))
+        let line = |(name, reason): (&String, _)| {
+            format!("the cookie {} was ignored, as browsers do: {reason}", preview(&name.as_str().into()))
         };
         self.refused.iter().take(REFUSALS_SHOWN).map(line).collect()
     }
@@ -60,9 +61,9 @@ impl Jar {
             .filter(|value| !value.is_empty())
     }
 
-    /// Those with longer paths come first, and then the older.
+    /// The cookies for `url`: those with longer paths first, and then the older ones.
     fn in_order(&self, url: &Url) -> Vec<&Cookie<'static>> {
-        // Every host is local, and so as good as secure.
+        // Every host is local, and so counts as secure.
         let mut secure = url.clone();
         secure.set_scheme("https").log_ignored();
         let mut cookies = self.cookies.matches(&secure);
@@ -70,7 +71,8 @@ impl Jar {
         cookies
     }
 
-    /// Otherwise a cookie that is set again would take the place in line of the one that was deleted.
+    /// Removes expired cookies. Otherwise a cookie that is set again would inherit the position of the
+    /// deleted one.
     fn evict_expired(&mut self) {
         let expired = Vec::from_iter(self.cookies.iter_any().filter(|cookie| cookie.is_expired()).cloned());
         for cookie in expired {
@@ -90,8 +92,8 @@ pub(crate) fn set_by(headers: &HeaderMap) -> impl Iterator<Item = RawCookie<'sta
     values.filter_map(|value| RawCookie::parse(with_usual_date(&widen(value.as_bytes()))).ok())
 }
 
-/// Why browsers would refuse a cookie. A login that depends on it works for no user.
-fn flaw(cookie: &RawCookie<'_>) -> Option<&'static str> {
+/// Why browsers would refuse a cookie. Keeping it would let a test pass a login that works for no user.
+fn refusal_reason(cookie: &RawCookie<'_>) -> Option<&'static str> {
     let (name, is_secure) = (cookie.name().to_ascii_lowercase(), cookie.secure() == Some(true));
     if name.chars().chain(cookie.value().chars()).count() > MAX_BYTES {
         Some("it has over 4096 bytes")
@@ -109,19 +111,20 @@ fn flaw(cookie: &RawCookie<'_>) -> Option<&'static str> {
 }
 
 fn widen(bytes: &[u8]) -> String {
-    let message = |&byte: &u8| char::from_u32(u32::from(byte) + if byte.is_ascii() { 0 } else { WIDENED });
-    bytes.iter().filter_map(message).collect()
+    let letter =
+        |&byte: &u8| char::from_u32(u32::from(byte) + if byte.is_ascii() { 0 } else { NON_ASCII_OFFSET });
+    bytes.iter().filter_map(letter).collect()
 }
 
 fn narrow(text: &str) -> Vec<u8> {
-    text.chars().filter_map(|message| u8::try_from(u32::from(message) % WIDENED).ok()).collect()
+    text.chars().filter_map(|letter| u8::try_from(u32::from(letter) % NON_ASCII_OFFSET).ok()).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// What goes back to `url` after it has set these.
+    /// The cookies that are sent to `url` after it has set `set`.
     fn sent(url: &str, set: &[&str]) -> String {
         let (url, mut jar) = (Url::parse(url).unwrap(), Jar::default());
         jar.store(&set.iter().map(|value| (header::SET_COOKIE, value.parse().unwrap())).collect(), &url);

@@ -65,7 +65,7 @@ impl Request {
     }
 }
 
-/// An answer whose head has arrived.
+/// A response whose head has arrived.
 pub struct Response {
     /// The head.
     pub head: Head,
@@ -73,20 +73,21 @@ pub struct Response {
     pub body: Body,
 }
 
-/// The status and headers of an answer.
+/// The status and headers of a response.
 #[derive(Debug, Clone)]
 pub struct Head {
-    /// The method that was answered, after any redirects.
+    /// The method of the request, after any redirects.
     pub method: Method,
-    /// The URL that answered, after any redirects.
+    /// The URL of the request, after any redirects.
     pub url: Url,
     /// The status.
     pub status: StatusCode,
     /// The headers as the server sent them.
     pub headers: HeaderMap,
-    /// Whether [`Body`] undoes a `Content-Encoding`, so that it and `Content-Length` describe other bytes.
+    /// Whether [`Body`] undoes a `Content-Encoding`, in which case that header and `Content-Length` do not
+    /// describe its bytes.
     pub decompressed: bool,
-    /// The answers that were followed on the way here.
+    /// The redirects that led to this response.
     pub redirects: Vec<Head>,
 }
 
@@ -152,7 +153,7 @@ pub enum Error {
     Connect {
         /// The scheme, host and port.
         origin: String,
-        /// What the dialler said.
+        /// The dialler's error.
         source: io::Error,
     },
     /// The URL cannot be put in a request.
@@ -163,7 +164,7 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
-    /// The request went out, and no valid answer came back.
+    /// The request went out, and no valid response came back.
     #[error("no response came: {0}")]
     NoResponse(String),
     /// Redirects did not come to an end.
@@ -181,14 +182,14 @@ pub enum Error {
     /// The body or an event outgrew its cap.
     #[error("{what} is larger than the limit of {}", ByteSize(*limit as u64))]
     TooLarge {
-        /// What grew.
+        /// What was too large, such as "the body".
         what: &'static str,
         /// The cap in bytes.
         limit: usize,
     },
 }
 
-/// The innermost cause, which is the only telling part of hyper's errors.
+/// The innermost cause, which is the only informative part of hyper's errors.
 fn root_cause(error: &dyn std::error::Error) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

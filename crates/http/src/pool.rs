@@ -58,32 +58,34 @@ impl Pool {
             let index = idle.iter().rposition(|(_, connection)| connection.origin == origin)?;
             idle.remove(index).1
         };
-        // It stays busy if the server answered without reading all of the last request.
+        // The connection stays busy if the server responded without reading all of the last request.
         tokio::time::timeout(MAX_IDLE, connection.sender.ready()).await.ok()?.ok()?;
         Some(connection)
     }
 
-    /// Holds `connection` while the answer with `status` is being read.
-    pub fn lend(&self, connection: Connection, status: StatusCode) -> Loan {
+    /// Holds `connection` while the response with `status` is being read.
+    pub fn mark_busy(&self, connection: Connection, status: StatusCode) -> BusyConnection {
         // After an error, servers such as uvicorn hang up without having said that they would.
         let reusable = !status.is_client_error() && !status.is_server_error();
-        Loan { connection, answered: Instant::now(), pool: reusable.then(|| self.clone()) }
+        BusyConnection { connection, responded_at: Instant::now(), pool: reusable.then(|| self.clone()) }
     }
 }
 
 /// A connection that is delivering a body. Dropping it closes the connection.
-pub(crate) struct Loan {
+pub(crate) struct BusyConnection {
     connection: Connection,
-    /// The server's idle clock cannot have started before this, however late the body is read.
-    answered: Instant,
+    /// When the head arrived. The server's keep-alive timer cannot have started before then, however late the
+    /// body is read.
+    responded_at: Instant,
     pool: Option<Pool>,
 }
 
-impl Loan {
-    /// The body was read to its end, so the connection is free.
+impl BusyConnection {
+    /// Returns the connection to the pool, if it is reusable. Call this once the body has been read to its
+    /// end.
     pub fn finish(self) {
         if let Some(pool) = self.pool {
-            pool.idle.lock().push((self.answered, self.connection));
+            pool.idle.lock().push((self.responded_at, self.connection));
         }
     }
 }

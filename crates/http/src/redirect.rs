@@ -19,15 +19,15 @@ const BODY_HEADERS: [HeaderName; 5] = [
 /// Parts of the names of headers that carry credentials: `Authorization`, `X-Api-Key`, `X-CSRFToken`.
 const CREDENTIAL_WORDS: [&str; 6] = ["auth", "cookie", "key", "secret", "session", "token"];
 
-/// If `answer` redirects, turns `request` into the one to send next and returns true.
-pub(crate) fn follow(request: &mut Request, answer: &Head) -> Result<bool, Error> {
-    let becomes_get = match answer.status.as_u16() {
+/// If `response` redirects, turns `request` into the one to send next and returns true.
+pub(crate) fn follow(request: &mut Request, response: &Head) -> Result<bool, Error> {
+    let becomes_get = match response.status.as_u16() {
         301 | 302 => request.method == Method::POST,
         303 => request.method != Method::HEAD,
         307 | 308 => false,
         _ => return Ok(false),
     };
-    let Some(location) = answer.headers.get(header::LOCATION) else { return Ok(false) };
+    let Some(location) = response.headers.get(header::LOCATION) else { return Ok(false) };
     let location = String::from_utf8_lossy(location.as_bytes());
     let next = request.url.join(&location).map_err(|error| Error::Url {
         url: format!("the redirect's location {location:?}"),

@@ -64,13 +64,14 @@ impl Events {
             if counter.bytes_since_block.fetch_add(chunk.len(), Relaxed) > EVENT_LIMIT {
                 return Err(Error::TooLarge { what: "an event", limit: EVENT_LIMIT });
             }
-            // Comments that keep a stream alive end like this, and make no block.
+            // Keep-alive comments end like this and produce no block, so they reset the count here.
             if chunk.ends_with(b"\n\n") || chunk.ends_with(b"\r\n\r\n") {
                 counter.bytes_since_block.store(0, Relaxed);
             }
             Ok(text.decode(&chunk).into())
         });
-        // The parser drops an unfinished last event in silence. An empty line of ours brings it out.
+        // The parser silently drops an unfinished last event. An extra empty line makes it emit that event,
+        // so that the cut is detected.
         let flush = stream::once(async move {
             marker.ended.store(true, Relaxed);
             Ok(Bytes::from_static(b"\n\n"))
@@ -95,7 +96,7 @@ impl Events {
             }
             let data = block.data.unwrap_or_default();
             let json = match JsonBudget::for_list().parse(data.as_bytes()) {
-                // Taken for plain text, it would slip past `no_events`.
+                // An oversized event is an error: treated as plain text, it would slip past `no_events`.
                 Err(error) if error.is_data() => {
                     return Err(Error::Malformed(format!("an event is too large: {error}")));
                 }
@@ -128,7 +129,7 @@ mod tests {
 
     use super::*;
 
-    const SCRAPS: &[&[u8]] = &[
+    const FRAGMENTS: &[&[u8]] = &[
         b"data",
         b"data:",
         b"data: ",
@@ -181,10 +182,10 @@ mod tests {
     proptest! {
         #[test]
         fn a_stream_in_any_pieces_reads_as_the_standard_says(
-            scraps in prop::collection::vec(prop::sample::select(SCRAPS), 0..30),
+            fragments in prop::collection::vec(prop::sample::select(FRAGMENTS), 0..30),
             piece in 1..40_usize,
         ) {
-            let bytes = scraps.concat();
+            let bytes = fragments.concat();
             let chunks = Vec::from_iter(bytes.chunks(piece).map(|chunk| Ok(Bytes::copy_from_slice(chunk))));
             let (mut events, mut seen) = (Body::new(stream::iter(chunks)).events(), Vec::new());
             while let Ok(Some(Event { event, id, data, .. })) = events.next().now_or_never().unwrap() {

@@ -11,10 +11,10 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexS
 
 use crate::*;
 
-/// Gives each request the next answer. It hangs up after one that ends in [`HANG_UP`].
+/// Gives each request the next response. It hangs up after one that ends in [`HANG_UP`].
 #[derive(Clone, Default)]
 struct Server {
-    answers: Arc<Mutex<VecDeque<Vec<u8>>>>,
+    responses: Arc<Mutex<VecDeque<Vec<u8>>>>,
     /// For each connection, the requests that came over it.
     connections: Arc<Mutex<Vec<Vec<String>>>>,
 }
@@ -23,9 +23,9 @@ const HANG_UP: &[u8] = b"<hang up>";
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 
 impl Server {
-    fn start<A: AsRef<[u8]>>(answers: impl IntoIterator<Item = A>) -> (Self, Client) {
+    fn start<A: AsRef<[u8]>>(responses: impl IntoIterator<Item = A>) -> (Self, Client) {
         let server = Self::default();
-        server.answers.lock().extend(answers.into_iter().map(|answer| answer.as_ref().to_vec()));
+        server.responses.lock().extend(responses.into_iter().map(|response| response.as_ref().to_vec()));
         (server.clone(), Client::new(Arc::new(server)))
     }
 
@@ -42,10 +42,10 @@ impl Server {
             let length = length.map_or(0, |length| length.parse().unwrap());
             (&mut stream).take(length).read_to_string(&mut request).await?;
             self.connections.lock()[index].push(request.replace("\r\n", "|"));
-            let answer = self.answers.lock().pop_front().unwrap();
-            match answer.strip_suffix(HANG_UP) {
+            let response = self.responses.lock().pop_front().unwrap();
+            match response.strip_suffix(HANG_UP) {
                 Some(last) => return stream.write_all(last).await,
-                None => stream.write_all(&answer).await?,
+                None => stream.write_all(&response).await?,
             }
         }
     }
@@ -171,17 +171,17 @@ async fn encoded(coding: &str, mut encoder: impl AsyncRead + Unpin, lost: usize)
 async fn compressed_bodies_are_decoded_and_truncated_ones_refused() {
     let text = "a body that is long enough to lose its end".as_bytes();
     for lost in [0, 3] {
-        let answers = [
+        let responses = [
             encoded("gzip", GzipEncoder::new(text), lost).await,
             encoded("br", BrotliEncoder::new(text), lost).await,
             encoded("deflate", ZlibEncoder::new(text), lost).await,
             encoded("zstd", ZstdEncoder::new(text), lost).await,
             encoded("br, GZIP", GzipEncoder::new(BufReader::new(BrotliEncoder::new(text))), lost).await,
         ];
-        let (_, client) = Server::start(&answers);
-        for index in 0..answers.len() {
+        let (_, client) = Server::start(&responses);
+        for index in 0..responses.len() {
             match get(&client, "/").await {
-                Ok(body) => assert_eq!((lost, body.as_bytes()), (0, text), "answer {index}"),
+                Ok(body) => assert_eq!((lost, body.as_bytes()), (0, text), "response {index}"),
                 Err(error) => assert!(lost > 0 && matches!(error, Error::Malformed(_)), "{index}: {error}"),
             }
         }
@@ -204,9 +204,9 @@ async fn too_many_or_too_large_headers_are_refused() {
 
 #[tokio::test]
 async fn charsets_are_decoded() {
-    let answer =
+    let response =
         b"HTTP/1.1 200 OK\r\ncontent-type: text/plain; charset=\"ISO-8859-1\"\r\n\r\nGr\xfc\xdfe<hang up>";
-    assert_eq!(get(&Server::start([answer]).1, "/").await.unwrap(), "Grüße");
+    assert_eq!(get(&Server::start([response]).1, "/").await.unwrap(), "Grüße");
 }
 
 #[tokio::test]

@@ -15,27 +15,27 @@ const NO_SERVICE: &str = r#"
 # ready = "/healthz"
 "#;
 
-struct Page<'a> {
+struct TomlWriter<'a> {
     text: String,
     /// Where commands run.
     folder: &'a str,
 }
 
 pub(crate) fn render(draft: &Draft) -> String {
-    let mut page = Page { text: HEADING.to_owned(), folder: &draft.folder };
-    page.tools(&draft.tools);
+    let mut writer = TomlWriter { text: HEADING.to_owned(), folder: &draft.folder };
+    writer.tools(&draft.tools);
     if let Some(database) = &draft.database {
-        page.database(database);
+        writer.database(database);
     }
-    draft.services.iter().for_each(|service| page.service(service));
+    draft.services.iter().for_each(|service| writer.service(service));
     match draft.web() {
-        Some(web) => page.tests(draft, web),
-        None => page.text.push_str(NO_SERVICE),
+        Some(web) => writer.tests(draft, web),
+        None => writer.text.push_str(NO_SERVICE),
     }
-    page.text
+    writer.text
 }
 
-impl Page<'_> {
+impl TomlWriter<'_> {
     fn tools(&mut self, Tools { packages, cache, env, setup }: &Tools) {
         if !packages.value.is_empty() || !cache.is_empty() {
             self.table("[sandbox]", &packages.why);
@@ -69,7 +69,9 @@ impl Page<'_> {
             Guessed { value: Some(item), why } => self.sql("migrations", item, why),
             Guessed { value: None, why } => self.comment(&format!("no `migrations`: {why}")),
         }
-        database.seed.iter().for_each(|seed| self.sql("seed", &seed.value, &seed.why));
+        if let Some(seed) = &database.seed {
+            self.sql("seed", &seed.value, &seed.why);
+        }
     }
 
     fn sql(&mut self, key: &str, item: &Sql, why: &str) {
@@ -88,15 +90,21 @@ impl Page<'_> {
     fn service(&mut self, Guessed { value: service, why }: &Guessed<Service>) {
         self.table(&format!("[services.{}]", service.name), why);
         self.key("run", &string(&service.run));
-        self.cwd().iter().for_each(|(key, value)| self.key(key, value));
-        service.port.iter().for_each(|port| self.key("port", &port.to_string()));
-        service.ready.iter().for_each(|path| self.key("ready", &string(path)));
+        if let Some((key, value)) = self.cwd() {
+            self.key(key, &value);
+        }
+        if let Some(port) = service.port {
+            self.key("port", &port.to_string());
+        }
+        if let Some(path) = &service.ready {
+            self.key("ready", &string(path));
+        }
         self.list("after", &service.after);
     }
 
     fn tests(&mut self, draft: &Draft, web: &Service) {
-        let has_rival = draft.services.iter().skip(1).any(|service| service.value.port.is_some());
-        if has_rival && web.ready.is_none() {
+        let has_other_port = draft.services.iter().skip(1).any(|service| service.value.port.is_some());
+        if has_other_port && web.ready.is_none() {
             self.table("[tests]", "");
             self.key("service", &string(&web.name));
         }
@@ -141,7 +149,7 @@ impl Page<'_> {
     }
 }
 
-/// A line of comment for TOML or YAML, which nothing in `text` can end.
+/// A comment line for TOML or YAML. Line breaks in `text` are replaced, so that it cannot end the comment.
 pub(crate) fn comment(text: &str) -> String {
     format!(
         "# {}\n",

@@ -56,18 +56,18 @@ const OTHER_DRIVERS: &[&str] = &[
     "github.com/mattn/go-sqlite3",
 ];
 
-/// Extensions that a command's migrations may create, by the dependency that gives them away.
+/// Extensions that a command's migrations may create, by the dependency that implies them.
 const EXTENSIONS: &[(&str, &str)] = &[("pgvector", "vector"), ("geoalchemy2", "postgis")];
 
 /// Says why sandtest cannot apply a file or folder of SQL, if it cannot.
-pub(crate) type Vet<'a> = dyn Fn(&str) -> Result<(), String> + 'a;
+pub(crate) type CheckSql<'a> = dyn Fn(&str) -> Result<(), String> + 'a;
 
-/// What the app itself offers for building its schema.
+/// The app's own commands for migrating and seeding.
 #[derive(Default)]
 pub(crate) struct Commands {
     pub migrate: Option<Guessed<Step>>,
     pub seed: Option<Guessed<Step>>,
-    /// Where the app is seen to migrate as it starts. Migrating it beforehand would leave that untested.
+    /// Where the app migrates as it starts, if it does. Migrating beforehand would leave that code untested.
     pub at_start: Option<String>,
 }
 
@@ -90,18 +90,19 @@ pub(crate) fn migrating_source(app: &App) -> Option<String> {
         r"(?x) sqlx::migrate! | embed_migrations! | Migrator::up | migrate\.New | goose\.Up | \.AutoMigrate\(
         | migrate\.latest\( | migrationsRun:\ true | drizzle-orm/[\w-]+/migrator | command\.upgrade\("
     );
-    // A program of its own that does so is a tool, which the app does not run.
+    // A separate program that migrates is a tool, which the app does not run.
     let is_tool = regex!(r"(?i)(^|/)(scripts?|tools?)/|(bin|cmd)/[^/]*migrat|migrat[^/]*\.([cm]?js|ts|py)$");
     let mut callers = app.sources().filter(|(path, text)| call.is_match(text) && !is_tool.is_match(path));
     callers.next().map(|(path, _)| app.show(path))
 }
 
-/// The project's database, if it has one. What was found and cannot be used goes to `doubts`.
+/// The project's database, if it has one. Anything that was found but cannot be used adds a warning to
+/// `doubts`.
 pub(crate) fn guess(
     tree: &Tree,
     app: Option<&App>,
     commands: &Commands,
-    vet: &Vet<'_>,
+    check_sql: &CheckSql<'_>,
     doubts: &mut Vec<String>,
 ) -> Option<Guessed<Database>> {
     let folder = app.map_or("", |app| &app.folder);
@@ -118,7 +119,7 @@ pub(crate) fn guess(
         (None, _) => return None,
     };
     let mut usable = |path: &String| {
-        vet(path).map_err(|problem| doubts.push(format!("{path} was left out: {problem}"))).is_ok()
+        check_sql(path).map_err(|problem| doubts.push(format!("{path} was left out: {problem}"))).is_ok()
     };
     // A folder of SQL needs no tool and is cached by its contents. One file may be only a tool's dump.
     let is_first_choice = |path: &String| commands.migrate.is_none() || tree::extension(path) != "sql";
@@ -159,11 +160,12 @@ fn schema(tree: &Tree, own: &str) -> Option<String> {
         r"(?i)^(.*\b(?:drizzle|migrate|migrations?|sql/schema)(?:/(?:pg|postgres|postgresql))?)/(?:[^/]+/)?[^/]+\.sql$"
     );
     let paths = tree.paths();
-    // SQL beside migrations in code is what those load.
-    let is_of_code = |folder: &String| {
+    // A folder with Python migrations is skipped: its SQL files are loaded by that code.
+    let has_python_migrations = |folder: &String| {
         paths.iter().filter_map(|path| tree::strip_folder(path, folder)).any(|path| path.ends_with(".py"))
     };
-    let folders = paths.iter().flat_map(|path| groups(folder, path)).filter(|folder| !is_of_code(folder));
+    let folders =
+        paths.iter().flat_map(|path| groups(folder, path)).filter(|folder| !has_python_migrations(folder));
     let files = paths.iter().filter(|path| regex!(r"(^|/)(init|schema|structure)\.sql$").is_match(path));
     folders.chain(files.map(|path| (*path).to_owned())).min_by_key(|path| {
         let is_for_postgres = regex!(r"(?i)\b(pg|postgres|postgresql|supabase)\b").is_match(path);
@@ -177,7 +179,7 @@ fn seed(tree: &Tree, own: &str) -> Option<String> {
     seeds.min_by_key(|path| tree::strip_folder(path, own).is_none()).map(str::to_owned)
 }
 
-/// The database, user and password that are written into the app, for one that reads no variable.
+/// The database, user and password that are hard-coded in the app, for one that reads no variable.
 pub(crate) fn login(app: &App) -> Option<Guessed<Vec<(&'static str, String)>>> {
     let url = regex!(
         r"postgres[\w+]*://(?<user>[\w-]+):(?<password>[\w-]+)@(?:localhost|127\.0\.0\.1)(?::5432)?/(?<database>[\w-]+)"

@@ -28,13 +28,13 @@ pub(crate) struct Draft {
     pub framework: Option<Guessed<&'static str>>,
     pub tools: Tools,
     pub database: Option<Guessed<Database>>,
-    /// The first is the one that answers HTTP, if any does.
+    /// The first is the one that serves HTTP, if any does.
     pub services: Vec<Guessed<Service>>,
-    /// Paths that answer `GET`, as far as the code shows.
+    /// Paths that handle `GET`, as far as the code shows.
     pub routes: Vec<String>,
     /// Paths where the running app may offer its OpenAPI document.
     pub documents: Vec<String>,
-    /// What the user should look at.
+    /// Warnings for the user.
     pub doubts: Vec<String>,
 }
 
@@ -81,7 +81,7 @@ pub(crate) enum Sql {
 pub(crate) struct Database {
     pub is_supabase: bool,
     pub extensions: Vec<&'static str>,
-    /// `database`, `user` and `password`, for an app that has them written into it.
+    /// `database`, `user` and `password`, for an app that hard-codes them.
     pub login: Option<Guessed<Vec<(&'static str, String)>>>,
     /// With no item, the reason says why there is none.
     pub migrations: Guessed<Option<Sql>>,
@@ -98,7 +98,7 @@ pub(crate) struct Service {
     pub after: Vec<String>,
 }
 
-/// One line of the account that `init` gives.
+/// One line of `init`'s report.
 #[derive(Debug, Serialize)]
 pub struct Guess {
     /// What it is about, such as `migrations`.
@@ -117,36 +117,42 @@ impl Draft {
 
     pub fn guesses(&self) -> Vec<Guess> {
         let mut guesses = Vec::new();
-        let mut tell = |topic, value: &str, reason: &str| {
+        let mut add = |topic, value: &str, reason: &str| {
             guesses.push(Guess { topic, value: value.to_owned(), reason: reason.to_owned() });
         };
         let Tools { packages, env, setup, .. } = &self.tools;
-        self.framework.iter().for_each(|framework| tell("app", framework.value, &framework.why));
-        if !packages.value.is_empty() {
-            tell("packages", &packages.value.join(", "), &packages.why);
+        if let Some(framework) = &self.framework {
+            add("app", framework.value, &framework.why);
         }
-        setup.iter().for_each(|step| tell("set-up", &step.value.run, &step.why));
+        if !packages.value.is_empty() {
+            add("packages", &packages.value.join(", "), &packages.why);
+        }
+        setup.iter().for_each(|step| add("set-up", &step.value.run, &step.why));
         if let Some(Guessed { value: database, why }) = &self.database {
-            tell(
+            add(
                 "database",
                 if database.is_supabase { "Postgres, as Supabase has it" } else { "Postgres" },
                 why,
             );
             if let Some(login) = &database.login {
                 let keys: Vec<_> = login.value.iter().map(|(key, _)| *key).collect();
-                tell("login", &keys.join(", "), &login.why);
+                add("login", &keys.join(", "), &login.why);
             }
             let Guessed { value: migrations, why } = &database.migrations;
-            tell("migrations", migrations.as_ref().map_or("none", Sql::text), why);
-            database.seed.iter().for_each(|seed| tell("seed", seed.value.text(), &seed.why));
+            add("migrations", migrations.as_ref().map_or("none", Sql::text), why);
+            if let Some(seed) = &database.seed {
+                add("seed", seed.value.text(), &seed.why);
+            }
         }
         for group in env.chunk_by(|one, next| one.why == next.why) {
             let names: Vec<_> = group.iter().map(|variable| variable.value.0.as_str()).collect();
-            tell("variables", &names.join(", "), &group[0].why);
+            add("variables", &names.join(", "), &group[0].why);
         }
         for Guessed { value: service, why } in &self.services {
-            tell("service", &service.run, why);
-            service.ready.iter().for_each(|path| tell("ready", path, "it looks like a health check"));
+            add("service", &service.run, why);
+            if let Some(path) = &service.ready {
+                add("ready", path, "it looks like a health check");
+            }
         }
         guesses
     }

@@ -2,13 +2,13 @@
 
 use regex::regex;
 
-use crate::database::{self, Commands, Vet};
+use crate::database::{self, CheckSql, Commands};
 use crate::draft::{Draft, Guessed, Service, Step, guessed};
 use crate::language::{self, App, Recipe};
 use crate::manifests;
 use crate::procfile::{self, Procfile};
 use crate::tree::Tree;
-use crate::variables::{self, Surroundings};
+use crate::variables::{self, StackFacts};
 
 const REDIS_CLIENTS: &[&str] = &[
     "redis",
@@ -26,14 +26,14 @@ const REDIS_CLIENTS: &[&str] = &[
 /// Names that a Procfile's process cannot keep, because the stack's log or another service has them.
 const TAKEN_NAMES: &[&str] = &["network", "postgres", "redis"];
 
-pub(crate) fn draft(tree: &Tree, vet: &Vet<'_>) -> Draft {
+pub(crate) fn draft(tree: &Tree, check_sql: &CheckSql<'_>) -> Draft {
     let apps = language::apps(tree);
     let mut draft = Draft::default();
     let unread = tree.unread.iter().cloned().chain(manifests::broken(tree));
     draft.doubts.extend(unread.take(5).map(|what| format!("could not read {what}")));
     let Some(app) = apps.first() else {
         draft.doubts.push("no app was recognised: say how to start yours under `[services]`".into());
-        draft.database = database::guess(tree, None, &Commands::default(), vet, &mut draft.doubts);
+        draft.database = database::guess(tree, None, &Commands::default(), check_sql, &mut draft.doubts);
         return draft;
     };
     for other in apps.iter().filter(|other| other.folder != app.folder) {
@@ -45,23 +45,26 @@ pub(crate) fn draft(tree: &Tree, vet: &Vet<'_>) -> Draft {
 
     let Recipe { tools, start, migrate, seed, routes, documents } = app.recipe();
     (draft.tools, draft.documents) = (tools, documents);
-    // No parameters, wildcards or expressions.
+    // Only plain paths are kept: no parameters, wildcards or expressions.
     draft.routes = routes.into_iter().filter(|path| regex!(r"^/[A-Za-z0-9_./-]*$").is_match(path)).collect();
 
     let procfile = Procfile::parse(app.tree.text("Procfile"));
     let from_procfile = format!("from {}", app.show("Procfile"));
     let start = procfile.web.map(|command| guessed(command.to_owned(), &from_procfile)).or(start);
     let release = procfile.release.filter(|command| database::migrates(command));
-    let starts_by_migrating =
-        start.as_ref().filter(|start| [&start.value, &start.why].iter().any(|text| database::migrates(text)));
+    let starts_by_migrating = start
+        .as_ref()
+        .is_some_and(|start| [&start.value, &start.why].iter().any(|text| database::migrates(text)));
     let commands = Commands {
         migrate: release.map(|command| guessed(Step::new(command), &from_procfile)).or(migrate),
         seed,
-        at_start: starts_by_migrating
-            .map(|_| "its command".into())
-            .or_else(|| database::migrating_source(app)),
+        at_start: if starts_by_migrating {
+            Some("its command".into())
+        } else {
+            database::migrating_source(app)
+        },
     };
-    draft.database = database::guess(tree, Some(app), &commands, vet, &mut draft.doubts);
+    draft.database = database::guess(tree, Some(app), &commands, check_sql, &mut draft.doubts);
     draft.tools.setup.iter_mut().for_each(|step| step.value.needs_postgres &= draft.database.is_some());
 
     match start {
@@ -90,7 +93,9 @@ impl Draft {
                     "the app has no driver for Postgres, so it uses {own}, which `sql` steps and traces cannot see"
                 )
             }));
-            if let Some(migrate) = commands.migrate.filter(|_| commands.at_start.is_none()) {
+            if commands.at_start.is_none()
+                && let Some(migrate) = commands.migrate
+            {
                 run = format!("{} && {run}", migrate.value.run);
             }
         }
@@ -107,7 +112,10 @@ impl Draft {
     }
 
     fn add_redis(&mut self, app: &App) {
-        let Some(client) = app.uses_any(REDIS_CLIENTS).filter(|_| self.web().is_some()) else { return };
+        let Some(client) = app.uses_any(REDIS_CLIENTS) else { return };
+        if self.web().is_none() {
+            return;
+        }
         self.tools.packages.value.push("valkey-server".into());
         self.services.iter_mut().for_each(|service| service.value.after.push("redis".into()));
         let run = "valkey-server --save ''".into();
@@ -116,7 +124,7 @@ impl Draft {
     }
 
     fn add_variables(&mut self, app: &App) {
-        let around = Surroundings {
+        let stack = StackFacts {
             has_postgres: self.database.is_some(),
             is_migrated: self
                 .database
@@ -125,7 +133,7 @@ impl Draft {
             has_redis: self.services.iter().any(|service| service.value.name == "redis"),
             port: self.web().and_then(|web| web.port),
         };
-        let mut found = variables::guess(app, around, &mut self.doubts);
+        let mut found = variables::guess(app, stack, &mut self.doubts);
         found.values.retain(|new| self.tools.env.iter().all(|set| set.value.0 != new.value.0));
         self.tools.env.extend(found.values);
 

@@ -44,29 +44,29 @@ pub enum Error {
     /// The folder cannot be a project, or the configuration that it has is wrong.
     #[error(transparent)]
     Stack(#[from] sandtest_stack::Error),
-    /// All that `init` could write is there.
+    /// Every file that `init` could write exists already.
     #[error("nothing was written, since `init` never overwrites and the project has {}", .0.join(", "))]
     NothingToWrite(Vec<String>),
     /// A file could not be made.
     #[error("cannot write {file}: {source}")]
     Write {
-        /// Which.
+        /// The file's path.
         file: &'static str,
-        /// Why not.
+        /// The cause.
         source: io::Error,
     },
 }
 
 /// What `init` did.
 #[derive(Debug, Default, Serialize)]
-pub struct Account {
+pub struct Summary {
     /// What is in the configuration, and why. Empty if the project had one.
     pub guesses: Vec<Guess>,
     /// The files that it made.
     pub written: Vec<String>,
     /// The configuration and test files that were there.
     pub kept: Vec<String>,
-    /// What the user should look at.
+    /// Warnings for the user.
     pub doubts: Vec<String>,
 }
 
@@ -79,7 +79,7 @@ pub struct Init {
     /// Whether tests from an OpenAPI document are still to be written.
     wants_openapi: bool,
     start_failure: Option<sandtest_stack::Error>,
-    account: Account,
+    summary: Summary,
 }
 
 impl Init {
@@ -88,27 +88,27 @@ impl Init {
         let dir = Plan::bare(dir)?.config.dir;
         let root = Plan::new(Config::new(&dir)).root(store)?.unwrap_or(dir.clone());
         let tree = Tree::read(&dir, &root);
-        let mut draft = guess::draft(&tree, &|path| vet(&dir, path, store));
+        let mut draft = guess::draft(&tree, &|path| check_sql(&dir, path, store));
 
-        let mut account = Account::default();
+        let mut summary = Summary::default();
         if dir.join(FILE_NAME).symlink_metadata().is_ok() {
-            account.kept.push(FILE_NAME.into());
+            summary.kept.push(FILE_NAME.into());
         } else {
             let text = config::render(&draft);
             let config = Loader::new(&dir, |_| Ok(text.as_bytes())).config(Path::new(FILE_NAME));
             Plan::new(config.map_err(sandtest_stack::Error::from)?).check(store)?;
-            account.write(&dir, FILE_NAME, &text)?;
-            (account.guesses, account.doubts) = (draft.guesses(), std::mem::take(&mut draft.doubts));
+            summary.write(&dir, FILE_NAME, &text)?;
+            (summary.guesses, summary.doubts) = (draft.guesses(), std::mem::take(&mut draft.doubts));
         }
 
         let plan = Plan::require(&dir)?;
         let tests = plan.test_files()?;
         let shown = |path: &PathBuf| path.strip_prefix(&dir).unwrap_or(path).display().to_string();
-        account.kept.extend(tests.iter().map(shown));
+        summary.kept.extend(tests.iter().map(shown));
         let is_new = tests.iter().all(|path| *path == dir.join(SMOKE_TESTS));
         let wants_openapi = is_new && plan.config.default_service().is_some();
         let document = document(&tree, &draft.folder);
-        let mut init = Self { plan, draft, document, wants_openapi, start_failure: None, account };
+        let mut init = Self { plan, draft, document, wants_openapi, start_failure: None, summary };
         if tests.is_empty() {
             init.write_tests(SMOKE_TESTS, smoke::render(&init.plan.config, &init.draft))?;
         }
@@ -116,13 +116,13 @@ impl Init {
     }
 
     /// What has been done so far.
-    pub fn account(&self) -> &Account {
-        &self.account
+    pub fn summary(&self) -> &Summary {
+        &self.summary
     }
 
-    /// If the app makes its OpenAPI document as it runs, starts it, tries each operation and writes the
-    /// answers down as tests. An app that does not start is reported at the [finish](Self::finish).
-    pub async fn ask_the_app(&mut self, store: &Store, progress: &Progress) -> Result<(), Error> {
+    /// If the app makes its OpenAPI document as it runs, starts it, tries each operation and writes tests
+    /// that expect the responses. An app that does not start is reported at the [finish](Self::finish).
+    pub async fn probe_app(&mut self, store: &Store, progress: &Progress) -> Result<(), Error> {
         if !self.wants_openapi || self.draft.documents.is_empty() {
             return Ok(());
         }
@@ -132,15 +132,17 @@ impl Init {
                 self.wants_openapi = false;
                 self.write_tests(OPENAPI_TESTS, Some(from_openapi::render(&place, &trials)))?;
             }
-            Ok(Err(problem)) => self.account.doubts.push(problem),
+            Ok(Err(problem)) => self.summary.doubts.push(problem),
             Err(error) => self.start_failure = Some(error),
         }
         Ok(())
     }
 
     /// Writes tests from the project's OpenAPI file, unless the app itself gave some.
-    pub fn finish(mut self) -> Result<Account, Error> {
-        if let Some(file) = self.document.take().filter(|_| self.wants_openapi) {
+    pub fn finish(mut self) -> Result<Summary, Error> {
+        if self.wants_openapi
+            && let Some(file) = self.document.take()
+        {
             let loader = Loader::new(&self.plan.config.dir, |path| File::open(path));
             match loader.openapi(Path::new(&file), &Span::NONE) {
                 Ok(document) => {
@@ -148,24 +150,24 @@ impl Init {
                     self.write_tests(OPENAPI_TESTS, Some(text))?;
                 }
                 Err(errors) => {
-                    self.account.doubts.push(format!("{file} was left out: {}", first_line(errors)))
+                    self.summary.doubts.push(format!("{file} was left out: {}", first_line(errors)))
                 }
             }
         } else if self.wants_openapi && !self.draft.documents.is_empty() {
             let advice =
                 "for tests from the app's OpenAPI document, run `sandtest init` without `--no-start`";
-            self.account.doubts.push(advice.into());
+            self.summary.doubts.push(advice.into());
         }
-        match (self.start_failure, self.account.written.is_empty()) {
+        match (self.start_failure, self.summary.written.is_empty()) {
             (Some(error), true) => return Err(error.into()),
-            (None, true) => return Err(Error::NothingToWrite(self.account.kept)),
-            (Some(error), false) => self.account.doubts.push(format!(
+            (None, true) => return Err(Error::NothingToWrite(self.summary.kept)),
+            (Some(error), false) => self.summary.doubts.push(format!(
                 "the app did not start, or did not stay up; mend {FILE_NAME}, and run `sandtest init` again for tests from its \
                  OpenAPI document\n{error}"
             )),
             (None, false) => {}
         }
-        Ok(self.account)
+        Ok(self.summary)
     }
 
     fn write_tests(&mut self, file: &'static str, text: Option<String>) -> Result<(), Error> {
@@ -176,19 +178,20 @@ impl Init {
         let read =
             TestFile::load(&Loader::new(&config.dir, |_| Ok(text.as_bytes())), Path::new(file), config, &[]);
         if let Err(errors) = read {
-            self.account.doubts.push(format!("{file} was not written: {}", first_line(errors)));
+            self.summary.doubts.push(format!("{file} was not written: {}", first_line(errors)));
             return Ok(());
         }
-        self.account.write(&config.dir, file, &text)?;
+        self.summary.write(&config.dir, file, &text)?;
         if !self.plan.test_files()?.contains(&config.dir.join(file)) {
-            self.account.doubts.push(format!("`files` under `[tests]` does not cover {file}: add it there"));
+            self.summary.doubts.push(format!("`files` under `[tests]` does not cover {file}: add it there"));
         }
         Ok(())
     }
 }
 
-impl Account {
-    /// Makes a file that is not there. It appears whole, since the next `init` would keep half of one.
+impl Summary {
+    /// Creates a file that does not exist yet. The write is atomic, because the next `init` would keep a
+    /// partial file.
     fn write(&mut self, dir: &Path, file: &'static str, text: &str) -> Result<(), Error> {
         let path = dir.join(file);
         if path.symlink_metadata().is_ok() {
@@ -202,15 +205,15 @@ impl Account {
     }
 }
 
-/// Asks whether `path` could be a configuration's `migrations`.
-fn vet(dir: &Path, path: &str, store: &Store) -> Result<(), String> {
+/// Checks that `path` could be a configuration's `migrations`.
+fn check_sql(dir: &Path, path: &str, store: &Store) -> Result<(), String> {
     let postgres = Postgres { migrations: vec![SqlSource::Files(path.into())], ..Postgres::default() };
     let mut config = Config::new(dir);
     config.postgres = Some(postgres);
     Plan::new(config).check(store).map_err(first_line)
 }
 
-/// The app's own OpenAPI file. One that lies deeper is more likely some other service's.
+/// The app's own OpenAPI file. A file deeper in the tree is more likely some other service's.
 fn document(tree: &Tree, folder: &str) -> Option<String> {
     let named = regex!(r"(?i)^([^/]+/){0,2}[^/]*(openapi|swagger)[^/]*\.(json|ya?ml)$");
     let mut paths = tree.paths().into_iter();

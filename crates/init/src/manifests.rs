@@ -1,10 +1,10 @@
-//! Finds the files that guesses rest on but that cannot be read, and so count as empty.
+//! Finds the manifests that cannot be parsed, which the guesses treat as empty.
 
 use sandtest_spec::parse_json;
 
 use crate::tree::{self, Tree};
 
-/// Each with what is wrong with it.
+/// A line for each broken manifest, with its path and its problem.
 pub(crate) fn broken(tree: &Tree) -> impl Iterator<Item = String> {
     tree.paths()
         .into_iter()

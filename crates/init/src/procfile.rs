@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use crate::language::{groups, own_port};
+use crate::language::{app_port, groups};
 
 #[derive(Default)]
 pub(crate) struct Procfile<'a> {
@@ -35,13 +35,15 @@ impl<'a> Procfile<'a> {
     }
 }
 
-/// The port that a command names outright, or that its program takes when it is told none.
+/// The port that a command names, or its program's default port.
 pub(crate) fn port(command: &str) -> Option<u16> {
     let named = regex!(
         r"(?:--port[ =]|-p ?|PORT=|PORT:-|runserver |http\.server |(?:[0\]= ]|0\.1|localhost):)([0-9]{2,5})\b"
     );
-    let is_bare_flask = command.contains("flask run") && !command.contains("PORT");
-    groups(named, command).iter().find_map(|port| own_port(port)).or(is_bare_flask.then_some(5000))
+    match groups(named, command).iter().find_map(|port| app_port(port)) {
+        None if command.contains("flask run") && !command.contains("PORT") => Some(5000),
+        port => port,
+    }
 }
 
 #[cfg(test)]

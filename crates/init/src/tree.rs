@@ -34,7 +34,7 @@ pub(crate) const ENV_EXAMPLES: &[&str] = &[
 pub(crate) struct Tree {
     files: BTreeMap<String, Rc<str>>,
     bytes: usize,
-    /// What was there and could not be read.
+    /// The files and folders that could not be read.
     pub unread: Vec<String>,
 }
 
@@ -63,7 +63,10 @@ impl Tree {
                     let name = path.strip_prefix(folder).ok().and_then(Path::to_str);
                     // The sandbox could not follow a link out of the project either.
                     let is_inside = fs::canonicalize(&path).is_ok_and(|real| real.starts_with(root));
-                    if let Some(name) = name.filter(|_| is_inside && path.is_file()) {
+                    if let Some(name) = name
+                        && is_inside
+                        && path.is_file()
+                    {
                         tree.load("../".repeat(level) + name, &path);
                     }
                 }
@@ -85,13 +88,13 @@ impl Tree {
 
     fn load(&mut self, name: String, path: &Path) {
         let mut bytes = Vec::new();
-        if has_telling_text(&name)
+        if needs_text(&name)
             && let Err(error) =
                 File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
         {
             self.unread.push(format!("{name}: {error}"));
         }
-        // What we look for is ASCII, so a stray byte in a comment need not hide it.
+        // Invalid bytes are tolerated, because the guesses only look for ASCII.
         self.insert(name, &Decoded::new(&bytes).with_line_feeds().text);
     }
 
@@ -105,7 +108,7 @@ impl Tree {
         let is_code = |line: &&str| comment.is_none_or(|mark| !line.trim_start().starts_with(mark));
         let text: String = text.split_inclusive('\n').filter(is_code).collect();
         self.bytes += text.len();
-        // No glob can name such a file.
+        // A file with a backslash or a control character in its name is dropped, because no glob can name it.
         if !path.contains(|c: char| c == '\\' || c.is_control()) {
             self.files.insert(path, text.into());
         }
@@ -141,7 +144,7 @@ impl Tree {
         paths.iter().copied().find(|path| self.has(path))
     }
 
-    /// The file of this name here or above, as a workspace has its lock file.
+    /// The nearest file of this name in this folder or above, such as a workspace's lock file.
     pub fn nearest(&self, wanted: &str) -> Option<&str> {
         let matches = |path: &&String| path.trim_start_matches("../") == wanted;
         self.files.keys().filter(matches).min_by_key(|path| path.len()).map(String::as_str)
@@ -149,11 +152,11 @@ impl Tree {
 
     /// The files here and below, shallowest first, without tests, examples and documentation.
     pub fn paths(&self) -> Vec<&str> {
-        let aside = regex!(
+        let excluded = regex!(
             r"^\.\./|(^|/)((__tests__|e2e|examples?|fixtures|spec|testdata|tests?)/|test_|conftest)|[._](spec|test)\.\w+$"
         );
         let mut paths: Vec<_> = self.files.keys().map(String::as_str).collect();
-        paths.retain(|path| !aside.is_match(path));
+        paths.retain(|path| !excluded.is_match(path));
         paths.sort_by_key(|path| depth(path));
         paths
     }
@@ -169,14 +172,14 @@ fn is_source(entry: &ignore::DirEntry) -> bool {
     !(entry.file_type().is_some_and(|kind| kind.is_dir()) && is_generated())
 }
 
-/// Whether a guess may depend on what the file says, and not just on its being there.
-fn has_telling_text(path: &str) -> bool {
-    let telling = regex!(
+/// Whether a guess may depend on the file's text, and not only on its existence.
+fn needs_text(path: &str) -> bool {
+    let pattern = regex!(
         r"(?x) \.(py|[cm]?js|ts|rs|go|rb|prisma|toml|ini|mod|txt)$
         | ^(package\.json|yarn\.lock|Procfile|Dockerfile|\.nvmrc|\.(node|python)-version)$
         | (?i:openapi|swagger).*\.(json|ya?ml)$"
     );
-    telling.is_match(name(path)) || is_env_example(path)
+    pattern.is_match(name(path)) || is_env_example(path)
 }
 
 /// Whether it is one of [`ENV_EXAMPLES`], or a variant such as `env-example-postgres`.

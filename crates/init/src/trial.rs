@@ -16,13 +16,13 @@ use crate::first_line;
 use crate::first_tests::from_openapi::{self, Outcome, Trial};
 use crate::language::groups;
 
-/// An app builds its document when it is first asked for it.
-const FOR_THE_DOCUMENT: Limits =
+/// The timeout is long, because an app builds its document on the first request for it.
+const DOCUMENT_LIMITS: Limits =
     Limits { timeout: Duration::from_secs(60), body_bytes: limits::FILE_BYTES, events: 0 };
-const FOR_AN_OPERATION: Limits = Limits { timeout: Duration::from_secs(10), ..FOR_THE_DOCUMENT };
+const OPERATION_LIMITS: Limits = Limits { timeout: Duration::from_secs(10), ..DOCUMENT_LIMITS };
 
-/// Where the document is and what came of its operations, or else why there is none.
-type Findings = std::result::Result<(String, Vec<Trial>), String>;
+/// The document's path and the trials of its operations, or why there is no document.
+type TrialResults = std::result::Result<(String, Vec<Trial>), String>;
 
 /// `places` are the paths where the document may be.
 pub(crate) async fn run(
@@ -30,8 +30,8 @@ pub(crate) async fn run(
     places: &[String],
     store: &Store,
     progress: &Progress,
-) -> Result<Findings> {
-    let may_change = is_sealed(&plan.config);
+) -> Result<TrialResults> {
+    let allows_writes = is_isolated(&plan.config);
     let stack = Stack::start(plan, store, progress).await?;
     let work = async {
         let (place, document) = match find_document(&stack, places).await {
@@ -39,12 +39,12 @@ pub(crate) async fn run(
             Err(problem) => return Ok(Err(problem)),
         };
         let mut trials = from_openapi::untried(&document);
-        for trial in trials.iter_mut().filter(|trial| trial.method == "GET" || may_change) {
+        for trial in trials.iter_mut().filter(|trial| trial.method == "GET" || allows_writes) {
             // A fresh stack for each of hundreds of operations would take minutes.
             stack.reset(sandtest_stack::Reset::default()).await?;
-            let answer = send(&stack, &trial.method, &trial.request, FOR_AN_OPERATION).await;
+            let response = send(&stack, &trial.method, &trial.request, OPERATION_LIMITS).await;
             trial.outcome = match stack.exits().await?.as_slice() {
-                [] => answer.map_or_else(Outcome::Unknown, |answer| outcome(&answer)),
+                [] => response.map_or_else(Outcome::Unknown, |response| outcome(&response)),
                 [exit, ..] => {
                     Outcome::Unknown(format!("this made-up request ended the service {}", exit.service))
                 }
@@ -52,13 +52,13 @@ pub(crate) async fn run(
         }
         Ok(Ok((place, trials)))
     };
-    let findings = work.await;
+    let results = work.await;
     stack.close().await;
-    findings
+    results
 }
 
-/// Whether a made-up request could change nothing real: no other host, and none of the user's files.
-fn is_sealed(Config { sandbox, network, secrets, .. }: &Config) -> bool {
+/// Whether a generated request can change nothing real: no other host, and none of the user's files.
+fn is_isolated(Config { sandbox, network, secrets, .. }: &Config) -> bool {
     network.allow.is_empty()
         && secrets.is_empty()
         && sandbox.writes != Some(Writes::Shared)
@@ -68,8 +68,8 @@ fn is_sealed(Config { sandbox, network, secrets, .. }: &Config) -> bool {
 async fn find_document(stack: &Stack, places: &[String]) -> Result<(String, Document), String> {
     let get = async |place: &str| {
         let request = Example { target: place.to_owned(), ..Example::default() };
-        let answer = send(stack, "GET", &request, FOR_THE_DOCUMENT).await.ok()?;
-        answer.body.filter(|_| answer.status == 200).map(|body| body.text)
+        let response = send(stack, "GET", &request, DOCUMENT_LIMITS).await.ok()?;
+        if response.status == 200 { response.body.map(|body| body.text) } else { None }
     };
     for place in places {
         let Some(mut text) = get(place).await else { continue };
@@ -100,19 +100,19 @@ async fn send(
     request.body = example.json.as_ref().map(Value::to_string).unwrap_or_default().into();
     let exchange = probe::exchange(stack, request, limits).await.map_err(first_line)?;
     match (exchange.response, exchange.incomplete) {
-        (Some(answer), _) if answer.events.is_some() => {
+        (Some(response), _) if response.events.is_some() => {
             Err("it is a stream, so list the events to expect".into())
         }
-        (Some(answer), None) => Ok(answer),
+        (Some(response), None) => Ok(response),
         (_, why) => Err(why.unwrap_or_default()),
     }
 }
 
-fn outcome(answer: &HttpResponse) -> Outcome {
-    let json = match answer.body.as_ref().and_then(|body| serde_json::from_str(&body.text).ok()) {
+fn outcome(response: &HttpResponse) -> Outcome {
+    let json = match response.body.as_ref().and_then(|body| serde_json::from_str(&body.text).ok()) {
         Some(Value::Array(_)) => Some("array"),
         Some(Value::Object(_)) => Some("object"),
         _ => None,
     };
-    Outcome::Answered { status: answer.status, json }
+    Outcome::Responded { status: response.status, json }
 }

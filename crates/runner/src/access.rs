@@ -1,4 +1,4 @@
-//! Keeping tests away from the host's files, for front ends whose callers are not trusted with them.
+//! Restricts which host files tests may use, for front ends whose callers are not trusted.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -9,21 +9,21 @@ use sandtest_spec::{Diagnostic, Diagnostics, Spanned, Stub};
 
 use crate::step::Step;
 
-type Judge = dyn Fn(&Path) -> Result<(), String> + Send + Sync;
+type PathCheck = dyn Fn(&Path) -> Result<(), String> + Send + Sync;
 
 /// Which of the host's files steps and stubs may use: any, by default.
 ///
-/// A path may hold variables, so it can only be judged just before it is used.
+/// A path may hold variables, so it can only be checked just before it is used.
 #[derive(Clone, Default)]
-pub struct FileAccess(Option<Arc<Judge>>);
+pub struct FileAccess(Option<Arc<PathCheck>>);
 
 impl FileAccess {
-    /// Only those that `judge` accepts. Its error says why not.
-    pub fn judged_by(judge: impl Fn(&Path) -> Result<(), String> + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(judge)))
+    /// Allows only the files that `check` accepts. The error of `check` says why a file is refused.
+    pub fn judged_by(check: impl Fn(&Path) -> Result<(), String> + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(check)))
     }
 
-    /// Passes `stub` on if it may use all of its files.
+    /// Returns `stub` if every file that it uses is allowed.
     pub fn admit_stub(&self, stub: Stub) -> Result<Stub, Diagnostics> {
         match &stub.responder {
             Responder::Respond(responses) => {
@@ -38,20 +38,20 @@ impl FileAccess {
         Ok(stub)
     }
 
-    pub(crate) fn admit_step(&self, step: Step) -> Result<Step, Diagnostics> {
+    pub(crate) fn check_step(&self, step: Step) -> Result<Step, Diagnostics> {
         step.action.files().into_iter().try_for_each(|path| self.check(path))?;
         Ok(step)
     }
 
     fn check(&self, path: &Spanned<PathBuf>) -> Result<(), Diagnostic> {
-        let Some(judge) = &self.0 else { return Ok(()) };
-        judge(path).map_err(|why| Diagnostic::new(why, path.span.clone()))
+        let Some(check) = &self.0 else { return Ok(()) };
+        check(path).map_err(|why| Diagnostic::new(why, path.span.clone()))
     }
 }
 
 impl fmt::Debug for FileAccess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.is_some() { "FileAccess(judged)" } else { "FileAccess(any)" })
+        f.write_str(if self.0.is_some() { "FileAccess(restricted)" } else { "FileAccess(any)" })
     }
 }
 
@@ -64,7 +64,7 @@ mod tests {
     use crate::TestFile;
 
     #[test]
-    fn a_path_from_a_variable_is_judged_wherever_it_is_used() {
+    fn a_path_from_a_variable_is_checked_wherever_it_is_used() {
         let yaml = r#"
 stubs:
   - { name: a, replay: "${path}" }
@@ -89,7 +89,7 @@ tests:
             let steps = file.tests[0]
                 .steps
                 .iter()
-                .map(|step| access.admit_step(step.resolve(&variables).unwrap()).is_ok());
+                .map(|step| access.check_step(step.resolve(&variables).unwrap()).is_ok());
             assert_eq!(stubs.chain(steps).collect::<Vec<_>>(), [allowed; 4]);
         }
     }

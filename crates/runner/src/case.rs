@@ -12,12 +12,12 @@ use crate::contract::Contract;
 use crate::step::{Attempt, Effect, Expectation, Step, StepTemplate, TestContext};
 use crate::{Failure, Observed, Options, Problem, Result, StepId, StepRecord, Test, TestFile, unstubbed};
 
-/// A dying process closes its connections a moment before its exit is known, and the other way round for
-/// a wrapper's child. This is how long one is awaited after the other.
+/// A dying process closes its connections a moment before its exit is reported. For the child of a wrapper
+/// process, the order is reversed. This is how long to wait for the second of these two events.
 const EXIT_LAG: Duration = Duration::from_millis(300);
 
-/// How a test went.
-pub(crate) struct Finished {
+/// The result of one test.
+pub(crate) struct CaseResult {
     pub duration: Duration,
     pub failure: Option<Failure>,
     pub steps: Vec<StepRecord>,
@@ -32,49 +32,50 @@ pub(crate) async fn run(
     test: &Test,
     options: &Options,
     contract: Option<&Contract>,
-) -> Result<Finished> {
+) -> Result<CaseResult> {
     let started = Instant::now();
-    let (mark, span) = (stack.cursors().await?, test.span.clone());
-    let mut case = Case {
+    let (cursors, span) = (stack.cursors().await?, test.span.clone());
+    let mut case = RunningCase {
         stack,
         started,
-        mark,
+        cursors,
         step: None,
         span,
         observed: None,
         records: Vec::new(),
-        standing: Vec::new(),
+        upper_bounds: Vec::new(),
         had_effects: false,
     };
     let mut problems = case.run(file, test, options, contract).await?;
     let has_exits = !stack.exits().await?.is_empty();
     if problems.is_empty() && !has_exits {
-        problems = case.conclude(file, test).await?;
+        problems = case.final_checks(file, test).await?;
     }
     let (duration, steps) = (started.elapsed(), std::mem::take(&mut case.records));
     let had_effects = case.had_effects;
     let passed = problems.is_empty() && !has_exits;
     let failure = if passed { None } else { Some(case.failure(problems).await?) };
-    Ok(Finished { duration, failure, steps, had_effects })
+    Ok(CaseResult { duration, failure, steps, had_effects })
 }
 
-/// How far a test has come.
-struct Case<'a> {
+/// The state of a running test.
+struct RunningCase<'a> {
     stack: &'a Stack,
     started: Instant,
-    /// Where a trace would start. Calls and mail count from the test's beginning.
-    mark: Cursors,
+    /// Where the trace of a failure starts. The cursors for calls and mail stay at the start of the test.
+    cursors: Cursors,
     step: Option<StepId>,
     span: Span,
     observed: Option<Observed>,
     records: Vec<StepRecord>,
-    /// The upper bounds on calls and mail that have passed since the last step with effects.
-    standing: Vec<(StepId, Expectation)>,
+    /// The `calls` and `mail` expectations with an upper bound that have passed since the last step with
+    /// effects. A late call or message can still break them.
+    upper_bounds: Vec<(StepId, Expectation)>,
     had_effects: bool,
 }
 
-impl Case<'_> {
-    /// Stops at the first step with problems, and returns them; or when a service exits.
+impl RunningCase<'_> {
+    /// Runs the steps until one has problems, which are returned, or until a service exits.
     async fn run(
         &mut self,
         file: &TestFile,
@@ -94,12 +95,12 @@ impl Case<'_> {
         };
         self.stack.set_stubs(stubs, Some(test.name.clone())).await?;
 
-        let mut context = TestContext::new(self.stack, self.mark.clone(), file.quiet, contract);
+        let mut context = TestContext::new(self.stack, self.cursors.clone(), file.quiet, contract);
         let mut exit = pin!(self.stack.next_exit());
         for (id, template) in numbered(&file.setup, true).chain(numbered(&test.steps, false)) {
             let is_first = self.step.take().is_none();
             (self.span, self.observed) = (template.span.clone(), None);
-            let step = match template.resolve(&variables).and_then(|step| access.admit_step(step)) {
+            let step = match template.resolve(&variables).and_then(|step| access.check_step(step)) {
                 Ok(step) => step,
                 Err(Diagnostics(problems)) => {
                     self.step = Some(id);
@@ -108,24 +109,25 @@ impl Case<'_> {
             };
             let effect = step.action.effect();
             if effect != Effect::None {
-                if let Some(problems) = self.check_standing().await? {
+                if let Some(problems) = self.recheck_upper_bounds().await? {
                     return Ok(problems);
                 }
                 self.had_effects = true;
             }
-            // Other steps only look at what the last of these caused, so its trace is theirs too.
+            // The trace restarts only at a step that starts work, because other steps check what that one
+            // caused.
             if !is_first && effect == Effect::StartsWork {
-                self.stack.catch_up(&mut self.mark).await?;
+                self.stack.catch_up(&mut self.cursors).await?;
             }
-            let own_mark = if options.trace_steps { Some(self.stack.cursors().await?) } else { None };
+            let step_cursors = if options.trace_steps { Some(self.stack.cursors().await?) } else { None };
             let started = self.started.elapsed();
-            let watched =
-                watch(&mut context, &step, exit.as_mut()).instrument(debug_span!("step", title = id.title));
-            let (mut attempt, service_exited) = watched.await?;
+            let running = run_step(&mut context, &step, exit.as_mut())
+                .instrument(debug_span!("step", title = id.title));
+            let (mut attempt, service_exited) = running.await?;
             let id = StepId { attempts: attempt.as_ref().map_or(1, |attempt| attempt.tries), ..id };
             self.observed = attempt.as_mut().and_then(|attempt| attempt.observed.take());
-            if let Some(mark) = own_mark {
-                self.record(id.clone(), started, mark).await?;
+            if let Some(cursors) = step_cursors {
+                self.record(id.clone(), started, cursors).await?;
             }
             self.step = Some(id.clone());
             let Some(attempt) = attempt else { return Ok(Vec::new()) };
@@ -133,26 +135,27 @@ impl Case<'_> {
                 return Ok(attempt.problems);
             }
             variables.extend(attempt.captured);
-            self.standing.extend(attempt.standing.map(|expectation| (id, expectation)));
+            self.upper_bounds.extend(attempt.upper_bound.map(|expectation| (id, expectation)));
         }
         Ok(Vec::new())
     }
 
-    /// The problems that only show once every step has passed.
-    async fn conclude(&mut self, file: &TestFile, test: &Test) -> Result<Vec<Diagnostic>> {
-        if let Some(problems) = self.check_standing().await? {
+    /// Runs the checks that follow the last step: upper bounds, and unstubbed calls.
+    async fn final_checks(&mut self, file: &TestFile, test: &Test) -> Result<Vec<Diagnostic>> {
+        if let Some(problems) = self.recheck_upper_bounds().await? {
             return Ok(problems);
         }
-        let problems = unstubbed::check(self.stack, self.mark.calls, file.unstubbed, &test.span).await?;
+        let problems = unstubbed::check(self.stack, self.cursors.calls, file.unstubbed, &test.span).await?;
         if !problems.is_empty() {
             (self.step, self.observed) = (None, None);
         }
         Ok(problems)
     }
 
-    /// Goes back to the step whose upper bound a late call or message has broken, and returns its problems.
-    async fn check_standing(&mut self) -> Result<Option<Vec<Diagnostic>>> {
-        for (step, mut expectation) in std::mem::take(&mut self.standing) {
+    /// If a late call or message has broken an earlier step's upper bound, makes that step the current one
+    /// and returns its problems.
+    async fn recheck_upper_bounds(&mut self) -> Result<Option<Vec<Diagnostic>>> {
+        for (step, mut expectation) in std::mem::take(&mut self.upper_bounds) {
             if let Some((problems, observed)) = expectation.check_again(self.stack).await? {
                 (self.step, self.observed) = (Some(step), Some(observed));
                 return Ok(Some(problems));
@@ -161,25 +164,27 @@ impl Case<'_> {
         Ok(None)
     }
 
-    async fn record(&mut self, step: StepId, started: Duration, mark: Cursors) -> Result<()> {
+    async fn record(&mut self, step: StepId, started: Duration, cursors: Cursors) -> Result<()> {
         let duration = self.started.elapsed() - started;
-        let trace = self.stack.trace(TraceQuery::since(mark)).await?;
+        let trace = self.stack.trace(TraceQuery::since(cursors)).await?;
         self.records.push(StepRecord { step, started, duration, observed: self.observed.clone(), trace });
         Ok(())
     }
 
     fn variables(&self, file: &TestFile) -> Result<Variables, Diagnostics> {
-        let of_stack = self.stack.info().variables.iter();
-        file.variables(of_stack.map(|(name, value)| (name.clone(), value.as_str().into())).collect())
+        let stack_variables = self.stack.info().variables.iter();
+        file.variables(stack_variables.map(|(name, value)| (name.clone(), value.as_str().into())).collect())
     }
 
     async fn failure(self, problems: Vec<Diagnostic>) -> Result<Failure> {
         let status = match &self.observed {
-            Some(Observed::Response(answer)) => Some(answer.status),
+            Some(Observed::Response(response)) => Some(response.status),
             _ => None,
         };
-        let query =
-            TraceQuery { exits: self.stack.exits().await?, ..TraceQuery::after_response(self.mark, status) };
+        let query = TraceQuery {
+            exits: self.stack.exits().await?,
+            ..TraceQuery::after_response(self.cursors, status)
+        };
         let trace = self.stack.trace(query).await?;
         // A service may have ended while the trace waited for its log.
         let exits = self.stack.exits().await?;
@@ -189,8 +194,9 @@ impl Case<'_> {
     }
 }
 
-/// Runs a step, and says whether `exit` came meanwhile. Then the step may not have finished.
-async fn watch(
+/// Runs a step, and returns its attempt and whether a service exited meanwhile. The attempt is `None` if the
+/// step did not finish soon after that exit.
+async fn run_step(
     context: &mut TestContext<'_>,
     step: &Step,
     mut exit: Pin<&mut impl Future<Output = sandtest_stack::Result<ServiceExit>>>,
@@ -200,7 +206,8 @@ async fn watch(
         biased;
         attempt = &mut running => {
             let attempt = attempt?;
-            let exited = attempt.hung_up && timeout(EXIT_LAG, exit).await.ok().transpose()?.is_some();
+            let exited =
+                attempt.connection_closed && timeout(EXIT_LAG, exit).await.ok().transpose()?.is_some();
             Ok((Some(attempt), exited))
         }
         exit = &mut exit => {

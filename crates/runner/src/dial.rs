@@ -1,4 +1,4 @@
-//! Connections to what listens inside a stack.
+//! Connects to ports inside a stack.
 
 use std::io;
 use std::sync::Arc;
@@ -10,14 +10,14 @@ use url::{Host, Url};
 
 use sandtest_http::{Client, Dial, Transport};
 
-/// A client with an empty jar for the ports inside `stack`.
+/// A client for the ports inside `stack`, with an empty cookie jar.
 pub(crate) fn client(stack: &Stack) -> Client {
-    Client::new(Arc::new(Inside(stack.clone())))
+    Client::new(Arc::new(StackDialer(stack.clone())))
 }
 
-struct Inside(Stack);
+struct StackDialer(Stack);
 
-impl Dial for Inside {
+impl Dial for StackDialer {
     fn dial<'a>(&'a self, url: &'a Url) -> BoxFuture<'a, io::Result<Box<dyn Transport>>> {
         async move {
             let port = local_port(url).map_err(io::Error::other)?;

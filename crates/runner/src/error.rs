@@ -1,4 +1,4 @@
-//! What stops a run. A test that fails is not an error.
+//! Errors that stop a run. A failed test is not an error.
 
 use std::io;
 
@@ -16,7 +16,7 @@ pub enum Error {
     /// A test file is wrong.
     #[error(transparent)]
     Files(#[from] Diagnostics),
-    /// What was asked for makes no sense.
+    /// The arguments or options are invalid.
     #[error("{0}")]
     Usage(String),
     /// There is no test to run.
@@ -25,27 +25,27 @@ pub enum Error {
     /// The stack failed.
     #[error(transparent)]
     Stack(#[from] sandtest_stack::Error),
-    /// The stack could not be put back.
+    /// The stack could not be reset.
     #[error("cannot reset the stack for `{test}`: {source}")]
     Reset {
         /// The test that was to run next.
         test: String,
-        /// Why not.
+        /// The cause.
         source: Box<sandtest_stack::Error>,
     },
-    /// A stack was taken away, and its test cannot go to another.
+    /// A stack was stopped from outside, and its test cannot be retried on another.
     #[error("{0}")]
-    Lost(String),
-    /// The service gave no OpenAPI document that can be used.
+    StackLost(String),
+    /// The service did not serve a usable OpenAPI document.
     #[error("{0}")]
     OpenApi(Diagnostics),
-    /// The user stopped it.
+    /// The user stopped the run.
     #[error("interrupted")]
     Interrupted,
-    /// An edit stopped a run that was being watched.
+    /// In watch mode, an edit stopped the run.
     #[error("stopped early, because files were edited")]
     Superseded,
-    /// Edits cannot be noticed.
+    /// The project cannot be watched for edits.
     #[error("cannot watch the project: {0}")]
     Watch(String),
     /// A report could not be written.
@@ -68,7 +68,7 @@ impl Error {
         self.code().map_or_else(|| self.to_string(), |code| code.explain(self, advice))
     }
 
-    /// What a run that ends in this error comes to.
+    /// The verdict of a run that ends in this error.
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Files(_) | Self::Usage(_) => Verdict::Invalid,
@@ -78,7 +78,7 @@ impl Error {
             Self::Stack(_)
             | Self::OpenApi(_)
             | Self::Reset { .. }
-            | Self::Lost(_)
+            | Self::StackLost(_)
             | Self::Watch(_)
             | Self::Report(_) => Verdict::Broken,
         }

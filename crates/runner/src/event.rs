@@ -1,4 +1,4 @@
-//! What a run says about itself. Every report is a rendering of these events.
+//! The events of a run. Every report is a rendering of these events.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -25,32 +25,33 @@ pub enum Event {
     TestFinished(TestResult),
     /// The tests run in a random order.
     Shuffled {
-        /// What gives this order again.
+        /// The seed that reproduces this order.
         seed: u64,
     },
     /// Another stack is being started. From here on, the events of several tests may interleave.
     WorkerAdded {
-        /// Its number, from 2.
+        /// The new worker's number, from 2.
         worker: usize,
         /// When, since the run began.
         #[serde(rename = "at_ms", serialize_with = "milliseconds")]
         at: Duration,
     },
-    /// A stack was taken away from outside. That attempt has no result, and the test runs again.
+    /// A stack was stopped from outside, as when its pod is evicted. Its test gets no result from this
+    /// attempt, and runs again.
     StackLost {
-        /// Whose stack.
+        /// The worker that was using the stack.
         worker: usize,
         /// When it was noticed, since the run began.
         #[serde(rename = "at_ms", serialize_with = "milliseconds")]
         at: Duration,
-        /// The test that it had, if any.
+        /// The test that was running, if any.
         test: Option<TestId>,
-        /// What the backend says.
+        /// The reason that the backend gave.
         reason: String,
     },
     /// Something that the user should know, and that fails no test.
     Warning {
-        /// What it is.
+        /// The warning.
         message: String,
     },
     /// An outbound call was refused or failed, and no failure's trace shows it.
@@ -62,19 +63,19 @@ pub enum Event {
     },
     /// The stack was left running.
     Kept {
-        /// What the long-lived commands know it by.
+        /// The name by which the commands for long-lived stacks find it.
         name: String,
     },
     /// The run could not start or go on.
     Error {
-        /// Why.
+        /// The error message.
         message: String,
     },
     /// Always the last event.
     Summary(Summary),
 }
 
-/// Which test.
+/// Identifies a test.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct TestId {
     /// Its name.
@@ -83,13 +84,14 @@ pub struct TestId {
     pub file: String,
     /// The line on which it starts.
     pub line: usize,
-    /// The suite that it is, or is a case of. Its place is then that of the suite in the configuration.
+    /// The suite that this test is, or is a case of. `file` and `line` then point at the suite in the
+    /// configuration.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suite: Option<String>,
 }
 
 impl TestId {
-    /// What reports list it under: its file, or `suite NAME`.
+    /// The heading under which reports list the test: its file, or `suite NAME`.
     pub fn group(&self) -> String {
         self.suite.as_ref().map_or_else(|| self.file.clone(), |name| format!("suite {name}"))
     }
@@ -104,11 +106,11 @@ impl fmt::Display for TestId {
 /// Where and when a test ran.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Turn {
-    /// On whose stack, counted from 1.
+    /// The worker that ran the test, counted from 1.
     pub worker: usize,
-    /// In which round of `--repeat`, counted from 1.
+    /// The round of `--repeat`, counted from 1.
     pub round: u32,
-    /// When its first step began, since the run did.
+    /// When the first step began, measured from the start of the run.
     #[serde(rename = "started_ms", serialize_with = "milliseconds")]
     pub started: Duration,
 }
@@ -124,7 +126,7 @@ pub struct TestStart {
     pub turn: Turn,
 }
 
-/// How a test went.
+/// A test that has finished.
 #[derive(Debug, Clone, Serialize)]
 pub struct TestResult {
     /// Which test.
@@ -136,7 +138,7 @@ pub struct TestResult {
     /// How long its steps took, without the reset before them.
     #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
     pub duration: Duration,
-    /// How long its whole suite took, from the same [`Turn::started`].
+    /// For a suite or one of its cases, how long the whole suite took, from [`Turn::started`].
     #[serde(rename = "suite_duration_ms", serialize_with = "some_milliseconds")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suite_duration: Option<Duration>,
@@ -146,7 +148,7 @@ pub struct TestResult {
     /// The steps that ran, with [`Options::trace_steps`](crate::Options::trace_steps).
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepRecord>,
-    /// What real hosts sent under `--record`. The run takes it before any report sees the result.
+    /// The responses of real hosts under `--record`. The run removes them before any report sees the result.
     #[serde(skip)]
     pub(crate) recorded: Vec<Take>,
 }
@@ -176,11 +178,11 @@ impl TestResult {
 pub enum Outcome {
     /// Every step passed.
     Passed,
-    /// It stopped at a step.
+    /// The test failed.
     Failed(Box<Failure>),
-    /// It has `skip`.
+    /// The test was skipped.
     Skipped {
-        /// The reason given there.
+        /// The value of `skip`, or the reason that a suite gave.
         reason: String,
     },
 }
@@ -194,7 +196,7 @@ impl Outcome {
 /// Why a test failed.
 #[derive(Debug, Clone, Serialize)]
 pub struct Failure {
-    /// The step at which it stopped, unless it stopped before the first.
+    /// The step that failed. It is `None` if the failure belongs to no single step.
     pub step: Option<StepId>,
     /// Everything that was wrong; never empty.
     pub problems: Vec<Problem>,
@@ -202,7 +204,7 @@ pub struct Failure {
     pub observed: Option<Observed>,
     /// What the stack did meanwhile.
     pub trace: Trace,
-    /// A shell command that runs this test again, unless it is in no file.
+    /// A shell command that runs this test again, if there is one.
     pub repeat: Option<String>,
 }
 
@@ -224,7 +226,7 @@ pub struct StepId {
 pub struct StepRecord {
     /// Which step.
     pub step: StepId,
-    /// When it began, since the test did.
+    /// When the step began, measured from the start of the test.
     #[serde(rename = "started_ms", serialize_with = "milliseconds")]
     pub started: Duration,
     /// How long it took.

@@ -1,4 +1,4 @@
-//! Choosing tests: by file, folder, `file:line`, or part of a name.
+//! Selects tests by file, folder, `file:line`, or part of a name.
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 /// One argument of `sandtest test`.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Filter {
-    /// A file, or the test at a line of it. The path has no links in it.
+    /// A file, or the test at a line of it. The path is canonical.
     File(PathBuf, Option<usize>),
-    /// Part of a name, in lower case. A word that also names a folder picks the files in that too.
+    /// Part of a name, in lower case. A word that also names a folder selects the files in that folder too.
     Name(String, Option<PathBuf>),
 }
 
 impl Filter {
     pub fn parse(text: &str, cwd: &Path) -> Self {
-        let existing = |path: &str| cwd.join(path).canonicalize().ok().filter(|_| !path.is_empty());
+        let existing = |path: &str| if path.is_empty() { None } else { cwd.join(path).canonicalize().ok() };
         let file = |path: &str| existing(path).filter(|path| path.is_file());
-        // Messages give `file:line:column`, and that gets pasted.
+        // Messages print `file:line:column`, which users paste as a filter.
         let place = || {
             let (rest, last) = split_number(text)?;
             let with_column = || split_number(rest).and_then(|(path, line)| Some((file(path)?, Some(line))));
@@ -35,8 +35,9 @@ impl Filter {
         }
     }
 
-    /// Whether it picks the test `name` on these `lines` of the file whose real path is `file`.
-    pub fn picks(&self, file: &Path, name: &str, lines: &RangeInclusive<usize>) -> bool {
+    /// Whether the filter selects the test `name`, which is on `lines` of the file with the canonical path
+    /// `file`.
+    pub fn matches(&self, file: &Path, name: &str, lines: &RangeInclusive<usize>) -> bool {
         match self {
             Self::File(path, line) => path == file && line.is_none_or(|line| lines.contains(&line)),
             Self::Name(part, folder) => {
@@ -60,12 +61,12 @@ mod tests {
     fn a_filter_is_a_place_if_the_file_exists_and_else_a_name() {
         let cwd = Path::new(env!("CARGO_MANIFEST_DIR")).canonicalize().unwrap();
         let file = cwd.join("src/lib.rs");
-        let picks = |text| Filter::parse(text, &cwd).picks(&file, "Status: 404", &(3..=5));
+        let matches = |text| Filter::parse(text, &cwd).matches(&file, "Status: 404", &(3..=5));
         for text in ["src/lib.rs", "./src/../src/lib.rs:3", "src/lib.rs:5:90", "src", "status: 404", "S:"] {
-            assert!(picks(text), "{text}");
+            assert!(matches(text), "{text}");
         }
         for text in ["Cargo.toml", "src/lib.rs:6", "src/lib.rs:2:4", "src/http", "lib.rs", "405"] {
-            assert!(!picks(text), "{text}");
+            assert!(!matches(text), "{text}");
         }
     }
 }

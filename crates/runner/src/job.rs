@@ -1,4 +1,5 @@
-//! Which tasks may be parted: for other stacks, other shards or another order.
+//! Groups tasks into jobs: the units that may move to another stack, another shard or another place in the
+//! order.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,15 +9,15 @@ use sandtest_spec::config::Reset;
 use sandtest_store::Key;
 
 use crate::TestFile;
-use crate::external::External;
+use crate::external::ExternalSuite;
 use crate::task::Task;
 
-/// A task, and how to get a stack ready for it.
+/// A task, and the reset that comes before it.
 #[derive(Debug, Clone)]
 pub(crate) struct Item {
     pub task: Task,
     pub reset: Reset,
-    /// Names it from run to run and on any machine, whatever line it moves to.
+    /// Identifies the task across runs and machines, even if it moves to another line.
     pub key: Key,
 }
 
@@ -33,15 +34,16 @@ impl Item {
         let first = file.tests.iter().position(|test| test.skip.is_none());
         let file = Arc::new(file);
         (0..file.tests.len()).map(move |index| {
-            // A file whose tests build on each other still starts from the project's usual state.
-            let starts_anew = file.reset == Reset::None && Some(index) == first;
-            let reset = if starts_anew { config.tests.reset } else { file.reset };
+            // The first test of a file with `reset: none` still gets the project's usual reset.
+            let gets_default_reset = file.reset == Reset::None && Some(index) == first;
+            let reset = if gets_default_reset { config.tests.reset } else { file.reset };
             Self::new(Task::Test(file.clone(), index), reset, config)
         })
     }
 
-    /// No suite builds on what ran before it, so it starts from the baseline even with `reset = "none"`.
-    pub fn of_suite(suite: External, config: &Config) -> Self {
+    /// A suite never depends on what ran before it, so it starts from the baseline even with
+    /// `reset = "none"`.
+    pub fn of_suite(suite: ExternalSuite, config: &Config) -> Self {
         let reset = if config.tests.reset == Reset::None { Reset::Database } else { config.tests.reset };
         Self::new(Task::Suite(Arc::new(suite)), reset, config)
     }
@@ -51,7 +53,8 @@ impl Item {
     }
 }
 
-/// Items that go to one stack, in order: one that starts with a reset, and those after it that do not.
+/// Items that run on one stack, in order: one that starts with a reset, and the following ones that have no
+/// reset.
 #[derive(Debug, Clone)]
 pub(crate) struct Job {
     pub items: Vec<Item>,
@@ -62,9 +65,9 @@ impl Job {
     pub fn group(items: impl IntoIterator<Item = Item>) -> Vec<Self> {
         let mut jobs: Vec<Self> = Vec::new();
         for item in items {
-            let stands_alone = item.runs() && item.reset != Reset::None;
+            let starts_job = item.runs() && item.reset != Reset::None;
             match jobs.last_mut() {
-                Some(job) if !stands_alone || job.running().next().is_none() => job.items.push(item),
+                Some(job) if !starts_job || job.running().next().is_none() => job.items.push(item),
                 _ => jobs.push(Self { items: vec![item] }),
             }
         }

@@ -1,8 +1,7 @@
 //! Runs tests on a stack and reports them.
 //!
-//! A [`Suite`] is the tests that were asked for. A [`Run`] takes them through [`Stacks`] and tells a
-//! [`Report`](report::Report) of each [`Event`]. For a single request or statement outside any test,
-//! there are [`probe`] and [`sql`].
+//! A [`Suite`] is the selected tests. A [`Run`] executes them on [`Stacks`] and sends each [`Event`] to a
+//! [`Report`](report::Report). [`probe`] and [`sql`] run a single request or statement outside any test.
 
 pub mod probe;
 pub mod report;
@@ -53,10 +52,10 @@ pub use self::summary::{Summary, Verdict};
 pub use self::test_file::{Test, TestFile, test_file_schema};
 pub use self::watch::{Reload, Watch};
 
-/// The most that a step holds of a body, a stream's events, rows, or a command's output.
+/// The most bytes that a step keeps of a body, a stream's events, rows, or a command's output.
 const BODY_LIMIT: usize = 64 << 20;
 
-/// Servers run these on any thread, so they must stay `Send`.
+/// Servers run these futures on any thread, so they must stay `Send`.
 #[cfg(test)]
 const _: fn(
     &sandtest_stack::Stack,

@@ -19,7 +19,7 @@ pub(crate) const ITEM_LIMIT: usize = 20;
 #[derive(Debug, Clone, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Observed {
-    /// An HTTP answer.
+    /// An HTTP response.
     Response(HttpResponse),
     /// Events of a stream that was left open.
     Events(Items),
@@ -34,11 +34,11 @@ pub enum Observed {
         /// Its standard error.
         stderr: Excerpt,
     },
-    /// Requests that a stub answered.
+    /// Requests that a stub received.
     Calls(Items),
     /// Messages for an address.
     Mail(Items),
-    /// What a suite's runner says about a case that failed.
+    /// What a suite reported about a failed case.
     Case {
         /// Its failures, and then what it printed.
         report: Excerpt,
@@ -52,10 +52,10 @@ impl From<&Output> for Observed {
     }
 }
 
-/// An HTTP answer.
+/// An HTTP response.
 #[derive(Debug, Clone, Serialize)]
 pub struct HttpResponse {
-    /// The URL that answered.
+    /// The URL that the response came from.
     pub url: String,
     /// The status.
     pub status: u16,
@@ -110,12 +110,12 @@ impl Excerpt {
         Self { text: text[..end].to_owned(), omitted_bytes: text.len() - end }
     }
 
-    /// The beginning, which says most about a body.
+    /// Keeps the beginning, which is the most useful part of a body.
     pub(crate) fn of_body(text: &str) -> Self {
         Self::first(text, TEXT_LIMIT)
     }
 
-    /// Both ends, since some runners lead with the cause and others close with it.
+    /// Keeps both ends, because some test runners print the cause first and others last.
     pub(crate) fn of_ends(text: &str) -> Self {
         if text.len() <= TEXT_LIMIT {
             return Self::of_body(text);
@@ -125,7 +125,7 @@ impl Excerpt {
         Self { text: format!("{}\n…\n{}", &text[..end], &text[start..]), omitted_bytes: start - end }
     }
 
-    /// The end, which says most about a command's output.
+    /// Keeps the end, which is the most useful part of a command's output.
     pub(crate) fn of_output(text: &str) -> Self {
         let start = text.ceil_char_boundary(text.len().saturating_sub(TEXT_LIMIT));
         Self { text: text[start..].to_owned(), omitted_bytes: start }
@@ -134,12 +134,14 @@ impl Excerpt {
     /// The text. Long JSON gets a field on each line, which is easier to read and to cut.
     pub(crate) fn readable(&self) -> String {
         const SHORT_BYTES: usize = 100;
-        let json = serde_json::from_str::<Value>(&self.text).ok().filter(|_| self.text.len() > SHORT_BYTES);
-        json.map_or_else(|| self.text.clone(), |json| format!("{json:#}"))
+        match serde_json::from_str::<Value>(&self.text) {
+            Ok(json) if self.text.len() > SHORT_BYTES => format!("{json:#}"),
+            _ => self.text.clone(),
+        }
     }
 }
 
-/// Some of a list. Long strings in an item end in `…`.
+/// Part of a list. Long strings in an item are cut and end in `…`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Items {
     /// The items that were kept.
@@ -154,7 +156,7 @@ impl Items {
         Self { items: items.iter().take(ITEM_LIMIT).map(clip_json).collect(), total }
     }
 
-    /// The last events, since a stream's end says why it went wrong.
+    /// Keeps the last events, because the end of a stream usually shows what went wrong.
     pub(crate) fn last_events(events: &[Value]) -> Self {
         Self::first(&events[events.len().saturating_sub(ITEM_LIMIT)..], events.len() as u64)
     }

@@ -1,16 +1,16 @@
-//! How to run.
+//! The options of a run.
 
 use std::num::NonZero;
 use std::str::FromStr;
 
 use crate::FileAccess;
 
-/// How to run.
+/// The options of a run.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     /// Start no test after one has failed, and leave its stack as that test left it.
     pub fail_fast: bool,
-    /// Have `replay` stubs ask the real hosts, and save what those answer.
+    /// Have `replay` stubs call the real hosts, and save the responses.
     pub record: bool,
     /// Compare the database with its baseline after each reset.
     pub verify_reset: bool,

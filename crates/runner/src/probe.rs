@@ -11,7 +11,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::event::milliseconds;
-use crate::step::request::add_usual_headers;
+use crate::step::request::add_default_headers;
 use crate::{BODY_LIMIT, Error, Excerpt, HttpResponse, Items, Result, Trace, dial, report};
 use sandtest_http::{self as client, Client, Request, Response};
 
@@ -33,7 +33,7 @@ pub fn request<'a>(
         let name = HeaderName::try_from(name).map_err(|_| invalid("name"))?;
         request.headers.append(name, HeaderValue::try_from(value).map_err(|_| invalid("value"))?);
     }
-    add_usual_headers(&mut request.headers);
+    add_default_headers(&mut request.headers);
     Ok(request)
 }
 
@@ -52,10 +52,11 @@ fn url(info: &Info, target: &str, service: Option<&str>) -> Result<Url, String> 
     }
     let listening = || {
         let names: Vec<_> =
-            info.services.iter().filter_map(|(name, port)| port.and(Some(name.as_str()))).collect();
-        match names.is_empty() {
-            true => "no service has a port, so give a URL such as http://localhost:8080/".to_owned(),
-            false => format!("name one of these services: {}", names.join(", ")),
+            info.services.iter().filter(|(_, port)| port.is_some()).map(|(name, _)| name.as_str()).collect();
+        if names.is_empty() {
+            "no service has a port, so give a URL such as http://localhost:8080/".to_owned()
+        } else {
+            format!("name one of these services: {}", names.join(", "))
         }
     };
     let name = service.or(info.default_service.as_deref());
@@ -65,7 +66,7 @@ fn url(info: &Info, target: &str, service: Option<&str>) -> Result<Url, String> 
     Url::parse(&format!("http://localhost:{port}{target}")).map_err(|error| invalid(&error))
 }
 
-/// Sends requests and says what the stack did about them.
+/// Sends requests, and traces what the stack did meanwhile.
 pub struct Probe<'a> {
     stack: &'a Stack,
     client: Client,
@@ -78,21 +79,21 @@ impl<'a> Probe<'a> {
         Ok(Self { stack, client: dial::client(stack), start: stack.cursors().await? })
     }
 
-    /// Sends a request, for a caller that streams the answer. The deadline is the caller's.
+    /// Sends a request, for a caller that streams the response. The caller must apply its own timeout.
     pub async fn send(&self, request: Request) -> Result<Response, client::Error> {
         self.client.send(request).await
     }
 
-    /// What the stack has done since the start. `status` is the answer's, if one came.
+    /// What the stack has done since the start. `status` is that of the response, if one came.
     pub async fn trace(self, status: Option<u16>) -> Result<Trace> {
         Ok(self.stack.trace(TraceQuery::after_response(self.start, status)).await?)
     }
 }
 
-/// Where to stop reading an answer.
+/// Limits on reading a response.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// For the whole exchange.
+    /// The timeout of the whole exchange.
     pub timeout: Duration,
     /// How many bytes of a body to keep.
     pub body_bytes: usize,
@@ -100,12 +101,12 @@ pub struct Limits {
     pub events: usize,
 }
 
-/// A request's answer and trace.
+/// A request's response and trace.
 #[derive(Debug, Clone, Serialize)]
 pub struct Exchange {
-    /// As much of the answer as arrived.
+    /// As much of the response as arrived.
     pub response: Option<HttpResponse>,
-    /// Why the answer is missing or not whole.
+    /// Why the response is missing or incomplete.
     pub incomplete: Option<String>,
     /// How long the exchange took.
     #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
@@ -114,7 +115,7 @@ pub struct Exchange {
     pub trace: Trace,
 }
 
-/// Sends `request` and gathers the answer: its body, or the events of a stream.
+/// Sends `request` and reads the response: its body, or the events of a stream.
 pub async fn exchange(stack: &Stack, request: Request, limits: Limits) -> Result<Exchange> {
     let probe = Probe::start(stack).await?;
     let started = Instant::now();
@@ -153,7 +154,7 @@ pub async fn exchange(stack: &Stack, request: Request, limits: Limits) -> Result
             ..HttpResponse::new(&head)
         },
     });
-    let trace = probe.trace(response.as_ref().map(|answer| answer.status)).await?;
+    let trace = probe.trace(response.as_ref().map(|response| response.status)).await?;
     response.redact(&Redactor::current());
     Ok(Exchange { response, incomplete, duration, trace })
 }

@@ -24,7 +24,8 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// What another runner found. The lines of its suite would say nothing about it.
+    /// A problem that a suite reported. It has no snippet, because the suite's lines in the configuration
+    /// would not explain it.
     pub(crate) fn without_snippet(message: String, suite: &TestId) -> Self {
         Self {
             file: suite.file.clone(),

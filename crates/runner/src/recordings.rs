@@ -1,4 +1,5 @@
-//! `--record`: each test's exchanges come from its own stack, and those of tests that passed are saved at the end.
+//! `--record`: collects each test's exchanges from its stack, and saves those of passed tests when the run
+//! ends.
 
 use std::path::PathBuf;
 
@@ -16,7 +17,7 @@ pub(crate) async fn collect(stack: &Stack) -> Result<Vec<Take>> {
     Ok(takes)
 }
 
-/// Returns the files that were written.
+/// Saves the recordings of the tests that passed, and returns the files that were written.
 pub(crate) async fn save(passed: Vec<Take>, failed: Vec<Take>) -> Result<Vec<PathBuf>> {
     let saved = tokio::task::spawn_blocking(|| save_recordings(passed, failed)).await;
     let saved = saved.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));

@@ -1,4 +1,4 @@
-//! One run's account: what it has reported so far, and what that comes to.
+//! The state of one run: the events that it has reported, and its totals.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -59,8 +59,8 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Takes the tests that are to run. Returns whether they need a stack; if not, they are all reported
-    /// as skipped, and there is nothing to execute.
+    /// Registers the tests that are to run, and returns whether any needs a stack. If none does, they are all
+    /// reported as skipped, and there is nothing to execute.
     pub fn select(&mut self, suite: &Suite, options: &Options) -> Result<bool> {
         suite.check_variables()?;
         let times = |item: &Item| if item.runs() { options.rounds() as usize } else { 1 };
@@ -68,7 +68,10 @@ impl<'a> Run<'a> {
         if suite.items().any(Item::runs) {
             return Ok(true);
         }
-        suite.items().try_for_each(|item| self.skipped(item, 1)).map(|()| false)
+        for item in suite.items() {
+            self.report_skipped(item, 1)?;
+        }
+        Ok(false)
     }
 
     /// Runs the tests that were [selected](Self::select). Dropping this future stops the run.
@@ -80,9 +83,9 @@ impl<'a> Run<'a> {
     ) -> BoxFuture<'b, Result<()>> {
         Box::pin(async {
             match schedule::execute(self, stacks, suite, options, &Control::default()).await {
-                // Before the run, that would have been the user's mistake.
+                // `NotRunning` is a usage error, but here the stack was running when the run began.
                 Err(Error::Stack(sandtest_stack::Error::NotRunning(name))) => {
-                    Err(Error::Lost(format!("sandbox `{name}` was stopped or killed during the run")))
+                    Err(Error::StackLost(format!("sandbox `{name}` was stopped or killed during the run")))
                 }
                 Ok(()) if options.record => self.save_recordings().await,
                 result => result,
@@ -95,12 +98,12 @@ impl<'a> Run<'a> {
         self.summary.failed > 0
     }
 
-    /// Reports an event of the front end's own.
+    /// Sends an event to the reports. Front ends may send their own.
     pub fn emit(&mut self, event: &Event) -> Result<()> {
         self.send(event.clone()).map_err(Error::Report)
     }
 
-    /// Every event reaches the reports through here.
+    /// Every event goes through here, so that none reaches a report unredacted.
     fn send(&mut self, mut event: Event) -> io::Result<()> {
         event.redact(&Redactor::current());
         self.report.event(&event)
@@ -110,7 +113,11 @@ impl<'a> Run<'a> {
     async fn save_recordings(&mut self) -> Result<()> {
         let (mut passed, mut failed) = (Vec::new(), Vec::new());
         for (key, takes) in std::mem::take(&mut self.recorded) {
-            if self.outcomes[&key] { &mut passed } else { &mut failed }.extend(takes);
+            if self.outcomes[&key] {
+                passed.extend(takes);
+            } else {
+                failed.extend(takes);
+            }
         }
         if !failed.is_empty() {
             self.warn("the recordings of the tests that failed were left as they were")?;
@@ -131,18 +138,25 @@ impl<'a> Run<'a> {
         };
         let message = match result {
             Err(error) => Some(error.explain(advice)),
-            Ok(()) => (verdict == Verdict::Empty).then(|| "no test ran: every one is skipped".to_owned()),
+            Ok(()) if verdict == Verdict::Empty => Some("no test ran: every one is skipped".to_owned()),
+            Ok(()) => None,
         };
         let summary = Summary { verdict, duration: self.elapsed(), ..self.summary.clone() };
-        let explained = message.map_or(Ok(()), |message| self.send(Event::Error { message }));
-        self.send(Event::Summary(summary.clone())).and(explained).map(|()| summary)
+        let error_sent = match message {
+            Some(message) => self.send(Event::Error { message }),
+            None => Ok(()),
+        };
+        // The summary completes the reports, so it is sent even if the error could not be.
+        self.send(Event::Summary(summary.clone()))?;
+        error_sent?;
+        Ok(summary)
     }
 
     pub(crate) fn is_complete(&self) -> bool {
         self.summary.not_run == 0
     }
 
-    pub(crate) fn covered(&mut self, coverage: Option<Coverage>) {
+    pub(crate) fn set_coverage(&mut self, coverage: Option<Coverage>) {
         self.summary.openapi = coverage;
     }
 
@@ -150,13 +164,13 @@ impl<'a> Run<'a> {
         self.started.elapsed()
     }
 
-    pub(crate) fn skipped(&mut self, item: &Item, worker: usize) -> Result<()> {
+    pub(crate) fn report_skipped(&mut self, item: &Item, worker: usize) -> Result<()> {
         let outcome = Outcome::Skipped { reason: item.task.skip().unwrap_or_default().to_owned() };
         let turn = Turn { worker, round: 1, started: self.elapsed() };
-        self.finished(item, vec![TestResult::new(item.task.id(), turn, Duration::ZERO, outcome)])
+        self.report_finished(item, vec![TestResult::new(item.task.id(), turn, Duration::ZERO, outcome)])
     }
 
-    pub(crate) fn finished(&mut self, item: &Item, results: Vec<TestResult>) -> Result<()> {
+    pub(crate) fn report_finished(&mut self, item: &Item, results: Vec<TestResult>) -> Result<()> {
         self.summary.not_run = self.summary.not_run.saturating_sub(1);
         self.add_results(item, results)
     }
@@ -178,8 +192,8 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// Reports the first `limit` of the calls that went wrong and that no failure has shown.
-    pub(crate) fn unanswered(&mut self, mut calls: Vec<Outbound>, limit: usize) -> Result<()> {
+    /// Reports up to `limit` of the failed outbound calls that no failure's trace has shown.
+    pub(crate) fn report_failed_calls(&mut self, mut calls: Vec<Outbound>, limit: usize) -> Result<()> {
         calls.retain(|call| call.problem.is_some() && !self.shown.contains(&call.summary));
         calls.into_iter().take(limit).try_for_each(|call| self.emit(&Event::Unanswered(call)))
     }

@@ -1,4 +1,4 @@
-//! The tests that a run is to take: found, loaded, checked and filtered. All of it blocks.
+//! The tests of a run: found, loaded, checked and filtered. All of this module does blocking I/O.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -11,14 +11,14 @@ use sandtest_spec::{Diagnostics, Loader};
 use sandtest_stack::Plan;
 
 use crate::contract::Contract;
-use crate::external::External;
+use crate::external::ExternalSuite;
 use crate::filter::Filter;
 use crate::job::{Item, Job};
 use crate::report::counted;
 use crate::task::Task;
 use crate::{Error, Result, Shard, TestFile, TestId};
 
-/// What messages call tests that were given as text.
+/// The file name that messages use for tests that were given as text.
 const INLINE_FILE: &str = "inline.sandtest.yaml";
 
 /// The chosen tests, in the order of their files, and then the chosen `[suites]`. There is at least one.
@@ -26,12 +26,13 @@ const INLINE_FILE: &str = "inline.sandtest.yaml";
 pub struct Suite {
     pub(crate) jobs: Vec<Job>,
     /// Whether the tests are in files, so that they may run again.
-    pub(crate) is_stored: bool,
+    pub(crate) is_from_files: bool,
     pub(crate) contract: Option<Contract>,
 }
 
 impl Suite {
-    /// The project's tests that any of `filters` picks, or all. Paths start from `cwd`.
+    /// The project's tests that any of `filters` selects, or all if there are none. Paths are relative to
+    /// `cwd`.
     pub fn load(plan: &Plan, cwd: &Path, filters: &[String]) -> Result<Self> {
         Self::load_through(plan, cwd, filters, &|path| File::open(path))
     }
@@ -42,15 +43,15 @@ impl Suite {
         // A mistake in a file that was not asked for need not stop the run.
         let only_files = !parsed.is_empty() && parsed.iter().all(|filter| filter.file().is_some());
         let mut paths = if only_files { Vec::new() } else { plan.test_files()? };
-        let mut known: HashSet<_> = paths.iter().chain(&plan.file).map(|path| real(path)).collect();
+        let mut known: HashSet<_> = paths.iter().chain(&plan.file).map(|path| canonical(path)).collect();
         let named = parsed.iter().filter_map(Filter::file).map(Path::to_owned);
         paths.extend(named.filter(|path| known.insert(path.clone())));
 
-        let loader = Loader::new(real(cwd), open);
+        let loader = Loader::new(canonical(cwd), open);
         let (mut files, contract) = read(plan, &loader, &paths)?;
-        let mut suites = External::all(&plan.config, &loader);
+        let mut suites = ExternalSuite::all(&plan.config, &loader);
         if !filters.is_empty() {
-            let unused = keep_picked(&mut files, &mut suites, &parsed);
+            let unused = keep_selected(&mut files, &mut suites, &parsed);
             if let Some(index) = unused {
                 let hint =
                     "a filter is a file, a folder, `file:line`, or part of a name; `--list` shows the tests";
@@ -75,17 +76,17 @@ impl Suite {
     fn new(
         plan: &Plan,
         files: Vec<TestFile>,
-        suites: Vec<External>,
+        suites: Vec<ExternalSuite>,
         contract: Option<Contract>,
-        is_stored: bool,
+        is_from_files: bool,
     ) -> Option<Self> {
         let tests = files.into_iter().flat_map(|file| Item::of_file(file, &plan.config));
         let jobs =
             Job::group(tests.chain(suites.into_iter().map(|suite| Item::of_suite(suite, &plan.config))));
-        (!jobs.is_empty()).then_some(Self { jobs, is_stored, contract })
+        if jobs.is_empty() { None } else { Some(Self { jobs, is_from_files, contract }) }
     }
 
-    /// One part of the suite. The jobs are dealt out in turn, which needs nothing but the test files, so
+    /// One part of the suite. The jobs are assigned round-robin, which needs nothing but the test files, so
     /// every machine makes the same parts.
     pub fn shard(self, Shard { number, count }: Shard) -> Result<Self> {
         let all = self.jobs.len();
@@ -102,7 +103,7 @@ impl Suite {
         self.items().map(|item| (item.task.id(), item.task.skip()))
     }
 
-    /// Finds the mistakes that loading leaves until they matter.
+    /// Runs the checks that loading defers: the suites' host variables, and the OpenAPI document's schemas.
     pub fn check(&self) -> Result<(), Diagnostics> {
         let mut errors = Diagnostics::default();
         errors.keep(self.check_variables());
@@ -150,28 +151,38 @@ fn read(
     errors.or_ok((files, contract))
 }
 
-/// Drops the tests and suites that no filter picks. Returns the first filter that picked none, which is
-/// likely a typo.
-fn keep_picked(files: &mut [TestFile], suites: &mut Vec<External>, filters: &[Filter]) -> Option<usize> {
+/// Drops the tests and suites that no filter selects. Returns the index of the first filter that selected
+/// nothing, which is likely a typo.
+fn keep_selected(
+    files: &mut [TestFile],
+    suites: &mut Vec<ExternalSuite>,
+    filters: &[Filter],
+) -> Option<usize> {
     let mut used = vec![false; filters.len()];
     // A shell's `*` can give a filter for each of thousands of files.
     let mut by_file = HashMap::<_, Vec<_>>::new();
     for (index, filter) in filters.iter().enumerate() {
         by_file.entry(filter.file()).or_default().push(index);
     }
-    let mut is_picked = |path: &Path, name: &str, lines: &RangeInclusive<usize>| {
-        let concerned = [None, Some(path)].into_iter().filter_map(|file| by_file.get(&file)).flatten();
-        let picking = concerned.filter(|&&index| filters[index].picks(path, name, lines));
-        picking.map(|&index| used[index] = true).count() > 0
+    let mut is_selected = |path: &Path, name: &str, lines: &RangeInclusive<usize>| {
+        let candidates = [None, Some(path)].into_iter().filter_map(|file| by_file.get(&file)).flatten();
+        let mut matched = false;
+        for &index in candidates {
+            if filters[index].matches(path, name, lines) {
+                used[index] = true;
+                matched = true;
+            }
+        }
+        matched
     };
     for file in files {
-        let path = real(&file.path);
-        file.tests.retain(|test| is_picked(&path, &test.name, &test.lines));
+        let path = canonical(&file.path);
+        file.tests.retain(|test| is_selected(&path, &test.name, &test.lines));
     }
-    suites.retain(|suite| is_picked(&real(&suite.path), &suite.id.name, &suite.lines));
+    suites.retain(|suite| is_selected(&canonical(&suite.path), &suite.id.name, &suite.lines));
     used.iter().position(|used| !used)
 }
 
-fn real(path: &Path) -> PathBuf {
+fn canonical(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }

@@ -1,4 +1,4 @@
-//! What a run comes to.
+//! The totals and the verdict of a run.
 
 use std::fmt;
 use std::time::Duration;
@@ -19,12 +19,12 @@ pub struct Summary {
     pub skipped: usize,
     /// Tests that were selected and have no result, because the run stopped early.
     pub not_run: usize,
-    /// What the run comes to.
+    /// The overall result.
     pub verdict: Verdict,
     /// How long it took, starting the stack included.
     #[serde(rename = "duration_ms", serialize_with = "milliseconds")]
     pub duration: Duration,
-    /// What the tests reached of the OpenAPI document, if there is one and the run came to its end.
+    /// The coverage of the OpenAPI document, if there is one and the run came to its end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub openapi: Option<Coverage>,
     /// Always [`FORMAT`](crate::FORMAT).
@@ -43,7 +43,7 @@ impl fmt::Display for Summary {
     }
 }
 
-/// What a run comes to.
+/// The overall result of a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -57,7 +57,7 @@ pub enum Verdict {
     Broken,
     /// No test ran.
     Empty,
-    /// The user stopped it.
+    /// The user stopped the run.
     Interrupted,
 }
 

@@ -9,7 +9,7 @@ use sandtest_spec::{Diagnostic, Span};
 use sandtest_stack::{ServiceExit, Stack, TraceQuery};
 
 use crate::contract::Contract;
-use crate::external::External;
+use crate::external::ExternalSuite;
 use crate::{Failure, Options, Outcome, Result, Test, TestFile, TestId, TestResult, Turn, case, recordings};
 
 /// What runs between two resets.
@@ -17,12 +17,12 @@ use crate::{Failure, Options, Outcome, Result, Test, TestFile, TestId, TestResul
 pub(crate) enum Task {
     /// The test with this index in its file.
     Test(Arc<TestFile>, usize),
-    Suite(Arc<External>),
+    Suite(Arc<ExternalSuite>),
 }
 
-/// What came of running a task.
-pub(crate) struct Ran {
-    /// There is at least one.
+/// The results of running a task.
+pub(crate) struct TaskOutput {
+    /// At least one result.
     pub results: Vec<TestResult>,
     /// Whether it may have changed the stack.
     pub had_effects: bool,
@@ -64,15 +64,18 @@ impl Task {
         options: &Options,
         contract: Option<&Contract>,
         turn: Turn,
-    ) -> Result<Ran> {
+    ) -> Result<TaskOutput> {
         if options.record {
             stack.start_recording().await?;
         }
         let (mut results, had_effects) = match self {
             Self::Test(file, index) => {
-                let case::Finished { duration, failure, steps, had_effects } =
+                let case::CaseResult { duration, failure, steps, had_effects } =
                     case::run(stack, file, &file.tests[*index], options, contract).await?;
-                let outcome = failure.map(Box::new).map_or(Outcome::Passed, Outcome::Failed);
+                let outcome = match failure {
+                    Some(failure) => Outcome::Failed(Box::new(failure)),
+                    None => Outcome::Passed,
+                };
                 (
                     vec![TestResult { steps, ..TestResult::new(self.id(), turn, duration, outcome) }],
                     had_effects,
@@ -88,11 +91,11 @@ impl Task {
         for failure in results.iter_mut().filter_map(|result| result.outcome.failure_mut()) {
             failure.repeat = options.repeat_with.as_ref().and_then(|command| self.repeat_command(command));
         }
-        Ok(Ran { results, had_effects })
+        Ok(TaskOutput { results, had_effects })
     }
 
-    /// The failure that it gets beside its pass, for services that ended before anything else ran.
-    pub async fn aftermath(
+    /// The extra failure for a task that passed, if services then exited before anything else ran.
+    pub async fn late_exit_failure(
         &self,
         exits: &[ServiceExit],
         stack: &Stack,

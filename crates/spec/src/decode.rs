@@ -23,7 +23,7 @@ pub struct Decoded<'a> {
     /// Without the mark, and with U+FFFD for bytes that are not valid.
     pub text: Cow<'a, str>,
     /// The encoding, if some bytes were not valid in it.
-    violated: Option<&'static Encoding>,
+    invalid_in: Option<&'static Encoding>,
 }
 
 /// The first place where a file is not text.
@@ -41,7 +41,7 @@ impl<'a> Decoded<'a> {
     /// Leaves the line ends as they are.
     pub fn new(bytes: &'a [u8]) -> Self {
         let (text, encoding, is_malformed) = UTF_8.decode(bytes);
-        Self { text, violated: is_malformed.then_some(encoding) }
+        Self { text, invalid_in: is_malformed.then_some(encoding) }
     }
 
     /// Ends every line in `\n`.
@@ -58,7 +58,7 @@ impl<'a> Decoded<'a> {
             let why = "the file holds a zero byte, so it is not text or is UTF-16 with no byte-order mark";
             (offset, why.to_owned())
         });
-        let invalid = self.violated.and_then(|encoding| {
+        let invalid = self.invalid_in.and_then(|encoding| {
             let offset = self.text.find(char::REPLACEMENT_CHARACTER)?;
             Some((offset, format!("the file is not valid {}", encoding.name())))
         });

@@ -32,17 +32,17 @@ impl Invalid {
 
     /// "unknown `what` `word`", with the nearest of the `known` words or else all of them.
     pub fn unknown<'a>(what: &str, word: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        const MOST_LISTED: usize = 24;
+        const MAX_LISTED: usize = 24;
         let known: Vec<_> = known.into_iter().collect();
         let help = match nearest(word, known.iter().copied()) {
             Some(meant) => Some(format!("did you mean `{meant}`?")),
-            None if (1..=MOST_LISTED).contains(&known.len()) => Some(format!("expected {}", either(known))),
+            None if (1..=MAX_LISTED).contains(&known.len()) => Some(format!("expected {}", either(known))),
             None => None,
         };
         Self { message: format!("unknown {what} `{}`", shorten(word, 80).escape_debug()), help }
     }
 
-    /// Gives it a place.
+    /// Makes a diagnostic that points at `span`.
     pub fn at(self, span: &Span) -> Diagnostic {
         Diagnostic { message: self.message, span: span.clone(), help: self.help.into_iter().collect() }
     }
@@ -81,11 +81,11 @@ impl Diagnostic {
         self
     }
 
-    /// The message with its snippet, redacted and fit for a terminal whatever text it quotes.
+    /// The message with its snippet, redacted and with control characters escaped.
     pub fn render(&self, color: bool) -> String {
         let redactor = Redactor::current();
-        let fit = |text: &str| escape_controls(&redactor.text(text)).into_owned();
-        let mut group = Group::with_title(Level::ERROR.primary_title(fit(&self.message)));
+        let sanitize = |text: &str| escape_controls(&redactor.text(text)).into_owned();
+        let mut group = Group::with_title(Level::ERROR.primary_title(sanitize(&self.message)));
         if let Some(excerpt) = self.span.excerpt() {
             let (line, range) = excerpt.padded();
             let (line, range) = redactor.snippet(&line, range);
@@ -98,7 +98,7 @@ impl Diagnostic {
                 .annotation(AnnotationKind::Primary.span(range));
             group = group.element(snippet);
         }
-        group = group.elements(self.help.iter().map(|help| Level::HELP.message(fit(help))));
+        group = group.elements(self.help.iter().map(|help| Level::HELP.message(sanitize(help))));
         if color { Renderer::styled() } else { Renderer::plain() }.render(&[group])
     }
 }
@@ -116,12 +116,12 @@ impl Error for Diagnostic {}
 pub struct Diagnostics(pub Vec<Diagnostic>);
 
 impl Diagnostics {
-    /// Notes the error of `result`, if any, so that the search for others can go on.
+    /// Collects the error of `result`, if any, so that checking can go on.
     pub fn keep<T>(&mut self, result: Result<T, impl Into<Self>>) -> Option<T> {
         result.map_err(|errors| self.0.extend(errors.into().0)).ok()
     }
 
-    /// `value` if nothing was noted; else the errors, each once, in the order of their files.
+    /// `value` if no error was collected; else the errors, each once, in the order of their files.
     pub fn or_ok<T>(mut self, value: T) -> Result<T, Self> {
         let mut seen = HashSet::new();
         self.0.retain(|error| seen.insert((error.message.clone(), error.span.to_string())));

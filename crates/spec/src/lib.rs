@@ -11,14 +11,14 @@ pub mod redact;
 pub mod schema;
 pub mod stub;
 
-/// The parts that a reader of a user's file is made of.
+/// The building blocks for readers of users' files.
 pub mod read {
     pub use crate::matcher::{Shape, matcher_schema};
     pub use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
-    pub use crate::pattern::Budget;
+    pub use crate::pattern::PatternBudget;
     pub use crate::request_line::split_request_line;
-    pub use crate::scope::{Names, Preview, Scope, refuse_mustache};
-    pub use crate::template::{parse_name, variable_names_in};
+    pub use crate::scope::{LoadContext, Names, Scope};
+    pub use crate::template::{parse_name, refuse_mustache, variable_names_in};
     pub use crate::text::{either, shorten};
 }
 

@@ -9,7 +9,7 @@ use crate::{Diagnostic, Invalid, Span};
 
 /// The size of a `sandtest.toml`.
 pub const CONFIG_BYTES: usize = 1 << 20;
-/// How many services it may have.
+/// How many services a configuration may have.
 pub const SERVICES: usize = 1000;
 /// The size of a test, stubs, dotenv or OpenAPI file.
 pub const FILE_BYTES: usize = 16 << 20;
@@ -20,36 +20,38 @@ pub const WHEN_DEPTH: usize = 20;
 /// How many values a YAML file may hold, counting each alias as a copy; and how many its variables
 /// may put into one step.
 pub const VALUES: usize = 2_000_000;
-/// The same for bytes of text.
+/// Like [`VALUES`], for bytes of text.
 pub const EXPANDED_BYTES: usize = 64 << 20;
 /// How many values and keys JSON may hold.
 pub const JSON_VALUES: usize = 8_000_000;
 /// How many mebibytes of memory a body may take, with its text. The rest of a run then fits in 1 GiB too.
 pub const JSON_BODY_MIB: usize = 850;
-/// The same for a step's events, rows or calls. It leaves room for one more that is being parsed, or for a copy.
+/// Like [`JSON_BODY_MIB`], for a step's events, rows or calls. It leaves room for one more that is being
+/// parsed, or for a copy.
 pub const JSON_LIST_MIB: usize = 384;
 /// How long a value may grow as variables are put into it.
 pub const VALUE_BYTES: usize = 16 << 20;
 /// How many mebibytes the regular expressions that are in use together may compile to.
 pub const PATTERN_MIB: usize = 256;
-/// The same for all of a test file's, which are compiled a step at a time.
+/// Like [`PATTERN_MIB`], for all the regular expressions of a test file, which are compiled one step at a
+/// time.
 pub const FILE_PATTERN_MIB: usize = 2048;
 /// How many files one test file may include, directly or not.
 pub const INCLUDES: usize = 64;
 /// How many files an OpenAPI document may be spread over.
 pub const OPENAPI_FILES: usize = 5000;
-/// How many schemas one of its schemas may be made of through `allOf`.
+/// How many schemas one OpenAPI schema may be made of through `allOf`.
 pub const OPENAPI_PARTS: usize = 1000;
 /// How many references in a row may apply to one value, through `anyOf`, `not` and their like.
 pub const OPENAPI_CHAIN: usize = 128;
-/// How many URLs the variables of one of its servers may stand for.
+/// How many URLs the variables of one OpenAPI server may stand for.
 pub const OPENAPI_SERVERS: usize = 256;
 /// How many of one file's errors are shown.
 pub const ERRORS_SHOWN: usize = 20;
 /// The longest duration, in days. Adding it to a clock cannot overflow.
 pub const DURATION_DAYS: u64 = 365;
 
-/// How much there is once aliases or variables have been replaced by copies.
+/// The size of a value once aliases or variables have been replaced by copies.
 #[derive(Clone, Copy, Default)]
 pub struct Size {
     pub(crate) values: usize,

@@ -1,4 +1,4 @@
-//! The way in: from paths to checked data.
+//! The crate's entry point: loads files into checked data.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -12,10 +12,10 @@ use crate::{
     Config, Decoded, Diagnostic, Diagnostics, Flaw, Source, Span, StubTemplate, limits, paths, redact, stub,
 };
 
-/// Reads up to so many bytes of a file.
+/// Reads the start of a file, up to the given number of bytes.
 type ReadStart<'a> = dyn Fn(&Path, u64) -> io::Result<Vec<u8>> + Send + Sync + 'a;
 
-/// Reads a project's files through a function of the caller's.
+/// Reads a project's files through a function that the caller provides.
 pub struct Loader<'a> {
     cwd: PathBuf,
     read: Box<ReadStart<'a>>,
@@ -34,9 +34,8 @@ impl<'a> Loader<'a> {
     /// Makes `text` stand in for the file at `path`, which is absolute.
     #[must_use]
     pub fn with_text(self, path: &'a Path, text: &'a str) -> Self {
-        let read = move |asked: &Path, limit| match asked == path {
-            true => read_start(text.as_bytes(), limit),
-            false => (self.read)(asked, limit),
+        let read = move |asked: &Path, limit| {
+            if asked == path { read_start(text.as_bytes(), limit) } else { (self.read)(asked, limit) }
         };
         Self { cwd: self.cwd, read: Box::new(read) }
     }
@@ -121,7 +120,7 @@ impl<'a> Loader<'a> {
         })
     }
 
-    /// What messages call `path`.
+    /// `path` as messages show it.
     pub fn name(&self, path: &Path) -> String {
         paths::relative(path, &self.cwd).display().to_string()
     }

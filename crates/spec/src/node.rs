@@ -125,8 +125,8 @@ impl Node {
         }
     }
 
-    /// Text that says something: not blank, and with no zero character.
-    pub fn word(&self) -> Result<String> {
+    /// Text that is not blank and has no zero character.
+    pub fn non_blank_text(&self) -> Result<String> {
         match self.scalar()? {
             text if text.trim().is_empty() => Err(self.error("this must not be empty")),
             text if text.contains('\0') => Err(self.error("this must not hold a zero character")),
@@ -246,8 +246,8 @@ impl<'a> Table<'a> {
         self.at_most_one(keys)?.ok_or_else(missing)
     }
 
-    /// Refuses any of `keys` beside any of `others`.
-    pub fn keep_apart(self, keys: &[&str], others: &[&str], why: &str) -> Result<()> {
+    /// Fails if the table has one of `keys` together with one of `others`.
+    pub fn check_exclusive(self, keys: &[&str], others: &[&str], why: &str) -> Result<()> {
         let any_of = |keys: &[&str]| keys.iter().find_map(|key| self.entry(key));
         match (any_of(keys), any_of(others)) {
             (Some(first), Some(second)) => Err(clash(first, second).help(why)),
@@ -275,9 +275,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, Invalid> {
     }
 }
 
-/// Reads a duration that something has to fit into.
+/// Reads a timeout: a duration above zero.
 pub fn parse_timeout(text: &str) -> Result<Duration, Invalid> {
-    Some(parse_duration(text)?)
-        .filter(|duration| !duration.is_zero())
-        .ok_or_else(|| Invalid::new("nothing can finish in no time").help("write a duration above zero"))
+    let duration = parse_duration(text)?;
+    if duration.is_zero() {
+        return Err(Invalid::new("nothing can finish in no time").help("write a duration above zero"));
+    }
+    Ok(duration)
 }

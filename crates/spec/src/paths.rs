@@ -17,7 +17,7 @@ pub(crate) fn join(base: &Path, path: impl AsRef<Path>) -> PathBuf {
     joined
 }
 
-/// The way from the folder `base` to `path`, or `path` itself if they share nothing.
+/// `path` relative to the folder `base`, or `path` itself if they share no folder but the root.
 pub(crate) fn relative(path: &Path, base: &Path) -> PathBuf {
     let shared = base.ancestors().take_while(|folder| folder.parent().is_some());
     for (levels, folder) in shared.enumerate() {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Invalid;
 
-const SMALLER: &str =
+const SIZE_ADVICE: &str =
     r"repeat less, or write `[0-9A-Za-z_]` for `\w`, which stands for every script's letters";
 
 /// A compiled regular expression that compares and serialises as its text.
@@ -17,7 +17,7 @@ const SMALLER: &str =
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern {
     text: String,
-    /// The engine of the crate `regex`, which alone can tell its size.
+    /// The engine behind the crate `regex`. It is used directly, because only it reports its memory use.
     compiled: Regex,
 }
 
@@ -46,18 +46,19 @@ impl Pattern {
 }
 
 /// How much a set of regular expressions may take together, once compiled.
-pub struct Budget {
+pub struct PatternBudget {
     mebibytes: usize,
     used: Cell<usize>,
 }
 
-impl Budget {
+impl PatternBudget {
     /// A budget of so many mebibytes.
     pub fn of(mebibytes: usize) -> Self {
         Self { mebibytes, used: Cell::new(0) }
     }
 
-    /// Counts what `compile` makes. Once the budget is spent, that is not even tried.
+    /// Calls `compile`, and charges the pattern's memory to the budget. If the budget is already spent, fails
+    /// without compiling.
     pub(crate) fn spend(
         &self,
         compile: impl FnOnce() -> Result<Pattern, Invalid>,
@@ -73,7 +74,7 @@ impl Budget {
             return Ok(());
         }
         let problem = format!("by here, regular expressions compile to more than {} MiB", self.mebibytes);
-        Err(Invalid::new(problem).help(SMALLER))
+        Err(Invalid::new(problem).help(SIZE_ADVICE))
     }
 }
 
@@ -88,9 +89,10 @@ impl FromStr for Pattern {
 fn explain(error: &BuildError) -> Invalid {
     if let Some(limit) = error.size_limit() {
         let problem = format!("this regular expression compiles to more than {} MiB", limit >> 20);
-        return Invalid::new(problem).help(SMALLER);
+        return Invalid::new(problem).help(SIZE_ADVICE);
     }
-    // A syntax error draws the pattern above its reason; ours shows the file instead.
+    // A syntax error shows the pattern above its reason. Only the reason is kept, because the diagnostic
+    // shows the file.
     let error = error.syntax_error().map_or_else(|| error.to_string(), ToString::to_string);
     let reason = error.rsplit_once("error: ").map_or(error.as_str(), |(_, reason)| reason);
     Invalid::new(format!("not a regular expression: {reason}"))

@@ -14,8 +14,10 @@ pub fn split_request_line(text: &str) -> Result<(Method, &str), Invalid> {
     };
     let (method, address) = text.trim().split_once(char::is_whitespace).ok_or_else(invalid)?;
     let method = method.to_ascii_uppercase();
-    let is_slip = |known: &&&str| strsim::osa_distance(known, &method) == 1;
-    if let Some(meant) = METHODS.iter().find(is_slip).filter(|_| !METHODS.contains(&&*method)) {
+    let is_typo = |known: &&&str| strsim::osa_distance(known, &method) == 1;
+    if !METHODS.contains(&&*method)
+        && let Some(meant) = METHODS.iter().find(is_typo)
+    {
         return Err(
             Invalid::new(format!("unknown method `{method}`")).help(format!("did you mean `{meant}`?"))
         );

@@ -1,8 +1,8 @@
 //! Reading the values of a test file, with variables put in.
 //!
-//! A step is read twice by the same code: when its file is loaded, to find every mistake that can be
-//! found then, and again just before it runs. The first time, some variables have a name but no value
-//! yet, and a stand-in takes the place of whatever depends on them.
+//! A step is read twice by the same code: when its file is loaded, to find every mistake that can be found
+//! then, and again just before it runs. The first time, some variables have a name but no value yet, and a
+//! placeholder takes the place of whatever depends on them.
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
@@ -14,8 +14,8 @@ use serde_json::{Map, Value};
 
 use crate::limits::{self, Size, measure, too_deep, too_large, too_many_copies};
 use crate::node::{Entry, Kind, Node, Result};
-use crate::pattern::Budget;
-use crate::template::{Reference, Template, mustache};
+use crate::pattern::PatternBudget;
+use crate::template::{Reference, Template, refuse_mustache};
 use crate::{Invalid, Pattern, Span, Spanned, Variables, paths, preview};
 
 /// A set of names.
@@ -24,42 +24,48 @@ pub type Names = BTreeSet<String>;
 /// The variables that a value may use.
 pub struct Scope<'a> {
     values: &'a Variables,
-    /// `None` when every value is there.
-    preview: Option<Preview<'a>>,
-    /// All that variables have put in so far.
+    /// `None` when every variable has its value.
+    context: Option<LoadContext<'a>>,
+    /// The total size of the values that variables have inserted so far.
     copied: Cell<Size>,
-    patterns: Budget,
+    patterns: PatternBudget,
 }
 
-/// What is known at load time about the variables that have no value yet.
+/// What a scope needs while a file is loaded, when some variables have no value yet.
 #[derive(Clone, Copy)]
-pub struct Preview<'a> {
+pub struct LoadContext<'a> {
     /// Names that will have a value by the time this runs.
     pub pending: &'a Names,
     /// Names that this test captures at some point.
     pub captured: &'a Names,
-    /// Takes any name on trust, for a file that counts on those that include it.
-    pub trusting: bool,
+    /// Whether any name is accepted, for a file that relies on the files that include it.
+    pub allows_unknown_names: bool,
     /// Collects the files that will be read.
     pub files: &'a RefCell<Vec<Spanned<PathBuf>>>,
-    /// For the whole file.
-    pub patterns: &'a Budget,
+    /// The budget for all the patterns of the file.
+    pub patterns: &'a PatternBudget,
 }
 
 impl<'a> Scope<'a> {
     /// A scope in which every variable has its value.
     pub fn new(values: &'a Variables) -> Self {
-        Self { values, preview: None, copied: Cell::default(), patterns: Budget::of(limits::PATTERN_MIB) }
+        Self {
+            values,
+            context: None,
+            copied: Cell::default(),
+            patterns: PatternBudget::of(limits::PATTERN_MIB),
+        }
     }
 
     /// A scope for checking a file, before all variables have values.
-    pub fn previewing(values: &'a Variables, preview: Preview<'a>) -> Self {
-        Self { preview: Some(preview), ..Self::new(values) }
+    pub fn at_load_time(values: &'a Variables, context: LoadContext<'a>) -> Self {
+        Self { context: Some(context), ..Self::new(values) }
     }
 
     fn is_pending(&self, name: &str) -> bool {
-        self.preview.is_some_and(|preview| {
-            preview.pending.contains(name) || (preview.trusting && !self.values.contains_key(name))
+        self.context.is_some_and(|context| {
+            context.pending.contains(name)
+                || (context.allows_unknown_names && !self.values.contains_key(name))
         })
     }
 
@@ -79,7 +85,7 @@ impl<'a> Scope<'a> {
     }
 
     fn count_copy(&self, value: &Value) -> Result<(), Invalid> {
-        // Once it is over, measuring would only take time.
+        // Once the limit is exceeded, further measuring would only waste time.
         if self.copied.get().is_within_limits() {
             self.copied.update(|copied| copied + measure(value).0);
         }
@@ -87,10 +93,10 @@ impl<'a> Scope<'a> {
     }
 
     fn unknown(&self, name: &str) -> Invalid {
-        if self.preview.is_some_and(|preview| preview.captured.contains(name)) {
+        if self.context.is_some_and(|context| context.captured.contains(name)) {
             return Invalid::new(format!("the variable `{name}` is used before it is captured"));
         }
-        let pending = self.preview.iter().flat_map(|preview| preview.pending);
+        let pending = self.context.iter().flat_map(|context| context.pending);
         let known = self.values.keys().chain(pending).map(String::as_str);
         let help = match crate::nearest(name, known) {
             Some(meant) => format!("did you mean `{meant}`?"),
@@ -100,23 +106,23 @@ impl<'a> Scope<'a> {
     }
 
     /// Whether the value depends on a variable that has no value yet.
-    pub fn is_open(&self, node: &Node) -> bool {
+    pub fn is_unresolved(&self, node: &Node) -> bool {
         match &node.kind {
-            _ if self.preview.is_none() => false,
+            _ if self.context.is_none() => false,
             Kind::Text(_) => {
                 Template::read(node).is_ok_and(|text| text.variables().any(|name| self.is_pending(name)))
             }
-            Kind::List(items) => items.iter().any(|item| self.is_open(item)),
-            Kind::Map(entries) => {
-                entries.iter().any(|entry| self.is_open(&entry.key_node()) || self.is_open(&entry.value))
-            }
+            Kind::List(items) => items.iter().any(|item| self.is_unresolved(item)),
+            Kind::Map(entries) => entries
+                .iter()
+                .any(|entry| self.is_unresolved(&entry.key_node()) || self.is_unresolved(&entry.value)),
             Kind::Null | Kind::Bool(_) | Kind::Number(_) => false,
         }
     }
 
     /// Whether the value is one variable and nothing else, and that has no value yet.
-    pub fn is_open_variable(&self, node: &Node) -> Result<bool> {
-        Ok(self.is_open(node) && Template::read(node)?.sole_reference().is_some())
+    pub fn is_unresolved_variable(&self, node: &Node) -> Result<bool> {
+        Ok(self.is_unresolved(node) && Template::read(node)?.sole_reference().is_some())
     }
 
     /// Whether the text needs a capture that a later step of this test makes.
@@ -124,16 +130,16 @@ impl<'a> Scope<'a> {
         let is_awaited = |name: &str| {
             !self.values.contains_key(name)
                 && !self.is_pending(name)
-                && self.preview.is_none_or(|preview| preview.captured.contains(name))
+                && self.context.is_none_or(|context| context.captured.contains(name))
         };
         Template::read(node).is_ok_and(|text| text.variables().any(is_awaited))
     }
 
-    /// The first variable that is named in text that takes none, and its place.
+    /// For text in which variables are not expanded: the first known variable that it names, and its span.
     pub fn variable_in<'n>(&self, node: &'n Node) -> Option<(Span, &'n str)> {
         let is_variable = |name: &&str| {
-            self.preview
-                .is_some_and(|preview| preview.pending.contains(*name) || self.values.contains_key(*name))
+            self.context
+                .is_some_and(|context| context.pending.contains(*name) || self.values.contains_key(*name))
         };
         let name = crate::template::variable_names_in(node.scalar().ok()?).find(is_variable)?;
         Some((node.span.narrow(&format!("${{{name}}}")), name))
@@ -153,22 +159,23 @@ impl<'a> Scope<'a> {
         self.render(&Template::read(node)?, |text| text)
     }
 
-    /// Parses the text, or else `stand_in` while the text is not known.
+    /// Parses the text, or else `placeholder` while the text is not known.
     pub fn parse<T>(
         &self,
         node: &Node,
-        stand_in: &str,
+        placeholder: &str,
         parse: impl FnOnce(&str) -> Result<T, Invalid>,
     ) -> Result<T> {
         let text = self.text(node)?;
-        parse(if self.is_open(node) { stand_in } else { &text }).map_err(|invalid| invalid.at(&node.span))
+        parse(if self.is_unresolved(node) { placeholder } else { &text })
+            .map_err(|invalid| invalid.at(&node.span))
     }
 
     /// A variable inside a regular expression matches its own text; one that stands alone is the expression.
     pub fn pattern(&self, node: &Node) -> Result<Pattern> {
         let template = Template::read(node)?;
         let compile = |text: &str| {
-            self.patterns.spend(|| match self.preview {
+            self.patterns.spend(|| match self.context {
                 Some(file) => file.patterns.spend(|| text.parse()),
                 None => text.parse(),
             })
@@ -225,24 +232,24 @@ impl<'a> Scope<'a> {
     pub fn key(&self, entry: &Entry, is_taken: impl Fn(&str) -> bool) -> Result<String> {
         let node = entry.key_node();
         match self.text(&node)? {
-            _ if self.is_open(&node) => Ok(entry.key.to_string()),
+            _ if self.is_unresolved(&node) => Ok(entry.key.to_string()),
             key if is_taken(&key) => Err(entry.error(format!("the key `{key}` is given twice"))),
             key => Ok(key),
         }
     }
 
-    /// JSON of one type, or `stand_in` while it is not known.
+    /// JSON of one type, or `placeholder` while it is not known.
     pub fn typed<T>(
         &self,
         node: &Node,
         wanted: &str,
-        stand_in: T,
+        placeholder: T,
         pick: fn(&Value) -> Option<T>,
     ) -> Result<T> {
         let value = self.json(node)?;
         match pick(&value) {
             Some(picked) => Ok(picked),
-            None if value.is_null() && self.is_open(node) => Ok(stand_in),
+            None if value.is_null() && self.is_unresolved(node) => Ok(placeholder),
             None => Err(node.error(format!("expected {wanted}, found {}", preview(&value)))),
         }
     }
@@ -266,8 +273,10 @@ impl<'a> Scope<'a> {
     /// The path of a file that has to exist.
     pub fn file(&self, node: &Node) -> Result<Spanned<PathBuf>> {
         let path = self.path(node)?;
-        if let Some(preview) = self.preview.filter(|_| !self.is_open(node)) {
-            preview.files.borrow_mut().push(path.clone());
+        if let Some(context) = self.context
+            && !self.is_unresolved(node)
+        {
+            context.files.borrow_mut().push(path.clone());
         }
         Ok(path)
     }
@@ -285,11 +294,4 @@ impl<'a> Scope<'a> {
         HeaderValue::try_from(self.text(node)?)
             .map_err(|_| node.error("a header's value cannot hold a line break or another control character"))
     }
-}
-
-/// Catches `{{name}}` in the places where it is never meant as text.
-pub fn refuse_mustache(node: &Node) -> Result<()> {
-    mustache(node.scalar()?).map_or(Ok(()), |name| {
-        Err(node.error(format!("`{{{{{name}}}}}` is not a variable")).help(format!("write `${{{name}}}`")))
-    })
 }

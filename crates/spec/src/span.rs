@@ -58,7 +58,7 @@ pub struct Span {
 }
 
 impl Span {
-    /// The place of what was made in code.
+    /// The span of a value that was made in code, not read from a file.
     pub const NONE: Self = Self { source: None, start: 0, end: 0 };
 
     /// The file's path.
@@ -112,7 +112,7 @@ impl Span {
         self.path().and_then(Path::parent).unwrap_or(Path::new(""))
     }
 
-    /// The first place inside that reads `part`, else the whole.
+    /// The span of the first occurrence of `part` in this one, or all of this one if there is none.
     pub fn narrow(&self, part: &str) -> Self {
         let Some(offset) = self.text().find(part) else { return self.clone() };
         let start = self.start + offset;
@@ -125,7 +125,8 @@ impl Span {
     }
 
     pub(crate) fn excerpt(&self) -> Option<Excerpt> {
-        /// Pasted JSON can make a line of megabytes.
+        /// How many bytes are kept before the span, and half of how many from its start on. Pasted JSON can
+        /// make a line of megabytes.
         const CONTEXT: usize = 200;
         let source = self.source.as_ref()?;
         let text = &source.text;
@@ -158,7 +159,8 @@ pub(crate) struct Excerpt {
 }
 
 impl Excerpt {
-    /// The line with blanks for what was skipped, which keeps its columns, and the range in it.
+    /// The line, with blanks in place of the skipped characters so that columns stay right, and the span's
+    /// range in it.
     pub(crate) fn padded(&self) -> (String, Range<usize>) {
         let blanks = self.skipped.min(limits::FILE_BYTES);
         let range = self.range.start.saturating_add(blanks)..self.range.end.saturating_add(blanks);

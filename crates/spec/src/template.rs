@@ -53,12 +53,16 @@ impl Template {
                 Diagnostic::new(message, span.narrow(&format!("${{{inside}}}")))
                     .help(format!("{NAME_RULE}; {ESCAPE}"))
             })?;
-            parts.extend((!literal.is_empty()).then(|| Part::Text(std::mem::take(&mut literal))));
+            if !literal.is_empty() {
+                parts.push(Part::Text(std::mem::take(&mut literal)));
+            }
             parts.push(Part::Reference(reference));
             text = rest;
         }
         literal.push_str(text);
-        parts.extend((!literal.is_empty()).then_some(Part::Text(literal)));
+        if !literal.is_empty() {
+            parts.push(Part::Text(literal));
+        }
         Ok(Self { parts, span: span.clone() })
     }
 
@@ -79,7 +83,10 @@ impl Template {
 
     /// The reference, if there is nothing else.
     pub fn sole_reference(&self) -> Option<&Reference> {
-        self.references().next().filter(|_| self.parts.len() == 1)
+        match self.parts.as_slice() {
+            [Part::Reference(reference)] => Some(reference),
+            _ => None,
+        }
     }
 
     pub fn span(&self) -> &Span {
@@ -95,7 +102,7 @@ impl Template {
         })
     }
 
-    /// Puts values in. They are never searched for references in their turn.
+    /// Puts values in. References inside those values are not expanded.
     pub fn render<'a>(
         &self,
         mut value: impl FnMut(&Reference) -> Result<Cow<'a, str>, Invalid>,
@@ -143,12 +150,20 @@ pub fn variable_names_in(text: &str) -> impl Iterator<Item = &str> {
 
 /// Reads the name under which a test keeps a value.
 pub fn parse_name(text: &str) -> Result<String, Invalid> {
-    let invalid = || Invalid::new(format!("`{text}` is not a variable's name")).help(NAME_RULE);
-    is_name(text).then(|| text.to_owned()).ok_or_else(invalid)
+    if !is_name(text) {
+        return Err(Invalid::new(format!("`{text}` is not a variable's name")).help(NAME_RULE));
+    }
+    Ok(text.to_owned())
 }
 
 /// The name in a `{{name}}`, which is how other tools write a variable.
 pub(crate) fn mustache(text: &str) -> Option<&str> {
     let (inside, _) = text.split_once("{{")?.1.split_once("}}")?;
     Some(inside.trim()).filter(|name| is_name(name))
+}
+
+/// Refuses `{{name}}`, for places where it can only be a mistyped variable.
+pub fn refuse_mustache(node: &Node) -> Result<()> {
+    let Some(name) = mustache(node.scalar()?) else { return Ok(()) };
+    Err(node.error(format!("`{{{{{name}}}}}` is not a variable")).help(format!("write `${{{name}}}`")))
 }

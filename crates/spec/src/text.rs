@@ -54,7 +54,10 @@ pub fn visible(text: &str) -> Cow<'_, str> {
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST: usize = 100;
     let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");
-    let word = Some(word).filter(|word| word.len() <= LONGEST).map(fold)?;
+    if word.len() > LONGEST {
+        return None;
+    }
+    let word = fold(word);
     let scored =
         candidates.into_iter().filter(|candidate| candidate.len() <= LONGEST).filter_map(|candidate| {
             let folded = fold(candidate);

@@ -19,26 +19,26 @@ pub(crate) struct Args {
     json: bool,
 }
 
-/// What a project holds, as far as it could be read.
+/// The counts and errors of a project, as far as it could be read.
 #[derive(Default)]
-struct Findings {
+struct CheckReport {
     services: usize,
     tests: usize,
     errors: Diagnostics,
 }
 
 pub(crate) fn run(args: &Args, cwd: &Path) -> Outcome {
-    let mut findings = Findings::default();
-    findings.gather(cwd)?;
-    let Findings { services, tests, errors } = findings;
-    let verdict = errors.or_ok(());
+    let mut report = CheckReport::default();
+    report.gather(cwd)?;
+    let CheckReport { services, tests, errors } = report;
+    let result = errors.or_ok(());
     if args.json {
-        let errors: Vec<_> = verdict.err().unwrap_or_default().0.iter().map(to_json).collect();
+        let errors: Vec<_> = result.err().unwrap_or_default().0.iter().map(to_json).collect();
         let valid = errors.is_empty();
         output::json(&json!({ "valid": valid, "services": services, "tests": tests, "errors": errors }))?;
         return Ok(if valid { ExitCode::SUCCESS } else { USAGE.into() });
     }
-    verdict?;
+    result?;
     output::line(format_args!(
         "{GOOD}ok{GOOD:#}: {}, {}",
         counted(services, "service"),
@@ -47,14 +47,14 @@ pub(crate) fn run(args: &Args, cwd: &Path) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-impl Findings {
+impl CheckReport {
     fn gather(&mut self, cwd: &Path) -> Result<(), Failure> {
         let plan = match Plan::require(cwd) {
             Ok(plan) => plan,
-            Err(error) => return self.note(error),
+            Err(error) => return self.collect_error(error),
         };
         self.services = plan.config.services.len();
-        plan.check(&Store::open()?).or_else(|error| self.note(error))?;
+        plan.check(&Store::open()?).or_else(|error| self.collect_error(error))?;
         match Suite::load(&plan, cwd, &[]) {
             Ok(suite) => {
                 self.tests = suite.tests().count();
@@ -62,14 +62,14 @@ impl Findings {
             }
             Err(Error::NoTests(message)) => output::warning(message),
             Err(Error::Files(errors)) => self.errors.0.extend(errors.0),
-            Err(Error::Stack(error)) => self.note(error)?,
+            Err(Error::Stack(error)) => self.collect_error(error)?,
             Err(error) => return Err(Failure::broken(error)),
         }
         Ok(())
     }
 
-    /// Keeps a mistake of the user's. Any other error ends the check.
-    fn note(&mut self, error: sandtest_stack::Error) -> Result<(), Failure> {
+    /// Collects an error that the user made. Any other error ends the check.
+    fn collect_error(&mut self, error: sandtest_stack::Error) -> Result<(), Failure> {
         match error {
             sandtest_stack::Error::Invalid(errors) => self.errors.0.extend(errors.0),
             error if error.code().is_usage() => {

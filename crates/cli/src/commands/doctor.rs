@@ -8,7 +8,7 @@ use sandtest_store::Progress;
 
 use crate::failure::{FAILED, Outcome};
 use crate::options::backend_parser;
-use crate::output::{self, BAD, DOUBTFUL, GOOD};
+use crate::output::{self, BAD, GOOD, WARNING};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,7 +37,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
 fn show(Finding { check, status, detail, fix }: &Finding) -> std::io::Result<()> {
     let (style, word) = match status {
         Health::Ok => (GOOD, "ok"),
-        Health::Warning => (DOUBTFUL, "warning"),
+        Health::Warning => (WARNING, "warning"),
         Health::Fault => (BAD, "fault"),
     };
     output::line(format_args!("{style}{word:<8}{style:#}{check}: {detail}"))?;

@@ -10,8 +10,8 @@ use crate::failure::{BROKEN, Outcome};
 use crate::named::Named;
 use crate::output;
 
-/// Each removal mostly waits for the kernel.
-const AT_ONCE: usize = 16;
+/// How many stacks are removed at once. Each removal mostly waits for the kernel.
+const MAX_CONCURRENT: usize = 16;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,12 +29,12 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
         output::line(format_args!("{} is removed", remove(args.named.name(cwd)?).await?))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let removals = stream::iter(Record::list(&store)?).map(|(name, _)| remove(name)).buffered(AT_ONCE);
+    let removals = stream::iter(Record::list(&store)?).map(|(name, _)| remove(name)).buffered(MAX_CONCURRENT);
     let mut code = ExitCode::SUCCESS;
     for removed in removals.collect::<Vec<_>>().await {
         match removed {
             Ok(name) => output::line(format_args!("{name} is removed"))?,
-            // Someone else was quicker.
+            // Another process has removed the stack meanwhile.
             Err(Error::NotFound(_)) => {}
             Err(error) => {
                 output::error(&error.explain(advice));

@@ -4,7 +4,7 @@ use crate::attach::attach;
 use crate::failure::Outcome;
 use crate::named::Named;
 
-/// The most comfortable shell that the image has.
+/// Starts bash if the image has it, and else sh.
 const SHELL: [&str; 3] = ["sh", "-c", "if command -v bash >/dev/null; then exec bash; else exec sh; fi"];
 
 #[derive(clap::Args)]

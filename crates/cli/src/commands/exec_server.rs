@@ -17,9 +17,9 @@ use crate::interrupt::interruptible;
 use crate::options::StackOptions;
 use crate::output;
 
-/// As long as Codex's own server waits.
+/// The default resume period, which is that of Codex's own server.
 const RESUME_PERIOD: Duration = Duration::from_secs(80);
-/// A client that starts us may never read our stderr, which must not fill up.
+/// How many refused calls are shown. A client may never read this process's stderr, which must not fill up.
 const MAX_CALLS_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
@@ -125,7 +125,7 @@ fn describe(stack: &Stack, writes: Option<Writes>) {
     }
 }
 
-/// Explains calls that a command only saw as a reset connection, until the stack ends.
+/// Until the stack ends, warns of refused outbound calls, which a command sees only as a reset connection.
 async fn watch(stack: &Stack) -> Failure {
     let explain = async {
         let (mut cursor, mut shown) = (stack.cursors().await?.calls, HashSet::new());
@@ -140,7 +140,7 @@ async fn watch(stack: &Stack) -> Failure {
         }
         sandtest_stack::Result::Ok(())
     };
-    // A keeper's two sockets close in either order.
+    // A keeper's two sockets close in either order, so `NotRunning` also means that the stack has ended.
     tokio::select! {
         biased;
         () = stack.sandbox().ended() => {}

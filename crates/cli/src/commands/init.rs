@@ -2,7 +2,7 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use sandtest_init::{Account, Error, Guess, Init};
+use sandtest_init::{Error, Guess, Init, Summary};
 use sandtest_spec::escape_controls;
 use sandtest_store::{Progress, Store};
 
@@ -24,14 +24,14 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let store = Store::open()?;
     let mut init = Init::begin(cwd, &store)?;
     if !args.json {
-        // Now, because a start can take a while.
-        init.account().guesses.iter().try_for_each(show_guess)?;
+        // The guesses are shown first, because starting the app can take a while.
+        init.summary().guesses.iter().try_for_each(show_guess)?;
     }
     if !args.no_start {
-        interruptible(init.ask_the_app(&store, &Progress::stderr())).await?;
+        interruptible(init.probe_app(&store, &Progress::stderr())).await?;
     }
-    let account = init.finish()?;
-    if args.json { output::json(&account) } else { show(&account) }?;
+    let summary = init.finish()?;
+    if args.json { output::json(&summary) } else { show(&summary) }?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -39,7 +39,7 @@ fn show_guess(Guess { topic, value, reason }: &Guess) -> io::Result<()> {
     output::line(escape_controls(&format!("{topic:<11} {value}  ({reason})")))
 }
 
-fn show(Account { written, kept, doubts, .. }: &Account) -> io::Result<()> {
+fn show(Summary { written, kept, doubts, .. }: &Summary) -> io::Result<()> {
     doubts.iter().for_each(|doubt| output::warning(escape_controls(doubt)));
     output::line("")?;
     kept.iter().try_for_each(|file| output::line(format_args!("kept {}", escape_controls(file))))?;

@@ -11,8 +11,8 @@ use crate::named::Named;
 use crate::output;
 
 /// How long one request waits for more lines.
-const PATIENCE: Duration = Duration::from_secs(60);
-const REREAD: Duration = Duration::from_millis(200);
+const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -36,12 +36,12 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let (store, name) = (Store::open()?, args.named.name(cwd)?);
     let mut query = LogQuery { source: args.source.clone(), tail: args.tail, ..LogQuery::default() };
     let mut record = Record::get(&store, &name)?;
-    // A keeper that is starting answers nobody, but it already writes its log.
+    // A keeper that is still starting takes no requests, but already writes its log file.
     while args.follow && record.status == Status::Starting {
         let page = record.logs(&store, &query)?;
         args.print(&query, &page)?;
         (query.since, query.tail) = (page.next, None);
-        tokio::time::sleep(REREAD).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
         record = Record::get(&store, &name)?;
     }
     let stack = match record.status {
@@ -50,7 +50,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     };
     while let Some(stack) = &stack {
         let page = match stack.logs(query.clone()).await {
-            // What it wrote as it stopped is on disk.
+            // The lines that the stack wrote as it stopped are read from disk below.
             Err(Error::NotRunning(_)) => break,
             page => page?,
         };
@@ -58,7 +58,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
         if !args.follow {
             return Ok(ExitCode::SUCCESS);
         }
-        query = LogQuery { since: page.next, tail: None, wait: Some(PATIENCE), ..query };
+        query = LogQuery { since: page.next, tail: None, wait: Some(LONG_POLL_TIMEOUT), ..query };
     }
     args.print(&query, &record.logs(&store, &query)?)?;
     Ok(ExitCode::SUCCESS)

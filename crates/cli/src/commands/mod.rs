@@ -32,7 +32,7 @@ use clap::Subcommand;
 use crate::failure::{Failure, Outcome};
 use crate::named::Named;
 
-// Deferred, so that a start builds the options of its own command alone.
+// Deferred, so that clap builds only the options of the command that is run.
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Command {
@@ -92,12 +92,12 @@ impl Command {
         match self {
             Self::Init(args) => init::run(args, cwd).await,
             Self::Test(args) => test::run(args, cwd).await,
-            Self::Run(args) => run::run(args, cwd).await.map_err(Failure::beside_a_command),
+            Self::Run(args) => run::run(args, cwd).await.map_err(Failure::for_wrapper),
             Self::Check(args) => check::run(&args, cwd),
             Self::Up(args) => up::run(args, cwd).await,
-            Self::Exec(args) => exec::run(args, cwd).await.map_err(Failure::beside_a_command),
+            Self::Exec(args) => exec::run(args, cwd).await.map_err(Failure::for_wrapper),
             Self::Request(args) => request::run(args, cwd).await,
-            Self::Psql(args) => psql::run(args, cwd).await.map_err(Failure::beside_a_command),
+            Self::Psql(args) => psql::run(args, cwd).await.map_err(Failure::for_wrapper),
             Self::Logs(args) => logs::run(args, cwd).await,
             Self::Restart(args) => restart::run(args, cwd).await,
             Self::Reset(args) => reset::run(args, cwd).await,

@@ -54,7 +54,8 @@ pub(crate) async fn run(args: &Args, cwd: &Path) -> Outcome {
 }
 
 impl Args {
-    /// A mistake in `sandtest.toml` keeps nobody from freeing space, unless they ask for its cluster.
+    /// The cluster to prune, if any. A mistake in `sandtest.toml` is an error only if `--backend` asks for
+    /// the cluster.
     fn cluster(&self, cwd: &Path) -> Result<Option<Kubernetes>, Failure> {
         let config = match self.backend {
             Some(backend) if Capabilities::of(backend).is_local => None,

@@ -55,7 +55,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let probe = Probe::start(&stack).await?;
     let mut status = None;
     // An endless stream is ended with Ctrl-C, and its trace is wanted then too.
-    let result = interruptible(show_answer(&probe, request, args.timeout, &mut status)).await;
+    let result = interruptible(show_response(&probe, request, args.timeout, &mut status)).await;
     let trace = probe.trace(status).await?;
     write!(anstream::stderr(), "{}", TraceText(&trace))?;
     stack.exits().await?.iter().for_each(|exit| output::warning(exit.headline()));
@@ -78,7 +78,7 @@ impl Args {
             (None, None) => (Vec::new(), None),
         };
         let has_type = self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
-        let implied = content_type.filter(|_| !has_type).map(|value| ("content-type", value));
+        let implied = if has_type { None } else { content_type.map(|value| ("content-type", value)) };
         let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(implied);
         let request = probe::request(info, &self.method, &self.path, self.service.as_deref(), headers)?;
         Ok(Request { body: body.into(), follow: self.follow, ..request })
@@ -104,26 +104,27 @@ fn read_body(argument: &str) -> Result<Vec<u8>, Failure> {
     }
 }
 
-async fn show_answer(
+async fn show_response(
     probe: &Probe<'_>,
     request: Request,
-    patience: Duration,
+    idle_timeout: Duration,
     status: &mut Option<u16>,
 ) -> Result<(), Failure> {
-    let silent = |_| {
-        Failure::new(FAILED, format!("nothing came for {}; `--timeout` waits longer", duration(patience)))
+    let timed_out = |_| {
+        Failure::new(FAILED, format!("nothing came for {}; `--timeout` waits longer", duration(idle_timeout)))
     };
     let failed = |error| Failure::new(FAILED, error);
-    let mut response = timeout(patience, probe.send(request)).await.map_err(silent)?.map_err(failed)?;
+    let mut response =
+        timeout(idle_timeout, probe.send(request)).await.map_err(timed_out)?.map_err(failed)?;
     *status = Some(response.head.status.as_u16());
     show_head(&response.head);
-    let mut screen = Screen::new(&response.head);
+    let mut printer = BodyPrinter::new(&response.head);
     while let Some(chunk) =
-        timeout(patience, response.body.try_next()).await.map_err(silent)?.map_err(failed)?
+        timeout(idle_timeout, response.body.try_next()).await.map_err(timed_out)?.map_err(failed)?
     {
-        screen.show(&chunk)?;
+        printer.show(&chunk)?;
     }
-    Ok(screen.finish()?)
+    Ok(printer.finish()?)
 }
 
 fn show_head(head: &Head) {
@@ -135,13 +136,13 @@ fn show_head(head: &Head) {
 }
 
 /// Standard output. A pipe gets the body's bytes; a terminal gets text that cannot control it.
-struct Screen {
+struct BodyPrinter {
     decoder: Option<TextStream>,
     redacted: RedactedStream,
     is_mid_line: bool,
 }
 
-impl Screen {
+impl BodyPrinter {
     fn new(head: &Head) -> Self {
         let decoder = io::stdout().is_terminal().then(|| head.text_stream());
         Self { decoder, redacted: RedactedStream::new(Redactor::current()), is_mid_line: false }
@@ -170,10 +171,11 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
-    /// What follows on the terminal should start at the margin.
+impl Drop for BodyPrinter {
+    /// Ends an unfinished line, so that later output starts at the margin.
     fn drop(&mut self) {
-        // A body that broke off has a last word too, and its own error is the one to report.
+        // The held-back end of an interrupted body is written too. An error here is ignored in favour of the
+        // body's own.
         self.finish().log_ignored();
         if self.is_mid_line && self.decoder.is_some() {
             output::note("");

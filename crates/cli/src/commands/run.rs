@@ -10,7 +10,7 @@ use crate::interrupt::interruptible;
 use crate::options::StackOptions;
 use crate::output;
 
-/// A command that retries in a loop should not bury its own output.
+/// How many refused calls are shown. A command that retries in a loop should not bury its own output.
 const MAX_CALLS_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ async fn run_in(stack: &Stack, cwd: &Path, argv: Vec<String>) -> Outcome {
     }
     let before = stack.cursors().await?;
     let code = attach(&stack.view().await?, stack.command_in(cwd, argv)).await?;
-    // To the command, a refused call is only a reset connection.
+    // Refused calls are explained, because the command saw them only as reset connections.
     let calls = stack.calls(before.calls, None).await?.entries;
     for call in calls.iter().filter(|call| call.problem().is_some()).take(MAX_CALLS_SHOWN) {
         output::warning(escape_controls(&call.to_string()));

@@ -11,8 +11,10 @@ use crate::output;
 pub(crate) async fn run(named: &Named, cwd: &Path) -> Outcome {
     let name = named.name(cwd)?;
     let store = Store::open()?;
-    // One whose record cannot be read must still be stopped.
-    Record::get(&store, &name).map_or(Ok(()), |record| record.check_keeps_files())?;
+    // A stack whose record cannot be read must still be stopped.
+    if let Ok(record) = Record::get(&store, &name) {
+        record.check_keeps_files()?;
+    }
     let was_running = sandtest_stack::stop(&store, &name, Urgency::CLEAN).await?;
     if was_running && Record::get(&store, &name).is_ok_and(|record| record.ending == Some(Ending::Crashed)) {
         output::warning(format_args!(

@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use super::{Test, file, flow, in_quotes, literal, quote};
 
-/// First tests are there to be read.
+/// How many operations get a test. The user is meant to read these tests, so there are few.
 const MAX_OPERATIONS: usize = 40;
 
-/// A made-up request for an operation, and what came of it.
+/// A generated request for an operation, and its outcome.
 pub(crate) struct Trial {
     /// Such as `GET /notes/{id}`.
     pub operation: String,
@@ -18,17 +18,17 @@ pub(crate) struct Trial {
 }
 
 pub(crate) enum Outcome {
-    /// The app answered, with a body that is this kind of JSON if it is one.
-    Answered { status: u16, json: Option<&'static str> },
-    /// The document says that it needs credentials.
-    Guarded,
-    /// The document says that it needs nothing, and answers with this status.
-    Promised(u16),
+    /// The app responded. `json` is the type of its body, if that is a JSON array or object.
+    Responded { status: u16, json: Option<&'static str> },
+    /// The document says that the operation needs credentials.
+    NeedsCredentials,
+    /// The document says that the operation needs no input, and responds with this status.
+    Documented(u16),
     /// Why nothing is known.
     Unknown(String),
 }
 
-/// What the document alone says. Operations that need no input come first.
+/// The trials as far as the document alone predicts them. Operations that need no input come first.
 pub(crate) fn untried(document: &Document) -> Vec<Trial> {
     let mut operations: Vec<_> = document.operations().iter().collect();
     operations.sort_by_key(|operation| operation.needs_input);
@@ -38,8 +38,10 @@ pub(crate) fn untried(document: &Document) -> Vec<Trial> {
             .filter_map(|status| status.parse().ok())
             .find(|status| (200..400).contains(status));
         let outcome = match success {
-            _ if operation.needs_credentials && !operation.needs_input => Outcome::Guarded,
-            Some(status) if operation.method == "GET" && !operation.needs_input => Outcome::Promised(status),
+            _ if operation.needs_credentials && !operation.needs_input => Outcome::NeedsCredentials,
+            Some(status) if operation.method == "GET" && !operation.needs_input => {
+                Outcome::Documented(status)
+            }
             _ => Outcome::Unknown("the request is made up, and was not tried".into()),
         };
         let (method, request) = (operation.method.to_string(), document.example(operation));
@@ -48,9 +50,9 @@ pub(crate) fn untried(document: &Document) -> Vec<Trial> {
     operations.into_iter().take(MAX_OPERATIONS).map(trial).collect()
 }
 
-/// `place` is where the document is.
+/// The test file for `trials`. `place` is where the document is.
 pub(crate) fn render(place: &str, trials: &[Trial]) -> String {
-    let was_tried = trials.iter().any(|trial| matches!(trial.outcome, Outcome::Answered { .. }));
+    let was_tried = trials.iter().any(|trial| matches!(trial.outcome, Outcome::Responded { .. }));
     let source = if was_tried { "what the app returned then" } else { "what the document promises" };
     let cut = format!("Only the first {MAX_OPERATIONS} operations are here.");
     let heading = [
@@ -72,19 +74,20 @@ fn test(Trial { operation, method, request, outcome }: &Trial) -> Test {
     const REFUSES: &str = "refuses a caller without credentials";
     let status = |status: &u16| format!("{{ status: {status} }}");
     let (claim, expect) = match outcome {
-        Outcome::Answered { status: status @ ..=399, json: Some(kind) } => {
+        Outcome::Responded { status: status @ ..=399, json: Some(kind) } => {
             ("responds", Ok(format!("{{ status: {status}, json: {{ $type: {kind} }} }}")))
         }
-        Outcome::Answered { status: code @ ..=399, .. } | Outcome::Promised(code) => {
+        Outcome::Responded { status: code @ ..=399, .. } | Outcome::Documented(code) => {
             ("responds", Ok(status(code)))
         }
-        Outcome::Answered { status: code @ (401 | 403), .. } => (REFUSES, Ok(status(code))),
-        Outcome::Answered { status: code @ 404, .. } if operation.contains('{') => {
+        Outcome::Responded { status: code @ (401 | 403), .. } => (REFUSES, Ok(status(code))),
+        Outcome::Responded { status: code @ 404, .. } if operation.contains('{') => {
             ("finds nothing for a made-up key", Ok(status(code)))
         }
-        // Above all, a server error must not become what is expected.
-        Outcome::Answered { status, .. } => ("responds", Err(format!("this made-up request got {status}"))),
-        Outcome::Guarded => (REFUSES, Ok("{ status: { $gte: 401, $lte: 403 } }".into())),
+        // Any other status makes a skipped test. In particular, a server error must never become the expected
+        // result.
+        Outcome::Responded { status, .. } => ("responds", Err(format!("this made-up request got {status}"))),
+        Outcome::NeedsCredentials => (REFUSES, Ok("{ status: { $gte: 401, $lte: 403 } }".into())),
         Outcome::Unknown(reason) => ("responds", Err(reason.clone())),
     };
     let headers: Value =

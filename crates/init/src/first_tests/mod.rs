@@ -29,9 +29,10 @@ fn file(heading: &[&str], tests: &[Test]) -> String {
 
 /// Text as YAML: bare if it is a plain phrase, else in quotes.
 fn quote(text: &str) -> String {
-    match regex!(r"^[A-Za-z]+( [A-Za-z0-9/][A-Za-z0-9/_.,{}%?=&-]*)+$").is_match(text) {
-        true => text.to_owned(),
-        false => in_quotes(text),
+    if regex!(r"^[A-Za-z]+( [A-Za-z0-9/][A-Za-z0-9/_.,{}%?=&-]*)+$").is_match(text) {
+        text.to_owned()
+    } else {
+        in_quotes(text)
     }
 }
 
@@ -45,7 +46,7 @@ fn in_quotes(text: &str) -> String {
     format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 
-/// Text in which nothing is taken for a variable.
+/// Escapes `${`, so that nothing in `text` is read as a variable.
 fn literal(text: &str) -> String {
     text.replace("${", "$${")
 }

@@ -1,4 +1,4 @@
-//! Tests that need to know next to nothing about the app.
+//! Smoke tests, which need little knowledge of the app.
 
 use sandtest_spec::Config;
 use sandtest_spec::config::{Preset, Ready};
@@ -28,7 +28,8 @@ pub(crate) fn render(config: &Config, draft: &Draft) -> Option<String> {
             routes.retain(|route| route != path);
             tests.push(get(path, "says that the app is well", "{ $lt: 400 }"));
         } else if routes.is_empty() {
-            // The framework itself serves its documentation, where `/` may be a front end that is not built.
+            // The framework's documentation page is preferred, because `/` may be a front end that is not
+            // built.
             routes.push(draft.documents.last().map_or("/", String::as_str));
         }
         tests.extend(
@@ -45,7 +46,7 @@ pub(crate) fn render(config: &Config, draft: &Draft) -> Option<String> {
             }
             None => "pg_.*|information_schema|sandtest",
         };
-        // A tool's ledger is there even if its migrations made nothing.
+        // A migration tool's history table exists even if its migrations made nothing, so it does not count.
         let is_own = format!(
             "schemaname !~ '^({schemas})$' and tablename !~ '(_migrations|_db_version|_schema_history)$'"
         );

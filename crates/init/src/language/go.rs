@@ -18,14 +18,14 @@ pub(super) const GO: Language = Language {
         ("github.com/go-chi/chi", "Go with chi"),
         ("net/http", "Go"),
     ],
-    usual_port: 8080,
+    default_port: 8080,
     dependencies,
     recipe,
 };
 
 const BUILD_CACHE: &str = "/var/cache/go-build";
 
-/// The modules that it needs itself, without their major versions, and the standard library's server.
+/// The direct dependencies, without their major versions, and `net/http` if the code imports it.
 fn dependencies(tree: &Tree) -> BTreeSet<String> {
     let required = regex!(r"(?m)^(?:require)?\s+(\S+?)(?:/v[0-9]+)?[ \t]+v\S+[ \t]*$");
     let serves = tree.paths().iter().any(|path| tree.text(path).contains("\"net/http\""));

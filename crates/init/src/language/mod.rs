@@ -22,7 +22,7 @@ const OTHER: Language = Language {
     manifests: &["Procfile"],
     extensions: &["go", "js", "py", "rb", "rs", "ts"],
     frameworks: &[],
-    usual_port: 8080,
+    default_port: 8080,
     dependencies: |_| BTreeSet::new(),
     recipe: |_| Recipe::default(),
 };
@@ -33,7 +33,7 @@ struct Language {
     extensions: &'static [&'static str],
     /// A dependency and the framework that it stands for. The first that matches wins.
     frameworks: &'static [(&'static str, &'static str)],
-    usual_port: u16,
+    default_port: u16,
     dependencies: fn(&Tree) -> BTreeSet<String>,
     recipe: fn(&App) -> Recipe,
 }
@@ -50,7 +50,7 @@ pub(crate) struct App {
     language: &'static Language,
 }
 
-/// What a language makes of an app.
+/// How to build, start and migrate an app, as its language's module guesses.
 #[derive(Default)]
 pub(crate) struct Recipe {
     pub tools: Tools,
@@ -59,7 +59,7 @@ pub(crate) struct Recipe {
     /// The command of the app's own migration tool.
     pub migrate: Option<Guessed<Step>>,
     pub seed: Option<Guessed<Step>>,
-    /// Paths that answer `GET`. One is listed only if nothing can have put a prefix before it.
+    /// Paths that handle `GET`. A path is listed only if the app cannot have put a prefix before it.
     pub routes: Vec<String>,
     /// Paths where the running app may offer its OpenAPI document.
     pub documents: Vec<String>,
@@ -105,7 +105,7 @@ impl App {
         (self.language.recipe)(self)
     }
 
-    /// A path of the app's, as the user would type it.
+    /// A path in the app's folder, as seen from the project's folder.
     pub fn show(&self, path: &str) -> String {
         tree::join(&self.folder, path)
     }
@@ -143,13 +143,13 @@ impl App {
         );
         let servers = self.sources().filter(|(_, text)| listens.is_match(text));
         let mut ports =
-            servers.flat_map(|(_, text)| groups(literal, text)).filter_map(|port| own_port(&port));
-        ports.next().unwrap_or(self.language.usual_port)
+            servers.flat_map(|(_, text)| groups(literal, text)).filter_map(|port| app_port(&port));
+        ports.next().unwrap_or(self.language.default_port)
     }
 }
 
-/// A port's number, unless it is that of a server which apps connect to.
-pub(crate) fn own_port(text: &str) -> Option<u16> {
+/// Parses a port that the app could listen on: not 0, nor the port of a database server.
+pub(crate) fn app_port(text: &str) -> Option<u16> {
     text.parse().ok().filter(|port| ![0, 3306, 5432, 6379, 27017].contains(port))
 }
 
@@ -158,7 +158,7 @@ pub(crate) fn groups(pattern: &Regex, text: &str) -> Vec<String> {
     pattern.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str().to_owned())).collect()
 }
 
-/// A word for `sh`.
+/// Quotes a word for `sh`.
 pub(crate) fn quoted(word: &str) -> String {
     shlex::try_quote(&word.replace('\0', "")).map(Into::into).unwrap_or_default()
 }

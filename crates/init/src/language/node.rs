@@ -13,13 +13,13 @@ pub(super) const NODE: Language = Language {
     manifests: &["package.json"],
     extensions: &["cjs", "js", "mjs", "prisma", "ts"],
     frameworks: &[("@nestjs/core", "NestJS"), ("express", "Express"), ("fastify", "Fastify"), ("koa", "Koa")],
-    usual_port: 3000,
+    default_port: 3000,
     dependencies,
     recipe,
 };
 
-/// What a project gets that names no version, or only a range.
-const USUAL_VERSION: u32 = 22;
+/// The version of Node for a project that names none, or only a range.
+const DEFAULT_VERSION: u32 = 22;
 
 /// Scripts that apply migrations, as the usual tools' guides name them.
 const MIGRATE_SCRIPTS: &[&str] =
@@ -36,8 +36,8 @@ fn manifest(tree: &Tree) -> Value {
     serde_json::from_str(tree.text("package.json")).unwrap_or_default()
 }
 
-/// Its packages, and as `prisma/postgresql` its schema's provider. A framework that only development needs is
-/// some tool's, and does not count.
+/// The package's dependencies, and the provider of its Prisma schema as `prisma/postgresql`. A framework in
+/// `devDependencies` belongs to a tool, and does not count.
 fn dependencies(tree: &Tree) -> BTreeSet<String> {
     let manifest = manifest(tree);
     let names = |key: &str| manifest[key].as_object().into_iter().flat_map(|table| table.keys().cloned());
@@ -74,7 +74,7 @@ impl<'a> Package<'a> {
         let declared = manifest["packageManager"].as_str().unwrap_or_default();
         let managers = [("npm", "package-lock.json"), ("pnpm", "pnpm-lock.yaml"), ("yarn", "yarn.lock")];
         let [npm, pnpm, yarn] = managers.map(|(manager, lock)| (manager, app.tree.nearest(lock)));
-        // The one that is declared, else the one with the nearest lock file.
+        // Prefer the declared package manager, and else the one with the nearest lock file.
         let rank = |(manager, lock): &(&str, Option<&str>)| {
             (!declared.starts_with(manager), lock.map_or(usize::MAX, tree::depth))
         };
@@ -99,13 +99,13 @@ impl<'a> Package<'a> {
         let tree = &self.app.tree;
         let files = [".nvmrc", ".node-version"].into_iter().filter_map(|name| tree.nearest(name));
         let range = self.manifest["engines"]["node"].as_str().unwrap_or_default();
-        let lowest = range.strip_prefix(">=").and_then(major).filter(|lowest| *lowest > USUAL_VERSION);
+        let lowest = range.strip_prefix(">=").and_then(major).filter(|lowest| *lowest > DEFAULT_VERSION);
         let mut stated = files
             .map(|path| (major(tree.text(path)), path))
             .chain([(major(range).or(lowest), "package.json")]);
         let (version, why) = match stated.find_map(|(version, path)| Some((version?, path))) {
             Some((version, path)) => (version, format!("{} names this Node", self.app.show(path))),
-            None => (USUAL_VERSION, "the project pins no version of Node".into()),
+            None => (DEFAULT_VERSION, "the project pins no version of Node".into()),
         };
         let manager = match self.manager {
             "yarn" if self.is_classic_yarn() => Some("yarn=1"),
@@ -145,7 +145,7 @@ impl<'a> Package<'a> {
     fn build(&self) -> Option<Guessed<Step>> {
         let generate = self.app.uses("prisma").then(|| "npx prisma generate".to_owned());
         let compiles = self.app.uses("typescript") || self.app.uses_any(&["@babel/cli", "esbuild"]).is_some();
-        let build = self.script("build").filter(|_| compiles).map(|_| self.run("build"));
+        let build = (compiles && self.script("build").is_some()).then(|| self.run("build"));
         let commands: Vec<_> = generate.into_iter().chain(build).collect();
         (!commands.is_empty()).then(|| guessed(Step::new(commands.join(" && ")), "the build"))
     }
@@ -163,8 +163,8 @@ impl<'a> Package<'a> {
                 format!("{} listens", self.app.show(path)),
             ))
         };
-        // Nest's `start` compiles again.
-        let built = script("start:prod").filter(|_| self.app.uses("@nestjs/core"));
+        // Nest's `start` compiles again, so `start:prod` is preferred.
+        let built = if self.app.uses("@nestjs/core") { script("start:prod") } else { None };
         built.or_else(|| script("start")).or_else(file).or_else(|| script("serve")).or_else(|| script("dev"))
     }
 

@@ -12,12 +12,12 @@ pub(super) const RUST: Language = Language {
     manifests: &["Cargo.toml"],
     extensions: &["rs"],
     frameworks: &[("axum", "axum"), ("actix-web", "Actix Web")],
-    usual_port: 3000,
+    default_port: 3000,
     dependencies,
     recipe,
 };
 
-/// Its dependencies, and as `sqlx/postgres` the features that it or its workspace turns on.
+/// The package's dependencies, and the features that it or its workspace turns on as `sqlx/postgres`.
 fn dependencies(tree: &Tree) -> BTreeSet<String> {
     let manifest = toml(tree, "Cargo.toml");
     let workspace = tree.nearest("Cargo.lock").map(|lock| toml(tree, &lock.replace(".lock", ".toml")));
@@ -71,7 +71,7 @@ fn binary(app: &App) -> Option<String> {
     let named = [
         at(&manifest, "package.default-run"),
         declared.iter().find(is_main).and_then(|binary| binary.get("name")),
-        at(&manifest, "package.name").filter(|_| app.tree.has("src/main.rs")),
+        if app.tree.has("src/main.rs") { at(&manifest, "package.name") } else { None },
         declared.first().and_then(|binary| binary.get("name")),
     ];
     let in_bin =

@@ -2,11 +2,11 @@ use sandtest_spec::config::Preset;
 
 use super::*;
 
-fn python(files: Files<'_>) -> Guessing {
+fn python(files: Files<'_>) -> GuessResult {
     guess(&[files, &[FASTAPI, ("requirements.txt", "fastapi\nasyncpg")]].concat())
 }
 
-fn node(scripts: &str, files: Files<'_>) -> Guessing {
+fn node(scripts: &str, files: Files<'_>) -> GuessResult {
     let manifest = format!(r#"{{"scripts": {{{scripts}}}, "dependencies": {{"express": "5", "pg": "8"}}}}"#);
     guess(&[files, &[("package.json", &manifest), ("app.js", "app.listen()")]].concat())
 }

@@ -20,7 +20,7 @@ type Files<'a> = &'a [(&'a str, &'a str)];
 const FASTAPI: (&str, &str) = ("main.py", "app = FastAPI()\n");
 
 /// A guess, and its configuration as sandtest reads it back.
-struct Guessing {
+struct GuessResult {
     draft: Draft,
     text: String,
     config: Config,
@@ -28,17 +28,17 @@ struct Guessing {
 
 /// SQL under a folder called `refused` is refused.
 #[track_caller]
-fn guess(files: Files<'_>) -> Guessing {
-    let vet = |path: &str| if path.contains("refused") { Err("it is wrong".into()) } else { Ok(()) };
-    let draft = guess::draft(&Tree::of(files), &vet);
+fn guess(files: Files<'_>) -> GuessResult {
+    let check_sql = |path: &str| if path.contains("refused") { Err("it is wrong".into()) } else { Ok(()) };
+    let draft = guess::draft(&Tree::of(files), &check_sql);
     let text = config::render(&draft);
     let config = Loader::new("/p", |_| Ok(text.as_bytes())).config(Path::new("sandtest.toml"));
     let config = config.and_then(|config| config.check_variables(&|_| None).map(|()| config));
     let config = config.unwrap_or_else(|errors| panic!("{errors}\n{text}"));
-    Guessing { draft, text, config }
+    GuessResult { draft, text, config }
 }
 
-impl Guessing {
+impl GuessResult {
     fn start(&self) -> String {
         script(&self.config.services["web"].run)
     }
@@ -51,7 +51,7 @@ impl Guessing {
         self.config.setup.iter().map(|step| script(&step.run)).collect()
     }
 
-    /// The path or the command, or nothing.
+    /// The path or command of the migrations, or an empty string.
     fn migrations(&self) -> String {
         let item = |source: &SqlSource| match source {
             SqlSource::Files(path) => path.clone(),

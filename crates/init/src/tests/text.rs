@@ -10,7 +10,7 @@ use super::*;
 use crate::first_tests::from_openapi::{self, Outcome};
 use crate::first_tests::smoke;
 
-/// Pieces that mean something to one of the three.
+/// Text with characters that are special in TOML, YAML or the shell.
 fn awkward() -> impl Strategy<Value = String> {
     let piece = prop_oneof![
         "[\"'`$\\\\#:*?{}\\[\\], =;&|<>%!-]",
@@ -87,7 +87,7 @@ fn each_outcome_of_an_operation() {
     }));
     let mut trials = from_openapi::untried(&document);
     for (trial, status) in trials[3..].iter_mut().zip([200, 401, 404, 500]) {
-        trial.outcome = Outcome::Answered { status, json: Some("object") };
+        trial.outcome = Outcome::Responded { status, json: Some("object") };
     }
     let written = from_openapi::render("/openapi.json", &trials);
     check_tests(&written);

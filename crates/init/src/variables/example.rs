@@ -38,7 +38,7 @@ impl Example {
         Self { path: app.show(path), values }
     }
 
-    /// The value of `name`, unless it is one for the reader to replace or for a shell to expand.
+    /// The value of `name`, unless it is a placeholder or needs a shell to expand it.
     pub fn value(&self, name: &str) -> Option<&str> {
         let placeholder =
             regex!(r"(?i)^$|<.*>|\{[\w -]+\}|\byour[-_ ]|xxx|change[-_ ]?(me|this)|\.\.\.|\$\{|^\$\w+$");

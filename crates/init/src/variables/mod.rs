@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use regex::regex;
 
 use self::example::Example;
-use self::reads::{Reads, Unset};
+use self::reads::{Reads, WhenUnset};
 use crate::draft::{Variable, variable};
 use crate::language::{App, groups};
 
@@ -28,9 +28,9 @@ const DATABASE: &str = "the app finds its database through these";
 const STACK: &str = "to suit the rest of the stack";
 const MADE_UP: &str = "made up, since the app needs them";
 
-/// What the stack around the app has.
+/// What the stack provides to the app.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Surroundings {
+pub(crate) struct StackFacts {
     pub has_postgres: bool,
     /// Whether sandtest migrates, so that the app must not.
     pub is_migrated: bool,
@@ -49,16 +49,16 @@ struct Evidence<'a> {
     app: &'a App,
     reads: Reads,
     example: Example,
-    around: Surroundings,
+    stack: StackFacts,
 }
 
-pub(crate) fn guess(app: &App, around: Surroundings, doubts: &mut Vec<String>) -> Variables {
-    let evidence = Evidence { app, reads: reads::reads(app), example: Example::find(app, doubts), around };
+pub(crate) fn guess(app: &App, stack: StackFacts, doubts: &mut Vec<String>) -> Variables {
+    let evidence = Evidence { app, reads: reads::reads(app), example: Example::find(app, doubts), stack };
     let names = evidence.names();
-    let to_database = |name: &&String| around.has_postgres && evidence.database_value(name).is_some();
+    let to_database = |name: &&String| stack.has_postgres && evidence.database_value(name).is_some();
     let to_database = names.iter().filter(to_database).cloned().collect();
     let mut values: Vec<_> = names.iter().filter_map(|name| evidence.value(name)).collect();
-    if around.has_postgres && app.uses("github.com/lib/pq") {
+    if stack.has_postgres && app.uses("github.com/lib/pq") {
         values.push(variable("PGSSLMODE", "disable", DATABASE));
     }
     values.retain(|variable| variable.value.1 != format!("${{{}}}", variable.value.0));
@@ -91,30 +91,33 @@ impl Evidence<'_> {
 
     fn value(&self, name: &str) -> Option<Variable> {
         if let Some(value) = self.database_value(name) {
-            return self.around.has_postgres.then(|| variable(name, value, DATABASE));
+            return self.stack.has_postgres.then(|| variable(name, value, DATABASE));
         }
         if let Some(value) = self.stack_value(name) {
             return Some(variable(name, value, STACK));
         }
-        let unset = self.reads.get(name).copied().unwrap_or(Unset::Empty);
+        let unset = self.reads.get(name).copied().unwrap_or(WhenUnset::Empty);
         let is_mode = regex!(r"(^|_)(DEBUG|ENV|ENVIRONMENT)$").is_match(name);
-        // With it, npm would not install what the build needs.
+        // With `NODE_ENV=production`, npm would not install what the build needs.
         let example = self.example.value(name).filter(|value| (name, *value) != ("NODE_ENV", "production"));
-        if let Some(value) = example.filter(|_| unset != Unset::Default || is_mode) {
+        if let Some(value) = example
+            && (unset != WhenUnset::Default || is_mode)
+        {
             return Some(variable(name, value, format!("from {}", self.example.path)));
         }
-        let signs =
+        let signing_key =
             regex!(r"^((DJANGO|FLASK|APP|AUTH|JWT|SESSION|COOKIE|ACCESS|REFRESH|TOKEN)_)*SECRET(_KEY)?$");
-        let is_needed = unset == Unset::Error
-            || (unset == Unset::Empty && signs.is_match(name))
+        let is_needed = unset == WhenUnset::Error
+            || (unset == WhenUnset::Empty && signing_key.is_match(name))
             || CLIENT_KEYS.iter().any(|(client, key)| *key == name && self.app.uses(client));
         is_needed.then(|| variable(name, made_up(name), MADE_UP))
     }
 
-    /// The value that leads to Postgres, if the name says that it is about that.
+    /// The value for a variable whose name or example shows that it configures the database connection.
     fn database_value(&self, name: &str) -> Option<String> {
         let example = self.example.values.get(name).map_or("", String::as_str);
-        let elsewhere = regex!(r"CLICKHOUSE|DYNAMO|INFLUX|MARIA|MONGO|MSSQL|MYSQL|NEO4J|REDIS|SQLITE|VECTOR");
+        let other_database =
+            regex!(r"CLICKHOUSE|DYNAMO|INFLUX|MARIA|MONGO|MSSQL|MYSQL|NEO4J|REDIS|SQLITE|VECTOR");
         let shape =
             regex!(r"^(?:\w+_)?(?:DATABASE|DB|PG|POSTGRES|POSTGRESQL|PSQL|RDS|SQL|TYPEORM)_?([A-Z_]*)$");
         if name == "DIRECT_URL" || regex!(r"^postgres[\w+]*://").is_match(example) {
@@ -123,7 +126,7 @@ impl Evidence<'_> {
         let whole = regex!(r"^(?:\w+_)?(?:PG|POSTGRES|POSTGRESQL|SQL|TYPEORM)_?(?:DATABASE|DB)$");
         let part = if whole.is_match(name) { "NAME".into() } else { groups(shape, name).pop()? };
         let value = match part.as_str() {
-            _ if elsewhere.is_match(name) => return None,
+            _ if other_database.is_match(name) => return None,
             "URL" | "URI" | "DSN" | "SOURCE" | "CONNECTION_STRING" | "CONNECTION_URL" | "CONN_STRING"
             | "STRING" => {
                 return Some(self.url(example));
@@ -175,9 +178,10 @@ impl Evidence<'_> {
         })
     }
 
-    /// The value that suits the rest of the stack, if the name says that it is about that.
+    /// The value for a variable whose name shows that it refers to another part of the stack, such as a port,
+    /// mail or Redis.
     fn stack_value(&self, name: &str) -> Option<String> {
-        let Surroundings { is_migrated, has_redis, port, .. } = self.around;
+        let StackFacts { is_migrated, has_redis, port, .. } = self.stack;
         let is_redis_url = self.example.values.get(name).is_some_and(|value| value.starts_with("redis://"));
         let is = |pattern: &regex::Regex| pattern.is_match(name);
         Some(match port {

@@ -8,15 +8,16 @@ use crate::language::{App, groups};
 
 /// What happens when a variable is not set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Unset {
+pub(crate) enum WhenUnset {
     Default,
     Empty,
     Error,
 }
 
-pub(crate) type Reads = BTreeMap<String, Unset>;
+pub(crate) type Reads = BTreeMap<String, WhenUnset>;
 
-/// Where a variable is read in several ways, the mildest counts: it may guard the others.
+/// The variables that the app reads. If one is read in several ways, the most tolerant counts, because it may
+/// guard the others.
 pub(crate) fn reads(app: &App) -> Reads {
     let mut reads = Reads::new();
     for (_, text) in app.sources() {
@@ -30,7 +31,7 @@ pub(crate) fn reads(app: &App) -> Reads {
 }
 
 /// `os.environ["A"]`, `env.int("A", 1)`, `os.Getenv("A")`, `config.get('A')` and their like.
-fn calls(text: &str) -> impl Iterator<Item = (String, Unset)> {
+fn calls(text: &str) -> impl Iterator<Item = (String, WhenUnset)> {
     let call =
         regex!(r#"(?-u)\b(\w*(?i:env|config)[\w.:]*)(?:<\w+>)?([(\[])\s*["'`]([A-Z][A-Z0-9_]*)["'`]\s*"#);
     call.captures_iter(text).filter_map(move |found| {
@@ -42,32 +43,32 @@ fn calls(text: &str) -> impl Iterator<Item = (String, Unset)> {
                 .any(|guard| text.contains(guard))
         };
         let unset = match (reader, bracket) {
-            // The settings of a Flask app, and assignments.
+            // A Flask app's settings and assignments are not reads of the environment.
             (_, "[") if reader.contains("config") || regex!(r"^\]\s*=[^=]").is_match(rest) => return None,
             _ if regex!(r"^(,\s*[^\s)c]|[)\]]\s*(or\b|\|\||\?\?|\.unwrap_or))").is_match(rest) => {
-                Unset::Default
+                WhenUnset::Default
             }
-            ("environ", "[") if !is_guarded() => Unset::Error,
+            ("environ", "[") if !is_guarded() => WhenUnset::Error,
             _ if regex!(r"^(config|env(\.\w+)?)$|OrThrow$").is_match(reader)
                 && reader != "env.get"
                 && !is_guarded() =>
             {
-                Unset::Error
+                WhenUnset::Error
             }
             _ if regex!(r"^\)\s*(\?[^.]|\.(expect|unwrap|context)\()").is_match(rest)
                 && reader.ends_with("::var") =>
             {
-                Unset::Error
+                WhenUnset::Error
             }
-            _ => Unset::Empty,
+            _ => WhenUnset::Empty,
         };
         Some((name.to_owned(), unset))
     })
 }
 
 /// `process.env.A` and `const { A, B = 1 } = process.env`.
-fn properties(text: &str) -> impl Iterator<Item = (String, Unset)> {
-    let unset = |default: &str| if default.is_empty() { Unset::Empty } else { Unset::Default };
+fn properties(text: &str) -> impl Iterator<Item = (String, WhenUnset)> {
+    let unset = |default: &str| if default.is_empty() { WhenUnset::Empty } else { WhenUnset::Default };
     let read = regex!(r"(?-u)\benv\.([A-Z][A-Z0-9_]*)\b\s*(\|\||\?\?|)").captures_iter(text);
     let patterns = regex!(r"\{([^{}]*)\}\s*=\s*process\.env[^.\[]").captures_iter(text);
     let unpacked = patterns
@@ -78,7 +79,7 @@ fn properties(text: &str) -> impl Iterator<Item = (String, Unset)> {
 }
 
 /// The fields of pydantic's settings classes.
-fn settings_fields(text: &str) -> Vec<(String, Unset)> {
+fn settings_fields(text: &str) -> Vec<(String, WhenUnset)> {
     let class = regex!(r"(?m)^class \w+\([\w.]*Base\w*Settings\):\n((?:(?:[ \t].*)?\n?)*)");
     let field = regex!(r"(?m)^    ([A-Za-z]\w*): ([^=\n]*[^=\n\[( ]) *(=.*|)$");
     let mut fields = Vec::new();
@@ -90,23 +91,23 @@ fn settings_fields(text: &str) -> Vec<(String, Unset)> {
                 || regex!(r"Field\(\s*(\.\.\.|(validation_)?alias=[^,]*\))").is_match(default);
             let alias = groups(regex!(r#"(?:alias|env)=["'](\w+)["']"#), default).pop();
             let name = alias.unwrap_or_else(|| format!("{prefix}{name}")).to_uppercase();
-            fields.push((name, if is_required { Unset::Error } else { Unset::Default }));
+            fields.push((name, if is_required { WhenUnset::Error } else { WhenUnset::Default }));
         }
     }
     fields
 }
 
 /// Go's struct tags, and the fields that clap takes from the environment.
-fn tags(text: &str) -> impl Iterator<Item = (String, Unset)> {
+fn tags(text: &str) -> impl Iterator<Item = (String, WhenUnset)> {
     let tag = regex!(r#"(?:env|envconfig|mapstructure):"([A-Z][A-Z0-9_]*)([^`\n]*)`"#);
     let tagged = tag.captures_iter(text).map(|found| found.extract().1).map(|[name, options]| {
-        (name.to_owned(), if options.contains("required") { Unset::Error } else { Unset::Empty })
+        (name.to_owned(), if options.contains("required") { WhenUnset::Error } else { WhenUnset::Empty })
     });
     let field = regex!(r#"#\[(?:arg|clap)\(([^\]]*\benv\b[^\]]*)\)\]\s*(?:pub )?(\w+): (\w+)"#);
     tagged.chain(field.captures_iter(text).map(|found| found.extract().1).map(|[options, field, kind]| {
         let name =
             groups(regex!(r#"env\s*=\s*"(\w+)""#), options).pop().unwrap_or_else(|| field.to_uppercase());
         let has_default = options.contains("default") || ["Option", "bool", "Vec"].contains(&kind);
-        (name, if has_default { Unset::Default } else { Unset::Error })
+        (name, if has_default { WhenUnset::Default } else { WhenUnset::Error })
     }))
 }

@@ -1,7 +1,8 @@
 //! Reading the JUnit reports of other runners.
 //!
 //! The format has no specification. Hurl's suites have no name and its text has raw control characters,
-//! Schemathesis gives a case several failures, and Node nests suites, so this takes cases wherever they are.
+//! Schemathesis gives a case several failures, and Node nests suites, so this parser accepts cases at any
+//! depth.
 
 use std::time::Duration;
 
@@ -11,28 +12,29 @@ use quick_xml::{Reader, XmlVersion};
 use sandtest_spec::Decoded;
 
 /// How many cases a report may have.
-const CASES: usize = 200_000;
+const MAX_CASES: usize = 200_000;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Report {
     pub cases: Vec<Case>,
     /// Whether a total, or an element outside the cases, says that something failed.
-    pub admits_failure: bool,
+    pub reports_failure: bool,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Case {
-    /// With its class, where that adds anything.
+    /// The name, after its class name if that is different.
     pub name: String,
     pub duration: Duration,
-    pub failures: Vec<Remark>,
-    pub skipped: Option<Remark>,
+    pub failures: Vec<Reason>,
+    pub skipped: Option<Reason>,
     /// What it printed.
     pub output: String,
 }
 
+/// The content of a `<failure>`, `<error>` or `<skipped>` element.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Remark {
+pub(super) struct Reason {
     pub message: String,
     pub details: String,
 }
@@ -42,8 +44,8 @@ impl Case {
         !self.failures.is_empty()
     }
 
-    /// All that the runner says about its failures, and then what it printed.
-    pub fn account(&self) -> String {
+    /// The text of each failure, followed by the case's output.
+    pub fn failure_text(&self) -> String {
         let failures = self.failures.iter().map(|failure| match failure.details.trim() {
             "" => &failure.message,
             _ => &failure.details,
@@ -54,14 +56,14 @@ impl Case {
     }
 }
 
-impl Remark {
-    /// The first line that says anything.
+impl Reason {
+    /// The first line that is not blank.
     pub fn headline(&self) -> Option<&str> {
         self.message.lines().chain(self.details.lines()).map(str::trim).find(|line| !line.is_empty())
     }
 }
 
-/// The error is the rest of a sentence about the file.
+/// Parses a report. An error completes a sentence that starts with the file's name, such as "is empty".
 pub(super) fn parse(bytes: &[u8]) -> Result<Report, String> {
     let xml = Decoded::new(bytes).with_line_feeds().text;
     if xml.trim().is_empty() {
@@ -73,7 +75,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Report, String> {
     loop {
         let step = match reader.read_event() {
             Ok(Event::Eof) => return builder.finish(),
-            Ok(event) => builder.take(event),
+            Ok(event) => builder.handle(event),
             Err(error) => Err(error.to_string()),
         };
         step.map_err(|why| {
@@ -83,9 +85,9 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Report, String> {
     }
 }
 
-/// What an open element is to us.
+/// The kind of an open XML element.
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum ElementKind {
     Suite,
     Case,
     Failure,
@@ -97,16 +99,16 @@ enum Role {
 #[derive(Default)]
 struct Builder {
     report: Report,
-    open: Vec<Role>,
+    open: Vec<ElementKind>,
     has_root: bool,
 }
 
 impl Builder {
-    fn take(&mut self, event: Event<'_>) -> Result<(), String> {
+    fn handle(&mut self, event: Event<'_>) -> Result<(), String> {
         match event {
             Event::Start(element) => {
-                let role = self.start(&element)?;
-                self.open.push(role);
+                let kind = self.start(&element)?;
+                self.open.push(kind);
             }
             Event::End(_) => drop(self.open.pop()),
             Event::Text(text) => self.text(&String::from_utf8_lossy(&text)),
@@ -117,36 +119,38 @@ impl Builder {
         Ok(())
     }
 
-    fn start(&mut self, element: &BytesStart<'_>) -> Result<Role, String> {
+    fn start(&mut self, element: &BytesStart<'_>) -> Result<ElementKind, String> {
         let attribute = |name| attribute(element, name);
-        let remark = || attribute("message").map(|message| Remark { message, details: String::new() });
-        let (name, Report { cases, admits_failure }) = (element.local_name(), &mut self.report);
-        let is_full = cases.len() == CASES;
+        let reason = || attribute("message").map(|message| Reason { message, details: String::new() });
+        let (name, Report { cases, reports_failure }) = (element.local_name(), &mut self.report);
+        let is_full = cases.len() == MAX_CASES;
         Ok(match (self.open.last(), name.as_ref(), cases.last_mut()) {
-            (None | Some(Role::Suite), b"testsuites" | b"testsuite", _) => {
+            (None | Some(ElementKind::Suite), b"testsuites" | b"testsuite", _) => {
                 let totals = [attribute("failures")?, attribute("errors")?];
-                *admits_failure |= totals.iter().any(|total| total.trim().parse().unwrap_or(0_u64) > 0);
+                *reports_failure |= totals.iter().any(|total| total.trim().parse().unwrap_or(0_u64) > 0);
                 self.has_root = true;
-                Role::Suite
+                ElementKind::Suite
             }
             (None, other, _) => return Err(format!("it starts with <{}>", String::from_utf8_lossy(other))),
-            (Some(Role::Suite), b"testcase", _) if is_full => return Err(format!("over {CASES} cases")),
-            (Some(Role::Suite), b"testcase", _) => {
+            (Some(ElementKind::Suite), b"testcase", _) if is_full => {
+                return Err(format!("over {MAX_CASES} cases"));
+            }
+            (Some(ElementKind::Suite), b"testcase", _) => {
                 cases.push(case(element)?);
-                Role::Case
+                ElementKind::Case
             }
-            (Some(Role::Case), b"failure" | b"error", Some(case)) => {
-                case.failures.push(remark()?);
-                Role::Failure
+            (Some(ElementKind::Case), b"failure" | b"error", Some(case)) => {
+                case.failures.push(reason()?);
+                ElementKind::Failure
             }
-            (Some(Role::Case), b"skipped", Some(case)) => {
-                case.skipped = Some(remark()?);
-                Role::Skipped
+            (Some(ElementKind::Case), b"skipped", Some(case)) => {
+                case.skipped = Some(reason()?);
+                ElementKind::Skipped
             }
-            (Some(Role::Case), b"system-out" | b"system-err", _) => Role::Output,
+            (Some(ElementKind::Case), b"system-out" | b"system-err", _) => ElementKind::Output,
             (_, other, _) => {
-                *admits_failure |= matches!(other, b"failure" | b"error");
-                Role::Other
+                *reports_failure |= matches!(other, b"failure" | b"error");
+                ElementKind::Other
             }
         })
     }
@@ -154,12 +158,14 @@ impl Builder {
     fn text(&mut self, text: &str) {
         let Some(case) = self.report.cases.last_mut() else { return };
         let target = match self.open.last() {
-            Some(Role::Failure) => case.failures.last_mut().map(|failure| &mut failure.details),
-            Some(Role::Skipped) => case.skipped.as_mut().map(|skipped| &mut skipped.details),
-            Some(Role::Output) => Some(&mut case.output),
+            Some(ElementKind::Failure) => case.failures.last_mut().map(|failure| &mut failure.details),
+            Some(ElementKind::Skipped) => case.skipped.as_mut().map(|skipped| &mut skipped.details),
+            Some(ElementKind::Output) => Some(&mut case.output),
             _ => None,
         };
-        target.into_iter().for_each(|target| target.push_str(text));
+        if let Some(target) = target {
+            target.push_str(text);
+        }
     }
 
     fn finish(self) -> Result<Report, String> {
@@ -181,24 +187,27 @@ fn case(element: &BytesStart<'_>) -> Result<Case, String> {
         (class, name) => format!("{class}::{name}"),
     };
     let duration = time?.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    // CTest and GoogleTest may say so only here.
+    // CTest and GoogleTest may report a failure or a skip only in `status`.
     let status = status?;
-    let said = || Remark { message: format!("its status is `{status}`"), details: String::new() };
+    let from_status = || Reason { message: format!("its status is `{status}`"), details: String::new() };
     Ok(Case {
         name,
         duration: duration.unwrap_or_default(),
-        failures: Vec::from_iter(matches!(&*status, "fail" | "failed" | "failure" | "error").then(said)),
-        skipped: matches!(&*status, "notrun" | "disabled" | "skipped").then(said),
+        failures: Vec::from_iter(
+            matches!(&*status, "fail" | "failed" | "failure" | "error").then(from_status),
+        ),
+        skipped: matches!(&*status, "notrun" | "disabled" | "skipped").then(from_status),
         output: String::new(),
     })
 }
 
-/// Its value, or nothing if it is missing.
+/// The attribute's value, or an empty string if it is missing.
 fn attribute(element: &BytesStart<'_>, name: &str) -> Result<String, String> {
     let Some(found) = element.try_get_attribute(name).map_err(|error| error.to_string())? else {
         return Ok(String::new());
     };
-    // A reference that XML forbids, such as `&#0;`, is no reason to lose a result.
+    // If the value has a reference that XML forbids, such as `&#0;`, it is kept raw rather than losing the
+    // result.
     let value = found.normalized_value(XmlVersion::Implicit1_0);
     Ok(value.unwrap_or_else(|_| String::from_utf8_lossy(&found.value)).into_owned())
 }
@@ -221,15 +230,15 @@ mod tests {
             <failure message='one&#10;two'>a &lt;&#27;&#0; <![CDATA[<b>]]></failure><error>\n second\n</error>\
             <system-out>said</system-out></testcase>\
             <testcase name='later' status='notrun'/></testsuite>";
-        let Report { cases, admits_failure } = parse(xml.as_bytes()).unwrap();
+        let Report { cases, reports_failure } = parse(xml.as_bytes()).unwrap();
         assert_eq!(Vec::from_iter(cases.iter().map(|case| &*case.name)), ["a.B::größe", "x y", "later"]);
         assert_eq!(
             cases[0],
             Case { name: "a.B::größe".into(), duration: Duration::from_millis(1500), ..Case::default() }
         );
-        assert_eq!(Vec::from_iter(cases[1].failures.iter().flat_map(Remark::headline)), ["one", "second"]);
+        assert_eq!(Vec::from_iter(cases[1].failures.iter().flat_map(Reason::headline)), ["one", "second"]);
         assert_eq!((&*cases[1].failures[0].details, &*cases[1].output), ("a <\x1b&#0; <b>", "said"));
-        assert!(cases[2].skipped.is_some() && !admits_failure);
+        assert!(cases[2].skipped.is_some() && !reports_failure);
 
         let utf16: Vec<u8> = xml.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for saved in [&utf16, xml.replace('\n', "\r\n").as_bytes(), xml.replace('\n', "\r").as_bytes()] {
@@ -241,13 +250,13 @@ mod tests {
     fn a_failure_that_no_case_shows_is_noticed() {
         for inside in ["<testsuite errors='1'/>", "<error/>", "<a><testcase><failure/></testcase></a>"] {
             let xml = format!("<testsuites><testcase name='a'/>{inside}</testsuites>");
-            assert!(parse(xml.as_bytes()).unwrap().admits_failure, "{inside}");
+            assert!(parse(xml.as_bytes()).unwrap().reports_failure, "{inside}");
         }
     }
 
     #[test]
     fn too_many_cases_are_refused() {
-        let xml = format!("<testsuite>{}</testsuite>", "<testcase/>".repeat(CASES + 1));
+        let xml = format!("<testsuite>{}</testsuite>", "<testcase/>".repeat(MAX_CASES + 1));
         assert_eq!(parse(xml.as_bytes()).unwrap_err(), "is not a JUnit report: line 1: over 200000 cases");
     }
 

@@ -1,4 +1,4 @@
-//! `[suites]`: other test runners, whose results join ours.
+//! `[suites]`: runs other test runners, and turns their results into test results.
 
 mod junit;
 mod launch;
@@ -25,7 +25,7 @@ const LINE_BYTES: usize = 500;
 
 /// One of the configuration's suites.
 #[derive(Debug)]
-pub(crate) struct External {
+pub(crate) struct ExternalSuite {
     /// The configuration's file.
     pub path: PathBuf,
     pub lines: RangeInclusive<usize>,
@@ -33,16 +33,16 @@ pub(crate) struct External {
     config: Arc<Config>,
 }
 
-/// What came of running it.
+/// The results of running a suite's command.
 #[derive(Default)]
-struct Findings {
+struct SuiteRun {
     cases: Vec<Case>,
     /// What is wrong with the suite as a whole.
     problems: Vec<Diagnostic>,
     output: Option<Output>,
 }
 
-impl External {
+impl ExternalSuite {
     pub fn all(config: &Config, loader: &Loader<'_>) -> Vec<Self> {
         let (path, shared) = (config.dir.join(FILE_NAME), Arc::new(config.clone()));
         let suite = |name: &String| {
@@ -53,39 +53,45 @@ impl External {
         config.suites.keys().map(suite).collect()
     }
 
-    /// Finds a variable that the caller lacks, before anything starts.
+    /// Checks, before any stack starts, that the host variables which the suite uses are set.
     pub fn check(&self) -> Result<(), Diagnostics> {
         self.config.check_suite(self.suite(), &host_variable)
     }
 
-    /// A result for each case, after one under the suite's own name if the cases do not tell all.
+    /// Runs the suite, and returns a result for each case. A result under the suite's own name comes first if
+    /// the suite has no cases, or has a problem as a whole.
     pub async fn run(&self, stack: &Stack, turn: Turn) -> Result<Vec<TestResult>> {
-        let (started, mark) = (Instant::now(), stack.cursors().await?);
+        let (started, cursors) = (Instant::now(), stack.cursors().await?);
         stack.set_stubs(Vec::new(), Some(self.id.name.clone())).await?;
-        let Findings { cases, mut problems, output } = self.launch(stack).await?;
+        let SuiteRun { cases, mut problems, output } = self.launch(stack).await?;
         let elapsed = started.elapsed();
         let span = self.config.locate(&format!("suites.{}.run", self.id.name));
-        problems.extend(unstubbed::check(stack, mark.calls, self.config.tests.unstubbed, &span).await?);
+        problems.extend(unstubbed::check(stack, cursors.calls, self.config.tests.unstubbed, &span).await?);
 
         let exits = stack.exits().await?;
         let exited = exits.iter().map(|it| self.problem("run", it.headline()));
         let problems: Vec<_> = exited.chain(problems).map(Problem::from).collect();
-        let own = match problems.is_empty() {
-            true => cases.is_empty().then_some(Outcome::Passed),
-            false => Some(failed(problems, output.as_ref().map(Observed::from))),
+        let suite_result = if !problems.is_empty() {
+            Some(failed(problems, output.as_ref().map(Observed::from)))
+        } else if cases.is_empty() {
+            Some(Outcome::Passed)
+        } else {
+            None
         };
-        let own = own.map(|outcome| (self.id.clone(), elapsed, outcome));
+        let suite_result = suite_result.map(|outcome| (self.id.clone(), elapsed, outcome));
         let result = |(test, duration, outcome)| TestResult {
             suite_duration: Some(elapsed),
             ..TestResult::new(test, turn, elapsed.min(duration), outcome)
         };
         let mut results: Vec<_> =
-            own.into_iter().chain(cases.into_iter().map(|it| self.case(it))).map(result).collect();
+            suite_result.into_iter().chain(cases.into_iter().map(|it| self.case(it))).map(result).collect();
 
-        // Which case caused what is not known, so there is one trace.
+        // Activity cannot be attributed to single cases, so the first failure gets the trace of the whole
+        // suite.
         let is_shared = results.len() > 1;
         if let Some(first) = results.iter_mut().find_map(|result| result.outcome.failure_mut()) {
-            first.trace = stack.trace(TraceQuery { exits, ..TraceQuery::after_response(mark, None) }).await?;
+            first.trace =
+                stack.trace(TraceQuery { exits, ..TraceQuery::after_response(cursors, None) }).await?;
             if is_shared && !first.trace.is_empty() {
                 first.trace.notes.push("this is the trace of the whole suite, not of one case".to_owned());
             }
@@ -97,35 +103,39 @@ impl External {
         &self.config.suites[&self.id.name]
     }
 
-    async fn launch(&self, stack: &Stack) -> Result<Findings> {
+    async fn launch(&self, stack: &Stack) -> Result<SuiteRun> {
         let Suite { run, cwd, env, timeout, junit } = self.suite();
-        let unstarted = |problem| Ok(Findings { problems: vec![problem], ..Findings::default() });
+        let not_started = |problem| Ok(SuiteRun { problems: vec![problem], ..SuiteRun::default() });
         let report_file = match junit {
             Some(path) => match ReportFile::clear(&stack.view().await?, path).await? {
                 Ok(file) => Some((path, file)),
-                Err(why) => return unstarted(self.report_problem(path, &why)),
+                Err(why) => return not_started(self.report_problem(path, &why)),
             },
             None => None,
         };
         let env = self.config.extend_environment(stack.info().env.clone(), env, &host_variable)?;
         let output = match launch::run(stack, stack.command(run.argv()).envs(env).cwd(cwd), *timeout).await? {
             Ok(output) => output,
-            Err(fault) => return unstarted(self.problem("run", fault.to_string())),
+            Err(fault) => return not_started(self.problem("run", fault.to_string())),
         };
 
         let (mut cases, mut problems) = (Vec::new(), Vec::new());
         if let Some((path, file)) = report_file {
             let report = file.read().await?.and_then(|bytes| junit::parse(&bytes));
             let why = match &report {
-                Ok(report) => shortcoming(report),
+                Ok(report) => report_defect(report),
                 Err(why) => Some(why.as_str()),
             };
-            // That a suite which was killed left no report needs no saying.
-            problems.extend(why.filter(|_| !was_killed(&output)).map(|why| self.report_problem(path, why)));
+            // A suite that was killed is not expected to leave a good report.
+            if let Some(why) = why
+                && !was_killed(&output)
+            {
+                problems.push(self.report_problem(path, why));
+            }
             cases = report.map(|report| report.cases).unwrap_or_default();
         }
         problems.splice(..0, self.exit_problem(&output, &cases));
-        Ok(Findings { cases, problems, output: Some(output) })
+        Ok(SuiteRun { cases, problems, output: Some(output) })
     }
 
     fn exit_problem(&self, output: &Output, cases: &[Case]) -> Option<Diagnostic> {
@@ -149,11 +159,11 @@ impl External {
     fn report_problem(&self, path: &Path, why: &str) -> Diagnostic {
         let shown = path.strip_prefix(&self.config.dir).unwrap_or(path).display();
         let problem = self.problem("junit", format!("{shown} {why}"));
-        match path.starts_with(&self.suite().cwd) {
-            false if self.suite().cwd != self.config.dir => {
-                problem.help(format!("`junit` starts from the folder of {FILE_NAME}, not from `cwd`"))
-            }
-            _ => problem,
+        let cwd = &self.suite().cwd;
+        if !path.starts_with(cwd) && *cwd != self.config.dir {
+            problem.help(format!("`junit` starts from the folder of {FILE_NAME}, not from `cwd`"))
+        } else {
+            problem
         }
     }
 
@@ -162,22 +172,22 @@ impl External {
         let outcome = if case.has_failed() {
             let messages = case.failures.iter().map(|it| line(it.headline().unwrap_or("the case failed")));
             let problems = messages.map(|message| Problem::without_snippet(message, &self.id)).collect();
-            let report = Excerpt::of_ends(&strip_str(&case.account()).to_string());
+            let report = Excerpt::of_ends(&strip_str(&case.failure_text()).to_string());
             failed(problems, Some(Observed::Case { report }))
         } else {
-            let reason = case.skipped.map(|remark| line(remark.headline().unwrap_or("no reason given")));
+            let reason = case.skipped.map(|reason| line(reason.headline().unwrap_or("no reason given")));
             reason.map_or(Outcome::Passed, |reason| Outcome::Skipped { reason })
         };
         (TestId { name: line(&case.name), ..self.id.clone() }, case.duration, outcome)
     }
 }
 
-/// Why a report that could be read is still no proof of a good run.
-fn shortcoming(report: &Report) -> Option<&'static str> {
+/// Why a well-formed report still fails the suite, if it does.
+fn report_defect(report: &Report) -> Option<&'static str> {
     if report.cases.is_empty() {
         return Some("has no tests");
     }
-    let is_hidden = report.admits_failure && !report.cases.iter().any(Case::has_failed);
+    let is_hidden = report.reports_failure && !report.cases.iter().any(Case::has_failed);
     is_hidden.then_some("counts a failure that none of its cases shows")
 }
 

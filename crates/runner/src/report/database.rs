@@ -17,8 +17,8 @@ const SQL_WIDTH: usize = 240;
 /// How many bytes of a parameter or a column are shown.
 const VALUE_WIDTH: usize = 60;
 /// How many tables are shown with their rows, and how many rows of each.
-const TABLES: usize = 8;
-const ROWS: usize = 3;
+const MAX_TABLES: usize = 8;
+const MAX_ROWS: usize = 3;
 /// The width of the column of times.
 const TIME_WIDTH: usize = "999.9ms".len();
 
@@ -74,20 +74,22 @@ pub(super) fn write_rows(f: &mut Formatter<'_>, trace: &Trace) -> fmt::Result {
         return Ok(());
     }
     heading(f, "Changed rows")?;
-    for RowChanges { table, change, count, count_is_partial, rows } in trace.rows.iter().take(TABLES) {
+    for RowChanges { table, change, count, count_is_partial, rows } in trace.rows.iter().take(MAX_TABLES) {
         let what = match change {
             Change::Inserted => "inserted into",
             Change::Updated => "updated in",
             Change::Deleted => "deleted from",
         };
-        rows.iter().take(ROWS).try_for_each(|row| line(f, &format!("{what} {table}: {}", columns(row))))?;
-        let more = count.saturating_sub(rows.len().min(ROWS) as u64);
+        rows.iter()
+            .take(MAX_ROWS)
+            .try_for_each(|row| line(f, &format!("{what} {table}: {}", columns(row))))?;
+        let more = count.saturating_sub(rows.len().min(MAX_ROWS) as u64);
         if more > 0 {
             let over = if *count_is_partial { "over " } else { "" };
             writeln!(f, "  {FAINT}… {over}{more} more {what} {}{FAINT:#}", on_one_line(table))?;
         }
     }
-    let of_other_tables: u64 = trace.rows.iter().skip(TABLES).map(|changes| changes.count).sum();
+    let of_other_tables: u64 = trace.rows.iter().skip(MAX_TABLES).map(|changes| changes.count).sum();
     omission(f, trace.omitted_rows + of_other_tables, "other row")
 }
 

@@ -1,4 +1,4 @@
-//! A failure as text, short enough to read. It has colour codes, and none that came from the app.
+//! A failure as short text. It has sandtest's colour codes; escape codes from the app are made visible.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -12,9 +12,9 @@ use crate::{Excerpt, Failure, HttpResponse, Items, Observed, StepId};
 use sandtest_spec::clip;
 
 /// How many problems of one step are shown.
-const PROBLEMS: usize = 10;
+const MAX_PROBLEMS: usize = 10;
 /// Headers that say nothing about why a step failed.
-const DULL_HEADERS: [&str; 6] =
+const HIDDEN_HEADERS: [&str; 6] =
     ["connection", "content-length", "date", "keep-alive", "server", "transfer-encoding"];
 
 /// Shows the problems at their lines, then what came back, the trace, and the command that repeats it.
@@ -35,11 +35,11 @@ impl Display for FailureText<'_> {
             let tries = if *attempts > 1 { format!(", tried {attempts} times") } else { String::new() };
             writeln!(f, "at {kind} {number}{tries}: {}", escape_controls(title))?;
         }
-        for problem in problems.iter().take(PROBLEMS) {
+        for problem in problems.iter().take(MAX_PROBLEMS) {
             write!(f, "\n{}\n", problem.render().trim_end())?;
         }
-        if problems.len() > PROBLEMS {
-            write!(f, "\n… and {} more\n", problems.len() - PROBLEMS)?;
+        if problems.len() > MAX_PROBLEMS {
+            write!(f, "\n… and {} more\n", problems.len() - MAX_PROBLEMS)?;
         }
         if let Some(observed) = observed {
             write_observed(f, observed)?;
@@ -54,7 +54,7 @@ impl Display for FailureText<'_> {
 
 fn write_observed(f: &mut Formatter<'_>, observed: &Observed) -> fmt::Result {
     match observed {
-        Observed::Response(answer) => write_answer(f, answer),
+        Observed::Response(response) => write_response(f, response),
         Observed::Events(events) => write_events(f, events),
         Observed::Rows(rows) => write_items(f, "Rows", "row", rows),
         Observed::Calls(Items { items, total }) => {
@@ -70,13 +70,14 @@ fn write_observed(f: &mut Formatter<'_>, observed: &Observed) -> fmt::Result {
     }
 }
 
-fn write_answer(f: &mut Formatter<'_>, answer: &HttpResponse) -> fmt::Result {
+fn write_response(f: &mut Formatter<'_>, response: &HttpResponse) -> fmt::Result {
     heading(f, "Response")?;
-    line(f, &answer.status_line())?;
-    for (name, value) in answer.headers.iter().filter(|(name, _)| !DULL_HEADERS.contains(&name.as_str())) {
+    line(f, &response.status_line())?;
+    for (name, value) in response.headers.iter().filter(|(name, _)| !HIDDEN_HEADERS.contains(&name.as_str()))
+    {
         writeln!(f, "  {FAINT}{name}: {}{FAINT:#}", escape_controls(&clip(value, WIDTH)))?;
     }
-    if let Some(body) = answer.body.as_ref().filter(|body| !body.text.is_empty()) {
+    if let Some(body) = response.body.as_ref().filter(|body| !body.text.is_empty()) {
         let text = body.readable();
         text.lines().take(LINES).try_for_each(|text| line(f, text))?;
         match body.omitted_bytes {
@@ -84,7 +85,10 @@ fn write_answer(f: &mut Formatter<'_>, answer: &HttpResponse) -> fmt::Result {
             omitted => line(f, &format!("… {} bytes in all", body.text.len() + omitted))?,
         }
     }
-    answer.events.as_ref().map_or(Ok(()), |events| write_events(f, events))
+    match &response.events {
+        Some(events) => write_events(f, events),
+        None => Ok(()),
+    }
 }
 
 fn write_events(f: &mut Formatter<'_>, events: &Items) -> fmt::Result {
@@ -108,7 +112,8 @@ fn write_items(f: &mut Formatter<'_>, title: &str, noun: &str, list: &Items) -> 
     omission(f, list.total.saturating_sub(list.items.len() as u64), &format!("more {noun}"))
 }
 
-/// A request's headers and raw body would crowd out what tests usually match.
+/// Drops a request's headers, query and (if it is JSON) raw body, which would crowd out what tests usually
+/// match.
 fn brief_request(request: &Value) -> Value {
     let is_parsed = request.get("json").is_some();
     let is_noise = |name: &str| matches!(name, "headers" | "query") || (name == "body" && is_parsed);

@@ -9,14 +9,14 @@ use super::{FailureText, Report};
 use crate::{Event, Failure, Outcome, TestId, TestResult};
 use sandtest_spec::clip;
 
-/// GitHub shows no more errors or warnings than this for one step, nor more of a message.
-const SHOWN: usize = 10;
+/// GitHub's limits: how many errors or warnings it shows for one step, and how many bytes of a message.
+const MAX_ANNOTATIONS: usize = 10;
 const MESSAGE_BYTES: usize = 4000;
 
 /// Writes workflow commands when the run ends.
 pub struct Annotations<W> {
     output: W,
-    /// What the events' paths start from, and what GitHub's do.
+    /// Paths in events are relative to `cwd`, and paths in annotations to `workspace`.
     cwd: PathBuf,
     workspace: PathBuf,
     errors: Vec<String>,
@@ -26,14 +26,17 @@ pub struct Annotations<W> {
 impl<W> Annotations<W> {
     /// A report for a run in `cwd`, if this process is a step of GitHub Actions.
     pub fn in_actions(output: W, cwd: &Path) -> Option<Self> {
-        std::env::var_os("GITHUB_ACTIONS").filter(|value| value == "true")?;
+        if std::env::var_os("GITHUB_ACTIONS")? != "true" {
+            return None;
+        }
         let workspace = std::env::var_os("GITHUB_WORKSPACE").map_or_else(|| cwd.to_owned(), PathBuf::from);
         let [cwd, workspace] =
             [cwd, &workspace].map(|path| path.canonicalize().unwrap_or_else(|_| path.into()));
         Some(Self { output, cwd, workspace, errors: Vec::new(), warnings: Vec::new() })
     }
 
-    /// It points at the first problem, or at the test if that is not in the checkout.
+    /// The annotation for a failure. It points at the first problem, or at the test if the problem's file is
+    /// not in the checkout.
     fn failure(&self, test: &TestId, failure: &Failure) -> String {
         let first = failure.problems.first().and_then(|problem| self.place(&problem.file, problem.line));
         let place = first.or_else(|| self.place(&test.file, test.line)).unwrap_or_default();
@@ -51,18 +54,18 @@ impl<W: Write + Send> Report for Annotations<W> {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         match event {
             Event::TestFinished(TestResult { test, outcome: Outcome::Failed(failure), .. })
-                if self.errors.len() < SHOWN =>
+                if self.errors.len() < MAX_ANNOTATIONS =>
             {
                 self.errors.push(self.failure(test, failure));
             }
-            // What stopped the run matters most.
+            // The error that stopped the run goes first, so that GitHub's limit does not hide it.
             Event::Error { message: text } => {
                 self.errors.insert(0, format!("::error title=sandtest::{}", message(text)));
             }
-            Event::Warning { message: text } if self.warnings.len() < SHOWN => {
+            Event::Warning { message: text } if self.warnings.len() < MAX_ANNOTATIONS => {
                 self.warnings.push(format!("::warning title=sandtest::{}", message(text)));
             }
-            Event::Unanswered(call) if self.warnings.len() < SHOWN => {
+            Event::Unanswered(call) if self.warnings.len() < MAX_ANNOTATIONS => {
                 let text = format!("An outbound call got no response: {}", call.summary);
                 self.warnings.push(format!("::warning title=sandtest::{}", message(&text)));
             }

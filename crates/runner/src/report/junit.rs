@@ -13,13 +13,13 @@ pub struct Junit<W> {
     output: W,
     suites: Vec<TestSuite>,
     /// The outbound calls that got no response, and that no failure shows.
-    refused: String,
+    failed_calls: String,
 }
 
 impl<W> Junit<W> {
     /// A report that will go to `output`.
     pub fn new(output: W) -> Self {
-        Self { output, suites: Vec::new(), refused: String::new() }
+        Self { output, suites: Vec::new(), failed_calls: String::new() }
     }
 
     fn add(&mut self, suite: &str, mut case: TestCase) {
@@ -46,14 +46,14 @@ impl<W: Write + Send> Report for Junit<W> {
                 );
             }
             Event::Unanswered(call) => {
-                self.refused += &format!("An outbound call got no response: {}\n", call.summary);
+                self.failed_calls += &format!("An outbound call got no response: {}\n", call.summary);
             }
             Event::Summary(summary) => {
-                // They belong to no case, and a case of their own would change the totals.
+                // These calls belong to no case, and an extra case for them would change the totals.
                 if let Some(suite) = self.suites.last_mut()
-                    && !self.refused.is_empty()
+                    && !self.failed_calls.is_empty()
                 {
-                    suite.set_system_err(xml_text(&self.refused));
+                    suite.set_system_err(xml_text(&self.failed_calls));
                 }
                 let mut report = quick_junit::Report::new("sandtest");
                 report.add_test_suites(std::mem::take(&mut self.suites)).set_time(summary.duration);

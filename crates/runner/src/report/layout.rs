@@ -1,4 +1,4 @@
-//! The pieces that a failure and its trace are written in.
+//! Layout helpers for the text of a failure and its trace.
 
 use std::fmt::{self, Formatter};
 

@@ -28,13 +28,13 @@ const NOTICE: Style = AnsiColor::Yellow.on_default();
 const HEADING: Style = Style::new().bold();
 const FAINT: Style = Style::new().dimmed();
 
-/// Takes the events of one run, in order.
+/// Receives the events of one run, in order.
 pub trait Report: Send {
-    /// Takes the next event. The report is complete after [`Event::Summary`].
+    /// Receives the next event. The report is complete after [`Event::Summary`].
     fn event(&mut self, event: &Event) -> io::Result<()>;
 }
 
-/// Keeps the events, for a front end that answers once the run is over.
+/// Keeps the events, for a front end that replies once the run is over.
 impl Report for Vec<Event> {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         self.push(event.clone());
@@ -55,24 +55,26 @@ pub struct JsonLines<W>(pub W);
 
 impl<W: Write + Send> Report for JsonLines<W> {
     fn event(&mut self, event: &Event) -> io::Result<()> {
-        self.0.write_all((inert(&serde_json::to_string(event)?) + "\n").as_bytes())?;
+        self.0.write_all((escape_for_logs(&serde_json::to_string(event)?) + "\n").as_bytes())?;
         self.0.flush()
     }
 }
 
-/// The same JSON, spelt so that neither a terminal nor a CI server's log finds a command in it.
-fn inert(json: &str) -> String {
-    let mut spelt = String::with_capacity(json.len());
+/// Escapes control characters and `##` in `json`, so that neither a terminal nor a CI server's log reads a
+/// command in it.
+fn escape_for_logs(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
-        match c.is_control() || (c == '#' && spelt.ends_with('#')) {
-            true => spelt += &format!("\\u{:04x}", u32::from(c)),
-            false => spelt.push(c),
+        if c.is_control() || (c == '#' && escaped.ends_with('#')) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
         }
     }
-    spelt
+    escaped
 }
 
-/// A duration as the files write it: `200ms`, `1.5s`.
+/// Formats a duration as in test files: `200ms`, `1.5s`.
 pub fn duration(duration: Duration) -> String {
     match duration.as_millis() {
         millis @ ..1000 => format!("{millis}ms"),

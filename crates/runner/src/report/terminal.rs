@@ -10,7 +10,7 @@ use super::{BAD, FAINT, GOOD, HEADING, NOTICE, Report, counted, duration};
 use crate::{Coverage, Event, Outcome, Summary, TestResult, Verdict};
 
 /// How many untouched operations are listed, and how many undocumented ones.
-const OPERATIONS: usize = 20;
+const MAX_OPERATIONS: usize = 20;
 
 /// Writes with colour codes, so give it streams that strip them where they are unwanted.
 pub struct Terminal<W, E> {
@@ -18,41 +18,41 @@ pub struct Terminal<W, E> {
     errors: E,
     /// The heading that the last test came under.
     group: Option<String>,
-    /// Whether files' tests come mixed, so that each line must name its own.
-    is_mixed: bool,
-    /// What is shown after the list of tests, where the eye goes.
-    epilogue: Vec<Event>,
+    /// Whether tests of different files are interleaved, so that each line must name its file.
+    is_interleaved: bool,
+    /// The events that are shown after the list of tests, where they are most visible.
+    deferred: Vec<Event>,
 }
 
 impl<W: Write, E: Write> Terminal<W, E> {
     /// A report on `results`. Warnings, and errors that stop the run, go to `errors`.
     pub fn new(results: W, errors: E) -> Self {
-        Self { results, errors, group: None, is_mixed: false, epilogue: Vec::new() }
+        Self { results, errors, group: None, is_interleaved: false, deferred: Vec::new() }
     }
 
-    fn list(&mut self, result: &TestResult) -> io::Result<()> {
+    fn write_result(&mut self, result: &TestResult) -> io::Result<()> {
         let TestResult { test, outcome, .. } = result;
         let (group, mut place) = (test.group(), String::new());
-        if self.is_mixed {
+        if self.is_interleaved {
             let line = if test.suite.is_none() { format!(":{}", test.line) } else { String::new() };
             place = format!("{FAINT}{}{line}:{FAINT:#} ", escape_controls(&group));
         } else if self.group.as_ref() != Some(&group) {
             writeln!(self.results, "{HEADING}{}{HEADING:#}", escape_controls(&group))?;
         }
         self.group = Some(group);
-        let (style, word, remark) = match outcome {
+        let (style, word, detail) = match outcome {
             Outcome::Passed => (GOOD, "pass", duration(result.duration)),
             Outcome::Failed(_) => (BAD, "FAIL", duration(result.duration)),
             Outcome::Skipped { reason } => (NOTICE, "skip", escape_controls(reason).to_string()),
         };
         writeln!(
             self.results,
-            "  {style}{word}{style:#}  {place}{} {FAINT}({remark}){FAINT:#}",
+            "  {style}{word}{style:#}  {place}{} {FAINT}({detail}){FAINT:#}",
             escape_controls(&result.title())
         )
     }
 
-    fn explain(&mut self, event: &Event) -> io::Result<()> {
+    fn write_details(&mut self, event: &Event) -> io::Result<()> {
         match event {
             Event::TestFinished(result @ TestResult { outcome: Outcome::Failed(failure), .. }) => {
                 write!(
@@ -100,7 +100,7 @@ impl<W: Write, E: Write> Terminal<W, E> {
         }
     }
 
-    fn cover(&mut self, coverage: &Coverage) -> io::Result<()> {
+    fn write_coverage(&mut self, coverage: &Coverage) -> io::Result<()> {
         let all = counted(coverage.operations, "operation");
         writeln!(
             self.results,
@@ -108,34 +108,36 @@ impl<W: Write, E: Write> Terminal<W, E> {
             coverage.touched()
         )?;
         for (label, list) in [("untouched", &coverage.untouched), ("undocumented", &coverage.undocumented)] {
-            for operation in list.iter().take(OPERATIONS) {
+            for operation in list.iter().take(MAX_OPERATIONS) {
                 writeln!(self.results, "  {NOTICE}{label:12}{NOTICE:#}  {}", escape_controls(operation))?;
             }
-            if let more @ 1.. = list.len().saturating_sub(OPERATIONS) {
+            if let more @ 1.. = list.len().saturating_sub(MAX_OPERATIONS) {
                 writeln!(self.results, "  {FAINT}… {more} more, which `--json` and `--html` list{FAINT:#}")?;
             }
         }
         Ok(())
     }
 
-    fn conclude(&mut self, summary: &Summary) -> io::Result<()> {
-        // However the tests were spread, their failures come in the order of the files, and first.
-        if self.is_mixed {
-            self.epilogue.sort_by_cached_key(|event| match event {
+    fn write_summary(&mut self, summary: &Summary) -> io::Result<()> {
+        // Failures come first and in file order, whichever order the tests ran in.
+        if self.is_interleaved {
+            self.deferred.sort_by_cached_key(|event| match event {
                 Event::TestFinished(TestResult { test, .. }) => {
                     Ok((test.suite.is_some(), test.file.clone(), test.line))
                 }
                 _ => Err(()),
             });
         }
-        for event in std::mem::take(&mut self.epilogue) {
-            self.explain(&event)?;
+        for event in std::mem::take(&mut self.deferred) {
+            self.write_details(&event)?;
             self.results.flush()?;
         }
         if self.group.is_none() {
             return Ok(());
         }
-        summary.openapi.iter().try_for_each(|coverage| self.cover(coverage))?;
+        if let Some(coverage) = &summary.openapi {
+            self.write_coverage(coverage)?;
+        }
         let style = if summary.verdict == Verdict::Passed { GOOD } else { BAD };
         writeln!(self.results, "\n{style}{summary}{style:#}")
     }
@@ -146,19 +148,19 @@ impl<W: Write + Send, E: Write + Send> Report for Terminal<W, E> {
         match event {
             Event::TestStarted(_) => {}
             Event::TestFinished(result) => {
-                self.list(result)?;
+                self.write_result(result)?;
                 if let Outcome::Failed(_) = result.outcome {
-                    self.epilogue.push(event.clone());
+                    self.deferred.push(event.clone());
                 }
             }
-            Event::WorkerAdded { .. } => self.is_mixed = true,
+            Event::WorkerAdded { .. } => self.is_interleaved = true,
             Event::Shuffled { .. } => {
-                self.is_mixed = true;
-                self.epilogue.push(event.clone());
+                self.is_interleaved = true;
+                self.deferred.push(event.clone());
             }
-            Event::StackLost { .. } => self.explain(event)?,
-            Event::Summary(summary) => self.conclude(summary)?,
-            _ => self.epilogue.push(event.clone()),
+            Event::StackLost { .. } => self.write_details(event)?,
+            Event::Summary(summary) => self.write_summary(summary)?,
+            _ => self.deferred.push(event.clone()),
         }
         self.results.flush()
     }

@@ -10,17 +10,17 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::oneshot;
 
 use super::RunContext;
-use super::forecast::{Forecast, Load, cores, room, stack_memory};
-use super::queue::{Queue, Ticket};
-use super::worker::{Loss, Worker};
+use super::forecast::{Forecast, Load, cores, stack_memory, stacks_that_fit};
+use super::queue::{JobRun, Queue};
+use super::worker::{Eviction, Worker};
 use crate::job::Job;
 use crate::report::counted;
 use crate::{Error, Event, Result};
 
-/// How many stacks may be lost under one job before the run gives up.
-const MOST_LOSSES: u32 = 3;
-/// How often the number of workers is thought over.
-const REVIEW: Duration = Duration::from_millis(200);
+/// The run gives up when this many stacks have been evicted during one job.
+const MAX_EVICTIONS: u32 = 3;
+/// How often the number of workers is reconsidered.
+const REVIEW_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How many workers a run has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,16 +30,16 @@ pub(super) enum Concurrency {
 }
 
 enum DispatcherEvent<'a> {
-    /// Other stacks would now find all that they need in the store.
+    /// The first stack has built the caches, so other stacks can start.
     CachesBuilt,
     Started(usize, Result<(Worker, u64)>),
-    Finished(Worker, Ticket<'a>, Result<bool>),
+    Finished(Worker, JobRun<'a>, Result<bool>),
     ReviewDue,
     Measured(Option<Load>),
 }
 
-/// A job that a worker has.
-struct Busy<'a> {
+/// A job that a worker is running.
+struct RunningJob<'a> {
     job: &'a Job,
     since: Instant,
 }
@@ -56,7 +56,7 @@ pub(super) struct Dispatcher<'a, 'run, 'report> {
     /// The highest number that a worker has had.
     worker_count: usize,
     starting: usize,
-    busy: BTreeMap<usize, Busy<'a>>,
+    busy: BTreeMap<usize, RunningJob<'a>>,
     idle: Vec<Worker>,
     has_had_worker: bool,
     /// A failed start is reported at the end, because the same fault may yet stop the whole run.
@@ -87,20 +87,20 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
         }
     }
 
-    /// Runs the queue, and returns the workers. Stacks that are still starting by then are given up.
+    /// Runs the queue, and returns the workers. Stacks that are still starting by then are abandoned.
     pub async fn run(mut self) -> Result<Vec<Worker>> {
         self.start_first()?;
         while let Some(event) = self.pending.next().await {
             match event {
-                DispatcherEvent::CachesBuilt => self.start_the_others(),
-                DispatcherEvent::Started(number, worker) => self.started(number, worker)?,
-                DispatcherEvent::Finished(worker, ticket, was_lost) => {
-                    self.finished(worker, ticket, was_lost?)
+                DispatcherEvent::CachesBuilt => self.start_other_workers(),
+                DispatcherEvent::Started(number, worker) => self.on_started(number, worker)?,
+                DispatcherEvent::Finished(worker, job_run, was_evicted) => {
+                    self.on_finished(worker, job_run, was_evicted?)
                 }
                 DispatcherEvent::ReviewDue => self.review(),
-                DispatcherEvent::Measured(load) => self.grow(load)?,
+                DispatcherEvent::Measured(load) => self.add_workers(load)?,
             }
-            self.hand_out();
+            self.assign_jobs();
             if self.has_had_worker && self.busy.is_empty() && !self.has_work() {
                 break;
             }
@@ -117,15 +117,15 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
 
     /// The first stack builds the caches alone, so that each is built once and its progress is shown.
     fn start_first(&mut self) -> Result<()> {
-        let (built, told) = oneshot::channel();
+        let (built, on_built) = oneshot::channel();
         self.start(1, Some(built));
         match self.concurrency {
-            Concurrency::AsNeeded => self.review_in(REVIEW),
+            Concurrency::AsNeeded => self.review_in(REVIEW_INTERVAL),
             Concurrency::Fixed(workers) => {
-                (2..=workers).try_for_each(|number| self.announce(number))?;
+                (2..=workers).try_for_each(|number| self.announce_worker(number))?;
                 self.pending.push(
                     async {
-                        match told.await {
+                        match on_built.await {
                             Ok(()) => DispatcherEvent::CachesBuilt,
                             // The first stack has failed to start, which its own event reports.
                             Err(_) => std::future::pending().await,
@@ -138,11 +138,11 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
         Ok(())
     }
 
-    fn start_the_others(&mut self) {
+    fn start_other_workers(&mut self) {
         (2..=self.worker_count).for_each(|number| self.start(number, None));
     }
 
-    fn announce(&mut self, worker: usize) -> Result<()> {
+    fn announce_worker(&mut self, worker: usize) -> Result<()> {
         self.worker_count = worker;
         self.queue.put_longest_first(&self.context.timings.lock());
         let mut run = self.context.run.lock();
@@ -152,29 +152,29 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
 
     fn start(&mut self, number: usize, mut built: Option<oneshot::Sender<()>>) {
         let context = self.context;
-        let measures =
+        let measures_memory =
             self.queue.len() > 1 && (self.uses_spares || self.concurrency == Concurrency::AsNeeded);
         let start = async move {
-            let mut tell = || built.take().map(|built| built.send(()));
+            let mut notify = || built.take().map(|built| built.send(()));
             let mut since = None;
             let caches_built = || {
                 since = Some(Instant::now());
-                tell();
+                notify();
             };
             let began = Instant::now();
-            let supplied = context.stacks.supply(number, caches_built).await?;
-            tell();
+            let ready_stack = context.stacks.supply(number, caches_built).await?;
+            notify();
             if let Some(since) = since {
-                context.timings.lock().note_start(began.elapsed(), since.elapsed());
+                context.timings.lock().record_start(began.elapsed(), since.elapsed());
             }
-            let memory = if measures { stack_memory(&supplied.stack).await } else { 0 };
-            Ok((Worker::new(number, supplied, context).await?, memory))
+            let memory = if measures_memory { stack_memory(&ready_stack.stack).await } else { 0 };
+            Ok((Worker::new(number, ready_stack, context).await?, memory))
         };
         self.starting += 1;
         self.pending.push(start.map(move |worker| DispatcherEvent::Started(number, worker)).boxed());
     }
 
-    fn started(&mut self, number: usize, worker: Result<(Worker, u64)>) -> Result<()> {
+    fn on_started(&mut self, number: usize, worker: Result<(Worker, u64)>) -> Result<()> {
         self.starting -= 1;
         let has_others = self.starting + self.busy.len() + self.idle.len() > 0;
         match worker {
@@ -192,20 +192,20 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
         Ok(())
     }
 
-    fn hand_out(&mut self) {
+    fn assign_jobs(&mut self) {
         let context = self.context;
         while self.has_work()
             && let Some(mut worker) = self.idle.pop()
         {
-            let Some(mut ticket) = self.queue.pop(&context.timings.lock()) else {
+            let Some(mut job_run) = self.queue.pop(&context.timings.lock()) else {
                 return self.idle.push(worker);
             };
-            let busy = Busy { job: ticket.job, since: Instant::now() };
+            let busy = RunningJob { job: job_run.job, since: Instant::now() };
             let spare = self.has_room_for_spare(worker.number);
             self.busy.insert(worker.number, busy);
             let work = async move {
-                let was_lost = work(&mut worker, &mut ticket, spare, context).await;
-                DispatcherEvent::Finished(worker, ticket, was_lost)
+                let was_evicted = work(&mut worker, &mut job_run, spare, context).await;
+                DispatcherEvent::Finished(worker, job_run, was_evicted)
             };
             self.pending.push(work.boxed());
         }
@@ -216,15 +216,15 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
         self.uses_spares
             && self.queue.len() >= worker
             && self.worker_count + worker <= cores()
-            && room(self.stack_memory).is_some_and(|room| room > 0)
+            && stacks_that_fit(self.stack_memory).is_some_and(|stacks_that_fit| stacks_that_fit > 0)
     }
 
-    fn finished(&mut self, worker: Worker, ticket: Ticket<'a>, was_lost: bool) {
+    fn on_finished(&mut self, worker: Worker, job_run: JobRun<'a>, was_evicted: bool) {
         self.busy.remove(&worker.number);
-        if !was_lost {
+        if !was_evicted {
             return self.idle.push(worker);
         }
-        self.queue.put_back(ticket);
+        self.queue.put_back(job_run);
         if self.idle.is_empty() {
             self.start(worker.number, None);
         }
@@ -234,32 +234,34 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
         self.pending.push(tokio::time::sleep(pause).map(|()| DispatcherEvent::ReviewDue).boxed());
     }
 
-    /// Measuring takes some of what it measures, so it is done only if the times call for more workers.
+    /// Measures the load, but only if the timings suggest more workers, because measuring itself costs CPU
+    /// time.
     fn review(&mut self) {
-        if self.worthwhile(Load::NONE) == 0 {
-            return self.review_in(REVIEW);
+        if self.workers_to_add(Load::NONE) == 0 {
+            return self.review_in(REVIEW_INTERVAL);
         }
         let stack = self.busy.keys().find_map(|&worker| self.context.stacks.current(worker));
         let load = Load::measure(stack, self.busy.len(), self.stack_memory);
         self.pending.push(load.map(DispatcherEvent::Measured).boxed());
     }
 
-    fn grow(&mut self, load: Option<Load>) -> Result<()> {
-        let more = load.map_or(0, |load| self.worthwhile(load));
+    fn add_workers(&mut self, load: Option<Load>) -> Result<()> {
+        let more = load.map_or(0, |load| self.workers_to_add(load));
         if more > 0 {
             let stacks = counted(more, "more stack");
             self.context.stacks.progress_of(1).message(format!("Starting {stacks}, to finish sooner"));
         }
         for number in self.worker_count + 1..=self.worker_count + more {
-            self.announce(number)?;
+            self.announce_worker(number)?;
             self.start(number, None);
         }
-        // Tests that took all of the machine a moment ago will not soon take less.
-        self.review_in(if more == 0 { 10 * REVIEW } else { REVIEW });
+        // If the load allowed no more workers, that is unlikely to change soon.
+        self.review_in(if more == 0 { 10 * REVIEW_INTERVAL } else { REVIEW_INTERVAL });
         Ok(())
     }
 
-    fn worthwhile(&self, load: Load) -> usize {
+    /// How many more workers would make the run end sooner.
+    fn workers_to_add(&self, load: Load) -> usize {
         if self.concurrency != Concurrency::AsNeeded || self.starting > 0 || !self.has_work() {
             return 0;
         }
@@ -274,23 +276,25 @@ impl<'a, 'run, 'report> Dispatcher<'a, 'run, 'report> {
             longest = longest.max(time.as_secs_f64());
         }
         let (workers, waiting) = (self.busy.len(), self.queue.len());
-        Forecast { workers, waiting, total, longest, start: start.as_secs_f64() }.worthwhile(load)
+        Forecast { workers, waiting, total, longest, start: start.as_secs_f64() }.workers_to_add(load)
     }
 }
 
-/// Returns whether the stack was lost, and the ticket is to go to another.
+/// Runs a job. Returns whether its stack was evicted, in which case the job must be queued again.
 async fn work(
     worker: &mut Worker,
-    ticket: &mut Ticket<'_>,
+    job_run: &mut JobRun<'_>,
     spare: bool,
     context: &RunContext<'_, '_>,
 ) -> Result<bool> {
-    let Some(Loss { test, reason }) = worker.work(ticket, spare, context).await? else { return Ok(false) };
-    context.report_loss(worker.number, Some(test.clone()), reason.clone()).await?;
-    ticket.losses += 1;
-    if ticket.losses < MOST_LOSSES {
+    let Some(Eviction { test, reason }) = worker.work(job_run, spare, context).await? else {
+        return Ok(false);
+    };
+    context.report_eviction(worker.number, Some(test.clone()), reason.clone()).await?;
+    job_run.evictions += 1;
+    if job_run.evictions < MAX_EVICTIONS {
         return Ok(true);
     }
-    let why = format!("that has now happened {MOST_LOSSES} times");
-    Err(Error::Lost(format!("the stack that ran `{}` is lost, and {why}: {reason}", test.name)))
+    let why = format!("that has now happened {MAX_EVICTIONS} times");
+    Err(Error::StackLost(format!("the stack that ran `{}` is lost, and {why}: {reason}", test.name)))
 }

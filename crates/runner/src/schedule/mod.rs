@@ -3,11 +3,11 @@
 //! The [dispatcher](dispatcher) hands jobs from the [queue](queue) to [workers](worker), each with a stack of
 //! its own, and adds workers as it is told to or as the [forecast](forecast) advises.
 
-mod closing;
 mod dispatcher;
+mod final_checks;
 mod forecast;
 mod queue;
-mod restarts;
+mod restart_cost;
 mod timings;
 mod worker;
 
@@ -18,15 +18,15 @@ use sandtest_spec::config::Reset;
 use sandtest_store::Key;
 use tokio_util::sync::CancellationToken;
 
-use self::closing::Findings;
 use self::dispatcher::{Concurrency, Dispatcher};
+use self::final_checks::Findings;
 use self::queue::Queue;
-use self::restarts::Restarts;
+use self::restart_cost::RestartCost;
 use self::timings::Timings;
 use crate::contract::Contract;
 use crate::{Event, Options, Result, Run, Stacks, Suite, Supply, TestId};
 
-/// What someone who watches over a run can ask of it.
+/// How watch mode controls a run.
 #[derive(Default)]
 pub(crate) struct Control {
     /// The items to run before all others.
@@ -40,7 +40,7 @@ struct RunContext<'a, 'report> {
     run: Mutex<&'a mut Run<'report>>,
     timings: Mutex<Timings>,
     findings: Mutex<Findings>,
-    restarts: Mutex<Restarts>,
+    restart_cost: Mutex<RestartCost>,
     stacks: &'a Stacks,
     contract: Option<&'a Contract>,
     options: &'a Options,
@@ -52,7 +52,7 @@ impl RunContext<'_, '_> {
         self.control.stop.is_cancelled() || (self.options.fail_fast && self.run.lock().has_failed())
     }
 
-    async fn report_loss(&self, worker: usize, test: Option<TestId>, reason: String) -> Result<()> {
+    async fn report_eviction(&self, worker: usize, test: Option<TestId>, reason: String) -> Result<()> {
         self.stacks.discard(worker).await;
         let mut run = self.run.lock();
         let at = run.elapsed();
@@ -75,40 +75,40 @@ pub(crate) async fn execute(
     }
     stacks.prepare_for(resets_database).await;
     if let Some(seed) = options.shuffle {
-        // A run that is killed has no closing report to give it in.
+        // The seed is shown at once too, because a run that is killed never prints its summary.
         stacks.progress_of(1).message(format!("Shuffling with seed {seed}"));
         run.emit(&Event::Shuffled { seed })?;
     }
     let (store, dir) = (&stacks.store, &stacks.plan.config.dir);
-    let timings = if suite.is_stored { Timings::load(store, dir).await } else { Timings::default() };
+    let timings = if suite.is_from_files { Timings::load(store, dir).await } else { Timings::default() };
     let contract = suite.contract.as_ref();
-    let (findings, restarts) = Default::default();
+    let (findings, restart_cost) = Default::default();
     let context = RunContext {
         run: run.into(),
         timings: timings.into(),
         findings,
-        restarts,
+        restart_cost,
         stacks,
         contract,
         options,
         control,
     };
 
-    // A remote sandbox costs something other than this machine's idle cores, so only the user asks for more.
+    // Remote sandboxes do not run on this machine's idle cores, so none is started as a spare.
     let uses_spares = may_add_stacks(stacks, suite, options) && stacks.plan.capabilities().is_local;
     let workers = Dispatcher::new(&context, queue, concurrency, uses_spares).run().await?;
     stacks.discard_spares().await;
-    context.run.lock().covered(contract.and_then(Contract::take_coverage));
+    context.run.lock().set_coverage(contract.and_then(Contract::take_coverage));
     for worker in &workers {
-        closing::collect(worker, &context).await?;
+        final_checks::collect(worker, &context).await?;
     }
-    closing::report(&context)?;
-    if let Some(advice) = context.restarts.lock().advice(workers.len()) {
+    final_checks::report(&context)?;
+    if let Some(advice) = context.restart_cost.lock().advice(workers.len()) {
         stacks.advise(advice);
     }
 
     let RunContext { run, timings, .. } = context;
-    if suite.is_stored
+    if suite.is_from_files
         && let Err(error) = timings.into_inner().save(store, dir).await
     {
         run.into_inner().warn(format!("cannot save the tests' timings: {error}"))?;
@@ -116,7 +116,7 @@ pub(crate) async fn execute(
     Ok(())
 }
 
-/// Whether stacks that nobody asked for could change no verdict.
+/// Whether stacks can be added without `--jobs`, because doing so could change no test's result.
 fn may_add_stacks(stacks: &Stacks, suite: &Suite, options: &Options) -> bool {
     suite.modes().all(|mode| mode == Reset::Restart)
         && matches!(stacks.supply, Supply::Throwaway)
@@ -133,15 +133,17 @@ fn concurrency(run: &mut Run<'_>, stacks: &Stacks, suite: &Suite, options: &Opti
             Concurrency::Fixed(1)
         });
     };
-    let tickets = suite.jobs.len() * options.rounds() as usize;
-    if tickets < wanted && suite.jobs.iter().any(|job| job.running().count() > 1) {
-        let stacks = crate::report::counted(tickets, "stack");
+    let job_runs = suite.jobs.len() * options.rounds() as usize;
+    if job_runs < wanted && suite.jobs.iter().any(|job| job.running().count() > 1) {
+        let stacks = crate::report::counted(job_runs, "stack");
         run.warn(format!(
             "tests with no `reset` between them stay together, so this run takes only {stacks}"
         ))?;
     }
-    let workers = wanted.min(tickets);
-    if let Some(folders) = stacks.shared_folders().filter(|_| workers > 1) {
+    let workers = wanted.min(job_runs);
+    if workers > 1
+        && let Some(folders) = stacks.shared_folders()
+    {
         run.warn(format!("all {workers} stacks write to {folders}, so their tests may disturb each other"))?;
     }
     Ok(Concurrency::Fixed(workers))

@@ -11,16 +11,16 @@ use crate::Options;
 use crate::job::Job;
 
 /// One run of a job.
-pub(super) struct Ticket<'a> {
+pub(super) struct JobRun<'a> {
     pub job: &'a Job,
     pub round: u32,
-    /// How many of its items have been reported, on stacks that were then lost.
+    /// How many of its items were already reported, on stacks that were then evicted.
     pub reported: usize,
-    /// How many stacks were lost under it.
-    pub losses: u32,
+    /// How many stacks were evicted while running it.
+    pub evictions: u32,
 }
 
-/// It holds one round at a time, so a long `repeat` takes no more memory than a short one.
+/// The queue holds one round at a time, so a long `--repeat` takes no more memory than a short one.
 pub(super) struct Queue<'a> {
     jobs: &'a [Job],
     first: &'a HashSet<Key>,
@@ -28,7 +28,7 @@ pub(super) struct Queue<'a> {
     longest_first: bool,
     round: u32,
     rounds: u32,
-    waiting: VecDeque<Ticket<'a>>,
+    waiting: VecDeque<JobRun<'a>>,
 }
 
 impl<'a> Queue<'a> {
@@ -38,23 +38,23 @@ impl<'a> Queue<'a> {
         Self { jobs, first, seed, longest_first: false, round: 0, rounds, waiting: VecDeque::new() }
     }
 
-    pub fn pop(&mut self, timings: &Timings) -> Option<Ticket<'a>> {
+    pub fn pop(&mut self, timings: &Timings) -> Option<JobRun<'a>> {
         if self.waiting.is_empty() && self.round < self.rounds {
             self.round += 1;
             let round = self.round;
             self.waiting =
-                self.jobs.iter().map(|job| Ticket { job, round, reported: 0, losses: 0 }).collect();
+                self.jobs.iter().map(|job| JobRun { job, round, reported: 0, evictions: 0 }).collect();
             self.sort(timings);
         }
         self.waiting.pop_front()
     }
 
-    /// Makes `ticket` the next to be handed out.
-    pub fn put_back(&mut self, ticket: Ticket<'a>) {
-        self.waiting.push_front(ticket);
+    /// Makes `job_run` the next to be handed out.
+    pub fn put_back(&mut self, job_run: JobRun<'a>) {
+        self.waiting.push_front(job_run);
     }
 
-    /// How many tickets are still to be handed out.
+    /// How many job runs are still to be handed out.
     pub fn len(&self) -> usize {
         self.waiting.len() + self.jobs.len() * (self.rounds - self.round) as usize
     }
@@ -63,7 +63,7 @@ impl<'a> Queue<'a> {
     pub fn estimates(&self, timings: &Timings) -> Vec<(Duration, u32)> {
         let estimate = timings.estimator();
         let later_rounds = self.jobs.iter().map(|job| (job, self.rounds - self.round));
-        let all = self.waiting.iter().map(|ticket| (ticket.job, 1)).chain(later_rounds);
+        let all = self.waiting.iter().map(|job_run| (job_run.job, 1)).chain(later_rounds);
         all.filter(|(_, times)| *times > 0).map(|(job, times)| (estimate(job), times)).collect()
     }
 
@@ -76,10 +76,11 @@ impl<'a> Queue<'a> {
 
     fn sort(&mut self, timings: &Timings) {
         let Self { first, seed, longest_first, .. } = *self;
-        self.waiting.make_contiguous().sort_by_cached_key(|&Ticket { job, round, .. }| {
+        self.waiting.make_contiguous().sort_by_cached_key(|&JobRun { job, round, .. }| {
             let is_ordinary = !job.items.iter().any(|item| first.contains(&item.key));
-            // A job's place depends on no other job, so a filter leaves the order of the rest as it was.
-            let lot = seed.zip(job.running().next()).map(|(seed, item)| {
+            // A job's sort key depends on no other job, so a filter does not change the order of the
+            // remaining jobs.
+            let shuffle_key = seed.zip(job.running().next()).map(|(seed, item)| {
                 Key::builder("shuffle")
                     .add(seed.to_le_bytes())
                     .add(round.to_le_bytes())
@@ -87,7 +88,7 @@ impl<'a> Queue<'a> {
                     .finish()
             });
             let length = longest_first.then(|| timings.known(job).unwrap_or(Duration::MAX));
-            (is_ordinary, lot, Reverse(length))
+            (is_ordinary, shuffle_key, Reverse(length))
         });
     }
 }

@@ -1,4 +1,5 @@
-//! How long a project's tests have taken. It steers the order and the number of stacks, never a result.
+//! How long a project's tests have taken. The timings affect the order and the number of stacks, never a
+//! result.
 
 use std::fs;
 use std::io;
@@ -13,12 +14,13 @@ use crate::job::Job;
 
 const FILE: &str = "timings.json";
 const FORMAT: u32 = 1;
-/// Beyond this, those that have not run for longest are forgotten.
-const MOST_TESTS: usize = 50_000;
-/// A stack's first test also warms the app up, so one alone says little about the others.
-const FEWEST_SAMPLES: usize = 2;
-/// A stack that takes longer than this to get to its services is building caches, which the next will not.
-const LONGEST_WARM_PREPARATION: Duration = Duration::from_secs(3);
+/// Beyond this number, the tests that passed longest ago are dropped.
+const MAX_TESTS: usize = 50_000;
+/// A stack's first test also warms the app up, so a single sample says little about the others.
+const MIN_SAMPLES: usize = 2;
+/// A stack that takes longer than this before its services start is building caches, which the next stack
+/// will not have to do.
+const MAX_WARM_PREPARATION: Duration = Duration::from_secs(3);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
@@ -37,7 +39,8 @@ pub(super) struct Timings {
 }
 
 impl Timings {
-    /// Those of the project in `dir`. A file that is damaged, or another release's, counts as empty.
+    /// Loads the timings of the project in `dir`. A file that is damaged, or has another format, counts as
+    /// empty.
     pub async fn load(store: &Store, dir: &Path) -> Self {
         let bytes = folder(store, dir).await.and_then(|folder| fs::read(folder.join(FILE)));
         Self { earlier: bytes.ok().and_then(|bytes| parse(&bytes)).unwrap_or_default(), ..Self::default() }
@@ -47,7 +50,7 @@ impl Timings {
         let Self { earlier: Stored { mut test_ms, start_ms, .. }, passed, start } = self;
         test_ms.retain(|key, _| !passed.contains_key(key));
         test_ms.extend(passed);
-        test_ms.drain(..test_ms.len().saturating_sub(MOST_TESTS));
+        test_ms.drain(..test_ms.len().saturating_sub(MAX_TESTS));
         let stored = Stored { format: FORMAT, test_ms, start_ms: start.map(milliseconds).or(start_ms) };
 
         let folder = folder(store, dir).await?;
@@ -56,14 +59,14 @@ impl Timings {
         Ok(file.persist(folder.join(FILE)).map(drop)?)
     }
 
-    /// Only passes are noted: a failure is often a timeout, which says nothing about the next run.
-    pub fn note_pass(&mut self, key: Key, time: Duration) {
+    /// Only passes are recorded: a failure is often a timeout, which says nothing about the next run.
+    pub fn record_pass(&mut self, key: Key, time: Duration) {
         self.passed.insert(key, milliseconds(time));
     }
 
-    /// A start took `whole`, and `services` of that came after its caches were built.
-    pub fn note_start(&mut self, whole: Duration, services: Duration) {
-        let time = whole.min(services + LONGEST_WARM_PREPARATION);
+    /// Records a start that took `whole`, of which `services` came after the caches were built.
+    pub fn record_start(&mut self, whole: Duration, services: Duration) {
+        let time = whole.min(services + MAX_WARM_PREPARATION);
         self.start = Some(self.start.map_or(time, |best| best.min(time)));
     }
 
@@ -77,11 +80,12 @@ impl Timings {
         job.running().map(|item| self.of(item.key)).sum()
     }
 
-    /// Guesses how long a job will take. A new test is taken to be like those that have run so far.
+    /// Estimates how long a job will take. A new test is assumed to take the median time of this run's passed
+    /// tests.
     pub fn estimator(&self) -> impl Fn(&Job) -> Duration {
         let mut samples: Vec<_> = self.passed.values().copied().collect();
         let usual = match samples.len() {
-            ..FEWEST_SAMPLES => Duration::ZERO,
+            ..MIN_SAMPLES => Duration::ZERO,
             count => duration(*samples.select_nth_unstable((count - 1) / 2).1),
         };
         move |job| job.running().map(|item| self.of(item.key).unwrap_or(usual)).sum()

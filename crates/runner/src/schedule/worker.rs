@@ -1,48 +1,48 @@
-//! Taking jobs through one stack after another.
+//! A worker runs jobs one after another, replacing its stack when a job needs a fresh one.
 
 use std::time::Instant;
 
-use sandtest_spec::config::Reset as Mode;
+use sandtest_spec::config::Reset as ResetMode;
 use sandtest_stack::{Lease, Reset, ServiceExit, Stack};
 
 use tracing::{Instrument, debug_span};
 
-use super::queue::Ticket;
-use super::{RunContext, closing};
+use super::queue::JobRun;
+use super::{RunContext, final_checks};
 use crate::job::Item;
-use crate::stacks::Supplied;
-use crate::task::Ran;
+use crate::stacks::ReadyStack;
+use crate::task::TaskOutput;
 use crate::{Error, Event, Result, TestId, TestResult, TestStart, Turn};
 
 pub(super) struct Worker {
-    /// Counted from 1. The worker that replaces a lost one has the same.
+    /// Counted from 1. A worker that replaces an evicted one takes over its number.
     pub number: usize,
-    pub supplied: Supplied,
+    pub ready_stack: ReadyStack,
     /// What ran last on this stack.
-    last: Option<Last>,
+    last: Option<LastRun>,
     _lease: Lease,
 }
 
-struct Last {
+struct LastRun {
     item: Item,
     round: u32,
     passed: bool,
 }
 
-/// A stack was taken away from outside.
-pub(super) struct Loss {
+/// A stack was stopped from outside during a test.
+pub(super) struct Eviction {
     pub test: TestId,
     pub reason: String,
 }
 
 impl Worker {
-    pub async fn new(number: usize, supplied: Supplied, context: &RunContext<'_, '_>) -> Result<Self> {
-        let lease = supplied.stack.lease(&context.stacks.progress_of(number)).await?;
-        Ok(Self { number, supplied, last: None, _lease: lease })
+    pub async fn new(number: usize, ready_stack: ReadyStack, context: &RunContext<'_, '_>) -> Result<Self> {
+        let lease = ready_stack.stack.lease(&context.stacks.progress_of(number)).await?;
+        Ok(Self { number, ready_stack, last: None, _lease: lease })
     }
 
     pub fn stack(&self) -> &Stack {
-        &self.supplied.stack
+        &self.ready_stack.stack
     }
 
     /// Whether the last test on this stack passed.
@@ -50,56 +50,56 @@ impl Worker {
         self.last.as_ref().is_some_and(|last| last.passed)
     }
 
-    /// Runs a job and reports its results, until it ends, the run stops or the stack is lost.
-    /// With `spare`, the stack for the next job starts meanwhile.
+    /// Runs a job and reports its results, until it ends, the run stops or the stack is evicted. With
+    /// `spare`, the stack for the next job starts meanwhile.
     pub async fn work(
         &mut self,
-        ticket: &mut Ticket<'_>,
+        job_run: &mut JobRun<'_>,
         spare: bool,
         context: &RunContext<'_, '_>,
-    ) -> Result<Option<Loss>> {
-        if let Some(first) = ticket.job.running().next() {
+    ) -> Result<Option<Eviction>> {
+        if let Some(first) = job_run.job.running().next() {
             self.begin_job(first, spare, context).await?;
         }
-        for (index, item) in ticket.job.items.iter().enumerate() {
+        for (index, item) in job_run.job.items.iter().enumerate() {
             if context.is_stopping() {
                 break;
             }
-            // After a loss, what came before runs again for the state that it leaves, and not for a result.
-            let counts = index >= ticket.reported;
+            // After an eviction, items that were already reported run again only to rebuild their state.
+            let should_report = index >= job_run.reported;
             if item.runs() {
                 let began = Instant::now();
-                let results = self.attempt(item, counts.then_some(ticket.round), context).await;
+                let results = self.run_item(item, should_report.then_some(job_run.round), context).await;
                 let passed =
                     results.as_ref().is_ok_and(|results| !results.iter().any(TestResult::is_failure));
-                self.last = Some(Last { item: item.clone(), round: ticket.round, passed });
+                self.last = Some(LastRun { item: item.clone(), round: job_run.round, passed });
                 if passed {
-                    context.timings.lock().note_pass(item.key, began.elapsed());
+                    context.timings.lock().record_pass(item.key, began.elapsed());
                 } else if let Some(reason) = self.stack().eviction().await {
-                    return Ok(Some(Loss { test: item.task.id(), reason }));
+                    return Ok(Some(Eviction { test: item.task.id(), reason }));
                 }
-                context.restarts.lock().testing += began.elapsed();
+                context.restart_cost.lock().testing += began.elapsed();
                 let results = results?;
-                if counts {
+                if should_report {
                     if !passed {
-                        context.stacks.note_failure(self.stack());
+                        context.stacks.record_failure(self.stack());
                     }
-                    context.run.lock().finished(item, results)?;
+                    context.run.lock().report_finished(item, results)?;
                 }
-            } else if counts && ticket.round == 1 {
-                context.run.lock().skipped(item, self.number)?;
+            } else if should_report && job_run.round == 1 {
+                context.run.lock().report_skipped(item, self.number)?;
             }
-            ticket.reported = ticket.reported.max(index + 1);
+            job_run.reported = job_run.reported.max(index + 1);
         }
         Ok(None)
     }
 
     /// Gets a fresh stack if the job's `first` test needs one.
     async fn begin_job(&mut self, first: &Item, spare: bool, context: &RunContext<'_, '_>) -> Result<()> {
-        // A stack that cannot be asked is not known to be fresh, and `collect` says what became of it.
+        // A stack that cannot be queried counts as used. The final checks then report what happened to it.
         let is_fresh = async || match self.last {
-            None => self.supplied.ready.is_some(),
-            Some(_) => self.supplied.is_pristine().await.unwrap_or(false),
+            None => self.ready_stack.initial_cursors.is_some(),
+            Some(_) => self.ready_stack.is_pristine().await.unwrap_or(false),
         };
         if !self.needs_fresh_stack(first, context) || is_fresh().await {
             if spare {
@@ -108,31 +108,32 @@ impl Worker {
             return Ok(());
         }
         let began = Instant::now();
-        closing::collect(self, context).await?;
-        let supplied = context.stacks.replace(self.number, spare).await.map_err(|error| match error {
+        final_checks::collect(self, context).await?;
+        let ready_stack = context.stacks.replace(self.number, spare).await.map_err(|error| match error {
             Error::Stack(source) => Error::Reset { test: first.task.id().name, source: source.into() },
             other => other,
         })?;
-        *self = Self::new(self.number, supplied, context).await?;
-        context.restarts.lock().waiting += began.elapsed();
+        *self = Self::new(self.number, ready_stack, context).await?;
+        context.restart_cost.lock().waiting += began.elapsed();
         Ok(())
     }
 
     fn needs_fresh_stack(&self, first: &Item, context: &RunContext<'_, '_>) -> bool {
-        let continues_file = |last: &Last| last.item.task.files().first() == first.task.files().first();
+        let continues_file = |last: &LastRun| last.item.task.files().first() == first.task.files().first();
         match first.reset {
-            // A job that starts with no reset counts on a new stack.
-            Mode::Restart | Mode::None => true,
-            // A file that chooses the quicker reset for itself does not agree to what other files leave.
-            Mode::Database => {
-                context.stacks.plan.config.tests.reset == Mode::Restart
+            // A job whose first test has no reset still expects a new stack.
+            ResetMode::Restart | ResetMode::None => true,
+            // A file that overrides `restart` with `database` accepts state left by its own tests, but not by
+            // other files.
+            ResetMode::Database => {
+                context.stacks.plan.config.tests.reset == ResetMode::Restart
                     && !self.last.as_ref().is_some_and(continues_file)
             }
         }
     }
 
-    /// Its start is reported if it has a `round`.
-    async fn attempt(
+    /// Resets the stack and runs `item`. `TestStarted` is reported only if `round` is given.
+    async fn run_item(
         &mut self,
         item: &Item,
         round: Option<u32>,
@@ -140,8 +141,8 @@ impl Worker {
     ) -> Result<Vec<TestResult>> {
         let test = item.task.id();
         // Until the test has ended without effects, the stack counts as used.
-        let ready = self.supplied.ready.take();
-        if item.reset != Mode::Restart {
+        let ready = self.ready_stack.initial_cursors.take();
+        if item.reset != ResetMode::Restart {
             self.reset(item.reset, &test.name, context).await?;
         }
         if let Some(contract) = context.contract
@@ -155,16 +156,16 @@ impl Worker {
         if round.is_some() {
             context.run.lock().emit(&Event::TestStarted(TestStart { test, turn }))?;
         }
-        let Ran { results, had_effects } =
+        let TaskOutput { results, had_effects } =
             item.task.run(self.stack(), context.options, context.contract, turn).instrument(span).await?;
         if !had_effects {
-            self.supplied.ready = ready;
+            self.ready_stack.initial_cursors = ready;
         }
         Ok(results)
     }
 
-    async fn reset(&self, mode: Mode, test: &str, context: &RunContext<'_, '_>) -> Result<()> {
-        let (keep_data, verify) = (mode == Mode::None, context.options.verify_reset);
+    async fn reset(&self, mode: ResetMode, test: &str, context: &RunContext<'_, '_>) -> Result<()> {
+        let (keep_data, verify) = (mode == ResetMode::None, context.options.verify_reset);
         let reset = self.stack().reset(Reset { keep_data, snapshot: None, verify });
         let outcome =
             reset.await.map_err(|source| Error::Reset { test: test.to_owned(), source: source.into() })?;
@@ -176,15 +177,16 @@ impl Worker {
             .warn(format!("the database had to be restored in full, which restarts the services: {why}"))
     }
 
-    /// Fails the run for what died after a pass. A moment sooner, it would have failed that test.
+    /// Reports a failure for services that exited after the last test passed. Had they exited a moment
+    /// sooner, that test would have failed.
     pub async fn report_exits(&self, exits: &[ServiceExit], context: &RunContext<'_, '_>) -> Result<()> {
-        let Some(Last { item, round, passed: true }) = &self.last else { return Ok(()) };
+        let Some(LastRun { item, round, passed: true }) = &self.last else { return Ok(()) };
         if exits.is_empty() || self.stack().eviction().await.is_some() {
             return Ok(());
         }
         let turn = Turn { worker: self.number, round: *round, started: context.run.lock().elapsed() };
-        let failure = item.task.aftermath(exits, self.stack(), context.options, turn).await?;
-        context.stacks.note_failure(self.stack());
+        let failure = item.task.late_exit_failure(exits, self.stack(), context.options, turn).await?;
+        context.stacks.record_failure(self.stack());
         context.run.lock().add_results(item, vec![failure])
     }
 }

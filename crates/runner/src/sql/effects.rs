@@ -1,4 +1,4 @@
-//! Tells SQL that only reads from SQL that may do more.
+//! Distinguishes read-only SQL from SQL that may have effects.
 
 use squawk_lexer::{TokenKind, tokenize};
 
@@ -20,7 +20,7 @@ pub(crate) fn only_reads(text: &str) -> bool {
         let (word, after) = rest.split_at(token.len as usize);
         let word = word.to_ascii_lowercase();
         rest = after;
-        let is_harmless = match (&previous, &token.kind) {
+        let is_read_only = match (&previous, &token.kind) {
             (
                 _,
                 TokenKind::Whitespace
@@ -38,7 +38,7 @@ pub(crate) fn only_reads(text: &str) -> bool {
             (Some((TokenKind::QuotedIdent { .. }, _)), TokenKind::OpenParen) => false,
             _ => !WRITING.contains(&word.as_str()),
         };
-        if !is_harmless {
+        if !is_read_only {
             return false;
         }
         previous = Some((token.kind, word));

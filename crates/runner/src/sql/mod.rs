@@ -2,8 +2,8 @@
 //!
 //! Each call has a connection of its own, so no role, setting or open transaction outlives it.
 
-mod backend;
 mod effects;
+mod guard;
 mod text;
 mod values;
 
@@ -21,13 +21,13 @@ use tokio_postgres::error::DbError;
 use tokio_postgres::types::{Json, Type};
 use tokio_postgres::{Client, Row, SimpleQueryMessage, Statement};
 
-use self::backend::Backend;
 pub(crate) use self::effects::only_reads;
-use self::text::Shape;
+use self::guard::TerminateGuard;
+use self::text::SqlOutline;
 use self::values::{Binary, Parameter};
 use crate::BODY_LIMIT;
 
-/// How often Postgres looks whether we have died, while a statement runs.
+/// How often Postgres checks that the client is still connected, while a statement runs.
 const CONNECTION_CHECK: &str = "10ms";
 
 /// What to run.
@@ -47,7 +47,7 @@ pub struct Query<'a> {
     pub timeout: Duration,
 }
 
-/// What a statement gave.
+/// The result of a statement.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Rows {
     /// The first rows, as objects with values as `to_jsonb` gives them. `None` after several statements.
@@ -64,15 +64,15 @@ pub enum Error {
     /// Postgres refused the user's statement.
     #[error("{} (SQLSTATE {})", .0.message(), .0.code().code())]
     Refused(Box<DbError>),
-    /// The role could not be taken, so the statement was not tried.
+    /// The role could not be set, so the statement was not tried.
     #[error("cannot run as that role: {0}")]
     Role(String),
     /// There are too many or too few parameters.
     #[error("the SQL takes {}, but `params` has {given}", crate::report::counted(*wanted, "parameter"))]
     ParameterCount {
-        /// How many it has places for.
+        /// How many parameters the SQL takes.
         wanted: usize,
-        /// How many there are.
+        /// How many were given.
         given: usize,
     },
     /// Parameters came with several statements.
@@ -110,16 +110,16 @@ impl From<tokio_postgres::Error> for Error {
 /// Runs `query` on the stack's database and commits. Cancelling this ends the statement, and so does the
 /// death of this process.
 pub async fn execute(stack: &Stack, query: Query<'_>) -> Result<Rows, Error> {
-    let shape = Shape::of(query.text);
+    let outline = SqlOutline::of(query.text);
     let work = async {
         let client = stack.database().await?;
-        let backend = Backend::new(stack, configure(&client, &query).await?);
-        let rows = match shape.statements {
+        let guard = TerminateGuard::new(stack, configure(&client, &query).await?);
+        let rows = match outline.statements {
             0 => Err(Error::Empty),
-            1 => statement(&client, &query, shape.trimmed).await,
-            _ => script(&client, &query, shape.opens_transaction).await,
+            1 => statement(&client, &query, outline.trimmed).await,
+            _ => script(&client, &query, outline.opens_transaction).await,
         };
-        backend.dismiss();
+        guard.disarm();
         rows
     };
     tokio::time::timeout(query.timeout, work).await.unwrap_or(Err(Error::TimedOut(query.timeout)))
@@ -127,7 +127,8 @@ pub async fn execute(stack: &Stack, query: Query<'_>) -> Result<Rows, Error> {
 
 /// Returns the id of the session's server process.
 async fn configure(client: &Client, query: &Query<'_>) -> Result<i32, Error> {
-    // Later than our own deadline, so that this cancellation is never taken for the statement's error.
+    // Postgres's timeout is later than the client's, so that its cancellation is never mistaken for the
+    // statement's own error.
     let cancel_after = (query.timeout.as_millis() + 200).min(i32::MAX as u128).to_string();
     let claims = query.claims.map(Value::to_string);
     let names: &[&str] =
@@ -166,7 +167,7 @@ async fn statement(client: &Client, query: &Query<'_>, text: &str) -> Result<Row
     if statement.params().len() != query.params.len() {
         return Err(Error::ParameterCount { wanted: statement.params().len(), given: query.params.len() });
     }
-    // An anonymous record cannot be sent back for conversion, so it is converted where it arises.
+    // An anonymous record cannot be sent back for conversion, so it is converted by the query itself.
     let anonymous = [Type::RECORD, Type::RECORD_ARRAY];
     let wrapped = statement.columns().iter().any(|column| anonymous.contains(column.type_()));
     if wrapped {

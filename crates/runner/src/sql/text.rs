@@ -1,9 +1,9 @@
-//! The little that we need to know about SQL before sending it.
+//! What must be known about SQL text before it is sent.
 
 use squawk_lexer::{TokenKind, tokenize};
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Shape<'a> {
+pub(super) struct SqlOutline<'a> {
     /// How many statements there are. A body with semicolons of its own (`BEGIN ATOMIC`) counts as
     /// several, which only means that it is sent whole.
     pub statements: usize,
@@ -13,9 +13,9 @@ pub(super) struct Shape<'a> {
     pub opens_transaction: bool,
 }
 
-impl<'a> Shape<'a> {
+impl<'a> SqlOutline<'a> {
     pub fn of(text: &'a str) -> Self {
-        let mut shape = Self { statements: 0, trimmed: "", opens_transaction: false };
+        let mut outline = Self { statements: 0, trimmed: "", opens_transaction: false };
         let (mut end, mut inside) = (0, false);
         for token in tokenize(text) {
             let start = end;
@@ -29,16 +29,16 @@ impl<'a> Shape<'a> {
                 _ => {
                     if !inside {
                         let word = &text[start..end];
-                        shape.opens_transaction |=
+                        outline.opens_transaction |=
                             ["begin", "start"].iter().any(|w| word.eq_ignore_ascii_case(w));
-                        shape.statements += 1;
+                        outline.statements += 1;
                     }
                     inside = true;
-                    shape.trimmed = &text[..end];
+                    outline.trimmed = &text[..end];
                 }
             }
         }
-        shape
+        outline
     }
 }
 
@@ -48,11 +48,11 @@ mod tests {
 
     #[test]
     fn only_real_semicolons_separate_statements() {
-        let one = Shape::of("select ';', $a$;$a$, \"é;\" /* ; */ ;; -- done;\n");
+        let one = SqlOutline::of("select ';', $a$;$a$, \"é;\" /* ; */ ;; -- done;\n");
         assert_eq!((one.statements, one.trimmed), (1, "select ';', $a$;$a$, \"é;\""));
-        assert_eq!(Shape::of(" -- nothing\n;").statements, 0);
-        let two = Shape::of("BEGIN; select 1");
+        assert_eq!(SqlOutline::of(" -- nothing\n;").statements, 0);
+        let two = SqlOutline::of("BEGIN; select 1");
         assert_eq!((two.statements, two.opens_transaction), (2, true));
-        assert!(!Shape::of("select 1; select begin from t").opens_transaction);
+        assert!(!SqlOutline::of("select 1; select begin from t").opens_transaction);
     }
 }

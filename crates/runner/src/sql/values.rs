@@ -1,4 +1,4 @@
-//! Values on their way to Postgres, of whatever type it wants.
+//! Values that are sent to Postgres as whatever type it expects.
 
 use bytes::BytesMut;
 use serde_json::Value;

@@ -1,8 +1,8 @@
 //! The stacks that a run's workers use, and where they come from.
 
+mod ready;
 mod sharing;
 mod spare;
-mod supplied;
 
 use std::collections::BTreeMap;
 
@@ -12,9 +12,9 @@ use sandtest_spec::Stub;
 use sandtest_stack::{Name, Plan, SeedReuse, Stack};
 use sandtest_store::{Progress, Store};
 
+pub(crate) use self::ready::ReadyStack;
+use self::ready::refresh;
 use self::spare::Spare;
-pub(crate) use self::supplied::Supplied;
-use self::supplied::refresh;
 use crate::Result;
 
 /// Where a run's stacks come from.
@@ -27,7 +27,8 @@ pub enum Supply {
 
 /// The stack that each worker is using, and the one that is being started for its next test.
 ///
-/// They are held apart from the run, so that they can be [closed](Self::close) after an interruption too.
+/// The stacks are kept outside the [`Run`](crate::Run), so that they can be [closed](Self::close) after an
+/// interruption too.
 pub struct Stacks {
     pub(crate) plan: Plan,
     pub(crate) store: Store,
@@ -40,85 +41,94 @@ pub struct Stacks {
 
 #[derive(Default)]
 struct State {
-    held: BTreeMap<usize, Held>,
+    active: BTreeMap<usize, ActiveStack>,
     spares: BTreeMap<usize, Spare>,
-    /// Whether any test puts the database back in place.
+    /// Whether any test has `reset = "database"`.
     resets_database: bool,
-    /// It is new for each run, since the app may have been edited.
+    /// Replaced for each run, because the app may have been edited.
     seed_reuse: SeedReuse,
     /// Whether a stack has come up, so that `no_cache` has had its effect.
     has_started: bool,
     has_advised: bool,
     /// The long-lived stacks that were asked for, whether or not they came up.
-    made: Vec<Name>,
+    created: Vec<Name>,
     first_failed: Option<Name>,
 }
 
-struct Held {
+struct ActiveStack {
     stack: Stack,
     /// Whether the project has been edited since it started.
     is_stale: bool,
 }
 
 impl Stacks {
-    /// No stack is started yet. `progress` hears of the first worker's.
+    /// Starts no stack yet. `progress` gets the progress of the first worker's stack.
     pub fn new(supply: Supply, plan: Plan, store: &Store, progress: &Progress) -> Self {
         let (stubs, state) = Default::default();
         Self { plan, store: store.clone(), supply, stubs, progress: progress.clone(), state }
     }
 
-    /// Has the stacks start with the host variables, secrets and added stubs of `running`, which the run
-    /// leaves as it is.
+    /// Makes the stacks start with the host variables, secrets and added stubs of `running`. The run does not
+    /// change `running`.
     pub async fn replicating(mut self, running: &Stack) -> Result<Self> {
         self.plan = running.replicate(self.plan).await?;
         self.stubs = running.added_stubs().await?;
         Ok(self)
     }
 
-    /// Ends the stacks that were started. With `keep`, [`Supply::Kept`] spares one, and this returns its name.
+    /// Ends the stacks that were started. With `keep`, [`Supply::Kept`] leaves one running, whose name is
+    /// returned.
     pub async fn close(self, keep: bool) -> Result<Option<Name>> {
         self.discard_all().await;
-        let State { made, first_failed, .. } = self.state.into_inner();
+        let State { created, first_failed, .. } = self.state.into_inner();
         let kept = if keep { first_failed } else { None };
-        let others = made.iter().filter(|name| kept.as_ref() != Some(name));
+        let others = created.iter().filter(|name| kept.as_ref() != Some(name));
         join_all(others.map(|name| remove(&self.store, name))).await.into_iter().collect::<Result<()>>()?;
         Ok(kept)
     }
 
-    /// Says whether the next run puts databases back in place, for which a stack must take a baseline.
+    /// Prepares for the next run. If it `resets_database`, its stacks must take a baseline.
     pub(crate) async fn prepare_for(&self, resets_database: bool) {
         self.state.lock().seed_reuse = SeedReuse::default();
         let changed =
             std::mem::replace(&mut self.state.lock().resets_database, resets_database) != resets_database;
-        // Without a reset in place, nothing could make a stack of an earlier run fresh again.
+        // Without a database reset, a stack from an earlier run cannot be made fresh again.
         if changed || !resets_database {
             self.discard_all().await;
         }
     }
 
-    /// The stack of `worker`. It may call `caches_built` early, once other stacks would build nothing.
-    pub(crate) async fn supply(&self, worker: usize, caches_built: impl FnOnce() + Send) -> Result<Supplied> {
+    /// Returns the stack of `worker`, starting one if necessary. It may call `caches_built` before then, once
+    /// other stacks would have nothing to build.
+    pub(crate) async fn supply(
+        &self,
+        worker: usize,
+        caches_built: impl FnOnce() + Send,
+    ) -> Result<ReadyStack> {
         let progress = self.progress_of(worker);
-        // While it is out of the table, a cancellation drops it, and no half-refreshed stack is left.
-        let held = self.state.lock().held.remove(&worker);
-        let warm = match held {
-            Some(Held { stack, is_stale: false }) => {
-                Some(Supplied { first_call: stack.cursors().await?.calls, stack, ready: None })
+        // The stack is taken out of the map, so that a cancellation drops it rather than leaving it half
+        // refreshed.
+        let active = self.state.lock().active.remove(&worker);
+        let warm = match active {
+            Some(ActiveStack { stack, is_stale: false }) => {
+                Some(ReadyStack { first_call: stack.cursors().await?.calls, stack, initial_cursors: None })
             }
-            Some(Held { stack, is_stale: true }) => refresh(stack, self.next_plan(), &progress).await?,
+            Some(ActiveStack { stack, is_stale: true }) => {
+                refresh(stack, self.next_plan(), &progress).await?
+            }
             None => None,
         };
-        let supplied = match warm {
+        let ready_stack = match warm {
             Some(warm) => warm,
             None => self.start(&progress, caches_built).await?,
         };
-        Ok(self.hold(worker, supplied))
+        Ok(self.set_active(worker, ready_stack))
     }
 
     /// Ends the stack of `worker` and gives it a new one. With `spare`, the one after that starts too.
-    pub(crate) async fn replace(&self, worker: usize, spare: bool) -> Result<Supplied> {
-        let used = self.state.lock().held.remove(&worker);
-        if let Some(Held { stack, .. }) = used {
+    pub(crate) async fn replace(&self, worker: usize, spare: bool) -> Result<ReadyStack> {
+        let used = self.state.lock().active.remove(&worker);
+        if let Some(ActiveStack { stack, .. }) = used {
             let name = stack.info().name.clone();
             stack.close().await;
             if let Some(name) = name.filter(|name| self.state.lock().first_failed.as_ref() != Some(name)) {
@@ -129,11 +139,11 @@ impl Stacks {
         if spare {
             self.start_spare(worker);
         }
-        let supplied = match OptionFuture::from(next.map(Spare::take)).await.flatten() {
-            Some(supplied) => supplied,
+        let ready_stack = match OptionFuture::from(next.map(Spare::take)).await.flatten() {
+            Some(ready_stack) => ready_stack,
             None => self.start(&Progress::silent(), || ()).await?,
         };
-        Ok(self.hold(worker, supplied))
+        Ok(self.set_active(worker, ready_stack))
     }
 
     /// Starts the next stack of `worker` in the background, unless that is under way.
@@ -145,30 +155,30 @@ impl Stacks {
 
     /// The stack that `worker` is using, unless it is between two.
     pub(crate) fn current(&self, worker: usize) -> Option<Stack> {
-        self.state.lock().held.get(&worker).map(|held| held.stack.clone())
+        self.state.lock().active.get(&worker).map(|active| active.stack.clone())
     }
 
-    fn hold(&self, worker: usize, supplied: Supplied) -> Supplied {
+    fn set_active(&self, worker: usize, ready_stack: ReadyStack) -> ReadyStack {
         let mut state = self.state.lock();
-        state.held.insert(worker, Held { stack: supplied.stack.clone(), is_stale: false });
+        state.active.insert(worker, ActiveStack { stack: ready_stack.stack.clone(), is_stale: false });
         state.has_started = true;
-        supplied
+        ready_stack
     }
 
     fn next_plan(&self) -> Plan {
         let (mut plan, state) = (self.plan.clone(), self.state.lock());
         plan.options.seed_reuse = Some(state.seed_reuse.clone());
         plan.options.no_cache &= !state.has_started;
-        // Whoever is left with a kept stack may want to reset it.
+        // The user may want to reset a kept stack, so such a stack always takes a baseline.
         plan.options.no_quick_reset = !state.resets_database && matches!(self.supply, Supply::Throwaway);
         plan
     }
 
-    async fn start(&self, progress: &Progress, caches_built: impl FnOnce() + Send) -> Result<Supplied> {
+    async fn start(&self, progress: &Progress, caches_built: impl FnOnce() + Send) -> Result<ReadyStack> {
         let stack = match &self.supply {
             Supply::Kept => {
                 let name = Name::new(&format!("kept-{:08x}", fastrand::u32(..)))?;
-                self.state.lock().made.push(name.clone());
+                self.state.lock().created.push(name.clone());
                 Stack::create(&name, self.next_plan(), &self.store, progress).await?
             }
             Supply::Throwaway => {
@@ -179,10 +189,10 @@ impl Stacks {
                 Stack::start_first(self.next_plan(), &self.store, progress, caches_built).await?
             }
         };
-        Supplied::new(stack, self.stubs.clone()).await
+        ReadyStack::new(stack, self.stubs.clone()).await
     }
 
-    /// Shows `advice`, unless an earlier run on these stacks has had some.
+    /// Shows `advice`, unless an earlier run on these stacks has shown advice.
     pub(crate) fn advise(&self, advice: String) {
         if !std::mem::replace(&mut self.state.lock().has_advised, true) {
             self.progress.message(advice);
@@ -195,15 +205,18 @@ impl Stacks {
 
     /// Ends the stack of `worker`, so that it gets a new one when it next asks.
     pub(crate) async fn discard(&self, worker: usize) {
-        let held = self.state.lock().held.remove(&worker);
-        if let Some(held) = held {
-            held.stack.close().await;
+        let active = self.state.lock().active.remove(&worker);
+        if let Some(active) = active {
+            active.stack.close().await;
         }
     }
 
     pub(crate) async fn discard_all(&self) {
-        let held = std::mem::take(&mut self.state.lock().held);
-        tokio::join!(join_all(held.into_values().map(|held| held.stack.close())), self.discard_spares());
+        let active = std::mem::take(&mut self.state.lock().active);
+        tokio::join!(
+            join_all(active.into_values().map(|active| active.stack.close())),
+            self.discard_spares()
+        );
     }
 
     pub(crate) async fn discard_spares(&self) {
@@ -211,15 +224,17 @@ impl Stacks {
         join_all(spares.into_values().map(Spare::discard)).await;
     }
 
-    /// Has each stack brought up to date with the project's files before it is used again.
-    pub(crate) fn outdate(&self) {
-        self.state.lock().held.values_mut().for_each(|held| held.is_stale = true);
+    /// Marks each stack to be refreshed from the project's files before its next use.
+    pub(crate) fn mark_stale(&self) {
+        self.state.lock().active.values_mut().for_each(|active| active.is_stale = true);
     }
 
-    pub(crate) fn note_failure(&self, stack: &Stack) {
+    pub(crate) fn record_failure(&self, stack: &Stack) {
         if matches!(self.supply, Supply::Kept) {
             let first = &mut self.state.lock().first_failed;
-            *first = first.take().or_else(|| stack.info().name.clone());
+            if first.is_none() {
+                *first = stack.info().name.clone();
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Where one stack could meet what another has done.
+//! What the stacks of a run share, through which their tests could affect each other.
 
 use std::path::PathBuf;
 
@@ -12,9 +12,12 @@ impl Stacks {
         let sandbox = &self.plan.config.sandbox;
         let mounts = sandbox.mounts.iter().filter(|mount| !mount.read_only);
         let mounts = mounts.map(|mount| mount.host.canonicalize().unwrap_or_else(|_| mount.host.clone()));
-        // A project whose root is wrong does not start.
-        let root = || self.plan.root(&self.store).ok().flatten();
-        mounts.chain((sandbox.writes == Some(Writes::Shared)).then(root).flatten()).collect()
+        // An invalid root can be ignored here, because such a project does not start.
+        let root = match sandbox.writes {
+            Some(Writes::Shared) => self.plan.root(&self.store).ok().flatten(),
+            _ => None,
+        };
+        mounts.chain(root).collect()
     }
 
     /// What several stacks would all write to on the host, if anything.

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::{Capture, CaptureInput, CaptureSource, Expectation, Step};
 use crate::{Observed, report};
 
-/// When a try must be over. It shows as the time that was allowed.
+/// When an attempt must be over. `Display` shows the time that was allowed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Deadline {
     at: Instant,
@@ -50,11 +50,11 @@ pub(crate) struct Attempt {
     pub captured: Vec<(String, Value)>,
     /// How many tries there have been, with this one.
     pub tries: u32,
-    /// Whether the result rests on a connection having closed, which a crash would explain too.
-    pub hung_up: bool,
-    /// What must go on holding until the next step that acts on the stack.
-    pub standing: Option<Expectation>,
-    /// Whether another try could not pass either.
+    /// Whether the result depends on a connection having closed, which a service's crash could also explain.
+    pub connection_closed: bool,
+    /// An expectation with an upper bound, which must keep holding until the next step with effects.
+    pub upper_bound: Option<Expectation>,
+    /// Whether a retry would certainly fail too.
     pub(super) is_final: bool,
     pub(super) deadline: Deadline,
     span: Span,
@@ -68,8 +68,8 @@ impl Attempt {
             observed: None,
             captured: Vec::new(),
             tries: 1,
-            hung_up: false,
-            standing: None,
+            connection_closed: false,
+            upper_bound: None,
             is_final: false,
             deadline,
             span: step.span.clone(),
@@ -81,7 +81,7 @@ impl Attempt {
         self.problems.is_empty()
     }
 
-    /// Notes a problem with the step as a whole.
+    /// Adds a problem with the step as a whole.
     pub(super) fn fail(&mut self, message: impl fmt::Display) {
         self.problems.push(self.problem(message));
     }
@@ -101,11 +101,11 @@ impl Attempt {
     /// Matches `value`, which messages call `name`, if the step expects anything of it.
     pub(super) fn check(&mut self, matcher: Option<&Matcher>, name: &str, value: &Value) {
         if let Some(matcher) = matcher {
-            self.note(matcher.check_as(name, value));
+            self.add_mismatches(matcher.check_as(name, value));
         }
     }
 
-    pub(super) fn note(&mut self, mismatches: Vec<Mismatch>) {
+    pub(super) fn add_mismatches(&mut self, mismatches: Vec<Mismatch>) {
         self.problems.extend(mismatches.into_iter().map(Diagnostic::from));
     }
 
@@ -140,7 +140,7 @@ impl Attempt {
         });
     }
 
-    /// The body or output as JSON, if a capture needs that and it is.
+    /// Parses the body or output as JSON, if a capture needs that. It is `None` if the text is not JSON.
     pub(super) fn json_to_capture(&mut self, text: &[u8]) -> Option<Value> {
         if !self.captures_json() || !self.passed() {
             return None;
@@ -154,7 +154,8 @@ impl Attempt {
         parsed.ok()
     }
 
-    /// Takes the step's captures. After a mismatch they would only repeat it, so they are left.
+    /// Takes the step's captures. They are skipped after a mismatch, because their errors would only repeat
+    /// it.
     pub(super) fn capture(&mut self, input: &CaptureInput<'_>) {
         if !self.passed() {
             return;

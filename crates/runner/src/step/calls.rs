@@ -26,7 +26,7 @@ pub(super) const KIND: Kind = Kind {
 #[derive(Debug)]
 struct Calls {
     stub: String,
-    /// Matches how many there are.
+    /// Matches the number of calls.
     count: Option<Matcher>,
     /// Matches an array of objects with `method`, `url`, `headers`, `body`, and `json` when the body parses.
     requests: Option<Matcher>,

@@ -1,4 +1,4 @@
-//! Keeping a part of a response for later steps.
+//! Captures: parts of a step's result that are kept for later steps.
 
 use sandtest_spec::limits::{JsonBudget, OverBudget};
 use sandtest_spec::read::{Entry, Node, Result, Scope, parse_name};
@@ -23,7 +23,7 @@ pub(crate) struct Capture {
     pub name: String,
     /// Where the value comes from.
     pub source: CaptureSource,
-    /// Takes its first group from that value.
+    /// A regex whose first group is taken from that value.
     pub regex: Option<Pattern>,
     /// Where it is written.
     pub span: Span,
@@ -71,7 +71,7 @@ impl Capture {
 }
 
 impl CaptureSource {
-    /// Why a step that has only JSON cannot capture from here.
+    /// For a step whose result is only JSON: why this source cannot be used, if it cannot.
     pub fn refuse_all_but_json(&self) -> Option<&'static str> {
         match self {
             Self::Path(_) => None,
@@ -108,7 +108,7 @@ impl CaptureSource {
     }
 }
 
-/// A copy of `part`, if there is room for it beside `whole`.
+/// A copy of `part`, if the JSON budget has room for its copies as well as for `whole`.
 fn copy(part: &Value, whole: &Value) -> Result<Value, OverBudget> {
     // A captured value is held as a variable, in the step's result, and by a step that uses it.
     const COPIES: usize = 4;
@@ -151,17 +151,17 @@ fn read(scope: &Scope<'_>, entry: &Entry, action: &dyn Action) -> Result<Capture
 }
 
 fn parse_path(text: &str) -> Result<JsonPath, Invalid> {
-    // The parser recurses on these, with no limit of its own.
-    const MOST_FILTERS: usize = 8;
-    // Each multiplies what is selected by the depth of the answer.
-    const MOST_DESCENTS: usize = 4;
-    if text.matches('?').count() > MOST_FILTERS || text.matches('(').count() > MOST_FILTERS {
+    // The parser recurses on filters and parentheses, with no limit of its own.
+    const MAX_FILTERS: usize = 8;
+    // Each `..` multiplies the number of selected nodes by the depth of the JSON.
+    const MAX_DESCENTS: usize = 4;
+    if text.matches('?').count() > MAX_FILTERS || text.matches('(').count() > MAX_FILTERS {
         return Err(Invalid::new(format!(
-            "a path may have at most {MOST_FILTERS} filters and {MOST_FILTERS} parentheses"
+            "a path may have at most {MAX_FILTERS} filters and {MAX_FILTERS} parentheses"
         )));
     }
-    if text.matches("..").count() > MOST_DESCENTS {
-        return Err(Invalid::new(format!("a path may have `..` at most {MOST_DESCENTS} times")));
+    if text.matches("..").count() > MAX_DESCENTS {
+        return Err(Invalid::new(format!("a path may have `..` at most {MAX_DESCENTS} times")));
     }
     JsonPath::parse(text).map_err(|error| {
         Invalid::new(format!("not a JSONPath, from character {} on", error.position() + 1))
@@ -171,7 +171,7 @@ fn parse_path(text: &str) -> Result<JsonPath, Invalid> {
 
 fn regex(scope: &Scope<'_>, node: &Node) -> Result<Pattern> {
     match scope.pattern(node)? {
-        pattern if pattern.has_group() || scope.is_open(node) => Ok(pattern),
+        pattern if pattern.has_group() || scope.is_unresolved(node) => Ok(pattern),
         _ => Err(node.error("this has no group to capture").help("put `( )` around the part to keep")),
     }
 }

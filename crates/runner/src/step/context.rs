@@ -46,12 +46,12 @@ impl<'a> TestContext<'a> {
         let mut last = self.attempt(step, Deadline::after(step.timeout).min(end)).await?;
         let mut pause = FIRST_PAUSE;
         while !last.passed() && !last.is_final && end.remaining() > FIRST_PAUSE {
-            // Pauses shrink again near the end, so that what comes true just in time is seen.
+            // Pauses shrink again near the end, so that a condition which becomes true just in time is seen.
             tokio::time::sleep(pause.min(end.remaining() / 2)).await;
             pause = (pause * 2).min(LAST_PAUSE);
             let tries = last.tries + 1;
             let next = self.attempt(step, Deadline::after(step.timeout).min(end)).await?;
-            // A try that `within` cut short says less than the whole one before it.
+            // A failed try that `within` cut short is less informative than the complete one before it.
             if next.passed() || !end.remaining().is_zero() {
                 last = next;
             }

@@ -25,7 +25,7 @@ impl Defaults {
         key("service", "Where a request with only a path goes", string),
     ];
 
-    /// Folds `defaults` tables together; a later one wins.
+    /// Merges `defaults` tables together; a later one wins.
     pub fn read<'a>(config: &Config, tables: impl Iterator<Item = &'a Node>) -> Result<Arc<Self>> {
         let mut defaults = Self { config: config.clone(), headers: Vec::new(), timeout: None, service: None };
         for node in tables {
@@ -43,19 +43,24 @@ impl Defaults {
     pub fn check(&self, scope: &Scope<'_>) -> Result<()> {
         self.headers(scope, None, false)?;
         self.timeout(scope, None)?;
-        self.service.iter().try_for_each(|node| self.port(scope, Some(node), node).map(drop))
+        if let Some(node) = &self.service {
+            self.port(scope, Some(node), node)?;
+        }
+        Ok(())
     }
 
     pub fn timeout(&self, scope: &Scope<'_>, own: Option<&Node>) -> Result<Duration> {
-        let node = own.or(self.timeout.as_ref());
-        node.map_or(Ok(self.config.tests.timeout), |node| scope.parse(node, "1s", parse_timeout))
+        match own.or(self.timeout.as_ref()) {
+            Some(node) => scope.parse(node, "1s", parse_timeout),
+            None => Ok(self.config.tests.timeout),
+        }
     }
 
     /// The port of the service that gets the path in `request`.
     pub fn port(&self, scope: &Scope<'_>, own: Option<&Node>, request: &Node) -> Result<u16> {
         if let Some(node) = own.or(self.service.as_ref()) {
             let name = scope.text(node)?;
-            let port = if scope.is_open(node) { Ok(80) } else { self.config.service_port(&name) };
+            let port = if scope.is_unresolved(node) { Ok(80) } else { self.config.service_port(&name) };
             return port.map_err(|invalid| invalid.at(&node.span));
         }
         let (_, port) = self.config.default_service().ok_or_else(|| {

@@ -68,7 +68,7 @@ impl EventsExpect {
 pub(super) struct OpenStream {
     head: Head,
     source: Events,
-    /// The events since the last step that passed. A repeated step must judge them all again.
+    /// The events since the last step that passed. A repeated step must check them all again.
     seen: Vec<Value>,
     bytes: usize,
     budget: JsonBudget,
@@ -123,8 +123,8 @@ impl OpenStream {
             }
         }
 
-        let stop = self.stop(attempt.deadline);
-        attempt.hung_up = match &self.end {
+        let stop = self.stop_reason(attempt.deadline);
+        attempt.connection_closed = match &self.end {
             Some(Ok(())) => expect.needs_end() && self.ends_by_closing(),
             Some(Err(error)) => matches!(error, Error::Cut(_)),
             None => false,
@@ -136,11 +136,12 @@ impl OpenStream {
                 missing.span().clone(),
             );
             let too_early = self.seen[..after_match].iter().any(|event| missing.matches(event));
-            attempt.problems.push(match too_early {
-                true => problem.help("one like it came earlier, but events must arrive in the order listed"),
-                false => problem,
+            attempt.problems.push(if too_early {
+                problem.help("one like it came earlier, but events must arrive in the order listed")
+            } else {
+                problem
             });
-            attempt.problems.extend(near_miss(missing, &self.seen, after_match));
+            attempt.problems.extend(closest_mismatches(missing, &self.seen, after_match));
         } else if !matches!(self.end, Some(Ok(()))) {
             attempt.problems.extend(end_needed_at(expect).map(|(message, span)| {
                 Diagnostic::new(
@@ -153,7 +154,7 @@ impl OpenStream {
 
     /// Adds the next event to those seen, if one comes in time.
     async fn read(&mut self, deadline: Deadline) -> bool {
-        // A deadline is only noticed while waiting, and a flood of events never makes us wait.
+        // A timeout only fires while waiting, and a flood of events never causes a wait.
         if self.end.is_some() || deadline.remaining().is_zero() {
             return false;
         }
@@ -180,7 +181,7 @@ impl OpenStream {
     }
 
     /// Why no more events were read.
-    fn stop(&self, deadline: Deadline) -> String {
+    fn stop_reason(&self, deadline: Deadline) -> String {
         match &self.end {
             Some(Ok(())) => "the stream ended".to_owned(),
             Some(Err(Error::Cut(how))) => format!("the stream was cut off ({how})"),
@@ -201,8 +202,8 @@ fn end_needed_at(expect: &EventsExpect) -> Option<(&'static str, &Span)> {
     ends.or_else(|| Some(("only a proper end can rule this event out", expect.no_events.first()?.span())))
 }
 
-/// What is wrong with the event that came closest to `wanted`, among those of the type that it asks for.
-fn near_miss(wanted: &Matcher, events: &[Value], from: usize) -> Vec<Diagnostic> {
+/// The mismatches of the event that came closest to `wanted`, among the events of the type that it names.
+fn closest_mismatches(wanted: &Matcher, events: &[Value], from: usize) -> Vec<Diagnostic> {
     let candidates = events.iter().enumerate().skip(from).rev();
     let misses = candidates.filter_map(|(index, event)| {
         let root = format!("events[{index}]");

@@ -8,11 +8,11 @@ use sandtest_spec::{Diagnostic, Matcher};
 use sandtest_stack::{Cursors, Stack};
 use serde_json::{Value, json};
 
-use super::quiet::{Quiet, SAMPLE_INTERVAL, Stopwatch};
+use super::quiet::{IdleTimer, Quiet, SAMPLE_INTERVAL};
 use super::{Attempt, TestContext};
 use crate::{Items, Observed, Result, report};
 
-/// What a step expects of the calls or the mail, and the entries that concern it so far.
+/// What a step expects of the calls or the mail, and the matching entries so far.
 pub(crate) struct Expectation {
     source: Source,
     count: Option<Matcher>,
@@ -20,7 +20,7 @@ pub(crate) struct Expectation {
     cursor: Cursor,
     entries: Vec<Value>,
     budget: JsonBudget,
-    /// Why some entries are missing, so that nothing can be said of them all.
+    /// Why some entries are missing, in which case the expectation cannot be checked.
     gap: Option<String>,
 }
 
@@ -41,7 +41,7 @@ impl Expectation {
     pub(super) async fn run(mut self, test: &mut TestContext<'_>, attempt: &mut Attempt) -> Result<()> {
         let (stack, quiet) = (test.stack, &mut test.quiet);
         self.read(stack, Duration::ZERO).await?;
-        while !self.is_hopeless() {
+        while !self.cannot_pass() {
             if !self.is_met() {
                 match attempt.deadline.remaining() {
                     Duration::ZERO => break,
@@ -51,15 +51,16 @@ impl Expectation {
                 break;
             }
         }
-        self.judge(attempt);
-        attempt.is_final = self.is_hopeless();
+        self.check(attempt);
+        attempt.is_final = self.cannot_pass();
         if attempt.passed() && self.has_upper_bound() {
-            attempt.standing = Some(self);
+            attempt.upper_bound = Some(self);
         }
         Ok(())
     }
 
-    /// What is wrong with the entries that have come since the step passed, and all the entries.
+    /// Checks a passed expectation again, with the entries that have come since. Returns its problems and all
+    /// its entries if it no longer holds.
     pub async fn check_again(&mut self, stack: &Stack) -> Result<Option<(Vec<Diagnostic>, Observed)>> {
         self.read(stack, Duration::ZERO).await?;
         if let Some(gap) = &self.gap {
@@ -75,7 +76,8 @@ impl Expectation {
         Ok((!problems.is_empty()).then(|| (problems, self.observed())))
     }
 
-    /// Returns `false` if another entry comes first. A stack that never falls idle fails the attempt.
+    /// Waits until the stack has been idle for the quiet period. Returns `false` if another entry comes
+    /// first. If the stack never becomes idle, fails the attempt and returns `true`.
     async fn await_quiet(&mut self, stack: &Stack, quiet: &mut Quiet, attempt: &mut Attempt) -> Result<bool> {
         let start = stack.cursors().await?;
         if self.read(stack, Duration::ZERO).await? {
@@ -83,15 +85,16 @@ impl Expectation {
         } else if quiet.since.as_ref().is_some_and(|since| self.source.cursor(since) == self.cursor) {
             return Ok(true);
         }
-        let mut stopwatch = Stopwatch::start();
-        while stopwatch.idle < quiet.period {
-            let work = stopwatch.sample(stack).await?;
-            if let Some(work) = work
+        let mut timer = IdleTimer::start();
+        while timer.idle < quiet.period {
+            let activity = timer.sample(stack).await?;
+            if let Some(activity) = activity
                 && attempt.deadline.overrun() > quiet.grace()
             {
                 let period = report::duration(quiet.period);
+                let noun = self.source.noun();
                 attempt.fail_with_help(
-                    format!("more {} may yet come: the stack was not idle for {period}, and {work}", self.source.noun()),
+                    format!("more {noun} may yet come: the stack was not idle for {period}, and {activity}"),
                     "raise `timeout`, expect only a lower bound such as `count: { $gte: 1 }`, or lower `quiet` under [tests]",
                 );
                 return Ok(true);
@@ -104,21 +107,22 @@ impl Expectation {
         Ok(true)
     }
 
-    /// Waits up to `wait` for the journal to grow, and returns whether that concerns the step.
+    /// Waits up to `wait` for the journal to grow, and returns whether it got an entry for this step or a
+    /// gap.
     async fn read(&mut self, stack: &Stack, wait: Duration) -> Result<bool> {
         let (cursor, before) = (self.cursor, self.entries.len());
         match self.source.clone() {
-            Source::Calls { stub } => self.take(stack.calls(cursor, Some(wait)).await?, |call| {
+            Source::Calls { stub } => self.add_page(stack.calls(cursor, Some(wait)).await?, |call| {
                 if call.stub() == Some(&stub) { Some(call.request.as_ref()?.to_json()) } else { None }
             }),
-            Source::Mail { address } => self.take(stack.mail(cursor, Some(wait)).await?, |message| {
+            Source::Mail { address } => self.add_page(stack.mail(cursor, Some(wait)).await?, |message| {
                 message.is_for(&address).then(|| json!(message))
             }),
         }
         Ok(self.entries.len() > before || self.gap.is_some())
     }
 
-    fn take<T>(&mut self, page: Page<T>, select: impl Fn(&T) -> Option<Value>) {
+    fn add_page<T>(&mut self, page: Page<T>, select: impl Fn(&T) -> Option<Value>) {
         let noun = self.source.noun();
         self.cursor = page.next;
         if page.dropped > 0 {
@@ -151,11 +155,11 @@ impl Expectation {
         !self.matchers().all(|(matcher, _, value)| matcher.always_matches(&value))
     }
 
-    fn is_hopeless(&self) -> bool {
+    fn cannot_pass(&self) -> bool {
         self.gap.is_some() || self.matchers().any(|(matcher, _, value)| matcher.never_matches(&value))
     }
 
-    fn judge(&self, attempt: &mut Attempt) {
+    fn check(&self, attempt: &mut Attempt) {
         attempt.observed = Some(self.observed());
         if let Some(gap) = &self.gap {
             attempt.fail(gap);
@@ -165,8 +169,8 @@ impl Expectation {
                 Source::Mail { address } => format!("no mail came for {address} in {}", attempt.deadline),
             });
         } else {
-            // After an early end, a matcher that only lacks more entries has not had its chance.
-            let ended_early = self.is_hopeless();
+            // If the wait ended early, a matcher that merely needs more entries is not reported.
+            let ended_early = self.cannot_pass();
             for (matcher, name, value) in self.matchers() {
                 if !ended_early || matcher.never_matches(&value) {
                     attempt.check(Some(matcher), name, &value);

@@ -41,7 +41,7 @@ fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
     }))
 }
 
-/// A mistyped address would satisfy `count: 0` whatever the app did.
+/// Refuses a malformed address, which would satisfy `count: 0` whatever the app did.
 fn parse_address(text: &str) -> Result<String, Invalid> {
     match text.split_once('@') {
         Some((user, domain)) if !user.is_empty() && !domain.is_empty() && !text.contains([' ', '<', '>']) => {

@@ -54,24 +54,24 @@ struct Kind {
 /// What a step does and expects, with every variable put in.
 #[async_trait]
 pub(crate) trait Action: Any + Debug + Send + Sync {
-    /// The files of the host that it reads. MCP's allowlist judges them before it runs.
+    /// The host files that the step reads. [`FileAccess`](crate::FileAccess) checks them before it runs.
     fn files(&self) -> Vec<&Spanned<PathBuf>>;
 
     fn effect(&self) -> Effect;
 
-    /// Why it has nothing to capture from `source`. Most steps have only JSON.
+    /// Why the step cannot capture from `source`, if it cannot. Most steps have only JSON.
     fn refuse_capture(&self, source: &CaptureSource) -> Option<&'static str> {
         source.refuse_all_but_json()
     }
 
-    /// Tries it once, and notes in `attempt` what was wrong. An error stops the whole run.
+    /// Tries the step once, and adds its problems to `attempt`. An error stops the whole run.
     async fn run(&self, test: &mut TestContext<'_>, attempt: &mut Attempt) -> Result<()>;
 }
 
 /// What a step can do to the stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
-    /// Nothing. It looks at what earlier steps caused.
+    /// The step only checks what earlier steps caused.
     None,
     /// It changes data.
     ChangesData,

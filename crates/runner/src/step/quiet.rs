@@ -1,4 +1,4 @@
-//! Measuring the time for which a stack is idle. Only that time shows that nothing more is coming.
+//! Measures how long a stack is idle. Only idle time shows that no more calls or mail are coming.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -11,8 +11,8 @@ pub(super) const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 /// One test's quiet period.
 pub(super) struct Quiet {
     pub period: Duration,
-    /// Where the journals ended as the last whole period began, unless a step has acted since.
-    /// It saves consecutive checks from each waiting again.
+    /// The cursors at the start of the last complete quiet period, unless a step has had effects since. With
+    /// these, consecutive checks need not each wait again.
     pub since: Option<Cursors>,
 }
 
@@ -26,13 +26,13 @@ impl Quiet {
 
 /// What keeps a stack from being idle.
 #[derive(Clone, Copy)]
-pub(super) enum Work {
+pub(super) enum Activity {
     Computing,
     Query,
     Call,
 }
 
-impl fmt::Display for Work {
+impl fmt::Display for Activity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Computing => "is still computing",
@@ -43,30 +43,30 @@ impl fmt::Display for Work {
 }
 
 /// Adds up the intervals that ended with the stack idle.
-pub(super) struct Stopwatch {
+pub(super) struct IdleTimer {
     pub idle: Duration,
     last_sample: Instant,
 }
 
-impl Stopwatch {
+impl IdleTimer {
     pub fn start() -> Self {
         Self { idle: Duration::ZERO, last_sample: Instant::now() }
     }
 
-    pub async fn sample(&mut self, stack: &Stack) -> Result<Option<Work>> {
-        // Resources are asked last, because the question itself makes them compute.
-        let work = if stack.has_pending_call().await? {
-            Some(Work::Call)
+    pub async fn sample(&mut self, stack: &Stack) -> Result<Option<Activity>> {
+        // Resources are queried last, because the query itself makes them use the CPU.
+        let activity = if stack.has_pending_call().await? {
+            Some(Activity::Call)
         } else if stack.sandbox().is_computing().await? {
-            Some(Work::Computing)
+            Some(Activity::Computing)
         } else {
-            stack.resources_are_busy().await?.then_some(Work::Query)
+            stack.resources_are_busy().await?.then_some(Activity::Query)
         };
         let interval = std::mem::replace(&mut self.last_sample, Instant::now()).elapsed();
-        if work.is_none() {
-            // One sample says little about a long gap, such as a busy machine leaves.
+        if activity.is_none() {
+            // A long gap between samples, as on a busy machine, may hide activity, so it counts only in part.
             self.idle += interval.min(2 * SAMPLE_INTERVAL);
         }
-        Ok(work)
+        Ok(activity)
     }
 }

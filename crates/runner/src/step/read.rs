@@ -61,7 +61,7 @@ pub(crate) struct Declared<'a> {
     pub is_test_variable: &'a dyn Fn(&str) -> bool,
 }
 
-/// What the reader of a kind of step works from.
+/// The input to the reader of a kind of step.
 pub(super) struct Input<'a> {
     pub scope: &'a Scope<'a>,
     /// The whole step, whose keys have been checked.
@@ -81,16 +81,19 @@ impl<'a> Input<'a> {
 
     /// The matcher at `key` of `expect`, if it is there.
     pub fn matcher(&self, key: &str, shape: Shape) -> Result<Option<Matcher>> {
-        self.expect()?
-            .and_then(|table| table.get(key))
-            .map(|node| self.scope.matcher(node, shape))
-            .transpose()
+        match self.expect()? {
+            Some(table) => table.optional(key, |node| self.scope.matcher(node, shape)),
+            None => Ok(None),
+        }
     }
 
     /// The main key's value, which must be among `names`. `advice` says how to declare the first `what`.
     pub fn declared_name(&self, what: &str, names: Option<&Names>, advice: &str) -> Result<String> {
-        let name = self.main.word()?;
-        let Some(names) = names.filter(|names| !names.contains(&name)) else { return Ok(name) };
+        let name = self.main.non_blank_text()?;
+        let names = match names {
+            Some(names) if !names.contains(&name) => names,
+            _ => return Ok(name),
+        };
         let unknown = Invalid::unknown(what, &name, names.iter().map(String::as_str));
         Err(if names.is_empty() { unknown.help(advice) } else { unknown }.at(&self.main.span))
     }
@@ -127,8 +130,8 @@ fn classify(node: &Node) -> Result<(&'static Kind, &Node, Table<'_>)> {
     let present: Vec<_> = KINDS.iter().filter(|kind| node.get(kind.main.name).is_some()).collect();
     let candidates = if present.is_empty() { KINDS.iter().collect() } else { present.clone() };
     let keys: Vec<_> = candidates.iter().flat_map(|kind| kind.keys).chain(COMMON_KEYS).copied().collect();
-    if let Some(stray) = entries.iter().find(|entry| !has(&keys, entry) && !has(&main_keys, entry)) {
-        return Err(stray_key(stray, if present.is_empty() { &main_keys } else { &keys }));
+    if let Some(unknown) = entries.iter().find(|entry| !has(&keys, entry) && !has(&main_keys, entry)) {
+        return Err(unknown_key(unknown, if present.is_empty() { &main_keys } else { &keys }));
     }
     let table = node.table(&[&*keys, &main_keys].concat())?;
     let main = table.exactly_one(&Vec::from_iter(main_keys.iter().map(|key| key.name)))?;
@@ -139,7 +142,7 @@ fn has(keys: &[Key], entry: &Entry) -> bool {
     keys.iter().any(|key| *key.name == *entry.key)
 }
 
-fn stray_key(entry: &Entry, allowed: &[Key]) -> Diagnostic {
+fn unknown_key(entry: &Entry, allowed: &[Key]) -> Diagnostic {
     let (key, allowed) = (&*entry.key, allowed.iter().map(|key| key.name));
     if let Some(kind) = KINDS.iter().find(|kind| has(kind.keys, entry)) {
         entry

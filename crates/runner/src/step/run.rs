@@ -114,7 +114,7 @@ impl Action for Command {
         match test.stack.view().await?.output(command, capture).await {
             Ok(output) => check(self, &output, attempt),
             Err(sandtest_sandbox::Error::Refused(fault)) => attempt.fail(fault),
-            Err(lost) => return Err(sandtest_stack::Error::from(lost).into()),
+            Err(error) => return Err(sandtest_stack::Error::from(error).into()),
         }
         Ok(())
     }
@@ -128,7 +128,7 @@ fn check(step: &Command, output: &Output, attempt: &mut Attempt) {
     }
     match (&step.exit, output.exit) {
         (None, exit) if !exit.success() => attempt.fail(format!("the command {exit}")),
-        // No test means to accept this with `exit: { $not: 0 }`.
+        // Running out of memory always fails, because no test intends `exit: { $not: 0 }` to accept it.
         (_, exit @ Exit::OutOfMemory) => attempt.fail(format!("the command {exit}")),
         (matcher, exit) => attempt.check(matcher.as_ref(), "exit", &exit.code().into()),
     }
@@ -137,7 +137,7 @@ fn check(step: &Command, output: &Output, attempt: &mut Attempt) {
     if needs_stdout && is_whole("stdout", &output.stdout, attempt) {
         attempt.check(step.stdout.as_ref(), "stdout", &stdout.as_str().into());
         if let Some(matcher) = &step.json {
-            attempt.note(matcher.check_json(&output.stdout.bytes));
+            attempt.add_mismatches(matcher.check_json(&output.stdout.bytes));
         }
     }
     if step.stderr.is_some() && is_whole("stderr", &output.stderr, attempt) {
@@ -153,7 +153,8 @@ fn check(step: &Command, output: &Output, attempt: &mut Attempt) {
     }
 }
 
-/// A part of the output proves nothing about the whole, so a cut fails the step.
+/// Whether `output` is complete. Truncated output fails the step, because a part proves nothing about the
+/// whole.
 fn is_whole(name: &str, output: &Captured, attempt: &mut Attempt) -> bool {
     if output.is_cut() {
         attempt.fail(format!("{name} is larger than the limit of {} MiB", BODY_LIMIT >> 20));

@@ -55,18 +55,18 @@ pub(crate) struct Sql {
 fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
     let Input { scope, table, main, .. } = *input;
     input.defaults.config.check_takes_sql().map_err(|invalid| invalid.at(&main.span))?;
-    let text = main.word()?;
+    let text = main.non_blank_text()?;
     if let Some((span, name)) = scope.variable_in(main) {
         return Err(Diagnostic::new("variables are not put into SQL", span)
             .help(format!("write `$1` here, and add `params: [\"${{{name}}}\"]`")));
     }
     if let Some(table) = input.expect()? {
-        table.keep_apart(&["error"], &["rows", "count"], "a statement that fails has no rows")?;
+        table.check_exclusive(&["error"], &["rows", "count"], "a statement that fails has no rows")?;
     }
     Ok(Box::new(Sql {
         text,
         params: table.or_default("params", |node| node.each(|param| scope.json(param)))?,
-        role: table.optional("role", |node| node.word().and_then(|_| scope.text(node)))?,
+        role: table.optional("role", |node| node.non_blank_text().and_then(|_| scope.text(node)))?,
         claims: table.optional("claims", |node| scope.object(node))?,
         rows: input.matcher("rows", Shape::ROWS)?,
         count: input.matcher("count", Shape::Integer)?,
@@ -135,7 +135,7 @@ fn check_refusal(expected: Option<&Matcher>, refusal: &DbError, attempt: &mut At
     let code = refusal.code().code();
     match expected {
         Some(matcher) => {
-            attempt.note(matcher.check_as("SQLSTATE", &code.into()));
+            attempt.add_mismatches(matcher.check_as("SQLSTATE", &code.into()));
             attempt.capture_from(&serde_json::json!([]));
         }
         None => attempt.fail(format!("Postgres refused it with SQLSTATE {code}")),

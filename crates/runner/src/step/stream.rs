@@ -1,4 +1,4 @@
-//! `stream` steps, which read on in a response that an earlier request left open.
+//! `stream` steps, which continue reading a response that an earlier request left open.
 
 use std::path::PathBuf;
 

@@ -19,7 +19,7 @@ use sandtest_spec::{Config, Diagnostics, Loader, Span, StubTemplate, Variables};
 pub use self::keys::test_file_schema;
 use crate::step::StepTemplate;
 
-/// A test file, with what it includes folded in.
+/// A test file, merged with the files that it includes.
 #[derive(Clone, Debug)]
 pub struct TestFile {
     /// Where it is.

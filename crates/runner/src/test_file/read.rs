@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use sandtest_spec::config::Reset;
 use sandtest_spec::limits::{self, Size};
-use sandtest_spec::read::{Budget, Names, Node, Preview, Result, Scope, parse_name};
+use sandtest_spec::read::{LoadContext, Names, Node, PatternBudget, Result, Scope, parse_name};
 use sandtest_spec::{Config, Diagnostics, Invalid, Loader, Spanned, StubTemplate, Variables, stub};
 
 use super::{Test, TestFile, keys};
@@ -34,15 +34,15 @@ pub(super) fn read_file(
         defaults: Defaults::read(config, sections("defaults"))?,
         values: Variables::new(),
         stack_names: config.test_variable_names(),
-        trusting: tests.is_none(),
+        allows_unknown_names: tests.is_none(),
         files: RefCell::default(),
-        patterns: Budget::of(limits::FILE_PATTERN_MIB),
+        patterns: PatternBudget::of(limits::FILE_PATTERN_MIB),
         errors: RefCell::default(),
     };
-    let mut known = Known {
+    let mut known = KnownNames {
         pending: reader.stack_names.clone(),
         stubs: stack_stubs.iter().cloned().collect(),
-        ..Known::default()
+        ..KnownNames::default()
     };
     let vars = reader.vars(sections("vars"), &mut known)?;
     let tests = tests.unwrap_or_default();
@@ -116,7 +116,7 @@ impl Includes<'_> {
 
 /// The names that a step may use, given the steps before it.
 #[derive(Clone, Default)]
-struct Known {
+struct KnownNames {
     /// Variables whose values come later.
     pending: Names,
     /// Variables that this step or a later one captures. For `setup`, that is any step of the file.
@@ -130,21 +130,22 @@ struct Reader {
     /// Those `vars` whose values are known already.
     values: Variables,
     stack_names: Names,
-    /// A file with no tests is there to be included, and may use names that its includer defines.
-    trusting: bool,
+    /// Whether unknown names are allowed. A file with no tests exists to be included, and may use names that
+    /// its includer defines.
+    allows_unknown_names: bool,
     files: RefCell<Vec<Spanned<PathBuf>>>,
-    patterns: Budget,
+    patterns: PatternBudget,
     errors: RefCell<Diagnostics>,
 }
 
 impl Reader {
-    fn scope<'a>(&'a self, Known { pending, captured, .. }: &'a Known) -> Scope<'a> {
-        Scope::previewing(
+    fn scope<'a>(&'a self, KnownNames { pending, captured, .. }: &'a KnownNames) -> Scope<'a> {
+        Scope::at_load_time(
             &self.values,
-            Preview {
+            LoadContext {
                 pending,
                 captured,
-                trusting: self.trusting,
+                allows_unknown_names: self.allows_unknown_names,
                 files: &self.files,
                 patterns: &self.patterns,
             },
@@ -158,14 +159,14 @@ impl Reader {
     fn vars<'a>(
         &mut self,
         tables: impl Iterator<Item = &'a Node>,
-        known: &mut Known,
+        known: &mut KnownNames,
     ) -> Result<Vec<(String, Node)>> {
         let (mut vars, mut copied) = (Vec::new(), Size::default());
         for entry in tables.map(Node::entries).collect::<Result<Vec<_>>>()?.into_iter().flatten() {
             let name = entry.key_node().parse(parse_name)?;
             let scope = self.scope(known);
-            if let Some(value) =
-                self.keep(scope.variable(&entry.value, &mut copied)).filter(|_| !scope.is_open(&entry.value))
+            if let Some(value) = self.keep(scope.variable(&entry.value, &mut copied))
+                && !scope.is_unresolved(&entry.value)
             {
                 known.pending.remove(&name);
                 self.values.insert(name.clone(), value);
@@ -177,13 +178,13 @@ impl Reader {
         Ok(vars)
     }
 
-    fn stubs(&self, list: &Node, known: &mut Known) -> Vec<StubTemplate> {
+    fn stubs(&self, list: &Node, known: &mut KnownNames) -> Vec<StubTemplate> {
         let stubs = stub::read_list(&self.scope(known), list, &mut self.errors.borrow_mut());
         known.stubs.extend(stubs.iter().map(|stub| stub.name.clone()));
         stubs
     }
 
-    fn tests(&self, nodes: &[Node], before_setup: &Known, after_setup: &Known) -> Vec<Test> {
+    fn tests(&self, nodes: &[Node], before_setup: &KnownNames, after_setup: &KnownNames) -> Vec<Test> {
         let tests: Vec<_> =
             nodes.iter().filter_map(|node| self.keep(self.test(node, before_setup, after_setup))).collect();
         let mut lines = HashMap::new();
@@ -196,21 +197,21 @@ impl Reader {
         tests
     }
 
-    fn test(&self, node: &Node, before_setup: &Known, after_setup: &Known) -> Result<Test> {
+    fn test(&self, node: &Node, before_setup: &KnownNames, after_setup: &KnownNames) -> Result<Test> {
         let table = node.table(keys::TEST)?;
         let name = table.required("name")?;
         let steps = non_empty(table.required("steps")?, "a test needs at least one step")?;
         let reason = |node: &Node| match node.bool() {
             Ok(_) => Err(node.expected("the reason to skip it")),
-            Err(_) => node.word(),
+            Err(_) => node.non_blank_text(),
         };
         // Stubs are set before `setup` runs, so they cannot use what it captures.
         let mut for_stubs = before_setup.clone();
         let stubs = table.get("stubs").map(|list| self.stubs(list, &mut for_stubs)).unwrap_or_default();
         let mut known =
-            Known { captured: captured_by(steps).into(), stubs: for_stubs.stubs, ..after_setup.clone() };
+            KnownNames { captured: captured_by(steps).into(), stubs: for_stubs.stubs, ..after_setup.clone() };
         Ok(Test {
-            name: name.word()?.trim().to_owned(),
+            name: name.non_blank_text()?.trim().to_owned(),
             span: name.span.clone(),
             lines: node.span.line()..=node.span.last_line(),
             skip: table.optional("skip", reason)?,
@@ -219,21 +220,22 @@ impl Reader {
         })
     }
 
-    fn steps(&self, nodes: &[Node], known: &mut Known) -> Vec<StepTemplate> {
+    fn steps(&self, nodes: &[Node], known: &mut KnownNames) -> Vec<StepTemplate> {
         let mut steps = Vec::new();
         for node in nodes {
             steps.extend(self.keep(self.step(node, known)));
-            // Even after a mistake, so that it is not reported again at each later step.
+            // The step's names are declared even if it has a mistake, so that later steps do not report them
+            // as unknown.
             known.pending.extend(captured_by([node]));
-            known.streams.extend(node.get("open").and_then(|name| name.word().ok()));
+            known.streams.extend(node.get("open").and_then(|name| name.non_blank_text().ok()));
         }
         steps
     }
 
-    fn step(&self, node: &Node, known: &Known) -> Result<StepTemplate> {
+    fn step(&self, node: &Node, known: &KnownNames) -> Result<StepTemplate> {
         let is_defined = |name: &str| self.values.contains_key(name) || known.pending.contains(name);
         let (stubs, streams) =
-            if self.trusting { (None, None) } else { (Some(&known.stubs), Some(&known.streams)) };
+            if self.allows_unknown_names { (None, None) } else { (Some(&known.stubs), Some(&known.streams)) };
         let is_test_variable = &|name: &str| is_defined(name) && !self.stack_names.contains(name);
         StepTemplate::read(
             &self.scope(known),

@@ -1,7 +1,7 @@
 //! Which files have been edited.
 //!
-//! The kernel's events only say when to look. What has changed is found by comparing the files with how
-//! they were, so neither an editor's way of saving nor an overflowing queue can hide an edit.
+//! The kernel's events only trigger a scan. Changes are found by comparing the files with the previous scan,
+//! so neither an editor's way of saving nor an overflowing event queue can hide an edit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -22,16 +22,16 @@ use crate::{Error, Result};
 
 /// A burst of events is over after this much silence, or after the longest wait.
 const QUIET: Duration = Duration::from_millis(50);
-const LONGEST_BURST: Duration = Duration::from_secs(1);
+const MAX_BURST: Duration = Duration::from_secs(1);
 
 /// Which files matter.
 #[derive(Clone, PartialEq)]
-pub(super) struct Scope {
+pub(super) struct WatchedFiles {
     pub plan: Plan,
-    /// Files beyond the plan's own.
-    pub also: BTreeSet<PathBuf>,
+    /// Files to watch besides those of the plan.
+    pub extra: BTreeSet<PathBuf>,
     /// Files that the run itself writes.
-    pub except: Vec<PathBuf>,
+    pub ignored: Vec<PathBuf>,
 }
 
 /// The inode, the size and the time of the last change.
@@ -44,7 +44,7 @@ struct Scan {
 }
 
 pub(super) struct Edits {
-    pub scope: Scope,
+    pub watched: WatchedFiles,
     /// The files that were written, made or removed since this was last emptied.
     pub changed: BTreeSet<PathBuf>,
     store: Store,
@@ -56,31 +56,31 @@ pub(super) struct Edits {
 }
 
 impl Edits {
-    pub async fn new(scope: Scope, store: &Store) -> Result<Self> {
+    pub async fn new(watched: WatchedFiles, store: &Store) -> Result<Self> {
         let (counter, events) = watch::channel(0);
         let count = move |_: notify::Result<notify::Event>| counter.send_modify(|count| *count += 1);
         let writes_only = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-        let watcher = Arc::new(RecommendedWatcher::new(count, writes_only).map_err(refusal)?.into());
+        let watcher = Arc::new(RecommendedWatcher::new(count, writes_only).map_err(watch_error)?.into());
         let (changed, last) = Default::default();
         let mut edits =
-            Self { scope, changed, store: store.clone(), watcher, events, events_scanned: 0, last };
+            Self { watched, changed, store: store.clone(), watcher, events, events_scanned: 0, last };
         edits.scan().await?;
         edits.changed.clear();
         Ok(edits)
     }
 
-    pub fn knows(&self, file: &Path) -> bool {
+    pub fn is_watched(&self, file: &Path) -> bool {
         self.last.stamps.contains_key(file)
     }
 
-    /// Waits until [`Self::changed`] has an entry. Nothing is lost if the wait is given up.
+    /// Waits until [`Self::changed`] has an entry. It is cancel-safe.
     pub async fn wait(&mut self) -> Result<()> {
         while self.changed.is_empty() {
             let scanned = self.events_scanned;
             // The sender lives in the watcher, which `self` holds.
             self.events.wait_for(|&count| count != scanned).await.log_ignored();
-            let (give_up, mut seen) = (Instant::now() + LONGEST_BURST, scanned);
-            while seen != *self.events.borrow() && Instant::now() < give_up {
+            let (deadline, mut seen) = (Instant::now() + MAX_BURST, scanned);
+            while seen != *self.events.borrow() && Instant::now() < deadline {
                 seen = *self.events.borrow();
                 sleep(QUIET).await;
             }
@@ -92,9 +92,9 @@ impl Edits {
     /// Brings [`Self::changed`] up to date.
     pub async fn scan(&mut self) -> Result<()> {
         let events = *self.events.borrow();
-        let (scope, store, watcher) = (self.scope.clone(), self.store.clone(), self.watcher.clone());
+        let (watched, store, watcher) = (self.watched.clone(), self.store.clone(), self.watcher.clone());
         let folders = self.last.folders.clone();
-        let scan = tokio::task::spawn_blocking(move || scope.scan(&store, &mut watcher.lock(), folders));
+        let scan = tokio::task::spawn_blocking(move || watched.scan(&store, &mut watcher.lock(), folders));
         let now = scan.await.map_err(|error| Error::Watch(error.to_string()))??;
         let before = std::mem::replace(&mut self.last, now);
         for (one, other) in [(&before, &self.last), (&self.last, &before)] {
@@ -106,7 +106,7 @@ impl Edits {
     }
 }
 
-impl Scope {
+impl WatchedFiles {
     /// Each folder is watched before it is listed, so no edit falls between the two. It blocks.
     fn scan(
         &self,
@@ -114,11 +114,11 @@ impl Scope {
         watcher: &mut RecommendedWatcher,
         mut folders: BTreeSet<PathBuf>,
     ) -> Result<Scan> {
-        // Folders that keep appearing are seen by the scans that they cause.
+        // Folders that appear after the last pass cause events, and so another scan.
         const PASSES: usize = 8;
         let mut files = BTreeSet::new();
         for _ in 0..PASSES {
-            // One that was watched before may have been replaced since.
+            // Known folders are watched again, because they may have been replaced.
             folders.iter().try_for_each(|folder| watch_folder(watcher, folder))?;
             let sources = self.sources(store)?;
             let is_complete = sources.folders.is_subset(&folders);
@@ -127,7 +127,7 @@ impl Scope {
                 break;
             }
         }
-        files.retain(|file| !self.except.contains(file) && !is_editors(file));
+        files.retain(|file| !self.ignored.contains(file) && !is_editor_temp_file(file));
         let stamp = |file: PathBuf| {
             let found = file.metadata().ok()?;
             Some((file, (found.ino(), found.size(), found.ctime(), found.ctime_nsec())))
@@ -136,10 +136,11 @@ impl Scope {
     }
 
     fn sources(&self, store: &Store) -> Result<Sources> {
-        // A configuration can be wrong about its own files. The run says how, and an edit may mend it.
-        let around_it = |_| Plan::bare(&self.plan.config.dir)?.sources(store);
-        let mut sources = self.plan.sources(store).or_else(around_it)?;
-        self.also.iter().for_each(|file| sources.add(file));
+        // If the configuration's own paths are wrong, its folder is watched instead: the run reports the
+        // mistake, and an edit may fix it.
+        let fallback = |_| Plan::bare(&self.plan.config.dir)?.sources(store);
+        let mut sources = self.plan.sources(store).or_else(fallback)?;
+        self.extra.iter().for_each(|file| sources.add(file));
         Ok(sources)
     }
 }
@@ -147,18 +148,18 @@ impl Scope {
 fn watch_folder(watcher: &mut RecommendedWatcher, folder: &Path) -> Result<()> {
     let Err(error) = watcher.watch(folder, RecursiveMode::NonRecursive) else { return Ok(()) };
     match &error.kind {
-        // What is gone or closed to us, a sandbox cannot see either.
+        // A sandbox cannot see a missing or unreadable folder either.
         ErrorKind::PathNotFound => Ok(()),
         ErrorKind::Io(cause)
             if matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotADirectory) =>
         {
             Ok(())
         }
-        _ => Err(refusal(error)),
+        _ => Err(watch_error(error)),
     }
 }
 
-fn refusal(error: notify::Error) -> Error {
+fn watch_error(error: notify::Error) -> Error {
     Error::Watch(match error.kind {
         ErrorKind::MaxFilesWatch => {
             format!("{error}\nraise `fs.inotify.max_user_watches`, or have git ignore the large folders")
@@ -168,7 +169,7 @@ fn refusal(error: notify::Error) -> Error {
 }
 
 /// Whether it is one of the files that Vim, Emacs or a JetBrains editor keeps beside the one being edited.
-fn is_editors(file: &Path) -> bool {
+fn is_editor_temp_file(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let is_swap = name.starts_with('.') && [".swp", ".swo", ".swx"].iter().any(|end| name.ends_with(end));
     let is_autosave = name.starts_with(".#") || (name.starts_with('#') && name.ends_with('#'));

@@ -10,7 +10,7 @@ use sandtest_spec::config::FILE_NAME;
 use sandtest_stack::Plan;
 use sandtest_store::{Key, Progress, Store};
 
-use self::edits::{Edits, Scope};
+use self::edits::{Edits, WatchedFiles};
 use crate::job::Job;
 use crate::schedule::{self, Control};
 use crate::{Error, Options, Result, Run, Stacks, Suite, Supply};
@@ -31,24 +31,24 @@ pub struct Watch {
     unapplied: BTreeSet<PathBuf>,
     /// The test files, and what they include, when they were last read.
     test_files: BTreeSet<PathBuf>,
-    /// The tests that have passed, and that no edit has concerned since.
-    settled: HashSet<Key>,
+    /// The tests that have passed, and that no edit has affected since.
+    up_to_date: HashSet<Key>,
     failed: HashSet<Key>,
 }
 
 impl Watch {
     /// Watches the project in `cwd` or above, except for `outputs`: the files that reports go to.
     pub async fn new(cwd: &Path, outputs: Vec<PathBuf>, store: &Store, progress: &Progress) -> Result<Self> {
-        // The configuration may be wrong for now, so only its place is taken.
+        // The configuration may be invalid at first, so only its path is used here.
         let file = Plan::locate(cwd)?;
         let plan = Plan::bare(file.parent().unwrap_or(cwd))?;
         let stacks = Stacks::new(Supply::Throwaway, plan.clone(), store, progress);
-        let edits = Edits::new(Scope { plan, also: [file].into(), except: outputs }, store).await?;
-        let (unapplied, test_files, settled, failed) = Default::default();
-        Ok(Self { edits, stacks, unapplied, test_files, settled, failed })
+        let edits = Edits::new(WatchedFiles { plan, extra: [file].into(), ignored: outputs }, store).await?;
+        let (unapplied, test_files, up_to_date, failed) = Default::default();
+        Ok(Self { edits, stacks, unapplied, test_files, up_to_date, failed })
     }
 
-    /// Runs the tests that failed last time, and then those that the edits concern. Another edit stops it.
+    /// Runs the tests that failed last time, and then those that the edits affect. Another edit stops it.
     pub fn run<'a>(
         &'a mut self,
         run: &'a mut Run<'_>,
@@ -61,23 +61,24 @@ impl Watch {
     async fn run_once(&mut self, run: &mut Run<'_>, source: &dyn Reload, options: &Options) -> Result<()> {
         let (plan, suite) = self.read(source).await?;
         self.apply_edits(plan, &suite)?;
-        let suite = self.unsettled(suite);
+        let suite = self.due_jobs(suite);
         if !run.select(&suite, options)? {
             return Ok(());
         }
         let control = Control { first: self.failed.clone(), ..Control::default() };
-        // What the tests write themselves would start run after run. It still counts for the next one.
+        // Files that the tests write must not trigger a run, or runs would never stop. They still count as
+        // edits for the next run.
         let writable = self.stacks.writable_folders();
-        let is_theirs = |file: &PathBuf| {
-            let is_users = self.test_files.contains(file) || file.ends_with(FILE_NAME);
-            !is_users && writable.iter().any(|folder| file.starts_with(folder))
+        let is_test_output = |file: &PathBuf| {
+            let is_user_file = self.test_files.contains(file) || file.ends_with(FILE_NAME);
+            !is_user_file && writable.iter().any(|folder| file.starts_with(folder))
         };
-        let mut set_aside =
-            |edits: &mut Edits| self.unapplied.extend(edits.changed.extract_if(.., is_theirs));
+        let mut defer_test_output =
+            |edits: &mut Edits| self.unapplied.extend(edits.changed.extract_if(.., is_test_output));
         let stop_on_edit = async {
             while self.edits.changed.is_empty() {
                 self.edits.wait().await?;
-                set_aside(&mut self.edits);
+                defer_test_output(&mut self.edits);
             }
             control.stop.cancel();
             std::future::pending().await
@@ -88,9 +89,9 @@ impl Watch {
         };
         for (&key, &passed) in &run.outcomes {
             let (to, from) = if passed {
-                (&mut self.settled, &mut self.failed)
+                (&mut self.up_to_date, &mut self.failed)
             } else {
-                (&mut self.failed, &mut self.settled)
+                (&mut self.failed, &mut self.up_to_date)
             };
             to.insert(key);
             from.remove(&key);
@@ -101,7 +102,7 @@ impl Watch {
         }
         if !writable.is_empty() {
             self.edits.scan().await?;
-            set_aside(&mut self.edits);
+            defer_test_output(&mut self.edits);
         }
         result?;
         if control.stop.is_cancelled() && !run.is_complete() { Err(Error::Superseded) } else { Ok(()) }
@@ -122,23 +123,24 @@ impl Watch {
         loop {
             self.unapplied.append(&mut self.edits.changed);
             let plan = source.plan()?;
-            if plan != self.edits.scope.plan {
-                self.edits.scope.plan = plan;
+            if plan != self.edits.watched.plan {
+                self.edits.watched.plan = plan;
             } else {
                 let suite = source.suite(&plan)?;
-                let scope = &self.edits.scope;
-                let is_new = |file: &&Path| !self.edits.knows(file) && !scope.also.contains(*file);
+                let watched = &self.edits.watched;
+                let is_new = |file: &&Path| !self.edits.is_watched(file) && !watched.extra.contains(*file);
                 let new: Vec<_> = files_of(&suite).filter(is_new).map(Path::to_owned).collect();
                 if new.is_empty() {
                     return Ok((plan, suite));
                 }
-                self.edits.scope.also.extend(new);
+                self.edits.watched.extra.extend(new);
             }
             self.edits.scan().await?;
         }
     }
 
-    /// Unsettles the tests that the edits concern, and has each stack checked before its next use.
+    /// Marks the tests that the edits affect to run again, and each stack to be refreshed before its next
+    /// use.
     fn apply_edits(&mut self, plan: Plan, suite: &Suite) -> Result<()> {
         let test_files = plan.test_files()?.into_iter().chain(files_of(suite).map(Path::to_owned)).collect();
         let earlier_test_files = std::mem::replace(&mut self.test_files, test_files);
@@ -147,22 +149,22 @@ impl Watch {
 
         let is_stubs = |file| plan.config.network.stubs.as_ref() == Some(file);
         if plan != self.stacks.plan || !edited.iter().all(|file| is_test(file) && !is_stubs(file)) {
-            self.settled.clear();
+            self.up_to_date.clear();
         }
         self.stacks.plan = plan;
         // Even a test file may have been read by a set-up step or a service.
         if !edited.is_empty() {
-            self.stacks.outdate();
+            self.stacks.mark_stale();
         }
         for item in suite.items().filter(|item| item.task.files().iter().any(|file| edited.contains(*file))) {
-            self.settled.remove(&item.key);
+            self.up_to_date.remove(&item.key);
         }
         Ok(())
     }
 
-    /// The jobs that have a test to run again. If there is none, the edit was a wish to see them all.
-    fn unsettled(&self, mut suite: Suite) -> Suite {
-        let is_due = |job: &Job| job.running().any(|item| !self.settled.contains(&item.key));
+    /// Keeps the jobs that have a test to run again. If there are none, all jobs run.
+    fn due_jobs(&self, mut suite: Suite) -> Suite {
+        let is_due = |job: &Job| job.running().any(|item| !self.up_to_date.contains(&item.key));
         if suite.jobs.iter().any(is_due) {
             suite.jobs.retain(is_due);
         }

@@ -8,8 +8,8 @@ use crate::node::Result;
 use crate::{Diagnostic, Diagnostics, Invalid, limits};
 
 impl Config {
-    /// Checks that every `env` table can be filled in, with `host` for the caller's variables.
-    /// Loading has already checked all that does not depend on them.
+    /// Checks that every `env` table can be filled in, with `host` for the caller's variables. Loading has
+    /// already checked everything that does not depend on those.
     ///
     /// Their values, and those of `[secrets]`, are [redacted](crate::redact) from here on.
     pub fn check_variables(&self, host: HostVariable<'_>) -> Result<(), Diagnostics> {
@@ -33,7 +33,7 @@ impl Config {
         errors.or_ok(())
     }
 
-    /// Like [`Self::check_variables`] for a suite, whose needs matter only when it is to run.
+    /// Like [`Self::check_variables`] for a suite, whose variables are needed only if it is selected.
     pub fn check_suite(&self, suite: &Suite, host: HostVariable<'_>) -> Result<(), Diagnostics> {
         self.check_table(&suite.env, &|_| true, false, host)
     }
@@ -45,25 +45,26 @@ impl Config {
         has_port: bool,
         host: HostVariable<'_>,
     ) -> Result<(), Diagnostics> {
-        let withheld: Vec<_> = self.resources().filter(|resource| !has_resource(resource.name)).collect();
-        let is_withheld = |name: &str| withheld.iter().any(|resource| resource.variables.contains_key(name));
-        let mut names: Vec<_> = self.variables().into_keys().filter(|name| !is_withheld(name)).collect();
+        let unavailable: Vec<_> = self.resources().filter(|resource| !has_resource(resource.name)).collect();
+        let is_unavailable =
+            |name: &str| unavailable.iter().any(|resource| resource.variables.contains_key(name));
+        let mut names: Vec<_> = self.variables().into_keys().filter(|name| !is_unavailable(name)).collect();
         names.extend(self.secrets.keys().cloned().chain(super::SANDBOX_VARIABLES.map(String::from)));
         if has_port {
             names.push("PORT".into());
         }
         if self.sandbox.image != Image::Host {
             // Any other name may be one of the image's, which are not known until it is pulled.
-            let is_ours =
-                |name: &str| is_withheld(name) || postgres::VARIABLES.contains(&name) || name == "APP_URL";
+            let is_set_by_sandtest =
+                |name: &str| is_unavailable(name) || postgres::VARIABLES.contains(&name) || name == "APP_URL";
             let used = self.env.used_names().chain(own.used_names());
-            names.extend(used.filter(|name| !is_ours(name)).map(String::from));
+            names.extend(used.filter(|name| !is_set_by_sandtest(name)).map(String::from));
         }
         let base: Environment = names.into_iter().map(|name| (name, String::new())).collect();
         self.environment(base, own, host).map(drop)
     }
 
-    /// Checks the whole and puts the services in their order.
+    /// Runs the checks that span tables, and sorts the services into start order.
     pub(super) fn finish(mut self) -> Result<Self, Diagnostics> {
         if let Some((name, _)) = self.services.get_index(limits::SERVICES) {
             let message = format!("there are more than {} services", limits::SERVICES);
@@ -132,7 +133,7 @@ impl Config {
     }
 
     fn order_services(&mut self) -> Result<()> {
-        // Resources are always ready first, but saying so is no mistake.
+        // Resources are always ready first, so naming one in `after` is allowed and has no effect.
         let mut resources: Vec<_> = self.resources().map(|resource| resource.name).collect();
         resources.retain(|&name| !self.services.contains_key(name));
         for service in self.services.values_mut() {
@@ -144,18 +145,18 @@ impl Config {
                 return Err(self.unknown_service(unknown).at(&after(name).narrow(unknown)));
             }
         }
-        self.services = in_order(self.services.clone(), |_, service| service.after.clone()).map_err(
-            |(name, circle)| {
-                Diagnostic::new(format!("these services wait for each other: {circle}"), after(&name))
+        self.services = topological_sort(self.services.clone(), |_, service| service.after.clone()).map_err(
+            |(name, cycle)| {
+                Diagnostic::new(format!("these services wait for each other: {cycle}"), after(&name))
             },
         )?;
         Ok(())
     }
 }
 
-/// Puts each item after those that it `needs`, and otherwise keeps their order.
-/// The error is a name in a circle, and that circle written out.
-pub(super) fn in_order<T>(
+/// Puts each item after those that it `needs`, and otherwise keeps their order. The error is a name in a
+/// cycle, and that cycle written out.
+pub(super) fn topological_sort<T>(
     mut items: IndexMap<String, T>,
     needs: impl Fn(&str, &T) -> Vec<String>,
 ) -> Result<IndexMap<String, T>, (String, String)> {
@@ -170,9 +171,9 @@ pub(super) fn in_order<T>(
                 continue;
             };
             if let (start, false) = chain.insert_full(next.clone()) {
-                let circle: Vec<_> = chain.iter().skip(start).chain([&next]).map(String::as_str).collect();
-                let circle = circle.join(" -> ");
-                return Err((next, circle));
+                let cycle: Vec<_> = chain.iter().skip(start).chain([&next]).map(String::as_str).collect();
+                let cycle = cycle.join(" -> ");
+                return Err((next, cycle));
             }
         }
     }

@@ -44,7 +44,7 @@ impl Env {
         })
     }
 
-    /// Adds the entries of another table, which win.
+    /// Adds the entries of another table, which replace those of the same name.
     pub fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
     }
@@ -68,20 +68,21 @@ impl Env {
     }
 
     pub(super) fn read(node: &Node) -> Result<Self> {
-        let mut waiting = IndexMap::new();
+        let mut entries = IndexMap::new();
         for entry in node.entries()? {
             if entry.value.scalar()?.contains('\0') {
                 return Err(entry.value.error("a variable cannot hold a zero character"));
             }
-            waiting.insert(entry.key_node().parse(Self::check_name)?, Template::read(&entry.value)?);
+            entries.insert(entry.key_node().parse(Self::check_name)?, Template::read(&entry.value)?);
         }
-        // A value that uses its own name, as in `PATH = "bin:${PATH}"`, means the earlier one.
+        // A value that uses its own name, as in `PATH = "bin:${PATH}"`, refers to the value from before this
+        // table.
         let needs = |name: &str, value: &Template| {
             value.variables().filter(|&used| used != name).map(Into::into).collect()
         };
-        super::check::in_order(waiting, needs).map(Self).map_err(|(name, circle)| {
+        super::check::topological_sort(entries, needs).map(Self).map_err(|(name, cycle)| {
             let span = node.get(&name).unwrap_or(node).span.clone();
-            Diagnostic::new(format!("these variables need each other: {circle}"), span)
+            Diagnostic::new(format!("these variables need each other: {cycle}"), span)
         })
     }
 }
@@ -122,9 +123,9 @@ impl Config {
 
     /// A command's whole environment: `base`, then `[env]`, then the command's `own` table.
     ///
-    /// `base` is what the command has before those: `PATH` and the like, an `env_file`, and whichever
-    /// of [`Config::variables`], the secrets' placeholders and `PORT` it gets. An entry of `[env]` that
-    /// needs one that it does not get, as a set-up step lacks `DATABASE_URL`, is left out.
+    /// `base` is what the command has before those: `PATH` and the like, an `env_file`, and whichever of
+    /// [`Config::variables`], the secrets' placeholders and `PORT` it gets. An entry of `[env]` is left out
+    /// if it needs one of those that the command does not get, such as `DATABASE_URL` in a set-up step.
     pub fn environment(
         &self,
         base: Environment,
@@ -155,7 +156,9 @@ impl Config {
         let has_port = self.services.values().any(|service| service.port.is_some());
         let mut optional: HashSet<&str> =
             stack.keys().chain(self.secrets.keys()).map(String::as_str).collect();
-        optional.extend(has_port.then_some("PORT"));
+        if has_port {
+            optional.insert("PORT");
+        }
 
         let (mut environment, mut errors, mut bytes) = (base, Diagnostics::default(), 0);
         let shared = shared.0.iter().map(|entry| (entry, true));

@@ -27,7 +27,7 @@ pub(super) const KEYS: &[Key] = &[
 pub struct Kubernetes {
     /// The kubeconfig's context; `None` means its current one, or the cluster that we run in.
     pub context: Option<String>,
-    /// `None` means the context's.
+    /// The namespace of the pods; `None` means that of the context.
     pub namespace: Option<String>,
     /// An image with `sh` and `tar`, which receives the agent; `None` means the sandbox's own.
     pub helper_image: Option<String>,
@@ -71,7 +71,7 @@ impl Kubernetes {
         let name = |node: &Node| node.parse(parse_name);
         let duration = |node: &Node| node.parse(parse_timeout);
         Ok(Self {
-            context: table.optional("context", Node::word)?,
+            context: table.optional("context", Node::non_blank_text)?,
             namespace: table.optional("namespace", name)?,
             helper_image: table.optional("helper_image", |node| node.parse(parse_reference))?,
             runtime_class: table.optional("runtime_class", name)?,

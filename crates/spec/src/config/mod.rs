@@ -110,8 +110,10 @@ impl Config {
     pub fn default_service(&self) -> Option<(&str, u16)> {
         let only = |wanted: &dyn Fn(&str, &Service) -> bool| {
             let mut found = self.services.iter().filter(|(name, service)| wanted(name, service));
-            let (name, service) = found.next().filter(|_| found.next().is_none())?;
-            Some((name.as_str(), service.port?))
+            match (found.next(), found.next()) {
+                (Some((name, service)), None) => Some((name.as_str(), service.port?)),
+                _ => None,
+            }
         };
         match &self.tests.service {
             Some(chosen) => only(&|name, _| name == chosen),
@@ -121,7 +123,8 @@ impl Config {
     }
 }
 
-/// Positions by dotted key. They play no part in equality, so an edited comment changes nothing.
+/// Positions by dotted key. They are ignored in comparisons, so that editing a comment does not change the
+/// configuration.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Origins(pub IndexMap<String, Span>);
 
@@ -221,14 +224,14 @@ impl Service {
     }
 }
 
-/// The fact that shows a service to be ready. `Port` and `Http` come only with a port.
+/// How to tell that a service is ready. `Port` and `Http` come only with a port.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ready {
     /// It has been started.
     AtOnce,
     /// Its port accepts a connection.
     Port,
-    /// This path answers with a status below 400.
+    /// A request for this path gets a status below 400.
     Http(String),
     /// A line of its output matches.
     Log(Pattern),

@@ -45,7 +45,7 @@ impl Network {
     }
 }
 
-/// A variable whose real value is put in only on the way to its hosts.
+/// A variable whose real value is inserted only into requests to its hosts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Secret {
     /// The hosts that may receive it; never empty.
@@ -55,7 +55,7 @@ pub struct Secret {
 impl Secret {
     pub(super) fn read(entry: &Entry) -> Result<(String, Self)> {
         let name = entry.key_node().parse(Env::check_name)?;
-        // Not `expected`, which would repeat a value that may well be the secret.
+        // `Node::expected` is not used here, because it would print a value that may be the secret.
         if !entry.value.is_map() {
             return Err(entry
                 .error("a secret's value comes from the caller's variable of that name")
@@ -126,7 +126,7 @@ pub struct HostPattern {
 }
 
 impl HostPattern {
-    /// Whether a connection to `host` (a name, or an address with no brackets) is meant.
+    /// Whether the pattern matches a connection to `host` (a name, or an address with no brackets) on `port`.
     pub fn matches(&self, host: &str, port: u16) -> bool {
         let host = host.trim_end_matches('.').to_ascii_lowercase();
         self.port.is_none_or(|wanted| wanted == port)
@@ -157,9 +157,9 @@ impl FromStr for HostPattern {
         if text.contains('/') {
             return Err(invalid());
         }
-        let (name, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-            Some((name, port)) => (name, Some(parse_port(port)?)),
-            None => (text, None),
+        let (name, port) = match text.rsplit_once(':') {
+            Some((name, port)) if !text.ends_with(']') => (name, Some(parse_port(port)?)),
+            _ => (text, None),
         };
         let (name, subdomains) = name.strip_prefix("*.").map_or((name, false), |rest| (rest, true));
         let is_label = |label: &str| {
@@ -167,7 +167,7 @@ impl FromStr for HostPattern {
         };
         let host = match Host::parse(name.trim_end_matches('.')) {
             Ok(Host::Domain(name)) if name.split('.').all(is_label) => name,
-            // URLs read `8080` and `10.1` as addresses, which nobody means here.
+            // The URL parser reads `8080` and `10.1` as addresses, which no user means here.
             Ok(Host::Ipv4(address)) if !subdomains && address.to_string() == name => name.into(),
             Ok(Host::Ipv6(address)) if !subdomains => address.to_string(),
             _ => return Err(invalid()),
@@ -183,7 +183,10 @@ impl fmt::Display for HostPattern {
             host if host.contains(':') => write!(f, "[{host}]")?,
             host => f.write_str(host)?,
         }
-        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+        if let Some(port) = self.port {
+            write!(f, ":{port}")?;
+        }
+        Ok(())
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
     Suite, Tests, Valkey, kubernetes, network, postgres, sandbox, suites, testing, valkey,
 };
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
-use crate::pattern::Budget;
+use crate::pattern::PatternBudget;
 use crate::schema::{
     Key, any_of, boolean, document, duration, integer, key, list, map, named, one_or_more, required, string,
     strings, table, text,
@@ -88,7 +88,7 @@ impl Config {
         errors.or_ok(config)?.finish()
     }
 
-    /// Tables with several items note an error for each in `errors`.
+    /// Reads one top-level table. A table with several items adds each item's error to `errors`.
     fn read_table(&mut self, Entry { key, value: node, .. }: &Entry, errors: &mut Diagnostics) -> Result<()> {
         match &**key {
             "sandbox" => self.sandbox = Sandbox::read(node)?,
@@ -100,7 +100,7 @@ impl Config {
             "postgres" => self.postgres = Some(Postgres::read(node)?),
             "valkey" => self.valkey = Some(Valkey::read(node)?),
             "services" => {
-                let patterns = Budget::of(limits::PATTERN_MIB);
+                let patterns = PatternBudget::of(limits::PATTERN_MIB);
                 self.services = node
                     .entries()?
                     .iter()
@@ -139,16 +139,16 @@ impl Run {
     /// Reads a script, or a list of arguments.
     pub fn read(node: &Node) -> Result<Self> {
         let argument = |node: &Node| match node.scalar()? {
-            text if text.contains('\0') => node.word(),
+            text if text.contains('\0') => node.non_blank_text(),
             text => Ok(text.to_owned()),
         };
         match &node.kind {
             Kind::List(items) => {
-                items.first().ok_or_else(|| node.error("a command needs a program"))?.word()?;
+                items.first().ok_or_else(|| node.error("a command needs a program"))?.non_blank_text()?;
                 node.each(argument).map(Self::Args)
             }
             Kind::Null | Kind::Map(_) => Err(node.expected("a command, as text or a list of arguments")),
-            _ => node.word().map(Self::Shell),
+            _ => node.non_blank_text().map(Self::Shell),
         }
     }
 }
@@ -196,7 +196,7 @@ pub(super) fn table_name(entry: &Entry, kind: &str) -> Result<String> {
     Ok(name.to_string())
 }
 
-fn service(entry: &Entry, patterns: &Budget) -> Result<(String, Service)> {
+fn service(entry: &Entry, patterns: &PatternBudget) -> Result<(String, Service)> {
     let (name, node) = (table_name(entry, "service")?, &entry.value);
     let table = node.table(SERVICE)?;
     let port = table.optional("port", |node| node.parse(parse_port))?;
@@ -207,14 +207,15 @@ fn service(entry: &Entry, patterns: &Budget) -> Result<(String, Service)> {
         env_file: table.optional("env_file", Node::path)?,
         port,
         ready: table.optional("ready", |node| ready(node, port, patterns))?.unwrap_or(default.ready),
-        after: table.or_default("after", |node| node.one_or_more().iter().map(Node::word).collect())?,
+        after: table
+            .or_default("after", |node| node.one_or_more().iter().map(Node::non_blank_text).collect())?,
         timeout: table.optional("timeout", |node| node.parse(parse_timeout))?.unwrap_or(default.timeout),
         run: default.run,
     };
     Ok((name, service))
 }
 
-fn ready(node: &Node, port: Option<u16>, patterns: &Budget) -> Result<Ready> {
+fn ready(node: &Node, port: Option<u16>, patterns: &PatternBudget) -> Result<Ready> {
     match &node.kind {
         Kind::Map(_) => {
             let Entry { key, value, .. } = node.table(READY)?.exactly_one(&["log", "run"])?;

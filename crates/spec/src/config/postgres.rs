@@ -32,7 +32,8 @@ pub(super) const VARIABLES: [&str; 6] =
 /// The stack's database.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Postgres {
-    /// The major version; `None` means the host's newest that serves, else the newest to download.
+    /// The major version; `None` means the newest suitable one on the host, else the newest that can be
+    /// downloaded.
     pub version: Option<u32>,
     /// Extensions to make available, beyond those that the SQL files create.
     pub extensions: Vec<String>,
@@ -98,11 +99,11 @@ impl Postgres {
         let default = Self::default();
         Ok(Self {
             version: table.optional("version", |node| node.parse(Self::parse_version))?,
-            extensions: table.or_default("extensions", |node| node.each(Node::word))?,
+            extensions: table.or_default("extensions", |node| node.each(Node::non_blank_text))?,
             preset: table.optional("preset", |node| node.choice("preset", PRESETS))?,
             database: table.optional("database", identifier)?.unwrap_or(default.database),
             user: table.optional("user", identifier)?.unwrap_or(default.user),
-            password: table.optional("password", Node::word)?.unwrap_or(default.password),
+            password: table.optional("password", Node::non_blank_text)?.unwrap_or(default.password),
             settings: table.or_default("settings", |node| settings("", node))?,
             migrations: table.or_default("migrations", sql_sources)?,
             seed: table.optional("seed", sql_sources)?,
@@ -120,7 +121,7 @@ impl Config {
         }
     }
 
-    /// Fails unless something counts the app's queries.
+    /// Fails unless the app's queries are counted, which needs a traced database.
     pub fn check_counts_queries(&self) -> Result<(), Invalid> {
         match &self.postgres {
             Some(postgres) if postgres.trace => Ok(()),
@@ -164,11 +165,13 @@ pub enum SqlSource {
     Command(SetupStep),
 }
 
-/// Postgres cuts a longer name short without a word.
+/// Reads a name of at most 63 bytes. Postgres silently truncates a longer one.
 fn identifier(node: &Node) -> Result<String> {
-    Some(node.word()?)
-        .filter(|name| name.len() <= 63)
-        .ok_or_else(|| node.error("Postgres allows names of at most 63 bytes"))
+    let name = node.non_blank_text()?;
+    if name.len() > 63 {
+        return Err(node.error("Postgres allows names of at most 63 bytes"));
+    }
+    Ok(name)
 }
 
 /// TOML reads `auto_explain.log_min_duration` as a nested table, so those are joined up again.

@@ -7,11 +7,11 @@ use super::{Config, Environment, Postgres, SetupStep, SqlSource, Valkey};
 pub struct Resource<'a> {
     /// The name of its table, such as `postgres`.
     pub name: &'static str,
-    /// What a sentence calls it, such as `Postgres`.
+    /// Its name in messages, such as `Postgres`.
     pub title: &'static str,
     /// Where it listens inside the sandbox.
     pub port: u16,
-    /// What it gives the app, such as `DATABASE_URL`.
+    /// The variables that it gives the app, such as `DATABASE_URL`.
     pub variables: Environment,
     /// Applied before the services start.
     pub migrations: &'a [SqlSource],

@@ -59,7 +59,7 @@ impl Sandbox {
         Ok(Self {
             image: table.or_default("image", |node| node.parse(str::parse::<Image>))?.relative_to(dir),
             backend: table.or_default("backend", |node| node.parse(str::parse))?,
-            packages: table.or_default("packages", |node| node.each(Node::word))?,
+            packages: table.or_default("packages", |node| node.each(Node::non_blank_text))?,
             root: table.optional("root", Node::path)?,
             writes: table.optional("writes", |node| node.choice("mode", WRITES))?,
             hide: table.optional("hide", |node| node.each(glob))?,
@@ -88,7 +88,7 @@ impl Backend {
     /// Every backend.
     pub const ALL: [Self; 3] = [Self::Namespace, Self::Microvm, Self::Kubernetes];
 
-    /// How users write it.
+    /// The name that users type.
     pub fn name(self) -> &'static str {
         match self {
             Self::Namespace => "namespace",
@@ -254,9 +254,9 @@ pub fn parse_cpus(text: &str) -> Result<f64, Invalid> {
 
 fn parse_processes(text: &str) -> Result<u32, Invalid> {
     /// Linux has no more process ids than this.
-    const MOST: u32 = 1 << 22;
-    text.parse().ok().filter(|count| (1..=MOST).contains(count)).ok_or_else(|| {
+    const MAX_PROCESSES: u32 = 1 << 22;
+    text.parse().ok().filter(|count| (1..=MAX_PROCESSES).contains(count)).ok_or_else(|| {
         Invalid::new(format!("`{text}` is not a number of processes"))
-            .help(format!("write a whole number from 1 to {MOST}"))
+            .help(format!("write a whole number from 1 to {MAX_PROCESSES}"))
     })
 }

@@ -66,7 +66,7 @@ fn report_path(node: &Node) -> Result<PathBuf> {
 pub enum OpenApi {
     /// In a file on the host.
     File(PathBuf),
-    /// At this path of the tests' service.
+    /// Served at this path by the tests' service.
     Served(String),
 }
 

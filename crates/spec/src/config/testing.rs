@@ -26,17 +26,17 @@ pub(super) const KEYS: &[Key] = &[
 pub struct Tests {
     /// Globs of the test files.
     pub files: Vec<String>,
-    /// As written; use [`Config::default_service`].
+    /// The `service` key as written. [`Config::default_service`](super::Config::default_service) resolves it.
     pub service: Option<String>,
     /// What happens between tests, unless a file says otherwise.
     pub reset: Reset,
-    /// How long nothing more must come before a `calls` or `mail` step with an upper bound passes.
+    /// How long the stack must be idle before a `calls` or `mail` step with an upper bound passes.
     pub quiet: Duration,
     /// Which refused calls fail their test.
     pub unstubbed: Unstubbed,
     /// How long one step may take, unless a file or step says otherwise.
     pub timeout: Duration,
-    /// The document that the service's answers are checked against.
+    /// The document that the service's responses are checked against.
     pub openapi: Option<OpenApi>,
 }
 
@@ -60,7 +60,7 @@ impl Tests {
         let default = Self::default();
         Ok(Self {
             files: table.optional("files", |node| node.each(glob))?.unwrap_or(default.files),
-            service: table.optional("service", Node::word)?,
+            service: table.optional("service", Node::non_blank_text)?,
             reset: table.or_default("reset", |node| node.choice("mode", Reset::NAMES))?,
             quiet: table.optional("quiet", |node| node.parse(parse_duration))?.unwrap_or(default.quiet),
             unstubbed: table.or_default("unstubbed", |node| node.choice("rule", Unstubbed::NAMES))?,
@@ -70,7 +70,7 @@ impl Tests {
     }
 }
 
-/// What is put back between tests.
+/// What is reset between tests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Reset {
     /// The data of every resource.

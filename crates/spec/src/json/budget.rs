@@ -6,14 +6,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use serde::de::DeserializeSeed;
 use serde_json::Value;
 
-use super::admit;
+use super::check_size;
 use super::compact::Compact;
 use crate::limits::{JSON_BODY_MIB, JSON_LIST_MIB};
 
 /// A step holds a body as bytes and as text, and may copy the text to match it.
 const TEXT_COPIES: usize = 3;
-/// An object with more keys is not worth copying to fit it.
-pub(super) const FITTED_KEYS: usize = 1024;
+/// Objects with up to this many keys are allocated at their exact size. Copying a larger one would cost too
+/// much.
+pub(super) const MAX_EXACT_KEYS: usize = 1024;
 
 /// How much memory some JSON values may take together.
 #[derive(Debug)]
@@ -22,7 +23,7 @@ pub struct JsonBudget {
     spent: AtomicUsize,
 }
 
-/// Says that a [`JsonBudget`] is used up.
+/// The error when a [`JsonBudget`] is used up.
 #[derive(Debug)]
 pub struct OverBudget(usize);
 
@@ -45,14 +46,14 @@ impl JsonBudget {
 
     /// Parses like [`parse_json`](super::parse_json), and stops as soon as the budget is used up.
     pub fn parse(&self, json: &[u8]) -> serde_json::Result<Value> {
-        let mut parser = serde_json::Deserializer::from_slice(admit(json)?);
+        let mut parser = serde_json::Deserializer::from_slice(check_size(json)?);
         let value = Compact(self).deserialize(&mut parser)?;
         parser.end().map(|()| value)
     }
 
-    /// Counts a value that exists already, or a copy that is about to.
+    /// Counts a value that exists already, or a copy that is about to be made.
     pub fn add(&self, value: &Value) -> Result<(), OverBudget> {
-        self.add_outside_of(value)?;
+        self.add_shallow(value)?;
         match value {
             Value::Array(items) => items.iter().try_for_each(|item| self.add(item)),
             Value::Object(fields) => fields
@@ -64,7 +65,7 @@ impl JsonBudget {
     }
 
     /// Counts a value without its keys and the values inside it.
-    pub(super) fn add_outside_of(&self, value: &Value) -> Result<(), OverBudget> {
+    pub(super) fn add_shallow(&self, value: &Value) -> Result<(), OverBudget> {
         const LIST_HEADER: usize = 16;
         const SMALLEST_HASH_TABLE: usize = 72;
         let heap = match value {
@@ -83,8 +84,8 @@ impl JsonBudget {
         const TABLE_SLOTS: usize = 24;
         let growth = match index {
             0..3 => 0,
-            3..FITTED_KEYS => TABLE_SLOTS,
-            // Such an object grows by doubling.
+            3..MAX_EXACT_KEYS => TABLE_SLOTS,
+            // An object of this size grows by doubling.
             _ => 2 * TABLE_SLOTS + ENTRY + size_of::<Value>(),
         };
         self.spend(ENTRY + allocation(key.len()) + growth)
@@ -98,7 +99,7 @@ impl JsonBudget {
     }
 }
 
-/// What `malloc` takes to hand out this many bytes.
+/// The memory that `malloc` uses for an allocation of this many bytes.
 fn allocation(bytes: usize) -> usize {
     (bytes + 8).next_multiple_of(16).max(32)
 }
@@ -109,7 +110,8 @@ mod tests {
 
     #[test]
     fn parses_as_serde_json_does_and_counts_what_a_copy_would() {
-        let wide = Vec::from_iter((0..2 * FITTED_KEYS).map(|key| format!(r#""{key}": [{key}]"#))).join(",");
+        let wide =
+            Vec::from_iter((0..2 * MAX_EXACT_KEYS).map(|key| format!(r#""{key}": [{key}]"#))).join(",");
         let mixed =
             r#"[0, -0, -7, 1.50, 1e400, 123456789012345678901234567890, "a\n", null, true, {}, [[]]]"#;
         for text in [mixed, r#"{"b": 1, "a": {"c": []}}"#, "2.5", &format!("{{{wide}}}")] {

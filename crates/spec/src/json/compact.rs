@@ -1,11 +1,12 @@
-//! Builds a [`Value`] with no spare room in its lists and objects, which nearly halves one of many small objects.
+//! Builds a [`Value`] with no spare capacity in its lists and objects. For JSON with many small objects, that
+//! nearly halves the memory.
 
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::budget::{FITTED_KEYS, JsonBudget};
+use super::budget::{JsonBudget, MAX_EXACT_KEYS};
 
 /// With `arbitrary_precision`, serde_json hands over a number as an object with this key and the number's text.
 const NUMBER_KEY: &str = "$serde_json::private::Number";
@@ -18,7 +19,7 @@ impl<'de> DeserializeSeed<'de> for Compact<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         let value = deserializer.deserialize_any(self)?;
-        self.0.add_outside_of(&value).map_err(Error::custom)?;
+        self.0.add_shallow(&value).map_err(Error::custom)?;
         Ok(value)
     }
 }
@@ -65,15 +66,15 @@ impl<'de> Visitor<'de> for Compact<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Value, A::Error> {
         let mut first = Vec::new();
-        while first.len() < FITTED_KEYS {
-            let Some(key) = object.next_key::<String>()? else { return Ok(Value::Object(fitted(first))) };
+        while first.len() < MAX_EXACT_KEYS {
+            let Some(key) = object.next_key::<String>()? else { return Ok(Value::Object(exact_map(first))) };
             if first.is_empty() && key == NUMBER_KEY {
                 return object.next_value::<String>()?.parse().map(Value::Number).map_err(Error::custom);
             }
             self.0.add_key(first.len(), &key).map_err(Error::custom)?;
             first.push((key, object.next_value_seed(self)?));
         }
-        let mut fields = fitted(first);
+        let mut fields = exact_map(first);
         while let Some(key) = object.next_key::<String>()? {
             self.0.add_key(fields.len(), &key).map_err(Error::custom)?;
             fields.insert(key, object.next_value_seed(self)?);
@@ -82,7 +83,7 @@ impl<'de> Visitor<'de> for Compact<'_> {
     }
 }
 
-fn fitted(entries: Vec<(String, Value)>) -> Map<String, Value> {
+fn exact_map(entries: Vec<(String, Value)>) -> Map<String, Value> {
     let mut fields = Map::with_capacity(entries.len());
     for (key, value) in entries {
         fields.insert(key, value);

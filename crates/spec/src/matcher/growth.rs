@@ -1,6 +1,6 @@
 //! What can be known in advance about a count that only rises, or a list that only gains items at its end.
 //!
-//! Both methods say `false` when they cannot tell, so the caller then goes on watching.
+//! Both methods return `false` when they cannot tell, so that the caller keeps waiting.
 
 use serde_json::Value;
 

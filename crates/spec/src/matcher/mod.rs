@@ -1,4 +1,4 @@
-//! The one matcher, which serves `expect` and a stub's `when`.
+//! The matcher, which both `expect` and a stub's `when` use.
 
 mod candidates;
 mod growth;

@@ -1,4 +1,4 @@
-//! Compiling what a file says into a matcher.
+//! Compiles a value in a file into a matcher.
 
 use indexmap::IndexMap;
 use serde_json::{Number, Value};
@@ -49,7 +49,7 @@ impl Reader<'_> {
         let is_variable =
             matches!(node.kind, Kind::Text(_)) && Template::read(node)?.sole_reference().is_some();
         let value = self.scope.json(node)?;
-        if is_variable && self.scope.is_open(node) {
+        if is_variable && self.scope.is_unresolved(node) {
             return Ok(Matcher::new(Check::Present, &node.span));
         }
         self.example(node, value, is_variable)
@@ -121,9 +121,10 @@ impl Reader<'_> {
                 .iter()
                 .map(|entry| format!("${}", entry.key))
                 .find(|key| OPERATORS.iter().any(|operator| operator.name == key));
-            return Err(meant
-                .into_iter()
-                .fold(error, |error, meant| error.help(format!("did you mean `{meant}`?"))));
+            return Err(match meant {
+                Some(meant) => error.help(format!("did you mean `{meant}`?")),
+                None => error,
+            });
         }
         let mut fields = IndexMap::new();
         for &entry in entries {
@@ -139,7 +140,7 @@ impl Reader<'_> {
         Ok(self.object(node, fields))
     }
 
-    /// A key as the value will spell it, and the shape of what it holds.
+    /// A key as it will appear in the matched value, and the shape of the key's value.
     fn field(self, key: String) -> Result<(String, Shape), Invalid> {
         match self.shape {
             Shape::Headers => Ok((key.to_ascii_lowercase(), Shape::Text)),
@@ -173,13 +174,16 @@ impl Reader<'_> {
                 shape.noun()
             ))
         };
-        let compare = |comparison| match shape.can_be_number() {
-            true => self.bound(node).map(|bound| Check::Compare(comparison, bound)),
-            false => Err(misplaced()),
+        let compare = |comparison| {
+            if shape.can_be_number() {
+                self.bound(node).map(|bound| Check::Compare(comparison, bound))
+            } else {
+                Err(misplaced())
+            }
         };
         let check = match &*entry.key {
             "$type" => match self.types(node)? {
-                types if self.scope.is_open(node) || types.iter().any(|&kind| shape.can_be(kind)) => {
+                types if self.scope.is_unresolved(node) || types.iter().any(|&kind| shape.can_be(kind)) => {
                     Check::Type(types)
                 }
                 _ => return Err(misplaced()),
@@ -188,19 +192,17 @@ impl Reader<'_> {
             "$absent" => return Err(entry.error("`$absent` must stand alone as the value of a key")),
             "$exact" => return Self { exact: true, ..self }.read(node),
             "$contains" => {
-                let part =
-                    shape.element().or(shape.can_be_text().then_some(Shape::Text)).ok_or_else(misplaced)?;
+                let part = match shape.element() {
+                    Some(element) => element,
+                    None if shape.can_be_text() => Shape::Text,
+                    None => return Err(misplaced()),
+                };
                 if matches!(shape, Shape::Text) {
                     node.scalar()?;
                 }
                 Check::Contains(self.partial().of(part).read(node)?)
             }
-            "$unordered" => {
-                return self
-                    .partial()
-                    .of(shape.element().map(|_| shape).ok_or_else(misplaced)?)
-                    .unordered(node);
-            }
+            "$unordered" if shape.element().is_some() => return self.partial().unordered(node),
             "$len" if !matches!(shape, Shape::Integer) => Check::Len(self.of(Shape::Integer).read(node)?),
             "$gt" => compare(Comparison::Gt)?,
             "$gte" => compare(Comparison::Gte)?,
@@ -208,7 +210,7 @@ impl Reader<'_> {
             "$lte" => compare(Comparison::Lte)?,
             "$not" => Check::Not(self.read(node)?),
             "$schema" => Check::Schema(self.schema(node)?),
-            "$regex" | "$len" => return Err(misplaced()),
+            "$regex" | "$unordered" | "$len" => return Err(misplaced()),
             _ => return Err(unknown_operator(entry)),
         };
         Ok(Matcher::new(check, &node.span))
@@ -245,7 +247,7 @@ impl Reader<'_> {
                 .expected("a JSON Schema")
                 .help("for the literal key `$schema`, write `$$schema`"));
         }
-        Schema::try_from(if self.scope.is_open(node) { true.into() } else { json })
+        Schema::try_from(if self.scope.is_unresolved(node) { true.into() } else { json })
             .map_err(|message| node.error(message))
     }
 }

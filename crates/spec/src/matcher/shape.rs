@@ -14,7 +14,7 @@ pub enum Shape {
     Integer,
     /// A string, or an array of them.
     TextOrList,
-    /// An array of strings. One alone in the file stands for an array of one.
+    /// An array of strings. A single string in the file stands for an array of one.
     Addresses,
     /// An array.
     List(&'static Shape),

@@ -1,14 +1,14 @@
-//! Giving each expected element an actual one of its own.
+//! Pairs each expected element with a different actual item: maximum bipartite matching.
 //!
-//! Taking the first that fits is not enough: `[{}, {a: 1}]` has to match `[{a: 1}, {b: 2}]`. So an
-//! element that finds all its candidates taken asks their holders to move, as in Kuhn's algorithm.
+//! Taking the first item that fits is not enough: `[{}, {a: 1}]` has to match `[{a: 1}, {b: 2}]`. So when all
+//! of an element's candidates are taken, this searches for an augmenting path, as in Kuhn's algorithm.
 
 use std::collections::{HashMap, VecDeque};
 
 use serde_json::Value;
 
 use super::Matcher;
-use super::candidates::{Candidates, Mark};
+use super::candidates::{Candidates, Feature};
 
 /// The expected elements that are left without a partner when as many as possible have one.
 pub(super) fn unpaired(expected: &[Matcher], items: &[Value]) -> Vec<usize> {
@@ -16,11 +16,11 @@ pub(super) fn unpaired(expected: &[Matcher], items: &[Value]) -> Vec<usize> {
         expected,
         items,
         candidates: &Candidates::find(expected, items),
-        holders: vec![None; items.len()],
-        held: vec![None; expected.len()],
+        element_of: vec![None; items.len()],
+        item_of: vec![None; expected.len()],
     };
-    let (mut unpaired, mut search) = (pairing.take_free_items(), Search::default());
-    unpaired.retain(|&newcomer| !pairing.make_room(newcomer, &mut search));
+    let (mut unpaired, mut search) = (pairing.pair_greedily(), Search::default());
+    unpaired.retain(|&start| !pairing.augment(start, &mut search));
     unpaired.sort_unstable();
     unpaired
 }
@@ -29,18 +29,19 @@ struct Pairing<'a> {
     expected: &'a [Matcher],
     items: &'a [Value],
     candidates: &'a Candidates,
-    /// For each item, the expected element that has it.
-    holders: Vec<Option<usize>>,
+    /// For each item, the expected element that it is paired with.
+    element_of: Vec<Option<usize>>,
     /// For each expected element, its item.
-    held: Vec<Option<usize>>,
+    item_of: Vec<Option<usize>>,
 }
 
-/// Kept after a search that failed, since what it has seen can never lead to a free item.
+/// The state of the search for an augmenting path. It is kept after a failed search, because the items seen
+/// then can never lead to a free item.
 #[derive(Default)]
 struct Search {
     /// The expected element through which each item was reached.
     wanted_by: HashMap<usize, usize>,
-    unseen: HashMap<Mark, Vec<usize>>,
+    unseen: HashMap<Feature, Vec<usize>>,
 }
 
 impl Pairing<'_> {
@@ -48,37 +49,41 @@ impl Pairing<'_> {
         self.expected[wanted].matches(&self.items[item])
     }
 
-    /// Lets each take the first free item that fits, the choosiest first. Returns those that found none.
-    fn take_free_items(&mut self) -> Vec<usize> {
+    /// Pairs each element with the first free item that fits, starting with the elements that have the fewest
+    /// candidates. Returns the elements that found none.
+    fn pair_greedily(&mut self) -> Vec<usize> {
         let mut waiting = Vec::from_iter(0..self.expected.len());
         waiting.sort_by_cached_key(|&wanted| self.candidates.of(wanted).1.len());
-        let mut queues: HashMap<Mark, VecDeque<usize>> = HashMap::new();
+        let mut queues: HashMap<Feature, VecDeque<usize>> = HashMap::new();
         waiting.retain(|&wanted| {
-            let (mark, all) = self.candidates.of(wanted);
-            let is_free = |item: &usize| self.holders[*item].is_none();
-            let queue = queues.entry(mark).or_insert_with(|| all.iter().copied().filter(is_free).collect());
+            let (feature, all) = self.candidates.of(wanted);
+            let is_free = |item: &usize| self.element_of[*item].is_none();
+            let queue =
+                queues.entry(feature).or_insert_with(|| all.iter().copied().filter(is_free).collect());
             let place = queue.iter().position(|item| is_free(item) && self.fits(wanted, *item));
             let Some(item) = place.and_then(|place| queue.remove(place)) else { return true };
-            (self.holders[item], self.held[wanted]) = (Some(wanted), Some(item));
+            (self.element_of[item], self.item_of[wanted]) = (Some(wanted), Some(item));
             false
         });
         waiting
     }
 
-    /// Looks for a chain of moves that ends at a free item, and makes them.
-    fn make_room(&mut self, newcomer: usize, search: &mut Search) -> bool {
-        let (mut asking, mut free) = (VecDeque::from([newcomer]), None);
-        while let Some(wanted) = asking.pop_front().filter(|_| free.is_none()) {
-            let (mark, all) = self.candidates.of(wanted);
-            search.unseen.entry(mark).or_insert_with(|| all.to_vec()).retain(|&item| {
+    /// Looks for an augmenting path from `start` to a free item, and pairs the elements anew along it.
+    fn augment(&mut self, start: usize, search: &mut Search) -> bool {
+        let (mut queue, mut free) = (VecDeque::from([start]), None);
+        while free.is_none()
+            && let Some(wanted) = queue.pop_front()
+        {
+            let (feature, all) = self.candidates.of(wanted);
+            search.unseen.entry(feature).or_insert_with(|| all.to_vec()).retain(|&item| {
                 if search.wanted_by.contains_key(&item) {
                     return false;
                 } else if !self.fits(wanted, item) {
                     return true;
                 }
                 search.wanted_by.insert(item, wanted);
-                match self.holders[item] {
-                    Some(holder) => asking.push_back(holder),
+                match self.element_of[item] {
+                    Some(element) => queue.push_back(element),
                     None => free = Some(item),
                 }
                 false
@@ -89,9 +94,9 @@ impl Pairing<'_> {
         }
         let Search { wanted_by, .. } = std::mem::take(search);
         while let Some(item) = free {
-            let mover = wanted_by[&item];
-            self.holders[item] = Some(mover);
-            free = self.held[mover].replace(item);
+            let element = wanted_by[&item];
+            self.element_of[item] = Some(element);
+            free = self.item_of[element].replace(item);
         }
         true
     }

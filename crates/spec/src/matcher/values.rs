@@ -1,4 +1,4 @@
-//! Parts of an HTTP message as values to match, and values as words.
+//! Converts parts of an HTTP message into values to match, and values into short text.
 
 use std::io;
 

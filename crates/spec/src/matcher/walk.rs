@@ -20,19 +20,20 @@ pub(super) fn mismatches(matcher: &Matcher, root: &str, value: &Value) -> Vec<Mi
     walk.found.unwrap_or_default()
 }
 
-/// Every `false` here starts at [`Walk::fail`], so a failure always has a mismatch to show.
+/// One comparison. Every `false` result comes from [`Walk::fail`], so a failure always has a mismatch to
+/// show.
 struct Walk {
-    /// `None` when only the verdict is wanted, which spares all the wording.
+    /// `None` when only the verdict is wanted, so that no message is built.
     found: Option<Vec<Mismatch>>,
 }
 
-/// A message, and perhaps what explains it.
-type Wording = (String, Option<String>);
+/// A mismatch's message, and its help if there is any.
+type Description = (String, Option<String>);
 
 impl Walk {
-    fn fail(&mut self, matcher: &Matcher, path: &Path<'_>, wording: impl FnOnce() -> Wording) -> bool {
+    fn fail(&mut self, matcher: &Matcher, path: &Path<'_>, describe: impl FnOnce() -> Description) -> bool {
         if let Some(found) = &mut self.found {
-            let (message, help) = wording();
+            let (message, help) = describe();
             found.push(Mismatch { path: path.to_string(), message, help, span: matcher.span.clone() });
         }
         false
@@ -151,13 +152,14 @@ impl Walk {
     }
 
     fn unordered(&mut self, expected: &[Matcher], items: &[Value], path: &Path<'_>) -> bool {
-        /// Finding the closest element takes a look at many.
+        /// How many unpaired elements are explained. Each explanation compares many items.
         const EXPLAINED: usize = 10;
         self.all(unordered::unpaired(expected, items).into_iter().enumerate(), |walk, (rank, index)| {
             let wanted = &expected[index];
-            match rank < EXPLAINED {
-                true => walk.no_element(wanted, items, path),
-                false => walk.fail(wanted, path, || (format!("no element matches {wanted}"), None)),
+            if rank < EXPLAINED {
+                walk.no_element(wanted, items, path)
+            } else {
+                walk.fail(wanted, path, || (format!("no element matches {wanted}"), None))
             }
         })
     }
@@ -199,9 +201,9 @@ pub(crate) fn path_of(root: &str, value: &Value, pointer: &str) -> String {
 fn follow<'a>(path: &Path<'_>, value: &Value, parts: &mut impl Iterator<Item = &'a str>) -> String {
     let Some(part) = parts.next() else { return path.to_string() };
     let key = part.replace("~1", "/").replace("~0", "~");
-    match key.parse().ok().filter(|_| value.is_array()) {
-        Some(index) => follow(&Path::Index(path, index), &value[index], parts),
-        None => follow(&Path::Key(path, &key), &value[&key], parts),
+    match key.parse() {
+        Ok(index) if value.is_array() => follow(&Path::Index(path, index), &value[index], parts),
+        _ => follow(&Path::Key(path, &key), &value[&key], parts),
     }
 }
 
@@ -214,14 +216,14 @@ fn length_of(value: &Value) -> Option<usize> {
     }
 }
 
-/// What the expected and the actual value do not show by themselves.
+/// A hint at a difference that the expected and actual values do not make obvious.
 fn explain(matcher: &Matcher, value: &Value) -> Option<String> {
     const TYPES: &str = "one is a string and the other is not; types are never coerced";
-    let spells = |text: &str, other: &Value| text.parse::<Value>().is_ok_and(|parsed| parsed == *other);
+    let parses_as = |text: &str, other: &Value| text.parse::<Value>().is_ok_and(|parsed| parsed == *other);
     match (&*matcher.check, value) {
         (Check::Equal(Value::String(expected)), Value::String(actual)) => explain_text(expected, actual),
         (Check::Equal(Value::String(text)), other) | (Check::Equal(other), Value::String(text)) => {
-            spells(text, other).then(|| TYPES.into())
+            parses_as(text, other).then(|| TYPES.into())
         }
         (Check::Compare(..), Value::String(_)) => Some(TYPES.into()),
         (Check::Contains(_), Value::Object(_)) => {

@@ -8,19 +8,19 @@ use serde_json::Value;
 use super::translate::{WITH_LIST, WITH_MAP, WITH_ONE};
 use crate::Invalid;
 use crate::limits::{OPENAPI_CHAIN, PATTERN_MIB};
-use crate::pattern::Budget;
+use crate::pattern::PatternBudget;
 
-/// Keywords whose schemas judge the value itself, and not a part of it.
+/// Keywords whose schemas apply to the value itself, and not a part of it.
 const IN_PLACE: [&str; 8] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"];
 
-/// The error comes with the number of the definition at fault.
+/// Checks the reference chains and patterns of a schema. The error has the index of the definition at fault.
 pub(super) fn check(translated: &Value) -> Result<(), (usize, Invalid)> {
     let definitions =
         Vec::from_iter(translated["$defs"].as_object().into_iter().flat_map(|all| all.values()));
     let mut chains = Chains { definitions: &definitions, lengths: HashMap::new() };
-    let mut patterns = Patterns { budget: Budget::of(PATTERN_MIB), seen: HashSet::new() };
+    let mut patterns = Patterns { budget: PatternBudget::of(PATTERN_MIB), seen: HashSet::new() };
     for (number, definition) in definitions.iter().enumerate() {
-        if chains.from(number, 0) > OPENAPI_CHAIN {
+        if chains.longest_from(number, 0) > OPENAPI_CHAIN {
             let problem = format!("this schema leads through more than {OPENAPI_CHAIN} others for one value");
             return Err((number, Invalid::new(problem)));
         }
@@ -37,7 +37,8 @@ fn parts(schema: &Value) -> Vec<(&str, &Value)> {
         let inner = match value {
             Value::Array(items) if is_in(WITH_LIST) => items.iter().collect(),
             Value::Object(entries) if is_in(WITH_MAP) => entries.values().collect(),
-            _ => Vec::from_iter(is_in(WITH_ONE).then_some(value)),
+            _ if is_in(WITH_ONE) => vec![value],
+            _ => Vec::new(),
         };
         parts.extend(inner.into_iter().map(|part| (keyword.as_str(), part)));
     }
@@ -50,19 +51,22 @@ struct Chains<'a> {
 }
 
 impl Chains<'_> {
-    /// How many references in a row start at a definition that `passed` others led to.
-    fn from(&mut self, number: usize, passed: usize) -> usize {
+    /// The length of the longest chain of references from the definition `number`, which was reached through
+    /// `passed` references.
+    fn longest_from(&mut self, number: usize, passed: usize) -> usize {
         if let Some(&length) = self.lengths.get(&number) {
             return length;
         }
-        // A circle ends where it began.
+        // Recording 0 first ends the recursion in a cycle.
         self.lengths.insert(number, 0);
-        let mut waiting =
-            Vec::from_iter(self.definitions.get(number).filter(|_| passed <= OPENAPI_CHAIN).copied());
+        let mut waiting = Vec::new();
+        if passed <= OPENAPI_CHAIN {
+            waiting.extend(self.definitions.get(number).copied());
+        }
         let mut longest = 0;
         while let Some(schema) = waiting.pop() {
             if let Some(next) = schema["$ref"].as_str().and_then(|to| to.rsplit('/').next()?.parse().ok()) {
-                longest = longest.max(1 + self.from(next, passed + 1));
+                longest = longest.max(1 + self.longest_from(next, passed + 1));
             }
             let in_place = parts(schema).into_iter().filter(|(keyword, _)| IN_PLACE.contains(keyword));
             waiting.extend(in_place.map(|(_, part)| part));
@@ -73,7 +77,7 @@ impl Chains<'_> {
 }
 
 struct Patterns<'a> {
-    budget: Budget,
+    budget: PatternBudget,
     seen: HashSet<&'a str>,
 }
 
@@ -82,9 +86,10 @@ impl<'a> Patterns<'a> {
         let of_names = schema["patternProperties"].as_object().into_iter().flat_map(|all| all.keys());
         for pattern in of_names.map(String::as_str).chain(schema["pattern"].as_str()) {
             if self.seen.insert(pattern) {
-                // A schema's classes are ASCII. What our dialect cannot read is for the validator to judge.
-                let ours = pattern.replace(r"\w", "[0-9A-Za-z_]").replace(r"\d", "[0-9]");
-                self.budget.spend(|| ours.parse()).log_ignored();
+                // In JSON Schema, `\w` and `\d` are ASCII. A pattern that this engine cannot parse is left to
+                // the validator.
+                let ascii = pattern.replace(r"\w", "[0-9A-Za-z_]").replace(r"\d", "[0-9]");
+                self.budget.spend(|| ascii.parse()).log_ignored();
                 self.budget.check()?;
             }
         }

@@ -1,15 +1,15 @@
-//! Comparing an answer with what its operation lists.
+//! Compares a response with what its operation lists.
 
 use http::{HeaderMap, Method, StatusCode, header};
 use serde_json::Value;
 
-use super::schema::Fault;
+use super::schema::Violation;
 use super::{Document, Header, Operation, Response};
 use crate::node::Result;
 use crate::text::either;
 use crate::{Diagnostic, Span, headers_value, parse_json};
 
-/// An answer to check.
+/// A response to check.
 #[derive(Clone, Copy, Debug)]
 pub struct ActualResponse<'a> {
     /// Its status.
@@ -21,60 +21,63 @@ pub struct ActualResponse<'a> {
 }
 
 impl Document {
-    /// Each way in which `answer` differs from what `operation` lists, at its place in the document.
-    /// A document that is in no file has no place to show, so then it is shown at `request`.
+    /// Each way in which `actual` differs from what `operation` lists, pointing at the rule in the document.
+    /// If the document is not in a file, the diagnostics point at `request`.
     pub fn check(
         &self,
         operation: &Operation,
-        answer: ActualResponse<'_>,
+        actual: ActualResponse<'_>,
         request: &Span,
     ) -> Vec<Diagnostic> {
         let help = format!("the OpenAPI document has this rule for `{operation}`");
-        let place = |Fault { message, rule }| match self.files.is_stored() {
-            true => self.files.error(&rule, message).help(&help),
-            false => Diagnostic::new(message, request.clone())
-                .help(format!("{help}: {}", self.files.address(&rule))),
+        let place = |Violation { message, rule }| {
+            if self.files.is_on_disk() {
+                self.files.error(&rule, message).help(&help)
+            } else {
+                Diagnostic::new(message, request.clone())
+                    .help(format!("{help}: {}", self.files.address(&rule)))
+            }
         };
-        match self.faults(operation, answer) {
-            Ok(faults) => faults.into_iter().map(place).collect(),
+        match self.violations(operation, actual) {
+            Ok(violations) => violations.into_iter().map(place).collect(),
             Err(unusable) => {
                 vec![unusable.help(format!("so the response to `{operation}` cannot be checked"))]
             }
         }
     }
 
-    fn faults(&self, operation: &Operation, answer: ActualResponse<'_>) -> Result<Vec<Fault>> {
-        // Since 3.1 an operation need not say anything about its answers.
+    fn violations(&self, operation: &Operation, actual: ActualResponse<'_>) -> Result<Vec<Violation>> {
+        // Since 3.1 an operation need not say anything about its responses.
         if operation.responses.is_empty() {
             return Ok(Vec::new());
         }
-        let code = answer.status.as_str();
+        let code = actual.status.as_str();
         let listed = |status: &str| operation.responses.iter().find(|response| response.status == status);
         let response =
             listed(code).or_else(|| listed(&format!("{}XX", &code[..1]))).or_else(|| listed("default"));
         let Some(response) = response else {
             let message =
                 format!("status: expected {}, got {code}", either(operation.statuses()).replace('`', ""));
-            return Ok(vec![Fault { message, rule: operation.place.clone() }]);
+            return Ok(vec![Violation { message, rule: operation.place.clone() }]);
         };
 
-        let mut faults = Vec::new();
+        let mut violations = Vec::new();
         if !response.headers.is_empty() {
-            let headers = headers_value(answer.headers);
+            let headers = headers_value(actual.headers);
             for header in &response.headers {
-                faults.extend(self.header_faults(header, &headers[&header.name])?);
+                violations.extend(self.header_violations(header, &headers[&header.name])?);
             }
         }
         if operation.method != Method::HEAD && !matches!(code, "204" | "205" | "304") {
-            faults.extend(self.content_faults(response, answer)?);
+            violations.extend(self.content_violations(response, actual)?);
         }
-        Ok(faults)
+        Ok(violations)
     }
 
-    fn header_faults(&self, header: &Header, value: &Value) -> Result<Vec<Fault>> {
+    fn header_violations(&self, header: &Header, value: &Value) -> Result<Vec<Violation>> {
         let name = format!("header `{}`", header.name);
         let Some(text) = value.as_str() else {
-            let missing = |rule| Fault { message: format!("{name}: it is required, and missing"), rule };
+            let missing = |rule| Violation { message: format!("{name}: it is required, and missing"), rule };
             return Ok(header.required.clone().map(missing).into_iter().collect());
         };
         let Some(schema) = &header.schema else { return Ok(Vec::new()) };
@@ -82,19 +85,19 @@ impl Document {
         // A header is text, which may stand for a number, a boolean or a list.
         let typed = |text: &str| text.parse().unwrap_or_else(|_| Value::from(text));
         let items = || text.split(',').map(str::trim);
-        let readings = [value.clone(), items().collect(), items().map(typed).collect()];
-        if readings.iter().any(|reading| schema.accepts(reading)) {
+        let interpretations = [value.clone(), items().collect(), items().map(typed).collect()];
+        if interpretations.iter().any(|interpretation| schema.accepts(interpretation)) {
             return Ok(Vec::new());
         }
-        Ok(schema.faults(&self.files, &name, &typed(text)))
+        Ok(schema.violations(&self.files, &name, &typed(text)))
     }
 
-    fn content_faults(&self, response: &Response, answer: ActualResponse<'_>) -> Result<Vec<Fault>> {
-        // Generators leave `content` out wherever nobody described it, so that does not mean "no body".
+    fn content_violations(&self, response: &Response, actual: ActualResponse<'_>) -> Result<Vec<Violation>> {
+        // Generators omit `content` when it is not described, so a missing one does not mean "no body".
         if response.content.is_empty() {
             return Ok(Vec::new());
         }
-        let sent = answer.headers.get(header::CONTENT_TYPE);
+        let sent = actual.headers.get(header::CONTENT_TYPE);
         let sent = sent.map(|value| essence(&String::from_utf8_lossy(value.as_bytes()))).unwrap_or_default();
         let family = format!("{}/*", sent.split('/').next().unwrap_or_default());
         let listed = |range: &str| response.content.iter().find(|media| media.range == range);
@@ -102,18 +105,24 @@ impl Document {
             let expected = either(response.content.iter().map(|media| media.range.as_str()));
             let found = if sent.is_empty() { "none".to_owned() } else { format!("`{sent}`") };
             let message = format!("Content-Type: expected {expected}, got {found}");
-            return Ok(vec![Fault { message, rule: response.place.clone() }]);
+            return Ok(vec![Violation { message, rule: response.place.clone() }]);
         };
-        let Some(body) = answer.body.filter(|_| is_json(&sent)) else { return Ok(Vec::new()) };
+        let body = match actual.body {
+            Some(body) if is_json(&sent) => body,
+            _ => return Ok(Vec::new()),
+        };
         match (parse_json(body.as_bytes()), &media.schema) {
-            (Ok(value), Some(schema)) => Ok(schema.compiled(&self.files)?.faults(&self.files, "$", &value)),
+            (Ok(value), Some(schema)) => {
+                Ok(schema.compiled(&self.files)?.violations(&self.files, "$", &value))
+            }
             (Ok(_), None) => Ok(Vec::new()),
             (Err(error), _) => {
-                let message = match error.is_data() {
-                    true => format!("the body is too large to check: {error}"),
-                    false => format!("the body is not the JSON that its Content-Type promises: {error}"),
+                let message = if error.is_data() {
+                    format!("the body is too large to check: {error}")
+                } else {
+                    format!("the body is not the JSON that its Content-Type promises: {error}")
                 };
-                Ok(vec![Fault { message, rule: response.place.clone() }])
+                Ok(vec![Violation { message, rule: response.place.clone() }])
             }
         }
     }

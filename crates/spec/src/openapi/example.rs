@@ -1,10 +1,10 @@
-//! Making up a request that an operation should accept.
+//! Generates a request that an operation should accept.
 
 use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
-use super::files::{At, Files};
+use super::files::{Files, Located};
 use super::{Document, Operation, check};
 
 /// How many schemas one request may look at, and how deep, since they can refer to themselves.
@@ -25,9 +25,10 @@ pub struct Example {
 }
 
 impl Document {
-    /// Makes up a request for one of its operations. Patterns are not followed, so it may be refused.
+    /// Generates a request for one of the document's operations. A schema's `pattern` is ignored, so the app
+    /// may refuse the request.
     pub fn example(&self, operation: &Operation) -> Example {
-        let mut maker = Maker { files: &self.files, schemas_left: MAX_SCHEMAS };
+        let mut generator = Generator { files: &self.files, schemas_left: MAX_SCHEMAS };
         let mut example = Example::default();
         let (mut in_path, mut query) = (IndexMap::new(), IndexMap::new());
         for input in operation.inputs.iter().filter_map(|place| self.files.at(place.clone())) {
@@ -35,10 +36,10 @@ impl Document {
             let (Some(place), Some(name)) = (input.value["in"].as_str(), input.value["name"].as_str()) else {
                 let media =
                     input.entries_of("content").into_iter().find(|(range, _)| check::may_be_json(range));
-                example.json = media.map(|(_, media)| maker.given(&media));
+                example.json = media.map(|(_, media)| generator.example_for(&media));
                 continue;
             };
-            let text = match maker.given(&input) {
+            let text = match generator.example_for(&input) {
                 Value::Array(items) => items.first().map(plain).unwrap_or_default(),
                 value => plain(&value),
             };
@@ -64,14 +65,14 @@ impl Document {
     }
 }
 
-struct Maker<'a> {
+struct Generator<'a> {
     files: &'a Files,
     schemas_left: usize,
 }
 
-impl Maker<'_> {
+impl Generator<'_> {
     /// A value for a parameter or a media type.
-    fn given(&mut self, holder: &At<'_>) -> Value {
+    fn example_for(&mut self, holder: &Located<'_>) -> Value {
         let listed = holder.entries_of("examples").into_iter().next();
         let listed =
             listed.and_then(|(_, at)| Some(self.files.follow(&at).ok()?.get("value")?.value.clone()));
@@ -80,7 +81,7 @@ impl Maker<'_> {
         holder.value.get("example").cloned().or(listed).unwrap_or_else(made)
     }
 
-    fn value(&mut self, schema: &At<'_>, name: &str, depth: usize) -> Value {
+    fn value(&mut self, schema: &Located<'_>, name: &str, depth: usize) -> Value {
         self.schemas_left = self.schemas_left.saturating_sub(1);
         if self.schemas_left == 0 || depth == MAX_DEPTH {
             return Value::Null;
@@ -106,7 +107,7 @@ impl Maker<'_> {
         }
     }
 
-    fn object(&mut self, schema: &At<'_>, name: &str, depth: usize) -> Value {
+    fn object(&mut self, schema: &Located<'_>, name: &str, depth: usize) -> Value {
         let mut fields = Map::new();
         for part in schema.items_of("allOf") {
             match self.value(&part, name, depth + 1) {
@@ -150,7 +151,7 @@ fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
-/// A document's own part of a path may be escaped already, or use punctuation as in `/jobs:run`.
+/// Escapes a fixed part of a path, which may be escaped already, or use punctuation as in `/jobs:run`.
 fn escape_fixed(text: &str) -> String {
     const FIXED: &AsciiSet =
         &ESCAPED.remove(b'%').remove(b':').remove(b'@').remove(b'~').remove(b',').remove(b'=');

@@ -12,18 +12,18 @@ use crate::syntax::yaml;
 use crate::text::shorten;
 use crate::{Diagnostic, Loader, Source, Span, limits, parse_json, paths};
 
-/// How many references in a row are followed before they are taken for a circle.
-const HOPS: usize = 32;
+/// How many references in a row are followed before they are taken for a cycle.
+const MAX_HOPS: usize = 32;
 
 /// A JSON Pointer into one of the files.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(super) struct Location {
     file: usize,
     pointer: String,
 }
 
-impl Place {
-    /// Goes on along `pointer`, which is empty or starts with `/`.
+impl Location {
+    /// Appends `pointer`, which is empty or starts with `/`.
     pub fn join(&self, pointer: &str) -> Self {
         Self { file: self.file, pointer: format!("{}{pointer}", self.pointer) }
     }
@@ -35,12 +35,12 @@ impl Place {
 
 /// A value and its place.
 #[derive(Clone)]
-pub(super) struct At<'a> {
+pub(super) struct Located<'a> {
     pub value: &'a Value,
-    pub place: Place,
+    pub place: Location,
 }
 
-impl<'a> At<'a> {
+impl<'a> Located<'a> {
     pub fn get(&self, key: &str) -> Option<Self> {
         Some(Self { value: self.value.get(key)?, place: self.place.key(key) })
     }
@@ -66,16 +66,17 @@ impl<'a> At<'a> {
 pub(super) struct Files {
     /// The document itself comes first.
     read: IndexMap<PathBuf, File>,
-    /// An example may hold a `$ref` that means nothing, so these count only once they are needed.
+    /// The files that could not be read. An example may hold a `$ref` that is only data, so these are
+    /// reported only when a reference to one is followed.
     unreadable: IndexMap<PathBuf, Diagnostic>,
-    is_stored: bool,
+    is_on_disk: bool,
 }
 
 #[derive(Debug)]
 struct File {
     start: Span,
     json: Value,
-    /// Only messages need positions, so JSON is read a second time for the first of them.
+    /// The tree with positions. Only messages need it, so JSON is parsed a second time for the first message.
     tree: OnceLock<Option<Node>>,
 }
 
@@ -83,12 +84,12 @@ impl Files {
     pub fn single(source: &Arc<Source>) -> Result<Self> {
         let file = File::parse(source)?;
         let read = IndexMap::from([(file.start.path().map(Path::to_owned).unwrap_or_default(), file)]);
-        Ok(Self { read, unreadable: IndexMap::new(), is_stored: false })
+        Ok(Self { read, unreadable: IndexMap::new(), is_on_disk: false })
     }
 
     /// `source` and every file that it refers to, directly or not.
     pub fn load(source: &Arc<Source>, loader: &Loader<'_>) -> Result<Self> {
-        let mut files = Self { is_stored: true, ..Self::single(source)? };
+        let mut files = Self { is_on_disk: true, ..Self::single(source)? };
         let mut next = 0;
         while let Some((_, file)) = files.read.get_index(next) {
             let mut references = Vec::new();
@@ -112,21 +113,21 @@ impl Files {
         Ok(files)
     }
 
-    /// Whether the user can open the files.
-    pub fn is_stored(&self) -> bool {
-        self.is_stored
+    /// Whether the document came from files, which the user can open, rather than from a service.
+    pub fn is_on_disk(&self) -> bool {
+        self.is_on_disk
     }
 
-    pub fn root(&self) -> At<'_> {
-        At { value: &self.read[0].json, place: Place { file: 0, pointer: String::new() } }
+    pub fn root(&self) -> Located<'_> {
+        Located { value: &self.read[0].json, place: Location { file: 0, pointer: String::new() } }
     }
 
-    pub fn at(&self, place: Place) -> Option<At<'_>> {
-        Some(At { value: self.read[place.file].json.pointer(&place.pointer)?, place })
+    pub fn at(&self, place: Location) -> Option<Located<'_>> {
+        Some(Located { value: self.read[place.file].json.pointer(&place.pointer)?, place })
     }
 
     /// What the `$ref` of `holder` names, if it has one.
-    pub fn target(&self, holder: &At<'_>) -> Result<Option<At<'_>>> {
+    pub fn target(&self, holder: &Located<'_>) -> Result<Option<Located<'_>>> {
         let Some(text) = holder.value["$ref"].as_str() else { return Ok(None) };
         let error = |what: &str| {
             self.error(&holder.place.key("$ref"), format!("the reference `{}` {what}", shorten(text, 200)))
@@ -147,13 +148,13 @@ impl Files {
             return Err(error("names an anchor").help("write a pointer, such as `#/components/schemas/Note`"));
         }
         let pointer = percent_decode_str(pointer).decode_utf8_lossy().into_owned();
-        self.at(Place { file, pointer }).map(Some).ok_or_else(|| error("leads nowhere"))
+        self.at(Location { file, pointer }).map(Some).ok_or_else(|| error("leads nowhere"))
     }
 
     /// `start`, or what its references lead to.
-    pub fn follow<'a>(&'a self, start: &At<'a>) -> Result<At<'a>> {
+    pub fn follow<'a>(&'a self, start: &Located<'a>) -> Result<Located<'a>> {
         let mut at = start.clone();
-        for _ in 0..HOPS {
+        for _ in 0..MAX_HOPS {
             match self.target(&at)? {
                 Some(target) => at = target,
                 None => return Ok(at),
@@ -162,16 +163,16 @@ impl Files {
         Err(self.error(&start.place.key("$ref"), "these references go round in a circle"))
     }
 
-    pub fn error(&self, place: &Place, message: impl Into<String>) -> Diagnostic {
+    pub fn error(&self, place: &Location, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(message, self.span(place))
     }
 
-    pub fn span(&self, place: &Place) -> Span {
+    pub fn span(&self, place: &Location) -> Span {
         self.read[place.file].span(&place.pointer)
     }
 
     /// `/openapi.json#/paths`.
-    pub fn address(&self, place: &Place) -> String {
+    pub fn address(&self, place: &Location) -> String {
         format!("{}#{}", self.read[place.file].start.file().unwrap_or_default(), place.pointer)
     }
 }
@@ -201,7 +202,8 @@ impl File {
         Some(paths::join(self.start.folder(), &*percent_decode_str(name).decode_utf8_lossy()))
     }
 
-    /// As far along `pointer` as the file goes: a plain value itself, else its key.
+    /// The span of the deepest part of `pointer` that exists: a scalar's own span, or the key of a list or
+    /// map.
     fn span(&self, pointer: &str) -> Span {
         let tree = self.tree.get_or_init(|| yaml::parse_foreign(self.start.source()?).ok());
         let Some(mut node) = tree.as_ref() else { return self.start.clone() };

@@ -1,4 +1,4 @@
-//! OpenAPI 3 documents: their operations, and whether an answer is one that they describe.
+//! OpenAPI 3 documents: their operations, and whether a response is one that they describe.
 
 mod bounds;
 mod check;
@@ -17,12 +17,12 @@ use http::Method;
 
 pub use self::check::ActualResponse;
 pub use self::example::Example;
-use self::files::{Files, Place};
+use self::files::{Files, Location};
 use self::route::Route;
 use self::schema::LazySchema;
 use crate::{Diagnostics, Loader, Source};
 
-/// A document in JSON or YAML. Its schemas are compiled as answers need them.
+/// A document in JSON or YAML. Its schemas are compiled when a response first needs them.
 #[derive(Debug)]
 pub struct Document {
     files: Files,
@@ -40,15 +40,15 @@ pub struct Operation {
     pub base: String,
     /// Whether it has a required parameter or body.
     pub needs_input: bool,
-    /// Whether each of its security requirements asks for something.
+    /// Whether it has security requirements, none of which allows anonymous access.
     pub needs_credentials: bool,
     /// Its parameters and its body.
-    inputs: Vec<Place>,
-    /// The path beneath each server's.
+    inputs: Vec<Location>,
+    /// Its path under each server's base path.
     routes: Vec<Route>,
     responses: Vec<Response>,
-    /// Of its `responses`.
-    place: Place,
+    /// The location of its `responses`.
+    place: Location,
 }
 
 #[derive(Debug)]
@@ -57,15 +57,15 @@ struct Response {
     status: String,
     headers: Vec<Header>,
     content: Vec<Media>,
-    /// Of its `content`.
-    place: Place,
+    /// The location of its `content`.
+    place: Location,
 }
 
 #[derive(Debug)]
 struct Header {
     name: String,
     /// Where it is said to be required, if it is.
-    required: Option<Place>,
+    required: Option<Location>,
     schema: Option<LazySchema>,
 }
 
@@ -77,7 +77,7 @@ struct Media {
 }
 
 impl Document {
-    /// Reads a document that is in no file, such as one that a service gave. It must be whole in itself.
+    /// Reads a document that is in no file, such as one that a service gave. It cannot refer to other files.
     pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostics> {
         Self::read(Files::single(source)?)
     }
@@ -101,10 +101,10 @@ impl Document {
         let operations = self.operations.iter().enumerate().filter(|(_, it)| it.method == method);
         let routes = operations.flat_map(|(index, it)| it.routes.iter().map(move |route| (index, route)));
         let matching = routes.filter(|(_, route)| route.matches(&segments));
-        matching.min_by_key(|(_, route)| route.vagueness()).map(|(index, _)| index)
+        matching.min_by_key(|(_, route)| route.rank()).map(|(index, _)| index)
     }
 
-    /// Compiles every schema now, to find those that could not judge an answer.
+    /// Compiles every schema now, to find those that cannot be used.
     pub fn check_schemas(&self) -> Result<(), Diagnostics> {
         let mut errors = Diagnostics::default();
         for response in self.operations.iter().flat_map(|operation| &operation.responses) {

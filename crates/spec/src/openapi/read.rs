@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use serde_json::Value;
 use url::Url;
 
-use super::files::{At, Files};
+use super::files::{Files, Located};
 use super::{Header, LazySchema, Media, Operation, Response, Route, check};
 use crate::node::Result;
 use crate::{Diagnostics, limits};
@@ -42,7 +42,7 @@ pub(super) fn version(files: &Files) -> String {
     version.as_str().map_or_else(|| version.to_string(), str::to_owned)
 }
 
-fn check_version(files: &Files, root: &At<'_>) -> Result<()> {
+fn check_version(files: &Files, root: &Located<'_>) -> Result<()> {
     match (root.get("openapi"), root.get("swagger")) {
         (Some(_), _) if version(files).starts_with("3.") => Ok(()),
         (Some(at), _) | (None, Some(at)) => Err(files
@@ -54,23 +54,31 @@ fn check_version(files: &Files, root: &At<'_>) -> Result<()> {
     }
 }
 
-fn without_extensions<'a>(holder: &At<'a>, key: &str) -> Vec<(&'a str, At<'a>)> {
+fn without_extensions<'a>(holder: &Located<'a>, key: &str) -> Vec<(&'a str, Located<'a>)> {
     holder.entries_of(key).into_iter().filter(|(name, _)| !name.starts_with("x-")).collect()
 }
 
-fn operation(files: &Files, method: Method, path: &str, item: &At<'_>, own: &At<'_>) -> Result<Operation> {
+fn operation(
+    files: &Files,
+    method: Method,
+    path: &str,
+    item: &Located<'_>,
+    own: &Located<'_>,
+) -> Result<Operation> {
     let (root, own) = (files.root(), &files.follow(own)?);
     let servers = [own, item, &root].map(|at| at.items_of("servers")).into_iter().find(|it| !it.is_empty());
     let bases: IndexSet<_> = servers.iter().flatten().flat_map(|server| bases(server.value)).collect();
     let mut routes: Vec<_> = bases.iter().map(|base| Route::new(&format!("{base}{path}"), false)).collect();
-    routes.extend(bases.iter().filter(|_| path == "/").map(|base| Route::new(base, false)));
+    if path == "/" {
+        routes.extend(bases.iter().map(|base| Route::new(base, false)));
+    }
     routes.push(Route::new(path, !bases.is_empty()));
 
     let inputs =
         [item, own].into_iter().flat_map(|at| at.items_of("parameters")).chain(own.get("requestBody"));
     let security = own.get("security").or_else(|| root.get("security"));
     let choices = security.and_then(|security| security.value.as_array()).map_or(&[][..], Vec::as_slice);
-    let is_open = |choice: &Value| choice.as_object().is_some_and(|schemes| schemes.is_empty());
+    let is_anonymous = |choice: &Value| choice.as_object().is_some_and(|schemes| schemes.is_empty());
     let responses = without_extensions(own, "responses").into_iter();
     Ok(Operation {
         method,
@@ -78,7 +86,7 @@ fn operation(files: &Files, method: Method, path: &str, item: &At<'_>, own: &At<
         base: bases.first().cloned().unwrap_or_default(),
         needs_input: path.contains('{')
             || inputs.clone().any(|input| !files.follow(&input).is_ok_and(|input| !input.is("required"))),
-        needs_credentials: !choices.is_empty() && !choices.iter().any(is_open),
+        needs_credentials: !choices.is_empty() && !choices.iter().any(is_anonymous),
         inputs: inputs.map(|input| input.place).collect(),
         routes,
         responses: responses.map(|(status, at)| response(files, status, &at)).collect::<Result<_>>()?,
@@ -86,7 +94,8 @@ fn operation(files: &Files, method: Method, path: &str, item: &At<'_>, own: &At<
     })
 }
 
-/// The paths that a server's URL can have, without a final slash. That of the defaults comes first.
+/// The paths that a server's URL can have, without a final slash. The path with the variables' defaults comes
+/// first.
 fn bases(server: &Value) -> Vec<String> {
     let mut urls = Vec::from_iter(server["url"].as_str().map(str::to_owned));
     for (name, variable) in server["variables"].as_object().into_iter().flatten() {
@@ -110,7 +119,7 @@ fn bases(server: &Value) -> Vec<String> {
     urls.iter().filter_map(path).collect()
 }
 
-fn response(files: &Files, status: &str, at: &At<'_>) -> Result<Response> {
+fn response(files: &Files, status: &str, at: &Located<'_>) -> Result<Response> {
     let status = match status.to_uppercase().as_bytes() {
         [b'1'..=b'5', b'0'..=b'9', b'0'..=b'9'] | [b'1'..=b'5', b'X', b'X'] => status.to_uppercase(),
         _ if status == "default" => status.to_owned(),
@@ -120,16 +129,16 @@ fn response(files: &Files, status: &str, at: &At<'_>) -> Result<Response> {
         }
     };
     let at = files.follow(at)?;
-    let schema = |holder: &At<'_>| holder.get("schema").map(|schema| LazySchema::new(schema.place));
-    let header = |(name, at): (&str, At<'_>)| {
+    let schema = |holder: &Located<'_>| holder.get("schema").map(|schema| LazySchema::new(schema.place));
+    let header = |(name, at): (&str, Located<'_>)| {
         let at = files.follow(&at)?;
         let required = at.is("required").then(|| at.place.key("required"));
         Ok(Header { name: name.to_lowercase(), required, schema: schema(&at) })
     };
-    let media = |(range, at): (&str, At<'_>)| {
+    let media = |(range, at): (&str, Located<'_>)| {
         Ok(Media { range: check::essence(range), schema: schema(&files.follow(&at)?) })
     };
-    // The specification leaves this one to `content`.
+    // The specification ignores a `Content-Type` header here, because `content` describes it.
     let headers =
         at.entries_of("headers").into_iter().filter(|(it, _)| !it.eq_ignore_ascii_case("content-type"));
     Ok(Response {

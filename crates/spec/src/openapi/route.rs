@@ -36,8 +36,9 @@ impl Route {
             && self.segments.iter().zip(path).all(|(literals, segment)| fits(literals, segment))
     }
 
-    /// Of two routes that match, the lesser is meant: from the left, more fixed text wins.
-    pub fn vagueness(&self) -> impl Ord + use<> {
+    /// A sort key: of the routes that match, the one with the lowest rank wins. From the left, more fixed
+    /// text ranks lower.
+    pub fn rank(&self) -> impl Ord + use<> {
         let of_segment = |literals: &Vec<String>| {
             (literals.len() > 1, std::cmp::Reverse(literals.iter().map(String::len).sum::<usize>()))
         };

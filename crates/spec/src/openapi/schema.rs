@@ -1,4 +1,4 @@
-//! Judging a value by a schema, and saying what is wrong with it in few words.
+//! Validates a value against a schema, and describes each violation briefly.
 
 use std::sync::OnceLock;
 
@@ -9,37 +9,37 @@ use serde_json::Value;
 
 use super::bounds;
 use super::explainer::Explainer;
-use super::files::{Files, Place};
+use super::files::{Files, Location};
 use super::translate::{origin, translate};
 use crate::matcher::{describe_violation, path_of};
 use crate::node::Result;
 
-/// How many of one value's faults are looked for.
-const FAULTS: usize = 20;
+/// How many violations are reported for one value.
+const MAX_VIOLATIONS: usize = 20;
 
 #[derive(Debug)]
 pub(super) struct LazySchema {
-    place: Place,
+    place: Location,
     compiled: OnceLock<Result<Schema>>,
 }
 
 #[derive(Debug)]
 pub(super) struct Schema {
     validator: Validator,
-    places: IndexSet<Place>,
+    places: IndexSet<Location>,
     /// Made for the first value that does not match.
     explainer: OnceLock<Option<Explainer>>,
 }
 
-/// One way in which an answer differs from the document.
-pub(super) struct Fault {
+/// One way in which a response differs from the document.
+pub(super) struct Violation {
     pub message: String,
-    /// Where the document says otherwise.
-    pub rule: Place,
+    /// The rule in the document that is violated.
+    pub rule: Location,
 }
 
 impl LazySchema {
-    pub fn new(place: Place) -> Self {
+    pub fn new(place: Location) -> Self {
         Self { place, compiled: OnceLock::new() }
     }
 
@@ -49,7 +49,7 @@ impl LazySchema {
 }
 
 impl Schema {
-    fn compile(files: &Files, place: &Place) -> Result<Self> {
+    fn compile(files: &Files, place: &Location) -> Result<Self> {
         let (json, places) = translate(files, place)?;
         bounds::check(&json).map_err(|(number, invalid)| invalid.at(&files.span(&places[number])))?;
         match options().build(&json) {
@@ -67,11 +67,11 @@ impl Schema {
     }
 
     /// What is wrong with `value`, which messages call `name`.
-    pub fn faults(&self, files: &Files, name: &str, value: &Value) -> Vec<Fault> {
+    pub fn violations(&self, files: &Files, name: &str, value: &Value) -> Vec<Violation> {
         if self.accepts(value) {
             return Vec::new();
         }
-        let fault = |error: &ValidationError<'_>| {
+        let violation = |error: &ValidationError<'_>| {
             let rule = origin(files, &self.places, error.schema_path().as_str());
             let rule = rule.unwrap_or_else(|| self.places[0].clone());
             let (what, rule) = match error.kind() {
@@ -81,22 +81,23 @@ impl Schema {
                 }
                 _ => (describe_violation(error), rule),
             };
-            Fault {
+            Violation {
                 message: format!("{}: {what}", path_of(name, value, error.instance_path().as_str())),
                 rule,
             }
         };
         let explainer =
             self.explainer.get_or_init(|| Explainer::new(translate(files, &self.places[0]).ok()?.0).ok());
-        let mut faults = explainer.as_ref().map(|it| it.explain(value, FAULTS, fault)).unwrap_or_default();
-        // The verdict stands, whether or not there is a reason to give.
-        if faults.is_empty() {
-            faults.push(Fault {
+        let mut violations =
+            explainer.as_ref().map(|it| it.explain(value, MAX_VIOLATIONS, violation)).unwrap_or_default();
+        // The value is invalid even if the explainer found no reason.
+        if violations.is_empty() {
+            violations.push(Violation {
                 message: format!("{name}: it does not match this schema"),
                 rule: self.places[0].clone(),
             });
         }
-        faults
+        violations
     }
 }
 

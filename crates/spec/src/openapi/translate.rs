@@ -1,4 +1,4 @@
-//! From a schema in a document to a JSON Schema 2020-12 for answers.
+//! From a schema in a document to a JSON Schema 2020-12 for responses.
 //!
 //! Each schema that is referred to becomes an entry of `$defs` with the same layout, so the place of a
 //! keyword in the result leads back to its place in the document.
@@ -6,12 +6,13 @@
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
-use super::files::{At, Files, Place};
+use super::files::{Files, Located, Location};
 use super::read;
 use crate::limits::OPENAPI_PARTS;
 use crate::node::Result;
 
-/// Keywords that judge a value. The rest only describe it, and generators often get their form wrong.
+/// Keywords that constrain a value. Other keywords only describe it and are dropped, because generators often
+/// get their form wrong.
 const PLAIN: &str = "type enum const format pattern minLength maxLength multipleOf minimum maximum \
     exclusiveMinimum exclusiveMaximum minItems maxItems uniqueItems minContains maxContains minProperties \
     maxProperties required dependentRequired";
@@ -19,11 +20,11 @@ pub(super) const WITH_ONE: &str = "items contains unevaluatedItems additionalPro
 pub(super) const WITH_LIST: &str = "allOf anyOf oneOf prefixItems";
 pub(super) const WITH_MAP: &str = "properties patternProperties dependentSchemas";
 
-/// Names of properties that an answer does not have.
+/// Names of properties that a response must not have.
 type WriteOnly<'a> = IndexSet<&'a str>;
 
 /// Returns the schema, and where each of its `$defs` came from.
-pub(super) fn translate(files: &Files, start: &Place) -> Result<(Value, IndexSet<Place>)> {
+pub(super) fn translate(files: &Files, start: &Location) -> Result<(Value, IndexSet<Location>)> {
     let is_3_0 = read::version(files).starts_with("3.0");
     let mut translator = Translator { files, is_3_0, places: IndexSet::from([start.clone()]) };
     let mut definitions = Map::new();
@@ -35,10 +36,10 @@ pub(super) fn translate(files: &Files, start: &Place) -> Result<(Value, IndexSet
 }
 
 /// The place in the document of `pointer` in a translated schema.
-pub(super) fn origin(files: &Files, places: &IndexSet<Place>, pointer: &str) -> Option<Place> {
+pub(super) fn origin(files: &Files, places: &IndexSet<Location>, pointer: &str) -> Option<Location> {
     let mut parts = pointer.strip_prefix("/$defs/").or(pointer.strip_prefix("/definitions/"))?.split('/');
     let start = places.get_index(parts.next()?.parse().ok()?)?.clone();
-    // The parts that the document lacks were added here.
+    // Parts of the pointer that the document lacks were added by the translation, and are skipped.
     Some(
         parts.fold(start, |place, part| {
             files.at(place.join(&format!("/{part}"))).map_or(place, |at| at.place)
@@ -49,12 +50,13 @@ pub(super) fn origin(files: &Files, places: &IndexSet<Place>, pointer: &str) -> 
 struct Translator<'a> {
     files: &'a Files,
     is_3_0: bool,
-    places: IndexSet<Place>,
+    places: IndexSet<Location>,
 }
 
 impl<'a> Translator<'a> {
-    /// `outer` comes from the schemas that apply to the same value.
-    fn schema(&mut self, at: &At<'a>, outer: &WriteOnly<'a>) -> Result<Value> {
+    /// Translates one schema. `outer` has the write-only properties of the other schemas that apply to the
+    /// same value.
+    fn schema(&mut self, at: &Located<'a>, outer: &WriteOnly<'a>) -> Result<Value> {
         let Some(keywords) = at.value.as_object() else { return Ok(at.value.clone()) };
         if at.value["format"] == "binary" {
             return Ok(true.into());
@@ -74,28 +76,36 @@ impl<'a> Translator<'a> {
             }
             make_bounds_numeric(&mut schema);
         }
-        // By the letter, `nullable` does nothing beside `enum`, `allOf` or `$ref`, but generators put it there.
-        Ok(match self.is_3_0 && at.is("nullable") {
-            true => json!({ "if": { "type": "null" }, "else": schema }),
-            false => schema.into(),
+        // By the specification, `nullable` does nothing beside `enum`, `allOf` or `$ref`, but generators put
+        // it there.
+        Ok(if self.is_3_0 && at.is("nullable") {
+            json!({ "if": { "type": "null" }, "else": schema })
+        } else {
+            schema.into()
         })
     }
 
-    fn keyword(&mut self, at: &At<'a>, keyword: &str, write_only: &WriteOnly<'a>) -> Result<Option<Value>> {
+    fn keyword(
+        &mut self,
+        at: &Located<'a>,
+        keyword: &str,
+        write_only: &WriteOnly<'a>,
+    ) -> Result<Option<Value>> {
         let is_in = |list: &str| list.split(' ').any(|known| known == keyword);
         let (value, none) = (&at.value[keyword], &WriteOnly::new());
         Ok(Some(match value {
             _ if keyword == "$dynamicRef" => {
                 return Err(self.files.error(&at.place.key(keyword), "`$dynamicRef` cannot be followed"));
             }
-            _ if is_in(WITH_ONE) => self.schema(&At { value, place: at.place.key(keyword) }, none)?,
+            _ if is_in(WITH_ONE) => self.schema(&Located { value, place: at.place.key(keyword) }, none)?,
             Value::Array(_) if is_in(WITH_LIST) => {
                 let outer = if keyword == "prefixItems" { none } else { write_only };
                 at.items_of(keyword).iter().map(|item| self.schema(item, outer)).collect::<Result<_>>()?
             }
             Value::Object(_) if is_in(WITH_MAP) => {
                 let property = |(name, at)| match self.is_write_only(&at)? {
-                    // The inner schema accepts everything, and says in an error why it is there.
+                    // The inner schema accepts everything, so `not` refuses any value. `writeOnly` marks it
+                    // for the error message.
                     true => Ok((name, json!({ "not": { "writeOnly": true } }))),
                     false => Ok((name, self.schema(&at, none)?)),
                 };
@@ -106,12 +116,13 @@ impl<'a> Translator<'a> {
         }))
     }
 
-    fn is_write_only(&self, property: &At<'a>) -> Result<bool> {
+    fn is_write_only(&self, property: &Located<'a>) -> Result<bool> {
         Ok(property.is("writeOnly") || self.files.follow(property)?.is("writeOnly"))
     }
 
-    /// Looks through `allOf` too, since one part may require what another marks.
-    fn write_only(&self, at: &At<'a>) -> Result<WriteOnly<'a>> {
+    /// The write-only properties of a schema. It follows `allOf` too, because one part may require a property
+    /// that another marks.
+    fn write_only(&self, at: &Located<'a>) -> Result<WriteOnly<'a>> {
         let (mut names, mut seen, mut waiting) = (WriteOnly::new(), IndexSet::new(), vec![at.clone()]);
         while let Some(part) = waiting.pop() {
             if !seen.insert(part.place.clone()) {
@@ -121,7 +132,9 @@ impl<'a> Translator<'a> {
                 return Err(self.files.error(&at.place, message));
             }
             for (name, property) in part.entries_of("properties") {
-                names.extend(self.is_write_only(&property)?.then_some(name));
+                if self.is_write_only(&property)? {
+                    names.insert(name);
+                }
             }
             waiting.extend(part.items_of("allOf").into_iter().chain(self.files.target(&part)?));
         }

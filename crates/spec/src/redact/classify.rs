@@ -4,13 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::pattern::SHORTEST;
+use super::pattern::MIN_LENGTH;
 
-/// Words that mark a name wherever they stand in it, as in `PGPASSWORD`.
-const MARKS: [&str; 9] =
+/// Words that mark a name as a credential's wherever they occur in it, as in `PGPASSWORD`.
+const CREDENTIAL_SUBSTRINGS: [&str; 9] =
     ["apikey", "credential", "passphrase", "passwd", "password", "privatekey", "secret", "token", "webhook"];
-/// Words that mark a name only on their own, since `KEYBOARD` and `AUTHOR` mean something else.
-const WORDS: [&str; 12] =
+/// Words that mark a name only as whole words, because `KEYBOARD` and `AUTHOR` are no credentials.
+const CREDENTIAL_WORDS: [&str; 12] =
     ["auth", "authorization", "bearer", "cookie", "dsn", "jwt", "key", "pass", "pat", "pw", "pwd", "salt"];
 /// Last words that make a name describe a credential rather than hold one, as in `TOKEN_TTL`.
 const DESCRIPTIONS: [&str; 20] = [
@@ -35,7 +35,7 @@ const DESCRIPTIONS: [&str; 20] = [
     "ttl",
     "type",
 ];
-/// Values that keep nothing secret, and that ordinary text is full of.
+/// Values that are not secret, and that are common in ordinary text.
 const COMMON: [&str; 20] = [
     "127.0.0.1",
     "application/json",
@@ -59,7 +59,7 @@ const COMMON: [&str; 20] = [
     "warnings",
 ];
 /// Shorter values are redacted only if they are named as credentials and are no word or number.
-const SHORTEST_PLAIN: usize = 8;
+const MIN_PLAIN_LENGTH: usize = 8;
 
 /// The login of a URL, and a parameter of a URL or a connection string.
 static PART: LazyLock<Regex> = LazyLock::new(|| {
@@ -72,8 +72,8 @@ static PART: LazyLock<Regex> = LazyLock::new(|| {
 fn is_credential_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).collect();
-    let is_marked = MARKS.iter().any(|mark| name.contains(mark))
-        || words.iter().any(|word| WORDS.contains(word) || word.ends_with("key"));
+    let is_marked = CREDENTIAL_SUBSTRINGS.iter().any(|mark| name.contains(mark))
+        || words.iter().any(|word| CREDENTIAL_WORDS.contains(word) || word.ends_with("key"));
     is_marked && !words.last().is_some_and(|last| DESCRIPTIONS.contains(last))
 }
 
@@ -94,9 +94,9 @@ pub(super) fn is_credential(name: &str, value: &str) -> bool {
 
 /// Whether redacting `value` would garble reports and protect nothing.
 pub(super) fn is_ordinary(name: &str, value: &str) -> bool {
-    if value.len() < SHORTEST_PLAIN {
+    if value.len() < MIN_PLAIN_LENGTH {
         let is_plain = value.chars().all(char::is_alphabetic) || !value.contains(char::is_alphabetic);
-        return value.len() < SHORTEST || is_plain || !is_credential_name(name);
+        return value.len() < MIN_LENGTH || is_plain || !is_credential_name(name);
     }
     // `PWD` is a folder, and also the name of a password.
     let is_folder = is_path(value) && (name == "PWD" || !is_credential_name(name));

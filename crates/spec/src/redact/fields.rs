@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::Redactor;
 
-/// Something that holds text of the app's or the user's.
+/// A value that holds text from the app or the user.
 pub trait Redact {
     /// Replaces each credential in that text.
     fn redact(&mut self, redactor: &Redactor);

@@ -34,24 +34,24 @@ const MAX_ESCAPES: usize = 4;
 #[derive(Clone, Default)]
 pub struct Redactor(Option<Arc<Patterns>>);
 
-/// A place where a value stands.
+/// One occurrence of a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Found<'a> {
     /// The bytes to replace.
     pub range: Range<usize>,
     /// The name of the value.
     pub name: &'a str,
-    /// Whether they are part of a run of base64.
+    /// Whether those bytes are part of a run of base64.
     pub is_base64: bool,
 }
 
 impl Redactor {
-    /// Looks for these values, each of which comes after its name.
+    /// A redactor for these pairs of a name and a value.
     pub fn new(values: &[(String, String)]) -> Self {
         Self(Patterns::new(values, true).map(Arc::new))
     }
 
-    /// Like [`Self::new`] for text that was never cut, in which a piece of a value is something else.
+    /// Like [`Self::new`], for text that was never truncated, in which a fragment of a value is not redacted.
     pub fn exact(values: &[(String, String)]) -> Self {
         Self(Patterns::new(values, false).map(Arc::new))
     }
@@ -61,7 +61,7 @@ impl Redactor {
         self.text_with(text, label)
     }
 
-    /// Like [`Self::text`], for a text that may have been cut at either end with nothing to show for it.
+    /// Like [`Self::text`], for a text that may have been cut at either end without an ellipsis.
     pub fn excerpt(&self, text: &str) -> String {
         let marked = format!("…{text}…");
         let redacted = self.text(&marked);
@@ -145,7 +145,8 @@ impl Redactor {
         (parts.concat(), parts[0].len()..parts[0].len() + parts[1].len())
     }
 
-    /// The places of all values, in order. Those that overlap are one, named after the first and longest.
+    /// All occurrences of values, in order. Overlapping ones are merged, and named after the first and
+    /// longest.
     fn find(&self, text: &[u8]) -> Vec<Found<'_>> {
         let Some(patterns) = &self.0 else { return Vec::new() };
         let mut all = search(patterns, text, MAX_ESCAPES);

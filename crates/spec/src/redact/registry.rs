@@ -41,7 +41,7 @@ impl Redactor {
     }
 }
 
-/// Adds values, each after its name, such as those that another process has [`registered`].
+/// Adds pairs of a name and a value, such as those that another process has [`registered`].
 pub fn register(values: impl IntoIterator<Item = (String, String)>) {
     let mut registry = registry().lock();
     for value in values {
@@ -56,7 +56,7 @@ pub fn register_within(name: &str, urls: &str) {
     register(sensitive(name, urls, false));
 }
 
-/// Every value so far, each after its name.
+/// The name and value of everything registered so far.
 pub fn registered() -> Vec<(String, String)> {
     registry().lock().values.iter().cloned().collect()
 }
@@ -66,7 +66,7 @@ pub fn settings() -> BTreeMap<String, String> {
     registry().lock().settings.clone()
 }
 
-/// Registers what the caller has for `${host:NAME:-default}`.
+/// Registers the caller's value for `${host:NAME:-default}`.
 pub(crate) fn register_from_host(config: &Config, name: &str, value: &str, default: Option<&str>) {
     register_private(config, sensitive(name, value, true));
     let settings = &mut registry().lock().settings;
@@ -100,7 +100,8 @@ pub(crate) fn register_dotenv_line(config: &Config, line: &str) {
     }
 }
 
-/// Leaves out what the project shows to all who read it, since development passwords are often just its name.
+/// Registers `values`, except those that the project shows openly: its database login, and the names of its
+/// services and folders. Development passwords are often just the project's name.
 fn register_private(config: &Config, values: Vec<(String, String)>) {
     let database = config.postgres.iter().flat_map(|it| [&it.password, &it.user, &it.database]);
     let public: Vec<_> = database.chain(config.services.keys()).collect();
@@ -113,7 +114,7 @@ fn register_private(config: &Config, values: Vec<(String, String)>) {
 pub(super) fn sensitive(name: &str, value: &str, whole: bool) -> Vec<(String, String)> {
     let mut found = Vec::new();
     if whole {
-        // A log is redacted line by line.
+        // Each line is registered too, because logs are redacted line by line.
         found.extend(value.lines().chain([value]).map(|text| (name.to_owned(), text.trim())));
     }
     found.extend(parts(value).into_iter().map(|(kind, part)| (format!("{name} {kind}"), part)));

@@ -3,18 +3,18 @@
 use super::Redactor;
 
 /// The most that is held back while a word or a line has not ended.
-const MAX_HELD: usize = 1 << 20;
+const MAX_PENDING: usize = 1 << 20;
 
 /// Holds back the last word of each chunk, since the next chunk may complete a value in it.
 pub struct RedactedStream {
     redactor: Redactor,
-    held: Vec<u8>,
+    pending: Vec<u8>,
 }
 
 impl RedactedStream {
     /// A stream that nothing has passed through yet.
     pub fn new(redactor: Redactor) -> Self {
-        Self { redactor, held: Vec::new() }
+        Self { redactor, pending: Vec::new() }
     }
 
     /// What can be passed on now that `chunk` has come.
@@ -22,26 +22,26 @@ impl RedactedStream {
         let Some(patterns) = &self.redactor.0 else { return chunk.to_vec() };
         let has_blanks = patterns.has_blanks();
         let ends_word = |byte: &u8| *byte == b'\n' || (*byte == b' ' && !has_blanks);
-        let earlier = self.held.len();
-        self.held.extend_from_slice(chunk);
+        let earlier = self.pending.len();
+        self.pending.extend_from_slice(chunk);
         let end = match chunk.iter().rposition(ends_word) {
             Some(at) => earlier + at + 1,
-            None if self.held.len() > MAX_HELD => self.outside_values(MAX_HELD / 2),
+            None if self.pending.len() > MAX_PENDING => self.outside_values(MAX_PENDING / 2),
             None => 0,
         };
-        let ready = self.redactor.bytes(&self.held[..end]).into_owned();
-        self.held.drain(..end);
+        let ready = self.redactor.bytes(&self.pending[..end]).into_owned();
+        self.pending.drain(..end);
         ready
     }
 
     /// What was held back, now that nothing more will come.
     pub fn finish(&mut self) -> Vec<u8> {
-        self.redactor.bytes(&std::mem::take(&mut self.held)).into_owned()
+        self.redactor.bytes(&std::mem::take(&mut self.pending)).into_owned()
     }
 
-    /// `at`, or the end of the value that lies across it.
+    /// `at`, or the end of the value that spans it.
     fn outside_values(&self, at: usize) -> usize {
-        let values = self.redactor.find(&self.held);
+        let values = self.redactor.find(&self.pending);
         values.iter().find(|found| found.range.contains(&at)).map_or(at, |found| found.range.end)
     }
 }

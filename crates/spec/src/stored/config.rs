@@ -1,4 +1,4 @@
-//! The tables.
+//! The stored form of the configuration's tables.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! The values in the tables.
+//! The stored form of the values in the configuration's tables.
 
 use std::path::PathBuf;
 

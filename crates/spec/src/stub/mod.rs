@@ -1,4 +1,4 @@
-//! Stubs: answers for the calls that an app makes to the outside world.
+//! Stubs: responses for the calls that an app makes to the outside world.
 
 mod keys;
 mod read;
@@ -33,7 +33,7 @@ impl StubTemplate {
     }
 }
 
-/// Which calls to answer, and how.
+/// Which calls to respond to, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stub {
     /// The name that `calls` steps use.
@@ -44,7 +44,7 @@ pub struct Stub {
     pub request: Option<Route>,
     /// Further conditions on the call.
     pub when: When,
-    /// The answer.
+    /// How it responds.
     pub responder: Responder,
 }
 
@@ -81,7 +81,7 @@ impl When {
     }
 }
 
-/// How a stub answers. A list is never empty; it is given in turn, and the last repeats.
+/// How a stub responds. A list is never empty; its items are used in turn, and the last one repeats.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Responder {
     /// `respond`.
@@ -101,7 +101,7 @@ pub struct Response {
     pub headers: Vec<(String, String)>,
     /// What to send.
     pub body: ResponseBody,
-    /// How long to wait before answering or failing.
+    /// How long to wait before responding or failing.
     pub delay: Duration,
     /// A fault. Only `Truncate` comes with a status, headers or a body.
     pub fail: Option<Fault>,
@@ -145,7 +145,7 @@ pub struct Event {
 pub enum Fault {
     /// Reset the connection.
     Reset,
-    /// Never answer.
+    /// Never respond.
     Hang,
     /// Break off in the middle of the body.
     Truncate,

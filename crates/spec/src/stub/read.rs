@@ -9,8 +9,9 @@ use super::keys::{self, FAULTS};
 use super::{Event, Fault, LlmReply, Responder, Response, ResponseBody, Stub, StubTemplate, When};
 use crate::matcher::Shape;
 use crate::node::{Entry, Node, Result, Table, choose, parse_duration};
-use crate::pattern::Budget;
-use crate::scope::{Names, Preview, Scope, refuse_mustache};
+use crate::pattern::PatternBudget;
+use crate::scope::{LoadContext, Names, Scope};
+use crate::template::refuse_mustache;
 use crate::{Config, Diagnostics, Invalid, Spanned, Variables, limits};
 
 const BODIES: &[&str] = &["json", "body", "file", "events"];
@@ -23,17 +24,17 @@ pub(crate) fn read_file(
     let list = if root.is_map() { root.table(keys::FILE)?.required("stubs")? } else { root };
     let (values, files, mut errors) = (Variables::new(), RefCell::default(), Diagnostics::default());
     let pending = config.test_variable_names();
-    let preview = Preview {
+    let context = LoadContext {
         pending: &pending,
         captured: &Names::new(),
-        trusting: false,
+        allows_unknown_names: false,
         files: &files,
-        patterns: &Budget::of(limits::FILE_PATTERN_MIB),
+        patterns: &PatternBudget::of(limits::FILE_PATTERN_MIB),
     };
     let stubs = if list.is_null() {
         Vec::new()
     } else {
-        read_list(&Scope::previewing(&values, preview), list, &mut errors)
+        read_list(&Scope::at_load_time(&values, context), list, &mut errors)
     };
     errors.or_ok((stubs, files.take()))
 }
@@ -43,7 +44,9 @@ pub fn read_list(scope: &Scope<'_>, list: &Node, errors: &mut Diagnostics) -> Ve
     let (mut stubs, mut names) = (Vec::new(), Names::new());
     for node in errors.keep(list.list()).unwrap_or_default() {
         errors.keep(read(scope, node));
-        let Some((place, Ok(name))) = node.get("name").map(|name| (name, name.word())) else { continue };
+        let Some((place, Ok(name))) = node.get("name").map(|name| (name, name.non_blank_text())) else {
+            continue;
+        };
         if !names.insert(name.clone()) {
             errors.0.push(place.error(format!("another stub of this list is named `{name}`")));
         }
@@ -57,13 +60,13 @@ pub(super) fn read(scope: &Scope<'_>, node: &Node) -> Result<Stub> {
     let name = table.required("name")?;
     let Entry { key, value, .. } = table.exactly_one(&["respond", "llm", "replay"])?;
     let responder = match &**key {
-        "respond" => Responder::Respond(in_turn(value, |node| response(scope, node))?),
-        "llm" => Responder::Llm(in_turn(value, |node| llm_reply(scope, node))?),
+        "respond" => Responder::Respond(read_sequence(value, |node| response(scope, node))?),
+        "llm" => Responder::Llm(read_sequence(value, |node| llm_reply(scope, node))?),
         _ => Responder::Replay(scope.path(value)?),
     };
     let route = |node| refuse_mustache(node).and_then(|()| scope.parse(node, "* *", str::parse));
     Ok(Stub {
-        name: name.word()?,
+        name: name.non_blank_text()?,
         span: name.span.clone(),
         request: table.optional("request", route)?,
         when: table.or_default("when", |node| when(scope, node))?,
@@ -71,10 +74,10 @@ pub(super) fn read(scope: &Scope<'_>, node: &Node) -> Result<Stub> {
     })
 }
 
-fn in_turn<T>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
+fn read_sequence<T>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
     match node.one_or_more() {
         [] => Err(node.error("a stub needs at least one response")),
-        answers => answers.iter().map(read).collect(),
+        responses => responses.iter().map(read).collect(),
     }
 }
 
@@ -98,7 +101,7 @@ fn response(scope: &Scope<'_>, node: &Node) -> Result<Response> {
         table.optional("fail", |node| scope.parse(node, "truncate", |name| choose("fault", name, FAULTS)))?;
     if matches!(fail, Some(Fault::Reset | Fault::Hang)) {
         let unsent = [&["status", "headers"], BODIES].concat();
-        table.keep_apart(
+        table.check_exclusive(
             &["fail"],
             &unsent,
             "nothing is sent; `fail: truncate` sends a part of a response",
@@ -166,7 +169,7 @@ fn llm_reply(scope: &Scope<'_>, node: &Node) -> Result<LlmReply> {
     }
     let call = value.table(keys::TOOL_CALL)?;
     let name = call.required("name")?;
-    name.word()?;
+    name.non_blank_text()?;
     let arguments = call.optional("arguments", |node| scope.object(node))?;
     Ok(LlmReply::ToolCall {
         name: scope.text(name)?,

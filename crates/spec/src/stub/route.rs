@@ -1,4 +1,4 @@
-//! A stub's `request`: which calls it answers.
+//! A stub's `request`: which calls it matches.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,7 +11,7 @@ use crate::request_line::split_request_line;
 
 /// `METHOD URL`, where `*` stands for any method or any run of characters.
 ///
-/// What the URL leaves out is free: a bare path matches on any host, a URL with no scheme matches
+/// What the URL leaves out matches anything: a bare path matches on any host, a URL with no scheme matches
 /// any scheme and port, and one with no `?` matches any query.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Route {
@@ -22,7 +22,7 @@ pub struct Route {
 }
 
 impl Route {
-    /// Whether a call is meant. `url` is whole: `https://api.example.com/v1/items?page=2`.
+    /// Whether the route matches a call. `url` is absolute: `https://api.example.com/v1/items?page=2`.
     pub fn matches(&self, method: &str, url: &str) -> bool {
         let (wanted, call) = (Parts::of(&self.url), Parts::of(url));
         // A wildcard at the end of the host runs on into the path, so `*/models` matches `/v1/models`.
@@ -37,7 +37,7 @@ impl Route {
             && wanted.query.is_none_or(|query| glob_escaped(query, call.query.unwrap_or_default()))
     }
 
-    /// Whether calls to this host name could be meant.
+    /// Whether the route could match calls to this host name.
     pub fn matches_host(&self, host: &str) -> bool {
         Parts::of(&self.url).matches_host(host)
     }
@@ -89,7 +89,7 @@ impl<'a> Parts<'a> {
     }
 
     fn matches_origin(&self, call: &Self) -> bool {
-        let port = self.port().filter(|_| self.port.is_some() || !self.host.ends_with('*'));
+        let port = if self.port.is_none() && self.host.ends_with('*') { None } else { self.port() };
         self.scheme.as_ref().is_none_or(|scheme| glob(scheme, call.scheme.as_deref().unwrap_or_default()))
             && self.matches_host(&call.host)
             && port.is_none_or(|port| glob(port, call.port().unwrap_or_default()))

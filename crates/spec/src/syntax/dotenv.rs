@@ -76,7 +76,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Reads from an opening quote through its partner. Only double quotes know escapes.
+    /// Reads from an opening quote through the closing one. Escapes work only in double quotes.
     fn quoted(&mut self, quote: char) -> Result<String> {
         let mut value = String::new();
         let mut chars = self.rest[1..].chars();

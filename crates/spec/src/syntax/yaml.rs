@@ -19,8 +19,8 @@ pub(crate) fn parse(source: &Arc<Source>) -> Result<Node> {
     parse_as(source, true)
 }
 
-/// Like [`parse`] for a file that was written for other tools, which may have what ours refuse as a
-/// likely slip.
+/// Like [`parse`], for a file that was written for other tools. It accepts what sandtest's own files refuse
+/// as a likely mistake.
 pub(crate) fn parse_foreign(source: &Arc<Source>) -> Result<Node> {
     parse_as(source, false)
 }
@@ -50,7 +50,7 @@ struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
     is_strict: bool,
     anchors: HashMap<usize, (Node, Size)>,
-    /// Of everything so far, as if aliases were copies.
+    /// The size of everything read so far, counting each alias as a copy.
     size: Size,
 }
 
@@ -74,12 +74,12 @@ impl<'a> Builder<'a> {
         }
         let (before, anchor) = (self.size, event.anchor_id());
         let is_text =
-            is_tagged_text(event.tag(), &span).or_else(|error| self.unless_foreign(error, false))?;
+            is_tagged_text(event.tag(), &span).or_else(|error| self.error_if_strict(error, false))?;
         self.grow(Size { values: 1, bytes: event.scalar().map_or(0, |(text, _)| text.len()) }, &span)?;
         let node = match event {
             Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if !is_text => {
                 let guess =
-                    |invalid: Invalid| self.unless_foreign(invalid.at(&span), yaml_scalar::guess(&value));
+                    |invalid: Invalid| self.error_if_strict(invalid.at(&span), yaml_scalar::guess(&value));
                 Node { kind: yaml_scalar::resolve(&value).or_else(guess)?, span }
             }
             Event::Scalar { value, .. } => Node { kind: Kind::Text(value.into()), span },
@@ -94,8 +94,8 @@ impl<'a> Builder<'a> {
         Ok(node)
     }
 
-    fn unless_foreign<T>(&self, error: Diagnostic, meant: T) -> Result<T> {
-        if self.is_strict { Err(error) } else { Ok(meant) }
+    fn error_if_strict<T>(&self, error: Diagnostic, fallback: T) -> Result<T> {
+        if self.is_strict { Err(error) } else { Ok(fallback) }
     }
 
     fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Node> {
@@ -175,19 +175,19 @@ impl<'a> Builder<'a> {
 
     fn syntax_error(&self, error: &ScanError) -> Diagnostic {
         let offset = error.marker().byte_offset().unwrap_or_default();
-        // The parser only stumbles over this one on a later line.
-        let separator = self.source.span(0..usize::MAX).narrow(yaml_scalar::FALSE_SEPARATOR);
-        if separator.text() == yaml_scalar::FALSE_SEPARATOR
+        // The parser may report a no-break space after a `:` only on the next line.
+        let separator = self.source.span(0..usize::MAX).narrow(yaml_scalar::NBSP_SEPARATOR);
+        if separator.text() == yaml_scalar::NBSP_SEPARATOR
             && separator.line().abs_diff(error.marker().line()) <= 1
         {
-            return yaml_scalar::false_separator().at(&separator);
+            return yaml_scalar::nbsp_error().at(&separator);
         }
         // An error at the very end is shown on the last line that has text.
         let offset = offset.min(self.source.text().trim_end().len());
         self.hinted(format!("not valid YAML: {}", error.info()), self.source.span(offset..offset))
     }
 
-    /// An error with advice on the trap that its line most likely fell into.
+    /// An error with advice on the most likely mistake in its line.
     fn hinted(&self, message: String, span: Span) -> Diagnostic {
         let line = line_of(self.source, &span);
         let indentation = &line[..line.len() - line.trim_start().len()];
@@ -210,7 +210,8 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Takes in a closing bracket. The end of an indented block lies at whatever comes next.
+/// Extends `whole` over a closing bracket. An indented block is not extended, because its end event lies at
+/// whatever comes next.
 fn close(whole: Span, end: &Span, bracket: &str) -> Span {
     if end.text() == bracket { whole.through(end) } else { whole }
 }

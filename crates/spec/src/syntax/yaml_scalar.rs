@@ -6,10 +6,11 @@
 use crate::Invalid;
 use crate::node::Kind;
 
-/// What `: ` often becomes on a web page. It looks the same, but does not end a key.
-pub(super) const FALSE_SEPARATOR: &str = ":\u{a0}";
+/// A colon and a no-break space, which `: ` often becomes on a web page. It looks the same, but does not end
+/// a key.
+pub(super) const NBSP_SEPARATOR: &str = ":\u{a0}";
 
-pub(super) fn false_separator() -> Invalid {
+pub(super) fn nbsp_error() -> Invalid {
     Invalid::new("a no-break space follows a `:` here")
         .help("use a plain space after a key, or quote the text")
 }
@@ -25,7 +26,7 @@ pub(super) fn resolve(text: &str) -> Result<Kind, Invalid> {
                 "quote it to keep it as typed, \"{text}\", or write the number as JSON does"
             )));
         }
-        _ if text.contains(FALSE_SEPARATOR) => return Err(false_separator()),
+        _ if text.contains(NBSP_SEPARATOR) => return Err(nbsp_error()),
         _ => Kind::Text(text.into()),
     })
 }

@@ -1,4 +1,4 @@
-//! The matcher beside a model of it that is slow and plainly right.
+//! Compares the matcher with a slow but plainly correct model of it.
 
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{json, matcher, matcher_with};
 
-/// Few enough that random examples and values often agree.
+/// There are few scalars, so that random examples and values often agree.
 fn scalar() -> impl Strategy<Value = Value> {
     select(&["1", "1.0", "10e-1", "2", "\"1\"", "null"]).prop_map(json)
 }

@@ -1,4 +1,4 @@
-//! Reading OpenAPI documents, and checking answers against them.
+//! Reading OpenAPI documents, and checking responses against them.
 
 use std::path::Path;
 
@@ -20,8 +20,8 @@ fn notes() -> Document {
     load(&[("api.yaml", NOTES.as_bytes())]).unwrap()
 }
 
-/// A document of version 3.1 whose only answer has `schema`.
-pub(super) fn answering(schema: &Value) -> String {
+/// A document of version 3.1 whose only response has `schema`.
+pub(super) fn document_with(schema: &Value) -> String {
     let responses = json!({ "200": { "content": { "*/*": { "schema": schema } } } });
     json!({ "openapi": "3.1.0", "paths": { "/": { "get": { "responses": responses } } } }).to_string()
 }
@@ -38,12 +38,12 @@ pub(super) fn check(
     let pairs = headers.lines().map(|line| line.split_once(": ").unwrap());
     let headers: HeaderMap =
         pairs.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-    let answer =
+    let response =
         ActualResponse { status: StatusCode::from_u16(status).unwrap(), headers: &headers, body: Some(body) };
-    document.check(operation, answer, &Span::NONE)
+    document.check(operation, response, &Span::NONE)
 }
 
-/// `LINE: MESSAGE` for each.
+/// Each diagnostic as `LINE: MESSAGE`.
 fn placed(faults: &[Diagnostic]) -> Vec<String> {
     faults.iter().map(|fault| format!("{}: {}", fault.span.line(), fault.message)).collect()
 }
@@ -161,7 +161,7 @@ fn schemas_of_3_1_are_json_schema_and_a_choice_shows_its_closest_branch() {
         "pet": { "anyOf": [{ "oneOf": [pet("cat", "purr"), pet("dog", "bark")], "type": "object" }, { "type": "null" }] },
         "big": { "type": "integer", "maximum": 10, "multipleOf": 2 },
     });
-    let text = answering(&json!({ "properties": properties }));
+    let text = document_with(&json!({ "properties": properties }));
     let document = Document::parse(&Source::new("", "/openapi.json", text)).unwrap();
     let faults = |body| check(&document, "GET /", 200, JSON, body);
     assert_eq!(faults(r#"{"new": null, "short": "a", "pet": null, "big": 2.0}"#), []);
@@ -179,7 +179,7 @@ fn schemas_of_3_1_are_json_schema_and_a_choice_shows_its_closest_branch() {
 
 #[test]
 fn references_lead_into_other_files_and_faults_are_shown_there() {
-    let top = answering(&json!({ "$ref": "parts/my%20note.json" }));
+    let top = document_with(&json!({ "$ref": "parts/my%20note.json" }));
     let note = "{\n\t\"title\": \"\\ud83d\\ude00\",\n\t\"items\": {\"$ref\": \"../id.yaml#/Id\"},\n\t\"maxItems\": 1\n}";
     let files: [(_, &[u8]); 3] = [
         ("api.json", top.as_bytes()),
@@ -193,7 +193,7 @@ fn references_lead_into_other_files_and_faults_are_shown_there() {
 }
 
 #[test]
-fn a_schema_that_cannot_be_used_passes_no_answer() {
+fn a_schema_that_cannot_be_used_passes_no_response() {
     let here = "#/paths/~1/get/responses/200/content/*~1*/schema";
     for (schema, why) in [
         (json!({ "$ref": "#/nowhere" }), "leads nowhere"),
@@ -205,11 +205,11 @@ fn a_schema_that_cannot_be_used_passes_no_answer() {
         (json!({ "type": "text" }), "this schema cannot be used"),
         (json!({ "pattern": "(" }), "this schema cannot be used"),
     ] {
-        let document = load(&[("api.json", answering(&schema).as_bytes())]).unwrap();
+        let document = load(&[("api.json", document_with(&schema).as_bytes())]).unwrap();
         assert!(document.check_schemas().unwrap_err().to_string().contains(why), "{schema}");
         assert!(check(&document, "GET /", 200, JSON, "1")[0].to_string().contains(why), "{schema}");
     }
-    let endless = answering(&json!({ "allOf": [{ "$ref": here }], "type": "string" }));
+    let endless = document_with(&json!({ "allOf": [{ "$ref": here }], "type": "string" }));
     assert_ne!(check(&load(&[("api.json", endless.as_bytes())]).unwrap(), "GET /", 200, JSON, "1"), []);
 }
 

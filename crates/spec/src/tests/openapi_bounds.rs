@@ -1,11 +1,11 @@
-//! Schemas and answers that multiply the work of saying what is wrong.
+//! Schemas and responses for which explaining a mismatch could take exponential work.
 
 use serde_json::{Value, json};
 
-use super::openapi::{answering, check, load};
+use super::openapi::{check, document_with, load};
 
 fn faults(schema: &Value, body: &Value) -> Vec<String> {
-    let document = load(&[("api.json", answering(schema).as_bytes())]).unwrap();
+    let document = load(&[("api.json", document_with(schema).as_bytes())]).unwrap();
     let faults = check(&document, "GET /", 200, "content-type: application/json", &body.to_string());
     faults.into_iter().map(|fault| fault.message).collect()
 }
@@ -24,7 +24,7 @@ fn a_tree_of_many_kinds_is_explained_while_it_is_shallow_and_judged_at_any_depth
 }
 
 #[test]
-fn of_a_huge_answer_only_the_first_fault_is_named() {
+fn of_a_huge_response_only_the_first_fault_is_named() {
     let schema = json!({ "items": { "type": "string" } });
     assert_eq!(faults(&schema, &json!(vec![1; 1000])).len(), 20);
     assert_eq!(faults(&schema, &json!(vec![1; 200_000])), [r#"$[0]: 1 is not of type "string""#]);

@@ -77,7 +77,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn running_stack(&self, cwd: &Path) -> Result<Option<Name>> {
-        Ok(self.name.clone().map(|name| name.map_or_else(|| Name::for_project(cwd), Ok)).transpose()?)
+        Ok(match &self.name {
+            None => None,
+            Some(Some(name)) => Some(name.clone()),
+            Some(None) => Some(Name::for_project(cwd)?),
+        })
     }
 
     pub(super) fn plan(&self, cwd: &Path) -> Result<Plan> {
@@ -109,7 +113,7 @@ impl Args {
             record: self.record,
             verify_reset: self.verify_reset,
             jobs: self.jobs,
-            // A seed that is made up is short, to be typed again.
+            // A random seed is short, so that it is easy to type.
             shuffle: self.shuffle.map(|seed| seed.unwrap_or_else(|| fastrand::u64(..1_000_000))),
             repeat: self.repeat,
             trace_steps: self.html.is_some(),

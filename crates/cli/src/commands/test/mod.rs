@@ -29,8 +29,8 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let mut run = Run::new(&mut reports);
     let mut stacks = None;
     let result = until_interrupted(test(&args, cwd, &mut run, &mut stacks)).await;
-    let cleared = clear(stacks, result.is_ok(), &mut run).await;
-    Ok(run.finish(result.and(cleared), advice)?.verdict.exit_code().into())
+    let closed = close_stacks(stacks, result.is_ok(), &mut run).await;
+    Ok(run.finish(result.and(closed), advice)?.verdict.exit_code().into())
 }
 
 fn list(args: &Args, cwd: &Path) -> Outcome {
@@ -40,15 +40,16 @@ fn list(args: &Args, cwd: &Path) -> Outcome {
             listed["skip"] = skip.into();
             output::json(&listed)?;
         } else {
-            let remark = skip.map(|reason| format!(" (skipped: {reason})"));
-            let remark = remark.as_deref().unwrap_or(if test.suite.is_some() { " (suite)" } else { "" });
-            output::line(escape_controls(&format!("{test}{remark}")))?;
+            let suffix = skip.map(|reason| format!(" (skipped: {reason})"));
+            let suffix = suffix.as_deref().unwrap_or(if test.suite.is_some() { " (suite)" } else { "" });
+            output::line(escape_controls(&format!("{test}{suffix}")))?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// What it starts goes into `stacks`, to be cleared away after an interruption too.
+/// Runs the tests. The stacks are put in `stacks`, so that the caller can close them after an interruption
+/// too.
 async fn test(args: &Args, cwd: &Path, run: &mut Run<'_>, stacks: &mut Option<Stacks>) -> Result<()> {
     let (plan, running) = (args.plan(cwd)?, args.running_stack(cwd)?);
     let (suite, options) = (args.suite(&plan, cwd)?, args.options(running.as_ref()));
@@ -65,9 +66,12 @@ async fn test(args: &Args, cwd: &Path, run: &mut Run<'_>, stacks: &mut Option<St
     run.execute(stacks, &suite, &options).await
 }
 
-async fn clear(stacks: Option<Stacks>, completed: bool, run: &mut Run<'_>) -> Result<()> {
+async fn close_stacks(stacks: Option<Stacks>, completed: bool, run: &mut Run<'_>) -> Result<()> {
     let Some(stacks) = stacks else { return Ok(()) };
-    stacks.close(completed).await?.map_or(Ok(()), |name| run.emit(&Event::Kept { name: name.to_string() }))
+    if let Some(name) = stacks.close(completed).await? {
+        run.emit(&Event::Kept { name: name.to_string() })?;
+    }
+    Ok(())
 }
 
 /// A signal becomes an error of the run, so that its reports are still completed.

@@ -55,7 +55,8 @@ impl Reload for Source<'_> {
     }
 }
 
-/// The real paths of the files that we write, which are no edits: reports, and redirected output.
+/// The canonical paths of the files that sandtest writes, which must not count as edits: reports, and
+/// redirected output.
 fn outputs(args: &Args, cwd: &Path) -> Vec<PathBuf> {
     let real = |file: &Path| {
         let file = cwd.join(file);
@@ -72,6 +73,8 @@ fn names(files: &BTreeSet<PathBuf>, cwd: &Path) -> String {
     const SHOWN: usize = 3;
     let name = |file: &PathBuf| file.strip_prefix(cwd).unwrap_or(file).display().to_string();
     let mut names: Vec<_> = files.iter().take(SHOWN).map(name).collect();
-    names.extend((files.len() > SHOWN).then(|| format!("and {} more", files.len() - SHOWN)));
+    if files.len() > SHOWN {
+        names.push(format!("and {} more", files.len() - SHOWN));
+    }
     names.join(", ")
 }

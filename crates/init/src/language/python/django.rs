@@ -13,7 +13,7 @@ pub(super) fn describe(app: &App, recipe: &mut Recipe) {
     recipe.start = Some(guessed(command("runserver $PORT --noreload"), &why));
 
     if app.find(regex!("ManifestStaticFilesStorage")).is_some() {
-        // The settings may insist on the database's variables.
+        // The settings may require the database's variables.
         let step = Step { needs_postgres: true, ..Step::new(command("collectstatic --noinput")) };
         recipe.tools.setup.push(guessed(step, "pages need the manifest of static files"));
     }
@@ -30,7 +30,7 @@ pub(super) fn describe(app: &App, recipe: &mut Recipe) {
 
     let Some(module) = app.find_all(regex!(r#"ROOT_URLCONF\s*=\s*["']([\w.]+)["']"#)).pop() else { return };
     let urls = app.tree.text(&tree::join(tree::parent(manage), &format!("{}.py", module.replace('.', "/"))));
-    // Only the list itself: what is added to it later tends to depend on a setting.
+    // Only the list literal is read, because later additions tend to depend on a setting.
     let list = groups(regex!(r"(?ms)^urlpatterns\s*=\s*\[(.*?)\]$"), urls).concat();
     for found in regex!(r#"\bpath\(\s*["']([^"']*)["'],\s*([\w.]+)"#).captures_iter(&list) {
         match found.extract().1 {

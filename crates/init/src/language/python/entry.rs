@@ -19,7 +19,7 @@ pub(super) struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// `class` is the framework's class of apps.
+    /// Finds where the app is made. `class` is the framework's application class.
     pub fn find(app: &'a App, class: &str) -> Option<Self> {
         let modules =
             || app.sources().filter(|(path, _)| regex!(r"^([A-Za-z_]\w*/)*\w+\.py$").is_match(path));
@@ -30,8 +30,8 @@ impl<'a> Entry<'a> {
         let variables = modules().flat_map(|(path, text)| {
             let assigned = assignment.captures_iter(text).map(|found| found.extract().1);
             let makes_app =
-                |maker: &str| maker == class || factories.iter().any(|(_, name, _)| *name == maker);
-            assigned.filter(move |[_, maker]| makes_app(maker)).map(move |[name, _]| (path, name, false))
+                |callee: &str| callee == class || factories.iter().any(|(_, name, _)| *name == callee);
+            assigned.filter(move |[_, callee]| makes_app(callee)).map(move |[name, _]| (path, name, false))
         });
         let (path, name, is_factory) =
             variables.chain(factories.iter().copied()).min_by_key(|(path, name, is_factory)| {
@@ -50,7 +50,7 @@ impl<'a> Entry<'a> {
         format!("{}:{}", module.replace('/', "."), self.name)
     }
 
-    /// Notes that `run` serves this app.
+    /// Sets `run` as the recipe's start command, and adds the app's routes.
     pub fn serve(&self, app: &App, run: String, recipe: &mut Recipe) {
         if self.is_in_src {
             recipe.tools.env.push(variable("PYTHONPATH", "src", "where the app's packages are"));

@@ -9,8 +9,8 @@ use crate::language::{App, at, groups, keys, quoted, toml};
 use crate::tree::{self, Tree};
 
 /// The minor version for a project that names none: old pins have wheels for it, and new frameworks accept it.
-const USUAL_VERSION: u32 = 12;
-/// A lower bound below this says what a library tolerates, not what anybody runs.
+const DEFAULT_VERSION: u32 = 12;
+/// A lower bound below this is only the oldest version that is tolerated, not one that anybody runs.
 const OLDEST_LIKELY: u32 = 10;
 
 /// Where pip's lists are kept, best first.
@@ -22,7 +22,7 @@ const REQUIREMENTS: &[&str] = &[
     "../requirements.txt",
 ];
 
-/// The packages in lower case, and as `psycopg/binary` their extras.
+/// The packages in lower case, and their extras as `psycopg/binary`.
 pub(super) fn dependencies(tree: &Tree) -> BTreeSet<String> {
     let pyproject = toml(tree, "pyproject.toml");
     let declared =
@@ -40,12 +40,14 @@ pub(super) fn dependencies(tree: &Tree) -> BTreeSet<String> {
         found.extend(extras.map(|extra| format!("{}/{}", &parts[1], extra.trim())));
         found.insert(parts[1].to_owned());
     }
-    // It may come only as what another package needs.
-    found.extend(tree.text("manage.py").contains("django").then(|| "django".into()));
+    // Django may be only an indirect dependency.
+    if tree.text("manage.py").contains("django") {
+        found.insert("django".into());
+    }
     found
 }
 
-/// Pip's list, followed by those that it includes.
+/// Pip's requirements file, followed by the files that it includes.
 fn requirements(tree: &Tree) -> Vec<String> {
     let mut files = Vec::from_iter(tree.first(REQUIREMENTS).map(str::to_owned));
     let mut read = 0;
@@ -67,12 +69,12 @@ pub(super) fn tools(app: &App) -> Tools {
     let tree = &app.tree;
     let Guessed { value: version, why } = version(app);
     let mut packages = vec![format!("python=3.{version}"), "uv".into()];
-    // uv would fetch the very patch release that the project pins.
+    // Without `--python`, uv would download the exact patch release that the project pins.
     let pin = tree.nearest(".python-version").map_or("", |path| tree.text(path));
     let pins_patch = regex!(r"(?m)^[^#\n]*3\.[0-9]+\.[0-9]").is_match(pin);
     let python = if pins_patch { format!(" --python 3.{version}") } else { String::new() };
     let (lists, pyproject) = (requirements(tree), tree.text("pyproject.toml"));
-    let uv_lock = tree.nearest("uv.lock").filter(|_| !pyproject.is_empty());
+    let uv_lock = if pyproject.is_empty() { None } else { tree.nearest("uv.lock") };
 
     let mut venv = ".venv".to_owned();
     let (mut run, inputs) = if let Some(lock) = uv_lock {
@@ -97,7 +99,7 @@ pub(super) fn tools(app: &App) -> Tools {
         reason.push_str(", with what it expects the machine to have");
     }
     if app.uses("psycopg2") {
-        // It is compiled as it is installed.
+        // psycopg2 is compiled as it is installed, which needs libpq.
         packages.push("libpq".into());
     }
     Tools {
@@ -123,7 +125,7 @@ fn missing(app: &App, version: u32) -> Vec<&'static str> {
     wanted.into_iter().filter_map(|(is_missing, package)| is_missing.then_some(package)).collect()
 }
 
-/// The `13` of 3.13.
+/// Python's minor version: the `13` of 3.13.
 fn version(app: &App) -> Guessed<u32> {
     let minor = |pattern, text| groups(pattern, text).first()?.parse::<u32>().ok();
     let pins = [
@@ -143,9 +145,9 @@ fn version(app: &App) -> Guessed<u32> {
     let range = range.filter_map(|key| at(&pyproject, key)?.as_str()).next().unwrap_or_default().to_owned();
     // Tools write their author's version as the lower bound, and the lock file has wheels for that.
     let Some(lowest) = minor(regex!(r"(?:^|[>^~]=?|==)\s*3\.([0-9]+)"), &range) else {
-        return guessed(USUAL_VERSION, "the project names no version of Python");
+        return guessed(DEFAULT_VERSION, "the project names no version of Python");
     };
-    let is_open = regex!(r"^\s*(\^|>=)[\s0-9.]+(,\s*<\s*4.*)?$").is_match(&range);
-    let version = if is_open { lowest.max(OLDEST_LIKELY) } else { lowest };
+    let has_no_upper_bound = regex!(r"^\s*(\^|>=)[\s0-9.]+(,\s*<\s*4.*)?$").is_match(&range);
+    let version = if has_no_upper_bound { lowest.max(OLDEST_LIKELY) } else { lowest };
     guessed(version, format!("{} asks for Python {range}", app.show("pyproject.toml")))
 }

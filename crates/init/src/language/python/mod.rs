@@ -15,7 +15,7 @@ pub(super) const PYTHON: Language = Language {
     manifests: &["pyproject.toml", "requirements.txt", "manage.py"],
     extensions: &["py"],
     frameworks: &[("django", "Django"), ("fastapi", "FastAPI"), ("flask", "Flask")],
-    usual_port: 8000,
+    default_port: 8000,
     dependencies: install::dependencies,
     recipe,
 };
@@ -35,7 +35,7 @@ fn fastapi(app: &App, recipe: &mut Recipe) {
     let Some(entry) = Entry::find(app, "FastAPI") else { return };
     let factory = if entry.is_factory { " --factory" } else { "" };
     entry.serve(app, format!("uvicorn {}{factory} --port $PORT", entry.address()), recipe);
-    // The page of documentation names the document, wherever that has been moved to.
+    // The documentation page is tried too, because it links to the document wherever that has been moved.
     let moved = app.find_all(regex!(r#"\b(?:openapi|docs)_url\s*=\s*["'](/[\w./-]*)["']"#));
     recipe.documents = moved.into_iter().chain(["/openapi.json".into(), "/docs".into()]).collect();
 }

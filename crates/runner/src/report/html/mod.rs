@@ -1,6 +1,6 @@
-//! One page that needs no other file: the totals, a timeline, the failures, and every step's trace.
+//! A self-contained HTML page: the totals, a timeline, the failures, and every step's trace.
 //!
-//! The templates escape all that is put into them, and the page's policy lets only its own script run.
+//! The templates escape every value, and the Content-Security-Policy lets only the page's own script run.
 
 mod page;
 mod test;
@@ -16,24 +16,25 @@ use sandtest_spec::visible;
 use super::Report;
 use crate::{Event, Outcome, TestId, TestResult, Turn};
 
-/// Once the failures, or the other tests, take this much of the page, further ones get no traces.
+/// Once a section (the failures, or the other tests) has this many bytes, its further tests are shown without
+/// traces.
 const DETAIL_BYTES: usize = 16 << 20;
 /// How many failures start unfolded.
-const UNFOLDED: usize = 5;
+const MAX_UNFOLDED: usize = 5;
 
 /// Writes the page when the run ends.
 pub struct Html<W> {
     output: W,
-    run: Record,
+    run: PageData,
 }
 
 /// What the page shows.
 #[derive(Default)]
-struct Record {
+struct PageData {
     title: String,
     failures: Section,
     others: Section,
-    /// Events that concern no one result.
+    /// Events that belong to no single result.
     notices: Vec<Event>,
 }
 
@@ -41,8 +42,8 @@ struct Record {
 struct Section {
     entries: Vec<Entry>,
     bytes: usize,
-    /// How many came after [`DETAIL_BYTES`].
-    abridged: usize,
+    /// How many entries lack traces because of [`DETAIL_BYTES`].
+    without_traces: usize,
 }
 
 /// A result, rendered as it arrives so that its traces need not be kept.
@@ -50,8 +51,8 @@ struct Entry {
     anchor: String,
     test: TestId,
     turn: Turn,
-    /// How long it had its worker. The cases of a suite share that.
-    held: Duration,
+    /// How long the test occupied its worker. For a case of a suite, this is the time of the whole suite.
+    worker_time: Duration,
     state: State,
     markup: Markup,
 }
@@ -84,7 +85,7 @@ impl State {
 impl<W> Html<W> {
     /// A page about the project `title` that will go to `output`.
     pub fn new(output: W, title: impl Into<String>) -> Self {
-        Self { output, run: Record { title: title.into(), ..Record::default() } }
+        Self { output, run: PageData { title: title.into(), ..PageData::default() } }
     }
 }
 
@@ -104,22 +105,22 @@ impl<W: Write + Send> Report for Html<W> {
     }
 }
 
-impl Record {
+impl PageData {
     fn add(&mut self, result: &TestResult) {
         let anchor = format!("test-{}", self.failures.entries.len() + self.others.entries.len() + 1);
         let state = State::of(&result.outcome);
         let section = if state == State::Failed { &mut self.failures } else { &mut self.others };
-        let is_open = state == State::Failed && section.entries.len() < UNFOLDED;
+        let is_open = state == State::Failed && section.entries.len() < MAX_UNFOLDED;
         let with_traces = section.bytes < DETAIL_BYTES;
-        let markup = test::render(result, test::Look { anchor: &anchor, is_open, with_traces });
+        let markup = test::render(result, test::RenderOptions { anchor: &anchor, is_open, with_traces });
         section.bytes += markup.0.len();
-        section.abridged += usize::from(!with_traces);
-        let held = result.suite_duration.unwrap_or(result.duration);
+        section.without_traces += usize::from(!with_traces);
+        let worker_time = result.suite_duration.unwrap_or(result.duration);
         section.entries.push(Entry {
             anchor,
             test: result.test.clone(),
             turn: result.turn,
-            held,
+            worker_time,
             state,
             markup,
         });
@@ -140,7 +141,7 @@ fn time(duration: Duration) -> String {
     }
 }
 
-/// The style that lays a bar of `length` from `start` on a track of `whole`.
+/// The CSS that places a bar of `length` at `start`, on a track that spans `whole`.
 fn extent(start: Duration, length: Duration, whole: Duration) -> String {
     let percent =
         |part: Duration| 100.0 * part.div_duration_f64(whole.max(Duration::from_micros(1))).min(1.0);

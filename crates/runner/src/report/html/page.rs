@@ -3,11 +3,11 @@
 use indexmap::IndexMap;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Entry, Record, Section, State, time, timeline, trace};
+use super::{Entry, PageData, Section, State, time, timeline, trace};
 use crate::report::counted;
 use crate::{Coverage, Event, Summary, Verdict};
 
-pub(super) fn render(run: &Record, summary: &Summary) -> Markup {
+pub(super) fn render(run: &PageData, summary: &Summary) -> Markup {
     let nonce = uuid::Uuid::new_v4().simple().to_string();
     let policy =
         format!("default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'nonce-{nonce}'");
@@ -61,7 +61,7 @@ fn headline(summary: &Summary) -> (State, String) {
     }
 }
 
-fn navigation(run: &Record, summary: &Summary) -> Markup {
+fn navigation(run: &PageData, summary: &Summary) -> Markup {
     html! {
         nav { div {
             span .brand { b { "sandtest" } span { (run.title) } }
@@ -110,7 +110,7 @@ fn failures(section: &Section) -> Markup {
         @if !section.entries.is_empty() {
             section #failures data-tests {
                 h2 { "Failures" small { (section.entries.len()) } }
-                (abridgement(section))
+                (missing_traces_note(section))
                 @for entry in &section.entries { (entry.markup) }
             }
         }
@@ -140,7 +140,7 @@ fn others(section: &Section) -> Markup {
         @if !groups.is_empty() {
             section #others data-tests {
                 h2 { (others_title(section)) small { (section.entries.len()) } }
-                (abridgement(section))
+                (missing_traces_note(section))
                 @for ((_, name), entries) in groups {
                     div .card data-tests data-group=(name) {
                         h3 { (name) small { (counted(entries.len(), "test")) } }
@@ -156,10 +156,12 @@ fn others(section: &Section) -> Markup {
     }
 }
 
-fn abridgement(section: &Section) -> Markup {
+fn missing_traces_note(section: &Section) -> Markup {
     html! {
-        @if section.abridged > 0 {
-            p .quiet { "To keep this page quick, the last " (section.abridged) " to finish have no traces." }
+        @if section.without_traces > 0 {
+            p .quiet {
+                "To keep this page quick, the last " (section.without_traces) " to finish have no traces."
+            }
         }
     }
 }

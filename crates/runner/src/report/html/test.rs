@@ -6,10 +6,10 @@ use super::{State, extent, time, trace};
 use crate::{Failure, Observed, Outcome, Problem, StepId, StepRecord, TestResult, Trace};
 
 /// How many problems of one step are shown.
-const PROBLEMS: usize = 20;
+const MAX_PROBLEMS: usize = 20;
 
 #[derive(Clone, Copy)]
-pub(super) struct Look<'a> {
+pub(super) struct RenderOptions<'a> {
     pub anchor: &'a str,
     pub is_open: bool,
     pub with_traces: bool,
@@ -19,10 +19,10 @@ pub(super) fn mark(state: State) -> Markup {
     html! { span class={ "mark " (state.word()) } role="img" aria-label=(state.word()) {} }
 }
 
-pub(super) fn render(result: &TestResult, look: Look<'_>) -> Markup {
+pub(super) fn render(result: &TestResult, options: RenderOptions<'_>) -> Markup {
     let TestResult { test, turn, duration, outcome, steps, .. } = result;
     let state = State::of(outcome);
-    let remark = match outcome {
+    let detail = match outcome {
         Outcome::Passed => String::new(),
         Outcome::Skipped { reason } => reason.clone(),
         Outcome::Failed(_) if test.suite.is_some() => test.group(),
@@ -31,22 +31,23 @@ pub(super) fn render(result: &TestResult, look: Look<'_>) -> Markup {
     let row = html! {
         (mark(state))
         span .name { (test.name) }
-        span .remark { (remark) }
+        span .remark { (detail) }
         @if turn.round > 1 { span .chip { "round " (turn.round) } }
         @if state != State::Skipped { span .time { (time(*duration)) } }
     };
     html! {
         @match outcome {
-            Outcome::Failed(failure) => details .test.card id=(look.anchor) open[look.is_open] {
+            Outcome::Failed(failure) => details .test.card id=(options.anchor) open[options.is_open] {
                 summary { (row) }
-                (self::failure(result, failure, look.with_traces))
+                (self::failure(result, failure, options.with_traces))
             },
-            _ if look.with_traces && !steps.is_empty() => details .test id=(look.anchor) {
+            _ if options.with_traces && !steps.is_empty() => details .test id=(options.anchor) {
                 summary { (row) }
-                // With scripts on, a browser reads this as mere text, and the script parses it on demand.
+                // With scripts enabled, a browser keeps `noscript` as plain text, which the script parses on
+                // demand.
                 noscript { div .steps { @for record in steps { (passed_step(result, record)) } } }
             },
-            _ => div .test id=(look.anchor) { div .summary tabindex="-1" { (row) } },
+            _ => div .test id=(options.anchor) { div .summary tabindex="-1" { (row) } },
         }
     }
 }
@@ -59,8 +60,8 @@ fn failure(result: &TestResult, failure: &Failure, with_traces: bool) -> Markup 
     let (last, earlier): (Vec<_>, Vec<_>) = result.steps.iter().partition(is_last);
     html! {
         div .problems {
-            @for problem in problems.iter().take(PROBLEMS) { (self::problem(problem)) }
-            (trace::omission(problems.len().saturating_sub(PROBLEMS) as u64, "more problem"))
+            @for problem in problems.iter().take(MAX_PROBLEMS) { (self::problem(problem)) }
+            (trace::omission(problems.len().saturating_sub(MAX_PROBLEMS) as u64, "more problem"))
         }
         @if with_traces {
             div .steps {
@@ -102,7 +103,7 @@ fn problem(problem: &Problem) -> Markup {
     }
 }
 
-/// Messages put code between backticks.
+/// Renders the parts of a message that are between backticks as code.
 fn with_code(text: &str) -> Markup {
     html! {
         @for (index, part) in text.split('`').enumerate() {

@@ -5,28 +5,30 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
-use super::{Entry, Record, State, extent, time};
+use super::{Entry, PageData, State, extent, time};
 use crate::report::counted;
 
-/// Passed tests that are narrower than this part of the width share a bar.
-const FINEST: u32 = 250;
+/// Consecutive passed tests share a bar while together they are narrower than the timeline's width divided by
+/// this.
+const RESOLUTION: u32 = 250;
 
-/// One or more results, which it names by the first failure or else by the first.
+/// A bar for one or more results. It is named after the first failure, or else after the first result.
 struct Bar<'a> {
     entry: &'a Entry,
     end: Duration,
     tests: usize,
 }
 
-pub(super) fn render(run: &Record) -> Markup {
+pub(super) fn render(run: &PageData) -> Markup {
     let mut ran: Vec<_> =
-        run.entries().filter(|it| it.state != State::Skipped || !it.held.is_zero()).collect();
+        run.entries().filter(|it| it.state != State::Skipped || !it.worker_time.is_zero()).collect();
     ran.sort_by_key(|entry| (entry.turn.started, entry.state == State::Skipped));
     let Some(origin) = ran.first().map(|entry| entry.turn.started) else { return html! {} };
-    let whole = ran.iter().map(|entry| entry.turn.started + entry.held - origin).max().unwrap_or_default();
+    let whole =
+        ran.iter().map(|entry| entry.turn.started + entry.worker_time - origin).max().unwrap_or_default();
     let mut lanes: BTreeMap<usize, Vec<Bar<'_>>> = BTreeMap::new();
     for entry in ran {
-        add(lanes.entry(entry.turn.worker).or_default(), entry, whole / FINEST);
+        add(lanes.entry(entry.turn.worker).or_default(), entry, whole / RESOLUTION);
     }
     html! {
         section #timeline {
@@ -51,22 +53,22 @@ pub(super) fn render(run: &Record) -> Markup {
     }
 }
 
-fn add<'a>(lane: &mut Vec<Bar<'a>>, entry: &'a Entry, finest: Duration) {
-    let end = entry.turn.started + entry.held;
-    let takes_it = |bar: &&mut Bar<'_>| match (&bar.entry.test.suite, &entry.test.suite) {
+fn add<'a>(lane: &mut Vec<Bar<'a>>, entry: &'a Entry, min_width: Duration) {
+    let end = entry.turn.started + entry.worker_time;
+    let can_merge = |bar: &&mut Bar<'_>| match (&bar.entry.test.suite, &entry.test.suite) {
         (None, None) => {
-            [bar.entry.state, entry.state] == [State::Passed; 2] && end - bar.entry.turn.started < finest
+            [bar.entry.state, entry.state] == [State::Passed; 2] && end - bar.entry.turn.started < min_width
         }
         (first, next) => first == next && bar.entry.turn.round == entry.turn.round,
     };
-    match lane.last_mut().filter(takes_it) {
+    match lane.last_mut().filter(can_merge) {
         Some(bar) => (bar.end, bar.tests) = (end, bar.tests + 1),
         None => lane.push(Bar { entry, end, tests: 1 }),
     }
 }
 
 impl Bar<'_> {
-    /// Tab stops once in each lane, and the arrow keys go on from there.
+    /// Only a lane's first bar is a tab stop. The arrow keys reach the others.
     fn render(&self, is_first: bool, origin: Duration, whole: Duration) -> Markup {
         let Entry { anchor, test, turn, state, .. } = self.entry;
         let name = match (&test.suite, self.tests) {

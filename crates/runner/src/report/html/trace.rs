@@ -10,12 +10,12 @@ use crate::report::counted;
 use crate::{Change, Excerpt, HttpResponse, Items, Observed, Outbound, RowChanges, Statement, Trace};
 use sandtest_spec::clip;
 
-/// From how many runs on a statement is marked, since that is what an N+1 looks like.
-const MANY_RUNS: u64 = 5;
+/// A statement that ran at least this often is highlighted, because that suggests an N+1 query.
+const REPEAT_WARNING: u64 = 5;
 /// How many bytes of a header are shown.
 const HEADER_BYTES: usize = 1000;
 
-/// What there is to see, in a few words for a folded step.
+/// The short labels that summarise a folded step.
 pub(super) fn chips(observed: Option<&Observed>, trace: &Trace) -> Markup {
     let rows = trace.rows.iter().map(|changes| changes.count).sum::<u64>() + trace.omitted_rows;
     let calls = trace.calls.iter().map(|call| call.times).sum::<u64>() + trace.omitted_calls;
@@ -28,8 +28,8 @@ pub(super) fn chips(observed: Option<&Observed>, trace: &Trace) -> Markup {
         (chip(rows, format!("{} changed", counted(rows, "row")), false))
         (chip(calls, counted(calls, "call"), trace.calls.iter().any(|call| call.problem.is_some())))
         (chip(mail, counted(mail, "message"), false))
-        @if let Some(Observed::Response(answer)) = observed {
-            span .chip.failed[answer.status >= 500] { (answer.status) }
+        @if let Some(Observed::Response(response)) = observed {
+            span .chip.failed[response.status >= 500] { (response.status) }
         }
     }
 }
@@ -76,7 +76,7 @@ pub(super) fn omission(count: u64, noun: &str) -> Markup {
 
 fn observed(observed: &Observed) -> Markup {
     match observed {
-        Observed::Response(answer) => response(answer),
+        Observed::Response(response) => response_panels(response),
         Observed::Events(list) => panel("Events", events(list)),
         Observed::Rows(list) => panel("Rows", items(list, "more row")),
         Observed::Calls(list) => panel("Requests", items(list, "more request")),
@@ -90,17 +90,21 @@ fn observed(observed: &Observed) -> Markup {
     }
 }
 
-fn response(answer: &HttpResponse) -> Markup {
+fn response_panels(response: &HttpResponse) -> Markup {
     let head = html! {
         details .headers {
-            summary { b { (answer.status_line()) } " " span { (answer.url) } }
-            pre { @for (name, value) in &answer.headers { span { (name) ": " } (clip(value, HEADER_BYTES)) "\n" } }
+            summary { b { (response.status_line()) } " " span { (response.url) } }
+            pre {
+                @for (name, value) in &response.headers {
+                    span { (name) ": " } (clip(value, HEADER_BYTES)) "\n"
+                }
+            }
         }
-        @if let Some(body) = &answer.body { (excerpt(&body.readable(), body)) }
+        @if let Some(body) = &response.body { (excerpt(&body.readable(), body)) }
     };
     html! {
         (panel("Response", head))
-        @if let Some(list) = &answer.events { (panel("Events", events(list))) }
+        @if let Some(list) = &response.events { (panel("Events", events(list))) }
     }
 }
 
@@ -142,7 +146,7 @@ fn statement(statement: &Statement) -> Markup {
     html! {
         div .statement.quiet[!counted] {
             pre {
-                @if *times > 1 { span .chip.skipped[*times >= MANY_RUNS] { (times) " ×" } " " }
+                @if *times > 1 { span .chip.skipped[*times >= REPEAT_WARNING] { (times) " ×" } " " }
                 (sql)
                 @if *times > 1 && !params.is_empty() { span { "  first:" } }
                 @for (value, number) in params.iter().zip(1..) {

@@ -21,15 +21,15 @@ pub(super) async fn run(step: &Request, test: &mut TestContext<'_>, attempt: &mu
 
     let wants_events = expect.events.is_some() || step.open.is_some();
     let wants_body = expect.body.is_some() || expect.json.is_some() || attempt.captures_text();
-    let mut answer = HttpResponse::new(&head);
+    let mut response = HttpResponse::new(&head);
     let mut whole_body = None;
     if head.is_event_stream() && !wants_body {
         let mut stream = OpenStream::new(&head, body);
-        // With nothing to look for, a stream is read to its end, as any other body is.
+        // If the step expects no events, the stream is read to its end like any other body.
         let to_the_end =
             EventsExpect { ends: (!wants_events).then(|| attempt.span()), ..EventsExpect::default() };
         stream.check(expect.events.as_ref().unwrap_or(&to_the_end), attempt).await;
-        answer.events = Some(Items::last_events(stream.seen()));
+        response.events = Some(Items::last_events(stream.seen()));
         stream.capture(&test.client, attempt);
         if let Some(name) = &step.open
             && attempt.passed()
@@ -38,14 +38,14 @@ pub(super) async fn run(step: &Request, test: &mut TestContext<'_>, attempt: &mu
         }
     } else {
         if wants_events {
-            let found = answer.headers.get(header::CONTENT_TYPE.as_str()).map_or("missing", String::as_str);
+            let found = response.headers.get(header::CONTENT_TYPE.as_str()).map_or("missing", String::as_str);
             attempt.fail(format!("expected a text/event-stream, but the Content-Type is {found}"));
         }
         let is_checked =
             wants_body || attempt.captures_json() || (test.contract.is_some() && may_be_json(&head));
         let (text, dropped, complete) = read_body(&head, body, is_checked, attempt).await;
         let excerpt = Excerpt::of_body(&text.text);
-        answer.body = Some(Excerpt { omitted_bytes: excerpt.omitted_bytes + dropped, ..excerpt });
+        response.body = Some(Excerpt { omitted_bytes: excerpt.omitted_bytes + dropped, ..excerpt });
         if complete {
             check_body(expect, &text, attempt);
             if attempt.has_captures() {
@@ -56,16 +56,16 @@ pub(super) async fn run(step: &Request, test: &mut TestContext<'_>, attempt: &mu
         }
     }
     if let Some(contract) = test.contract {
-        let breaches = contract.check(&head, whole_body.as_deref(), &attempt.span());
+        let violations = contract.check(&head, whole_body.as_deref(), &attempt.span());
         // An unexpected status has been reported, so saying that the document lacks it too would add nothing.
         if head_is_expected {
-            attempt.problems.extend(breaches);
+            attempt.problems.extend(violations);
         }
     }
     if let Some(problem) = attempt.problems.first_mut() {
         problem.help.extend(test.client.refused_cookies());
     }
-    attempt.observed = Some(Observed::Response(answer));
+    attempt.observed = Some(Observed::Response(response));
 }
 
 async fn send(step: &Request, client: &Client, attempt: &mut Attempt) -> Option<Response> {
@@ -74,7 +74,7 @@ async fn send(step: &Request, client: &Client, attempt: &mut Attempt) -> Option<
     match deadline.limit(exchange).await {
         Some(Ok(Ok(response))) => return Some(response),
         Some(Ok(Err(error))) => {
-            attempt.hung_up = matches!(error, Error::NoResponse(_) | Error::Connect { .. });
+            attempt.connection_closed = matches!(error, Error::NoResponse(_) | Error::Connect { .. });
             attempt.fail(error);
         }
         Some(Err(problem)) => attempt.problems.push(problem),
@@ -98,16 +98,16 @@ fn check_head(expect: &RequestExpect, head: &Head, attempt: &mut Attempt) {
     }
 }
 
-/// An OpenAPI document has rules for no other kind of body.
+/// Whether the body may be JSON. No other kind of body is checked against the OpenAPI document.
 fn may_be_json(head: &Head) -> bool {
     let content_type = head.headers.get(header::CONTENT_TYPE);
     content_type
         .is_some_and(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase().contains("json"))
 }
 
-/// What was kept of the body, how many more bytes came, and whether it came to a proper end.
+/// Reads the body. Returns the text that was kept, how many more bytes came, and whether it ended properly.
 ///
-/// Of one that nothing checks, only a beginning is kept to show, so it may have any size.
+/// If nothing checks the body, only its beginning is kept for reports, so it may have any size.
 async fn read_body(
     head: &Head,
     mut body: Body,
@@ -116,16 +116,17 @@ async fn read_body(
 ) -> (Text, usize, bool) {
     let (mut bytes, mut dropped) = (Vec::new(), 0);
     let read = async {
-        match is_checked {
-            true => body.read_into(&mut bytes, BODY_LIMIT).await,
-            false => body.skim(&mut bytes, UNCHECKED_BYTES, &mut dropped).await,
+        if is_checked {
+            body.read_into(&mut bytes, BODY_LIMIT).await
+        } else {
+            body.skim(&mut bytes, UNCHECKED_BYTES, &mut dropped).await
         }
     };
     let result = attempt.deadline.limit(read).await;
     match &result {
         Some(Ok(())) => {}
         Some(Err(error)) => {
-            attempt.hung_up = matches!(error, Error::Cut(_));
+            attempt.connection_closed = matches!(error, Error::Cut(_));
             attempt.fail(error);
         }
         None => attempt.fail(format!("the body did not end in {}", attempt.deadline)),
@@ -141,9 +142,9 @@ fn check_body(expect: &RequestExpect, body: &Text, attempt: &mut Attempt) {
             .push(problem.help("the Content-Type names the charset; without one, it is UTF-8"));
     }
     if let Some(matcher) = &expect.body {
-        attempt.note(matcher.check_as("body", &body.text.as_str().into()));
+        attempt.add_mismatches(matcher.check_as("body", &body.text.as_str().into()));
     }
     if let Some(matcher) = &expect.json {
-        attempt.note(matcher.check_json(body.text.as_bytes()));
+        attempt.add_mismatches(matcher.check_json(body.text.as_bytes()));
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn read(input: &Input<'_>, node: &Node) -> Result<RequestExpect> {
         input.defaults.config.check_counts_queries().map_err(|invalid| invalid.at(&queries.span))?;
     }
     let (scope, table, event_keys) = (input.scope, node.table(KEYS)?, events::KEYS.map(|key| key.name));
-    table.keep_apart(&event_keys, &["json", "body"], "a body is read either as events or as a whole")?;
+    table.check_exclusive(&event_keys, &["json", "body"], "a body is read either as events or as a whole")?;
     if let Some(whole) = table.entry("json").or(table.entry("body"))
         && input.table.get("open").is_some()
     {
@@ -60,7 +60,7 @@ pub(super) fn read(input: &Input<'_>, node: &Node) -> Result<RequestExpect> {
         headers: input.matcher("headers", Shape::Headers)?,
         json: input.matcher("json", Shape::Any)?,
         body: input.matcher("body", Shape::Text)?,
-        events: has_events.then(|| EventsExpect::read(scope, node, table)).transpose()?,
+        events: if has_events { Some(EventsExpect::read(scope, node, table)?) } else { None },
         queries: input.matcher("queries", Shape::Integer)?,
     })
 }

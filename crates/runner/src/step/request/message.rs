@@ -1,4 +1,4 @@
-//! From a `request` step to the request that is sent.
+//! Builds the HTTP request of a `request` step.
 
 use std::path::PathBuf;
 
@@ -27,16 +27,16 @@ pub(super) async fn build(step: &super::Request) -> Result<Request, Diagnostic> 
         .map(|(user, password)| format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))));
 
     let mut headers = HeaderMap::new();
-    add_usual_headers(&mut headers);
-    headers.extend(content_type.clone().map(|value| (header::CONTENT_TYPE, own_value(value))));
+    add_default_headers(&mut headers);
+    headers.extend(content_type.clone().map(|value| (header::CONTENT_TYPE, generated_value(value))));
     for name in &step.removed_headers {
         headers.remove(name);
     }
     headers.extend(step.headers.clone());
-    headers.extend(credentials.map(|value| (header::AUTHORIZATION, own_value(value))));
+    headers.extend(credentials.map(|value| (header::AUTHORIZATION, generated_value(value))));
     // A type from the file's defaults would lack the boundary, without which the body cannot be read.
     if let (Some(Body::Multipart(_)), Some(value)) = (&step.body, content_type) {
-        headers.insert(header::CONTENT_TYPE, own_value(value));
+        headers.insert(header::CONTENT_TYPE, generated_value(value));
     }
 
     let cookies = !step.removed_headers.contains(&header::COOKIE);
@@ -51,13 +51,13 @@ pub(super) async fn build(step: &super::Request) -> Result<Request, Diagnostic> 
 }
 
 /// Adds the headers that any client sends, unless they are there.
-pub(crate) fn add_usual_headers(headers: &mut HeaderMap) {
+pub(crate) fn add_default_headers(headers: &mut HeaderMap) {
     let agent = concat!("sandtest/", env!("CARGO_PKG_VERSION"));
     headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(agent));
     headers.entry(header::ACCEPT).or_insert(HeaderValue::from_static("*/*"));
 }
 
-fn own_value(text: String) -> HeaderValue {
+fn generated_value(text: String) -> HeaderValue {
     HeaderValue::try_from(text).expect("media types and base64 are printable ASCII")
 }
 

@@ -14,7 +14,7 @@ use serde_json::Value;
 use url::Url;
 
 use self::expect::RequestExpect;
-pub(crate) use self::message::add_usual_headers;
+pub(crate) use self::message::add_default_headers;
 use self::queries::Counter;
 use super::{Action, Attempt, CaptureSource, Effect, Kind, TestContext};
 use crate::Result;
@@ -111,7 +111,7 @@ impl Action for Request {
         let counter = Counter::start(test.stack, self.expect.queries.as_ref()).await?;
         exchange::run(self, test, attempt).await;
         match counter {
-            Some(counter) => counter.judge(attempt).await,
+            Some(counter) => counter.check(attempt).await,
             None => Ok(()),
         }
     }

@@ -1,4 +1,4 @@
-//! `expect.queries`: a count that is not certain decides nothing.
+//! `expect.queries`: counts the app's SQL. An uncertain count passes only if every possible value matches.
 
 use sandtest_spec::{Diagnostic, Matcher};
 use sandtest_stack::Stack;
@@ -15,13 +15,13 @@ pub(super) struct Counter<'a> {
 }
 
 impl<'a> Counter<'a> {
-    /// There is none, and nothing is asked of the stack, unless something is `expected`.
+    /// Starts counting. If nothing is `expected`, returns `None` without querying the stack.
     pub async fn start(stack: &'a Stack, expected: Option<&'a Matcher>) -> Result<Option<Self>> {
         let Some(expected) = expected else { return Ok(None) };
         Ok(Some(Self { stack, expected, start: stack.tally().await? }))
     }
 
-    pub async fn judge(self, attempt: &mut Attempt) -> Result<()> {
+    pub async fn check(self, attempt: &mut Attempt) -> Result<()> {
         let end = self.stack.tally().await?;
         let problem = |why: &dyn std::fmt::Display| {
             Diagnostic::new(format!("queries: cannot be counted: {why}"), self.expected.span().clone())

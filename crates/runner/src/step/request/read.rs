@@ -35,7 +35,7 @@ const BODIES: &[&str] = &["json", "form", "multipart", "body", "file"];
 pub(super) fn read(input: &Input<'_>) -> Result<Box<dyn Action>> {
     let Input { scope, table, main: line, defaults, .. } = *input;
     let (method, address) = request_line(scope, line)?;
-    let mut url = locate(scope, table, line, address, defaults)?;
+    let mut url = read_url(scope, table, line, address, defaults)?;
     let query = table.or_default("query", |node| pairs(scope, node, |value| scope.text(value)))?;
     if !query.is_empty() {
         url.query_pairs_mut().extend_pairs(query);
@@ -50,7 +50,7 @@ pub(super) fn read(input: &Input<'_>) -> Result<Box<dyn Action>> {
         basic,
         body: table.at_most_one(BODIES)?.map(|entry| body(scope, entry)).transpose()?,
         follow: table.or_default("follow", |node| scope.bool(node))?,
-        open: table.optional("open", Node::word)?,
+        open: table.optional("open", Node::non_blank_text)?,
         expect: table.or_default("expect", |node| expect::read(input, node))?,
     }))
 }
@@ -59,12 +59,12 @@ pub(super) fn read(input: &Input<'_>) -> Result<Box<dyn Action>> {
 fn request_line(scope: &Scope<'_>, node: &Node) -> Result<(Method, Option<String>)> {
     refuse_mustache(node)?;
     let text = scope.text(node)?;
-    let is_open = scope.is_open(node);
-    if scope.is_open_variable(node)? {
+    let is_unresolved = scope.is_unresolved(node);
+    if scope.is_unresolved_variable(node)? {
         return Ok((Method::GET, None));
     }
     let (method, address) = split_request_line(&text).map_err(|invalid| invalid.at(&node.span))?;
-    if is_open && !address.starts_with('/') {
+    if is_unresolved && !address.starts_with('/') {
         let typed = node.scalar()?.split_whitespace().nth(1).unwrap_or_default();
         if typed.starts_with("${") || typed.contains("://") {
             return Ok((method, None));
@@ -73,7 +73,7 @@ fn request_line(scope: &Scope<'_>, node: &Node) -> Result<(Method, Option<String
     Ok((method, Some(address.to_owned())))
 }
 
-fn locate(
+fn read_url(
     scope: &Scope<'_>,
     table: Table<'_>,
     line: &Node,
@@ -86,7 +86,9 @@ fn locate(
         let port = defaults.port(scope, table.get("service"), line)?;
         format!("http://localhost:{port}{address}")
     } else {
-        if let Some(service) = table.entry("service").filter(|_| !scope.is_open(line)) {
+        if let Some(service) = table.entry("service")
+            && !scope.is_unresolved(line)
+        {
             return Err(service.error("`service` is for a request with only a path"));
         }
         address.clone()
@@ -102,7 +104,8 @@ fn locate(
     }
 }
 
-/// Refuses what a URL parser would drop or fold, since another request would be sent than was written.
+/// Refuses what a URL parser would drop or normalise, because the request sent would differ from the one
+/// written.
 fn check_survives_parsing(address: &str) -> Result<(), Invalid> {
     let path = address.split(['?', '#']).next().unwrap_or_default();
     let is_dots = |segment: &str| matches!(&*segment.to_ascii_lowercase().replace("%2e", "."), "." | "..");

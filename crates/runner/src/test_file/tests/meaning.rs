@@ -118,13 +118,15 @@ fn a_stub_still_works_after_json() {
     );
     assert_eq!(wrong[2].span.to_string(), "t.yaml:18:38");
 
-    let Responder::Respond(answers) = stub.responder else { panic!("not responses") };
-    assert_eq!((answers[0].fail, answers[0].delay), (Some(Fault::Reset), Duration::from_millis(10)));
+    let Responder::Respond(responses) = stub.responder else { panic!("not responses") };
+    assert_eq!((responses[0].fail, responses[0].delay), (Some(Fault::Reset), Duration::from_millis(10)));
     assert_eq!(
-        (answers[1].headers.len(), &answers[1].body),
+        (responses[1].headers.len(), &responses[1].body),
         (2, &ResponseBody::Json(json(r#"{"to":"ada"}"#)))
     );
-    assert!(matches!(&answers[4].body, ResponseBody::Events(events) if events[1].data == r#"{"done":true}"#));
+    assert!(
+        matches!(&responses[4].body, ResponseBody::Events(events) if events[1].data == r#"{"done":true}"#)
+    );
 
     let Responder::Llm(replies) = file.tests[0].stubs[0].resolve(&variables).unwrap().responder else {
         panic!("not llm")

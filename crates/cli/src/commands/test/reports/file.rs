@@ -1,4 +1,4 @@
-//! Where a report goes. It replaces nothing but an earlier report of its kind.
+//! The file that a report is written to. Only an earlier report of the same kind is ever replaced.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -21,7 +21,7 @@ pub(super) struct Kind {
     pub recognises: fn(&str) -> bool,
 }
 
-/// Takes a whole report, and delivers it when it is flushed.
+/// Buffers a report, and writes it when it is flushed.
 pub(super) struct ReportFile {
     path: PathBuf,
     /// A pipe, a device, or the file that a standard stream is redirected to.
@@ -60,8 +60,10 @@ impl ReportFile {
 
     /// Empties the file, so that a run that is killed leaves no earlier run's result behind.
     pub fn clear(&mut self) -> Result<(), Failure> {
-        let folder = self.path.parent().map_or(Ok(()), std::fs::create_dir_all);
-        folder.and_then(|()| self.flush()).map_err(unwritable(&self.path))
+        if let Some(folder) = self.path.parent() {
+            std::fs::create_dir_all(folder).map_err(unwritable(&self.path))?;
+        }
+        self.flush().map_err(unwritable(&self.path))
     }
 }
 

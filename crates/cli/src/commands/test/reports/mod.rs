@@ -35,15 +35,16 @@ const HTML: Kind = Kind {
 /// The reports of one run.
 pub(super) fn open(args: &Args, cwd: &Path) -> Result<impl Report + use<>, Failure> {
     let mut reports: Vec<Box<dyn Report>> = Vec::new();
-    // GitHub reads both streams. These go first, so that the totals stay the last line.
+    // GitHub reads annotations from either stream. They go first, so that the totals stay the last line.
     let commands: Box<dyn Write + Send> =
         if args.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
     if let Some(annotations) = Annotations::in_actions(commands, cwd) {
         reports.push(Box::new(annotations));
     }
-    reports.push(match args.json {
-        true => Box::new(JsonLines(io::stdout())),
-        false => Box::new(Terminal::new(anstream::stdout(), anstream::stderr())),
+    reports.push(if args.json {
+        Box::new(JsonLines(io::stdout()))
+    } else {
+        Box::new(Terminal::new(anstream::stdout(), anstream::stderr()))
     });
     let check =
         |path: &Option<PathBuf>, kind| path.as_ref().map(|path| ReportFile::check(path, kind)).transpose();
@@ -59,7 +60,7 @@ pub(super) fn open(args: &Args, cwd: &Path) -> Result<impl Report + use<>, Failu
     if let Some(file) = html {
         reports.push(Box::new(Html::new(file, project_name(cwd))));
     }
-    Ok(Aside::new(reports)?)
+    Ok(ThreadedReport::new(reports)?)
 }
 
 /// The files that [`open`] writes.
@@ -73,15 +74,15 @@ fn project_name(cwd: &Path) -> String {
     folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Writes on a thread of its own. If a pager or a stopped terminal held up the one that runs the tests,
-/// those of the other workers would run into their timeouts.
-struct Aside {
+/// Writes a report on its own thread. If a pager or a stopped terminal blocked the thread that runs the
+/// tests, running tests would time out.
+struct ThreadedReport {
     events: SyncSender<Event>,
     errors: mpsc::Receiver<io::Error>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Aside {
+impl ThreadedReport {
     fn new(mut report: impl Report + 'static) -> io::Result<Self> {
         let ((events, queue), (failed, errors)) = (mpsc::sync_channel(BACKLOG), mpsc::sync_channel(1));
         let write = move || {
@@ -97,14 +98,19 @@ impl Aside {
     }
 }
 
-impl Report for Aside {
-    /// An error may be that of an earlier event.
+impl Report for ThreadedReport {
+    /// Queues the event. An error that this returns may come from an earlier event.
     fn event(&mut self, event: &Event) -> io::Result<()> {
         let ended = || io::Error::other("its writer has ended");
         self.events.send(event.clone()).map_err(|_| ended())?;
-        if let Some(thread) = self.thread.take_if(|_| matches!(event, Event::Summary(_))) {
+        if matches!(event, Event::Summary(_))
+            && let Some(thread) = self.thread.take()
+        {
             thread.join().map_err(|_| ended())?;
         }
-        self.errors.try_recv().map_or(Ok(()), Err)
+        match self.errors.try_recv() {
+            Ok(error) => Err(error),
+            Err(_) => Ok(()),
+        }
     }
 }

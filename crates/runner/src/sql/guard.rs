@@ -1,31 +1,31 @@
-//! Ends a statement that nobody waits for any more, before it can commit.
+//! Ends an abandoned statement before it can commit.
 
 use sandtest_stack::Stack;
 use tokio_postgres::types::Type;
 
 use super::Error;
 
-/// The server process of a session. Dropping this terminates it.
+/// A guard that terminates a session's Postgres server process when it is dropped.
 ///
 /// A cancel request would not do: it is lost on a statement that has not begun, and SQL can catch it.
-pub(super) struct Backend {
-    /// `None` once it is dismissed.
+pub(super) struct TerminateGuard {
+    /// `None` once the guard is disarmed.
     stack: Option<Stack>,
     pid: i32,
 }
 
-impl Backend {
+impl TerminateGuard {
     pub fn new(stack: &Stack, pid: i32) -> Self {
         Self { stack: Some(stack.clone()), pid }
     }
 
-    /// Leaves the process to end with its connection.
-    pub fn dismiss(mut self) {
+    /// Disarms the guard. The process then ends with its connection.
+    pub fn disarm(mut self) {
         self.stack = None;
     }
 }
 
-impl Drop for Backend {
+impl Drop for TerminateGuard {
     fn drop(&mut self) {
         if let (Some(stack), Ok(runtime)) = (self.stack.take(), tokio::runtime::Handle::try_current()) {
             // Should this fail, the session's `statement_timeout` still holds.

@@ -1,25 +1,25 @@
-//! What fresh stacks cost a run.
+//! How much time a run spends waiting for fresh stacks.
 
 use std::time::Duration;
 
 use crate::report::duration;
 
-/// A shorter wait is not worth a line.
-const NOTICEABLE: Duration = Duration::from_secs(2);
+/// A smaller saving is not worth mentioning.
+const MIN_SAVING: Duration = Duration::from_secs(2);
 
 /// The workers' time, added up.
 #[derive(Default)]
-pub(super) struct Restarts {
-    /// For a fresh stack between two tests.
+pub(super) struct RestartCost {
+    /// The time spent waiting for a fresh stack between two tests.
     pub waiting: Duration,
     pub testing: Duration,
 }
 
-impl Restarts {
+impl RestartCost {
     /// What to tell the user, if the run was mostly waiting.
     pub fn advice(&self, workers: usize) -> Option<String> {
         let saving = self.waiting / u32::try_from(workers.max(1)).unwrap_or(u32::MAX);
-        (self.waiting > self.testing && saving >= NOTICEABLE).then(|| {
+        (self.waiting > self.testing && saving >= MIN_SAVING).then(|| {
             format!(
                 "Most of this run was spent starting a fresh stack for each test. `reset = \"database\"` under \
                  [tests] would save about {}, but a test could then meet the memory, files, caches and late \
@@ -37,7 +37,7 @@ mod tests {
     #[test]
     fn only_a_long_wait_that_is_most_of_the_run_is_mentioned() {
         let advice = |waiting, testing, workers| {
-            Restarts { waiting: Duration::from_secs(waiting), testing: Duration::from_secs(testing) }
+            RestartCost { waiting: Duration::from_secs(waiting), testing: Duration::from_secs(testing) }
                 .advice(workers)
         };
         assert!(advice(20, 5, 2).unwrap().contains("would save about 10"));

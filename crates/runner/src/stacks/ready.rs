@@ -8,26 +8,26 @@ use sandtest_store::Progress;
 use crate::Result;
 
 /// A stack that is ready for tests.
-pub(crate) struct Supplied {
+pub(crate) struct ReadyStack {
     pub stack: Stack,
-    /// Where its journals ended when it became ready, unless earlier tests have used it.
-    pub ready: Option<Cursors>,
+    /// The stack's cursors when it became ready. It is `None` once a test may have changed the stack.
+    pub initial_cursors: Option<Cursors>,
     /// The first outbound call that belongs to this run.
     pub first_call: Cursor,
 }
 
-impl Supplied {
+impl ReadyStack {
     /// The calls that a new stack made while it started belong to the run too.
     pub(super) async fn new(stack: Stack, stubs: Vec<Stub>) -> Result<Self> {
         if !stubs.is_empty() {
             stack.set_added_stubs(stubs).await?;
         }
-        Ok(Self { ready: Some(stack.cursors().await?), stack, first_call: Cursor::default() })
+        Ok(Self { initial_cursors: Some(stack.cursors().await?), stack, first_call: Cursor::default() })
     }
 
     /// Whether nothing shows that the stack has done anything since it became ready.
     pub async fn is_pristine(&self) -> Result<bool> {
-        let Some(ready) = &self.ready else { return Ok(false) };
+        let Some(ready) = &self.initial_cursors else { return Ok(false) };
         let now = self.stack.cursors().await?;
         Ok((now.calls, now.mail) == (ready.calls, ready.mail)
             && self.stack.exits().await?.is_empty()
@@ -35,14 +35,18 @@ impl Supplied {
     }
 }
 
-/// `None` if only a new stack will do.
-pub(super) async fn refresh(stack: Stack, plan: Plan, progress: &Progress) -> Result<Option<Supplied>> {
+/// Updates `stack` to `plan`. If that is not possible, closes it and returns `None`.
+pub(super) async fn refresh(stack: Stack, plan: Plan, progress: &Progress) -> Result<Option<ReadyStack>> {
     let refreshed = async {
         let first_call = stack.cursors().await?.calls;
         if !stack.refresh(plan, progress).await? {
             return Ok(None);
         }
-        Ok(Some(Supplied { stack: stack.clone(), ready: Some(stack.cursors().await?), first_call }))
+        Ok(Some(ReadyStack {
+            stack: stack.clone(),
+            initial_cursors: Some(stack.cursors().await?),
+            first_call,
+        }))
     };
     let refreshed = refreshed.await;
     if !matches!(refreshed, Ok(Some(_))) {
