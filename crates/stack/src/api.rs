@@ -1,9 +1,10 @@
 //! The calls that a [`Stack`](crate::Stack) makes on its engine.
 //!
-//! Each is declared once, with the type of its reply. Within one process it is a plain call of the
-//! engine's method of the same name. To a keeper it goes as a [`Request`].
+//! Each call is declared once, with the type of its reply. Within one process it is a plain call of the
+//! engine's method of the same name. For a stack in a keeper it is sent as a [`Request`].
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -16,7 +17,7 @@ use serde_json::Value;
 use tracing::{Instrument, Span, trace_span};
 
 use crate::engine::Engine;
-use crate::handle::Link;
+use crate::keeper_client::KeeperClient;
 use crate::staleness::Staleness;
 use crate::trace::{Tally, Trace, Uncounted};
 use crate::{
@@ -24,9 +25,15 @@ use crate::{
     ServiceExit, TraceQuery, Variables,
 };
 
-/// Makes a variant of [`Request`], a method of [`Link`] and an arm of [`Request::serve`] for each call.
+/// How a handle reaches its engine: directly, or through a keeper's socket.
+pub(crate) enum Link {
+    Local(Arc<Engine>),
+    Keeper(KeeperClient),
+}
+
+/// Generates, for each call, a variant of [`Request`], a method of [`Link`] and an arm of [`Request::serve`].
 ///
-/// The futures are boxed, or each crate that awaits a call would compile the engine again.
+/// The futures are boxed, because otherwise each crate that awaits a call would compile the engine again.
 macro_rules! calls {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $reply:ty;)*) => {
         #[derive(Debug, Serialize, Deserialize)]
@@ -46,7 +53,7 @@ macro_rules! calls {
         }
 
         impl Request {
-            /// Makes the call for a keeper's client.
+            /// Runs the call on a keeper's engine, and serialises the reply.
             pub fn serve(self, engine: &Engine) -> BoxFuture<'_, Result<Value>> {
                 match self {
                     $(Self::$name { $($argument),* } => Box::pin(async move {
@@ -102,7 +109,7 @@ fn call_span(name: &str) -> Span {
 }
 
 impl Request {
-    /// Whether it must run to its end even if the client goes away.
+    /// Whether the call must run to completion even if the client disconnects.
     pub fn changes_the_stack(&self) -> bool {
         matches!(
             self,

@@ -1,4 +1,4 @@
-//! Folders inside that are kept between runs.
+//! Cache folders: paths in the sandbox whose contents persist between runs.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use sandtest_store::{Entry, Key, Progress, Pruned, Store};
 
 use crate::{Error, Record, Result, state_file};
 
-/// Where Python keeps bytecode inside, so that it needs no writable `__pycache__`.
+/// Where Python keeps bytecode in the sandbox, so that it needs no writable `__pycache__`.
 pub(crate) const BYTECODE: &str = "/var/cache/sandtest/python";
 
 const KIND: &str = "cache";
@@ -16,7 +16,7 @@ const KIND: &str = "cache";
 /// One project's cache folders, which all of its sandboxes on one image share.
 pub(crate) struct Caches {
     entry: Entry,
-    /// Pairs of a path inside and its folder on the host. The bytecode comes first.
+    /// Each path in the sandbox, with its folder on the host. The bytecode folder comes first.
     pub folders: Vec<(PathBuf, PathBuf)>,
 }
 
@@ -32,26 +32,30 @@ impl Caches {
         Ok(Self { entry, folders })
     }
 
-    /// A key that stays the same only while step `index` keeps being asked for with `key`.
+    /// Returns the store key for set-up step `index`. It is a new one whenever `key` differs from the last
+    /// call's, even if `key` was used before that.
     ///
-    /// What a step writes to a cache folder is not in its layer. Going back to an earlier version of
-    /// the project must therefore not find the earlier layer, since `target` has moved on.
-    pub fn tie(&self, index: usize, key: Key) -> Result<Key> {
+    /// A step's writes to a cache folder, such as `target`, are not in its layer. After a return to an
+    /// earlier version of the project, the earlier layer would not match the folder, so it must not be
+    /// reused.
+    pub fn step_key(&self, index: usize, key: Key) -> Result<Key> {
         if self.folders.len() == 1 {
             return Ok(key);
         }
         let path = self.entry.path().join(format!("step-{index}.json"));
         match state_file::read::<(Key, Key)>(&path) {
-            Ok(Some((last, tied))) if last == key => Ok(tied),
+            Ok(Some((last, versioned))) if last == key => Ok(versioned),
             _ => {
-                let tied = Key::builder("tied").add_key(key).add(uuid::Uuid::new_v4()).finish();
-                state_file::write(&path, &(key, tied)).map(|()| tied)
+                let versioned = Key::builder("tied").add_key(key).add(uuid::Uuid::new_v4()).finish();
+                state_file::write(&path, &(key, versioned))?;
+                Ok(versioned)
             }
         }
     }
 }
 
-/// Removes what no stack needs. The cache folders of a stopped one stay, since it may have written there. It blocks.
+/// Removes the store entries that no stack needs. A stopped stack's cache folders stay, since it may have
+/// written to them. It blocks.
 pub fn prune(store: &Store, progress: &Progress) -> Result<Pruned> {
     let mut held = Vec::new();
     // A stack whose record cannot be read cannot be resumed either.

@@ -1,4 +1,5 @@
-//! Refusing what a backend cannot do, and making up for what it can do only in another way.
+//! Checks that a plan asks only for what its backend supports, and workarounds for backends that cannot mount
+//! host folders.
 
 use std::path::Path;
 
@@ -8,58 +9,70 @@ use sandtest_spec::{Diagnostic, Stub};
 
 use crate::{Error, Plan, Result, Variables};
 
-/// Refuses the keys that the backend cannot honour, before anything is fetched.
+/// Rejects the configuration keys that the backend does not support, before anything is downloaded.
 pub(crate) fn check(plan: &Plan) -> Result<()> {
     let (capabilities, options, config) = (plan.capabilities(), plan.sandbox_options(), &plan.config);
     options.check_built()?;
-    let checks = [
-        (capabilities.is_local, check_image as fn(&Plan) -> Result<(), Refusal>),
-        (capabilities.mounts_host_files, check_writes),
-        (capabilities.catches_any_destination, check_hosts),
-        (capabilities.catches_any_destination, check_ports),
-    ];
-    let mut needed = checks.into_iter().filter(|(is_capable, _)| !is_capable);
-    needed.try_for_each(|(_, check)| check(plan)).map_err(|Refusal { key, what, help }| {
+    check_keys(plan).map_err(|Unsupported { key, what, help }| {
         Error::at(config, &key, format!("{} cannot {what}", capabilities.noun), &help)
     })
 }
 
-/// A key of the configuration, what it asks for, and what to do instead.
-struct Refusal {
+fn check_keys(plan: &Plan) -> Result<(), Unsupported> {
+    let capabilities = plan.capabilities();
+    if !capabilities.is_local {
+        check_image(plan)?;
+    }
+    if !capabilities.mounts_host_files {
+        check_writes(plan)?;
+    }
+    if !capabilities.catches_any_destination {
+        check_hosts(plan)?;
+        check_ports(plan)?;
+    }
+    Ok(())
+}
+
+/// An unsupported configuration key, what it asks for, and what to do instead.
+struct Unsupported {
     key: String,
     what: String,
     help: String,
 }
 
-fn refuse(key: impl Into<String>, what: impl Into<String>, help: impl Into<String>) -> Result<(), Refusal> {
-    Err(Refusal { key: key.into(), what: what.into(), help: help.into() })
+fn unsupported(
+    key: impl Into<String>,
+    what: impl Into<String>,
+    help: impl Into<String>,
+) -> Result<(), Unsupported> {
+    Err(Unsupported { key: key.into(), what: what.into(), help: help.into() })
 }
 
-fn check_image(plan: &Plan) -> Result<(), Refusal> {
+fn check_image(plan: &Plan) -> Result<(), Unsupported> {
     let help =
         "a node pulls its images: set `image` under [sandbox], or pass `--image`, to one in a registry";
     match &plan.config.sandbox.image {
         Image::Registry(_) => Ok(()),
-        image => refuse("sandbox.image", format!("run `image = \"{image}\"`"), help),
+        image => unsupported("sandbox.image", format!("run `image = \"{image}\"`"), help),
     }
 }
 
-fn check_writes(plan: &Plan) -> Result<(), Refusal> {
+fn check_writes(plan: &Plan) -> Result<(), Unsupported> {
     let (sandbox, noun) = (&plan.config.sandbox, plan.capabilities().noun);
     let help = |remedy: &str| format!("{noun} gets copies, and its writes never come back; {remedy}");
     if sandbox.writes == Some(config::Writes::Shared) {
         let help = help("set `writes = \"private\"` under [sandbox]");
-        return refuse("sandbox.writes", "have `writes = \"shared\"`", help);
+        return unsupported("sandbox.writes", "have `writes = \"shared\"`", help);
     }
     let Some(mount) = sandbox.mounts.iter().find(|mount| !mount.read_only) else { return Ok(()) };
-    refuse(
+    unsupported(
         "sandbox.mounts",
         format!("write to the host through {}", mount.guest.display()),
         help("add `:ro`"),
     )
 }
 
-fn check_hosts(plan: &Plan) -> Result<(), Refusal> {
+fn check_hosts(plan: &Plan) -> Result<(), Unsupported> {
     let Config { network, secrets, .. } = &plan.config;
     let allowed = network.allow.iter().filter_map(|allow| match allow {
         Allow::Host(pattern) => Some(("network.allow".to_owned(), pattern)),
@@ -70,19 +83,20 @@ fn check_hosts(plan: &Plan) -> Result<(), Refusal> {
     });
     let is_literal = |(_, pattern): &(String, &HostPattern)| pattern.address().is_some();
     let Some((key, pattern)) = allowed.chain(trusted).find(is_literal) else { return Ok(()) };
-    refuse(key, format!("reach the literal address {pattern}"), by_name_only(plan))
+    unsupported(key, format!("reach the literal address {pattern}"), literal_address_help(plan))
 }
 
-/// A server that listens on every address would get the calls that are meant for the outside.
-fn check_ports(plan: &Plan) -> Result<(), Refusal> {
+/// A service cannot use a port on which outbound calls are intercepted: if it listened on every address, it
+/// would receive those calls.
+fn check_ports(plan: &Plan) -> Result<(), Unsupported> {
     let caught = plan.sandbox_options().declared_ports;
     let mut ports = plan.config.services.iter().filter_map(|(name, service)| Some((name, service.port?)));
     let Some((name, port)) = ports.find(|(_, port)| caught.contains(port)) else { return Ok(()) };
     let what = format!("both serve port {port} and catch outgoing calls to it");
-    refuse(format!("services.{name}.port"), what, "choose another port")
+    unsupported(format!("services.{name}.port"), what, "choose another port")
 }
 
-fn by_name_only(plan: &Plan) -> String {
+fn literal_address_help(plan: &Plan) -> String {
     format!("{} catches connections by name only; give the host a name", plan.capabilities().noun)
 }
 
@@ -95,7 +109,7 @@ pub(crate) fn check_stubs(plan: &Plan, stubs: &[Stub]) -> Result<()> {
     let caught = plan.sandbox_options().declared_ports;
     for (stub, route) in stubs.iter().filter_map(|stub| Some((stub, stub.request.as_ref()?))) {
         let (what, help) = match (route.address(), route.port()) {
-            (Some(address), _) => (format!("the literal address {address}"), by_name_only(plan)),
+            (Some(address), _) => (format!("the literal address {address}"), literal_address_help(plan)),
             (_, Some(port)) if !caught.contains(&port) => {
                 (format!("port {port}"), format!("add `ports = [{port}]` under [kubernetes]"))
             }
@@ -117,7 +131,8 @@ pub(crate) fn copy_host_folders(mounts: &mut [Mount]) {
     }
 }
 
-/// Has git trust a copy of the project. The top folder of a copy belongs to root, and git would refuse it.
+/// Variables that make git trust a copy of the project. The copy's top folder belongs to root, so git would
+/// otherwise refuse it.
 pub(crate) fn trust_copied_repository(root: &Path) -> Variables {
     if !root.join(".git").exists() {
         return Variables::new();

@@ -1,11 +1,11 @@
-//! What kind of thing went wrong. A front end chooses its exit code and its advice by this, never by a message.
+//! Error codes. A front end chooses its exit code and its advice by the code, never by the message.
 
 use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use crate::change::Change;
 use crate::name::Name;
-use crate::staleness::Change;
 
 /// What a front end tells its user to do about a [`Code`], in the terms of its own commands.
 pub type Advice = fn(&Code) -> Option<String>;
@@ -33,7 +33,7 @@ pub enum Code {
     Mismatch(Name),
     /// The stack cannot be stopped without losing its files.
     KeepsNoFiles,
-    /// The long-lived stack is behind its files. This is only ever a warning.
+    /// Files that the long-lived stack read at its start have changed. This is only ever a warning.
     Outdated(Change),
     /// A set-up step failed, and had been refused a connection to the host's private network.
     PrivateAddress,
@@ -49,6 +49,9 @@ impl Code {
 
     /// `message`, and then the front end's `advice` if it has any.
     pub fn explain(&self, message: impl Display, advice: Advice) -> String {
-        advice(self).map_or_else(|| message.to_string(), |advice| format!("{message}; {advice}"))
+        match advice(self) {
+            Some(advice) => format!("{message}; {advice}"),
+            None => message.to_string(),
+        }
     }
 }

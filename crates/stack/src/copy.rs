@@ -14,20 +14,20 @@ use tokio_util::io::SyncIoBridge;
 use crate::wait::blocking;
 use crate::{Error, Result};
 
-/// Copies the host's `from` to `to` inside, or into `to` if that is a folder.
+/// Copies `from` on the host to `to` in the sandbox, or into `to` if that is a folder.
 pub async fn copy_in(files: &Files, from: &Path, to: &Path) -> Result<()> {
     let into_folder = files.stat(to).await.is_ok_and(|found| found.kind == FileKind::Directory);
     let top = destination(from, to, into_folder)?;
-    // The path that was named is followed if it is a link, and those beneath it are not.
-    let mut waiting = vec![(from.to_owned(), top, from.metadata().map_err(Error::io("read", from))?)];
-    while let Some((from, to, metadata)) = waiting.pop() {
+    // `from` itself is followed if it is a link, but links beneath it are not.
+    let mut pending = vec![(from.to_owned(), top, from.metadata().map_err(Error::io("read", from))?)];
+    while let Some((from, to, metadata)) = pending.pop() {
         let mode = metadata.permissions().mode() & 0o777;
         if metadata.is_dir() {
             files.create_dir_all(&to).await?;
             for entry in from.read_dir().map_err(Error::io("list", &from))? {
                 let entry = entry.map_err(Error::io("list", &from))?;
                 let metadata = entry.metadata().map_err(Error::io("read", entry.path()))?;
-                waiting.push((entry.path(), to.join(entry.file_name()), metadata));
+                pending.push((entry.path(), to.join(entry.file_name()), metadata));
             }
         } else if metadata.is_symlink() {
             if files.stat_link(&to).await.is_ok_and(|found| found.kind != FileKind::Directory) {
@@ -38,13 +38,14 @@ pub async fn copy_in(files: &Files, from: &Path, to: &Path) -> Result<()> {
             let source = tokio::fs::File::open(&from).await.map_err(Error::io("read", &from))?;
             write_inside(files, source, &to, mode).await?;
         } else {
-            return Err(special(&from));
+            return Err(special_file_error(&from));
         }
     }
     Ok(())
 }
 
-/// Replaces an existing file atomically. It may be the host's own, or even the source, through a shared mount.
+/// Writes a file in the sandbox. An existing file is replaced atomically, because a shared mount can make it
+/// a file of the host, or even the source itself.
 async fn write_inside(files: &Files, source: tokio::fs::File, to: &Path, mode: u32) -> Result<()> {
     let write = async |path: &Path| {
         files.create(path, WriteMode::Replace).await?.write_from(source).await?;
@@ -58,7 +59,7 @@ async fn write_inside(files: &Files, source: tokio::fs::File, to: &Path, mode: u
     let replace = async {
         write(&draft).await?;
         match files.rename(&draft, &to).await {
-            // A file that is mounted by itself can only be written in place.
+            // A file that is itself a mount point can only be written in place.
             Err(sandtest_sandbox::Error::Refused(fault)) if fault.kind() == io::ErrorKind::ResourceBusy => {
                 files.copy(&draft, &to).await?;
                 files.remove(&draft).await
@@ -74,7 +75,7 @@ async fn write_inside(files: &Files, source: tokio::fs::File, to: &Path, mode: u
     Ok(replaced?)
 }
 
-/// Copies `from` inside to the host's `to`, or into `to` if that is a folder.
+/// Copies `from` in the sandbox to `to` on the host, or into `to` if that is a folder.
 ///
 /// Names and links come from the sandbox, so they go through the unpacker of image layers, which
 /// writes nothing outside its folder.
@@ -92,18 +93,19 @@ pub async fn copy_out(files: &Files, from: &Path, to: &Path) -> Result<()> {
     let extract = blocking(move || Ok(sandtest_store::unpack::extract(reader, &boundary)?));
     let (walked, archived, extracted) =
         tokio::join!(walk(files, from, name, metadata, sender), archive, extract);
-    // A failure at either end breaks the pipe between them, which is not the news.
     walked?;
-    let archived = archived?
-        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
-    archived.map_err(Error::io("copy", from)).and(extracted)
+    match archived? {
+        // A broken pipe only means that the extraction has stopped, so its result is reported instead.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::io("copy", from)(error)),
+        _ => extracted,
+    }
 }
 
 /// Where a copy of `from` goes.
 fn destination(from: &Path, to: &Path, is_folder: bool) -> Result<PathBuf> {
     let ends_with = |path: &Path, end: &str| path.as_os_str().as_encoded_bytes().ends_with(end.as_bytes());
-    match from.file_name().filter(|_| !ends_with(from, "/.")) {
-        Some(name) if is_folder => Ok(to.join(name)),
+    match from.file_name() {
+        Some(name) if is_folder && !ends_with(from, "/.") => Ok(to.join(name)),
         _ if !is_folder && ends_with(to, "/") => {
             Err(Error::Usage(format!("there is no folder {}", to.display())))
         }
@@ -124,12 +126,12 @@ async fn walk(
     metadata: Metadata,
     archive: mpsc::Sender<(PathBuf, Metadata, Item)>,
 ) -> Result<()> {
-    let mut waiting = vec![(from.to_owned(), name, metadata)];
-    while let Some((path, name, metadata)) = waiting.pop() {
+    let mut pending = vec![(from.to_owned(), name, metadata)];
+    while let Some((path, name, metadata)) = pending.pop() {
         let item = match metadata.kind {
             FileKind::Directory => {
                 let entries = files.list(&path).await?.into_iter();
-                waiting.extend(
+                pending.extend(
                     entries.map(|entry| (path.join(&entry.name), name.join(&entry.name), entry.metadata)),
                 );
                 Item::Folder
@@ -139,7 +141,7 @@ async fn walk(
                 let reader = files.open(&path, 0, u64::MAX).await?;
                 Item::File(reader.remaining(), Box::new(SyncIoBridge::new(reader)))
             }
-            FileKind::Other => return Err(special(&path)),
+            FileKind::Other => return Err(special_file_error(&path)),
         };
         if name != OsStr::new("") && archive.send((name, metadata, item)).await.is_err() {
             break;
@@ -174,6 +176,6 @@ fn write_archive(mut items: mpsc::Receiver<(PathBuf, Metadata, Item)>, out: impl
     archive.finish()
 }
 
-fn special(path: &Path) -> Error {
+fn special_file_error(path: &Path) -> Error {
     Error::Usage(format!("cannot copy {}: it is a device, pipe or socket", path.display()))
 }

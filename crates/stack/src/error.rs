@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use crate::model::Tail;
 use crate::{Advice, Code, Mismatch, Name, Published, ServiceExit};
 
-/// The result of most things here.
+/// This crate's result type.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure. Where the remedy is one of a front end's own commands, the text leaves it to [`Advice`].
+/// An error from this crate. Where the remedy is one of a front end's own commands, the message leaves it to
+/// [`Advice`].
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant and fields are")]
 pub enum Error {
@@ -26,7 +27,7 @@ pub enum Error {
     NoConfig(PathBuf),
     #[error("this stack has no database")]
     NoDatabase,
-    #[error("snapshot `{name}`: there is none of that name{}", only(others))]
+    #[error("snapshot `{name}`: there is none of that name{}", alternatives(others))]
     NoSnapshot { name: String, others: Vec<String> },
 
     #[error("sandbox `{0}` not found")]
@@ -127,7 +128,7 @@ impl Error {
         self.code().explain(self, advice)
     }
 
-    /// A fault in the value of a dotted `key` of the configuration.
+    /// An error in the value of a dotted `key` of the configuration.
     pub(crate) fn at(config: &Config, key: &str, message: String, help: &str) -> Self {
         Self::Invalid(Diagnostic::new(message, config.locate(key)).help(help).into())
     }
@@ -147,18 +148,19 @@ pub struct Reported {
 
 impl From<&Error> for Reported {
     fn from(error: &Error) -> Self {
-        // The process that shows it may not know the keeper's credentials.
+        // The message is redacted here, because the client that prints it may not know the keeper's
+        // credentials.
         let message = sandtest_spec::Redactor::current().text(&error.to_string()).into_owned();
         Self { message, code: error.code() }
     }
 }
 
-/// A service that was still running when its time to get ready was up.
+/// A service that was running, but not ready, when its `timeout` expired.
 #[derive(Debug)]
 pub struct NotReady {
     pub(crate) name: String,
     pub(crate) timeout: Duration,
-    /// What was probed, and what that showed.
+    /// The readiness probe and its last result.
     pub(crate) probe: String,
     pub(crate) listening: Vec<u16>,
     pub(crate) tail: Vec<String>,
@@ -182,7 +184,7 @@ impl fmt::Display for NotReady {
     }
 }
 
-fn only(names: &[String]) -> String {
+fn alternatives(names: &[String]) -> String {
     if names.is_empty() { String::new() } else { format!(", only `{}`", names.join("`, `")) }
 }
 
@@ -196,7 +198,9 @@ impl fmt::Display for Hidden<'_> {
             return Ok(());
         }
         let mut names: Vec<_> = self.0.iter().take(SHOWN).map(|path| path.display().to_string()).collect();
-        names.extend((self.0.len() > SHOWN).then(|| format!("and {} more", self.0.len() - SHOWN)));
+        if self.0.len() > SHOWN {
+            names.push(format!("and {} more", self.0.len() - SHOWN));
+        }
         write!(f, "\nHidden from the sandbox: {}. `hide` in `[sandbox]` changes that.", names.join(", "))
     }
 }

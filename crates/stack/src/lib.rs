@@ -1,27 +1,32 @@
 //! From `sandtest.toml` to a running stack.
 //!
-//! A [`Plan`] says what to start, and a [`Stack`] is the handle on what was started. A throwaway
-//! stack lives in the process that made it. A long-lived one lives in a keeper ([`keep`]), has a
-//! [`Name`] and a [`Record`], and can be [stopped](stop), resumed and [removed](remove).
+//! A [`Plan`] says what to start, and a [`Stack`] is the handle on what was started. A throwaway stack lives
+//! in the process that made it. A long-lived stack lives in a background process, its keeper ([`keep`]). It
+//! has a [`Name`] and a [`Record`], and can be [stopped](stop), resumed and [removed](remove).
 
 mod api;
 mod caches;
 mod capabilities;
 mod catalog;
+mod change;
 mod code;
+mod config_file;
 mod copy;
 mod engine;
 mod error;
 mod handle;
 mod keeper;
+mod keeper_client;
 mod log;
 mod model;
 mod name;
+mod naming;
 mod network;
 mod plan;
 mod project;
 mod protocol;
 mod publish;
+mod record;
 mod resolved;
 mod resources;
 mod services;
@@ -29,28 +34,31 @@ mod setup;
 mod snapshot;
 mod sources;
 mod staleness;
+mod state_dir;
 mod state_file;
 mod stored;
 mod task;
 pub mod trace;
 mod volume;
 mod wait;
+mod write_layers;
 
 pub use caches::prune;
+pub use change::{Change, Mismatch};
 pub use code::{Advice, Code};
 pub use copy::{copy_in, copy_out};
 pub use error::{Error, NotReady, Reported, Result};
 pub use handle::{Lease, Stack, UpOutcome};
-pub use keeper::{Ending, KEEPER_NAME, Record, Status, Up, Urgency, keep, remove, stop};
+pub use keeper::{KEEPER_NAME, Up, Urgency, keep, remove, stop};
 pub use model::{
     Cursors, Info, LogCursor, LogLine, LogPage, LogQuery, NETWORK, Published, Reset, ResetOutcome, Restarted,
     ServiceExit, Variables,
 };
-pub use name::Name;
+pub use name::{InvalidName, Name};
 pub use plan::{ExtraMount, MountSource, Options, Plan};
+pub use record::{Ending, Record, Status};
 pub use sandtest_resource::SeedReuse;
 pub use snapshot::Snapshot;
 pub use sources::Sources;
-pub use staleness::{Change, Mismatch};
 pub use trace::TraceQuery;
 pub use volume::Volume;

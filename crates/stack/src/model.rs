@@ -41,17 +41,17 @@ pub struct Info {
     pub default_service: Option<String>,
     /// The names of its resources, such as `postgres`.
     pub resources: Vec<String>,
-    /// Whether one of them takes a test's SQL.
+    /// Whether one of the resources is a database on which tests can run SQL.
     pub has_database: bool,
     /// The folders in which resources have their Unix sockets.
     pub socket_folders: Vec<PathBuf>,
-    /// The values that the stack's owner redacts, each after its name, for its clients to redact too.
+    /// The names and values that the engine redacts, so that its clients can redact them too.
     pub confidential: Vec<(String, String)>,
-    /// Ports offered on the host.
+    /// The ports that are published on the host.
     pub published: Vec<Published>,
-    /// The ceilings that are in force.
+    /// The resource limits that are in force.
     pub limits: Limits,
-    /// What the user should know about how it was started, such as a limit that is not in force.
+    /// Warnings from the start, such as a limit that is not in force.
     pub warnings: Vec<String>,
 }
 
@@ -60,7 +60,7 @@ pub struct Info {
 pub struct Published {
     /// Where to connect on the host.
     pub host: std::net::SocketAddr,
-    /// The port inside.
+    /// The port in the sandbox.
     pub port: u16,
 }
 
@@ -82,7 +82,7 @@ pub struct ServiceExit {
 }
 
 impl ServiceExit {
-    /// What ended and how, without its output.
+    /// The service's name and how it ended, without its output.
     pub fn headline(&self) -> String {
         format!("service `{}` {}", self.service, self.how)
     }
@@ -107,25 +107,25 @@ impl fmt::Display for Tail<'_> {
     }
 }
 
-/// What to put back. The default is every resource's data, to its baseline.
+/// The options of a reset. By default, every resource's data goes back to its baseline.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reset {
-    /// Leave the data as it is, and only start what has ended.
+    /// Leave the data as it is, and only restart the services that have ended.
     pub keep_data: bool,
-    /// A snapshot to go to in place of the baseline.
+    /// A snapshot to restore instead of the baseline.
     pub snapshot: Option<String>,
-    /// Check the data afterwards, and fail if it is not as it should be.
+    /// Check the data afterwards, and fail if it differs from the baseline or the snapshot.
     pub verify: bool,
 }
 
 /// What a reset had to do.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ResetOutcome {
-    /// Why the quick way was not safe, if the resources were restored in full.
+    /// Why a quick reset was not safe, if the resources were restored in full.
     pub full_restore: Option<String>,
     /// The services that were started again. Connections to them are gone.
     pub restarted: Vec<String>,
-    /// What had ended by itself before the reset, or did so during it.
+    /// The services and resources that exited by themselves before or during the reset.
     pub exits: Vec<ServiceExit>,
 }
 
@@ -134,7 +134,7 @@ pub struct ResetOutcome {
 pub struct Restarted {
     /// The services that were started.
     pub services: Vec<String>,
-    /// Names the files at which a later change in the checkout has replaced a write from inside.
+    /// Names the files in which a later change in the checkout has replaced a write from the sandbox.
     pub warning: Option<String>,
 }
 
@@ -142,7 +142,7 @@ pub struct Restarted {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LogCursor(pub u64);
 
-/// The ends of all that a stack records, to read on from later.
+/// The current end of everything that a stack records, from which a later read can continue.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cursors {
     /// For [`Stack::logs`](crate::Stack::logs).
@@ -175,7 +175,7 @@ pub struct LogQuery {
     pub since: LogCursor,
     /// Only lines from this source.
     pub source: Option<String>,
-    /// Only the last so many.
+    /// Only this many lines from the end.
     pub tail: Option<usize>,
     /// Wait this long for a line if there is none yet.
     pub wait: Option<std::time::Duration>,

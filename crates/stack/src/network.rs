@@ -1,4 +1,4 @@
-//! Joins a sandbox to the world outside.
+//! Connects a sandbox's outbound traffic to the egress proxy, and logs the calls.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::log::Log;
 use crate::{NETWORK, Plan};
 
-/// The outside of one sandbox, whose calls also go to the log.
+/// The egress proxy of one sandbox, whose calls are also copied to the log.
 #[derive(Clone)]
 pub(crate) struct Network {
     pub egress: Egress,
@@ -26,7 +26,7 @@ impl Network {
         Self { egress, log, logged: Arc::default() }
     }
 
-    /// The outside that `[network]` and `[secrets]` describe.
+    /// The network that `[network]` and `[secrets]` describe.
     pub fn configured(plan: &Plan, log: Log) -> Self {
         let secrets = plan.config.secrets.iter().map(|(name, secret)| Secret {
             name: name.clone(),
@@ -36,12 +36,12 @@ impl Network {
         Self::new(Egress::new(Policy::new(&plan.config.network.allow, reach(plan)), secrets.collect()), log)
     }
 
-    /// Answers the sandbox's outgoing connections for as long as `tasks` lives.
+    /// Serves the sandbox's outbound connections for as long as `tasks` lives.
     pub fn serve(&self, sandbox: &Sandbox, tasks: &mut JoinSet<()>) {
         let (egress, sandbox) = (self.egress.clone(), sandbox.clone());
         tasks.spawn(async move {
             let mut connections = JoinSet::new();
-            // This fails only when the sandbox has ended, which its owner hears of by itself.
+            // Accepting fails only when the sandbox has ended, which the sandbox's owner detects separately.
             while let Ok((destination, stream)) = sandbox.accept_outbound().await {
                 let (egress, destination) =
                     (egress.clone(), Destination::new(&destination.host, destination.port));
@@ -57,7 +57,7 @@ impl Network {
         });
     }
 
-    /// Copies new calls to the log, and returns the end of the calls.
+    /// Copies new calls to the log, and returns the cursor after the last call.
     pub fn catch_up(&self) -> Cursor {
         let mut logged = self.logged.lock();
         let page = self.egress.calls().since(*logged);
@@ -69,8 +69,8 @@ impl Network {
         page.next
     }
 
-    /// Undoes what a test run set, even one that was killed.
-    pub fn forget_test_run(&self) {
+    /// Clears the stubs and the recording that a test run has left, even if that run was killed.
+    pub fn clear_test_run(&self) {
         self.egress.set_stubs(Vec::new(), None);
         self.egress.cancel_recording();
     }
@@ -80,7 +80,7 @@ pub(crate) fn reach(plan: &Plan) -> Reach {
     if plan.options.public_only { Reach::Public } else { Reach::Private }
 }
 
-/// Files of certificates, for a view.
+/// Converts certificate files to the form that a view takes.
 pub(crate) fn extra_files(files: Vec<File>) -> Vec<ExtraFile> {
     let text = |File { path, contents }| ExtraFile {
         path,

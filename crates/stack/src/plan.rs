@@ -1,17 +1,16 @@
 //! Everything that is needed to start a stack, as plain data.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sandtest_resource::SeedReuse;
 use sandtest_sandbox::Capabilities;
-use sandtest_spec::Loader;
 use sandtest_spec::config::{Config, Env, FILE_NAME, Overrides};
 use sandtest_store::{Reuse, Store};
 
-use crate::project::Globs;
+use crate::config_file::{config_folder, loader, real_folder};
+use crate::project::{self, Globs};
 use crate::{Error, LogQuery, NETWORK, Name, Published, Result, Variables};
 
 /// A stack that has not been started.
@@ -23,25 +22,27 @@ pub struct Plan {
     pub options: Options,
     /// The file that `config` came from.
     pub file: Option<PathBuf>,
-    /// What [`Self::apply`] was given, to apply again when the file is read again.
+    /// The arguments of each [`Self::apply`], which are applied again when the file is reloaded.
     pub(crate) applied: Vec<(Overrides, PathBuf)>,
-    /// Values that stand in for this process's variables. They may be secrets, so they are never stored.
+    /// Host variables that take precedence over this process's environment. They may be secrets, so they are
+    /// never stored.
     pub(crate) inherited: Variables,
 }
 
 /// Choices that `sandtest.toml` has no key for.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
-    /// Build set-up steps and the migrated database again, whatever is cached.
+    /// Run the set-up steps and migrations again, even if their results are cached.
     pub no_cache: bool,
-    /// Show no project at all.
+    /// Mount no project in the sandbox.
     pub without_project: bool,
-    /// Take no baseline, because no reset is expected. One that comes is a full restore.
+    /// Take no baseline, because no reset is expected. A reset that comes anyway is a full restore.
     pub skip_baseline: bool,
     /// Copy no tables and add no triggers for the quick reset, but trace as usual. A reset of the
     /// database that comes anyway is a full restore.
     pub no_quick_reset: bool,
-    /// Shared by the throwaway stacks of one run on unchanged files, so that later ones can do without a slow seed.
+    /// Shared by the throwaway stacks of one run on unchanged files, so that later stacks can skip a slow
+    /// seed.
     pub seed_reuse: Option<SeedReuse>,
     /// Keep set-up steps and `allow` away from the host's private network.
     pub public_only: bool,
@@ -57,7 +58,7 @@ pub struct Options {
     pub mounts: Vec<ExtraMount>,
     /// Ports to publish on any address of the host; port 0 there means a free one.
     pub ports: Vec<Published>,
-    /// Whatever the front end wants to remember about a long-lived stack.
+    /// Arbitrary metadata that a front end stores with a long-lived stack.
     pub labels: BTreeMap<String, String>,
     /// Stop a long-lived stack this long after it started.
     pub max_duration: Option<Duration>,
@@ -68,17 +69,17 @@ pub struct Options {
 /// A mount that `sandtest.toml` cannot describe.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ExtraMount {
-    /// What appears.
+    /// What is mounted.
     pub source: MountSource,
-    /// The absolute path inside.
+    /// The absolute path in the sandbox.
     pub guest: PathBuf,
     /// Whether writes are refused.
     pub read_only: bool,
-    /// Whether programs in it are refused.
+    /// Whether its files are barred from being executed.
     pub no_exec: bool,
 }
 
-/// What an [`ExtraMount`] shows.
+/// The source of an [`ExtraMount`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MountSource {
     /// A file or folder of the host.
@@ -101,7 +102,7 @@ impl Plan {
         }
     }
 
-    /// A sandbox whose project is `dir`, whatever `sandtest.toml` says.
+    /// A plan with the default configuration and `dir` as its project. It ignores any `sandtest.toml`.
     pub fn bare(dir: &Path) -> Result<Self> {
         let mut config = Config::new(real_folder(dir)?);
         config.sandbox.root = Some(config.dir.clone());
@@ -137,7 +138,7 @@ impl Plan {
         }
     }
 
-    /// The plan to resume with: the same, with what its file says now, and using the caches.
+    /// The plan to resume a stack with: its file is read again, and `no_cache` is turned off.
     pub fn reloaded(&self) -> Result<Self> {
         let mut plan = self.clone();
         plan.options.no_cache = false;
@@ -148,24 +149,20 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Finds what is wrong with the files that the plan names, without fetching or starting anything.
-    /// It blocks.
-    pub fn check(&self, store: &Store) -> Result<()> {
-        crate::resolved::check(self, store)
-    }
-
     /// What its backend can do.
     pub fn capabilities(&self) -> Capabilities {
         Capabilities::of(self.config.sandbox.backend)
     }
 
-    /// The folder that the sandbox would see as its project, if it is to have one.
+    /// The folder that the sandbox would see as its project. `None` with [`Options::without_project`].
     pub fn root(&self, store: &Store) -> Result<Option<PathBuf>> {
-        let root = || crate::project::root(&self.config, store, std::env::home_dir().as_deref());
-        (!self.options.without_project).then(root).transpose()
+        if self.options.without_project {
+            return Ok(None);
+        }
+        project::root(&self.config, store, std::env::home_dir().as_deref()).map(Some)
     }
 
-    /// The files that `[tests] files` means, sorted and absolute. It blocks.
+    /// The files that `[tests] files` matches, sorted and absolute. It blocks.
     pub fn test_files(&self) -> Result<Vec<PathBuf>> {
         Ok(Globs::new(&self.config.dir, &self.config.tests.files)?.files()?.into_iter().collect())
     }
@@ -197,7 +194,8 @@ impl Plan {
         names.filter_map(|name| Some((name.to_owned(), self.host_variable(name)?))).collect()
     }
 
-    /// Leaves out the host's ports and the time limits, which only one stack of a plan can have.
+    /// Removes the published ports and the time limits, which a replica must not share with the original
+    /// stack.
     pub(crate) fn drop_ports_and_limits(&mut self) {
         self.applied.iter_mut().for_each(|(overrides, _)| overrides.publish.clear());
         self.config.network.publish.clear();
@@ -209,7 +207,7 @@ impl Plan {
         if self.options.no_cache { Reuse::Never } else { Reuse::IfPresent }
     }
 
-    /// Whether anything in the plan, or a test file beside it, could have HTTPS answered by a stub.
+    /// Whether a stub, from the plan or from a test file, might respond to an HTTPS request.
     pub(crate) fn may_stub(&self) -> bool {
         let may_run_tests = self.file.is_some() && !self.options.skip_baseline;
         may_run_tests || self.config.network.stubs.is_some() || !self.config.secrets.is_empty()
@@ -236,30 +234,13 @@ impl Plan {
     }
 
     pub(crate) fn check_log_source(&self, query: &LogQuery) -> Result<()> {
+        let Some(source) = &query.source else { return Ok(()) };
         let others: Vec<_> = self.config.resources().map(|resource| resource.name).chain([NETWORK]).collect();
-        query.source.as_deref().map_or(Ok(()), |source| self.check_service(source, &others))
+        self.check_service(source, &others)
     }
 
     /// Whether the command line, rather than the file, asked to publish `port`.
-    pub(crate) fn publishes_by_request(&self, port: u16) -> bool {
+    pub(crate) fn publishes_from_command_line(&self, port: u16) -> bool {
         self.applied.iter().flat_map(|(overrides, _)| &overrides.publish).any(|publish| publish.port == port)
-    }
-}
-
-/// Reads users' files, and names them relative to `cwd` in messages.
-pub(crate) fn loader(cwd: &Path) -> Loader<'static> {
-    Loader::new(cwd, |path| File::open(path))
-}
-
-/// The nearest folder at or above `dir` that has a `sandtest.toml`.
-pub(crate) fn config_folder(dir: &Path) -> Option<&Path> {
-    dir.ancestors().find(|dir| dir.join(FILE_NAME).symlink_metadata().is_ok())
-}
-
-pub(crate) fn real_folder(dir: &Path) -> Result<PathBuf> {
-    match fs::canonicalize(dir) {
-        Ok(real) if real.is_dir() => Ok(real),
-        Ok(_) => Err(Error::Usage(format!("{} is not a folder", dir.display()))),
-        Err(error) => Err(Error::Usage(format!("cannot open {}: {error}", dir.display()))),
     }
 }

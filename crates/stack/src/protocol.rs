@@ -3,17 +3,17 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::Request;
-
-/// The version is a digest of the messages' definitions, which the test `protocol::` holds it to.
-/// A keeper can outlive an upgrade, so the two ends of a connection may differ.
+/// The version is a digest of the messages' definitions, and the end-to-end test in `protocol.rs` checks that
+/// it is current. A keeper can outlive an upgrade, so the two ends of a connection may have different
+/// versions.
 pub(crate) const PROTOCOL: &str = "sandtest-keeper/00000000";
 
-/// The first message on a stream to a keeper.
+/// The first message on a stream to a keeper. `R` is the request type that `api.rs` generates.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Opening {
-    Request(Request),
-    /// The reply says whether the lease was granted. It is held until the stream closes.
+pub(crate) enum Opening<R> {
+    Request(R),
+    /// Asks for the lease. The reply says whether it was granted, and the client holds it until the stream
+    /// closes.
     Lease {
         wait: bool,
     },

@@ -11,22 +11,23 @@ use tokio::task::JoinSet;
 
 use crate::{Error, Plan, Published, Result};
 
-/// How long to hold off when the host cannot accept, for lack of descriptors say.
+/// How long to wait after `accept` has failed, for example for lack of file descriptors.
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-/// Host ports that are taken and not served yet. Taking them early makes a clash fail at once.
+/// Host ports that are bound but not served yet. Binding them early makes a conflict fail the start at once.
 pub(crate) struct Ports(Vec<(TcpListener, Published)>);
 
 impl Ports {
-    /// The file's `publish` is only for a long-lived stack, so that test runs never clash.
-    pub async fn take(plan: &Plan, long_lived: bool) -> Result<Self> {
+    /// `publish` in `sandtest.toml` applies only to a long-lived stack, so that test runs never compete for a
+    /// port.
+    pub async fn bind(plan: &Plan, long_lived: bool) -> Result<Self> {
         let configured = plan.config.network.publish.iter();
-        let wanted = configured.filter(|publish| long_lived || plan.publishes_by_request(publish.port)).map(
-            |publish| {
+        let wanted = configured
+            .filter(|publish| long_lived || plan.publishes_from_command_line(publish.port))
+            .map(|publish| {
                 let host = SocketAddr::from((Ipv4Addr::LOCALHOST, publish.host_port.unwrap_or(0)));
                 Published { host, port: publish.port }
-            },
-        );
+            });
         let mut ports = Vec::new();
         for wanted in wanted.chain(plan.options.ports.iter().copied()).collect::<Vec<_>>() {
             let failed = |cause| Error::Publish { wanted, cause };

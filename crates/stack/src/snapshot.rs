@@ -1,4 +1,4 @@
-//! Copies of what a stopped sandbox wrote, from which others can start.
+//! Snapshots: copies of a stopped sandbox's files, from which new sandboxes can start.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,31 +10,33 @@ use sandtest_sandbox::Layer;
 use sandtest_store::images::{self, Image, Pull};
 use sandtest_store::{Key, Progress, Store};
 
-use crate::catalog::{Catalog, sandbox_with, used_bytes};
-use crate::keeper::StateDir;
+use crate::catalog::{Catalog, used_bytes};
+use crate::record::find_stack;
+use crate::state_dir::StateDir;
 use crate::wait::blocking;
 use crate::{Error, Name, Options, Plan, Record, Result, Status};
 
-/// The files of a sandbox with no project, as they once were. Its methods that are not `async` block.
+/// A saved copy of the files of a sandbox that has no project. Its methods that are not `async` block.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     /// Its name.
     pub name: Name,
     /// The sandbox that it was taken from.
     pub sandbox: Name,
-    /// What that was started from.
+    /// The plan that the sandbox was started from.
     pub plan: Plan,
     /// When it was taken.
     pub created: Timestamp,
-    /// Whatever its creator wants to remember.
+    /// Arbitrary metadata from its creator.
     pub labels: BTreeMap<String, String>,
-    /// The image beneath it, since a tag can move. `None` for the host.
+    /// The id of the image that it was taken on, since a tag can move. `None` for the host image.
     pub(crate) image: Option<Key>,
     pub(crate) dir: PathBuf,
 }
 
 impl Snapshot {
-    /// Copies the files of `sandbox`, which must be stopped. With `replace`, an earlier `name` goes.
+    /// Copies the files of `sandbox`, which must be stopped. With `replace`, an existing snapshot of that
+    /// name is replaced.
     pub async fn take(
         store: &Store,
         name: &Name,
@@ -43,7 +45,7 @@ impl Snapshot {
         replace: bool,
     ) -> Result<Self> {
         Record::get(store, sandbox)?.check_keeps_files()?;
-        // Nobody starts or removes it meanwhile.
+        // The lock keeps other processes from starting or removing the sandbox during the copy.
         let lock = StateDir::new(store, sandbox).lock(&Progress::silent()).await?;
         let record = Record::get(store, sandbox)?;
         if record.status != Status::Stopped {
@@ -77,19 +79,19 @@ impl Snapshot {
     /// Finds a snapshot.
     pub fn get(store: &Store, name: &Name) -> Result<Self> {
         let missing = || Error::Usage(format!("snapshot `{name}` not found"));
-        catalog(store).get(name)?.map(Self::found).ok_or_else(missing)
+        catalog(store).get(name)?.map(Self::with_dir).ok_or_else(missing)
     }
 
     /// Every snapshot, by name.
     pub fn list(store: &Store) -> Result<Vec<Self>> {
-        Ok(catalog(store).list()?.into_iter().map(Self::found).collect())
+        Ok(catalog(store).list()?.into_iter().map(Self::with_dir).collect())
     }
 
-    fn found((snapshot, dir): (Self, PathBuf)) -> Self {
+    fn with_dir((snapshot, dir): (Self, PathBuf)) -> Self {
         Self { dir, ..snapshot }
     }
 
-    /// The plan of a new sandbox with these files. It has none of the first one's mounts, ports,
+    /// The plan of a new sandbox with these files. It has none of the original sandbox's mounts, ports,
     /// labels or time limits.
     pub async fn restored(&self, store: &Store) -> Result<Plan> {
         if stored_image(store, &self.plan).await?.as_ref().map(Image::id) != self.image {
@@ -111,10 +113,10 @@ impl Snapshot {
         Ok(plan)
     }
 
-    /// Removes it, unless a sandbox stands on it, even a stopped one.
+    /// Removes the snapshot, unless a sandbox was started from it and still exists, even if it is stopped.
     pub fn remove(self, store: &Store) -> Result<()> {
         let uses_this = |options: &Options| options.layers.iter().any(|layer| layer.starts_with(&self.dir));
-        match sandbox_with(store, uses_this)? {
+        match find_stack(store, uses_this)? {
             Some(sandbox) => Err(Error::Usage(format!(
                 "snapshot `{}` is in use by sandbox `{sandbox}`; remove that first",
                 self.name
@@ -141,7 +143,7 @@ impl Snapshot {
         if replace && self.dir.exists() {
             self.clone().remove(store)?;
         }
-        catalog.put(draft, &self.name)
+        catalog.publish(draft, &self.name)
     }
 }
 
@@ -149,7 +151,7 @@ async fn stored_image(store: &Store, plan: &Plan) -> Result<Option<Image>> {
     Ok(images::resolve(store, &plan.config.sandbox.image, Pull::Never, &Progress::silent()).await?)
 }
 
-/// `cp` keeps the device nodes and attributes with which a layer hides files, and shares blocks where it can.
+/// Uses `cp`, which preserves a layer's whiteouts and opaque attributes, and shares blocks where it can.
 fn copy_layer(from: &Path, to: &Path) -> std::io::Result<()> {
     fs::create_dir(to)?;
     for part in fs::read_dir(from)? {

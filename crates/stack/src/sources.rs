@@ -1,4 +1,4 @@
-//! The host's files that a stack and its tests are made from, for whoever waits for an edit.
+//! The host files that a stack and its tests are built from, for watch mode.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use sandtest_store::Store;
 use crate::project::{Globs, Project};
 use crate::{Plan, Result};
 
-/// The files that an edit could matter in. Paths are absolute.
+/// The files to watch for edits. Paths are absolute.
 #[derive(Debug, Default)]
 pub struct Sources {
     /// The project's files that are not ignored, and those that the configuration names even if they are.
@@ -18,7 +18,7 @@ pub struct Sources {
 }
 
 impl Plan {
-    /// Walks the project, so it blocks.
+    /// Lists the files to watch. It walks the project, so it blocks.
     pub fn sources(&self, store: &Store) -> Result<Sources> {
         let config = &self.config;
         let mut sources = Sources::default();

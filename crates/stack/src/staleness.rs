@@ -1,71 +1,47 @@
-//! The one rule for what it takes to bring a stack up to date.
+//! Decides what is needed to bring a running stack up to date.
 
-use std::path::PathBuf;
-use std::{fmt, fs};
+use std::fs;
 
 use sandtest_resource::Sources;
 use sandtest_store::Key;
 use serde::{Deserialize, Serialize};
 
+use crate::change::{Change, Mismatch};
 use crate::plan::{Options, Plan};
 
-/// What a stack is made from, as far as that is known.
+/// The inputs of a stack, as far as they are known.
 #[derive(Clone)]
 pub(crate) struct Fingerprint {
     pub plan: Plan,
-    /// Stands for the stubs of the configuration, which a stack reads once.
+    /// A hash of the configuration's stubs file, which a stack reads only at its start.
     pub stubs: Option<Key>,
-    /// Of each resource that has migrations or a seed.
+    /// The hashes of each resource that has migrations or a seed.
     pub sources: Vec<Sources>,
-    /// Stands for the project's files and the `env_file`s.
+    /// The stamp of the project's files and the `env_file`s. `None` if it is unknown.
     pub files: Option<Key>,
 }
 
 impl Fingerprint {
-    /// The part that needs no running stack and no look at the project.
+    /// The part of a fingerprint that needs neither a running stack nor a walk of the project.
     pub fn of_plan(plan: Plan) -> Self {
-        // A file that cannot be read differs from one that could, and the next start says why.
+        // An unreadable file counts as a change, and the next start reports the error.
         let stubs = plan.config.network.stubs.as_ref().and_then(|file| fs::read(file).ok());
         let stubs = stubs.map(|bytes| Key::builder("stubs").add(bytes).finish());
         Self { plan, stubs, sources: Vec::new(), files: None }
     }
 }
 
-/// What it takes to bring a stack up to date.
+/// What is needed to bring a stack up to date.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Staleness {
-    /// Nothing.
+    /// The stack is up to date.
     Reuse,
-    /// Starting the services again, after any set-up step whose files have changed.
+    /// The services must restart, after any set-up step whose files have changed.
     RestartServices,
-    /// A new sandbox. A long-lived stack takes its files and data along.
+    /// A new sandbox is needed. A long-lived stack keeps its files and data.
     Rebuild(Change),
-    /// Another stack, because the files that this one has kept would make no sense.
+    /// A different stack is needed, because this stack's saved files do not fit the new plan.
     Replace(Mismatch),
-}
-
-/// What a stack reads only as it starts, and has changed since.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Change {
-    /// `sandtest.toml`, or the options.
-    Configuration,
-    /// The file that `[network] stubs` names.
-    Stubs,
-    /// A migration, or a file that a migration command read.
-    Migrations,
-    /// A file of the seed.
-    Seed,
-}
-
-/// What the files of a long-lived stack belong to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Mismatch {
-    /// The project in this folder.
-    Project(PathBuf),
-    /// This image.
-    Image(String),
-    /// This machine, whereas the other backend, which has this noun, mounts none of its folders.
-    Machine(String),
 }
 
 /// Compares what a stack was made from with what it would be made from now.
@@ -103,32 +79,11 @@ fn mismatch(old: &Plan, new: &Plan) -> Option<Mismatch> {
     }
 }
 
-/// The options that only decide which caches a start uses leave no mark on the stack.
+/// Ignores the options that only choose which caches a start uses, since they do not affect the running
+/// stack.
 fn starts_the_same(old: &Plan, new: &Plan) -> bool {
     let lasting = |plan: &Plan| Options { no_cache: false, seed_reuse: None, ..plan.options.clone() };
     old.config == new.config && old.file == new.file && lasting(old) == lasting(new)
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let subject = match self {
-            Self::Configuration => "sandtest.toml has",
-            Self::Stubs => "the stubs have",
-            Self::Migrations => "the migrations have",
-            Self::Seed => "the seed has",
-        };
-        write!(f, "{subject} changed since this stack started")
-    }
-}
-
-impl fmt::Display for Mismatch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Project(folder) => write!(f, "the project in {}", folder.display()),
-            Self::Image(image) => write!(f, "the image {image}"),
-            Self::Machine(other) => write!(f, "this machine, and not to {other}"),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ struct Versioned<T> {
     state: T,
 }
 
-/// `None` if there is no such file.
+/// Returns `None` if there is no such file.
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     #[derive(Deserialize)]
     struct Header {

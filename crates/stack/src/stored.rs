@@ -98,7 +98,7 @@ struct StoredPlan {
     options: Options,
     file: Option<PathBuf>,
     applied: Vec<(Overrides, PathBuf)>,
-    /// These may be secrets.
+    /// The values may be secrets, so they are not stored.
     #[serde(skip)]
     inherited: Variables,
 }
@@ -173,7 +173,7 @@ mod tests {
 
     use super::*;
 
-    /// Whether `now` has all that `then` had. It may have more fields.
+    /// Whether `now` contains every field and value of `then`. It may have more fields.
     fn keeps(now: &Value, then: &Value) -> bool {
         match (now, then) {
             (Value::Object(now), Value::Object(then)) => {

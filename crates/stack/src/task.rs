@@ -1,4 +1,4 @@
-//! Commands that run to their end: set-up steps, migrations, seeds and probes.
+//! Commands that run to completion: set-up steps, migrations, seeds and probes.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,28 +10,30 @@ use crate::log::{Lines, TAIL};
 
 /// How a command ended, with its last lines of output.
 pub(crate) struct Outcome {
-    /// Why it does not count as a success, as the rest of a sentence.
+    /// Why the command failed, as the rest of a sentence: `exited with code 3`. `None` for a success.
     pub failure: Option<String>,
     pub tail: Vec<String>,
-    /// `None` if it could not start.
+    /// `None` if the command could not start.
     process: Option<Control>,
 }
 
 impl Outcome {
-    /// What the command read in the folders that it was to be observed in. End its view first.
+    /// The paths that the command read in its observed folders. Close its view before calling this.
     pub async fn reads(&self) -> Result<Reads> {
         let Some(process) = &self.process else { return Ok(Reads::Unknown) };
         Ok(process.take_reads().await?)
     }
 
-    /// The failure in one line.
-    pub fn verdict(self) -> Result<(), String> {
-        let said = self.tail.last().map(|line| format!(": {line}")).unwrap_or_default();
-        self.failure.map_or(Ok(()), |failure| Err(format!("it {failure}{said}")))
+    /// The failure, if any, in one line that ends with the last line of output.
+    pub fn into_result(self) -> Result<(), String> {
+        let Some(failure) = self.failure else { return Ok(()) };
+        let last_line = self.tail.last().map(|line| format!(": {line}")).unwrap_or_default();
+        Err(format!("it {failure}{last_line}"))
     }
 }
 
-/// Runs `command` until it exits or `timeout` passes. What it leaves running ends with `view`.
+/// Runs `command` until it exits or `timeout` passes. Processes that it leaves running end when `view` is
+/// closed.
 pub(crate) async fn run(view: &View, command: Command, timeout: Duration) -> Result<Outcome> {
     let mut process = match view.spawn(command).await {
         Ok(process) => process,
@@ -53,7 +55,8 @@ pub(crate) async fn run(view: &View, command: Command, timeout: Duration) -> Res
         }
     };
     let failure = match tokio::time::timeout(timeout, follow).await {
-        Ok(exit) => Some(exit?).filter(|exit| !exit.success()).map(|exit| exit.to_string()),
+        Ok(Ok(exit)) if exit.success() => None,
+        Ok(exit) => Some(exit?.to_string()),
         Err(_) => {
             Some(format!("did not finish within its `timeout` of {}", humantime::format_duration(timeout)))
         }

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use sandtest_store::Store;
 
-use crate::catalog::{Catalog, sandbox_with, used_bytes};
+use crate::catalog::{Catalog, used_bytes};
+use crate::record::find_stack;
 use crate::{Error, MountSource, Name, Options, Result};
 
 const DATA: &str = "data";
@@ -19,7 +20,7 @@ pub struct Volume {
     pub name: Name,
     /// When it was created.
     pub created: Timestamp,
-    /// Whatever its creator wants to remember.
+    /// Arbitrary metadata from its creator.
     pub labels: BTreeMap<String, String>,
     pub(crate) dir: PathBuf,
 }
@@ -31,20 +32,21 @@ impl Volume {
         let volume = Self { name: name.clone(), created: Timestamp::now(), labels, dir: catalog.path(name) };
         let draft = catalog.draft(&volume)?;
         fs::create_dir(draft.path().join(DATA)).map_err(Error::io("create a folder in", draft.path()))?;
-        catalog.put(draft, name).map(|()| volume)
+        catalog.publish(draft, name)?;
+        Ok(volume)
     }
 
     /// Finds a volume.
     pub fn get(store: &Store, name: &Name) -> Result<Self> {
-        catalog(store).get(name)?.map(Self::found).ok_or_else(|| Error::NoVolume(name.clone()))
+        catalog(store).get(name)?.map(Self::with_dir).ok_or_else(|| Error::NoVolume(name.clone()))
     }
 
     /// Every volume, by name.
     pub fn list(store: &Store) -> Result<Vec<Self>> {
-        Ok(catalog(store).list()?.into_iter().map(Self::found).collect())
+        Ok(catalog(store).list()?.into_iter().map(Self::with_dir).collect())
     }
 
-    fn found((volume, dir): (Self, PathBuf)) -> Self {
+    fn with_dir((volume, dir): (Self, PathBuf)) -> Self {
         Self { dir, ..volume }
     }
 
@@ -55,7 +57,7 @@ impl Volume {
         };
         let this = MountSource::Volume(self.name.clone());
         let mounts_this = |options: &Options| options.mounts.iter().any(|mount| mount.source == this);
-        if let Some(sandbox) = sandbox_with(store, mounts_this)? {
+        if let Some(sandbox) = find_stack(store, mounts_this)? {
             return Err(in_use(format!("sandbox `{sandbox}`")));
         }
         let lock = File::open(&self.dir).map_err(Error::io("open", &self.dir))?;

@@ -1,4 +1,4 @@
-//! Waiting for facts that nothing announces, and for blocking work.
+//! Polling with backoff, and running blocking work.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ impl Backoff {
     }
 }
 
-/// Repeats `attempt` until it gives a value. `None` if it has not within `deadline`.
+/// Repeats `attempt` until it returns a value. Returns `None` if `deadline` passes first.
 pub(crate) async fn poll<T>(
     deadline: Duration,
     mut attempt: impl FnMut() -> Result<Option<T>>,

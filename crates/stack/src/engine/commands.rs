@@ -13,8 +13,8 @@ use sandtest_store::Key;
 
 use super::mount_plan::MountPlan;
 use crate::project::Project;
-use crate::resolved::logged;
-use crate::setup::dependencies::{self, Run, observed_folders};
+use crate::resolved::logged_command;
+use crate::setup::dependencies::{self, ObservedRun, observed_folders};
 use crate::setup::inputs::settings_key;
 use crate::setup::title;
 use crate::task::Outcome;
@@ -22,7 +22,7 @@ use crate::wait::blocking;
 use crate::{Error, Result, task};
 
 /// Runs commands for a resource.
-pub(super) struct Commands<'a> {
+pub(super) struct CommandRunner<'a> {
     pub mount_plan: &'a Arc<MountPlan>,
     /// The files that a command's reads are compared with.
     pub project: Option<Arc<Project>>,
@@ -30,13 +30,14 @@ pub(super) struct Commands<'a> {
 }
 
 pub(super) enum Kind<'a> {
-    /// Each gets a view of its own, so that nothing but the resource's data depends on whether it ran.
+    /// Each migration command gets its own view, so that it changes nothing but the resource's data. It does
+    /// not run at all when that data is cached.
     Migration(&'a Sandbox),
-    /// They run beside the services, every time.
+    /// Seed commands run in a view that is derived from the services' view.
     Seed(&'a View),
 }
 
-impl<'a> Commands<'a> {
+impl<'a> CommandRunner<'a> {
     pub fn for_migrations(mount_plan: &'a Arc<MountPlan>, sandbox: &'a Sandbox) -> Self {
         Self { mount_plan, project: mount_plan.prepared.project.clone(), kind: Kind::Migration(sandbox) }
     }
@@ -47,11 +48,12 @@ impl<'a> Commands<'a> {
 
     async fn run_to_end(&self, step: &SetupStep, observe: Vec<PathBuf>) -> Result<Outcome> {
         let MountPlan { resolved, prepared, variables, .. } = &**self.mount_plan;
-        let command = logged(step.run.argv(), resolved.environment(variables, &step.env)?, &step.cwd);
+        let command = logged_command(step.run.argv(), resolved.environment(variables, &step.env)?, &step.cwd);
         let (kind, view, scratch) = match self.kind {
             Kind::Migration(sandbox) => {
                 let view = sandbox.view(&self.mount_plan.migration_view()).await?;
-                // What a migration wrote to another resource would be missing whenever its result is cached.
+                // The other resources are scratch servers, because a migration's writes to them would be
+                // missing whenever its result is cached.
                 let others =
                     resolved.factories.iter().filter(|factory| !resolved.has_migration_commands(&***factory));
                 ("migration", view, try_join_all(others.map(|factory| factory.start_scratch(sandbox))).await?)
@@ -68,12 +70,12 @@ impl<'a> Commands<'a> {
 }
 
 fn key(MountPlan { resolved, prepared, .. }: &MountPlan, step: &SetupStep) -> Result<Key> {
-    let settings = settings_key(step, &resolved.environment(&resolved.secret_names(), &step.env)?);
+    let settings = settings_key(step, &resolved.environment(&resolved.blank_secrets(), &step.env)?);
     Ok(Key::builder("migration command").add_key(prepared.key(resolved)).add_key(settings).finish())
 }
 
 #[async_trait]
-impl sandtest_resource::Commands for Commands<'_> {
+impl sandtest_resource::Commands for CommandRunner<'_> {
     async fn key(&self, command: &SetupStep) -> Result<Key, CommandError> {
         let (mount_plan, step) = (self.mount_plan.clone(), command.clone());
         Ok(blocking(move || key(&mount_plan, &step)).await?)
@@ -84,10 +86,13 @@ impl sandtest_resource::Commands for Commands<'_> {
     }
 
     async fn run_observed(&self, command: &SetupStep) -> Result<Option<Dependencies>, CommandError> {
-        let Some(project) = self.project.clone() else { return self.run(command).await.map(|()| None) };
+        let Some(project) = self.project.clone() else {
+            self.run(command).await?;
+            return Ok(None);
+        };
         let started = SystemTime::now();
         let reads = self.run_to_end(command, observed_folders(&project)).await?.reads().await?;
-        let (run, step) = (Run { started, reads, shadows: Vec::new() }, command.clone());
+        let (run, step) = (ObservedRun { started, reads, shadows: Vec::new() }, command.clone());
         let resolved = self.mount_plan.resolved.clone();
         Ok(Some(blocking(move || dependencies::record(run, &step, &project, &resolved)).await?))
     }

@@ -1,4 +1,4 @@
-//! What a stack that has started tells its clients about itself.
+//! Builds the [`Info`] of a stack that has started.
 
 use sandtest_sandbox::{Interception, LimitKind, Limits, View};
 use sandtest_spec::Stub;
@@ -6,8 +6,8 @@ use sandtest_spec::config::{Config, Env};
 
 use super::State;
 use super::mount_plan::MountPlan;
-use crate::keeper::StateDir;
-use crate::plan::loader;
+use crate::config_file::loader;
+use crate::state_dir::StateDir;
 use crate::{Info, Result, Variables};
 
 pub(super) async fn describe(state: &State, view: &View, state_dir: Option<&StateDir>) -> Result<Info> {
@@ -24,7 +24,8 @@ pub(super) async fn describe(state: &State, view: &View, state_dir: Option<&Stat
         warnings
             .push(format!("{} keeps nothing once it ends, so each `up` starts afresh", capabilities.noun));
     }
-    // Where a backend never catches more, what it cannot catch has been refused already.
+    // A backend that only ever intercepts declared ports needs no warning, since `capabilities::check` has
+    // rejected what it cannot intercept.
     if capabilities.catches_any_destination
         && let Interception::DeclaredPorts { reason } = sandbox.interception()
     {
@@ -42,7 +43,7 @@ pub(super) async fn describe(state: &State, view: &View, state_dir: Option<&Stat
             Some(user) => view.find_user(user).await?,
             None => resolved.image.user(),
         },
-        variables: for_tests(config, &env),
+        variables: test_variables(config, &env),
         env,
         services: config.services.iter().map(|(name, service)| (name.clone(), service.port)).collect(),
         default_service: config.default_service().map(|(name, _)| name.to_owned()),
@@ -65,7 +66,7 @@ pub(super) async fn describe(state: &State, view: &View, state_dir: Option<&Stat
 }
 
 /// The part of a command's environment that tests and stubs may name.
-fn for_tests(config: &Config, env: &Variables) -> Variables {
+fn test_variables(config: &Config, env: &Variables) -> Variables {
     let own = config.variables();
     let names = own.keys().chain(config.secrets.keys()).map(String::as_str).chain(config.env.names());
     names.filter_map(|name| Some((name.to_owned(), env.get(name)?.clone()))).collect()
@@ -73,6 +74,7 @@ fn for_tests(config: &Config, env: &Variables) -> Variables {
 
 pub(super) fn stack_stubs(config: &Config, env: &Variables) -> Result<Vec<Stub>> {
     let Some(file) = &config.network.stubs else { return Ok(Vec::new()) };
-    let variables = for_tests(config, env).into_iter().map(|(name, value)| (name, value.into())).collect();
+    let variables =
+        test_variables(config, env).into_iter().map(|(name, value)| (name, value.into())).collect();
     loader(&config.dir).stubs(file, config)?.iter().map(|stub| Ok(stub.resolve(&variables)?)).collect()
 }

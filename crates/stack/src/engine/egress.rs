@@ -1,4 +1,4 @@
-//! The calls that concern a stack's stubs, outbound calls, mail and recordings.
+//! The engine's methods for stubs, outbound calls, mail and recordings.
 
 use std::time::Duration;
 

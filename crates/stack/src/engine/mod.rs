@@ -1,5 +1,6 @@
-//! The owner of a running stack. It lives in the process that started a throwaway stack, or in a keeper.
+//! The engine owns a running stack. It lives in the process that started a throwaway stack, or in a keeper.
 
+mod carry_over;
 mod commands;
 mod describe;
 mod egress;
@@ -16,7 +17,6 @@ mod stop;
 mod tests;
 mod trace;
 mod workspace;
-mod writes;
 
 use parking_lot::Mutex;
 use sandtest_sandbox::{Sandbox, View};
@@ -25,12 +25,11 @@ use tokio::task::JoinSet;
 
 use self::resources::Resources;
 use self::workspace::Workspace;
-pub(crate) use self::writes::WriteLayers;
-use crate::keeper::StateDir;
 use crate::log::Log;
 use crate::network::Network;
 use crate::services::Services;
 use crate::staleness::Fingerprint;
+use crate::state_dir::StateDir;
 use crate::{Info, Plan};
 
 pub(crate) struct Engine {
@@ -38,9 +37,9 @@ pub(crate) struct Engine {
     pub sandbox: Sandbox,
     pub network: Network,
     plan: Plan,
-    /// What it read once, as it started.
+    /// The inputs that the stack read at its start.
     fingerprint: Fingerprint,
-    /// Only a long-lived stack has one.
+    /// `None` for a throwaway stack.
     state_dir: Option<StateDir>,
     log: Log,
     services: Services,
@@ -49,11 +48,11 @@ pub(crate) struct Engine {
     /// Where new commands run: the base view, or after a restart one that is derived from it.
     view: Mutex<View>,
     state: tokio::sync::RwLock<State>,
-    /// They serve outbound connections and published ports.
+    /// The tasks that serve outbound connections and published ports.
     tasks: Mutex<JoinSet<()>>,
 }
 
-/// What only one reset or restart at a time may change.
+/// The state that a reset or restart needs exclusive access to.
 struct State {
     workspace: Workspace,
     resources: Resources,

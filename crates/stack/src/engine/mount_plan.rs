@@ -11,35 +11,37 @@ use sandtest_spec::config::{self, Env};
 use crate::network::extra_files;
 use crate::project::outermost;
 use crate::resolved::Resolved;
-use crate::services::Recipe;
-use crate::setup::Prepared;
+use crate::services::ServiceSpec;
+use crate::setup::PreparedProject;
 use crate::wait::blocking;
 use crate::{Result, Variables, capabilities};
 
 /// What a stack's views are made of: the resolved inputs, the project, its set-up, and the stubs' certificates.
 pub(super) struct MountPlan {
     pub resolved: Arc<Resolved>,
-    pub prepared: Prepared,
-    /// Secrets' placeholders, and where clients find the authority of HTTPS stubs.
+    pub prepared: PreparedProject,
+    /// The secrets' placeholders, and the variables that point clients at the certificate authority for HTTPS
+    /// stubs.
     pub variables: Variables,
-    pub recipes: Vec<Recipe>,
-    /// Names the writes that gave way to the checkout as the stack resumed.
+    pub service_specs: Vec<ServiceSpec>,
+    /// A warning that names the writes that newer files in the checkout replaced when the stack resumed.
     pub overridden: Mutex<Option<String>>,
     files: Vec<ExtraFile>,
 }
 
 impl MountPlan {
-    /// `needs_trust` says whether HTTPS may come to be stubbed, which costs a key and a search.
+    /// `needs_trust` says whether HTTPS might be stubbed. If so, this generates a certificate authority and
+    /// searches the view's files for trust stores.
     pub async fn new(
         resolved: &Arc<Resolved>,
-        prepared: Prepared,
+        prepared: PreparedProject,
         egress: &Egress,
         needs_trust: bool,
     ) -> Result<Self> {
         let mut trust = Trust::default();
         if needs_trust {
             let (egress, trees) = (egress.clone(), trees(resolved, &prepared));
-            let mut env = resolved.environment(&resolved.secret_names(), &Env::default())?;
+            let mut env = resolved.environment(&resolved.blank_secrets(), &Env::default())?;
             let path = env.shift_remove("PATH").unwrap_or_default();
             trust = blocking(move || Ok(egress.trust(&trees, &path)?)).await?;
         }
@@ -48,19 +50,19 @@ impl MountPlan {
             variables
                 .extend(resolved.root.iter().flat_map(|root| capabilities::trust_copied_repository(root)));
         }
-        let recipes = resolved.recipes(&variables)?;
+        let service_specs = resolved.service_specs(&variables)?;
         let (overridden, files) = (Mutex::default(), extra_files(trust.files));
-        Ok(Self { resolved: resolved.clone(), prepared, variables, recipes, overridden, files })
+        Ok(Self { resolved: resolved.clone(), prepared, variables, service_specs, overridden, files })
     }
 
     /// The view of services and commands.
     pub fn view(&self, root: Writes, project: Writes) -> ViewSpec {
-        let mut mounts = self.resolved.own_mounts(&root);
+        let mut mounts = self.resolved.package_and_cache_mounts(&root);
         if !self.resolved.plan.capabilities().mounts_host_files {
             capabilities::copy_host_folders(&mut mounts);
         }
         mounts.extend(self.resolved.resource_mounts(|_| true));
-        mounts.extend(self.shared_set_up(&project));
+        mounts.extend(self.shared_setup_mounts(&project));
         mounts.extend(self.git_mounts(&project));
         mounts.extend(self.resolved.mounts.iter().cloned());
         let project = self.prepared.project.as_ref().map(|files| Project {
@@ -82,10 +84,11 @@ impl MountPlan {
         Derive { project, layers, mounts, files, ..Derive::default() }
     }
 
-    /// The view of a migration command, which like a set-up step sees only what its key covers.
+    /// The view of a migration command. Like a set-up step, the command sees only the files that its cache
+    /// key covers.
     pub fn migration_view(&self) -> ViewSpec {
         let mut spec = self.view(Writes::Discard, Writes::Discard);
-        spec.mounts = self.resolved.own_mounts(&Writes::Discard);
+        spec.mounts = self.resolved.package_and_cache_mounts(&Writes::Discard);
         spec.mounts.extend(
             self.resolved
                 .resource_mounts(|_| true)
@@ -114,8 +117,8 @@ impl MountPlan {
                 "with shared writes, hiding is best effort: {hidden} can show again once replaced"
             ));
         }
-        let mut files = self.set_up_paths();
-        files.retain(|path| self.set_up_folders(path).is_empty());
+        let mut files = self.setup_paths();
+        files.retain(|path| self.setup_folders(path).is_empty());
         if !files.is_empty() {
             let files = list(&files);
             warnings.push(format!(
@@ -133,7 +136,7 @@ impl MountPlan {
         }
         let memory =
             self.resolved.mounts.iter().filter(|mount| matches!(mount.source, MountSource::Memory(_)));
-        let mounts = self.shared_set_up(&Writes::Discard).into_iter().chain(memory.cloned());
+        let mounts = self.shared_setup_mounts(&Writes::Discard).into_iter().chain(memory.cloned());
         let caches =
             self.resolved.caches.iter().flat_map(|caches| &caches.folders).map(|(guest, _)| guest.clone());
         let hidden = self.prepared.hidden().iter().map(|path| root.join(path));
@@ -145,7 +148,8 @@ impl MountPlan {
             .collect()
     }
 
-    /// Beside a shared checkout the repository is read-only: a private `git stash` would take real work with it.
+    /// With a shared checkout the repository is read-only, because `git stash` would move real work into a
+    /// private layer and lose it.
     fn git_mounts(&self, writes: &Writes) -> Vec<Mount> {
         let mounts = self.prepared.project.iter().flat_map(|project| project.git_mounts(writes));
         mounts.map(|mount| if self.is_shared() { mount.read_only() } else { mount }).collect()
@@ -155,22 +159,26 @@ impl MountPlan {
         self.resolved.config().sandbox.writes == Some(config::Writes::Shared)
     }
 
-    /// Layers cannot lie over a shared checkout, so each folder that set-up made is a mount.
-    fn shared_set_up(&self, writes: &Writes) -> Vec<Mount> {
+    /// Layers cannot be mounted over a shared checkout, so each folder that set-up created gets its own
+    /// mount.
+    fn shared_setup_mounts(&self, writes: &Writes) -> Vec<Mount> {
         let (Some(root), true) = (&self.resolved.root, self.is_shared()) else { return Vec::new() };
         let mount = |path: PathBuf| {
-            let folders = Some(self.set_up_folders(&path)).filter(|folders| !folders.is_empty())?;
+            let folders = self.setup_folders(&path);
+            if folders.is_empty() {
+                return None;
+            }
             Some(Mount::new(root.join(path), MountSource::Private(folders, writes.clone())))
         };
-        self.set_up_paths().into_iter().filter_map(mount).collect()
+        self.setup_paths().into_iter().filter_map(mount).collect()
     }
 
-    fn set_up_paths(&self) -> Vec<PathBuf> {
+    fn setup_paths(&self) -> Vec<PathBuf> {
         outermost(self.prepared.steps.iter().flat_map(|step| step.shadows.clone()).collect())
     }
 
     /// The layers' folders at `path`, from the last step that replaced it.
-    fn set_up_folders(&self, path: &Path) -> Vec<PathBuf> {
+    fn setup_folders(&self, path: &Path) -> Vec<PathBuf> {
         let steps = &self.prepared.steps;
         let replaced =
             steps.iter().rposition(|step| step.shadows.iter().any(|shadow| shadow == path)).unwrap_or(0);
@@ -180,7 +188,7 @@ impl MountPlan {
 }
 
 /// The host folders that the view is made of, lowest first.
-fn trees(resolved: &Resolved, prepared: &Prepared) -> Vec<Tree> {
+fn trees(resolved: &Resolved, prepared: &PreparedProject) -> Vec<Tree> {
     let tree = |host: &Path, guest: &Path| Tree { host: host.to_owned(), guest: guest.to_owned() };
     let top = Path::new("/");
     let system = resolved.stored_image.as_ref().map_or_else(|| vec![top], |image| image.layers());

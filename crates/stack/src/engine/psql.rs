@@ -1,4 +1,4 @@
-//! The calls that only Postgres can serve: `psql`, and connections for a test's SQL.
+//! The engine's methods that only Postgres can serve: `psql`, and credentials for a test's SQL.
 
 use sandtest_postgres::{Credentials, Postgres};
 use sandtest_sandbox::{Command, ViewId};
@@ -20,9 +20,9 @@ impl Engine {
 
     pub async fn psql(&self) -> Result<(ViewId, Command)> {
         let state = self.state.read().await;
-        let (beside_server, mut command) = state.resources.database()?.psql();
+        let (server_view, mut command) = state.resources.database()?.psql();
         if !state.workspace.mount_plan.resolved.image.is_host() {
-            return Ok((beside_server.id(), command));
+            return Ok((server_view.id(), command));
         }
         (command.cwd, command.user) = (None, None);
         command.env.retain(|name, _| name.starts_with("PG"));

@@ -1,4 +1,4 @@
-//! Putting the resources' data back: the quick way if that is exact, and else by a full restore.
+//! Resetting the resources' data: by a quick reset where that is exact, and otherwise by a full restore.
 
 use async_trait::async_trait;
 use sandtest_resource::{QuickReset, Resource};
@@ -19,56 +19,67 @@ pub(super) trait App: Send {
     /// Starts the services that are not running, and returns their names.
     async fn start(&mut self) -> Result<Vec<String>>;
 
-    /// Has `resource` apply its seed, whose commands run beside the services.
+    /// Applies the seed of `resource`. Seed commands run beside the services.
     async fn seed(&mut self, resource: &mut dyn Resource) -> Result<()>;
 
     /// Adds a line to the stack's log.
     fn log(&self, line: &str);
 }
 
-/// How the quick way went.
-enum Attempt {
-    /// With the services that had ended, and were started again.
+/// The result of trying a quick reset.
+enum QuickOutcome {
+    /// The reset is done. The field names the services that had ended and were restarted.
     Done(Vec<String>),
     NeedsRestore(String),
 }
 
 impl Resources {
-    /// A reset that fails leaves the resources with the data that they had before their restore.
+    /// If a full restore fails, the resources are rolled back to the data that they had before it.
     pub async fn reset(&mut self, app: &mut dyn App, reset: &Reset) -> Result<ResetOutcome> {
         let snapshot = reset.snapshot.as_deref();
-        snapshot.map_or(Ok(()), |name| self.check_snapshot(name))?;
-        let reason = match self.try_quick_way(app, reset).await? {
-            Attempt::Done(restarted) => return Ok(ResetOutcome { restarted, ..ResetOutcome::default() }),
-            Attempt::NeedsRestore(reason) => reason,
+        if let Some(name) = snapshot {
+            self.check_snapshot(name)?;
+        }
+        let reason = match self.try_quick_reset(app, reset).await? {
+            QuickOutcome::Done(restarted) => {
+                return Ok(ResetOutcome { restarted, ..ResetOutcome::default() });
+            }
+            QuickOutcome::NeedsRestore(reason) => reason,
         };
         debug!(reason, "the quick reset will not do");
         match self.restore(app, snapshot).instrument(debug_span!("restore")).await {
             Ok(outcome) => Ok(ResetOutcome { full_restore: Some(reason), ..outcome }),
-            Err(error) => self.roll_back(app).await.and(Err(error)),
+            Err(error) => {
+                self.roll_back(app).await?;
+                Err(error)
+            }
         }
     }
 
-    async fn try_quick_way(&mut self, app: &mut dyn App, reset: &Reset) -> Result<Attempt> {
-        let obstacle = if self.is_half_restored {
+    async fn try_quick_reset(&mut self, app: &mut dyn App, reset: &Reset) -> Result<QuickOutcome> {
+        let restore_reason = if self.is_half_restored {
             Some("an earlier restore did not finish".to_owned())
         } else if reset.snapshot.is_some() && app.has_exits() {
-            // The service may fail to start again, and only a full restore can then be taken back.
+            // The service may fail to restart, and only a full restore can then be rolled back.
             Some("a service has ended".to_owned())
         } else if reset.keep_data {
             self.exits().first().map(|exit| exit.headline())
         } else {
             self.reset_each(reset).await?
         };
-        if let Some(reason) = obstacle {
-            return Ok(Attempt::NeedsRestore(reason));
+        if let Some(reason) = restore_reason {
+            return Ok(QuickOutcome::NeedsRestore(reason));
         }
         let restarted = app.start().await?;
         if restarted.is_empty() || reset.keep_data {
-            return Ok(Attempt::Done(restarted));
+            return Ok(QuickOutcome::Done(restarted));
         }
-        // The baseline already has what a service writes as it starts, so this second copy has to go.
-        Ok(self.reset_each(reset).await?.map_or(Attempt::Done(restarted), Attempt::NeedsRestore))
+        // The baseline already has the rows that a service writes as it starts, so a second reset removes the
+        // duplicates.
+        match self.reset_each(reset).await? {
+            Some(reason) => Ok(QuickOutcome::NeedsRestore(reason)),
+            None => Ok(QuickOutcome::Done(restarted)),
+        }
     }
 
     /// Stops at the first resource that needs a restore, and returns its reason.
@@ -82,8 +93,8 @@ impl Resources {
         Ok(None)
     }
 
-    /// Repeats the start from a snapshot, or else from the migrated data, so that the services meet what they
-    /// met the first time.
+    /// Repeats the start from a snapshot, or else from the migrated data, so that the services start on the
+    /// same data as the first time.
     pub async fn restore(&mut self, app: &mut dyn App, snapshot: Option<&str>) -> Result<ResetOutcome> {
         self.is_half_restored = true;
         app.stop().await?;
@@ -107,7 +118,7 @@ impl Resources {
         Ok(())
     }
 
-    /// It comes after every seed, since a seed command may write to any resource.
+    /// Call this after every seed has been applied, since a seed command may write to any resource.
     pub async fn take_baselines(&mut self) -> Result<()> {
         for resource in &mut self.list {
             let span = debug_span!("take baseline", resource = resource.name());
@@ -132,7 +143,8 @@ impl Resources {
     }
 }
 
-/// A resource that was added after `snapshot` was taken has no part in it, and goes to its baseline.
+/// `snapshot`, if `resource` has it. A resource that was added after the snapshot was taken goes to its
+/// baseline instead.
 fn own_snapshot<'a>(resource: &dyn Resource, snapshot: Option<&'a str>) -> Option<&'a str> {
     snapshot.filter(|name| resource.snapshots().iter().any(|own| own == name))
 }

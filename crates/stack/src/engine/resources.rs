@@ -1,4 +1,4 @@
-//! The resources of one stack, as a whole.
+//! Operations on all the resources of one stack.
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,19 +11,19 @@ use sandtest_resource::{Commands, Ended, Factory, Options, Resource, Sources};
 use sandtest_sandbox::Sandbox;
 use tracing::{Instrument, debug_span};
 
-use crate::keeper::StateDir;
 use crate::log::Log;
+use crate::state_dir::StateDir;
 use crate::{Error, Plan, Result, ServiceExit};
 
 #[derive(Default)]
 pub(super) struct Resources {
     pub list: Vec<Box<dyn Resource>>,
-    /// Whether a full restore failed part-way, so that the next reset must be one too.
+    /// Whether a full restore failed part-way, so that the next reset must be a full restore too.
     pub is_half_restored: bool,
 }
 
 /// Starts the resources of one stack.
-pub(super) struct Starter<'a> {
+pub(super) struct ResourceStarter<'a> {
     pub plan: &'a Plan,
     pub sandbox: &'a Sandbox,
     /// Where migrations run, if not in `sandbox`.
@@ -32,16 +32,16 @@ pub(super) struct Starter<'a> {
     pub log: &'a Log,
 }
 
-impl Starter<'_> {
+impl ResourceStarter<'_> {
     /// The host folder in which the stack's files and data outlive its sandbox, if they do.
-    pub fn kept_in(&self) -> Option<&Path> {
+    pub fn persistent_dir(&self) -> Option<&Path> {
         if self.plan.capabilities().mounts_host_files { Some(&self.state_dir?.dir) } else { None }
     }
 
     pub async fn start(&self, factory: &dyn Factory, commands: &dyn Commands) -> Result<Box<dyn Resource>> {
         let (name, log, wanted) = (factory.name(), self.log.clone(), &self.plan.options);
         let options = Options {
-            keep_in: self.kept_in().map(|folder| folder.join(name)),
+            keep_in: self.persistent_dir().map(|folder| folder.join(name)),
             snapshots: self.state_dir.is_some(),
             seed_reuse: wanted.seed_reuse.clone(),
             no_quick_reset: wanted.no_quick_reset,
@@ -58,12 +58,12 @@ impl Starter<'_> {
 }
 
 impl Resources {
-    /// The resource of type `T`, for a feature that is its alone.
+    /// The resource of type `T`, for a feature that only that type has.
     pub fn find<T: Resource>(&self) -> Option<&T> {
         self.list.iter().find_map(|resource| (&**resource as &dyn Any).downcast_ref())
     }
 
-    /// Those that are known to have ended.
+    /// The exits of the resources that are known to have ended.
     pub fn exits(&self) -> Vec<ServiceExit> {
         self.list.iter().filter_map(|resource| Some(exit_of(resource.name(), resource.ended()?))).collect()
     }
@@ -72,7 +72,7 @@ impl Resources {
         Ok(try_join_all(self.list.iter().map(|resource| resource.await_crash())).await.map(drop)?)
     }
 
-    /// Brings the log up to date, and returns this moment for each resource that is traced.
+    /// Brings the log up to date, and returns a mark for each resource that is traced.
     pub async fn catch_up(&self) -> Result<BTreeMap<String, Mark>> {
         let marks = try_join_all(self.list.iter().map(|resource| resource.catch_up())).await?;
         Ok(self
@@ -151,7 +151,7 @@ impl Resources {
         }
     }
 
-    /// Each gets to write out its data, even if another fails to.
+    /// Stops every resource. Each gets to write out its data, even if another fails to.
     pub async fn stop(&mut self) -> Result<()> {
         let stopped = join_all(self.list.drain(..).map(|resource| resource.stop())).await;
         Ok(stopped.into_iter().collect::<Result<(), _>>()?)

@@ -1,4 +1,4 @@
-//! Starting services again on the project's current files.
+//! Restarting services on the project's current files.
 
 use std::sync::Arc;
 
@@ -8,36 +8,39 @@ use super::Engine;
 use super::mount_plan::MountPlan;
 use super::workspace::GRACE;
 use crate::model::SANDBOX;
-use crate::setup::Prepared;
+use crate::setup::PreparedProject;
 use crate::{Restarted, Result};
 
-/// How many views from before restarts are kept track of. Processes in older ones end with the sandbox.
+/// How many views from earlier restarts are tracked. Processes in older views end with the sandbox.
 const TRACKED_VIEWS: usize = 16;
 
 impl Engine {
     pub async fn restart(&self, service: Option<String>) -> Result<Restarted> {
         let service = service.as_deref();
-        service.map(|name| self.plan.check_service(name, &[])).transpose()?;
+        if let Some(name) = service {
+            self.plan.check_service(name, &[])?;
+        }
         let workspace = &mut self.state.write().await.workspace;
-        // A set-up step that fails leaves the services as they are.
+        // Set-up runs before the services stop, so that a failing step leaves them running.
         let resolved = workspace.mount_plan.resolved.clone();
-        let prepared = Prepared::new(&resolved, Reuse::IfPresent, &Progress::silent()).await?;
-        let same_set_up = prepared.layers(&resolved) == workspace.mount_plan.prepared.layers(&resolved);
+        let prepared = PreparedProject::new(&resolved, Reuse::IfPresent, &Progress::silent()).await?;
+        let same_setup = prepared.layers(&resolved) == workspace.mount_plan.prepared.layers(&resolved);
         let mount_plan = MountPlan::new(&resolved, prepared, &self.network.egress, true).await?;
-        let base = if same_set_up { workspace.views.first().cloned() } else { None };
+        let base = if same_setup { workspace.views.first().cloned() } else { None };
 
-        // Where the project is a copy, the next copy replaces it under every service.
+        // If the backend copies the project, the new copy replaces the files of every service, so all must
+        // restart.
         let others_can_stay = base.is_some() && self.plan.capabilities().mounts_host_files;
-        let alone = if others_can_stay { service } else { None };
-        workspace.files = None;
-        self.services.stop_named(alone, GRACE).await?;
+        let only_service = if others_can_stay { service } else { None };
+        workspace.project_stamp = None;
+        self.services.stop_named(only_service, GRACE).await?;
         // The earlier layers stay in the store for as long as a view has them mounted.
         let _earlier = std::mem::replace(&mut workspace.mount_plan, Arc::new(mount_plan));
         let warning;
         if let Some(base) = base {
-            warning = workspace.project.carry_over(&workspace.mount_plan).await?;
+            warning = workspace.project_writes.carry_over(&workspace.mount_plan).await?;
             self.use_view(
-                base.derive(&workspace.mount_plan.remount(workspace.project.destination())).await?,
+                base.derive(&workspace.mount_plan.remount(workspace.project_writes.destination())).await?,
                 workspace,
             );
             if workspace.views.len() > TRACKED_VIEWS {
@@ -47,14 +50,16 @@ impl Engine {
             self.pin(workspace)?;
             // Commands end first, so that their last writes are carried over too.
             workspace.close_views().await?;
-            warning = workspace.project.carry_over(&workspace.mount_plan).await?;
+            warning = workspace.project_writes.carry_over(&workspace.mount_plan).await?;
             self.rebuild_views(workspace).await?;
         }
-        // The log has it even if a service then fails to start.
-        warning.iter().for_each(|warning| self.log.append_text(SANDBOX, warning));
+        // The warning is logged now, because it is not returned if a service fails to start.
+        if let Some(warning) = &warning {
+            self.log.append_text(SANDBOX, warning);
+        }
         let services = self.start_services(workspace).await?;
         if services.len() == self.info.services.len() {
-            workspace.files = workspace.mount_plan.prepared.stamp();
+            workspace.project_stamp = workspace.mount_plan.prepared.stamp();
         }
         Ok(Restarted { services, warning })
     }

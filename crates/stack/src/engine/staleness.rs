@@ -5,26 +5,27 @@ use std::time::Duration;
 
 use sandtest_store::{Progress, Reuse};
 
-use super::commands::Commands;
+use super::commands::CommandRunner;
 use super::mount_plan::MountPlan;
 use super::resources::Resources;
 use super::{Engine, State};
-use crate::setup::Prepared;
-use crate::staleness::{Change, Fingerprint, Staleness, diff};
-use crate::{Plan, Result};
+use crate::setup::PreparedProject;
+use crate::staleness::{Fingerprint, Staleness, diff};
+use crate::{Change, Plan, Result};
 
 impl Engine {
-    /// What it takes for this stack to be what `plan` would start now.
+    /// What is needed to make this stack what `plan` would start now.
     pub async fn staleness(&self, plan: Box<Plan>) -> Result<Staleness> {
         let State { workspace, resources } = &*self.state.read().await;
         let project = workspace.mount_plan.resolved.read_project().await?.map(Arc::new);
         let files = project.as_ref().and_then(|project| project.stamp);
-        let commands = Commands { project, ..Commands::for_migrations(&workspace.mount_plan, &self.sandbox) };
-        let running = Fingerprint { files: workspace.files, ..self.fingerprint.clone() };
+        let commands =
+            CommandRunner { project, ..CommandRunner::for_migrations(&workspace.mount_plan, &self.sandbox) };
+        let running = Fingerprint { files: workspace.project_stamp, ..self.fingerprint.clone() };
         resources.compare(running, Fingerprint { files, ..Fingerprint::of_plan(*plan) }, &commands).await
     }
 
-    /// What has changed that a restart does not apply.
+    /// A change since the start that a restart would not apply.
     pub async fn outdated(&self) -> Result<Option<Change>> {
         // A file that no longer loads has certainly changed.
         let Ok(plan) = self.plan.reloaded() else { return Ok(Some(Change::Configuration)) };
@@ -35,20 +36,21 @@ impl Engine {
         })
     }
 
-    /// Repeats the start on the project's current files, and returns `true`; unless `plan` takes a new sandbox.
+    /// Repeats the start on the project's current files. Returns `false`, and leaves the services running, if
+    /// `plan` needs a new sandbox.
     pub async fn refresh(&self, plan: Plan, progress: &Progress) -> Result<bool> {
-        let fits = |staleness| matches!(staleness, Staleness::Reuse | Staleness::RestartServices);
+        let can_refresh = |staleness| matches!(staleness, Staleness::Reuse | Staleness::RestartServices);
         let on_disk = Fingerprint::of_plan(plan);
-        // This comes first, so that no set-up step of an earlier configuration runs.
-        if !fits(diff(&self.fingerprint, &on_disk)) {
+        // The plans are compared first, so that no set-up step of an outdated configuration runs.
+        if !can_refresh(diff(&self.fingerprint, &on_disk)) {
             return Ok(false);
         }
         let State { workspace, resources } = &mut *self.state.write().await;
         let resolved = workspace.mount_plan.resolved.clone();
-        let prepared = Prepared::new(&resolved, Reuse::IfPresent, progress).await?;
+        let prepared = PreparedProject::new(&resolved, Reuse::IfPresent, progress).await?;
         let mount_plan = Arc::new(MountPlan::new(&resolved, prepared, &self.network.egress, true).await?);
-        let commands = Commands::for_migrations(&mount_plan, &self.sandbox);
-        if !fits(resources.compare(self.fingerprint.clone(), on_disk, &commands).await?) {
+        let commands = CommandRunner::for_migrations(&mount_plan, &self.sandbox);
+        if !can_refresh(resources.compare(self.fingerprint.clone(), on_disk, &commands).await?) {
             return Ok(false);
         }
         let _restarting =
@@ -57,12 +59,13 @@ impl Engine {
         workspace.close_views().await?;
         workspace.mount_plan = mount_plan;
         // The new code may write other rows as it starts, so the baseline is taken again too.
-        resources.restore(&mut self.app(workspace), None).await.map(|_| true)
+        resources.restore(&mut self.app(workspace), None).await?;
+        Ok(true)
     }
 }
 
 impl Resources {
-    /// Applies the rule, with these resources' sources added.
+    /// Compares the fingerprints, after adding these resources' migration and seed hashes to them.
     pub async fn compare(
         &self,
         mut running: Fingerprint,

@@ -1,4 +1,4 @@
-//! From a plan to a stack that is ready.
+//! Starting a stack, from its plan until it is ready.
 
 use std::io;
 use std::sync::Arc;
@@ -11,39 +11,41 @@ use sandtest_store::{Progress, Store};
 use tokio::task::JoinSet;
 use tracing::{Instrument, debug, debug_span};
 
-use super::commands::Commands;
+use super::commands::CommandRunner;
 use super::describe::{describe, stack_stubs};
 use super::mount_plan::MountPlan;
-use super::resources::{Resources, Starter};
+use super::resources::{ResourceStarter, Resources};
 use super::workspace::Workspace;
-use super::{Engine, State, WriteLayers};
-use crate::keeper::StateDir;
+use super::{Engine, State};
 use crate::log::Log;
 use crate::network::Network;
 use crate::publish::Ports;
 use crate::resolved::Resolved;
 use crate::services::Services;
-use crate::setup::Prepared;
+use crate::setup::PreparedProject;
 use crate::staleness::Fingerprint;
+use crate::state_dir::StateDir;
+use crate::write_layers::WriteLayers;
 use crate::{Error, Plan, Result, capabilities};
 
-/// How often a start is tried whose sandbox is evicted before it is ready.
-const MOST_STARTS: u32 = 3;
+/// How many times a start is attempted if the sandbox keeps being evicted before it is ready.
+const MAX_START_ATTEMPTS: u32 = 3;
 
-/// All of a stack that is made while its sandbox starts.
-struct Parts {
+/// The parts of a stack that are prepared while its sandbox starts.
+struct StartInputs {
     fingerprint: Fingerprint,
     ports: Ports,
     resolved: Arc<Resolved>,
     log: Log,
     network: Network,
-    /// Set-up runs in sandboxes too. If none can start, the stack's own sandbox has the better error.
-    prepared: Result<Prepared>,
+    /// The error is deferred: set-up needs a sandbox too, and if none can start, the stack's own sandbox has
+    /// the clearer error.
+    prepared: Result<PreparedProject>,
 }
 
 impl Engine {
-    /// With a `state_dir`, the stack is long-lived, and keeps its files, data and log there. `caches_built` is
-    /// called once another stack would find all that it needs in the store.
+    /// Starts a stack. With a `state_dir` it is long-lived, and keeps its files, data and log there.
+    /// `caches_built` is called once another stack would find all that it needs in the store.
     pub fn start<'a>(
         plan: Plan,
         state_dir: Option<&'a StateDir>,
@@ -52,17 +54,21 @@ impl Engine {
         caches_built: Box<dyn FnOnce() + Send + 'a>,
     ) -> BoxFuture<'a, Result<Arc<Self>>> {
         let start = async move {
-            let (mut caches_built, mut starts) = (Some(caches_built), 1);
+            let (mut caches_built, mut attempts) = (Some(caches_built), 1);
             loop {
-                let announce = || caches_built.take().into_iter().for_each(|announce| announce());
-                match Self::try_start(plan.clone(), state_dir, store, progress, announce).await {
+                let notify_once = || {
+                    if let Some(notify) = caches_built.take() {
+                        notify();
+                    }
+                };
+                match Self::try_start(plan.clone(), state_dir, store, progress, notify_once).await {
                     Ok(Some(engine)) => return Ok(Arc::new(engine)),
                     Ok(None) => debug!("starting again, since the services may have seen a cached seed"),
                     Err(error @ Error::Sandbox(sandtest_sandbox::Error::Lost(_)))
-                        if plan.capabilities().can_be_evicted && starts < MOST_STARTS =>
+                        if plan.capabilities().can_be_evicted && attempts < MAX_START_ATTEMPTS =>
                     {
                         progress.message(format!("warning: {error}; starting another"));
-                        starts += 1;
+                        attempts += 1;
                     }
                     Err(error) => return Err(error),
                 }
@@ -71,7 +77,7 @@ impl Engine {
         Box::pin(start.instrument(debug_span!("start stack")))
     }
 
-    /// Returns `None` if the start must be repeated, because a cached seed would not do.
+    /// Returns `None` if the start must be repeated, because the services may have seen a cached seed.
     async fn try_start(
         plan: Plan,
         state_dir: Option<&StateDir>,
@@ -81,12 +87,17 @@ impl Engine {
     ) -> Result<Option<Self>> {
         let (options, reporting) = (plan.sandbox_options(), store.reporting_to(progress));
         // The agent's program loads while the rest is prepared. Returning early ends the empty sandbox.
-        let (sandbox, parts) = tokio::join!(biased; Sandbox::start(&reporting, &options), Parts::new(plan, state_dir, store, progress));
-        let (parts, sandbox) = (parts?, sandbox?);
+        let (sandbox, inputs) = tokio::join!(
+            biased;
+            Sandbox::start(&reporting, &options),
+            StartInputs::new(plan, state_dir, store, progress)
+        );
+        let (inputs, sandbox) = (inputs?, sandbox?);
         let started = async {
-            let engine = Self::assemble(parts, &sandbox, state_dir).await?;
+            let engine = Self::assemble(inputs, &sandbox, state_dir).await?;
             caches_built();
-            Ok(engine.start_and_seed(progress).await?.then_some(engine))
+            let is_usable = engine.start_and_seed(progress).await?;
+            if is_usable { Ok(Some(engine)) } else { Ok(None) }
         };
         let started = started.await;
         if !matches!(started, Ok(Some(_))) {
@@ -101,8 +112,8 @@ impl Engine {
     }
 
     /// An engine whose resources run, and whose services have yet to start.
-    async fn assemble(parts: Parts, sandbox: &Sandbox, state_dir: Option<&StateDir>) -> Result<Self> {
-        let Parts { fingerprint, ports, resolved, log, network, prepared } = parts;
+    async fn assemble(inputs: StartInputs, sandbox: &Sandbox, state_dir: Option<&StateDir>) -> Result<Self> {
+        let StartInputs { fingerprint, ports, resolved, log, network, prepared } = inputs;
         let (plan, prepared) = (&resolved.plan, prepared?);
         let mut tasks = JoinSet::new();
         // Migrated data is cached, so it is built on this machine.
@@ -112,7 +123,8 @@ impl Engine {
             Some(Sandbox::start(&resolved.store, &plan.sandbox_options().for_building()).await?)
         };
         build_sandbox.iter().chain([sandbox]).for_each(|sandbox| network.serve(sandbox, &mut tasks));
-        let starter = Starter { plan, sandbox, build_sandbox: build_sandbox.as_ref(), state_dir, log: &log };
+        let starter =
+            ResourceStarter { plan, sandbox, build_sandbox: build_sandbox.as_ref(), state_dir, log: &log };
         let state = State::new(&resolved, prepared, &network, &starter).await;
         if let Some(build_sandbox) = &build_sandbox {
             build_sandbox.close().await;
@@ -137,7 +149,8 @@ impl Engine {
         })
     }
 
-    /// Returns `false` if the services have met a cached seed, which should have come after them.
+    /// Returns `false` if the services may have seen a cached seed. A seed must be applied only after they
+    /// have started.
     async fn start_and_seed(&self, progress: &Progress) -> Result<bool> {
         let State { workspace, resources } = &mut *self.state.write().await;
         let names: Vec<_> = self.info.services.keys().map(String::as_str).collect();
@@ -151,7 +164,7 @@ impl Engine {
             }
         };
         let (started, ()) = tokio::join!(biased; self.start_services(workspace), warming);
-        // This comes before their error, since an early seed may be why they failed.
+        // This is checked before the services' error, since an early seed may be why they failed.
         if resources.seed_came_too_early().await? {
             return Ok(false);
         }
@@ -164,7 +177,7 @@ impl Engine {
     }
 }
 
-impl Parts {
+impl StartInputs {
     async fn new(
         plan: Plan,
         state_dir: Option<&StateDir>,
@@ -172,7 +185,7 @@ impl Parts {
         progress: &Progress,
     ) -> Result<Self> {
         let (fingerprint, is_long_lived) = (Fingerprint::of_plan(plan.clone()), state_dir.is_some());
-        let ports = Ports::take(&plan, is_long_lived).await?;
+        let ports = Ports::bind(&plan, is_long_lived).await?;
         let resolving = Resolved::prepare(plan, is_long_lived, store, progress);
         let resolved = Arc::new(resolving.instrument(debug_span!("resolve inputs")).await?);
         let log = match state_dir {
@@ -185,18 +198,18 @@ impl Parts {
         let stubs = stack_stubs(resolved.config(), &variables)?;
         capabilities::check_stubs(&resolved.plan, &stubs)?;
         network.egress.set_stack_stubs(stubs);
-        let prepared = Prepared::new(&resolved, resolved.plan.reuse(), progress).await;
+        let prepared = PreparedProject::new(&resolved, resolved.plan.reuse(), progress).await;
         Ok(Self { fingerprint, ports, resolved, log, network, prepared })
     }
 }
 
 impl State {
-    /// Builds the base view and starts the resources, side by side where they do not need each other.
+    /// Builds the base view and starts the resources, concurrently unless a migration command needs the view.
     async fn new(
         resolved: &Arc<Resolved>,
-        prepared: Prepared,
+        prepared: PreparedProject,
         network: &Network,
-        starter: &Starter<'_>,
+        starter: &ResourceStarter<'_>,
     ) -> Result<Self> {
         let (with_commands, others): (Vec<_>, Vec<_>) = resolved
             .factories
@@ -210,10 +223,13 @@ impl State {
             let (workspace, list) = tokio::try_join!(workspace, others)?;
             return Ok(Self { workspace, resources: Resources { list, ..resources } });
         }
-        // A migration command needs the project's view, and gets scratch servers on the other resources' ports.
+        // A migration command needs the project's view. It also gets scratch servers on the other resources'
+        // ports, so those resources start last.
         let workspace = workspace.await?;
-        let commands =
-            Commands::for_migrations(&workspace.mount_plan, starter.build_sandbox.unwrap_or(starter.sandbox));
+        let commands = CommandRunner::for_migrations(
+            &workspace.mount_plan,
+            starter.build_sandbox.unwrap_or(starter.sandbox),
+        );
         for factory in with_commands {
             resources.list.push(starter.start(factory, &commands).await?);
         }
@@ -225,18 +241,18 @@ impl State {
 impl Workspace {
     async fn new(
         resolved: &Arc<Resolved>,
-        prepared: Prepared,
+        prepared: PreparedProject,
         network: &Network,
-        starter: &Starter<'_>,
+        starter: &ResourceStarter<'_>,
     ) -> Result<Self> {
-        let (files, needs_trust) =
+        let (project_stamp, needs_trust) =
             (prepared.stamp(), starter.state_dir.is_some() || resolved.plan.may_stub());
-        let (root, mut project) =
-            (WriteLayers::root(starter.kept_in())?, WriteLayers::project(starter.kept_in())?);
+        let (root_writes, mut project_writes) =
+            (WriteLayers::root(starter.persistent_dir())?, WriteLayers::project(starter.persistent_dir())?);
         let mount_plan = Arc::new(MountPlan::new(resolved, prepared, &network.egress, needs_trust).await?);
-        project.resume_over(&mount_plan).await?;
-        let spec = mount_plan.view(root.destination(), project.destination());
+        project_writes.resume_over(&mount_plan).await?;
+        let spec = mount_plan.view(root_writes.destination(), project_writes.destination());
         let base = starter.sandbox.view(&spec).instrument(debug_span!("mount the project")).await?;
-        Ok(Self { mount_plan, root, project, views: vec![base], files })
+        Ok(Self { mount_plan, root_writes, project_writes, views: vec![base], project_stamp })
     }
 }

@@ -1,4 +1,4 @@
-//! What a stack is, what it has logged, and which of its processes have ended.
+//! The engine's methods for the stack's description, its log and its exits.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,8 +9,8 @@ use sandtest_sandbox::ViewId;
 use super::Engine;
 use crate::{Cursors, Info, LogPage, LogQuery, Result, ServiceExit, Variables};
 
-/// How often a wait for an exit asks about the resources, which do not announce their own.
-const RESOURCE_CHECK: Duration = Duration::from_millis(250);
+/// How often `next_exit` polls the resources, which send no notification when they exit.
+const RESOURCE_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 impl Engine {
     /// A restart reads the `env_file`s again, so they may have given the services new credentials.
@@ -48,7 +48,8 @@ impl Engine {
         let resources = async {
             match self.state.try_read() {
                 Ok(state) => state.resources.catch_up().await,
-                // During a reset or restart there is no step to be exact about, and `logs -f` must go on.
+                // A reset or restart holds the lock. No test step runs then, and `logs -f` must not block, so
+                // the resources are skipped.
                 Err(_) => Ok(BTreeMap::new()),
             }
         };
@@ -81,13 +82,13 @@ impl Engine {
                 return Ok(exit);
             }
             tokio::select! {
-            () = ended => {}
-            () = tokio::time::sleep(RESOURCE_CHECK) => {}
+                () = ended => {}
+                () = tokio::time::sleep(RESOURCE_POLL_INTERVAL) => {}
             }
         }
     }
 
-    /// Resources come first, since the end of one is usually the cause of the others.
+    /// Resources come first, since a resource's exit is usually the cause of the services' exits.
     async fn known_exits(&self) -> Vec<ServiceExit> {
         self.state.read().await.resources.exits().into_iter().chain(self.services.exits()).collect()
     }

@@ -9,8 +9,8 @@ use crate::Result;
 use crate::model::SANDBOX;
 
 impl Engine {
-    /// Lets the services and commands end by themselves, and then has the resources write out their data.
-    pub async fn wind_down(&self) -> Result<()> {
+    /// Asks the services and commands to exit, and then stops the resources, which write out their data.
+    pub async fn shut_down(&self) -> Result<()> {
         let state = &mut *self.state.write().await;
         let commands =
             try_join_all(state.workspace.views.iter().map(async |view| Ok(view.close(GRACE).await?)));
@@ -24,7 +24,7 @@ impl Engine {
         self.sandbox.close().instrument(debug_span!("close sandbox")).await;
     }
 
-    /// Logs why the sandbox ended, since no client may be connected to hear it.
+    /// Logs why the sandbox ended, since there may be no client to report it to.
     pub fn log_exit_reason(&self) {
         let reason = self.sandbox.exit_reason().unwrap_or_default();
         reason.lines().for_each(|line| self.log.append_text(SANDBOX, line));

@@ -12,8 +12,8 @@ use sandtest_store::Key;
 
 use super::reset::App;
 use super::resources::Resources;
-use crate::staleness::{Change, Fingerprint, Staleness};
-use crate::{Code, Error, Plan, Reset, ResetOutcome, Result};
+use crate::staleness::{Fingerprint, Staleness};
+use crate::{Change, Code, Error, Plan, Reset, ResetOutcome, Result};
 
 /// The calls that the fakes have had, in order.
 #[derive(Clone, Default)]

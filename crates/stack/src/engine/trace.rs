@@ -1,26 +1,32 @@
-//! The calls that say what the app has done.
+//! The engine's methods for traces and query counts.
 
 use std::time::Duration;
 
-use sandtest_resource::trace as part;
+use sandtest_resource::trace as resource_trace;
 use tokio::time::Instant;
 
 use super::Engine;
-use crate::trace::{LOG_LINES, Records, Tally, Trace, Uncounted};
+use crate::trace::{LOG_LINES, Tally, Trace, TraceInputs, Uncounted};
 use crate::{Cursors, LogQuery, Result, TraceQuery};
 
 impl Engine {
     pub async fn trace(&self, TraceQuery { since, quiet, exits }: TraceQuery) -> Result<Trace> {
         let end = self.cursors().await?;
         if !quiet.is_zero() {
-            self.await_silence(&end, quiet).await;
+            self.await_quiet_log(&end, quiet).await;
             self.cursors().await?;
         }
         let log = self.log.read(&LogQuery { since: since.log, tail: Some(LOG_LINES), ..LogQuery::default() });
         let (calls, mail) = (self.network.egress.calls(), self.network.egress.mail());
         let resources = self.resource_traces(&since).await?;
-        Ok(Records { log, resources, calls: calls.since(since.calls), mail: mail.since(since.mail), exits }
-            .assemble())
+        Ok(TraceInputs {
+            log,
+            resources,
+            calls: calls.since(since.calls),
+            mail: mail.since(since.mail),
+            exits,
+        }
+        .assemble())
     }
 
     pub async fn tally(&self) -> Result<Result<Tally, Uncounted>> {
@@ -44,7 +50,7 @@ impl Engine {
                 .any(|it| start.resources.get(it.name()).is_some_and(|mark| it.may_have_run_since(mark)))
     }
 
-    async fn resource_traces(&self, since: &Cursors) -> Result<Vec<part::Trace>> {
+    async fn resource_traces(&self, since: &Cursors) -> Result<Vec<resource_trace::Trace>> {
         let mut traces = Vec::new();
         for resource in self.state.read().await.resources.list.iter().filter(|resource| resource.is_traced())
         {
@@ -52,15 +58,16 @@ impl Engine {
                 Some(mark) => resource.trace(mark).await?,
                 None => {
                     let note = "SQL and rows are not traced, since the stack was being reset or restarted";
-                    part::Trace { notes: vec![note.to_owned()], ..part::Trace::default() }
+                    resource_trace::Trace { notes: vec![note.to_owned()], ..resource_trace::Trace::default() }
                 }
             });
         }
         Ok(traces)
     }
 
-    /// Waits until nothing has been logged for `quiet`, but not for a service that never falls silent.
-    async fn await_silence(&self, end: &Cursors, quiet: Duration) {
+    /// Waits until nothing has been logged for `quiet`. It gives up after four times as long, in case a
+    /// service logs continuously.
+    async fn await_quiet_log(&self, end: &Cursors, quiet: Duration) {
         let give_up = Instant::now() + 4 * quiet;
         let mut query = LogQuery { since: end.log, tail: Some(1), wait: Some(quiet), source: None };
         while Instant::now() < give_up {

@@ -1,4 +1,5 @@
-//! The files that a stack's services and commands work on, and those services as a reset sees them.
+//! The views and write layers that a stack's services and commands work in, and the [`App`] through which a
+//! reset controls the services.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,26 +11,27 @@ use sandtest_store::Key;
 use tracing::{Instrument, debug_span};
 
 use super::Engine;
-use super::commands::Commands;
+use super::commands::CommandRunner;
 use super::mount_plan::MountPlan;
 use super::reset::App;
-use super::writes::WriteLayers;
 use crate::model::SANDBOX;
+use crate::write_layers::WriteLayers;
 use crate::{Reset, ResetOutcome, Result};
 
-/// How long a service has to end by itself, when its files are going to be used again.
+/// How long a service gets to exit cleanly when its files are going to be used again.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 pub(super) struct Workspace {
     pub mount_plan: Arc<MountPlan>,
-    /// The writes outside the project, and those in it.
-    pub root: WriteLayers,
-    pub project: WriteLayers,
+    /// The writes outside the project.
+    pub root_writes: WriteLayers,
+    /// The writes in the project.
+    pub project_writes: WriteLayers,
     /// The base view, then those from restarts, in which a user's shell may still run. It is empty
     /// only after the base could not be built again.
     pub views: Vec<View>,
-    /// Stands for the project's files that all services were started on, if that is known.
-    pub files: Option<Key>,
+    /// The stamp of the project files that all services were started on, if it is known.
+    pub project_stamp: Option<Key>,
 }
 
 impl Engine {
@@ -53,9 +55,12 @@ impl Engine {
     /// Ends every command, and builds the base view anew.
     pub(super) async fn rebuild_views(&self, workspace: &mut Workspace) -> Result<()> {
         workspace.close_views().await?;
-        let spec = workspace.mount_plan.view(workspace.root.destination(), workspace.project.destination());
+        let spec = workspace
+            .mount_plan
+            .view(workspace.root_writes.destination(), workspace.project_writes.destination());
         self.use_view(self.sandbox.view(&spec).await?, workspace);
-        workspace.root.remove_earlier().and(workspace.project.remove_earlier())
+        workspace.root_writes.remove_earlier()?;
+        workspace.project_writes.remove_earlier()
     }
 
     /// Makes `view` the one in which new commands run.
@@ -66,15 +71,15 @@ impl Engine {
 
     /// Starts the services that are not running, and returns their names.
     pub(super) async fn start_services(&self, workspace: &Workspace) -> Result<Vec<String>> {
-        let MountPlan { recipes, prepared, .. } = &*workspace.mount_plan;
+        let MountPlan { service_specs, prepared, .. } = &*workspace.mount_plan;
         let view = self.view();
         self.services
-            .start_missing(recipes, &view, prepared.hidden())
+            .start_missing(service_specs, &view, prepared.hidden())
             .instrument(debug_span!("start services"))
             .await
     }
 
-    /// Keeps `prune` from what a long-lived stack needs, also while it is stopped.
+    /// Protects the store entries of a long-lived stack from `prune`, even while the stack is stopped.
     pub(super) fn pin(&self, workspace: &Workspace) -> Result<()> {
         let Some(state_dir) = &self.state_dir else { return Ok(()) };
         let MountPlan { resolved, prepared, .. } = &*workspace.mount_plan;
@@ -107,7 +112,8 @@ impl App for StackApp<'_> {
     }
 
     async fn stop(&mut self) -> Result<()> {
-        // Once they are stopped, nobody could tell which of them had died before.
+        // Exits are collected first. After the stop, a service that had crashed would look like one that was
+        // stopped.
         self.engine.services.catch_up().await?;
         self.engine.services.stop_named(None, GRACE).await
     }
@@ -121,7 +127,7 @@ impl App for StackApp<'_> {
 
     async fn seed(&mut self, resource: &mut dyn Resource) -> Result<()> {
         let view = self.engine.view();
-        Ok(resource.seed(&Commands::for_seed(&self.workspace.mount_plan, &view)).await?)
+        Ok(resource.seed(&CommandRunner::for_seed(&self.workspace.mount_plan, &view)).await?)
     }
 
     fn log(&self, line: &str) {

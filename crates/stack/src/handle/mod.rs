@@ -1,6 +1,6 @@
-//! The one handle on a running stack.
+//! The handle through which front ends use a running stack.
 
-mod link;
+mod connect;
 mod observe;
 mod up;
 
@@ -12,18 +12,18 @@ use parking_lot::Mutex;
 use sandtest_sandbox::{Capabilities, Command, Connection, Process, Sandbox, View};
 use sandtest_store::{Progress, Store};
 
-use self::link::Held;
-pub use self::link::Lease;
-pub(crate) use self::link::Link;
+pub use self::connect::Lease;
+use self::connect::LeaseGuard;
 pub use self::up::UpOutcome;
+use crate::api::Link;
 use crate::engine::Engine;
-use crate::keeper::StateDir;
+use crate::state_dir::StateDir;
 use crate::{Info, Name, Plan, Reset, ResetOutcome, Restarted, Result};
 
 /// A sandbox with a project in it: set-up done, resources migrated, services ready.
 ///
-/// It is the same for a throwaway stack, which lives in this process, and for a long-lived one,
-/// which lives in its keeper. Clones share it.
+/// The handle is the same for a throwaway stack, which lives in this process, and for a long-lived stack,
+/// which lives in its keeper. Clones refer to the same stack.
 #[derive(Clone)]
 pub struct Stack(Arc<Shared>);
 
@@ -31,9 +31,9 @@ struct Shared {
     link: Link,
     info: Info,
     sandbox: Sandbox,
-    lease: Mutex<Weak<Held>>,
-    /// How often in a row [`Stack::catch_up`] has found nothing new.
-    silent_marks: AtomicU32,
+    lease: Mutex<Weak<LeaseGuard>>,
+    /// How many consecutive calls of [`Stack::catch_up`] have found nothing new.
+    empty_catch_ups: AtomicU32,
 }
 
 impl Stack {
@@ -62,39 +62,40 @@ impl Stack {
     }
 
     fn new(link: Link, info: Info, sandbox: Sandbox) -> Self {
-        Self(Arc::new(Shared { link, info, sandbox, lease: Mutex::default(), silent_marks: 0.into() }))
+        Self(Arc::new(Shared { link, info, sandbox, lease: Mutex::default(), empty_catch_ups: 0.into() }))
     }
 
-    /// Ends a throwaway stack and waits until nothing is left of it. A long-lived one goes on.
+    /// Ends a throwaway stack and waits until it is gone. A long-lived stack keeps running.
     pub async fn close(self) {
         if let Link::Local(engine) = &self.0.link {
             engine.close().await;
         }
     }
 
-    /// What was known when it became ready.
+    /// The stack's description from the moment it became ready.
     pub fn info(&self) -> &Info {
         &self.0.info
     }
 
-    /// Makes `plan` start other stacks like this one, with the host variables and secrets that this one got.
+    /// Adapts `plan` to start replicas of this stack: they get its host variables and secrets, but no
+    /// published ports or time limits.
     pub async fn replicate(&self, mut plan: Plan) -> Result<Plan> {
         plan.inherited = self.0.link.host_variables().await?;
         plan.drop_ports_and_limits();
         Ok(plan)
     }
 
-    /// The sandbox that it runs in.
+    /// The sandbox that the stack runs in.
     pub fn sandbox(&self) -> &Sandbox {
         &self.0.sandbox
     }
 
-    /// Connects to a port inside.
+    /// Connects to a port in the sandbox.
     pub async fn dial(&self, port: u16) -> Result<Connection> {
         Ok(self.sandbox().dial(port).await?)
     }
 
-    /// The view with the project in it. A restart replaces it, so ask again rather than keep it.
+    /// The view that has the project. A restart replaces it, so do not cache it.
     pub async fn view(&self) -> Result<View> {
         Ok(self.sandbox().view_by_id(self.0.link.view_id().await?))
     }
@@ -105,17 +106,20 @@ impl Stack {
         Command::new(argv).envs(env).cwd(workdir).user(*user)
     }
 
-    /// Like [`Self::command`], in the [folder for](Self::folder_for) a caller in `cwd`.
+    /// Like [`Self::command`], but it starts in the folder that [`Self::folder_for`] returns for `cwd`.
     pub fn command_in(&self, cwd: &Path, argv: impl IntoIterator<Item = impl Into<String>>) -> Command {
         self.command(argv).cwd(self.folder_for(cwd))
     }
 
-    /// Where a caller in the host's folder `cwd` works inside: there too, if that is in the project.
+    /// The working folder in the sandbox for a caller in the host folder `cwd`. It is `cwd` itself if both
+    /// that and the stack's working folder are in the project, and otherwise the stack's working folder.
     pub fn folder_for(&self, cwd: &Path) -> PathBuf {
         let Info { root, workdir, .. } = self.info();
         let in_project = |folder: &PathBuf| root.as_ref().is_some_and(|root| folder.starts_with(root));
-        let own = cwd.canonicalize().ok().filter(|cwd| in_project(cwd) && in_project(workdir));
-        own.unwrap_or_else(|| workdir.clone())
+        match cwd.canonicalize() {
+            Ok(cwd) if in_project(&cwd) && in_project(workdir) => cwd,
+            _ => workdir.clone(),
+        }
     }
 
     /// Starts a command in the [view](Self::view).
@@ -133,26 +137,26 @@ impl Stack {
 
     /// The `psql` of the stack's Postgres, to add arguments to, and the view to run it in.
     ///
-    /// On the host image it sees the project, from the [folder for](Self::folder_for) `cwd`. Another
-    /// image may be unable to run it, so there it runs beside the server.
+    /// On the host image, `psql` sees the project and starts in the [folder for](Self::folder_for) `cwd`.
+    /// Another image may be unable to run it, so it then runs in the server's view.
     pub async fn psql(&self, cwd: &Path) -> Result<(View, Command)> {
         let (view, mut command) = self.0.link.psql().await?;
         command.cwd.get_or_insert_with(|| self.folder_for(cwd));
         Ok((self.sandbox().view_by_id(view), command))
     }
 
-    /// Waits until no other handle runs tests here. Until the lease is dropped, their resets,
-    /// snapshots and restarts wait too.
+    /// Waits until no other handle holds the stack's lease, and takes it. Until it is dropped, the test runs,
+    /// resets, snapshots and restarts of other handles wait.
     pub async fn lease(&self, progress: &Progress) -> Result<Lease> {
-        if let Some(held) = self.0.lease.lock().upgrade() {
-            return Ok(Lease(held));
+        if let Some(guard) = self.0.lease.lock().upgrade() {
+            return Ok(Lease(guard));
         }
         let lease = self.0.link.lease(progress).await?;
         *self.0.lease.lock() = Arc::downgrade(&lease.0);
         Ok(lease)
     }
 
-    /// Puts the resources' data back, and starts the services that have ended.
+    /// Resets the resources' data, and restarts the services that have ended.
     pub async fn reset(&self, reset: Reset) -> Result<ResetOutcome> {
         let _lease = self.lease(&Progress::silent()).await?;
         self.0.link.reset(reset).await
@@ -164,7 +168,7 @@ impl Stack {
         self.0.link.snapshot(name.to_owned()).await
     }
 
-    /// Starts one service, or all, on the project's current files.
+    /// Restarts one service, or all, on the project's current files.
     pub async fn restart(&self, service: Option<&str>) -> Result<Restarted> {
         let _lease = self.lease(&Progress::silent()).await?;
         self.0.link.restart(service.map(str::to_owned)).await
@@ -175,21 +179,22 @@ impl Stack {
         self.0.link.private_paths().await
     }
 
-    /// Makes a throwaway stack as good as one that `plan` would start on the project's current files.
-    /// Returns `false` if that takes a new stack.
+    /// Updates a throwaway stack to what `plan` would start on the project's current files. Returns `false`
+    /// if that needs a new stack, and always for a long-lived stack.
     pub async fn refresh(&self, plan: Plan, progress: &Progress) -> Result<bool> {
         let Link::Local(engine) = &self.0.link else { return Ok(false) };
         Box::pin(engine.refresh(plan, progress)).await
     }
 
-    /// Why the sandbox is gone, if something outside has taken it away. Only a backend that runs it
-    /// on another machine can tell that from a crash.
+    /// Why the sandbox was evicted, if it was. Only a backend that runs it on another machine can tell an
+    /// eviction from a crash.
     pub async fn eviction(&self) -> Option<String> {
         match &self.0.link {
             Link::Local(_) => self.0.sandbox.eviction().await,
             // A keeper ends with its sandbox. A keeper that was stopped on purpose records no exit reason.
             Link::Keeper(_) if Capabilities::of(self.info().backend).can_be_evicted => {
-                self.0.sandbox.listening_ports().await.err().and_then(|_| self.0.sandbox.exit_reason())
+                let is_reachable = self.0.sandbox.listening_ports().await.is_ok();
+                if is_reachable { None } else { self.0.sandbox.exit_reason() }
             }
             Link::Keeper(_) => None,
         }

@@ -1,4 +1,4 @@
-//! What a stack has done, and the world that it sees outside.
+//! The handle's methods for logs, traces, exits, stubs, outbound calls and mail.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -7,34 +7,36 @@ use sandtest_egress::{Call, Cursor, Message, Page, Take};
 use sandtest_spec::Stub;
 
 use super::Stack;
-use super::link::Link;
+use crate::api::Link;
 use crate::trace::{Tally, Trace, Uncounted};
 use crate::{Change, Cursors, LogPage, LogQuery, Result, ServiceExit, TraceQuery};
 
 impl Stack {
-    /// The ends of the log, the calls and the mail, once all that was written so far has arrived.
+    /// The cursors at the ends of the log, the calls and the mail, once everything written so far has
+    /// arrived.
     pub async fn cursors(&self) -> Result<Cursors> {
         self.0.link.cursors().await
     }
 
-    /// Moves the log's and the resources' part of `mark` to their ends, so that a trace starts there.
+    /// Moves the log and resource cursors in `mark` to their current ends, so that a trace starts there.
     ///
-    /// That takes as long as a quick request. So on a stack that keeps logging nothing, the mark stays
-    /// where it is until something is logged: a trace may then start early, but never late.
+    /// Doing so costs about as much as a quick request. So after several calls that found nothing new, `mark`
+    /// is left alone until something is logged. A trace may then start early, but never late.
     pub async fn catch_up(&self, mark: &mut Cursors) -> Result<()> {
-        const ENOUGH_SILENCE: u32 = 8;
-        let silent_marks = self.0.silent_marks.load(Ordering::Relaxed);
-        if silent_marks >= ENOUGH_SILENCE && !self.may_have_logged_since(mark) {
+        const MAX_EMPTY_CATCH_UPS: u32 = 8;
+        let empty_catch_ups = self.0.empty_catch_ups.load(Ordering::Relaxed);
+        if empty_catch_ups >= MAX_EMPTY_CATCH_UPS && !self.may_have_logged_since(mark) {
             return Ok(());
         }
         let now = self.cursors().await?;
-        let silent_marks = if self.may_have_logged_since(mark) { 0 } else { silent_marks + 1 };
-        self.0.silent_marks.store(silent_marks, Ordering::Relaxed);
+        let empty_catch_ups = if self.may_have_logged_since(mark) { 0 } else { empty_catch_ups + 1 };
+        self.0.empty_catch_ups.store(empty_catch_ups, Ordering::Relaxed);
         (mark.log, mark.resources) = (now.log, now.resources);
         Ok(())
     }
 
-    /// Whether anything may have been logged since `start`. It asks nobody, so the latest lines may be on their way.
+    /// Whether anything may have been logged since `start`. It does not query the sandbox, so it misses lines
+    /// that are in transit.
     fn may_have_logged_since(&self, start: &Cursors) -> bool {
         match &self.0.link {
             Link::Local(engine) => engine.may_have_logged_since(start),
@@ -62,8 +64,8 @@ impl Stack {
         self.0.link.resources_are_busy().await
     }
 
-    /// Whether every resource is provably as it was after the seed. What a connection keeps for itself,
-    /// such as a `SET`, does not count.
+    /// Whether every resource is provably as it was after the seed. The state of a connection, such as a
+    /// `SET`, does not count.
     pub async fn resources_are_unchanged(&self) -> Result<bool> {
         self.0.link.resources_are_unchanged().await
     }
@@ -88,24 +90,25 @@ impl Stack {
         self.0.link.next_exit().await
     }
 
-    /// [`Info::warnings`](crate::Info::warnings), and what has come to light since. Ask once the app
-    /// has been used, since one of them is that it never connected to the database.
+    /// [`Info::warnings`](crate::Info::warnings), and the warnings that have arisen since. Call it after the
+    /// app has been used, since one warning is that the app never connected to the database.
     pub async fn warnings(&self) -> Result<Vec<String>> {
         self.0.link.warnings().await
     }
 
-    /// What has changed since the stack started that a restart does not apply.
+    /// A change since the stack started that a restart would not apply.
     pub async fn outdated(&self) -> Result<Option<Change>> {
         self.0.link.outdated().await
     }
 
-    /// Replaces the stubs of the test named `test`, which end with the [lease](Self::lease).
-    /// Every list of answers starts again.
+    /// Replaces the stubs of the test named `test`. They are removed when the [lease](Self::lease) ends.
+    /// Every stub's list of responses starts again from its first.
     pub async fn set_stubs(&self, stubs: Vec<Stub>, test: Option<String>) -> Result<()> {
         self.0.link.set_stubs(stubs, test).await
     }
 
-    /// Replaces the stubs that go before those of the configuration, for the rest of the stack's life.
+    /// Replaces the added stubs, which take precedence over the configuration's for the rest of the stack's
+    /// life.
     pub async fn set_added_stubs(&self, stubs: Vec<Stub>) -> Result<()> {
         self.0.link.set_added_stubs(stubs).await
     }
@@ -120,7 +123,7 @@ impl Stack {
         self.0.link.has_pending_call().await
     }
 
-    /// The attempts to reach the outside after `since`. With `wait`, it waits that long for one.
+    /// The outbound calls after `since`. With `wait`, it waits that long for one.
     pub async fn calls(&self, since: Cursor, wait: Option<Duration>) -> Result<Page<Call>> {
         self.0.link.calls(since, wait).await?.complete(|next| self.0.link.calls(next, None)).await
     }
@@ -130,7 +133,7 @@ impl Stack {
         self.0.link.mail(since, wait).await?.complete(|next| self.0.link.mail(next, None)).await
     }
 
-    /// From now on `replay` stubs ask the real host.
+    /// Starts recording: from now on, `replay` stubs forward calls to the real host.
     pub async fn start_recording(&self) -> Result<()> {
         self.0.link.start_recording().await
     }

@@ -5,21 +5,22 @@ use std::time::Duration;
 use sandtest_store::{Progress, Store};
 
 use super::Stack;
-use crate::keeper::{IfPresent, StateDir, bring_up};
+use crate::keeper::{IfPresent, bring_up};
 use crate::staleness::Staleness;
+use crate::state_dir::StateDir;
 use crate::wait::Backoff;
 use crate::{Error, Name, Plan, Record, Result, Up, Urgency, stop};
 
-/// Longer than a keeper takes from its last reply to its end, with resources to shut down.
-const LEAVING: Duration = Duration::from_secs(90);
+/// Longer than a keeper takes between its last reply and its exit, including the shutdown of its resources.
+const KEEPER_EXIT_DEADLINE: Duration = Duration::from_secs(90);
 
-/// A long-lived stack that is running, and how it came to be.
+/// A running long-lived stack, and what was done to get it running.
 pub struct UpOutcome {
-    /// The handle on it.
+    /// The handle on the stack.
     pub stack: Stack,
-    /// What it took.
+    /// Whether it was created, resumed, restarted or left alone.
     pub up: Up,
-    /// What the user should know.
+    /// Warnings for the user.
     pub warnings: Vec<String>,
 }
 
@@ -31,8 +32,8 @@ enum IfRunning {
 }
 
 impl Stack {
-    /// Has the long-lived stack `name` run as `plan` says, on the project's current files. It is started,
-    /// resumed, restarted or left alone, whichever that takes, and keeps its files and data.
+    /// Makes the long-lived stack `name` run as `plan` says, on the project's current files. The stack is
+    /// created, resumed, restarted or left alone as needed, and keeps its files and data.
     pub async fn up(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<UpOutcome> {
         Box::pin(Self::ensure_running(name, plan, IfRunning::Update, store, progress)).await
     }
@@ -42,7 +43,7 @@ impl Stack {
         Box::pin(Self::ensure_running(name, plan, IfRunning::Leave, store, progress)).await
     }
 
-    /// Starts a long-lived stack under a name that no other has, not even a stopped one.
+    /// Starts a new long-lived stack. It fails if a stack of that name exists, even a stopped one.
     pub async fn create(name: &Name, plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
         bring_up(&StateDir::new(store, name), plan, IfPresent::Refuse, progress).await?;
         Self::attach(name, store).await
@@ -60,8 +61,10 @@ impl Stack {
             // With the lock held, no other `up` updates the stack at the same time.
             let (up, _lock) = bring_up(&state_dir, plan.clone(), IfPresent::Use, progress).await?;
             let stack = match Self::attach(name, store).await {
-                // Its keeper was ending, which a record does not show until that is over.
-                Err(Error::NotRunning(_)) if up == Up::AlreadyRunning && backoff.elapsed() < LEAVING => {
+                // The keeper was shutting down. Its record says `Running` until the shutdown is complete.
+                Err(Error::NotRunning(_))
+                    if up == Up::AlreadyRunning && backoff.elapsed() < KEEPER_EXIT_DEADLINE =>
+                {
                     backoff.pause().await;
                     continue;
                 }
@@ -82,7 +85,8 @@ impl Stack {
 }
 
 impl UpOutcome {
-    /// Brings a running stack up to date. Returns `None` if it has been stopped, and is to be resumed.
+    /// Brings a running stack up to date. Returns `None` if the stack had to be stopped, and the caller must
+    /// resume it.
     async fn update(
         mut self,
         name: &Name,
@@ -101,11 +105,12 @@ impl UpOutcome {
                 Ok(Some(Self { up: Up::Restarted, ..self }))
             }
             Staleness::Rebuild(_) => {
-                // A plan that cannot start must not cost the user a running stack.
+                // The plan is checked first, so that an invalid plan does not stop a working stack.
                 plan.check(store)?;
                 Record::get(store, name)?.check_keeps_files()?;
                 let _lease = self.stack.lease(progress).await?;
-                stop(store, name, Urgency::CLEAN).await.map(|_| None)
+                stop(store, name, Urgency::CLEAN).await?;
+                Ok(None)
             }
             Staleness::Replace(mismatch) => Err(Error::Mismatch { name: name.clone(), mismatch }),
         }

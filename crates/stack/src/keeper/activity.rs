@@ -1,4 +1,4 @@
-//! Tells when nobody has used a stack for a while.
+//! Detects that a stack is idle.
 
 use std::time::Duration;
 
@@ -8,13 +8,14 @@ use tokio::sync::watch;
 #[derive(Clone, Default)]
 pub(super) struct Activity(watch::Sender<usize>);
 
-/// One request. A command that still runs, or a connection that is still open, counts as use.
-pub(super) struct Busy(Activity);
+/// Counts one request as active until it is dropped. A running command or an open connection is such a
+/// request.
+pub(super) struct ActiveRequest(Activity);
 
 impl Activity {
-    pub fn begin(&self) -> Busy {
+    pub fn begin(&self) -> ActiveRequest {
         self.0.send_modify(|requests| *requests += 1);
-        Busy(self.clone())
+        ActiveRequest(self.clone())
     }
 
     /// Waits until there has been no request for `span`.
@@ -29,7 +30,7 @@ impl Activity {
     }
 }
 
-impl Drop for Busy {
+impl Drop for ActiveRequest {
     fn drop(&mut self) {
         self.0.0.send_modify(|requests| *requests -= 1);
     }

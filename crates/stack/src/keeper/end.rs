@@ -1,6 +1,7 @@
 //! Stopping and removing long-lived stacks.
 //!
-//! A keeper is ended by a signal, which one of another version understands too.
+//! A keeper is stopped with a signal rather than a request, so that it works on a keeper of another version
+//! too.
 
 use std::fs;
 use std::time::Duration;
@@ -9,11 +10,11 @@ use rustix::process::{Pid, Signal, kill_process};
 use sandtest_logging::LogIgnored;
 use sandtest_store::{Progress, Store, remove_tree};
 
-use super::record::Record;
-use super::state_dir::{Socket, StateDir};
 use crate::catalog::{self, DISCARDED};
-use crate::name::names_in;
-use crate::wait::{blocking, poll};
+use crate::naming::names_in;
+use crate::record::Record;
+use crate::state_dir::{Socket, StateDir};
+use crate::wait::{Backoff, blocking, poll};
 use crate::{Error, Name, Result};
 
 /// How long a keeper gets to kill its sandbox, and the kernel to kill a keeper.
@@ -22,14 +23,16 @@ const KILL_DEADLINE: Duration = Duration::from_secs(5);
 /// How a stack's processes are ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {
-    /// They are asked, and resources shut down cleanly. Whatever is left after this long is killed.
+    /// The processes are asked to exit, and resources shut down cleanly. Whatever is left after this long is
+    /// killed.
     Within(Duration),
-    /// They are killed.
+    /// The processes are killed at once.
     Now,
 }
 
 impl Urgency {
-    /// Services get two seconds of this, and the rest is for a resource to write out a large database.
+    /// A clean stop. Services get two seconds, and the rest of the time is for a resource to write out a
+    /// large database.
     pub const CLEAN: Self = Self::Within(Duration::from_secs(60));
 }
 
@@ -51,7 +54,7 @@ pub async fn remove(store: &Store, name: &Name, progress: &Progress) -> Result<(
 
 async fn remove_existing(store: &Store, name: &Name, progress: &Progress) -> Result<()> {
     let state_dir = existing(store, name)?;
-    // This comes first too, so that a slow start is cut short and not waited for.
+    // The keeper is also killed before the lock is taken, because a start holds the lock and may be slow.
     end_keeper(&state_dir, Urgency::Now).await?;
     let _lock = state_dir.lock(progress).await?;
     end_keeper(&state_dir, Urgency::Now).await?;
@@ -59,21 +62,22 @@ async fn remove_existing(store: &Store, name: &Name, progress: &Progress) -> Res
 }
 
 fn existing(store: &Store, name: &Name) -> Result<StateDir> {
-    Some(StateDir::new(store, name)).filter(Record::exists).ok_or_else(|| Error::NotFound(name.clone()))
+    let state_dir = StateDir::new(store, name);
+    if Record::exists(&state_dir) { Ok(state_dir) } else { Err(Error::NotFound(name.clone())) }
 }
 
 async fn end_keeper(state_dir: &StateDir, urgency: Urgency) -> Result<bool> {
     if !state_dir.is_alive()? {
         return Ok(false);
     }
-    let gentle = match urgency {
-        Urgency::Within(patience) => Some((Signal::TERM, patience)),
+    let graceful = match urgency {
+        Urgency::Within(timeout) => Some((Signal::TERM, timeout)),
         Urgency::Now => None,
     };
-    for (signal, patience) in
-        gentle.into_iter().chain([(Signal::QUIT, KILL_DEADLINE), (Signal::KILL, KILL_DEADLINE)])
+    for (signal, timeout) in
+        graceful.into_iter().chain([(Signal::QUIT, KILL_DEADLINE), (Signal::KILL, KILL_DEADLINE)])
     {
-        // The kernel says who listens on the socket now, whereas a stored id may have been reused.
+        // The process id comes from the socket's peer credentials, because a stored id may have been reused.
         let peer = state_dir.connect(Socket::Stack).await?.and_then(|keeper| keeper.peer_cred().ok()?.pid());
         if let Some(pid) = peer.and_then(Pid::from_raw) {
             match kill_process(pid, signal) {
@@ -83,7 +87,7 @@ async fn end_keeper(state_dir: &StateDir, urgency: Urgency) -> Result<bool> {
                 }
             }
         }
-        if poll(patience, || Ok((!state_dir.is_alive()?).then_some(()))).await?.is_some() {
+        if poll(timeout, || Ok((!state_dir.is_alive()?).then_some(()))).await?.is_some() {
             return Ok(true);
         }
     }
@@ -92,11 +96,11 @@ async fn end_keeper(state_dir: &StateDir, urgency: Urgency) -> Result<bool> {
 
 /// Removes the folder of a stack whose sandbox has been told to end.
 pub(super) async fn discard(state_dir: &StateDir) -> Result<()> {
-    let all = state_dir.dir.parent().unwrap_or(&state_dir.dir).to_owned();
-    // The name is free at once, and a removal that is cut short leaves no half of a stack.
-    let discarded = all.join(format!("{DISCARDED}{}", uuid::Uuid::new_v4()));
+    let parent = state_dir.dir.parent().unwrap_or(&state_dir.dir).to_owned();
+    // Renaming first frees the name at once, and an interrupted removal leaves no partial stack.
+    let discarded = parent.join(format!("{DISCARDED}{}", uuid::Uuid::new_v4()));
     fs::rename(&state_dir.dir, &discarded).map_err(Error::io("remove", &state_dir.dir))?;
-    let backoff = crate::wait::Backoff::start();
+    let backoff = Backoff::start();
     loop {
         let folder = discarded.clone();
         match blocking(move || remove_tree(&folder).map_err(Error::io("remove", &folder))).await {
@@ -108,12 +112,12 @@ pub(super) async fn discard(state_dir: &StateDir) -> Result<()> {
     }
 }
 
-/// Clears away after removals and starts that were cut short. Others may be at it too, and report their
-/// own failures.
+/// Deletes the folders that interrupted removals and starts have left. Errors are only logged, because
+/// another process may be removing the same folders.
 fn sweep(store: &Store) {
-    let all = StateDir::all(store);
-    catalog::sweep(&all);
-    for state_dir in names_in(&all).iter().flatten().map(|name| StateDir::new(store, name)) {
+    let parent = StateDir::parent(store);
+    catalog::sweep(&parent);
+    for state_dir in names_in(&parent).iter().flatten().map(|name| StateDir::new(store, name)) {
         if never_started(&state_dir)
             && let Ok(Some(_lock)) = state_dir.try_lock()
             && never_started(&state_dir)
@@ -123,7 +127,8 @@ fn sweep(store: &Store) {
     }
 }
 
-/// A keeper saves its record before it makes any folder, so this one has none of the user's files.
+/// Whether no keeper got as far as saving a record here. A keeper does that before it creates any subfolder,
+/// so none of the user's files are lost with this folder.
 fn never_started(state_dir: &StateDir) -> bool {
     let has_no_folder = |entries: fs::ReadDir| entries.flatten().all(|entry| !entry.path().is_dir());
     !Record::exists(state_dir)

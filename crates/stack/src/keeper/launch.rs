@@ -13,30 +13,30 @@ use sandtest_store::{Bar, Progress, Update};
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 
-use super::record::{Record, Status};
-use super::state_dir::StateDir;
 use crate::error::Reported;
+use crate::record::{Record, Status};
 use crate::staleness::{Fingerprint, Staleness, diff};
+use crate::state_dir::StateDir;
 use crate::wait::poll;
 use crate::{Error, Name, Plan, Result};
 
-/// Started under this name, the program must call [`keep`](super::keep).
+/// When the program is started with this as `argv[0]`, it must call [`keep`](super::keep).
 pub const KEEPER_NAME: &str = "sandtest-keeper";
 
-/// How long a keeper whose launcher has gone may take to give up.
+/// How long a keeper whose launcher has gone may take to exit or become ready.
 const ABANDONED_DEADLINE: Duration = Duration::from_secs(30);
 
-/// What it took to have a long-lived stack running.
+/// What was done to get a long-lived stack running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Up {
-    /// It is new.
+    /// The stack is new.
     Created,
-    /// It was stopped, and has its files again.
+    /// The stack was stopped, and has started again with its saved files.
     Resumed,
-    /// It was running, and its services have started again on files that had changed.
+    /// The stack was running, and its services were restarted because files had changed.
     Restarted,
-    /// Nothing.
+    /// The stack was running, and was left alone.
     AlreadyRunning,
 }
 
@@ -47,14 +47,15 @@ pub(crate) enum IfPresent {
     Refuse,
 }
 
-/// The launcher's one message.
+/// The only message from the launcher, which is the process that starts a keeper.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Launch {
     pub name: Name,
     pub plan: Plan,
 }
 
-/// The keeper's messages to its launcher. It gives up if the launcher goes before the last.
+/// The keeper's messages to its launcher. The keeper abandons the start if the launcher disconnects before
+/// the stack is ready.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
     Progress(Update),
@@ -80,7 +81,8 @@ pub(crate) async fn bring_up(
             None => Up::Created,
         };
         if state_dir.is_alive()? {
-            // We hold the lock, so whoever launched that keeper is gone. It is about to end, or was just ready.
+            // We hold the lock, so this keeper's launcher has gone. The keeper is about to exit, unless it
+            // has just become ready.
             let is_running = || {
                 Result::<_>::Ok(
                     Record::read(state_dir)?.is_some_and(|record| record.status == Status::Running),
@@ -97,28 +99,29 @@ pub(crate) async fn bring_up(
         {
             return Err(Error::Mismatch { name: state_dir.name.clone(), mismatch });
         }
-        return launch(state_dir, plan, progress).await.map(|()| (up, lock));
+        launch(state_dir, plan, progress).await?;
+        return Ok((up, lock));
     }
 }
 
 async fn launch(state_dir: &StateDir, plan: Plan, progress: &Progress) -> Result<()> {
-    let crash_log = state_dir.dir.join("keeper.log");
+    let keeper_log = state_dir.dir.join("keeper.log");
     let spawn = || {
         // A keeper that inherited a lock or a pipe from a script would hold it for days.
         sandtest_agent::withhold_descriptors()?;
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        // This link still works after an upgrade has replaced the program's file.
+        // `/proc/self/exe` still works after an upgrade has replaced the program's file.
         let program = env::current_exe().ok().filter(|path| path.exists());
         tokio::process::Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()))
             .arg0(KEEPER_NAME)
-            // Only for `ps` to show.
+            // The keeper ignores this argument. It shows the stack's name in `ps`.
             .arg(state_dir.name.as_str())
             .envs(absolute_paths())
             .envs(&plan.inherited)
             .envs(sandtest_logging::inherited_setting())
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
-            .stderr(File::create(&crash_log)?)
+            .stderr(File::create(&keeper_log)?)
             .spawn()?;
         ours.set_nonblocking(true)?;
         UnixStream::from_std(ours)
@@ -137,13 +140,14 @@ async fn launch(state_dir: &StateDir, plan: Plan, progress: &Progress) -> Result
     match follow.await {
         Ok(result) => result.map_err(Error::Reported),
         Err(error) => {
-            let said = std::fs::read_to_string(&crash_log).unwrap_or_default();
-            Err(state_dir.error(format!("lost its keeper while starting ({error})\n{said}").trim_end()))
+            let stderr = std::fs::read_to_string(&keeper_log).unwrap_or_default();
+            Err(state_dir.error(format!("lost its keeper while starting ({error})\n{stderr}").trim_end()))
         }
     }
 }
 
-/// The variables that name files, for a keeper. It works in `/`, where a relative path would lead elsewhere.
+/// The environment variables that name files, with their paths made absolute, because a keeper's working
+/// folder is `/`.
 fn absolute_paths() -> impl Iterator<Item = (&'static str, OsString)> {
     const PATHS: [&str; 5] =
         ["DOCKER_CONFIG", "REGISTRY_AUTH_FILE", "SANDTEST_KERNEL", "SANDTEST_QEMU", "SSL_CERT_FILE"];
@@ -156,7 +160,7 @@ fn absolute_paths() -> impl Iterator<Item = (&'static str, OsString)> {
     PATHS.into_iter().filter_map(path).chain(LISTS.into_iter().filter_map(list))
 }
 
-/// Draws the keeper's downloads again on this side.
+/// Shows the keeper's download progress in the launcher.
 #[derive(Default)]
 struct Bars(HashMap<String, (Bar, u64)>);
 

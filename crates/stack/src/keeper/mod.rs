@@ -4,13 +4,9 @@ mod activity;
 mod end;
 mod launch;
 mod process;
-mod record;
 mod serve;
-mod state_dir;
 
 pub use self::end::{Urgency, remove, stop};
 pub(crate) use self::launch::{IfPresent, bring_up};
 pub use self::launch::{KEEPER_NAME, Up};
 pub use self::process::keep;
-pub use self::record::{Ending, Record, Status};
-pub(crate) use self::state_dir::{Socket, StateDir};

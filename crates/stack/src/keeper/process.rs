@@ -1,4 +1,4 @@
-//! The keeper's own life: start the stack, serve it, end it.
+//! The keeper process: it starts the stack, serves it and stops it.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -16,16 +16,17 @@ use tokio::sync::mpsc;
 use super::activity::Activity;
 use super::end::discard;
 use super::launch::{Launch, Report};
-use super::record::{Ending, Record, Status};
 use super::serve::Listeners;
-use super::state_dir::StateDir;
 use crate::engine::Engine;
+use crate::record::{Ending, Record, Status};
+use crate::state_dir::StateDir;
 use crate::{Error, Plan, Result};
 
-/// Updates that wait for a slow launcher. More are dropped.
+/// How many progress updates are queued for a slow launcher. Further ones are dropped.
 const PROGRESS_QUEUE: usize = 256;
 
-/// Makes this process the keeper that its standard input asks for. It returns when the stack has ended.
+/// Runs this process as a keeper. The launcher sends the name and the plan on standard input, which is a
+/// socket. It returns when the stack has ended.
 pub fn keep() -> LocalBoxFuture<'static, Result<()>> {
     Box::pin(run())
 }
@@ -35,7 +36,8 @@ async fn run() -> Result<()> {
         launcher().map_err(|_| Error::Usage("this command is only for sandtest itself".into()))?;
     let Launch { name, plan } = sandtest_wire::receive(&mut launcher).await.map_err(Error::Connection)?;
     let started = async {
-        // Neither the launcher's terminal nor its folder is held for the stack's life.
+        // The keeper leaves the launcher's terminal session and working folder, because it outlives the
+        // launcher.
         rustix::process::setsid().map_err(|error| Error::Connection(error.into()))?;
         let store = Store::open()?;
         std::env::set_current_dir("/").map_err(Error::io("enter", "/"))?;
@@ -45,7 +47,7 @@ async fn run() -> Result<()> {
         Ok(keeper) => (Ok(()), Some(keeper)),
         Err(error) => (Err((&error).into()), None),
     };
-    // A launcher that has gone needs no report, and a stack that is ready no longer needs it.
+    // A failure to send means that the launcher has gone, and a stack that is ready keeps running without it.
     sandtest_wire::send(&mut launcher, &Report::Finished(report)).await.log_ignored();
     match keeper {
         Some(keeper) => keeper.run().await,
@@ -80,7 +82,9 @@ impl Keeper {
         let earlier = Record::read(&state_dir)?;
         let alive = state_dir.hold_alive_lock().await?;
         let mut record = Record::new(state_dir.name.clone(), plan.clone());
-        record.created = earlier.as_ref().map_or(record.created, |earlier| earlier.created);
+        if let Some(earlier) = &earlier {
+            record.created = earlier.created;
+        }
         let started = async {
             state_dir.save_exit_reason(None)?;
             let listeners = Listeners::open(&state_dir)?;
@@ -91,11 +95,13 @@ impl Keeper {
             };
             record.status = Status::Running;
             (record.published, record.limits) = (engine.info.published.clone(), engine.info.limits);
-            record.save(&state_dir).map(|()| (engine, listeners))
+            record.save(&state_dir)?;
+            Ok((engine, listeners))
         };
         match (started.await, earlier) {
             (Ok((engine, listeners)), _) => Ok(Self { state_dir, record, engine, listeners, signals, alive }),
-            // Why it did not start matters more than a failure to tidy up, which leaves a stopped stack.
+            // Clean-up errors are only logged: the start's error matters more, and at worst a stopped stack
+            // is left.
             (Err(error), None) => {
                 discard(&state_dir).await.log_ignored();
                 Err(error)
@@ -111,7 +117,7 @@ impl Keeper {
     async fn run(self) -> Result<()> {
         let Self { state_dir, mut record, engine, listeners, mut signals, alive } = self;
         let (activity, options) = (Activity::default(), &record.plan.options);
-        let (ending, gently) = tokio::select! {
+        let (ending, is_graceful) = tokio::select! {
             never = listeners.serve(&engine, &activity) => match never {},
             _ = signals.terminate.recv() => (Ending::Requested, true),
             _ = signals.quit.recv() => (Ending::Requested, false),
@@ -119,26 +125,27 @@ impl Keeper {
             () = after(options.max_duration, tokio::time::sleep) => (Ending::MaxDuration, true),
             () = after(options.idle_timeout, |span| activity.idle_for(span)) => (Ending::Idle, true),
         };
-        let mut wound_down = Ok(());
-        if gently {
+        let mut shutdown = Ok(());
+        if is_graceful {
             tokio::select! {
-                result = engine.wind_down() => wound_down = result,
+                result = engine.shut_down() => shutdown = result,
                 _ = signals.quit.recv() => {}
             }
         }
         if ending == Ending::Crashed {
             engine.log_exit_reason();
-            wound_down = state_dir.save_exit_reason(engine.sandbox.exit_reason().as_deref());
+            shutdown = state_dir.save_exit_reason(engine.sandbox.exit_reason().as_deref());
         }
         engine.close().await;
-        record.stop(if wound_down.is_ok() { ending } else { Ending::Crashed });
+        record.stop(if shutdown.is_ok() { ending } else { Ending::Crashed });
         record.save(&state_dir)?;
         drop(alive);
-        wound_down
+        shutdown
     }
 }
 
-/// Starts the stack and passes on its progress, unless the launcher goes away.
+/// Starts the stack and sends its progress to the launcher. The start is abandoned if the launcher
+/// disconnects.
 async fn start_reporting(
     plan: Plan,
     state_dir: &StateDir,
@@ -161,7 +168,7 @@ async fn start_reporting(
     }
 }
 
-/// Waits as `wait` does, or for ever if there is no limit.
+/// Awaits `wait(limit)`, or never finishes if there is no limit.
 async fn after<F: Future<Output = ()>>(limit: Option<Duration>, wait: impl FnOnce(Duration) -> F) {
     match limit {
         Some(limit) => wait(limit).await,

@@ -1,4 +1,4 @@
-//! What a keeper does for its clients.
+//! The keeper's server: it accepts clients and handles their requests.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -12,10 +12,11 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Mutex;
 
 use super::activity::Activity;
-use super::state_dir::{Socket, StateDir, is_ours};
+use crate::api::Request;
 use crate::engine::Engine;
 use crate::protocol::{Opening, PROTOCOL, Reply};
 use crate::publish::ACCEPT_RETRY;
+use crate::state_dir::{Socket, StateDir, is_same_user};
 use crate::{Error, Result};
 
 /// A keeper's sockets.
@@ -44,19 +45,19 @@ impl Listeners {
                 accepted = self.agent.accept() => (Socket::Agent, accepted),
             };
             match accepted {
-                Ok((client, _)) if is_ours(&client) => {
-                    drop(tokio::spawn(handler.clone().attend(socket, client)))
+                Ok((client, _)) if is_same_user(&client) => {
+                    drop(tokio::spawn(handler.clone().serve_connection(socket, client)))
                 }
-                Ok(_stranger) => {}
+                Ok(_other_user) => {}
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             }
         }
     }
 }
 
-/// An error from these means that the client has gone, so there is nobody to tell.
+/// An error from these methods means that the client has disconnected, so it is not reported.
 impl Handler {
-    async fn attend(self, socket: Socket, client: UnixStream) -> io::Result<()> {
+    async fn serve_connection(self, socket: Socket, client: UnixStream) -> io::Result<()> {
         let protocol = match socket {
             Socket::Stack => PROTOCOL,
             Socket::Agent => sandtest_wire::agent::PROTOCOL,
@@ -65,16 +66,17 @@ impl Handler {
         loop {
             let stream = tokio::select! {
                 biased;
-                // The client is left to notice the keeper's exit, by when the exit reason is on disk.
+                // The connection stays open until the keeper exits, so the exit reason is on disk by the time
+                // the client notices.
                 () = self.ended_with_reason() => pending().await,
                 stream = server.accept() => stream,
             };
             let Some(stream) = stream else { return Ok(()) };
             let handler = self.clone();
             tokio::spawn(async move {
-                let _busy = handler.activity.begin();
+                let _active = handler.activity.begin();
                 match socket {
-                    Socket::Stack => handler.respond(stream).await,
+                    Socket::Stack => handler.serve_request(stream).await,
                     Socket::Agent => handler.engine.sandbox.relay(stream).await,
                 }
             });
@@ -88,9 +90,10 @@ impl Handler {
         }
     }
 
-    async fn respond(&self, mut stream: Stream) -> io::Result<()> {
-        let result = match sandtest_wire::receive(&mut stream).await? {
-            Opening::Lease { wait } => return self.lend(stream, wait).await,
+    async fn serve_request(&self, mut stream: Stream) -> io::Result<()> {
+        let opening: Opening<Request> = sandtest_wire::receive(&mut stream).await?;
+        let result = match opening {
+            Opening::Lease { wait } => return self.serve_lease(stream, wait).await,
             Opening::Request(request) if request.changes_the_stack() => request.serve(&self.engine).await,
             Opening::Request(request) => tokio::select! {
                 result = request.serve(&self.engine) => result,
@@ -106,7 +109,7 @@ impl Handler {
         }
     }
 
-    async fn lend(&self, mut stream: Stream, wait: bool) -> io::Result<()> {
+    async fn serve_lease(&self, mut stream: Stream, wait: bool) -> io::Result<()> {
         let lease = if wait {
             tokio::select! {
                 lease = self.lease.lock() => Some(lease),
@@ -118,13 +121,14 @@ impl Handler {
         sandtest_wire::send(&mut stream, &Reply::Ok(lease.is_some().into())).await?;
         if lease.is_some() {
             closed(&mut stream).await;
-            self.engine.network.forget_test_run();
+            self.engine.network.clear_test_run();
         }
         Ok(())
     }
 }
 
-/// A client sends nothing after its request, so whatever comes is the stream's end.
+/// Waits until the client closes `stream`. A client sends nothing after its request, so any read that returns
+/// means the end.
 async fn closed(stream: &mut Stream) {
     stream.read_u8().await.log_ignored();
 }

@@ -8,7 +8,7 @@ use crate::LogLine;
 
 const CURRENT: &str = "log.jsonl";
 const PREVIOUS: &str = "log.previous.jsonl";
-const FULL: u64 = 4 << 20;
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 pub(super) struct LogFile {
     dir: PathBuf,
@@ -28,7 +28,7 @@ impl LogFile {
     }
 
     pub fn append(&mut self, lines: &[LogLine]) -> io::Result<()> {
-        if self.size >= FULL {
+        if self.size >= MAX_FILE_BYTES {
             fs::rename(self.dir.join(CURRENT), self.dir.join(PREVIOUS))?;
             *self = Self::open(&self.dir)?;
         }

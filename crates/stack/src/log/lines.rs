@@ -1,7 +1,7 @@
 //! Cuts a program's output into lines that are safe to show.
 
-/// A longer line is broken in pieces.
-pub(super) const LONGEST: usize = 16 << 10;
+/// A longer line is split into pieces.
+pub(super) const MAX_LINE_BYTES: usize = 16 << 10;
 
 /// Holds the unfinished line between chunks of output.
 #[derive(Default)]
@@ -16,7 +16,9 @@ impl Lines {
         for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
             let text = piece.strip_suffix(b"\n");
             self.extend(text.unwrap_or(piece), &mut lines);
-            lines.extend(text.map(|_| self.take()));
+            if text.is_some() {
+                lines.push(self.take());
+            }
         }
         lines
     }
@@ -24,11 +26,11 @@ impl Lines {
     fn extend(&mut self, mut text: &[u8], lines: &mut Vec<String>) {
         loop {
             let (fitting, rest) =
-                text.split_at(text.len().min(LONGEST.saturating_sub(self.unfinished.len())));
+                text.split_at(text.len().min(MAX_LINE_BYTES.saturating_sub(self.unfinished.len())));
             self.unfinished.extend_from_slice(fitting);
             let Some((&next, after)) = rest.split_first() else { return };
             let continues_character = next & 0xC0 == 0x80;
-            if !continues_character || self.unfinished.len() >= LONGEST + 3 {
+            if !continues_character || self.unfinished.len() >= MAX_LINE_BYTES + 3 {
                 lines.push(self.take());
             }
             self.unfinished.push(next);
@@ -42,22 +44,24 @@ impl Lines {
         line
     }
 
-    /// What there is of the next line.
+    /// The unfinished line so far, without colour codes or control characters.
     pub fn unfinished(&self) -> String {
-        // Most lines have nothing to take out. With no early exit, this looks at many bytes at once.
+        // Most lines are plain ASCII. Unlike `all`, a fold has no early exit, so the compiler can vectorise
+        // it.
         if self.unfinished.iter().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(byte)) {
             return String::from_utf8(self.unfinished.clone()).unwrap_or_default();
         }
         let plain = anstream::adapter::strip_bytes(&self.unfinished).into_vec();
         let text = String::from_utf8_lossy(&plain);
-        // A progress bar redraws its line, and only the last drawing would be seen.
+        // A progress bar redraws its line after each `\r`, and a terminal would show only the last version.
         let last_drawn = text.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default();
         last_drawn.chars().filter(|&c| c == '\t' || !c.is_control()).collect()
     }
 
     /// The last line, if the output ended without a line ending.
     pub fn finish(self) -> Option<String> {
-        Some(self.unfinished()).filter(|line| !line.is_empty())
+        let line = self.unfinished();
+        if line.is_empty() { None } else { Some(line) }
     }
 }
 
@@ -79,11 +83,11 @@ mod tests {
 
     #[test]
     fn an_endless_line_is_broken_between_characters() {
-        let text = "€".repeat(LONGEST);
+        let text = "€".repeat(MAX_LINE_BYTES);
         let mut lines = Lines::default();
         let mut pieces = lines.feed(text.as_bytes());
         pieces.extend(lines.finish());
-        assert!(pieces.iter().all(|piece| piece.len() <= LONGEST + 3));
+        assert!(pieces.iter().all(|piece| piece.len() <= MAX_LINE_BYTES + 3));
         assert_eq!(pieces.concat(), text);
     }
 }

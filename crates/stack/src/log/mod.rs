@@ -16,7 +16,7 @@ use self::file::LogFile;
 pub(crate) use self::lines::Lines;
 use crate::{LogCursor, LogLine, LogPage, LogQuery};
 
-/// How much of the log is kept in memory.
+/// How many bytes of the log are kept in memory.
 const CAPACITY: usize = 4 << 20;
 /// How many lines an error message shows.
 pub(crate) const TAIL: usize = 30;
@@ -28,7 +28,7 @@ pub(crate) struct Log(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     state: Mutex<State>,
-    grew: Notify,
+    appended: Notify,
 }
 
 #[derive(Default)]
@@ -39,19 +39,19 @@ struct State {
     file: Option<LogFile>,
     /// The sources whose last line was a piece of a longer one, and so may end inside a credential.
     mid_line: HashSet<String>,
-    /// Why the file was given up.
-    trouble: Option<io::Error>,
+    /// The error after which the log was no longer saved to the file.
+    write_error: Option<io::Error>,
 }
 
 impl Log {
-    /// The log that was saved in `dir`.
+    /// Loads the log that was saved in `dir`.
     pub fn load(dir: &Path) -> io::Result<Self> {
         let log = Self::default();
-        file::read(dir, |line| log.0.state.lock().keep(line))?;
+        file::read(dir, |line| log.0.state.lock().push(line))?;
         Ok(log)
     }
 
-    /// The log that was saved in `dir`, to which new lines are saved too.
+    /// Loads the log that was saved in `dir`, and saves new lines there too.
     pub fn resume(dir: &Path) -> io::Result<Self> {
         let log = Self::load(dir)?;
         log.0.state.lock().file = Some(LogFile::open(dir)?);
@@ -70,10 +70,10 @@ impl Log {
         if let Some(Err(error)) = state.file.as_mut().map(|file| file.append(&lines)) {
             // A full disk must not stop the services, whose output is still kept in memory.
             state.file = None;
-            state.trouble = Some(error);
+            state.write_error = Some(error);
         }
-        lines.into_iter().for_each(|line| state.keep(line));
-        self.0.grew.notify_waiters();
+        lines.into_iter().for_each(|line| state.push(line));
+        self.0.appended.notify_waiters();
     }
 
     /// Adds one line that may have colour codes and control characters.
@@ -86,7 +86,7 @@ impl Log {
         LogCursor(self.0.state.lock().next)
     }
 
-    /// The lines that are there now; `query.wait` is for [`Self::read_waiting`].
+    /// Returns the matching lines at once. Only [`Self::read_waiting`] honours `query.wait`.
     pub fn read(&self, query: &LogQuery) -> LogPage {
         let state = self.0.state.lock();
         let oldest = state.lines.front().map_or(state.next, |line| line.cursor.0);
@@ -104,12 +104,12 @@ impl Log {
     pub async fn read_waiting(&self, query: &LogQuery) -> LogPage {
         let some_lines = async {
             loop {
-                let grew = self.0.grew.notified();
+                let appended = self.0.appended.notified();
                 let page = self.read(query);
                 if !page.lines.is_empty() {
                     return page;
                 }
-                grew.await;
+                appended.await;
             }
         };
         match query.wait {
@@ -126,32 +126,32 @@ impl Log {
 
     pub fn warning(&self) -> Option<String> {
         let state = self.0.state.lock();
-        state.trouble.as_ref().map(|error| format!("the log is no longer saved to disk: {error}"))
+        state.write_error.as_ref().map(|error| format!("the log is no longer saved to disk: {error}"))
     }
 }
 
 impl State {
     fn redact(&mut self, source: &str, mut text: String, redactor: &Redactor) -> String {
-        let (was_broken, is_broken) = (self.mid_line.remove(source), text.len() >= lines::LONGEST);
-        if is_broken {
+        let (was_split, is_split) = (self.mid_line.remove(source), text.len() >= lines::MAX_LINE_BYTES);
+        if is_split {
             self.mid_line.insert(source.to_owned());
         }
-        if was_broken || is_broken {
+        if was_split || is_split {
             return redactor.excerpt(&text);
         }
         redactor.string(&mut text);
         text
     }
 
-    fn keep(&mut self, line: LogLine) {
-        let weight = |line: &LogLine| size_of::<LogLine>() + line.source.len() + line.text.len();
+    fn push(&mut self, line: LogLine) {
+        let size = |line: &LogLine| size_of::<LogLine>() + line.source.len() + line.text.len();
         self.next = line.cursor.0 + 1;
-        self.bytes += weight(&line);
+        self.bytes += size(&line);
         self.lines.push_back(line);
         while self.bytes > CAPACITY
             && let Some(oldest) = self.lines.pop_front()
         {
-            self.bytes -= weight(&oldest);
+            self.bytes -= size(&oldest);
         }
     }
 }
@@ -198,7 +198,7 @@ mod tests {
     #[test]
     fn a_value_is_redacted_where_a_long_line_is_broken_inside_it() {
         sandtest_spec::redact::register([("PHONE".to_owned(), "0123456-7654321".to_owned())]);
-        let (log, filler) = (Log::default(), "x".repeat(lines::LONGEST - 7));
+        let (log, filler) = (Log::default(), "x".repeat(lines::MAX_LINE_BYTES - 7));
         log.append("api", Lines::default().feed(format!("{filler}0123456-7654321\n").as_bytes()));
         assert_eq!(texts(&log.read(&LogQuery::default())), [&format!("{filler}[PHONE]"), "[PHONE]"]);
     }

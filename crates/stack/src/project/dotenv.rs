@@ -8,9 +8,10 @@ use walkdir::WalkDir;
 use super::git::Tracked;
 use super::{Listing, outermost};
 
-/// A name with one of these between its dots is a template for a dotenv file.
+/// A file name that contains one of these words is a template for a dotenv file.
 const EXAMPLES: [&str; 7] = ["dist", "example", "examples", "sample", "template", "tmpl", "tpl"];
-/// What may follow `env` in a name. Anything else is taken for a file type, as in `config.env.ts`.
+/// The words that may follow `env` in a dotenv file's name. Any other is taken for a file type, as in
+/// `config.env.ts`.
 const VARIANTS: [&str; 21] = [
     "backup",
     "bak",
@@ -34,19 +35,20 @@ const VARIANTS: [&str; 21] = [
     "test",
     "uat",
 ];
-/// The names that Wrangler, Flask, act and others read.
+/// The dotenv file names that Wrangler, Flask, act and others read.
 const OTHER_NAMES: [&str; 5] = [".dev.vars", ".dotenv", ".flaskenv", ".secrets", "dotenv"];
-/// Folders of other people's code or of git's own files.
+/// Folders of third-party code or of git's own files.
 const PACKAGE_FOLDERS: [&str; 4] = [".git", "node_modules", "site-packages", "vendor"];
 /// A folder with one of these is a virtual environment or a build cache, whatever it is called.
-const PACKAGE_MARKS: [&str; 4] = ["CACHEDIR.TAG", "bin/activate", "conda-meta", "pyvenv.cfg"];
+const PACKAGE_MARKERS: [&str; 4] = ["CACHEDIR.TAG", "bin/activate", "conda-meta", "pyvenv.cfg"];
 
 /// The untracked `.env*` files, and the ignored files that have another of the usual names.
 pub(super) fn find(root: &Path, listing: &Listing, tracked: &Tracked) -> Vec<PathBuf> {
     let unignored = listing.files.iter().filter(|path| starts_with_dot_env(name(path))).cloned();
     let ignored = listing.ignored.iter().flat_map(|path| files_at(root, path)).filter(|path| is_dotenv(path));
     // A link called `.env` may lead to a virtual environment.
-    let is_secret = |path: &PathBuf| !is_example(path) && !root.join(path).is_dir() && !tracked.holds(path);
+    let is_secret =
+        |path: &PathBuf| !is_example(path) && !root.join(path).is_dir() && !tracked.contains(path);
     outermost(unignored.chain(ignored).filter(is_secret).collect())
 }
 
@@ -61,7 +63,7 @@ fn files_at(root: &Path, path: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 fn holds_packages(folder: &Path) -> bool {
-    PACKAGE_FOLDERS.contains(&name(folder)) || PACKAGE_MARKS.iter().any(|mark| folder.join(mark).exists())
+    PACKAGE_FOLDERS.contains(&name(folder)) || PACKAGE_MARKERS.iter().any(|mark| folder.join(mark).exists())
 }
 
 fn is_dotenv(path: &Path) -> bool {

@@ -14,7 +14,7 @@ pub(super) fn work_tree(dir: &Path) -> Option<&Path> {
     dir.ancestors().find(|dir| dir.join(".git").exists())
 }
 
-/// The files in git's index, relative to one folder. Git is asked only when an answer is needed.
+/// The files in git's index, relative to one folder. Git runs only when the list is first needed.
 pub(super) struct Tracked {
     dir: PathBuf,
     files: OnceCell<io::Result<BTreeSet<PathBuf>>>,
@@ -25,18 +25,18 @@ impl Tracked {
         Self { dir: dir.to_owned(), files: OnceCell::new() }
     }
 
-    pub fn nothing() -> Self {
+    pub fn empty() -> Self {
         Self { dir: PathBuf::new(), files: Ok(BTreeSet::new()).into() }
     }
 
     /// Whether `path`, or anything beneath it, is tracked.
-    pub fn holds(&self, path: &Path) -> bool {
+    pub fn contains(&self, path: &Path) -> bool {
         let Ok(files) = self.files.get_or_init(|| list(&self.dir)) else { return false };
         let mut from_here = files.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
         from_here.next().is_some_and(|next| next.starts_with(path))
     }
 
-    /// If git could not answer, nothing counted as tracked, which only ever hides more.
+    /// A warning if git failed. No file then counts as tracked, which can only hide more files.
     pub fn warning(&self) -> Option<String> {
         let error = self.files.get()?.as_ref().err()?;
         Some(format!("cannot ask git which files it tracks, so all count as untracked: {error}"))

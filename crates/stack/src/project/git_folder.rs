@@ -6,7 +6,8 @@ use std::process::{Command, Stdio};
 
 use sandtest_sandbox::{Mount, MountSource, Writes};
 
-/// What git needs of a repository, for when the rest of its folder must stay unseen.
+/// The parts of a repository that git needs. Only these are mounted when the rest of its folder must stay
+/// hidden.
 const ESSENTIALS: [&str; 9] =
     ["HEAD", "config", "info", "logs", "objects", "packed-refs", "refs", "reftable", "shallow"];
 
@@ -16,43 +17,53 @@ pub(crate) struct GitFolder {
     /// What git calls the common directory.
     pub path: PathBuf,
     /// The folder with this work tree's `HEAD` and index: `path`, or one beneath it.
-    own: PathBuf,
+    git_dir: PathBuf,
     /// Whether the work tree lies inside `path`, as it may in a bare repository.
     holds_work_tree: bool,
 }
 
 impl GitFolder {
-    /// A sandbox may have written the `.git` file, so the repository must name the work tree in return.
+    /// The repository of `work_tree`. A sandbox may have written the `.git` file, so the repository must
+    /// point back at the work tree.
     pub(super) fn of(work_tree: &Path) -> Option<Self> {
         let link = work_tree.join(".git");
-        let own = resolve(work_tree, first_line(&link)?.strip_prefix("gitdir: ")?)?;
-        let path = match first_line(&own.join("gitdir")) {
-            Some(back) if resolve(&own, &back)? == link => own.parent()?.parent()?.to_owned(),
-            None if resolve(&own, &configured_work_tree(&own)?)? == work_tree => own.clone(),
+        let git_dir = resolve(work_tree, first_line(&link)?.strip_prefix("gitdir: ")?)?;
+        let path = match first_line(&git_dir.join("gitdir")) {
+            Some(back) if resolve(&git_dir, &back)? == link => git_dir.parent()?.parent()?.to_owned(),
+            None if resolve(&git_dir, &configured_work_tree(&git_dir)?)? == work_tree => git_dir.clone(),
             _ => return None,
         };
-        let is_outside = !own.starts_with(work_tree) && path.join("objects").is_dir();
-        is_outside.then(|| Self { holds_work_tree: work_tree.starts_with(&path), path, own })
+        let is_outside = !git_dir.starts_with(work_tree) && path.join("objects").is_dir();
+        if !is_outside {
+            return None;
+        }
+        Some(Self { holds_work_tree: work_tree.starts_with(&path), path, git_dir })
     }
 
-    /// Shows the repository at its own path. What git writes there goes to `writes`.
+    /// Mounts the repository at its host path. Git's writes there go to `writes`.
     pub(super) fn mounts(&self, writes: &Writes) -> Vec<Mount> {
-        let show = |path: PathBuf| match path.is_dir() {
-            true => Mount::new(&path, MountSource::Private(vec![path.clone()], writes.clone())),
-            false => Mount::same_path(&path),
+        let mount = |path: PathBuf| {
+            if path.is_dir() {
+                Mount::new(&path, MountSource::Private(vec![path.clone()], writes.clone()))
+            } else {
+                Mount::same_path(&path)
+            }
         };
         if !self.holds_work_tree {
-            return vec![show(self.path.clone())];
+            return vec![mount(self.path.clone())];
         }
-        // The other work trees in there have dotenv files of their own.
-        let parts = ESSENTIALS.iter().map(|name| self.path.join(name)).chain([self.own.clone()]);
-        parts.filter(|part| part.exists()).map(show).collect()
+        // The folder holds other work trees too, whose dotenv files must not be visible.
+        let parts = ESSENTIALS.iter().map(|name| self.path.join(name)).chain([self.git_dir.clone()]);
+        parts.filter(|part| part.exists()).map(mount).collect()
     }
 }
 
 fn first_line(file: &Path) -> Option<String> {
     const MAX_BYTES: u64 = 8 << 10;
-    fs::metadata(file).ok().filter(|found| found.is_file() && found.len() <= MAX_BYTES)?;
+    let metadata = fs::metadata(file).ok()?;
+    if !metadata.is_file() || metadata.len() > MAX_BYTES {
+        return None;
+    }
     Some(fs::read_to_string(file).ok()?.lines().next()?.to_owned())
 }
 

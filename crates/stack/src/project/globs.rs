@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 use crate::{Error, Result};
 
-/// A list of globs. One that names a folder stands for all that the folder holds.
+/// A list of globs. A glob that matches a folder also matches everything in it.
 pub(crate) struct Globs(Vec<Glob>);
 
 struct Glob {
@@ -24,20 +24,23 @@ impl Globs {
         let mut globs = Vec::new();
         for pattern in patterns {
             let glob = Glob::new(dir, pattern)?;
-            // A glob that goes through a link means the files at its other end too.
-            let real = glob.base.canonicalize().ok().filter(|real| *real != glob.base);
-            globs.extend(real.map(|base| Glob { base, rest: glob.rest.clone() }));
+            // A glob that goes through a link also matches the files at the link's target.
+            if let Ok(real) = glob.base.canonicalize()
+                && real != glob.base
+            {
+                globs.push(Glob { base: real, rest: glob.rest.clone() });
+            }
             globs.push(glob);
         }
         Ok(Self(globs))
     }
 
-    /// Whether the absolute `path` is meant.
+    /// Whether a glob matches the absolute `path`.
     pub fn matches(&self, path: &Path) -> bool {
         self.0.iter().any(|glob| glob.matches(path))
     }
 
-    /// The files on disk that are meant, whether or not git ignores them.
+    /// The matching files on disk, whether or not git ignores them.
     pub fn files(&self) -> Result<BTreeSet<PathBuf>> {
         let mut found = BTreeSet::new();
         for glob in self.0.iter().filter(|glob| glob.base.exists()) {
@@ -52,7 +55,7 @@ impl Globs {
         Ok(found)
     }
 
-    /// The paths that are named outright.
+    /// The paths of the globs that have no wildcard.
     pub fn literals(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().filter(|glob| glob.rest.is_none()).map(|glob| glob.base.as_path())
     }

@@ -17,7 +17,7 @@ pub(crate) struct Listing {
     pub files: Vec<PathBuf>,
     /// The folders that were searched, empty ones too.
     pub folders: Vec<PathBuf>,
-    /// What is ignored. A folder stands for all that it holds.
+    /// The ignored paths. An ignored folder is listed without its contents.
     pub ignored: Vec<PathBuf>,
 }
 
@@ -64,7 +64,7 @@ impl Walk<'_> {
             let (path, absolute) = (relative.join(&name), dir.join(&name));
             let is_kept = self.keep.starts_with(&absolute);
             let ignored = !is_kept && (in_ignored || self.ignores(&absolute, is_folder));
-            if ignored && !self.tracked.holds(&path) {
+            if ignored && !self.tracked.contains(&path) {
                 self.listing.ignored.push(path);
             } else if is_folder {
                 let folders = self.listing.folders.len();
@@ -96,7 +96,8 @@ impl Walk<'_> {
 /// The names in `dir`, sorted, each with whether it is a folder.
 fn entries(dir: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
     let listing = match fs::read_dir(dir) {
-        // The sandbox cannot see into a folder that the caller cannot, or that has just gone.
+        // A folder that is unreadable or has just been removed counts as empty, since the sandbox cannot read
+        // it either.
         Err(error) if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound) => {
             return Ok(Vec::new());
         }
@@ -114,7 +115,7 @@ fn entries(dir: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
     Ok(entries)
 }
 
-/// The rules that hold in `root` but are written elsewhere, weakest first.
+/// The ignore rules that apply in `root` but are written outside it, lowest precedence first.
 fn outer_rules(root: &Path) -> Vec<Gitignore> {
     let Some(top) = git::work_tree(root) else { return Vec::new() };
     let above = root.ancestors().skip(1).take_while(|dir| dir.starts_with(top));

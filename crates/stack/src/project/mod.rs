@@ -26,14 +26,15 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub(crate) struct Project {
     pub root: PathBuf,
-    /// Without the hidden files.
+    /// The files, without the hidden ones.
     pub listing: Listing,
-    /// What no command sees, relative to the root.
+    /// The paths that are hidden from every command, relative to the root.
     pub hidden: Vec<PathBuf>,
     /// The repository of a worktree or a submodule. A main checkout has its own inside the root.
     pub git: Option<GitFolder>,
     pub warning: Option<String>,
-    /// Changes with any listed file or `env_file`. It is there only after [`Self::take_stamp`].
+    /// A key that changes with any listed file or `env_file`. It is `None` until [`Self::take_stamp`] is
+    /// called.
     pub stamp: Option<Key>,
 }
 
@@ -43,8 +44,8 @@ impl Project {
         let tracked = Tracked::new(root);
         // Only a cached step needs to know about tracked files that a rule ignores.
         let has_steps = cached_steps(config).next().is_some();
-        let nothing = Tracked::nothing();
-        let mut listing = Listing::read(root, &config.dir, if has_steps { &tracked } else { &nothing })?;
+        let empty = Tracked::empty();
+        let mut listing = Listing::read(root, &config.dir, if has_steps { &tracked } else { &empty })?;
         let hidden = match &config.sandbox.hide {
             Some(patterns) => matching(root, &Globs::new(&config.dir, patterns)?)?,
             None => dotenv::find(root, &listing, &tracked),
@@ -60,7 +61,7 @@ impl Project {
         })
     }
 
-    /// Looks at the size and times of every file, so it blocks.
+    /// Sets [`Self::stamp`]. It reads the metadata of every file, so it blocks.
     pub fn take_stamp(&mut self, config: &Config) {
         let env_files = config.services.values().filter_map(|service| service.env_file.clone());
         let mut key = Key::builder("project");
@@ -70,12 +71,12 @@ impl Project {
         self.stamp = Some(key.finish());
     }
 
-    /// What git needs from outside the root. Its writes go to `writes`, never to the repository.
+    /// The mounts that git needs from outside the root. Its writes go to `writes`, never to the repository.
     pub fn git_mounts(&self, writes: &Writes) -> Vec<Mount> {
         self.git.iter().flat_map(|git| git.mounts(writes)).collect()
     }
 
-    /// What a cached step does not see: all that is hidden or ignored.
+    /// The paths that a cached step does not see: all that are hidden or ignored.
     pub fn unseen_by_steps(&self) -> Vec<PathBuf> {
         outermost(self.hidden.iter().chain(&self.listing.ignored).cloned().collect())
     }
@@ -115,7 +116,8 @@ pub(crate) fn root(config: &Config, store: &Store, home: Option<&Path>) -> Resul
     }
 }
 
-/// Adds to `key` what changes whenever the file at `path` does.
+/// Adds the file's path, inode, size and change time to `key`, so that the key changes whenever the file
+/// does.
 pub(crate) fn add_stamp(key: &mut KeyBuilder, path: &Path, metadata: Option<Metadata>) {
     let stamp = metadata.map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
     key.add_path(path).add(format!("{stamp:?}"));

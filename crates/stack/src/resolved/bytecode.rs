@@ -1,8 +1,9 @@
-//! Keeps Python from running the bytecode of an earlier version of a file. All here blocks.
+//! Keeps Python from running the bytecode of an earlier version of a file. Every function here blocks.
 //!
-//! Python accepts bytecode whose header has the source's size and whole second, so it misses a quick
-//! edit. It files bytecode under whichever path it imported, and links and mounts give a file many
-//! paths. So bytecode is found by its header, and dropped if a new source would pass for its own.
+//! Python accepts bytecode whose header has the source's size and modification time in whole seconds, so it
+//! misses a quick edit. It stores bytecode under the path that it imported, and links and mounts give a file
+//! many paths. So stale bytecode is found by its header: it is deleted if the header matches a changed
+//! source.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File, Metadata};
@@ -22,7 +23,7 @@ use crate::{Error, Result, state_file};
 type Signature = [u8; 8];
 
 impl Resolved {
-    /// Drops the bytecode that could pass for that of a project file which has changed since the last call.
+    /// Deletes the bytecode whose header matches a project file that has changed since the last call.
     pub(super) fn drop_bytecode_of_edits(&self, project: &Project) -> Result<()> {
         let Some(cache) = self.bytecode_cache() else { return Ok(()) };
         let (mut sources, mut links) = (Vec::new(), Key::builder("links"));
@@ -30,10 +31,12 @@ impl Resolved {
         for path in listed().filter(|path| is_source(path)) {
             sources.extend(project.root.join(path).metadata().ok().map(|found| (path, found)));
         }
-        // A link that is turned elsewhere gives old files new paths, so then they all count as changed.
-        for path in listed().filter(|path| !sources.is_empty() && !is_source(path)) {
-            if let Ok(target) = fs::read_link(project.root.join(path)) {
-                links.add_path(path).add_path(target);
+        // A link with a new target gives existing files new paths, so every file then counts as changed.
+        if !sources.is_empty() {
+            for path in listed().filter(|path| !is_source(path)) {
+                if let Ok(target) = fs::read_link(project.root.join(path)) {
+                    links.add_path(path).add_path(target);
+                }
             }
         }
         let version = |(path, file): &(&PathBuf, Metadata)| {
@@ -46,7 +49,8 @@ impl Resolved {
         })
     }
 
-    /// The same for the files of `layers`, if others had their `role` at the last call.
+    /// Deletes the bytecode whose header matches a file in one of `layers` that is new since the last call
+    /// with this `role`.
     pub fn drop_bytecode_of_layers<'a>(
         &self,
         role: &str,
@@ -71,16 +75,17 @@ impl Resolved {
 struct Cache<'a>(&'a Path);
 
 impl Cache<'_> {
-    /// Notes `versions` under `name`. If others were noted, first drops the bytecode that `new_since` names.
+    /// Records `versions` under `name`. If they differ from the recorded ones, first deletes the bytecode
+    /// with the signatures that `new_since` returns.
     fn update(
         &self,
         name: &str,
         versions: BTreeSet<Key>,
         new_since: impl FnOnce(&BTreeSet<Key>) -> HashSet<Signature>,
     ) -> Result<()> {
-        let note = self.0.with_file_name(format!("bytecode-{name}.json"));
-        // Without the note, every source counts as new.
-        let known = state_file::read(&note).ok().flatten().unwrap_or_default();
+        let record_file = self.0.with_file_name(format!("bytecode-{name}.json"));
+        // If the record is missing or unreadable, every source counts as new.
+        let known = state_file::read(&record_file).ok().flatten().unwrap_or_default();
         if versions == known {
             return Ok(());
         }
@@ -92,7 +97,7 @@ impl Cache<'_> {
                 }
             }
         }
-        state_file::write(&note, &versions)
+        state_file::write(&record_file, &versions)
     }
 }
 

@@ -6,40 +6,43 @@ use sandtest_sandbox::Command;
 use sandtest_spec::config::{Config, Env, Service, SetupStep};
 
 use super::Resolved;
-use crate::plan::loader;
-use crate::services::Recipe;
+use crate::config_file::loader;
+use crate::services::ServiceSpec;
 use crate::{Plan, Result, Variables, caches};
 
 impl Resolved {
-    /// The environment of a command whose own table is `own`. `extra` comes from the outside world.
+    /// The environment of a command whose own `env` table is `own`. `extra` has the variables for secrets and
+    /// certificates.
     pub fn environment(&self, extra: &Variables, own: &Env) -> Result<Variables> {
         let mut base = self.base(|_| true);
         base.extend(self.config().variables().into_iter().chain(extra.clone()));
         expand(&self.plan, base, own)
     }
 
-    /// A set-up step has no secrets, and a resource only if it asks for one.
+    /// The environment of a set-up step. It has no secrets, and only the variables of the resources that the
+    /// step uses.
     pub fn setup_environment(&self, extra: &Variables, step: &SetupStep) -> Result<Variables> {
         let mut base = self.base(|name| step.uses(name));
         base.extend(setup_variables(self.config(), step).into_iter().chain(extra.clone()));
         expand(&self.plan, base, &step.env)
     }
 
-    /// The services, with what their `env_file`s say now.
-    pub fn recipes(&self, extra: &Variables) -> Result<Vec<Recipe>> {
-        let recipe = |(name, service): (&String, &Service)| {
+    /// Resolves each service's command, with the current contents of its `env_file`.
+    pub fn service_specs(&self, extra: &Variables) -> Result<Vec<ServiceSpec>> {
+        let spec = |(name, service): (&String, &Service)| {
             let mut base = self.base(|_| true);
-            // Python holds back what it prints to a pipe, and a step's log lines would come too late.
+            // Python buffers what it prints to a pipe, so a step's log lines would otherwise arrive too late.
             base.insert("PYTHONUNBUFFERED".into(), "1".into());
             base.extend(service_variables(self.config(), service)?.into_iter().chain(extra.clone()));
-            let command = logged(service.run.argv(), expand(&self.plan, base, &service.env)?, &service.cwd);
-            Ok(Recipe { name: name.clone(), service: service.clone(), command })
+            let command =
+                logged_command(service.run.argv(), expand(&self.plan, base, &service.env)?, &service.cwd);
+            Ok(ServiceSpec { name: name.clone(), service: service.clone(), command })
         };
-        self.config().services.iter().map(recipe).collect()
+        self.config().services.iter().map(spec).collect()
     }
 
-    /// Stand-ins for the secrets' placeholders, for when no command is going to see them.
-    pub fn secret_names(&self) -> Variables {
+    /// An empty value for each secret, for an environment that is only hashed or inspected.
+    pub fn blank_secrets(&self) -> Variables {
         self.config().secrets.keys().map(|name| (name.clone(), String::new())).collect()
     }
 
@@ -59,12 +62,12 @@ impl Resolved {
     }
 }
 
-/// A command whose output is for a log.
-pub(crate) fn logged(argv: Vec<String>, env: Variables, cwd: &Path) -> Command {
+/// A command whose standard error is merged into its standard output, for a log.
+pub(crate) fn logged_command(argv: Vec<String>, env: Variables, cwd: &Path) -> Command {
     Command { merge_stderr: true, ..Command::new(argv).envs(env).cwd(cwd) }
 }
 
-/// Finds a missing `env_file` or host variable.
+/// Fails if an `env_file` or a host variable is missing.
 pub(crate) fn check_variables(plan: &Plan) -> Result<()> {
     let config = &plan.config;
     config.check_variables(&|name| plan.host_variable(name))?;
@@ -84,9 +87,10 @@ fn setup_variables(config: &Config, step: &SetupStep) -> Variables {
 }
 
 fn service_variables(config: &Config, service: &Service) -> Result<Variables> {
-    let from_file =
-        service.env_file.as_deref().map(|file| loader(&config.dir).env_file(file, config)).transpose()?;
-    let mut variables = from_file.unwrap_or_default();
+    let mut variables = match &service.env_file {
+        Some(file) => loader(&config.dir).env_file(file, config)?,
+        None => Variables::new(),
+    };
     variables.extend(config.variables());
     variables.extend(service.port.map(|port| ("PORT".to_owned(), port.to_string())));
     Ok(variables)

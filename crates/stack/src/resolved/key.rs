@@ -20,7 +20,7 @@ const PACKAGE_DATABASES: [&str; 6] = [
 ];
 
 impl Resolved {
-    /// It looks at the size and times of every file in a read-only mount, so it blocks.
+    /// Computes the key. It reads the metadata of every file in a read-only mount, so it blocks.
     pub fn key(&self) -> Key {
         let mut key = Key::builder("inputs 1");
         let user = self.image.user();
@@ -36,7 +36,7 @@ impl Resolved {
         for mount in self.read_only_mounts() {
             key.add_path(&mount.target);
             if let MountSource::Host(tree) = &mount.source {
-                // What cannot be listed here cannot be read by the step either.
+                // Listing errors are ignored, since the step cannot read those files either.
                 for entry in WalkDir::new(tree).sort_by_file_name().into_iter().flatten() {
                     add_stamp(&mut key, entry.path(), entry.metadata().ok());
                 }
@@ -45,7 +45,8 @@ impl Resolved {
         key.finish()
     }
 
-    /// Installing or upgrading a program changes the folder that holds it.
+    /// Adds the stamps of the host's package databases and program folders. Installing or upgrading a program
+    /// changes one of them.
     fn add_host(&self, key: &mut KeyBuilder) {
         let programs = self.image.env().get("PATH").into_iter().flat_map(std::env::split_paths);
         let toolchains = self.image.toolchains().iter().flat_map(|folder| {

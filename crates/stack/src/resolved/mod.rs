@@ -15,14 +15,15 @@ use sandtest_store::images::{self, Pull};
 use sandtest_store::{Entry, Progress, Store};
 
 use self::environment::check_variables;
-pub(crate) use self::environment::logged;
+pub(crate) use self::environment::logged_command;
 use crate::caches::Caches;
-use crate::plan::loader;
+use crate::config_file::loader;
 use crate::project::{self, Project};
 use crate::wait::blocking;
 use crate::{Error, Plan, Result, Volume, capabilities, resources};
 
-/// Everything that can be fetched and checked before anything runs. It keeps `prune` away from it.
+/// Everything that can be fetched and checked before anything runs. While it lives, `prune` leaves its store
+/// entries alone.
 pub(crate) struct Resolved {
     pub plan: Plan,
     pub store: Store,
@@ -35,7 +36,7 @@ pub(crate) struct Resolved {
     pub factories: Vec<Box<dyn Factory>>,
     /// The mounts that the user asked for.
     pub mounts: Vec<Mount>,
-    /// Only a long-lived stack is ever asked whether its project has changed.
+    /// Only a long-lived stack is compared with its project later, so only it needs the project's stamp.
     is_long_lived: bool,
     _volumes: Vec<File>,
 }
@@ -97,16 +98,25 @@ impl Resolved {
 
     /// Where commands start.
     pub fn workdir(&self) -> PathBuf {
-        // With no `sandtest.toml` to speak for the project, an image's own `WORKDIR` holds.
+        // Without a `sandtest.toml`, the image's own `WORKDIR` applies, unless that is `/`.
         let declared = self.stored_image.as_ref().and_then(images::Image::workdir);
-        let declared = declared.filter(|dir| self.plan.file.is_none() && dir.parent().is_some());
-        let usual = match &self.root {
-            Some(root) if declared.is_none() => {
-                Some(&self.config().dir).filter(|dir| dir.starts_with(root)).unwrap_or(root)
+        let uses_image_workdir =
+            self.plan.file.is_none() && declared.is_some_and(|dir| dir.parent().is_some());
+        let config_dir = &self.config().dir;
+        let default = match &self.root {
+            Some(root) if !uses_image_workdir => {
+                if config_dir.starts_with(root) {
+                    config_dir
+                } else {
+                    root
+                }
             }
             _ => self.image.workdir(),
         };
-        self.plan.options.workdir.as_ref().map_or_else(|| usual.to_owned(), |chosen| usual.join(chosen))
+        match &self.plan.options.workdir {
+            Some(chosen) => default.join(chosen),
+            None => default.to_owned(),
+        }
     }
 
     /// The project as it is now.
@@ -127,8 +137,8 @@ impl Resolved {
         .await
     }
 
-    /// The packages and the cache folders. What is installed into the packages' prefix goes to `writes`.
-    pub fn own_mounts(&self, writes: &Writes) -> Vec<Mount> {
+    /// The mounts of the packages and the cache folders. Writes to the packages' prefix go to `writes`.
+    pub fn package_and_cache_mounts(&self, writes: &Writes) -> Vec<Mount> {
         let packages = self.packages.iter().map(|packages| {
             Mount::new(
                 packages.path(),
@@ -141,7 +151,8 @@ impl Resolved {
             .collect()
     }
 
-    /// The user's mounts that a cached step sees. What it wrote to the others could not be cached.
+    /// The user's mounts that a cached step sees. It gets no writable mount, because its writes there could
+    /// not be cached.
     pub fn read_only_mounts(&self) -> impl Iterator<Item = &Mount> {
         self.mounts.iter().filter(|mount| mount.read_only)
     }
@@ -172,17 +183,22 @@ impl Resolved {
     }
 }
 
-/// Finds what is wrong with a plan without fetching or starting anything.
-pub(crate) fn check(plan: &Plan, store: &Store) -> Result<()> {
-    capabilities::check(plan)?;
-    let config = &plan.config;
-    let root = project::root(config, store, std::env::home_dir().as_deref())?;
-    user_mounts(plan, store)?;
-    check_variables(plan)?;
-    config.network.stubs.as_ref().map(|file| loader(&config.dir).stubs(file, config)).transpose()?;
-    Ok(resources::check(config, &root)?)
+impl Plan {
+    /// Checks the plan and the files that it names, without fetching or starting anything. It blocks.
+    pub fn check(&self, store: &Store) -> Result<()> {
+        capabilities::check(self)?;
+        let config = &self.config;
+        let root = project::root(config, store, std::env::home_dir().as_deref())?;
+        user_mounts(self, store)?;
+        check_variables(self)?;
+        if let Some(file) = &config.network.stubs {
+            loader(&config.dir).stubs(file, config)?;
+        }
+        Ok(resources::check(config, &root)?)
+    }
 }
 
+/// The mounts that the user asked for, and the locks that keep their volumes from being removed.
 fn user_mounts(plan: &Plan, store: &Store) -> Result<(Vec<Mount>, Vec<File>)> {
     let host = |path: &Path| {
         std::fs::canonicalize(path).map(MountSource::Host).map_err(|error| {

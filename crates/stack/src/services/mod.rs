@@ -17,61 +17,64 @@ use sandtest_spec::config::Service;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use self::running::Running;
+use self::running::RunningService;
 use crate::log::Log;
 use crate::{Error, NotReady, Result, ServiceExit};
 
-/// A service with everything worked out that it needs to start.
-pub(crate) struct Recipe {
+/// A service's settings and its fully resolved command.
+pub(crate) struct ServiceSpec {
     pub name: String,
     pub service: Service,
     pub command: Command,
 }
 
-/// The services that have been started. They may be asked about while others are starting.
+/// The services that have been started. Their state can be queried while others are starting.
 pub(crate) struct Services {
     sandbox: Sandbox,
     log: Log,
-    running: Mutex<IndexMap<String, Arc<Running>>>,
-    /// They read the services' output. Each has a handle on the sandbox, so they must end with this.
-    followers: Mutex<JoinSet<()>>,
-    /// The last exit of each service that had ended by itself when it was stopped.
+    running: Mutex<IndexMap<String, Arc<RunningService>>>,
+    /// The tasks that read the services' output. Each holds a handle on the sandbox, so they must be dropped
+    /// with this struct.
+    output_readers: Mutex<JoinSet<()>>,
+    /// The last exit of each service that had already exited by itself when it was stopped.
     past_exits: Mutex<IndexMap<String, ServiceExit>>,
-    /// Told whenever a service ends.
+    /// Notified whenever a service ends.
     pub ended: Arc<Notify>,
 }
 
 impl Services {
     pub fn new(sandbox: Sandbox, log: Log) -> Self {
-        let (running, followers, past_exits, ended) = Default::default();
-        Self { sandbox, log, running, followers, past_exits, ended }
+        let (running, output_readers, past_exits, ended) = Default::default();
+        Self { sandbox, log, running, output_readers, past_exits, ended }
     }
 
-    /// Starts every service that is not running, each as soon as those in its `after` are ready.
-    /// Returns their names. `hidden` is what to mention if one fails.
+    /// Starts every service that is not running, each as soon as the services in its `after` are ready, and
+    /// returns their names. An error mentions the `hidden` files.
     pub async fn start_missing(
         &self,
-        recipes: &[Recipe],
+        service_specs: &[ServiceSpec],
         view: &View,
         hidden: &[PathBuf],
     ) -> Result<Vec<String>> {
         self.catch_up().await?;
         self.stop(|service| !service.is_healthy(), Duration::ZERO).await?;
-        let mut waiting: Vec<_> = recipes.iter().filter(|recipe| self.get(&recipe.name).is_none()).collect();
-        let names = waiting.iter().map(|recipe| recipe.name.clone()).collect();
+        let mut waiting: Vec<_> =
+            service_specs.iter().filter(|spec| self.get(&spec.name).is_none()).collect();
+        let names = waiting.iter().map(|spec| spec.name.clone()).collect();
         let mut starting = FuturesUnordered::new();
         loop {
-            let may_start = |recipe: &mut &Recipe| {
-                recipe.service.after.iter().all(|name| self.get(name).is_some_and(|other| other.is_ready()))
+            let may_start = |spec: &mut &ServiceSpec| {
+                spec.service.after.iter().all(|name| self.get(name).is_some_and(|other| other.is_ready()))
             };
-            for recipe in waiting.extract_if(.., may_start).collect::<Vec<_>>() {
-                // Not among the futures below, whose cancellation would lose track of the process.
-                let running = Running::start(recipe, view, self).await?;
-                self.running.lock().insert(recipe.name.clone(), running.clone());
-                starting.push(self.await_readiness(recipe, running, hidden));
+            for spec in waiting.extract_if(.., may_start).collect::<Vec<_>>() {
+                // The spawn is awaited here, not in `starting`, because cancelling it would lose track of the
+                // process.
+                let running = RunningService::start(spec, view, self).await?;
+                self.running.lock().insert(spec.name.clone(), running.clone());
+                starting.push(self.await_readiness(spec, running, hidden));
             }
             let ended = self.ended.notified();
-            // One that was ready and has ended since fails the start too.
+            // A service that was ready and has exited since also fails the start.
             if let Some(exit) = self.exits().into_iter().next() {
                 return Err(Error::ServiceExited { exit, hidden: hidden.to_vec() });
             }
@@ -87,18 +90,18 @@ impl Services {
 
     async fn await_readiness(
         &self,
-        recipe: &Recipe,
-        running: Arc<Running>,
+        spec: &ServiceSpec,
+        running: Arc<RunningService>,
         hidden: &[PathBuf],
     ) -> Result<()> {
-        let verdict = ready::wait(recipe, &running, &self.sandbox).await?;
+        let result = ready::wait(spec, &running, &self.sandbox).await?;
         running.catch_up().await?;
-        match verdict {
+        match result {
             Ok(()) => running.set_ready(),
-            // An exit is the better explanation, and the caller looks for those.
+            // The exit explains the failure better than the probe does, and the caller checks for exits.
             Err(_) if running.exit().is_some() => {}
             Err(probe) => {
-                let (name, timeout) = (recipe.name.clone(), recipe.service.timeout);
+                let (name, timeout) = (spec.name.clone(), spec.service.timeout);
                 let (listening, tail) = (self.sandbox.listening_ports().await?, running.tail());
                 let hidden = hidden.to_vec();
                 return Err(Error::NotReady(
@@ -109,22 +112,22 @@ impl Services {
         Ok(())
     }
 
-    /// Ends `name`, or every service, with all that they started.
+    /// Stops the service `name`, or every service, together with their child processes.
     pub async fn stop_named(&self, name: Option<&str>, grace: Duration) -> Result<()> {
         self.stop(|service| name.is_none_or(|name| name == service.name), grace).await
     }
 
-    async fn stop(&self, wanted: impl Fn(&Running) -> bool, grace: Duration) -> Result<()> {
+    async fn stop(&self, wanted: impl Fn(&RunningService) -> bool, grace: Duration) -> Result<()> {
         let mut stopping = self.all();
         stopping.retain(|service| wanted(service));
         let exits = stopping.iter().filter_map(|service| service.exit());
         self.past_exits.lock().extend(exits.map(|exit| (exit.service.clone(), exit)));
-        // They are forgotten first, so that nobody takes these ends for failures.
+        // The services are unregistered first, so that their exits are not reported as failures.
         self.running.lock().retain(|name, _| !stopping.iter().any(|service| service.name == *name));
         try_join_all(stopping.iter().map(|service| service.stop(grace))).await.map(drop)
     }
 
-    /// Waits until all that the services have done so far shows in the log and in [`Self::exits`].
+    /// Waits until the services' output so far is in the log, and [`Self::exits`] is up to date.
     pub async fn catch_up(&self) -> Result<()> {
         try_join_all(self.all().iter().map(|service| service.catch_up())).await.map(drop)
     }
@@ -134,16 +137,17 @@ impl Services {
         self.all().iter().filter_map(|service| service.exit()).collect()
     }
 
-    /// The exits that [`Self::exits`] has lost sight of since the last call.
+    /// The exits since the last call that [`Self::exits`] no longer lists, because their services were
+    /// stopped or restarted.
     pub fn take_past_exits(&self) -> Vec<ServiceExit> {
         std::mem::take(&mut *self.past_exits.lock()).into_values().collect()
     }
 
-    fn get(&self, name: &str) -> Option<Arc<Running>> {
+    fn get(&self, name: &str) -> Option<Arc<RunningService>> {
         self.running.lock().get(name).cloned()
     }
 
-    fn all(&self) -> Vec<Arc<Running>> {
+    fn all(&self) -> Vec<Arc<RunningService>> {
         self.running.lock().values().cloned().collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The facts that show a service to be ready.
+//! Readiness probes for services.
 
 use std::time::Duration;
 
@@ -8,53 +8,58 @@ use hyper_util::rt::TokioIo;
 use sandtest_sandbox::{Command, Connection, Sandbox};
 use sandtest_spec::config::Ready;
 
-use super::Recipe;
-use super::running::Running;
+use super::ServiceSpec;
+use super::running::RunningService;
 use crate::wait::Backoff;
 use crate::{Result, task};
 
-/// A refusal that the service had to work for is not asked for again sooner than this.
-const COURTESY: Duration = Duration::from_millis(50);
+/// The pause after a failed HTTP or command probe, which unlike a refused connection puts load on the
+/// sandbox.
+const RETRY_DELAY: Duration = Duration::from_millis(50);
 
-/// Whether a probe succeeded, or else what it saw.
-type Verdict = std::result::Result<(), String>;
+/// The result of a probe. An error describes what the probe saw.
+type ProbeResult = std::result::Result<(), String>;
 
 /// Probes until the service is ready or its time is up. A failure says what was probed and seen.
-pub(super) async fn wait(recipe: &Recipe, running: &Running, sandbox: &Sandbox) -> Result<Verdict> {
-    let (ready, port) = (&recipe.service.ready, recipe.service.port.unwrap_or_default());
-    let mut seen = "no response came".to_owned();
+pub(super) async fn wait(
+    spec: &ServiceSpec,
+    running: &RunningService,
+    sandbox: &Sandbox,
+) -> Result<ProbeResult> {
+    let (ready, port) = (&spec.service.ready, spec.service.port.unwrap_or_default());
+    let mut last_problem = "no response came".to_owned();
     let probing = async {
         let backoff = Backoff::start();
         loop {
-            let verdict = match ready {
+            let result = match ready {
                 Ready::AtOnce => Ok(()),
                 Ready::Log(_) => {
-                    seen = "no line matched".into();
-                    running.announced().await;
+                    last_problem = "no line matched".into();
+                    running.log_matched().await;
                     Ok(())
                 }
                 Ready::Port => connect(sandbox, port).await.map(drop),
                 Ready::Http(path) => match connect(sandbox, port).await {
                     Ok(stream) => {
-                        seen = "it accepted the connection and did not respond".into();
-                        courteously(get(stream, port, path).await, &mut seen).await
+                        last_problem = "it accepted the connection and did not respond".into();
+                        pause_on_failure(get(stream, port, path).await, &mut last_problem).await
                     }
                     Err(refused) => Err(refused),
                 },
                 Ready::Run(run) => {
-                    let command = Command { argv: run.argv(), ..recipe.command.clone() };
-                    let outcome = task::run(&running.view, command, recipe.service.timeout).await;
-                    courteously(outcome?.verdict(), &mut seen).await
+                    let command = Command { argv: run.argv(), ..spec.command.clone() };
+                    let outcome = task::run(&running.view, command, spec.service.timeout).await;
+                    pause_on_failure(outcome?.into_result(), &mut last_problem).await
                 }
             };
-            match verdict {
+            match result {
                 Ok(()) => return Result::Ok(()),
-                Err(problem) => seen = problem,
+                Err(problem) => last_problem = problem,
             }
             backoff.pause().await;
         }
     };
-    if let Ok(finished) = tokio::time::timeout(recipe.service.timeout, probing).await {
+    if let Ok(finished) = tokio::time::timeout(spec.service.timeout, probing).await {
         return finished.map(Ok);
     }
     let probe = match ready {
@@ -63,22 +68,22 @@ pub(super) async fn wait(recipe: &Recipe, running: &Running, sandbox: &Sandbox) 
         Ready::Log(pattern) => format!("its output for `{pattern}`"),
         Ready::Run(run) => format!("`{run}`"),
     };
-    Ok(Err(format!("{probe}: {seen}")))
+    Ok(Err(format!("{probe}: {last_problem}")))
 }
 
-async fn courteously(verdict: Verdict, seen: &mut String) -> Verdict {
-    if let Err(problem) = &verdict {
-        seen.clone_from(problem);
-        tokio::time::sleep(COURTESY).await;
+async fn pause_on_failure(result: ProbeResult, last_problem: &mut String) -> ProbeResult {
+    if let Err(problem) = &result {
+        last_problem.clone_from(problem);
+        tokio::time::sleep(RETRY_DELAY).await;
     }
-    verdict
+    result
 }
 
 async fn connect(sandbox: &Sandbox, port: u16) -> Result<Connection, String> {
     sandbox.dial(port).await.map_err(|error| error.to_string())
 }
 
-async fn get(stream: Connection, port: u16, path: &str) -> Verdict {
+async fn get(stream: Connection, port: u16, path: &str) -> ProbeResult {
     let request = http::Request::get(path)
         .header(HOST, format!("localhost:{port}"))
         .header(ACCEPT, "*/*")

@@ -9,16 +9,16 @@ use sandtest_spec::Pattern;
 use sandtest_spec::config::Ready;
 use tokio::sync::{Notify, watch};
 
-use super::{Recipe, Services};
+use super::{ServiceSpec, Services};
 use crate::log::{Lines, Log};
 use crate::{Error, LogCursor, Result, ServiceExit};
 
 /// How long output that the agent has already counted may take to arrive.
 const DELIVERY_DEADLINE: Duration = Duration::from_secs(30);
 
-pub(super) struct Running {
+pub(super) struct RunningService {
     pub name: String,
-    /// A view of its own, which is what lets it be killed whole.
+    /// Each service has its own view, so that closing the view kills all of its processes.
     pub view: View,
     control: Control,
     log: Log,
@@ -33,18 +33,18 @@ struct State {
     /// Whether no more output can come.
     drained: bool,
     /// Whether a line has matched `ready = { log }`.
-    announced: bool,
+    log_matched: bool,
     ready: bool,
     /// How it ended.
     end: Option<String>,
 }
 
-impl Running {
-    pub async fn start(recipe: &Recipe, view: &View, all: &Services) -> Result<Arc<Self>> {
-        let Services { log, ended, followers, .. } = all;
-        let (name, since) = (recipe.name.clone(), log.end());
+impl RunningService {
+    pub async fn start(spec: &ServiceSpec, view: &View, services: &Services) -> Result<Arc<Self>> {
+        let Services { log, ended, output_readers, .. } = services;
+        let (name, since) = (spec.name.clone(), log.end());
         let view = view.derive(&Derive::default()).await?;
-        let process = match view.spawn(recipe.command.clone()).await {
+        let process = match view.spawn(spec.command.clone()).await {
             Ok(process) => process,
             Err(cause) => {
                 view.close(Duration::ZERO).await?;
@@ -53,20 +53,20 @@ impl Running {
         };
         let state = watch::Sender::default();
         let running = Arc::new(Self { name, view, control: process.control, log: log.clone(), since, state });
-        let announcement = match &recipe.service.ready {
+        let ready_pattern = match &spec.service.ready {
             Ready::Log(pattern) => Some(pattern.clone()),
             _ => None,
         };
-        let mut followers = followers.lock();
-        while followers.try_join_next().is_some() {}
-        followers.spawn(running.clone().follow(process.events, announcement, ended.clone()));
+        let mut output_readers = output_readers.lock();
+        while output_readers.try_join_next().is_some() {}
+        output_readers.spawn(running.clone().read_output(process.events, ready_pattern, ended.clone()));
         Ok(running)
     }
 
-    async fn follow(
+    async fn read_output(
         self: Arc<Self>,
         mut events: Events,
-        mut announcement: Option<Pattern>,
+        mut ready_pattern: Option<Pattern>,
         ended: Arc<Notify>,
     ) {
         let mut lines = Lines::default();
@@ -81,11 +81,11 @@ impl Running {
                     let is_in_output = |pattern: &mut Pattern| {
                         finished.iter().chain([&lines.unfinished()]).any(|line| pattern.is_match(line))
                     };
-                    let announced = announcement.take_if(is_in_output).is_some();
+                    let log_matched = ready_pattern.take_if(is_in_output).is_some();
                     self.log.append(&self.name, finished);
                     self.state.send_modify(|state| {
                         state.received += bytes.len() as u64;
-                        state.announced |= announced;
+                        state.log_matched |= log_matched;
                     });
                 }
                 Event::Exited(exit) => {
@@ -99,7 +99,7 @@ impl Running {
         end("ended with its sandbox".into());
     }
 
-    /// Waits until the log has all that the service has written, and its exit is known if it has ended.
+    /// Waits until the service's output so far is in the log, and its exit is known if it has ended.
     pub async fn catch_up(&self) -> Result<()> {
         if self.state.borrow().drained {
             return Ok(());
@@ -111,26 +111,29 @@ impl Running {
                     state.received >= done.written && (done.exit.is_none() || state.end.is_some())
                 })
         };
-        // If the question failed because the sandbox has ended, the service's last event is on its way.
+        // If `activity` failed because the sandbox has ended, the service's last event will still arrive.
         match tokio::time::timeout(DELIVERY_DEADLINE, self.until(arrived)).await {
             Ok(()) => Ok(()),
-            Err(_) => Err(activity.err().map_or(Error::Stalled(self.name.clone()), Error::from)),
+            Err(_) => match activity {
+                Ok(_) => Err(Error::Stalled(self.name.clone())),
+                Err(error) => Err(error.into()),
+            },
         }
     }
 
     pub async fn stop(&self, grace: Duration) -> Result<()> {
         self.view.close(grace).await?;
-        // Its last output must reach the log before its successor's first.
+        // The service's last output must reach the log before the output of its next run.
         let drained = tokio::time::timeout(DELIVERY_DEADLINE, self.until(|state| state.drained));
         drained.await.map_err(|_| Error::Stalled(self.name.clone()))
     }
 
-    pub async fn announced(&self) {
-        self.until(|state| state.announced).await;
+    pub async fn log_matched(&self) {
+        self.until(|state| state.log_matched).await;
     }
 
     async fn until(&self, holds: impl FnMut(&State) -> bool) {
-        // This fails only once the sender is gone, and `self` has that.
+        // Waiting fails only once the sender is dropped, and `self` owns the sender.
         self.state.subscribe().wait_for(holds).await.log_ignored();
     }
 

@@ -1,4 +1,4 @@
-//! Runs one set-up step. It has a sandbox of its own, because its network is not the stack's.
+//! Runs one set-up step. The step has its own sandbox, because its network policy differs from the stack's.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,27 +13,30 @@ use super::dependencies::observed_folders;
 use super::{Step, title};
 use crate::log::Log;
 use crate::network::{Network, extra_files, reach};
-use crate::resolved::logged;
+use crate::resolved::logged_command;
 use crate::{Error, Result, task};
 
 /// How many refused or failed calls a failure shows.
 const CALLS_SHOWN: usize = 5;
 
-/// Leaves what the step wrote in `layer`, with nothing running, and returns what it read.
+/// Runs the step with its writes going to `layer`, and returns the paths that it read. No process is left
+/// running.
 pub(super) async fn run(step: &Step, layer: &Layer, progress: &Progress) -> Result<Reads> {
     let _running = progress.spinner(format!("Set-up: {}", title(step.settings())));
     if let Some(reads) = attempt(step, layer, observed_folders(&step.project)).await? {
         return Ok(reads);
     }
-    // A process can have only one tracer, so a step that traces has to do without ours.
+    // A process can have only one tracer, so a step that uses ptrace itself runs again, unobserved and on an
+    // empty layer.
     let written = layer.root().with_file_name("");
     for part in std::fs::read_dir(&written).map_err(Error::io("list", &written))?.flatten() {
         remove_tree(&part.path()).map_err(Error::io("remove", part.path()))?;
     }
-    attempt(step, layer, Vec::new()).await.map(|_| Reads::Unknown)
+    attempt(step, layer, Vec::new()).await?;
+    Ok(Reads::Unknown)
 }
 
-/// Returns `None` if being observed got in the step's way.
+/// Returns `None` if the step tried to use ptrace while it was being observed.
 async fn attempt(step: &Step, layer: &Layer, observe: Vec<PathBuf>) -> Result<Option<Reads>> {
     let sandbox =
         Sandbox::start(&step.resolved.store, &step.resolved.plan.sandbox_options().for_building()).await?;
@@ -49,15 +52,15 @@ async fn run_in(
     observe: Vec<PathBuf>,
 ) -> Result<Option<Reads>> {
     let (Step { resolved, before, project, .. }, settings) = (step, step.settings());
-    let callers =
+    let host_env =
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let access = SetupAccess::new(reach(&resolved.plan), callers);
+    let access = SetupAccess::new(reach(&resolved.plan), host_env);
     let network = Network::new(Egress::new(access.policy, Vec::new()), Log::default());
     let mut tasks = JoinSet::new();
     network.serve(sandbox, &mut tasks);
 
     let writes = Writes::Keep(layer.clone());
-    let mut mounts = resolved.own_mounts(&writes);
+    let mut mounts = resolved.package_and_cache_mounts(&writes);
     mounts.extend(resolved.read_only_mounts().cloned());
     mounts.extend(project.git_mounts(&Writes::Discard));
     mounts.extend(resolved.resource_mounts(|name| settings.uses(name)));
@@ -73,7 +76,7 @@ async fn run_in(
         sandbox.view(&ViewSpec { image, layers, writes, project: Some(project), mounts, files }).await?;
 
     let env = resolved.setup_environment(&access.variables.into_iter().collect(), settings)?;
-    let command = Command { observe, ..logged(settings.run.argv(), env, &settings.cwd) };
+    let command = Command { observe, ..logged_command(settings.run.argv(), env, &settings.cwd) };
     let outcome = task::run(&view, command, settings.timeout).await?;
     view.close(Duration::ZERO).await?;
     let reads = outcome.reads().await?;

@@ -1,4 +1,5 @@
-//! What a cached command read from the project, and whether that is still the same. All here blocks.
+//! Records which project files a cached command read, and detects changes to them. Every function here
+//! blocks.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -9,26 +10,26 @@ use sandtest_spec::config::SetupStep;
 use sandtest_spec::escape_controls;
 
 use super::inputs;
-use super::state::Scanner;
+use super::scanner::Scanner;
 use crate::Result;
 use crate::project::Project;
 use crate::resolved::Resolved;
 
-/// What is known of a command that has just run.
-pub(crate) struct Run {
+/// What was observed of a command that has just run.
+pub(crate) struct ObservedRun {
     pub started: SystemTime,
     pub reads: Reads,
-    /// Where its result hides the project's own files.
+    /// The paths at which its layer hides the project's own files.
     pub shadows: Vec<PathBuf>,
 }
 
-/// The folders in which a command's reads count.
+/// The folders in which a command's reads are recorded.
 pub(crate) fn observed_folders(project: &Project) -> Vec<PathBuf> {
     [&project.root].into_iter().chain(project.git.as_ref().map(|git| &git.path)).cloned().collect()
 }
 
 pub(crate) fn record(
-    run: Run,
+    run: ObservedRun,
     step: &SetupStep,
     project: &Project,
     resolved: &Resolved,
@@ -47,7 +48,7 @@ pub(crate) fn record(
     let mut scanner = Scanner::new(project, &resolved.store);
     let mut paths = Vec::new();
     for (path, access) in reads {
-        // A folder that the project lacks is listed itself, and stands for all beneath it.
+        // A path in a missing folder is skipped, because the missing folder is recorded itself.
         if path.parent().is_none_or(|parent| scanner.is_folder(parent)) {
             paths.push(Dependency { state: scanner.state(&path, access)?, path, access });
         }
@@ -56,7 +57,7 @@ pub(crate) fn record(
     Ok(Dependencies { paths, inputs, was_disturbed: scanner.finish()? >= run.started })
 }
 
-/// Why the command has to run again, if it has to.
+/// Why the command has to run again, or `None` if its cached result is still valid.
 pub(crate) fn change(
     read: &Dependencies,
     step: &SetupStep,
@@ -68,7 +69,7 @@ pub(crate) fn change(
     }
     let mut scanner = Scanner::new(project, &resolved.store);
     let mut change = None;
-    // Backwards, a file comes before its folder, and says more.
+    // In reverse order a file comes before its folder, and a file makes the more precise message.
     for dependency in read.paths.iter().rev() {
         if scanner.state(&dependency.path, dependency.access)? != dependency.state {
             change = Some(describe_change(dependency, &scanner));
@@ -78,7 +79,8 @@ pub(crate) fn change(
     if change.is_none() && inputs::digest(step, project, resolved.config(), &mut scanner)? != read.inputs {
         change = Some("its `inputs` have changed".into());
     }
-    scanner.finish().map(|_| change)
+    scanner.finish()?;
+    Ok(change)
 }
 
 fn describe_change(dependency: &Dependency, scanner: &Scanner<'_>) -> String {

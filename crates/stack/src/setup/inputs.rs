@@ -1,10 +1,10 @@
-//! What a cached step's settings say that it depends on.
+//! The dependencies that a cached step declares: its `inputs`, command, folder and variables.
 
 use sandtest_sandbox::Access;
 use sandtest_spec::config::{Config, SetupStep};
 use sandtest_store::Key;
 
-use super::state::Scanner;
+use super::scanner::Scanner;
 use crate::project::{Globs, Project};
 use crate::{Result, Variables};
 
@@ -20,7 +20,7 @@ pub(super) fn digest(
         let globs = Globs::new(&config.dir, patterns)?;
         for file in project.listing.files.iter().filter(|file| globs.matches(&project.root.join(file))) {
             key.add_path(file).add_key(scanner.state(file, Access::Contents)?);
-            // A link stands for the file that it leads to.
+            // For a link, the contents of its target count too.
             if let Ok(real) = project.root.join(file).canonicalize() {
                 key.add_key(scanner.state(&real, Access::Contents)?);
             }

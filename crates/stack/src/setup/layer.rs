@@ -1,4 +1,4 @@
-//! Makes what a step wrote in the project safe to lay over later versions of the project.
+//! Finishes a step's layer, so that it can be mounted over later versions of the project.
 
 use std::fs;
 use std::io;
@@ -22,7 +22,7 @@ pub(super) fn seal(layer: &Path, project: &Listing, earlier: &[PathBuf]) -> io::
         for entry in fs::read_dir(layer.join(&folder))? {
             let entry = entry?;
             let path = folder.join(entry.file_name());
-            // The mark on a folder that the step has closed cannot be read.
+            // The opaque attribute cannot be read if the step has made the folder unreadable.
             if !entry.file_type()?.is_dir() || is_opaque(&entry.path()).unwrap_or(false) {
                 shadows.push(path);
             } else if project.has_folder(&path) || earlier.iter().any(|layer| is_folder(&layer.join(&path))) {
@@ -42,7 +42,7 @@ fn is_folder(path: &Path) -> bool {
 }
 
 fn make_opaque(folder: &Path) -> io::Result<()> {
-    // Setting an attribute needs the right to write, which a step may have given up.
+    // Setting an attribute needs write permission, which the step may have removed.
     let mode = folder.metadata()?.mode();
     fs::set_permissions(folder, fs::Permissions::from_mode(mode | 0o200))?;
     rustix::fs::lsetxattr(folder, OPAQUE.0, OPAQUE.1, XattrFlags::empty())?;

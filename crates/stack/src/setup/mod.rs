@@ -4,7 +4,7 @@ mod build;
 pub(crate) mod dependencies;
 pub(crate) mod inputs;
 mod layer;
-mod state;
+mod scanner;
 mod step;
 
 use std::path::PathBuf;
@@ -13,7 +13,6 @@ use std::sync::Arc;
 use sandtest_sandbox::Layer;
 use sandtest_spec::config::SetupStep;
 use sandtest_store::{Entry, Key, Progress, Reuse};
-
 use tracing::{Instrument, debug_span};
 
 use self::step::Step;
@@ -24,22 +23,22 @@ use crate::wait::blocking;
 
 /// The project as it was at one moment, with its set-up done.
 #[derive(Clone)]
-pub(crate) struct Prepared {
+pub(crate) struct PreparedProject {
     pub project: Option<Arc<Project>>,
-    /// Oldest first.
-    pub steps: Vec<Built>,
+    /// The steps' layers, in the order of the steps.
+    pub steps: Vec<StepLayer>,
     pub warnings: Vec<String>,
 }
 
 /// The layer of one step.
 #[derive(Clone)]
-pub(crate) struct Built {
+pub(crate) struct StepLayer {
     pub entry: Entry,
-    /// The outermost paths at which it hides the project.
+    /// The outermost paths at which the layer hides the project's files.
     pub shadows: Vec<PathBuf>,
 }
 
-impl Prepared {
+impl PreparedProject {
     /// Reads the project, and runs the steps whose layers are not cached.
     pub async fn new(resolved: &Arc<Resolved>, reuse: Reuse, progress: &Progress) -> Result<Self> {
         let project = resolved.read_project().instrument(debug_span!("read project")).await?.map(Arc::new);
@@ -58,23 +57,23 @@ impl Prepared {
                 project: project.clone(),
                 index,
             };
-            let built = Arc::new(step).layer(reuse, progress).instrument(span).await?;
-            let (resolved, entry) = (resolved.clone(), built.entry.clone());
+            let step_layer = Arc::new(step).layer(reuse, progress).instrument(span).await?;
+            let (resolved, entry) = (resolved.clone(), step_layer.entry.clone());
             blocking(move || {
                 resolved.drop_bytecode_of_layers(&format!("step-{index}"), [&entry].into_iter())
             })
             .await?;
-            prepared.steps.push(built);
+            prepared.steps.push(step_layer);
         }
         Ok(prepared)
     }
 
     pub fn layers(&self, resolved: &Resolved) -> Vec<Layer> {
         let given = resolved.plan.options.layers.iter().map(Layer::at);
-        given.chain(self.steps.iter().map(Built::layer)).collect()
+        given.chain(self.steps.iter().map(StepLayer::layer)).collect()
     }
 
-    /// Stands for the resolved inputs and every layer. It blocks.
+    /// A key of the resolved inputs and every layer. It blocks.
     pub fn key(&self, resolved: &Resolved) -> Key {
         self.steps.last().map_or_else(|| resolved.key(), |last| last.entry.id())
     }
@@ -89,7 +88,7 @@ impl Prepared {
     }
 }
 
-impl Built {
+impl StepLayer {
     pub fn layer(&self) -> Layer {
         Layer::at(self.entry.path())
     }
@@ -97,8 +96,8 @@ impl Built {
 
 /// A step's command, in one short line.
 pub(crate) fn title(step: &SetupStep) -> String {
-    const LONGEST: usize = 100;
+    const MAX_CHARS: usize = 100;
     let run = step.run.to_string();
-    let shown: String = run.chars().take_while(|&c| c != '\n').take(LONGEST).collect();
+    let shown: String = run.chars().take_while(|&c| c != '\n').take(MAX_CHARS).collect();
     if shown == run { shown } else { format!("{shown} …") }
 }

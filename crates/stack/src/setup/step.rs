@@ -1,4 +1,4 @@
-//! Finds one step's layer in the cache, or has it built.
+//! Finds one step's layer in the cache, or builds it.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use sandtest_spec::config::SetupStep;
 use sandtest_store::{Key, Progress, Reuse, Staging};
 use serde::{Deserialize, Serialize};
 
-use super::dependencies::{self, Run};
+use super::dependencies::{self, ObservedRun};
 use super::inputs::settings_key;
-use super::{Built, Prepared, build, layer, title};
+use super::{PreparedProject, StepLayer, build, layer, title};
 use crate::project::Project;
 use crate::resolved::Resolved;
 use crate::wait::blocking;
@@ -23,14 +23,14 @@ const KIND: &str = "setup";
 /// One step, and what it runs on.
 pub(super) struct Step {
     pub resolved: Arc<Resolved>,
-    pub before: Prepared,
+    pub before: PreparedProject,
     pub project: Arc<Project>,
     pub index: usize,
 }
 
-/// Stored with a layer.
+/// The metadata that is stored with a layer.
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct LayerNote {
     shadows: Vec<PathBuf>,
     dependencies: Dependencies,
 }
@@ -39,13 +39,13 @@ struct Note {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct KeyParts {
     settings: Key,
-    /// The earlier steps, the image and the like.
+    /// A key of the earlier steps, the resolved inputs and the resources that the step uses.
     below: Key,
 }
 
 enum Lookup {
-    Hit(Built),
-    /// With what has changed since the latest layer of the same key, if there is one.
+    Hit(StepLayer),
+    /// Says what has changed since the latest layer with the same key, if there is one.
     Miss(Option<String>),
 }
 
@@ -54,29 +54,29 @@ impl Step {
         &self.resolved.config().setup[self.index]
     }
 
-    pub async fn layer(self: Arc<Self>, reuse: Reuse, progress: &Progress) -> Result<Built> {
+    pub async fn layer(self: Arc<Self>, reuse: Reuse, progress: &Progress) -> Result<StepLayer> {
         let step = self.clone();
         let (parts, key) = blocking(move || step.key()).await?;
         let look_up = || {
             let step = self.clone();
             blocking(move || step.look_up(key, reuse))
         };
-        if let Lookup::Hit(built) = look_up().await? {
-            return Ok(built);
+        if let Lookup::Hit(step_layer) = look_up().await? {
+            return Ok(step_layer);
         }
         let staging = self.resolved.store.stage(KIND, key).await?;
         // Another process may have built it while we waited.
         let change = match look_up().await? {
-            Lookup::Hit(built) => return Ok(built),
+            Lookup::Hit(step_layer) => return Ok(step_layer),
             Lookup::Miss(change) => change,
         };
         let started = SystemTime::now();
-        if let Some(change) = self.note_run(parts).await?.map(str::to_owned).or(change) {
+        if let Some(change) = self.record_run(parts).await?.map(str::to_owned).or(change) {
             progress.message(format!("Set-up step `{}` runs again: {change}", title(self.settings())));
         }
         let reads = Box::pin(build::run(&self, &Layer::at(staging.path()), progress)).await?;
         let (staging, shadows) = blocking(move || self.seal(staging, started, reads)).await?;
-        Ok(Built { entry: staging.publish().await?, shadows })
+        Ok(StepLayer { entry: staging.publish().await?, shadows })
     }
 
     fn key(&self) -> Result<(KeyParts, Key)> {
@@ -89,30 +89,34 @@ impl Step {
         let settings = settings_key(step, &resolved.setup_environment(&Variables::new(), step)?);
         let parts = KeyParts { settings, below: below.finish() };
         let key = below.add_key(settings).finish();
-        Ok((parts, resolved.caches.as_ref().map_or(Ok(key), |caches| caches.tie(*index, key))?))
+        match &resolved.caches {
+            Some(caches) => Ok((parts, caches.step_key(*index, key)?)),
+            None => Ok((parts, key)),
+        }
     }
 
     fn look_up(&self, key: Key, reuse: Reuse) -> Result<Lookup> {
         let candidates = match reuse {
             Reuse::Never => 0,
             Reuse::IfPresent if self.resolved.config().sandbox.cache.is_empty() => usize::MAX,
-            // What a step writes to a cache folder is not in its layer, and matches only the latest.
+            // A step's writes to a cache folder are not in its layer, so only the latest layer matches that
+            // folder.
             Reuse::IfPresent => 1,
         };
         let mut latest_change = None;
         for entry in self.resolved.store.builds(KIND, key).take(candidates) {
             let entry = entry?;
-            let Note { shadows, dependencies } = entry.note()?;
+            let LayerNote { shadows, dependencies } = entry.note()?;
             match dependencies::change(&dependencies, self.settings(), &self.project, &self.resolved)? {
-                None => return Ok(Lookup::Hit(Built { entry, shadows })),
+                None => return Ok(Lookup::Hit(StepLayer { entry, shadows })),
                 change => latest_change = latest_change.or(change),
             }
         }
         Ok(Lookup::Miss(latest_change))
     }
 
-    /// Remembers that the step runs with `parts`, and returns how they differ from the last run's.
-    async fn note_run(&self, parts: KeyParts) -> Result<Option<&'static str>> {
+    /// Records that the step runs with `parts`, and returns how they differ from the last run's.
+    async fn record_run(&self, parts: KeyParts) -> Result<Option<&'static str>> {
         let project = Key::builder("last runs 1").add_path(&self.resolved.config().dir).finish();
         let folder = self.resolved.store.mutable_folder("last-runs", project).await?;
         let path = folder.path().join(format!("step-{}.json", self.index));
@@ -136,9 +140,11 @@ impl Step {
         let shadows = layer::seal(&layer.project(), &project.listing, &earlier);
         let shadows = shadows.map_err(Error::io("finish the layer in", layer.project()))?;
 
-        let run = Run { started, reads, shadows: shadows.clone() };
-        let note =
-            Note { shadows, dependencies: dependencies::record(run, self.settings(), project, resolved)? };
+        let run = ObservedRun { started, reads, shadows: shadows.clone() };
+        let note = LayerNote {
+            shadows,
+            dependencies: dependencies::record(run, self.settings(), project, resolved)?,
+        };
         staging.write_note(&note)?;
         Ok((staging, note.shadows))
     }

@@ -1,4 +1,4 @@
-//! From all that a stack has recorded to a trace that is short enough to read.
+//! Assembles what a stack has recorded into a trace that is short enough to read.
 
 use sandtest_egress::{Call, Message, Page};
 use sandtest_spec::Redactor;
@@ -8,13 +8,13 @@ use super::condense::condense;
 use super::{LogEntry, Outbound, SentMail, Trace, fit};
 use crate::{LogPage, NETWORK, ServiceExit};
 
-/// How many of the latest log lines there are to choose from.
+/// How many of the latest log lines are considered for a trace.
 pub(crate) const LOG_LINES: usize = 1000;
-/// How many calls a trace keeps, and how many messages.
-const ITEMS: usize = 20;
+/// How many outbound calls a trace keeps, and how many mail messages.
+const MAX_ITEMS: usize = 20;
 
 /// What a stack has recorded since a trace's start.
-pub(crate) struct Records {
+pub(crate) struct TraceInputs {
     pub log: LogPage,
     pub resources: Vec<sandtest_resource::trace::Trace>,
     pub calls: Page<Call>,
@@ -22,7 +22,7 @@ pub(crate) struct Records {
     pub exits: Vec<ServiceExit>,
 }
 
-impl Records {
+impl TraceInputs {
     /// The trace, redacted.
     pub fn assemble(self) -> Trace {
         let mut trace = Trace::default();
@@ -38,7 +38,7 @@ impl Records {
 
 impl Trace {
     fn add_log(&mut self, log: LogPage) {
-        // The log has a line for each call too.
+        // The log also has a line for each outbound call, which would repeat `calls`.
         let lines = log.lines.into_iter().filter(|line| line.source != NETWORK);
         let lines: Vec<_> =
             lines.map(|line| LogEntry { text: fit::line(&line.text), source: line.source }).collect();
@@ -74,16 +74,16 @@ impl Trace {
 
     fn add_calls(&mut self, calls: &Page<Call>) {
         self.calls = Outbound::fold(&calls.entries);
-        if self.calls.len() > ITEMS {
+        if self.calls.len() > MAX_ITEMS {
             self.calls.sort_by_key(|call| call.problem.is_none());
-            self.calls.truncate(ITEMS);
+            self.calls.truncate(MAX_ITEMS);
         }
         let shown: u64 = self.calls.iter().map(|call| call.times).sum();
         self.omitted_calls = calls.dropped + calls.entries.len() as u64 - shown;
     }
 
     fn add_mail(&mut self, mail: Page<Message>) {
-        let earlier = mail.entries.len().saturating_sub(ITEMS);
+        let earlier = mail.entries.len().saturating_sub(MAX_ITEMS);
         let sent = |message: Message| SentMail {
             subject: fit::line(&message.subject),
             to: message.to.iter().map(|address| fit::line(address)).collect(),

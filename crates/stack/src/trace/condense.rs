@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use super::LogEntry;
 
-/// How many lines are kept, give or take each source's share.
-const LINES: usize = 30;
+/// How many lines are kept. The minimum for each source can add to this.
+const MAX_LINES: usize = 30;
 /// How many lines a source keeps however much the others wrote.
-const SHARE: usize = 5;
-/// What the stack frames of libraries have in them, in Python, Node and Rust.
-const LIBRARIES: [&str; 7] = [
+const MIN_LINES_PER_SOURCE: usize = 5;
+/// Substrings that identify a library's stack frame in Python, Node and Rust.
+const LIBRARY_MARKERS: [&str; 7] = [
     "/lib/python3",
     "-packages/",
     ".pyx\", line",
@@ -21,17 +21,17 @@ const LIBRARIES: [&str; 7] = [
 
 /// Drops the frames of libraries first, since a traceback is mostly those, and then the oldest lines.
 pub(super) fn condense(mut lines: Vec<LogEntry>) -> Vec<LogEntry> {
-    if lines.len() <= LINES {
+    if lines.len() <= MAX_LINES {
         return lines;
     }
-    // For each source, how far the library frame that it is in the middle of is indented.
+    // The indentation of the library frame that is being skipped, for each source.
     let mut frames = HashMap::new();
     lines.retain(|LogEntry { source, text }| {
         let indent = text.len() - text.trim_start().len();
         if frames.get(source).is_some_and(|frame| indent > *frame) {
             return false;
         }
-        if indent > 0 && LIBRARIES.iter().any(|library| text.contains(library)) {
+        if indent > 0 && LIBRARY_MARKERS.iter().any(|library| text.contains(library)) {
             frames.insert(source.clone(), indent);
             return false;
         }
@@ -43,7 +43,7 @@ pub(super) fn condense(mut lines: Vec<LogEntry>) -> Vec<LogEntry> {
     for line in lines.into_iter().rev() {
         let count = of_source.entry(line.source.clone()).or_insert(0);
         *count += 1;
-        if kept.len() < LINES || *count <= SHARE {
+        if kept.len() < MAX_LINES || *count <= MIN_LINES_PER_SOURCE {
             kept.push(line);
         }
     }
@@ -79,6 +79,6 @@ mod tests {
     fn a_talkative_service_does_not_push_the_others_out() {
         let chatter: String = (0..100).map(|number| format!("api|{number}\n")).collect();
         let kept = condensed(&format!("postgres|ERROR\n{chatter}"));
-        assert_eq!((kept.len(), kept[0].as_str(), kept[1].as_str()), (LINES + 1, "ERROR", "70"));
+        assert_eq!((kept.len(), kept[0].as_str(), kept[1].as_str()), (MAX_LINES + 1, "ERROR", "70"));
     }
 }

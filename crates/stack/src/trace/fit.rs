@@ -1,4 +1,4 @@
-//! Makes the app's text fit for a trace: no colour codes, and not too long.
+//! Prepares the app's text for a trace: strips colour codes and shortens long values.
 
 use sandtest_resource::trace::{ChangedRow, Statement};
 use sandtest_spec::{clip, clip_json};
@@ -42,7 +42,8 @@ fn plain_value(value: &Value) -> Value {
     }
 }
 
-/// Shortens SQL to about `limit` bytes. An ORM's list of columns goes first, since what follows it says more.
+/// Shortens SQL to about `limit` bytes. An ORM's list of columns is cut first, since the rest of the
+/// statement is more informative.
 pub fn fit_sql(sql: &str, limit: usize) -> String {
     const COLUMNS: usize = 50;
     let lower = sql.to_ascii_lowercase();

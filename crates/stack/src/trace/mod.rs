@@ -14,19 +14,19 @@ pub use sandtest_resource::trace::{
 use sandtest_spec::{Redactor, clip, redact_fields};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::assemble::{LOG_LINES, Records};
+pub(crate) use self::assemble::{LOG_LINES, TraceInputs};
 use self::fit::LINE_BYTES;
 pub use self::fit::fit_sql;
 use crate::{Cursors, ServiceExit};
 
-/// Which trace to make.
+/// The period that a trace covers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TraceQuery {
-    /// Where it starts.
+    /// Where the trace starts.
     pub since: Cursors,
-    /// It ends once the log has been silent for this long.
+    /// The trace ends once the log has been silent for this long.
     pub quiet: Duration,
-    /// Services whose last output it must have, even if they wrote that before it starts.
+    /// Services whose last output the trace must include, even if it was written before `since`.
     pub exits: Vec<ServiceExit>,
 }
 
@@ -36,8 +36,8 @@ impl TraceQuery {
         Self { since, quiet: Duration::ZERO, exits: Vec::new() }
     }
 
-    /// Until the app has logged all about a response with this `status`, if one came. Many frameworks send
-    /// their 500 first, and only then format and log the traceback.
+    /// From `since` until the app has finished logging about a response with this `status`, if one came. Many
+    /// frameworks send their 500 first, and only then format and log the traceback.
     pub fn after_response(since: Cursors, status: Option<u16>) -> Self {
         let is_server_error = status.is_some_and(|status| status >= 500);
         Self { quiet: Duration::from_millis(if is_server_error { 400 } else { 30 }), ..Self::since(since) }
@@ -47,11 +47,13 @@ impl TraceQuery {
 /// What a stack did.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Trace {
-    /// What the services and resources wrote; of much, the last lines that are not libraries' stack frames.
+    /// The output of the services and resources. Long output is cut to its last lines, without libraries'
+    /// stack frames.
     pub logs: Vec<LogEntry>,
     /// How many lines were left out.
     pub omitted_logs: u64,
-    /// The app's SQL, with repeats folded. What failed, hangs or repeats is the last to be left out.
+    /// The app's SQL, with repeats folded. Statements that failed, hang or repeat are the last to be left
+    /// out.
     pub sql: Vec<Statement>,
     /// How many statements were left out.
     pub omitted_sql: u64,
@@ -63,11 +65,11 @@ pub struct Trace {
     pub omitted_rows: u64,
     /// Outbound calls, with repeats folded. Those that went wrong are the last to be left out.
     pub calls: Vec<Outbound>,
-    /// How many were left out.
+    /// How many calls were left out.
     pub omitted_calls: u64,
     /// The last messages that were sent.
     pub mail: Vec<SentMail>,
-    /// How many came before them.
+    /// How many earlier messages were left out.
     pub omitted_mail: u64,
     /// What may be missing, and why.
     pub notes: Vec<String>,
@@ -82,21 +84,21 @@ pub struct LogEntry {
     pub text: String,
 }
 
-/// An outbound call, or several that read the same.
+/// An outbound call, or several with the same summary.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Outbound {
-    /// Where it went and what became of it, on one line.
+    /// Its destination and outcome, on one line.
     pub summary: String,
     /// How often it was made.
     pub times: u64,
     /// Why it was refused or failed.
     pub problem: Option<String>,
-    /// YAML for a stub that would answer it.
+    /// YAML for a stub that would match it.
     pub stub_to_paste: Option<String>,
 }
 
 impl Outbound {
-    /// One entry for each distinct call, in the order of their first times.
+    /// One entry for each distinct call, in order of first occurrence.
     pub fn fold(calls: &[Call]) -> Vec<Self> {
         let (mut folded, redactor) = (IndexMap::new(), Redactor::current());
         for call in calls {
@@ -104,7 +106,7 @@ impl Outbound {
                 summary: summary.clone(),
                 times: 0,
                 problem: call.problem().map(|problem| clip(&fit::plain(problem), 4 * LINE_BYTES)),
-                // The stub should still match once it is pasted.
+                // A secret becomes a wildcard, so that the pasted stub still matches.
                 stub_to_paste: call.suggestion().map(|stub| redactor.text_with(&stub, |_| "*".into()).into()),
             });
             entry.times += 1;
@@ -123,7 +125,7 @@ pub struct SentMail {
 }
 
 impl Trace {
-    /// Whether the stack did nothing that shows.
+    /// Whether the trace has no log lines, SQL, calls or mail.
     pub fn is_empty(&self) -> bool {
         self.logs.is_empty() && self.sql.is_empty() && self.calls.is_empty() && self.mail.is_empty()
     }

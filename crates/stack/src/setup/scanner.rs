@@ -1,4 +1,4 @@
-//! Keys for what a cached command would find at a path of the project. All here blocks.
+//! Hashes what a cached command would find at a path of the project. Every function here blocks.
 
 use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -11,10 +11,10 @@ use sandtest_store::{FileHasher, Key, KeyBuilder, Store};
 use crate::Result;
 use crate::project::Project;
 
-/// Looks at paths, relative to the project's root. As for the command, a path that cannot be reached is missing.
+/// Inspects paths relative to the project's root. A path that the command could not reach counts as missing.
 pub(super) struct Scanner<'a> {
     root: &'a Path,
-    /// Sorted.
+    /// The paths that a cached command does not see, sorted.
     unseen: Vec<PathBuf>,
     hasher: FileHasher,
     last_change: SystemTime,
@@ -43,7 +43,7 @@ impl<'a> Scanner<'a> {
         self.metadata(path).is_some_and(|found| found.is_dir())
     }
 
-    /// A key of all that `access` tells about `path`.
+    /// A key of everything that a command can learn about `path` with this `access`.
     pub fn state(&mut self, path: &Path, access: Access) -> Result<Key> {
         let Some(found) = self.metadata(path) else {
             if !self.is_unseen(path) {
@@ -66,16 +66,17 @@ impl<'a> Scanner<'a> {
         }
         // The time is read last, so that it covers a write during the hashing.
         let mut last_change =
-            absolute.symlink_metadata().map_or_else(|_| SystemTime::now(), |now| changed(&now));
+            absolute.symlink_metadata().map_or_else(|_| SystemTime::now(), |now| changed_at(&now));
         if found.is_dir() && access < Access::Entries {
-            // A folder's time moves with its entries too. If it was replaced, so did its parent's.
+            // A folder's change time also moves when its entries change, which does not matter for this
+            // access. If the folder itself was replaced, its parent's time has moved too.
             last_change = last_change.min(self.parent_changed(path));
         }
         self.last_change = self.last_change.max(last_change);
         Ok(key.finish())
     }
 
-    /// Returns when any of the states last changed, even if it was then put back.
+    /// Returns the latest time at which a scanned path changed, even if the change was undone.
     pub fn finish(self) -> Result<SystemTime> {
         self.hasher.save()?;
         Ok(self.last_change)
@@ -88,7 +89,8 @@ impl<'a> Scanner<'a> {
         for path in paths {
             let Some(found) = self.metadata(&path) else { continue };
             key.add_path(&path).add([found.is_dir(), found.is_symlink()].map(u8::from));
-            // Git names an object by its contents, so the references and the index stand for them all.
+            // Git's object store is skipped: objects are named by their contents, so the references and the
+            // index cover them.
             if access == Access::Tree && !is_object_store(&self.root.join(&path)) {
                 key.add_key(self.state(&path, access)?);
             }
@@ -107,7 +109,7 @@ impl<'a> Scanner<'a> {
 
     fn parent_changed(&self, path: &Path) -> SystemTime {
         let parent = path.parent().and_then(|parent| self.metadata(parent));
-        parent.map_or(SystemTime::UNIX_EPOCH, |parent| changed(&parent))
+        parent.map_or(SystemTime::UNIX_EPOCH, |parent| changed_at(&parent))
     }
 }
 
@@ -115,7 +117,7 @@ fn is_object_store(folder: &Path) -> bool {
     folder.ends_with("objects") && folder.with_file_name("HEAD").is_file() && folder.join("pack").is_dir()
 }
 
-fn changed(file: &Metadata) -> SystemTime {
+fn changed_at(file: &Metadata) -> SystemTime {
     let (seconds, nanoseconds) = (file.ctime().try_into(), file.ctime_nsec().try_into());
     SystemTime::UNIX_EPOCH + Duration::new(seconds.unwrap_or(0), nanoseconds.unwrap_or(0))
 }

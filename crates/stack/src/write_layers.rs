@@ -1,12 +1,8 @@
-//! Where a stack's writes go: nowhere for a throwaway stack, and to numbered layers for a long-lived one.
+//! Where a sandbox's writes go. A throwaway stack discards them, and a long-lived stack keeps them in
+//! numbered layers.
 //!
 //! A mounted layer must not be changed from outside, so carrying its files over to a changed project
 //! writes a new layer with the next number.
-
-mod baseline;
-mod carry;
-mod link;
-mod reconcile;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,21 +14,23 @@ use crate::{Error, Result};
 
 const FOLDER: &str = "files";
 
-/// The destination of one part's writes.
+/// The layers for the writes either inside or outside the project.
 pub(crate) struct WriteLayers {
-    /// The folder of the numbered layers.
-    kept_in: Option<PathBuf>,
-    number: u64,
+    /// The folder of the numbered layers. `None` if the writes are discarded.
+    pub folder: Option<PathBuf>,
+    /// The number of the current layer.
+    pub number: u64,
 }
 
 impl WriteLayers {
     /// Writes outside the project. `state_dir` is a long-lived stack's folder.
     pub fn root(state_dir: Option<&Path>) -> Result<Self> {
         let writes = Self::resume(state_dir.map(|state_dir| state_dir.join(FOLDER).join("root")))?;
-        writes.remove_earlier().map(|()| writes)
+        writes.remove_earlier()?;
+        Ok(writes)
     }
 
-    /// Writes in the project. They have to be [carried over](Self::carry_over) before they are mounted.
+    /// Writes in the project. They have to be carried over to the current checkout before they are mounted.
     pub fn project(state_dir: Option<&Path>) -> Result<Self> {
         Self::resume(state_dir.map(|state_dir| state_dir.join(FOLDER).join("project")))
     }
@@ -40,21 +38,21 @@ impl WriteLayers {
     /// The current layer of [`Self::root`].
     pub fn saved_root(state_dir: &Path) -> Result<PathBuf> {
         let folder = state_dir.join(FOLDER).join("root");
-        Ok(folder.join(numbers(&folder)?.pop().unwrap_or(0).to_string()))
+        Ok(folder.join(layer_numbers(&folder)?.pop().unwrap_or(0).to_string()))
     }
 
-    fn resume(kept_in: Option<PathBuf>) -> Result<Self> {
-        let mut writes = Self { kept_in, number: 0 };
-        if let Some(folder) = &writes.kept_in {
-            writes.number = numbers(folder)?.pop().unwrap_or(0);
+    fn resume(folder: Option<PathBuf>) -> Result<Self> {
+        let mut writes = Self { folder, number: 0 };
+        if let Some(folder) = &writes.folder {
+            writes.number = layer_numbers(folder)?.pop().unwrap_or(0);
         }
         Ok(writes)
     }
 
-    /// Only for when no view has an earlier layer mounted.
+    /// Deletes the layers before the current one. No view may still have them mounted.
     pub fn remove_earlier(&self) -> Result<()> {
-        let Some(folder) = &self.kept_in else { return Ok(()) };
-        for number in numbers(folder)?.into_iter().filter(|&number| number < self.number) {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        for number in layer_numbers(folder)?.into_iter().filter(|&number| number < self.number) {
             let layer = folder.join(number.to_string());
             remove_tree(&layer).map_err(Error::io("remove", layer))?;
         }
@@ -62,12 +60,15 @@ impl WriteLayers {
     }
 
     pub fn destination(&self) -> Writes {
-        let layer = |folder: &PathBuf| Layer::at(folder.join(self.number.to_string()));
-        self.kept_in.as_ref().map(layer).map_or(Writes::Discard, Writes::Keep)
+        match &self.folder {
+            Some(folder) => Writes::Keep(Layer::at(folder.join(self.number.to_string()))),
+            None => Writes::Discard,
+        }
     }
 }
 
-fn numbers(folder: &Path) -> Result<Vec<u64>> {
+/// The numbers of the layers in `folder`, in ascending order.
+pub(crate) fn layer_numbers(folder: &Path) -> Result<Vec<u64>> {
     let mut numbers = Vec::new();
     if folder.exists() {
         for entry in fs::read_dir(folder).map_err(Error::io("list", folder))? {

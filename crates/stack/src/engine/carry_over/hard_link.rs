@@ -1,6 +1,6 @@
-//! Copies a layer that may still be mounted, by linking its files.
+//! Copies a layer that may still be mounted, by hard-linking its files.
 //!
-//! A process that goes on in an earlier view thus writes to the same file as the new view has.
+//! A process that still runs in an earlier view therefore writes to the same file that the new view has.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
@@ -15,10 +15,10 @@ use sandtest_store::unpack::{OPAQUE, is_opaque};
 
 const OWNER_ACCESS: u32 = 0o700;
 
-/// The folders of a copy, which stay open to their owner until it is [finished](Self::finish).
+/// Builds a copy. Its folders stay writable until [`Self::finish`] is called.
 #[derive(Default)]
 pub(super) struct Linker {
-    /// Each with the metadata of its original, outermost first.
+    /// The copy's folders, outermost first, each with the metadata of its original.
     folders: Vec<(PathBuf, Metadata)>,
 }
 
@@ -34,18 +34,18 @@ impl Linker {
         };
         let original = PathBuf::from(format!("/proc/self/fd/{}/.", held.as_raw_fd()));
         let (folder, metadata) = (original.components().as_path(), File::from(held.try_clone()?).metadata()?);
-        let is_closed = metadata.mode() & 0o500 != 0o500;
-        if is_closed {
+        let is_unreadable = metadata.mode() & 0o500 != 0o500;
+        if is_unreadable {
             fs::set_permissions(folder, Permissions::from_mode(metadata.mode() | OWNER_ACCESS))?;
         }
         let linked = self.link_folder(&original, &metadata, copy, since);
-        if is_closed {
+        if is_unreadable {
             fs::set_permissions(folder, metadata.permissions())?;
         }
         linked
     }
 
-    /// Gives the folders their own modes and times.
+    /// Sets each folder's mode and modification time to those of its original.
     pub fn finish(self) -> io::Result<()> {
         for (path, original) in self.folders.into_iter().rev() {
             if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
@@ -66,7 +66,7 @@ impl Linker {
     ) -> io::Result<()> {
         match if_present(copy.symlink_metadata())? {
             Some(existing) if existing.is_dir() => {}
-            None if written(metadata) >= since => {
+            None if written_at(metadata) >= since => {
                 fs::create_dir(copy)?;
                 if is_opaque(original)? {
                     rustix::fs::lsetxattr(copy, OPAQUE.0, OPAQUE.1, XattrFlags::empty())?;
@@ -76,7 +76,7 @@ impl Linker {
             }
             _ => return Ok(()),
         }
-        let has_new_names = changed(metadata) >= since;
+        let has_new_names = changed_at(metadata) >= since;
         for entry in fs::read_dir(original)? {
             let entry = entry?;
             let copy = copy.join(entry.file_name());
@@ -92,21 +92,23 @@ impl Linker {
 
 fn link_file(original: &Path, copy: &Path, since: SystemTime) -> io::Result<()> {
     let metadata = original.symlink_metadata()?;
-    if written(&metadata) < since {
+    if written_at(&metadata) < since {
         return Ok(());
     }
     match if_present(copy.symlink_metadata())? {
-        Some(other) if other.is_dir() || (!is_whiteout(&other) && written(&other) >= written(&metadata)) => {
+        Some(other)
+            if other.is_dir() || (!is_whiteout(&other) && written_at(&other) >= written_at(&metadata)) =>
+        {
             return Ok(());
         }
         Some(_) => fs::remove_file(copy)?,
         None => {}
     }
     // The kernel's whiteouts are all links to one inode, which would run out of links.
-    if is_whiteout(&metadata) { white_out(copy) } else { fs::hard_link(original, copy) }
+    if is_whiteout(&metadata) { create_whiteout(copy) } else { fs::hard_link(original, copy) }
 }
 
-pub(super) fn white_out(path: &Path) -> io::Result<()> {
+pub(super) fn create_whiteout(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
 }
 
@@ -115,12 +117,12 @@ pub(super) fn is_whiteout(metadata: &Metadata) -> bool {
 }
 
 /// When a file came into its layer, and so began to hide the one beneath.
-pub(super) fn written(metadata: &Metadata) -> SystemTime {
+pub(super) fn written_at(metadata: &Metadata) -> SystemTime {
     metadata.created().or_else(|_| metadata.modified()).unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
-/// When a file last changed in any way. Unlike its modification time, no tool can set this back.
-pub(super) fn changed(metadata: &Metadata) -> SystemTime {
+/// When a file's contents or metadata last changed. Unlike the modification time, no tool can set this back.
+pub(super) fn changed_at(metadata: &Metadata) -> SystemTime {
     let (seconds, nanos) = (metadata.ctime().try_into(), metadata.ctime_nsec().try_into());
     SystemTime::UNIX_EPOCH + std::time::Duration::new(seconds.unwrap_or(0), nanos.unwrap_or(0))
 }

@@ -4,14 +4,14 @@
 //! state.json   the record
 //! alive        locked by the keeper for as long as it lives
 //! *.socket     where the keeper listens
-//! keeper.log   what the keeper itself printed, which is its own log and any crash
+//! keeper.log   the keeper's standard error: its own log and any panic
 //! exit-reason  why the sandbox ended by itself, for the calls that were under way
 //! log*.jsonl   the stack's log
 //! files/       what the sandbox wrote
 //! RESOURCE/    what each resource wrote, such as `postgres/`
 //! ```
 //!
-//! Whoever starts or removes the stack locks the folder itself.
+//! A process that starts or removes the stack locks the folder itself.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
@@ -47,10 +47,11 @@ pub(crate) struct StateDir {
 
 impl StateDir {
     pub fn new(store: &Store, name: &Name) -> Self {
-        Self { name: name.clone(), dir: Self::all(store).join(name.as_str()) }
+        Self { name: name.clone(), dir: Self::parent(store).join(name.as_str()) }
     }
 
-    pub fn all(store: &Store) -> PathBuf {
+    /// The folder that holds the state folders of all stacks.
+    pub fn parent(store: &Store) -> PathBuf {
         store.state_dir().join("sandboxes")
     }
 
@@ -68,22 +69,25 @@ impl StateDir {
         lock.await?.ok_or_else(|| self.error("is kept busy by another sandtest; end that process"))
     }
 
-    pub(super) fn try_lock(&self) -> io::Result<Option<File>> {
+    pub fn try_lock(&self) -> io::Result<Option<File>> {
         fs::create_dir_all(&self.dir)?;
         let Some(folder) = if_present(File::open(&self.dir))? else { return Ok(None) };
         if !acquired(folder.try_lock())? {
             return Ok(None);
         }
-        // The last holder may have removed the folder that we opened.
+        // The lock's previous holder may have removed the folder that we opened.
         let locked = folder.metadata()?.ino();
-        Ok(if_present(fs::metadata(&self.dir))?.filter(|named| named.ino() == locked).map(|_| folder))
+        match if_present(fs::metadata(&self.dir))? {
+            Some(current) if current.ino() == locked => Ok(Some(folder)),
+            _ => Ok(None),
+        }
     }
 
     /// Marks the stack as alive until the result is dropped or this process ends.
     pub async fn hold_alive_lock(&self) -> Result<File> {
         let path = self.dir.join("alive");
         let file = File::create(&path).map_err(Error::io("create", &path))?;
-        // Whoever asks whether we are alive holds the lock for a moment.
+        // `is_alive` in another process holds a shared lock for a moment, so this retries.
         let lock = || Ok(acquired(file.try_lock()).map_err(Error::io("lock", &path))?.then_some(()));
         poll(Duration::from_secs(10), lock).await?.ok_or_else(|| self.error("already has a keeper"))?;
         Ok(file)
@@ -91,10 +95,11 @@ impl StateDir {
 
     pub fn is_alive(&self) -> Result<bool> {
         let path = self.dir.join("alive");
-        let ask = || {
-            if_present(File::open(&path))?.map_or(Ok(false), |file| Ok(!acquired(file.try_lock_shared())?))
+        let is_locked = || match if_present(File::open(&path))? {
+            Some(file) => Ok(!acquired(file.try_lock_shared())?),
+            None => Ok(false),
         };
-        ask().map_err(Error::io("lock", &path))
+        is_locked().map_err(Error::io("lock", &path))
     }
 
     pub fn listen(&self, socket: Socket) -> Result<UnixListener> {
@@ -108,22 +113,22 @@ impl StateDir {
         listen().map_err(Error::io("listen in", &self.dir))
     }
 
-    /// `None` if no keeper listens.
+    /// Returns `None` if no keeper listens.
     pub async fn connect(&self, socket: Socket) -> Result<Option<UnixStream>> {
         let connect = async {
             let (_folder, socket) = self.socket(socket)?;
             UnixStream::connect(socket).await
         };
         match connect.await {
-            Ok(stream) if is_ours(&stream) => Ok(Some(stream)),
+            Ok(stream) if is_same_user(&stream) => Ok(Some(stream)),
             Ok(_) => Err(self.error("is kept by another user")),
-            // A reset comes from a keeper that ended just then.
+            // `ConnectionReset` means that the keeper exited during the attempt.
             Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => Ok(None),
             Err(error) => Err(Error::io("reach the keeper in", &self.dir)(error)),
         }
     }
 
-    /// A socket's path may have 107 bytes, so it goes through an open descriptor of the folder.
+    /// A socket's path is limited to 107 bytes, so this one goes through an open descriptor of the folder.
     fn socket(&self, socket: Socket) -> io::Result<(File, PathBuf)> {
         let folder = File::open(&self.dir)?;
         let name = match socket {
@@ -134,13 +139,13 @@ impl StateDir {
         Ok((folder, path.into()))
     }
 
-    pub fn exit_reason(&self) -> PathBuf {
+    pub fn exit_reason_file(&self) -> PathBuf {
         self.dir.join("exit-reason")
     }
 
     /// Replaces the exit reason, or with `None` removes that of an earlier run.
     pub fn save_exit_reason(&self, reason: Option<&str>) -> Result<()> {
-        let file = self.exit_reason();
+        let file = self.exit_reason_file();
         match reason {
             Some(reason) => sandtest_store::replace_file(&file, reason).map_err(Error::io("write", &file)),
             None => if_present(fs::remove_file(&file)).map(drop).map_err(Error::io("remove", &file)),
@@ -153,7 +158,7 @@ impl StateDir {
 }
 
 /// Whether the other end belongs to our own user.
-pub(super) fn is_ours(stream: &UnixStream) -> bool {
+pub(crate) fn is_same_user(stream: &UnixStream) -> bool {
     stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
 }
 

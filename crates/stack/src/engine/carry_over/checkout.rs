@@ -1,4 +1,4 @@
-//! What the checkout held when a layer was mounted over it.
+//! The hashes of the checkout's files at the time when a layer was mounted over it.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -11,15 +11,15 @@ use crate::project::Project;
 use crate::{Result, state_file};
 
 const FILE: &str = "checkout.json";
-/// Larger files would slow every start, so only their times tell whether they have changed.
+/// Hashing larger files would slow every start, so changes to them are detected by their times alone.
 pub(super) const MAX_HASHED_BYTES: u64 = 4 << 20;
 
 /// The files that git does not ignore, each with its hash if it has one.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Baseline(BTreeMap<PathBuf, Option<Key>>);
+pub(super) struct CheckoutHashes(BTreeMap<PathBuf, Option<Key>>);
 
-impl Baseline {
-    /// It reads the files that have changed, so it blocks.
+impl CheckoutHashes {
+    /// Hashes the checkout. It reads the files that have changed, so it blocks.
     pub fn take(project: &Project, store: &Store) -> Result<Self> {
         let mut hasher = store.file_hasher(&project.root);
         // JSON has no form for a name that is not UTF-8.
@@ -29,7 +29,7 @@ impl Baseline {
         Ok(Self(hashes))
     }
 
-    /// A layer that has none counts as mounted over an empty checkout.
+    /// A layer without saved hashes counts as mounted over an empty checkout.
     pub fn read(layer: &Path) -> Result<Self> {
         Ok(state_file::read(&layer.join(FILE))?.unwrap_or_default())
     }
@@ -39,7 +39,7 @@ impl Baseline {
     }
 
     /// Whether there was a file at or beneath `path`.
-    pub fn holds(&self, path: &Path) -> bool {
+    pub fn contains(&self, path: &Path) -> bool {
         let mut from_here = self.0.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
         from_here.next().is_some_and(|(next, _)| next.starts_with(path))
     }

@@ -1,4 +1,4 @@
-//! Takes out of a layer each write that would hide a later change to the files beneath it.
+//! Removes from a layer each write that would hide a later change to the files beneath the layer.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -10,47 +10,48 @@ use std::time::SystemTime;
 use sandtest_store::if_present;
 use sandtest_store::unpack::{Found, Merged, OPAQUE, is_opaque};
 
-use super::baseline::{Baseline, MAX_HASHED_BYTES};
-use super::link::{changed, is_whiteout, white_out, written};
+use super::checkout::{CheckoutHashes, MAX_HASHED_BYTES};
+use super::hard_link::{changed_at, create_whiteout, is_whiteout, written_at};
 
 /// One overlay's part of a layer. Paths are relative to the overlay's top.
 pub(super) struct Reconciler<'a> {
     /// The part as the sandbox wrote it, which has the times of the writes.
     pub original: &'a Path,
-    /// Its copy, which nothing has mounted yet.
+    /// The copy of that part, which is not mounted yet.
     pub copy: &'a Path,
-    /// Receives the files that are taken out.
+    /// The folder that receives the removed files.
     pub backup: &'a Path,
-    pub before: &'a Baseline,
-    pub now: &'a Baseline,
-    /// No change to these can show.
+    pub before: &'a CheckoutHashes,
+    pub now: &'a CheckoutHashes,
+    /// The hidden paths, whose changes the sandbox cannot see.
     pub hidden: &'a [PathBuf],
-    /// The paths at which a write has given way.
+    /// The paths at which a later change has replaced a write.
     pub overridden: Vec<PathBuf>,
 }
 
 impl Reconciler<'_> {
-    /// `below` is what the overlay has at `folder` without this layer, and `touched` when its names last changed.
-    pub fn folder(&mut self, folder: &Path, below: &Merged, touched: SystemTime) -> io::Result<()> {
+    /// Reconciles the entries of `folder`. `below` is what the overlay has there without this layer, and
+    /// `parent_changed` is when the list of entries in `below` last changed.
+    pub fn folder(&mut self, folder: &Path, below: &Merged, parent_changed: SystemTime) -> io::Result<()> {
         for name in names(&self.copy.join(folder))? {
             let path = folder.join(&name);
-            self.entry(&path, readable(below.find(&name))?.flatten(), touched)?;
+            self.entry(&path, readable(below.find(&name))?.flatten(), parent_changed)?;
         }
         Ok(())
     }
 
-    fn entry(&mut self, path: &Path, below: Option<Found>, touched: SystemTime) -> io::Result<()> {
+    fn entry(&mut self, path: &Path, below: Option<Found>, parent_changed: SystemTime) -> io::Result<()> {
         let copy = self.copy.join(path);
         let own = copy.symlink_metadata()?;
-        let since = written(self.original.join(path).symlink_metadata().as_ref().unwrap_or(&own));
-        let is_deleted = touched >= since && self.before.holds(path) && !self.now.holds(path);
+        let since = written_at(self.original.join(path).symlink_metadata().as_ref().unwrap_or(&own));
+        let is_deleted = parent_changed >= since && self.before.contains(path) && !self.now.contains(path);
         match below {
             None if is_whiteout(&own) => fs::remove_file(copy),
             None if own.is_dir() => {
-                self.folder(path, &Merged::default(), touched)?;
+                self.folder(path, &Merged::default(), parent_changed)?;
                 if is_deleted && names(&copy)?.is_empty() { fs::remove_dir(copy) } else { Ok(()) }
             }
-            None if is_deleted => self.give_way(path),
+            None if is_deleted => self.back_up_and_remove(path),
             None => Ok(()),
             Some(below) if own.is_dir() && below.metadata.is_dir() => {
                 if is_opaque(&copy)? {
@@ -60,7 +61,7 @@ impl Reconciler<'_> {
                     rustix::fs::lremovexattr(&copy, OPAQUE.0)?;
                     self.delete_unchanged(path, &below.contents, since)?;
                 }
-                self.folder(path, &below.contents, changed(&below.metadata))
+                self.folder(path, &below.contents, changed_at(&below.metadata))
             }
             Some(below) if !self.has_changed(path, &below, since)? => Ok(()),
             Some(below) if is_whiteout(&own) && below.metadata.is_dir() => {
@@ -68,19 +69,20 @@ impl Reconciler<'_> {
                 fs::create_dir(&copy)?;
                 self.delete_unchanged(path, &below.contents, since)
             }
-            // It was copied out, so nothing is lost.
+            // The checkout has the same contents, as after a copy out of the sandbox, so nothing is lost.
             Some(below) if has_same_contents(&copy, &own, &below) => fs::remove_file(copy),
-            Some(_) => self.give_way(path),
+            Some(_) => self.back_up_and_remove(path),
         }
     }
 
-    /// Turns the deletion of a whole folder into that of its files, and spares those that changed after it.
+    /// Replaces the deletion of a whole folder by deletions of its files, except for those that changed
+    /// afterwards.
     fn delete_unchanged(&mut self, folder: &Path, below: &Merged, since: SystemTime) -> io::Result<()> {
         for (name, found) in children(below)? {
             let path = folder.join(name);
             let copy = self.copy.join(&path);
             match if_present(copy.symlink_metadata())? {
-                None if !self.has_changed(&path, &found, since)? => white_out(&copy)?,
+                None if !self.has_changed(&path, &found, since)? => create_whiteout(&copy)?,
                 None if found.metadata.is_dir() => {
                     fs::create_dir(&copy)?;
                     self.delete_unchanged(&path, &found.contents, since)?;
@@ -95,13 +97,14 @@ impl Reconciler<'_> {
         Ok(())
     }
 
-    /// Whether a file at or beneath `path` has changed from `since` on. One that was only touched has not.
+    /// Whether a file at or beneath `path` has changed from `since` on. A new time with the same hash is no
+    /// change.
     fn has_changed(&self, path: &Path, below: &Found, since: SystemTime) -> io::Result<bool> {
         if self.hidden.iter().any(|hidden| hidden == path) {
             return Ok(false);
         }
         if !below.metadata.is_dir() {
-            return Ok(changed(&below.metadata) >= since && !self.before.agrees_with(self.now, path));
+            return Ok(changed_at(&below.metadata) >= since && !self.before.agrees_with(self.now, path));
         }
         for (name, found) in children(&below.contents)? {
             if self.has_changed(&path.join(name), &found, since)? {
@@ -111,7 +114,7 @@ impl Reconciler<'_> {
         Ok(false)
     }
 
-    fn give_way(&mut self, path: &Path) -> io::Result<()> {
+    fn back_up_and_remove(&mut self, path: &Path) -> io::Result<()> {
         let (copy, backup) = (self.copy.join(path), self.backup.join(path));
         self.overridden.push(path.to_owned());
         if is_whiteout(&copy.symlink_metadata()?) {
@@ -134,7 +137,7 @@ fn children(folder: &Merged) -> io::Result<Vec<(OsString, Found)>> {
     Ok(children)
 }
 
-/// What the caller may not look at does not show in the sandbox either.
+/// Treats an unreadable path as missing, since the sandbox cannot see it either.
 fn readable<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
