@@ -2,10 +2,30 @@
 
 use std::io::{self, Write};
 
+use clap::{Arg, ArgAction, ArgMatches, Command};
 use sandtest_logging::VARIABLE;
 use sandtest_spec::{Redactor, escape_controls};
 
 use crate::failure::Failure;
+
+const FLAG: &str = "verbose";
+
+/// `-v`. It is not a global argument, because `psql` has to leave the short form to psql's own option.
+pub(crate) fn flag() -> Arg {
+    let help = "Log sandtest's own work to stderr; twice for every call";
+    Arg::new(FLAG).short('v').long(FLAG).action(ArgAction::Count).help(help)
+}
+
+pub(crate) fn add_flag(subcommand: Command) -> Command {
+    let flag = if subcommand.get_name() == "psql" { flag().short(None) } else { flag() };
+    subcommand.arg(flag)
+}
+
+/// How often the flag was given, before and after the subcommand.
+pub(crate) fn verbosity(matches: &ArgMatches) -> u8 {
+    let after = matches.subcommand().map_or(0, |(_, matches)| matches.get_count(FLAG));
+    matches.get_count(FLAG).saturating_add(after)
+}
 
 /// Starts sandtest's own log, if `-v` was given `verbose` times or the variable is set.
 pub(crate) fn start(verbose: u8) -> Result<(), Failure> {

@@ -13,7 +13,7 @@ mod output;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::failure::{Failure, Outcome};
@@ -25,11 +25,12 @@ struct Cli {
     /// Act as if started in this folder
     #[arg(short = 'C', global = true, value_name = "DIR")]
     directory: Option<PathBuf>,
-    /// Log sandtest's own work to stderr; twice for every call
-    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
-    verbose: u8,
     #[command(subcommand)]
     command: Command,
+}
+
+fn command_line() -> clap::Command {
+    Cli::command().arg(logging::flag()).mut_subcommands(logging::add_flag)
 }
 
 fn main() -> ExitCode {
@@ -45,7 +46,7 @@ fn main() -> ExitCode {
         }
         Some(sandtest_agent::POD_PROGRAM) => sandtest_agent::run_in_pod().map_err(Failure::broken),
         Some(sandtest_stack::KEEPER_NAME) => run_keeper(),
-        _ => run(Cli::parse()),
+        _ => run(),
     };
     outcome.unwrap_or_else(Failure::report)
 }
@@ -55,8 +56,10 @@ fn run_keeper() -> Outcome {
     block_on(async { Ok(sandtest_stack::keep().await.map(|()| ExitCode::SUCCESS)?) })
 }
 
-fn run(cli: Cli) -> Outcome {
-    logging::start(cli.verbose)?;
+fn run() -> Outcome {
+    let matches = command_line().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    logging::start(logging::verbosity(&matches))?;
     sandtest_sandbox::switch_warnings().for_each(output::warning);
     if let Some(directory) = &cli.directory {
         std::env::set_current_dir(directory)
@@ -70,7 +73,7 @@ fn run(cli: Cli) -> Outcome {
 fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
-    runtime.block_on(sandtest_sandbox::cluster::settle());
+    runtime.block_on(sandtest_sandbox::cluster::await_deletions());
     // A normal shutdown would wait for ever for a thread that is blocked on standard input.
     runtime.shutdown_background();
     outcome

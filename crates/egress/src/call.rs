@@ -35,7 +35,7 @@ pub enum Outcome {
         /// The stub's name.
         stub: String,
         /// A short description of the stub's response: a status or a fault.
-        answer: String,
+        response: String,
     },
     /// The call went to the real host.
     Forwarded {
@@ -114,7 +114,7 @@ impl fmt::Display for Call {
         }
         let reason = self.problem().and_then(|reason| reason.lines().next()).unwrap_or_default();
         match &self.outcome {
-            Outcome::Stubbed { stub, answer } => write!(f, "{answer} (stub {stub})"),
+            Outcome::Stubbed { stub, response } => write!(f, "{response} (stub {stub})"),
             Outcome::Forwarded { status: Some(status) } => write!(f, "{status} (forwarded)"),
             Outcome::Forwarded { status: None } => f.write_str("forwarded"),
             Outcome::Refused { .. } => write!(f, "refused: {reason}"),

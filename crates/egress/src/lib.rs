@@ -35,7 +35,7 @@ pub use egress::Egress;
 pub use journal::{Cursor, Journal, Page};
 pub use mail::Message;
 pub use policy::{Policy, Reach, SetupAccess};
-pub use recording::{RawExchange as Take, RecordingError, save_recordings};
+pub use recording::{RawExchange, RecordingError, save_recordings};
 pub use request::Request;
 pub use secrets::Secret;
 pub use tls::{File, Tree, Trust, TrustError};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use sandtest_spec::config::Kubernetes;
-use sandtest_wire::agent::pod::Ceilings;
+use sandtest_wire::agent::pod::CgroupLimits;
 use sandtest_wire::agent::{NAME_SERVER, User};
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ pub struct PodConfig {
     /// Its writable places, outermost first. The image itself is read-only.
     pub volumes: Vec<Volume>,
     /// Its resource limits.
-    pub ceilings: Ceilings,
+    pub ceilings: CgroupLimits,
     /// Outside ports that the agent catches.
     pub ports: Vec<u16>,
     /// A gzip-compressed tar file on the host, to unpack in [`OWN_FOLDER`].
@@ -139,7 +139,7 @@ impl PodConfig {
     }
 
     fn container(&self, name: &str, image: &str, command: &[String], mounts: Vec<Value>) -> Value {
-        let Ceilings { memory, millicores } = self.ceilings;
+        let CgroupLimits { memory, millicores } = self.ceilings;
         let limits = [
             memory.map(|bytes| ("memory", bytes.to_string())),
             millicores.map(|cpu| ("cpu", format!("{cpu}m"))),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use sandtest_sandbox::View;
-use sandtest_stack::{LogPage, LogQuery, Name, Record, Stack, Status, Urgency};
+use sandtest_stack::{LogPage, LogQuery, Name, Record, Stack, Status, StopMode};
 
 use crate::call::Call;
 use crate::failure::Result;
@@ -52,9 +52,9 @@ impl Call {
     }
 
     /// Stops the sandbox `name`, and returns whether it was running.
-    pub async fn stop(&self, name: &Name, urgency: Urgency) -> Result<bool> {
+    pub async fn stop(&self, name: &Name, stop_mode: StopMode) -> Result<bool> {
         self.server.connections.lock().remove(name);
-        Ok(sandtest_stack::stop(&self.store, name, urgency).await?)
+        Ok(sandtest_stack::stop(&self.store, name, stop_mode).await?)
     }
 
     pub async fn remove(&self, name: &Name) -> Result<()> {

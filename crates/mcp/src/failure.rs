@@ -49,6 +49,10 @@ impl Failure {
         Self::new(format!("sandtest does not support {option}; {instead}"))
     }
 
+    pub fn caused_by(self, cause: Option<StackCode>) -> Self {
+        Self { cause, ..self }
+    }
+
     pub fn details(self, details: Value) -> Self {
         Self { details: Some(details.into()), ..self }
     }

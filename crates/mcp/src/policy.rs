@@ -70,7 +70,7 @@ impl Settings {
 
     pub(crate) fn file_access(self: &Arc<Self>) -> FileAccess {
         let settings = self.clone();
-        FileAccess::judged_by(move |path| {
+        FileAccess::restricted_by(move |path| {
             settings.host_path(path).map(drop).map_err(|failure| failure.message)
         })
     }
@@ -90,7 +90,7 @@ impl Settings {
     ) -> Result<Vec<Stub>> {
         let variables: Variables =
             variables.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
-        stubs.iter().map(|stub| Ok(self.file_access().admit_stub(stub.resolve(&variables)?)?)).collect()
+        stubs.iter().map(|stub| Ok(self.file_access().check_stub(stub.resolve(&variables)?)?)).collect()
     }
 
     fn admit(self: &Arc<Self>, plan: &Plan, store: &Store) -> Result<()> {

@@ -45,7 +45,7 @@ async fn what_does_not_exist_is_named_and_not_cached() {
         assert!(matches!(error, Error::Unsolvable { .. }) && error.to_string().contains(expected), "{error}");
     }
     for folder in [format!("entries/{KIND}"), "scratch".into()] {
-        assert_eq!(children(&store.cache_dir().join("v1").join(folder)).unwrap(), [] as [&Path; 0]);
+        assert_eq!(children(&store.cache_dir().join(folder)).unwrap(), [] as [&Path; 0]);
     }
 }
 

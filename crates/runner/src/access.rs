@@ -19,12 +19,12 @@ pub struct FileAccess(Option<Arc<PathCheck>>);
 
 impl FileAccess {
     /// Allows only the files that `check` accepts. The error of `check` says why a file is refused.
-    pub fn judged_by(check: impl Fn(&Path) -> Result<(), String> + Send + Sync + 'static) -> Self {
+    pub fn restricted_by(check: impl Fn(&Path) -> Result<(), String> + Send + Sync + 'static) -> Self {
         Self(Some(Arc::new(check)))
     }
 
     /// Returns `stub` if every file that it uses is allowed.
-    pub fn admit_stub(&self, stub: Stub) -> Result<Stub, Diagnostics> {
+    pub fn check_stub(&self, stub: Stub) -> Result<Stub, Diagnostics> {
         match &stub.responder {
             Responder::Respond(responses) => {
                 responses.iter().try_for_each(|response| match &response.body {
@@ -81,11 +81,13 @@ tests:
         let open = |named: &Path| Ok(if named == path { yaml.as_bytes() } else { &[][..] });
         let file = TestFile::load(&Loader::new(&plan.config.dir, open), &path, &plan.config, &[]).unwrap();
         let access =
-            FileAccess::judged_by(|path| if path.ends_with("secret") { Err("no".into()) } else { Ok(()) });
+            FileAccess::restricted_by(
+                |path| if path.ends_with("secret") { Err("no".into()) } else { Ok(()) },
+            );
         for (path, allowed) in [("public", true), ("secret", false)] {
             let variables = Variables::from([("path".to_owned(), path.into())]);
             let stubs =
-                file.stubs.iter().map(|stub| access.admit_stub(stub.resolve(&variables).unwrap()).is_ok());
+                file.stubs.iter().map(|stub| access.check_stub(stub.resolve(&variables).unwrap()).is_ok());
             let steps = file.tests[0]
                 .steps
                 .iter()

@@ -86,7 +86,7 @@ impl RunningCase<'_> {
         let access = &options.files;
         let prepared = self.variables(file).and_then(|variables| {
             let stubs =
-                test.stubs.iter().chain(&file.stubs).map(|stub| access.admit_stub(stub.resolve(&variables)?));
+                test.stubs.iter().chain(&file.stubs).map(|stub| access.check_stub(stub.resolve(&variables)?));
             Ok((stubs.collect::<Result<_, _>>()?, variables))
         });
         let (stubs, mut variables) = match prepared {

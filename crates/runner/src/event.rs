@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandtest_egress::Take;
+use sandtest_egress::RawExchange;
 use serde::{Serialize, Serializer};
 
 use crate::observed::Observed;
@@ -150,7 +150,7 @@ pub struct TestResult {
     pub steps: Vec<StepRecord>,
     /// The responses of real hosts under `--record`. The run removes them before any report sees the result.
     #[serde(skip)]
-    pub(crate) recorded: Vec<Take>,
+    pub(crate) recorded: Vec<RawExchange>,
 }
 
 impl TestResult {

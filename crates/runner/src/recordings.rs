@@ -3,13 +3,13 @@
 
 use std::path::PathBuf;
 
-use sandtest_egress::{Take, save_recordings};
+use sandtest_egress::{RawExchange, save_recordings};
 use sandtest_stack::Stack;
 
 use crate::Result;
 
 /// Stops recording on `stack`, and collects what real hosts sent.
-pub(crate) async fn collect(stack: &Stack) -> Result<Vec<Take>> {
+pub(crate) async fn collect(stack: &Stack) -> Result<Vec<RawExchange>> {
     let mut takes = Vec::new();
     while let Some(take) = stack.next_recorded().await? {
         takes.push(take);
@@ -18,7 +18,7 @@ pub(crate) async fn collect(stack: &Stack) -> Result<Vec<Take>> {
 }
 
 /// Saves the recordings of the tests that passed, and returns the files that were written.
-pub(crate) async fn save(passed: Vec<Take>, failed: Vec<Take>) -> Result<Vec<PathBuf>> {
+pub(crate) async fn save(passed: Vec<RawExchange>, failed: Vec<RawExchange>) -> Result<Vec<PathBuf>> {
     let saved = tokio::task::spawn_blocking(|| save_recordings(passed, failed)).await;
     let saved = saved.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
     Ok(saved.map_err(sandtest_stack::Error::from)?)

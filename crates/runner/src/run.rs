@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
-use sandtest_egress::Take;
+use sandtest_egress::RawExchange;
 use sandtest_spec::Redactor;
 use sandtest_stack::Advice;
 use sandtest_store::Key;
@@ -32,7 +32,7 @@ pub struct Run<'a> {
     /// For each item that has a result, whether it has never failed.
     pub(crate) outcomes: HashMap<Key, bool>,
     /// What each item recorded.
-    recorded: IndexMap<Key, Vec<Take>>,
+    recorded: IndexMap<Key, Vec<RawExchange>>,
 }
 
 impl<'a> Run<'a> {

@@ -16,7 +16,7 @@ pub async fn prune(settings: &Kubernetes) -> Result<u64, Error> {
 }
 
 /// Waits until the pods of sandboxes that were dropped, and not closed, have been deleted.
-pub async fn settle() {
+pub async fn await_deletions() {
     #[cfg(feature = "kubernetes")]
     sandtest_kubernetes::settle().await;
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use sandtest_egress::{Call, Cursor, Message, Page, Take};
+use sandtest_egress::{Call, Cursor, Message, Page, RawExchange};
 use sandtest_postgres::Credentials;
 use sandtest_sandbox::{Command, ViewId};
 use sandtest_spec::Stub;
@@ -101,7 +101,7 @@ calls! {
     fn calls(since: Cursor, wait: Option<Duration>) -> Page<Call>;
     fn mail(since: Cursor, wait: Option<Duration>) -> Page<Message>;
     fn start_recording() -> ();
-    fn next_recorded() -> Option<Take>;
+    fn next_recorded() -> Option<RawExchange>;
 }
 
 fn call_span(name: &str) -> Span {

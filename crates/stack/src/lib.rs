@@ -49,7 +49,7 @@ pub use code::{Advice, Code};
 pub use copy::{copy_in, copy_out};
 pub use error::{Error, NotReady, Reported, Result};
 pub use handle::{Lease, Stack, UpOutcome};
-pub use keeper::{KEEPER_NAME, Up, Urgency, keep, remove, stop};
+pub use keeper::{KEEPER_NAME, StopMode, Up, keep, remove, stop};
 pub use model::{
     Cursors, Info, LogCursor, LogLine, LogPage, LogQuery, NETWORK, Published, Reset, ResetOutcome, Restarted,
     ServiceExit, Variables,

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use sandtest_wire::agent::pod::Ceilings;
+use sandtest_wire::agent::pod::CgroupLimits;
 
 const ROOT: &str = "/sys/fs/cgroup";
 /// v1 writes "no limit" as a number close to the largest.
 const UNLIMITED: u64 = 1 << 60;
 
-pub(super) fn ceilings() -> Ceilings {
+pub(super) fn ceilings() -> CgroupLimits {
     read_ceilings(Path::new(ROOT))
 }
 
@@ -21,14 +21,14 @@ pub(super) fn oom_events() -> Option<PathBuf> {
         .find(|file| file.exists())
 }
 
-fn read_ceilings(root: &Path) -> Ceilings {
+fn read_ceilings(root: &Path) -> CgroupLimits {
     let number = |file: &str, column: usize| {
         std::fs::read_to_string(root.join(file)).ok()?.split_whitespace().nth(column)?.parse::<u64>().ok()
     };
     let memory = number("memory.max", 0).or_else(|| number("memory/memory.limit_in_bytes", 0));
     let quota = number("cpu.max", 0).or_else(|| number("cpu/cpu.cfs_quota_us", 0));
     let period = number("cpu.max", 1).or_else(|| number("cpu/cpu.cfs_period_us", 0));
-    Ceilings {
+    CgroupLimits {
         memory: memory.filter(|&bytes| bytes < UNLIMITED),
         millicores: quota
             .zip(period)
@@ -46,7 +46,7 @@ mod tests {
             std::fs::create_dir_all(root.path().join(name).parent().unwrap()).unwrap();
             std::fs::write(root.path().join(name), text).unwrap();
         }
-        let Ceilings { memory, millicores } = read_ceilings(root.path());
+        let CgroupLimits { memory, millicores } = read_ceilings(root.path());
         (memory, millicores)
     }
 

@@ -91,7 +91,7 @@ impl Agent {
             Request::Pod(pod::Request::CreateView(pod_view)) => {
                 reply(host, views.create(pod_view).await).await
             }
-            Request::Pod(pod::Request::Ceilings) => reply(host, Ok(cgroup::ceilings())).await,
+            Request::Pod(pod::Request::CgroupLimits) => reply(host, Ok(cgroup::ceilings())).await,
             Request::CreateView(plan) => reply(host, views.derive(&plan)).await,
             Request::ReleaseView(id) => {
                 views.remove(id);

@@ -1,10 +1,8 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::Cli;
 use crate::failure::Outcome;
 
 #[derive(clap::Args)]
@@ -15,7 +13,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Outcome {
     // The generator panics when it cannot write, so it writes to memory.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "sandtest", &mut script);
+    clap_complete::generate(args.shell, &mut crate::command_line(), "sandtest", &mut script);
     std::io::stdout().write_all(&script)?;
     Ok(ExitCode::SUCCESS)
 }

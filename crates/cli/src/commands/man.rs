@@ -1,9 +1,6 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::CommandFactory;
-
-use crate::Cli;
 use crate::failure::{Failure, Outcome};
 
 #[derive(clap::Args)]
@@ -14,7 +11,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { folder }: &Args) -> Outcome {
     std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+        .and_then(|()| clap_mangen::generate_to(crate::command_line(), folder))
         .map_err(|error| Failure::usage(format!("cannot write into {}: {error}", folder.display())))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -8,10 +8,6 @@ use crate::named::Named;
 pub(crate) struct Args {
     #[command(flatten)]
     named: Named,
-    /// Log sandtest's own work to stderr
-    // It has no short form here, because `-v` is an option of psql's own.
-    #[arg(id = "verbose", long = "verbose", global = true, action = clap::ArgAction::Count)]
-    _verbose: u8,
     /// Arguments for psql; put `--` first to pass one that sandtest has too
     #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "ARGS")]
     arguments: Vec<String>,

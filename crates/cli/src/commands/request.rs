@@ -42,7 +42,7 @@ pub(crate) struct Args {
     /// Follow redirects
     #[arg(long)]
     follow: bool,
-    /// How long to wait for the answer, and for each piece of its body
+    /// How long to wait for the response, and for each piece of its body
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
     #[command(flatten)]

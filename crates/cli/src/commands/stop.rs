@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use sandtest_stack::{Ending, Record, Urgency};
+use sandtest_stack::{Ending, Record, StopMode};
 use sandtest_store::Store;
 
 use crate::failure::Outcome;
@@ -15,7 +15,7 @@ pub(crate) async fn run(named: &Named, cwd: &Path) -> Outcome {
     if let Ok(record) = Record::get(&store, &name) {
         record.check_keeps_files()?;
     }
-    let was_running = sandtest_stack::stop(&store, &name, Urgency::CLEAN).await?;
+    let was_running = sandtest_stack::stop(&store, &name, StopMode::CLEAN).await?;
     if was_running && Record::get(&store, &name).is_ok_and(|record| record.ending == Some(Ending::Crashed)) {
         output::warning(format_args!(
             "{name} did not stop cleanly, so its latest writes may be lost; is the disk full?"

@@ -254,7 +254,7 @@ impl Exchange<'_> {
     fn log_stubbed(&mut self, summary: &str) {
         self.log_call(Outcome::Stubbed {
             stub: self.stub.clone().unwrap_or_default(),
-            answer: summary.to_owned(),
+            response: summary.to_owned(),
         });
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sandtest_sandbox::{
     Capture, Captured, Channel, Command, Exit, Keep, Output, ResourceLimit, TerminalSize,
 };
-use sandtest_stack::{Name, Record, Stack, Status, Up, Urgency};
+use sandtest_stack::{Name, Record, Stack, Status, StopMode, Up};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -110,8 +110,8 @@ impl Options {
                 && lifecycle::resume(call, &record).await? != Up::AlreadyRunning;
             if started && !self.keep_running {
                 let (cleanup_call, name) = (call.clone(), name.clone());
-                let urgency = Urgency::Within(STOP_TIMEOUT);
-                stop = Some(call.on_drop(async move { cleanup_call.stop(&name, urgency).await.map(drop) }));
+                let stop_mode = StopMode::Within(STOP_TIMEOUT);
+                stop = Some(call.on_drop(async move { cleanup_call.stop(&name, stop_mode).await.map(drop) }));
             }
         }
         Ok((call.connect(name).await?, stop))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use sandtest_stack::{Record, Stack, Status, Up, UpOutcome, Urgency};
+use sandtest_stack::{Record, Stack, Status, StopMode, Up, UpOutcome};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -127,16 +127,16 @@ struct StopArgs {
 
 async fn stop(call: Call, StopArgs { selector, force, timeout_ms }: StopArgs) -> Result<Value> {
     let call = &call;
-    let urgency = if force {
+    let stop_mode = if force {
         call.warn_of_unused("timeoutMs", &timeout_ms);
-        Urgency::Now
+        StopMode::Now
     } else {
-        Urgency::Within(timeout_ms.map_or(STOP_TIMEOUT, |given| Duration::from_millis(given.into())))
+        StopMode::Within(timeout_ms.map_or(STOP_TIMEOUT, |given| Duration::from_millis(given.into())))
     };
     each(selector.targets(call)?, |record| async move {
         record.check_keeps_files()?;
         let name = record.name;
-        Ok(match call.stop(&name, urgency).await? {
+        Ok(match call.stop(&name, stop_mode).await? {
             true => json!({ "name": name, "stopped": true, "status": "stopped" }),
             false => json!({ "name": name, "stopped": false, "alreadyStopped": true }),
         })

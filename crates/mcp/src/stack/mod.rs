@@ -28,7 +28,7 @@ pub(crate) fn tools() -> Vec<Tool> {
             test::run,
             "Run the project's API tests in one call: starts a throwaway sandbox from sandtest.toml (set-up, \
              databases, migrations, services) on the current files, runs the tests and removes it. Only \
-             verdict `passed` is a pass. Each failure has its step, the answer, logs and outbound calls.",
+             verdict `passed` is a pass. Each failure has its step, the response, logs and outbound calls.",
         ),
         Tool::new(
             "stack_up",
@@ -41,7 +41,7 @@ pub(crate) fn tools() -> Vec<Tool> {
             "stack_request",
             Changes,
             request::send,
-            "Send one HTTP request to the running stack. Returns the answer (for SSE, its events) and the \
+            "Send one HTTP request to the running stack. Returns the response (for SSE, its events) and the \
              trace: log lines, SQL, changed rows, outbound calls and mail. Follows no redirects and keeps no cookies.",
         ),
         Tool::new(
@@ -72,7 +72,7 @@ pub(crate) fn tools() -> Vec<Tool> {
             "stack_stubs",
             Changes,
             stubs::set,
-            "Set answers for the app's outbound HTTP(S) calls. Replaces the stubs of an earlier call; those \
+            "Set responses for the app's outbound HTTP(S) calls. Replaces the stubs of an earlier call; those \
              of sandtest.toml stay.",
         ),
         Tool::new("stack_down", Changes, lifecycle::down, "Remove the running stack with its database."),

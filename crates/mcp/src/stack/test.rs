@@ -80,8 +80,9 @@ pub(super) async fn run(call: Call, args: Args) -> Result<Value> {
         Err(error) => Err(error),
     };
     let closed = stacks.close(false).await.map(drop);
+    let cause = result.as_ref().err().and_then(sandtest_runner::Error::code);
     let summary = run.finish(result.and(closed), advice).map_err(Failure::new)?;
-    describe(&call, &summary, events.kept)
+    describe(&call, &summary, events.kept).map_err(|failure| failure.caused_by(cause))
 }
 
 /// Whether the named stack may belong to a different project than the agent means. That is so if the working

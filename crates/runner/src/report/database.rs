@@ -10,7 +10,7 @@ use super::layout::{WIDTH, heading, line, omission};
 use super::{BAD, FAINT, NOTICE};
 use crate::{Change, ChangedRow, RowChanges, Statement, Trace};
 use sandtest_spec::clip;
-use sandtest_stack::trace::fit_sql;
+use sandtest_stack::trace::shorten_sql;
 
 /// How many bytes of a statement are shown.
 const SQL_WIDTH: usize = 240;
@@ -49,7 +49,7 @@ fn write_statement(f: &mut Formatter<'_>, statement: &Statement) -> fmt::Result 
         write!(f, "{style}{times} ×{style:#} ")?;
     }
     let style = if *counted { Style::new() } else { FAINT };
-    write!(f, "{style}{}{style:#}", on_one_line(&fit_sql(sql, SQL_WIDTH)))?;
+    write!(f, "{style}{}{style:#}", on_one_line(&shorten_sql(sql, SQL_WIDTH)))?;
     if !params.is_empty() {
         let shown = |(value, number): (&Option<String>, usize)| match value {
             Some(text) => format!("${number} = '{}'", clip(text, VALUE_WIDTH).replace('\'', "''")),

@@ -186,7 +186,7 @@ impl Stacks {
                     self.state.lock().has_started = true;
                     caches_built();
                 };
-                Stack::start_first(self.next_plan(), &self.store, progress, caches_built).await?
+                Stack::start_notifying(self.next_plan(), &self.store, progress, caches_built).await?
             }
         };
         ReadyStack::new(stack, self.stubs.clone()).await

@@ -1,17 +1,17 @@
 //! The limits that a pod asks for, and which of them hold.
 
-use sandtest_wire::agent::pod::Ceilings;
+use sandtest_wire::agent::pod::CgroupLimits;
 
 use crate::{Limit, LimitKind, Limits};
 
-pub(super) fn ceilings(limits: &Limits) -> Ceilings {
+pub(super) fn ceilings(limits: &Limits) -> CgroupLimits {
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a small positive number")]
     let millicores = limits.cpus.map(|cpus| (cpus * 1000.0).round() as u64);
-    Ceilings { memory: limits.memory, millicores }
+    CgroupLimits { memory: limits.memory, millicores }
 }
 
 /// A node may accept a limit and not apply it, so only what the agent's own cgroup shows counts.
-pub(super) fn statuses(limits: &Limits, shown: Ceilings) -> Vec<Limit> {
+pub(super) fn statuses(limits: &Limits, shown: CgroupLimits) -> Vec<Limit> {
     const UNSEEN: &str = "the pod asks for it, but its cgroup does not show it";
     let asked = ceilings(limits);
     let status = |kind, asked: Option<u64>, shown: Option<u64>| {

@@ -23,7 +23,7 @@ use sandtest_kubernetes::{self as kubernetes, HEARTBEAT, Pod, PodConfig};
 use sandtest_logging::LogIgnored;
 use sandtest_spec::config::Kubernetes;
 use sandtest_store::Store;
-use sandtest_wire::agent::pod::{self, ARCHIVES, Ceilings, FIRST_VIEW, Folder, PodView};
+use sandtest_wire::agent::pod::{self, ARCHIVES, CgroupLimits, FIRST_VIEW, Folder, PodView};
 use sandtest_wire::agent::{Context, Request, ViewId};
 use tokio::io::{BufReader, DuplexStream};
 use tokio::sync::{Mutex, SetOnce};
@@ -230,8 +230,8 @@ async fn upload(files: &Files, archive: &Archive) -> Result<(), Error> {
 }
 
 /// Sends the agent its cheapest request. Returns the reply, or why the pod was lost.
-async fn ping(pod: &Pod, agent: &Sandbox) -> Result<Ceilings, String> {
-    let request = Request::Pod(pod::Request::Ceilings);
+async fn ping(pod: &Pod, agent: &Sandbox) -> Result<CgroupLimits, String> {
+    let request = Request::Pod(pod::Request::CgroupLimits);
     match timeout(REPLY_TIMEOUT, agent.call(&request)).await {
         Ok(Ok(ceilings)) => Ok(ceilings),
         Ok(Err(error)) => Err(pod.give_up(error).await.to_owned()),
@@ -243,9 +243,9 @@ async fn ping(pod: &Pod, agent: &Sandbox) -> Result<Ceilings, String> {
 async fn send_heartbeats(agent: Sandbox) {
     let heartbeat = async {
         loop {
-            let request = Request::Pod(pod::Request::Ceilings);
+            let request = Request::Pod(pod::Request::CgroupLimits);
             // Only the traffic matters.
-            let _ = tokio::join!(timeout(HEARTBEAT, agent.call::<Ceilings>(&request)), sleep(HEARTBEAT));
+            let _ = tokio::join!(timeout(HEARTBEAT, agent.call::<CgroupLimits>(&request)), sleep(HEARTBEAT));
         }
     };
     tokio::select! {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sandtest_egress::{Call, Cursor, Message, Page, Take};
+use sandtest_egress::{Call, Cursor, Message, Page, RawExchange};
 use sandtest_spec::Stub;
 
 use super::{Engine, describe};
@@ -46,7 +46,7 @@ impl Engine {
         Ok(())
     }
 
-    pub async fn next_recorded(&self) -> Result<Option<Take>> {
+    pub async fn next_recorded(&self) -> Result<Option<RawExchange>> {
         Ok(self.network.egress.next_recorded().await)
     }
 }

@@ -48,6 +48,10 @@ impl Engine {
         let State { workspace, resources } = &mut *self.state.write().await;
         let resolved = workspace.mount_plan.resolved.clone();
         let prepared = PreparedProject::new(&resolved, Reuse::IfPresent, progress).await?;
+        // The stack's description, such as its variables, was worked out from the old layers.
+        if prepared.layers(&resolved) != workspace.mount_plan.prepared.layers(&resolved) {
+            return Ok(false);
+        }
         let mount_plan = Arc::new(MountPlan::new(&resolved, prepared, &self.network.egress, true).await?);
         let commands = CommandRunner::for_migrations(&mount_plan, &self.sandbox);
         if !can_refresh(resources.compare(self.fingerprint.clone(), on_disk, &commands).await?) {

@@ -39,12 +39,12 @@ struct Shared {
 impl Stack {
     /// Starts a throwaway stack. It ends with [`Self::close`], its last clone, or this process.
     pub async fn start(plan: Plan, store: &Store, progress: &Progress) -> Result<Self> {
-        Self::start_first(plan, store, progress, || ()).await
+        Self::start_notifying(plan, store, progress, || ()).await
     }
 
     /// Like [`Self::start`], and calls `caches_built` once another stack would find all that it needs
     /// in the store. That is before the services start.
-    pub async fn start_first(
+    pub async fn start_notifying(
         plan: Plan,
         store: &Store,
         progress: &Progress,

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use sandtest_egress::{Call, Cursor, Message, Page, Take};
+use sandtest_egress::{Call, Cursor, Message, Page, RawExchange};
 use sandtest_spec::Stub;
 
 use super::Stack;
@@ -139,7 +139,7 @@ impl Stack {
     }
 
     /// Stops recording, and returns the next of the exchanges that were recorded.
-    pub async fn next_recorded(&self) -> Result<Option<Take>> {
+    pub async fn next_recorded(&self) -> Result<Option<RawExchange>> {
         self.0.link.next_recorded().await
     }
 }

@@ -9,7 +9,7 @@ use crate::keeper::{IfPresent, bring_up};
 use crate::staleness::Staleness;
 use crate::state_dir::StateDir;
 use crate::wait::Backoff;
-use crate::{Error, Name, Plan, Record, Result, Up, Urgency, stop};
+use crate::{Error, Name, Plan, Record, Result, StopMode, Up, stop};
 
 /// Longer than a keeper takes between its last reply and its exit, including the shutdown of its resources.
 const KEEPER_EXIT_DEADLINE: Duration = Duration::from_secs(90);
@@ -109,7 +109,7 @@ impl UpOutcome {
                 plan.check(store)?;
                 Record::get(store, name)?.check_keeps_files()?;
                 let _lease = self.stack.lease(progress).await?;
-                stop(store, name, Urgency::CLEAN).await?;
+                stop(store, name, StopMode::CLEAN).await?;
                 Ok(None)
             }
             Staleness::Replace(mismatch) => Err(Error::Mismatch { name: name.clone(), mismatch }),

@@ -22,7 +22,7 @@ const KILL_DEADLINE: Duration = Duration::from_secs(5);
 
 /// How a stack's processes are ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Urgency {
+pub enum StopMode {
     /// The processes are asked to exit, and resources shut down cleanly. Whatever is left after this long is
     /// killed.
     Within(Duration),
@@ -30,15 +30,15 @@ pub enum Urgency {
     Now,
 }
 
-impl Urgency {
+impl StopMode {
     /// A clean stop. Services get two seconds, and the rest of the time is for a resource to write out a
     /// large database.
     pub const CLEAN: Self = Self::Within(Duration::from_secs(60));
 }
 
 /// Ends a long-lived stack's processes and keeps its files. Returns whether it was running.
-pub async fn stop(store: &Store, name: &Name, urgency: Urgency) -> Result<bool> {
-    end_keeper(&existing(store, name)?, urgency).await
+pub async fn stop(store: &Store, name: &Name, stop_mode: StopMode) -> Result<bool> {
+    end_keeper(&existing(store, name)?, stop_mode).await
 }
 
 /// Ends a long-lived stack and removes its files. Mounted folders and volumes stay.
@@ -55,9 +55,9 @@ pub async fn remove(store: &Store, name: &Name, progress: &Progress) -> Result<(
 async fn remove_existing(store: &Store, name: &Name, progress: &Progress) -> Result<()> {
     let state_dir = existing(store, name)?;
     // The keeper is also killed before the lock is taken, because a start holds the lock and may be slow.
-    end_keeper(&state_dir, Urgency::Now).await?;
+    end_keeper(&state_dir, StopMode::Now).await?;
     let _lock = state_dir.lock(progress).await?;
-    end_keeper(&state_dir, Urgency::Now).await?;
+    end_keeper(&state_dir, StopMode::Now).await?;
     discard(&state_dir).await
 }
 
@@ -66,13 +66,13 @@ fn existing(store: &Store, name: &Name) -> Result<StateDir> {
     if Record::exists(&state_dir) { Ok(state_dir) } else { Err(Error::NotFound(name.clone())) }
 }
 
-async fn end_keeper(state_dir: &StateDir, urgency: Urgency) -> Result<bool> {
+async fn end_keeper(state_dir: &StateDir, stop_mode: StopMode) -> Result<bool> {
     if !state_dir.is_alive()? {
         return Ok(false);
     }
-    let graceful = match urgency {
-        Urgency::Within(timeout) => Some((Signal::TERM, timeout)),
-        Urgency::Now => None,
+    let graceful = match stop_mode {
+        StopMode::Within(timeout) => Some((Signal::TERM, timeout)),
+        StopMode::Now => None,
     };
     for (signal, timeout) in
         graceful.into_iter().chain([(Signal::QUIT, KILL_DEADLINE), (Signal::KILL, KILL_DEADLINE)])

@@ -6,7 +6,7 @@ mod launch;
 mod process;
 mod serve;
 
-pub use self::end::{Urgency, remove, stop};
+pub use self::end::{StopMode, remove, stop};
 pub(crate) use self::launch::{IfPresent, bring_up};
 pub use self::launch::{KEEPER_NAME, Up};
 pub use self::process::keep;

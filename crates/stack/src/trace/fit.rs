@@ -18,7 +18,7 @@ pub(super) fn plain(text: &str) -> String {
 }
 
 pub(super) fn statement(statement: &mut Statement) {
-    statement.sql = fit_sql(&plain(&statement.sql), LINE_BYTES);
+    statement.sql = shorten_sql(&plain(&statement.sql), LINE_BYTES);
     statement.params.truncate(PARAMETERS);
     let error =
         statement.error.iter_mut().flat_map(|error| error.detail.iter_mut().chain([&mut error.message]));
@@ -44,7 +44,7 @@ fn plain_value(value: &Value) -> Value {
 
 /// Shortens SQL to about `limit` bytes. An ORM's list of columns is cut first, since the rest of the
 /// statement is more informative.
-pub fn fit_sql(sql: &str, limit: usize) -> String {
+pub fn shorten_sql(sql: &str, limit: usize) -> String {
     const COLUMNS: usize = 50;
     let lower = sql.to_ascii_lowercase();
     match lower.find(" from ") {
@@ -62,7 +62,7 @@ mod tests {
     #[test]
     fn long_sql_keeps_its_table_and_condition() {
         let sql = format!("SELECT {} FROM t WHERE id = 1", ["t.column"; 40].join(", "));
-        assert!(fit_sql(&sql, 100).ends_with("… FROM t WHERE id = 1"));
-        assert_eq!(fit_sql(&sql, 1000), sql);
+        assert!(shorten_sql(&sql, 100).ends_with("… FROM t WHERE id = 1"));
+        assert_eq!(shorten_sql(&sql, 1000), sql);
     }
 }

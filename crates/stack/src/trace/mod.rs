@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::assemble::{LOG_LINES, TraceInputs};
 use self::fit::LINE_BYTES;
-pub use self::fit::fit_sql;
+pub use self::fit::shorten_sql;
 use crate::{Cursors, ServiceExit};
 
 /// The period that a trace covers.

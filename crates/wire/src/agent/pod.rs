@@ -20,8 +20,8 @@ pub const UNCLAIMED: u8 = 75;
 pub enum Request {
     /// Fills folders, and makes a view that holds them. Gives [`ViewId`].
     CreateView(PodView),
-    /// Gives the [`Ceilings`] that the kernel shows.
-    Ceilings,
+    /// Gives the [`CgroupLimits`] that the kernel shows.
+    CgroupLimits,
 }
 
 /// A view in a pod: some folders, and a group of processes.
@@ -63,7 +63,7 @@ pub struct Launcher {
 
 /// The limits of the agent's cgroup.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ceilings {
+pub struct CgroupLimits {
     /// In bytes.
     pub memory: Option<u64>,
     /// In thousandths of a core.

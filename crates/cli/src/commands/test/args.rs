@@ -47,7 +47,7 @@ pub(crate) struct Args {
     /// Stop after the first test that fails, and leave its stack up
     #[arg(long)]
     pub(super) keep: bool,
-    /// Let `replay` stubs ask the real hosts, and save their answers
+    /// Let `replay` stubs ask the real hosts, and save their responses
     #[arg(long)]
     record: bool,
     /// Compare the database with its baseline after each reset

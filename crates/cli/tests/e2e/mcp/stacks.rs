@@ -137,7 +137,7 @@ fn a_running_stack_follows_edits_and_says_what_it_cut() {
     let [line]: [Value; 1] =
         serde_json::from_value(client.ok("stack_logs", json!({ "since": since }))["lines"].take()).unwrap();
     mentions(&line, "?seen");
-    client.refused("stack_reset", json!({}), "no database");
+    mentions(&client.call("stack_reset", json!({}))["warnings"], "no database");
     client.refused("stack_request", json!({ "path": "http://localhost:1/" }), "nothing listens there");
 
     home.write("sandtest.toml", FILES.replace("8080", "9090"));

@@ -44,13 +44,14 @@ fn the_folder_of_a_start_that_got_nowhere_goes_at_the_next_down() {
 fn a_keeper_of_another_version_says_so_and_can_be_stopped_and_resumed() {
     let site = Site::new("");
     for protocol in ["keeper", "agent"] {
-        let patch =
-            format!("LC_ALL=C sed 's|sandtest-{protocol}/[0-9]|sandtest-{protocol}/0|g' \"$SANDTEST\"");
+        let patch = format!(
+            "LC_ALL=C sed 's|sandtest-{protocol}/[0-9a-f]\\{{8\\}}|sandtest-{protocol}/00000000|g' \"$SANDTEST\""
+        );
         let script = format!("{patch} > ../other && chmod +x ../other && ../other up && rm ../other");
         site.project.program("sh").args(["-c", &script]).run().succeeds();
         let refusal = site.fails(125, &["exec", "--", "true"]);
         assert!(
-            refusal.contains(&format!("speaks sandtest-{protocol}/0; stop it and start it")),
+            refusal.contains(&format!("speaks sandtest-{protocol}/00000000; stop it and start it")),
             "{refusal}"
         );
         assert_eq!(site.status(), "running");

@@ -110,8 +110,8 @@ fn a_failed_resume_loses_no_file() {
     site.ok(&["up"]);
     site.exec("echo kept > /tmp/a");
     site.write("sandtest.toml", "[services.a]\nrun = 'exit 1'\nport = 1");
-    assert!(site.outcome(&["up"]).stderr.contains("sandtest.toml has changed"));
-    site.ok(&["stop"]);
+    site.fails(3, &["up"]);
+    assert_eq!(site.status(), "stopped");
     site.fails(3, &["up"]);
     assert!(site.fails(2, &["up", "--image", "./elsewhere"]).contains("belong to the image host"));
     site.write("sandtest.toml", "").ok(&["up"]);

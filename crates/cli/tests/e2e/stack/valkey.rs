@@ -77,7 +77,7 @@ fn a_migration_can_use_it_and_leaves_nothing_in_it_whether_cached_or_not() {
 #[test]
 fn a_version_that_does_not_exist_and_a_service_on_its_port_are_refused() {
     let site = Site::sharing_caches(Tester::Caller, "[valkey]\nversion = 1");
-    site.outcome(&["run", "--", "true"]).exits(2).says("sandtest.toml:2").says("choose another `version`");
+    site.outcome(&["up"]).exits(2).says("sandtest.toml:2").says("choose another `version`");
     site.write("sandtest.toml", "[valkey]\n[services.cache]\nrun = 'x'\nport = 6379");
     site.outcome(&["check"]).exits(2).says("6379").says("sandtest.toml:4");
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use sandtest_logging::LogIgnored;
 use sandtest_sandbox::Capabilities;
 use sandtest_sandbox::{Capture, Keep};
-use sandtest_stack::{Name, Plan, Snapshot, Stack, Urgency};
+use sandtest_stack::{Name, Plan, Snapshot, Stack, StopMode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -125,7 +125,7 @@ async fn create(call: Call, CreateArgs { sandbox, mut spec, mut lifetime }: Crea
     if lifecycle.replace.take() == Some(true) {
         let timeout = lifecycle.replace_timeout_ms.take().map(|given| Duration::from_millis(given.into()));
         if call.find(&name)?.is_some() {
-            call.stop(&name, Urgency::Within(timeout.unwrap_or(STOP_TIMEOUT))).await?;
+            call.stop(&name, StopMode::Within(timeout.unwrap_or(STOP_TIMEOUT))).await?;
             call.remove(&name).await?;
         }
     }
@@ -164,7 +164,7 @@ fn stop_at_exit(call: &Call, name: &Name, stack: Stack) {
         // If the connection is dead, the name may belong to another sandbox by now, which must not be
         // stopped.
         if stack.view().await.is_ok() {
-            sandtest_stack::stop(&store, &name, Urgency::Within(STOP_TIMEOUT)).await.log_ignored();
+            sandtest_stack::stop(&store, &name, StopMode::Within(STOP_TIMEOUT)).await.log_ignored();
         }
     });
 }

@@ -38,9 +38,9 @@ fn a_command_runs_again_for_a_file_that_its_inputs_miss() {
     site.ok(&["up"]);
     site.write("app.py", "").outcome(&["up"]).succeeds().never_says("changed");
     site.write("sql/tax.sql", "create view tax as select 21");
-    site.outcome(&["up"]).succeeds().says("the migrations have changed");
-    let tax = site.project.shell("psql -Atc 'table tax'").prints("21\n");
-    tax.says("Migration command `sh migrate.sh` runs again: `sql/tax.sql` has changed");
+    let updated = site.outcome(&["up"]).succeeds().says("The migrations have changed");
+    site.project.shell("psql -Atc 'table tax'").prints("21\n");
+    updated.says("Migration command `sh migrate.sh` runs again: `sql/tax.sql` has changed");
 }
 
 #[test]
