@@ -66,7 +66,7 @@ pub(crate) fn write_maps(process: Pid, users: &str, groups: &str, may_set_groups
 
 /// Whether `nobody` is mapped here. In a user namespace with a single id it is not, but root owns no system
 /// files there either.
-fn has_nobody() -> bool {
+pub(crate) fn has_nobody() -> bool {
     fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| {
         map.lines().any(|line| {
             let numbers: Vec<u64> = line.split_whitespace().filter_map(|number| number.parse().ok()).collect();

@@ -12,6 +12,7 @@ mod pod;
 mod port;
 mod process;
 mod serve;
+mod snapshot;
 #[expect(unsafe_code, reason = "the one place for system calls that have no safe wrapper")]
 mod sys;
 mod usage;
@@ -26,6 +27,7 @@ pub use files::open_in_view;
 pub use launch::{PROGRAM_NAME, launch};
 pub use pod::run as run_in_pod;
 pub use sandtest_wire::agent::pod::PROGRAM as POD_PROGRAM;
+pub use snapshot::run_server as run_snapshot_server;
 pub use sys::{set_clock, time_stamp_counter, try_kvm, watch, withhold_descriptors};
 
 /// Runs the agent until the host is gone. The binary calls this when it is started as [`PROGRAM_NAME`].

@@ -15,7 +15,7 @@ use crate::cleanup::CleanupList;
 use crate::network::{self, Network};
 use crate::process::Processes;
 use crate::view::{self, Views};
-use crate::{files, launch, log, usage};
+use crate::{files, launch, log, snapshot, usage};
 
 struct Agent {
     views: Views,
@@ -133,7 +133,7 @@ impl Agent {
                 reply(host, close.await).await
             }
             Request::Spawn(id, spawn) => {
-                match views.get(id).and_then(|view| processes.spawn(&view, &spawn)) {
+                match views.get(id).and_then(|view| processes.spawn(id, &view, &spawn)) {
                     Ok(started) => started.serve(stream).await,
                     Err(fault) => reply::<()>(host, Err(fault)).await,
                 }
@@ -143,6 +143,7 @@ impl Agent {
                 Err(fault) => reply::<()>(host, Err(fault)).await,
             },
             Request::Lend(loan) => lend(stream, self.open(loan).await).await,
+            Request::Snapshot(request) => snapshot::handle(request, views, core, stream).await,
             Request::CleanupList => cleanup.follow(stream).await,
             other => core.handle(other, stream).await,
         }

@@ -45,6 +45,9 @@ fn main() -> ExitCode {
             sandtest_virtiofs::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
         }
         Some(sandtest_agent::POD_PROGRAM) => sandtest_agent::run_in_pod().map_err(Failure::broken),
+        Some(sandtest_sandbox::snapshot::SERVER_PROGRAM) => logging::start(0).and_then(|()| {
+            sandtest_agent::run_snapshot_server().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
+        }),
         Some(sandtest_stack::KEEPER_NAME) => run_keeper(),
         _ => run(),
     };

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use crate::call::Outcome;
 use crate::client_stream::{ClientStream, Transport};
 use crate::connection::Connection;
+use crate::open::Idle;
 use crate::policy::{DialError, Permit};
 use crate::protocol::Protocol;
 use crate::stubs::Interception;
@@ -35,8 +36,12 @@ const IMPLICIT_TLS_PORT: u16 = 465;
 const SERVER_FIRST_PORTS: [u16; 9] = [21, 22, 23, 25, 110, 143, 587, 3306, 4222];
 
 pub async fn serve<S: Transport>(connection: Connection, mut client: ClientStream<S>) {
+    let resumed = connection.state.take_resumed(&connection.destination);
     if connection.destination.host == SMTP_HOST {
-        return serve_mail(&connection, client).await;
+        return serve_mail(&connection, client, resumed.is_none()).await;
+    }
+    if resumed == Some(Idle::Http) {
+        return web::resume(connection, client).await;
     }
     let protocol = match &connection.permit {
         Some(permit) => tunnel(&connection, permit, &mut client).await,
@@ -135,15 +140,15 @@ async fn tunnel<S: Transport>(
     Ok(None)
 }
 
-async fn serve_mail(connection: &Connection, mut stream: impl Transport) {
+async fn serve_mail(connection: &Connection, mut stream: impl Transport, greet: bool) {
     let mailbox = &connection.state.mail;
     let failed =
         |error: io::Error| Outcome::Failed { stub: None, reason: format!("mail was not taken: {error}") };
     let conversation = async {
         let starts_plain = connection.destination.port != IMPLICIT_TLS_PORT;
         if starts_plain {
-            let session = mail::Session::new(&mut stream, mailbox, false);
-            if session.run(true).await.map_err(failed)? == mail::Ending::Done {
+            let session = mail::Session::new(&mut stream, mailbox, false).reporting_to(&connection.progress);
+            if session.run(greet).await.map_err(failed)? == mail::Ending::Done {
                 return Ok(());
             }
         }

@@ -15,6 +15,7 @@ use crate::destination::Destination;
 use crate::dispatch;
 use crate::journal::Journal;
 use crate::mail::Message;
+use crate::open::Counted;
 use crate::policy::Policy;
 use crate::recording::RawExchange;
 use crate::secrets::Secret;
@@ -24,7 +25,7 @@ use crate::tls::{Tree, Trust, TrustError};
 /// Handles the outbound connections of one sandbox. It is cheap to create and to clone.
 #[derive(Clone)]
 pub struct Egress {
-    state: Arc<State>,
+    pub(crate) state: Arc<State>,
 }
 
 impl Egress {
@@ -41,9 +42,16 @@ impl Egress {
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let abort = CancellationToken::new();
-        let client = ClientStream::new(stream, reset, abort.clone());
+        let progress = self.state.open.add(destination.clone());
+        let counted = Counted { stream, reset, progress: progress.clone() };
+        let client =
+            ClientStream::new(counted, |counted| (counted.reset)(&mut counted.stream), abort.clone());
         let permit = self.state.policy.permit(&destination);
-        dispatch::serve(Connection { state: self.state.clone(), destination, permit, abort }, client).await;
+        dispatch::serve(
+            Connection { state: self.state.clone(), destination, permit, abort, progress },
+            client,
+        )
+        .await;
     }
 
     /// `STUB_URL`, `SMTP_HOST`, `SMTP_PORT`, and each secret's placeholder.

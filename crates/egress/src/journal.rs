@@ -47,6 +47,7 @@ pub struct Journal<T> {
     log: watch::Sender<Log<T>>,
 }
 
+#[derive(Clone)]
 struct Log<T> {
     entries: VecDeque<(T, usize)>,
     /// The position of the oldest entry that is kept.
@@ -63,6 +64,11 @@ impl<T> Log<T> {
 impl<T: Clone> Journal<T> {
     pub(crate) fn new() -> Self {
         Self { log: watch::Sender::new(Log { entries: VecDeque::new(), start: 0, bytes: 0 }) }
+    }
+
+    /// A copy that shares nothing with this one.
+    pub(crate) fn fork(&self) -> Self {
+        Self { log: watch::Sender::new(self.log.borrow().clone()) }
     }
 
     /// Appends an entry that holds about `bytes` of memory.

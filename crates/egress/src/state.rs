@@ -11,6 +11,7 @@ use crate::call::{Call, Outcome};
 use crate::destination::Destination;
 use crate::journal::Journal;
 use crate::mail::Message;
+use crate::open::{Idle, OpenConnections};
 use crate::pending::Pending;
 use crate::policy::Policy;
 use crate::recording::{RawExchange, Recorder};
@@ -22,7 +23,7 @@ use crate::tls::Authority;
 pub(crate) struct State {
     pub policy: Policy,
     pub secrets: Secrets,
-    pub authority: Authority,
+    pub authority: Arc<Authority>,
     pub stubs: watch::Sender<Arc<Stubs>>,
     pub recorder: Mutex<Option<Arc<Recorder>>>,
     /// The exchanges of the last recorder that have not been fetched yet.
@@ -30,6 +31,9 @@ pub(crate) struct State {
     /// Counts the responses of `llm` stubs, so that each gets a unique id.
     pub llm_responses: AtomicU64,
     pub pending: Pending,
+    pub open: OpenConnections,
+    /// The connections that were open in a saved sandbox, and that the restored one has yet to make again.
+    pub resumed: Mutex<Vec<(Destination, Idle)>>,
     pub calls: Journal<Call>,
     pub mail: Journal<Message>,
 }
@@ -39,15 +43,24 @@ impl State {
         Self {
             policy,
             secrets: Secrets::new(secrets),
-            authority: Authority::default(),
+            authority: Arc::default(),
             stubs: watch::Sender::default(),
             recorder: Mutex::default(),
             recorded: Mutex::default(),
             llm_responses: AtomicU64::default(),
             pending: Pending::default(),
+            open: OpenConnections::default(),
+            resumed: Mutex::default(),
             calls: Journal::new(),
             mail: Journal::new(),
         }
+    }
+
+    /// The point at which a new connection goes on, if it stands for one of a saved sandbox.
+    pub fn take_resumed(&self, destination: &Destination) -> Option<Idle> {
+        let mut resumed = self.resumed.lock();
+        let index = resumed.iter().position(|(known, _)| known == destination)?;
+        Some(resumed.remove(index).1)
     }
 
     pub fn log_call(&self, destination: Destination, request: Option<Request>, outcome: Outcome) {

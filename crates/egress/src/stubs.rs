@@ -63,6 +63,25 @@ impl Stubs {
         }
     }
 
+    /// A copy whose lists of responses go on from where these are.
+    pub fn fork(&self) -> Self {
+        let entry = |Entry { stub, served, .. }: &Entry| Entry {
+            stub: stub.clone(),
+            served: served.load(Ordering::Relaxed).into(),
+            player: OnceLock::new(),
+        };
+        Self {
+            entries: self.entries.iter().map(entry).collect(),
+            of_test: self.of_test,
+            test: self.test.clone(),
+        }
+    }
+
+    /// Whether a stub of this name has begun to replay its recording.
+    pub fn is_replay(&self, name: &str) -> bool {
+        self.entries.iter().any(|entry| entry.stub.name == name && entry.player.get().is_some())
+    }
+
     pub fn with_test(&self, stubs: Vec<Stub>, test: Option<String>) -> Self {
         Self::new(with_resolved_paths(stubs), copies(&self.entries[self.of_test..]), test)
     }

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use sandtest_resource::trace::{Mark, Tally, Trace, Uncounted};
-use sandtest_resource::{Commands, Context, Ended, Factory, Options, QuickReset, Resource, Result, Sources};
+use sandtest_resource::{
+    Commands, Context, Ended, Factory, FirstExpiry, Options, QuickReset, Resource, Result, SavedResource,
+    Sources,
+};
 use sandtest_sandbox::{Mount, MountSource, Sandbox};
 use sandtest_spec::config::{self, SqlSource};
 use sandtest_spec::{Config, Diagnostic, Diagnostics};
@@ -180,6 +183,15 @@ impl Resource for Postgres {
 
     async fn trace(&self, start: &Mark) -> Result<Trace> {
         Ok(Self::trace(self, start).await?)
+    }
+
+    async fn prepare_to_save(&self) -> Result<FirstExpiry> {
+        self.close_idle_connection();
+        Ok(None)
+    }
+
+    fn save(&self) -> Option<Box<dyn SavedResource>> {
+        self.save_with_processes()
     }
 
     async fn stop(self: Box<Self>) -> Result<()> {

@@ -14,6 +14,7 @@ mod error;
 mod factory;
 mod process;
 mod resource;
+mod saved;
 mod seed_reuse;
 pub mod trace;
 
@@ -22,4 +23,5 @@ pub use error::{Error, Result};
 pub use factory::{Context, Factory, LogSink, Options};
 pub use process::{Ended, ServerProcess};
 pub use resource::{QuickReset, Resource, Sources};
+pub use saved::{FirstExpiry, SavedResource};
 pub use seed_reuse::SeedReuse;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-use sandtest_sandbox::{Command, Control, Error, Event, Events, Exit, Signal, View};
+use sandtest_sandbox::{Command, Control, Error, Event, Events, Exit, Pid, Process, Signal, View};
 use tokio::sync::watch;
 
 use crate::LogSink;
@@ -45,9 +45,19 @@ impl ServerProcess {
     /// Starts `command`. Its output is kept only for [`Ended::tail`] until [`Self::log_to`] is called.
     pub async fn spawn(view: &View, command: Command) -> Result<Self, Error> {
         let process = view.spawn(Command { merge_stderr: true, kill_on_drop: true, ..command }).await?;
-        let status = watch::Sender::default();
+        Ok(Self::follow(process, None))
+    }
+
+    /// Takes on a server that is running, such as a restored one.
+    pub fn follow(process: Process, log: Option<LogSink>) -> Self {
+        let status = watch::Sender::new(Status { log, ..Status::default() });
         tokio::spawn(follow(process.events, status.clone()));
-        Ok(Self { control: process.control, status })
+        Self { control: process.control, status }
+    }
+
+    /// Its id inside the sandbox.
+    pub fn pid(&self) -> Pid {
+        self.control.pid()
     }
 
     /// Sends the lines that come from now on to `log`.

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use sandtest_store::Key;
 
 use crate::trace::{Mark, Tally, Trace, Uncounted};
-use crate::{Commands, Ended, Result};
+use crate::{Commands, Ended, FirstExpiry, Result, SavedResource};
 
 /// A server that holds the app's state. It ends with its sandbox, or with [`stop`](Self::stop).
 ///
@@ -109,6 +109,17 @@ pub trait Resource: Any + Send + Sync {
     /// What the app has done since `start`.
     async fn trace(&self, _start: &Mark) -> Result<Trace> {
         Ok(Trace::default())
+    }
+
+    /// Closes our own connections to the server, before its processes are saved.
+    async fn prepare_to_save(&self) -> Result<FirstExpiry> {
+        Ok(None)
+    }
+
+    /// Copies what is known of the server, once its processes are frozen and its log has been read. With `None`,
+    /// every fresh stack is a real start.
+    fn save(&self) -> Option<Box<dyn SavedResource>> {
+        None
     }
 
     /// Ends the server. Data that is kept is written out first.

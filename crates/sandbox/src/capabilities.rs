@@ -19,6 +19,8 @@ pub struct Capabilities {
     pub shares_host_kernel: bool,
     /// Whether a sandbox can be lost for a reason unrelated to its commands.
     pub can_be_evicted: bool,
+    /// Whether its processes can be saved, and restored in other sandboxes.
+    pub saves_processes: bool,
 }
 
 impl Capabilities {
@@ -31,10 +33,13 @@ impl Capabilities {
             catches_any_destination: true,
             shares_host_kernel: true,
             can_be_evicted: false,
+            saves_processes: true,
         };
         match backend {
             Backend::Namespace => namespaces,
-            Backend::Microvm => Self { noun: "a microVM", shares_host_kernel: false, ..namespaces },
+            Backend::Microvm => {
+                Self { noun: "a microVM", shares_host_kernel: false, saves_processes: false, ..namespaces }
+            }
             Backend::Kubernetes => Self {
                 noun: "a pod",
                 is_local: false,
@@ -42,6 +47,7 @@ impl Capabilities {
                 catches_any_destination: false,
                 shares_host_kernel: false,
                 can_be_evicted: true,
+                saves_processes: false,
             },
         }
     }

@@ -29,6 +29,7 @@ mod pod;
 mod process;
 mod sandbox;
 mod shortcut;
+pub mod snapshot;
 mod switch;
 mod view;
 

@@ -1,5 +1,5 @@
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -145,7 +145,7 @@ impl Sandbox {
 
     /// A descriptor from inside, if the agent is our own child and the kernel lets us copy one.
     pub(crate) async fn borrow(&self, loan: Loan) -> Result<Option<OwnedFd>, Error> {
-        let Some(agent) = self.backend.as_deref().and_then(BackendHandle::process) else { return Ok(None) };
+        let Some(agent) = self.agent_process() else { return Ok(None) };
         let copy = |number| pidfd_getfd(agent, number, PidfdGetfdFlags::empty());
         // A container's seccomp filter may forbid it, which we must know before anything is opened.
         if copy(rustix::stdio::raw_stdout()).is_err() {
@@ -153,6 +153,11 @@ impl Sandbox {
         }
         let (number, _held_open) = self.open(&Request::Lend(loan)).await?;
         copy(number).map(Some).map_err(|errno| self.lost(errno.into()))
+    }
+
+    /// A pidfd of the agent, if it is a child of this process.
+    pub(crate) fn agent_process(&self) -> Option<BorrowedFd<'_>> {
+        self.backend.as_deref()?.process()
     }
 
     /// The TCP ports that the sandbox's processes listen on, in order.

@@ -48,7 +48,7 @@ pub use change::{Change, Mismatch};
 pub use code::{Advice, Code};
 pub use copy::{copy_in, copy_out};
 pub use error::{Error, NotReady, Reported, Result};
-pub use handle::{Lease, Stack, UpOutcome};
+pub use handle::{FrozenStack, Lease, ProcessSnapshot, Stack, UpOutcome};
 pub use keeper::{KEEPER_NAME, StopMode, Up, keep, remove, stop};
 pub use model::{
     Cursors, Info, LogCursor, LogLine, LogPage, LogQuery, NETWORK, Published, Reset, ResetOutcome, Restarted,

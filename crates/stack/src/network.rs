@@ -26,6 +26,11 @@ impl Network {
         Self { egress, log, logged: Arc::default() }
     }
 
+    /// The network of a restored stack, whose `log` has the calls that `egress` has had so far.
+    pub fn resumed(egress: Egress, log: Log) -> Self {
+        Self { logged: Arc::new(egress.calls().cursor().into()), egress, log }
+    }
+
     /// The network that `[network]` and `[secrets]` describe.
     pub fn configured(plan: &Plan, log: Log) -> Self {
         let secrets = plan.config.secrets.iter().map(|(name, secret)| Secret {

@@ -36,7 +36,7 @@ pub struct Options {
     pub no_cache: bool,
     /// Mount no project in the sandbox.
     pub without_project: bool,
-    /// RawExchange no baseline, because no reset is expected. A reset that comes anyway is a full restore.
+    /// Take no baseline, because no reset is expected. A reset that comes anyway is a full restore.
     pub skip_baseline: bool,
     /// Copy no tables and add no triggers for the quick reset, but trace as usual. A reset of the
     /// database that comes anyway is a full restore.

@@ -23,6 +23,9 @@ pub(crate) struct WriteLayers {
 }
 
 impl WriteLayers {
+    /// Those of a throwaway stack.
+    pub const DISCARDED: Self = Self { folder: None, number: 0 };
+
     /// Writes outside the project. `state_dir` is a long-lived stack's folder.
     pub fn root(state_dir: Option<&Path>) -> Result<Self> {
         let writes = Self::resume(state_dir.map(|state_dir| state_dir.join(FOLDER).join("root")))?;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use std::time::Duration;
+
 use redis::aio::MultiplexedConnection;
 use redis::{FromRedisValue, InfoDict, cmd, pipe};
 
@@ -22,6 +24,11 @@ pub(crate) struct Dump {
 }
 
 impl Dump {
+    /// The time to live of the key that expires first.
+    pub fn first_expiry(&self) -> Option<Duration> {
+        self.entries.iter().map(|&(_, _, ttl, _)| ttl).filter(|&ttl| ttl > 0).min().map(Duration::from_millis)
+    }
+
     /// Copies the data as it is at one moment.
     pub async fn take(connection: &mut MultiplexedConnection) -> Result<Self> {
         let memory: InfoDict = cmd("INFO").arg("memory").query_async(connection).await?;

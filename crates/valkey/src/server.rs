@@ -22,8 +22,8 @@ const READY_POLL: Duration = Duration::from_millis(1);
 /// What every server of one stack has in common.
 pub(crate) struct Launcher {
     pub view: View,
-    command: Command,
-    log: Option<LogSink>,
+    pub command: Command,
+    pub log: Option<LogSink>,
 }
 
 impl Launcher {
@@ -84,7 +84,7 @@ impl Launcher {
 }
 
 /// What a dump does not put back: the server's settings and its users.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Settings {
     values: BTreeMap<String, String>,
     users: Vec<String>,
@@ -100,7 +100,7 @@ impl Settings {
 }
 
 /// Counters, at least one of which changes whenever the data does.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Changes([Option<u64>; 3]);
 
 impl Changes {

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use sandtest_resource::trace::Mark;
-use sandtest_resource::{Ended, Options, QuickReset, Resource, Result, ServerProcess};
-use sandtest_sandbox::{Sandbox, Signal};
+use sandtest_resource::{
+    Ended, FirstExpiry, LogSink, Options, QuickReset, Resource, Result, SavedResource, ServerProcess,
+};
+use sandtest_sandbox::snapshot::{self, Restored};
+use sandtest_sandbox::{Command, Pid, Sandbox, Signal, ViewId};
 use sandtest_spec::config;
 use sandtest_store::Scratch;
 
@@ -214,8 +217,45 @@ impl Resource for Valkey {
         self.at_start.is_some() && self.observe().await.ok() == self.at_start
     }
 
+    async fn prepare_to_save(&self) -> Result<FirstExpiry> {
+        Ok(self.dump().await?.first_expiry())
+    }
+
+    fn save(&self) -> Option<Box<dyn SavedResource>> {
+        // A server with a baseline is reset in place.
+        if self.baseline.is_some() {
+            return None;
+        }
+        let Launcher { view, command, .. } = &self.launcher;
+        let (pid, at_start) = (self.server.pid(), self.at_start.clone());
+        Some(Box::new(SavedValkey { view: view.id(), command: command.clone(), pid, at_start }))
+    }
+
     async fn stop(self: Box<Self>) -> Result<()> {
         self.server.stop(Signal::TERM).await?;
         Ok(self.launcher.view.close(Duration::ZERO).await?)
+    }
+}
+
+struct SavedValkey {
+    view: ViewId,
+    command: Command,
+    pid: Pid,
+    at_start: Option<(Settings, Changes)>,
+}
+
+impl SavedResource for SavedValkey {
+    fn resume(&self, restored: &mut Restored, log: LogSink) -> snapshot::Result<Box<dyn Resource>> {
+        let view = restored.sandbox.view_by_id(self.view.clone());
+        Ok(Box::new(Valkey {
+            server: ServerProcess::follow(restored.take_process(self.pid)?, Some(log.clone())),
+            launcher: Launcher { view, command: self.command.clone(), log: Some(log) },
+            saved: None,
+            _scratch: None,
+            no_quick_reset: true,
+            baseline: None,
+            at_start: self.at_start.clone(),
+            restoring: None,
+        }))
     }
 }

@@ -100,6 +100,18 @@ impl Network {
         connect((address, *port).into()).await.context(action)
     }
 
+    /// The names that have been looked up. Processes may remember their addresses.
+    pub(crate) fn export_names(&self) -> Vec<String> {
+        self.interceptor.names.lock().in_order()
+    }
+
+    /// Gives the names of a saved sandbox the addresses that they had there.
+    pub(crate) fn import_names(&self, names: &[String]) {
+        for name in names {
+            self.interceptor.resolve(name);
+        }
+    }
+
     pub(crate) async fn next_outbound(&self) -> io::Result<Outbound> {
         self.outbound.lock().await.recv().await.ok_or_else(|| io::ErrorKind::NotConnected.into())
     }

@@ -28,6 +28,13 @@ impl Names {
         Self { first_address, addresses: HashMap::new(), names: HashMap::new() }
     }
 
+    /// The names in the order in which they got their addresses.
+    pub(super) fn in_order(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.names.iter().collect();
+        names.sort_unstable();
+        names.into_iter().map(|(_, name)| name.clone()).collect()
+    }
+
     pub(super) fn name_of(&self, address: IpAddr) -> Option<&str> {
         let IpAddr::V4(address) = address else { return None };
         self.names.get(&address).map(String::as_str)

@@ -4,6 +4,7 @@ mod marked;
 mod observe;
 mod pump;
 mod seccomp;
+mod snapshot;
 mod spawn;
 mod stdio;
 
@@ -23,7 +24,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use self::observe::Observer;
-use self::pump::Tracked;
+use self::pump::{Started, Tracked};
+pub(crate) use self::seccomp::filters as seccomp_filters;
 use crate::sys;
 use crate::usage::number_after;
 
@@ -38,6 +40,8 @@ pub(crate) struct Processes {
     started: Mutex<HashMap<Pid, Arc<Tracked>>>,
     /// One nested namespace for each user, so that its processes can inspect one another.
     users: Mutex<HashMap<User, File>>,
+    /// The restored processes whose output nobody has asked for yet.
+    imported: Mutex<HashMap<Pid, Started>>,
     observer: Mutex<Observer>,
     oom_events: Option<PathBuf>,
 }
@@ -45,8 +49,8 @@ pub(crate) struct Processes {
 impl Processes {
     pub(crate) fn start(oom_events: Option<PathBuf>) -> Result<Arc<Self>, Fault> {
         let mut child_ended = signal(SignalKind::child()).context("watch for ended processes")?;
-        let (started, users, observer) = Default::default();
-        let processes = Arc::new(Self { started, users, observer, oom_events });
+        let (started, users, imported, observer) = Default::default();
+        let processes = Arc::new(Self { started, users, imported, observer, oom_events });
         let reaper = Arc::clone(&processes);
         tokio::spawn(async move {
             while child_ended.recv().await.is_some() {

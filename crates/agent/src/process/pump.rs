@@ -3,13 +3,14 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::SinkExt;
 use rustix::io::Errno;
 use sandtest_logging::LogIgnored;
+use sandtest_wire::agent::snapshot::ProcessState;
 use sandtest_wire::agent::{Activity, Channel, Event, EventCodec, Exit, TerminalSize};
 use sandtest_wire::{Reader, Stream, Writer};
 use tokio::io::unix::AsyncFd;
@@ -32,7 +33,9 @@ const LARGE_BATCH_BYTES: usize = 16 << 10;
 pub(super) struct Tracked {
     pub(super) pid: rustix::process::Pid,
     pub(super) oom_kills_at_start: u64,
-    outputs: Vec<Weak<AsyncFd<OwnedFd>>>,
+    /// How it was started, if a snapshot can repeat that.
+    pub(super) origin: OnceLock<Option<ProcessState>>,
+    pub(super) outputs: Vec<Weak<AsyncFd<OwnedFd>>>,
     bytes_read: AtomicU64,
     exit: SetOnce<Exit>,
     /// Ends the batching delay when the host asks about output that is still in a pipe.
@@ -45,6 +48,7 @@ impl Tracked {
         Self {
             pid,
             oom_kills_at_start,
+            origin: OnceLock::new(),
             outputs,
             bytes_read: AtomicU64::new(0),
             exit: SetOnce::new(),

@@ -87,7 +87,7 @@ static REFUSE: LazyLock<Result<BpfProgram, BackendError>> = LazyLock::new(|| {
 });
 static FAKE: LazyLock<Result<BpfProgram, BackendError>> = LazyLock::new(|| compile(always(FAKED), 0));
 
-pub(super) fn filters(emulate_root: bool) -> Result<Vec<BpfProgramRef<'static>>, Fault> {
+pub(crate) fn filters(emulate_root: bool) -> Result<Vec<BpfProgramRef<'static>>, Fault> {
     let chosen = [&REFUSE].into_iter().chain(emulate_root.then_some(&FAKE));
     chosen
         .map(|filter| filter.as_deref().map_err(|error| Fault::new("build the seccomp filter", error)))

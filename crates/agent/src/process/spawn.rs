@@ -8,10 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustix::process::{Resource, Rlimit};
-use sandtest_wire::agent::{Context, Fault, ResourceLimit, Spawn, User};
+use sandtest_wire::agent::{Context, Fault, ResourceLimit, Spawn, User, ViewId};
 
 use super::pump::{Started, Tracked};
-use super::{Processes, seccomp, stdio, to_wire};
+use super::{Processes, seccomp, snapshot, stdio, to_wire};
 use crate::launch::write_maps;
 use crate::sys::{self, Confinement, Program};
 use crate::view::{Stage, View};
@@ -52,7 +52,7 @@ impl Processes {
         seccomp::filters(false).map(drop)
     }
 
-    pub(crate) fn spawn(&self, view: &View, spawn: &Spawn) -> Result<Started, Fault> {
+    pub(crate) fn spawn(&self, id: ViewId, view: &View, spawn: &Spawn) -> Result<Started, Fault> {
         let mut users = self.users.lock();
         let own = if spawn.apart { Some(user_namespace(spawn.user)?) } else { None };
         let user: &File = match &own {
@@ -60,7 +60,10 @@ impl Processes {
             None => namespace_of(&mut users, spawn.user)?,
         };
         let namespaces: Vec<_> = view.namespaces().chain([user.as_fd()]).collect();
-        self.spawn_in(&Placement { dev: &Stage::dev(), namespaces: &namespaces, limit: None }, spawn)
+        let started =
+            self.spawn_in(&Placement { dev: &Stage::dev(), namespaces: &namespaces, limit: None }, spawn)?;
+        started.process.origin.get_or_init(|| snapshot::state_of(to_wire(started.process.pid), id, spawn));
+        Ok(started)
     }
 
     pub(super) fn spawn_in(&self, placement: &Placement<'_>, spawn: &Spawn) -> Result<Started, Fault> {
@@ -132,7 +135,7 @@ fn resource_limit(limit: &ResourceLimit) -> Result<(Resource, Rlimit), Fault> {
     Ok((*resource, Rlimit { current: Some(limit.soft), maximum: Some(limit.hard) }))
 }
 
-fn namespace_of(users: &mut HashMap<User, File>, user: User) -> Result<&File, Fault> {
+pub(super) fn namespace_of(users: &mut HashMap<User, File>, user: User) -> Result<&File, Fault> {
     Ok(match users.entry(user) {
         Entry::Occupied(known) => known.into_mut(),
         Entry::Vacant(new) => new.insert(user_namespace(user)?),

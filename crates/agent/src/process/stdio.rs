@@ -37,8 +37,8 @@ pub(super) fn open(spawn: &Spawn, dev: &Path) -> io::Result<(Streams, [OwnedFd; 
     };
     let mut outputs = Vec::new();
     let mut output = |channel| {
-        let (ours, theirs) = pipe()?;
-        outputs.push((channel, if spawn.batch_output { hold(ours)? } else { watch(ours)? }));
+        let (ours, theirs) = output_pipe(spawn.batch_output)?;
+        outputs.push((channel, ours));
         io::Result::Ok(theirs)
     };
     let stdout = output(Channel::Stdout)?;
@@ -64,6 +64,12 @@ fn terminal(size: TerminalSize, dev: &Path) -> io::Result<(Streams, [OwnedFd; 3]
 pub(super) fn resize(terminal: impl AsFd, size: TerminalSize) -> io::Result<()> {
     let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
     Ok(rustix::termios::tcsetwinsize(terminal, size)?)
+}
+
+/// A pipe for a process's output: our end, and the process's.
+pub(super) fn output_pipe(is_batched: bool) -> io::Result<(End, OwnedFd)> {
+    let (ours, theirs) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+    Ok((if is_batched { hold(ours)? } else { watch(ours)? }, theirs))
 }
 
 fn watch(end: OwnedFd) -> io::Result<End> {

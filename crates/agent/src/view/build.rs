@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
@@ -54,18 +55,18 @@ pub(super) fn build(stage: &Stage, base: Option<&View>, plan: &ViewPlan) -> Resu
             }
         }
     }
-    View::new(mounts, network)
+    View::new(mounts, network, plan.clone())
 }
 
 /// Mounting overlays is most of the work, so a second thread takes half of a long list.
 fn open_all_outside(stage: &Stage, attachments: &[&Attachment]) -> Result<Vec<Option<OwnedFd>>, Fault> {
-    let open = |part: &[&Attachment]| -> Result<Vec<_>, Fault> {
-        part.iter().map(|attachment| open_outside(stage, attachment)).collect()
+    let open = |part: Range<usize>| -> Result<Vec<_>, Fault> {
+        part.map(|index| open_outside(&stage.for_mount(index), attachments[index])).collect()
     };
     if attachments.len() < PARALLEL_THRESHOLD {
-        return open(attachments);
+        return open(0..attachments.len());
     }
-    let (ours, theirs) = attachments.split_at(attachments.len() / 2);
+    let (ours, theirs) = (0..attachments.len() / 2, attachments.len() / 2..attachments.len());
     std::thread::scope(|scope| {
         // This thread could not change its mount namespace later if the helper still shared its root.
         let help = || sys::unshare_directories().context("detach a thread").and_then(|()| open(theirs));
@@ -90,8 +91,11 @@ fn open_outside(stage: &Stage, attachment: &Attachment) -> Result<Option<OwnedFd
         Source::Sys => copy(&Stage::sys())?,
         Source::Memory(size) => tmpfs(*size).context(format_args!("mount a tmpfs at {target}"))?,
         Source::File(contents) => {
-            let file = stage.fresh_path();
-            fs::write(&file, contents).context(format_args!("write {target}"))?;
+            let file = stage.memory_path("file");
+            // A restored sandbox has it already.
+            if !file.exists() {
+                fs::write(&file, contents).context(format_args!("write {target}"))?;
+            }
             copy(&file)?
         }
     }))

@@ -4,6 +4,7 @@ mod build;
 mod generated;
 mod mounts;
 mod overlay;
+mod snapshot;
 mod stage;
 
 use std::collections::HashMap;
@@ -37,14 +38,19 @@ impl Views {
     }
 
     pub(crate) async fn create(&self, plan: ViewPlan) -> Result<ViewId, Fault> {
+        let id = ViewId(self.created.fetch_add(1, Ordering::Relaxed));
+        self.build(id, plan).await?;
+        Ok(id)
+    }
+
+    async fn build(&self, id: ViewId, plan: ViewPlan) -> Result<(), Fault> {
         let base = plan.base.map(|base| self.get(base)).transpose()?;
         let (stage, scratch) =
-            self.stage.for_view(plan.base.and_then(|base| self.scratch.lock().get(&base).cloned()));
+            self.stage.for_view(id, plan.base.and_then(|base| self.scratch.lock().get(&base).cloned()));
         let view = on_own_thread(move || build::build(&stage, base.as_deref(), &plan)).await?;
-        let id = ViewId(self.created.fetch_add(1, Ordering::Relaxed));
         self.open.lock().insert(id, Arc::new(view));
         self.scratch.lock().insert(id, Arc::new(scratch));
-        Ok(id)
+        Ok(())
     }
 
     pub(crate) fn get(&self, id: ViewId) -> Result<Arc<View>, Fault> {
@@ -66,6 +72,7 @@ impl Views {
 }
 
 pub(crate) struct View {
+    plan: ViewPlan,
     mounts: File,
     identity: u64,
     /// An empty network, for a view that is offline.
@@ -77,9 +84,10 @@ pub(crate) struct View {
 }
 
 impl View {
-    fn new(mounts: File, network: Option<Arc<File>>) -> Result<Self, Fault> {
+    fn new(mounts: File, network: Option<Arc<File>>, plan: ViewPlan) -> Result<Self, Fault> {
         let identity = mounts.metadata().context("identify a view")?.ino();
         Ok(Self {
+            plan,
             mounts,
             identity,
             network,

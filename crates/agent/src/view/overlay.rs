@@ -47,7 +47,10 @@ fn lower_folders(stage: &Stage, overlay: &Overlay) -> io::Result<Vec<PathBuf>> {
         }
         let folder = match layer {
             Lower::Folder(folder) => folder.clone(),
-            Lower::Generated(entries) => generated::write(stage.fresh_path(), entries, &folders)?,
+            Lower::Generated(entries) => match stage.memory_path(folders.len()) {
+                restored if restored.exists() => restored,
+                new => generated::write(new, entries, &folders)?,
+            },
         };
         folders.insert(0, folder);
     }
@@ -61,7 +64,7 @@ fn is_empty(layer: &Lower) -> bool {
 /// Prepares the folder for changes and the kernel's working folder.
 fn upper_folders(stage: &Stage, upper: &Upper, lower: &[PathBuf]) -> io::Result<[PathBuf; 2]> {
     let [changes, work] = match upper {
-        Upper::Scratch => [stage.fresh_scratch(), stage.fresh_scratch()],
+        Upper::Scratch => [stage.scratch_path("changes"), stage.scratch_path("work")],
         Upper::Folder { changes, work } => [changes.clone(), work.clone()],
     };
     if !changes.exists() {

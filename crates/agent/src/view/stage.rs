@@ -1,14 +1,14 @@
 //! The agent's own mounts, from which every view takes its `/proc`, `/dev`, `/sys` and scratch space.
 
+use std::fmt::Display;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use rustix::mount::{MountAttrFlags, MountFlags, MountPropagationFlags, mount, mount_bind_recursive};
 use sandtest_logging::LogIgnored;
-use sandtest_wire::agent::{Context, Fault};
+use sandtest_wire::agent::{Context, Fault, ViewId};
 
 use super::mounts::{attach, copy_tree, open_path};
 use crate::sys;
@@ -31,7 +31,8 @@ static OWN_MOUNTS: OnceLock<File> = OnceLock::new();
 
 pub(crate) struct Stage {
     scratch: PathBuf,
-    used: Arc<AtomicU64>,
+    /// The names of the view and of the mount that are being built. A restored sandbox finds its files by them.
+    prefix: String,
 }
 
 /// The folder with one view's throwaway writes. It is removed once no view is left that may show them.
@@ -63,16 +64,28 @@ impl Stage {
             .log_ignored();
         let own_mounts = File::open("/proc/self/ns/mnt").context("open the mount namespace")?;
         OWN_MOUNTS.get_or_init(|| own_mounts);
-        Ok(Self { scratch: scratch.unwrap_or_else(|| STAGE.into()), used: Arc::default() })
+        Ok(Self { scratch: scratch.unwrap_or_else(|| STAGE.into()), prefix: String::new() })
     }
 
     /// The stage to build one view on.
-    pub(super) fn for_view(&self, of_base: Option<Arc<Scratch>>) -> (Self, Scratch) {
-        let folder = self.fresh_scratch();
-        (
-            Self { scratch: folder.clone(), used: Arc::clone(&self.used) },
-            Scratch { folder, _of_base: of_base },
-        )
+    pub(super) fn for_view(&self, id: ViewId, of_base: Option<Arc<Scratch>>) -> (Self, Scratch) {
+        let prefix = id.0.to_string();
+        let folder = self.scratch.join(&prefix);
+        (Self { scratch: folder.clone(), prefix }, Scratch { folder, _of_base: of_base })
+    }
+
+    /// The stage to build one of a view's mounts on.
+    pub(super) fn for_mount(&self, index: usize) -> Self {
+        Self { scratch: self.scratch.clone(), prefix: format!("{}-{index}", self.prefix) }
+    }
+
+    /// The folder in memory that holds all the rest, unless [writes go to the host](Self::writes_to_host).
+    pub(crate) fn root() -> &'static Path {
+        Path::new(STAGE)
+    }
+
+    pub(super) fn writes_to_host(&self) -> bool {
+        self.scratch != Self::root()
     }
 
     pub(crate) fn proc() -> PathBuf {
@@ -87,14 +100,14 @@ impl Stage {
         Path::new(STAGE).join("sys")
     }
 
-    /// A path in memory that nothing uses yet.
-    pub(super) fn fresh_path(&self) -> PathBuf {
-        Path::new(STAGE).join(self.used.fetch_add(1, Ordering::Relaxed).to_string())
+    /// A path in memory that is this mount's alone.
+    pub(super) fn memory_path(&self, name: impl Display) -> PathBuf {
+        Self::root().join(format!("{}-{name}", self.prefix))
     }
 
-    /// A path for throwaway writes that nothing uses yet.
-    pub(super) fn fresh_scratch(&self) -> PathBuf {
-        self.scratch.join(self.used.fetch_add(1, Ordering::Relaxed).to_string())
+    /// A path for throwaway writes that is this mount's alone.
+    pub(super) fn scratch_path(&self, name: &str) -> PathBuf {
+        self.scratch.join(format!("{}-{name}", self.prefix))
     }
 
     /// The folder that views share under this name.

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use super::Message;
 use super::parts::{self, MAX_PARTS};
 use crate::journal::Journal;
+use crate::open::{Idle, Progress};
 
 const MAX_COMMAND_BYTES: usize = 12 << 10;
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
@@ -33,11 +34,30 @@ pub struct Session<'a, S> {
     secure: bool,
     sender: Option<String>,
     recipients: Vec<String>,
+    progress: Option<&'a Progress>,
 }
 
 impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
     pub fn new(stream: S, mailbox: &'a Journal<Message>, secure: bool) -> Self {
-        Self { stream: BufReader::new(stream), mailbox, secure, sender: None, recipients: Vec::new() }
+        Self {
+            stream: BufReader::new(stream),
+            mailbox,
+            secure,
+            sender: None,
+            recipients: Vec::new(),
+            progress: None,
+        }
+    }
+
+    /// Has the session say when it waits between two messages.
+    pub fn reporting_to(self, progress: &'a Progress) -> Self {
+        Self { progress: Some(progress), ..self }
+    }
+
+    fn set_idle(&self, is_idle: bool) {
+        if let Some(progress) = self.progress {
+            progress.set_idle(is_idle.then_some(Idle::Mail));
+        }
     }
 
     pub async fn run(mut self, greet: bool) -> io::Result<Ending> {
@@ -45,6 +65,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
             self.reply(&format!("220 {SMTP_HOST} ESMTP")).await?;
         }
         loop {
+            self.set_idle(self.sender.is_none());
             let line = match self.line(MAX_COMMAND_BYTES).await {
                 Ok(line) => line,
                 // Between messages, a client may disconnect without `QUIT`.
@@ -53,6 +74,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
                 }
                 Err(error) => return Err(error),
             };
+            self.set_idle(false);
             match RequestReceiver::default().ingest(&mut line.iter()).map(Request::into_owned) {
                 Ok(Request::Quit) => {
                     // Some clients disconnect without waiting for the reply.

@@ -108,6 +108,7 @@ impl Secret {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Secrets(Vec<Secret>);
 
 impl Secrets {

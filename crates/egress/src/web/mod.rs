@@ -15,6 +15,7 @@ use self::upstream::Upstream;
 use crate::call::Outcome;
 use crate::client_stream::Transport;
 use crate::connection::{Connection, untrusted_certificate};
+use crate::open::Idle;
 
 /// The state that the requests of one connection share.
 struct HttpConnection {
@@ -26,13 +27,24 @@ struct HttpConnection {
 
 /// Serves requests until the client disconnects. `secure` says whether `stream` was decrypted from TLS.
 pub async fn serve(connection: Connection, stream: impl Transport, secure: bool) {
+    serve_from(connection, stream, secure, false).await;
+}
+
+/// Like [`serve`], for a plain connection that had requests before its sandbox was saved.
+pub async fn resume(connection: Connection, stream: impl Transport) {
+    serve_from(connection, stream, false, true).await;
+}
+
+async fn serve_from(connection: Connection, stream: impl Transport, secure: bool, has_request: bool) {
     let http = Arc::new(HttpConnection {
         connection,
         secure,
         upstream: Upstream::default(),
-        has_request: AtomicBool::new(false),
+        has_request: has_request.into(),
     });
-    let service = service_fn(|request| {
+    let service = service_fn(|request: hyper::Request<_>| {
+        let is_resumable = !secure && request.version() != hyper::Version::HTTP_2;
+        http.connection.progress.set_idle(is_resumable.then_some(Idle::Http));
         http.has_request.store(true, Ordering::Relaxed);
         exchange::handle(http.clone(), request)
     });

@@ -5,6 +5,7 @@ mod baseline;
 mod connection;
 mod launch;
 mod restore;
+mod saved;
 mod seed;
 mod snapshots;
 mod start;

@@ -32,7 +32,17 @@ impl Tracing {
 
     /// A recorder for the log of a server that is about to start, unless statements are not traced.
     pub fn recorder(&self) -> Option<Recorder> {
-        self.journal.clone().ok().map(Recorder::new)
+        self.journal().map(Recorder::new)
+    }
+
+    /// A copy that shares nothing with this one.
+    pub fn fork(&self) -> Self {
+        let journal = self.journal.as_ref().map(Journal::fork).map_err(Clone::clone);
+        Self { journal, rows_error: self.rows_error.clone(), ..*self }
+    }
+
+    pub fn journal(&self) -> Option<Journal> {
+        self.journal.clone().ok()
     }
 
     fn tally(&self) -> Tally {

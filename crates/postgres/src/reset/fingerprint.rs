@@ -5,7 +5,7 @@ use tokio_postgres::{Client, Error};
 use super::catalog::{Sequence, positions_query};
 
 /// The state of the whole server at one moment.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Fingerprint {
     server: String,
     sequences: Vec<i64>,

@@ -7,13 +7,14 @@ use tokio::sync::watch;
 
 use crate::LogSink;
 use crate::client::ADMIN;
-use crate::trace::Recorder;
+use crate::trace::{Journal, Recorder};
 
 const TAIL_LINES: usize = 20;
 const MAX_LINE_BYTES: usize = 16 * 1024;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Status {
+    pub recorder: Option<Recorder>,
     pub ready: bool,
     pub app_connected: bool,
     /// Whether one of its processes has died.
@@ -26,12 +27,8 @@ pub(super) struct Status {
 }
 
 /// The channel closes without an exit if the sandbox is lost.
-pub(super) fn follow(
-    mut events: Events,
-    sink: Option<LogSink>,
-    mut recorder: Option<Recorder>,
-) -> watch::Receiver<Status> {
-    let (sender, receiver) = watch::channel(Status::default());
+pub(super) fn follow(mut events: Events, sink: Option<LogSink>, status: Status) -> watch::Receiver<Status> {
+    let (sender, receiver) = watch::channel(status);
     tokio::spawn(async move {
         loop {
             let event = tokio::select! {
@@ -42,7 +39,7 @@ pub(super) fn follow(
             let mut lines = Vec::new();
             sender.send_modify(|status| match &event {
                 Event::Output(_, bytes) => {
-                    let filtered = recorder.as_mut().map(|recorder| recorder.filter(bytes));
+                    let filtered = status.recorder.as_mut().map(|recorder| recorder.filter(bytes));
                     lines = status.read(filtered.as_ref().map_or(bytes, |text| text.as_bytes()));
                 }
                 Event::Exited(exit) => status.exit = Some(*exit),
@@ -59,6 +56,22 @@ pub(super) fn follow(
 }
 
 impl Status {
+    pub fn new(recorder: Option<Recorder>) -> Self {
+        Self { recorder, ..Self::default() }
+    }
+
+    /// A copy for a restored server, whose output is counted from 0 and whose statements go to `journal`.
+    pub fn fork(&self, journal: Option<Journal>) -> Self {
+        let recorder = self.recorder.as_ref().zip(journal).map(|(recorder, journal)| recorder.fork(journal));
+        Self {
+            recorder,
+            bytes: 0,
+            tail: self.tail.clone(),
+            unfinished_line: self.unfinished_line.clone(),
+            ..*self
+        }
+    }
+
     /// Returns the lines that are worth showing.
     fn read(&mut self, bytes: &[u8]) -> Vec<String> {
         let mut shown = Vec::new();

@@ -6,13 +6,14 @@ mod view;
 use std::time::{Duration, SystemTime};
 
 use sandtest_resource::Ended;
-use sandtest_sandbox::{Control, Signal, View};
+use sandtest_sandbox::snapshot::{self, Restored};
+use sandtest_sandbox::{Control, Pid, Signal, View, ViewId};
 use tokio::sync::watch;
 
 use self::log::Status;
 pub(crate) use self::view::{CLUSTER_FOLDER, DATA_FOLDER, command, open_view, remove_stale_lock};
 use crate::error::within;
-use crate::trace::{self, Recorder};
+use crate::trace::{self, Journal, Recorder};
 use crate::{Definition, Error, LogSink, settings};
 
 /// Long enough to recover a kept database that was killed.
@@ -79,7 +80,7 @@ impl Server {
             view,
             view_is_closed: false,
             control: process.control,
-            status: log::follow(process.events, sink, recorder),
+            status: log::follow(process.events, sink, Status::new(recorder)),
         };
         let started = server.until(START_SECONDS, "starting Postgres", |status| status.ready).await;
         match server.exited() {
@@ -94,6 +95,15 @@ impl Server {
     pub fn exited(&self) -> Option<Ended> {
         let status = self.status.borrow();
         status.exit.map(|exit| Ended { exit, tail: status.tail.iter().cloned().collect() })
+    }
+
+    /// Copies what has been read of its log. `journal` is a copy of the one that its statements go to.
+    pub fn save(&self, journal: Option<Journal>) -> SavedServer {
+        SavedServer {
+            view: self.view.id(),
+            pid: self.control.pid(),
+            status: self.status.borrow().fork(journal),
+        }
     }
 
     pub fn app_connected(&self) -> bool {
@@ -171,5 +181,29 @@ impl Server {
             return Ok(());
         }
         Err(sandtest_sandbox::Error::Lost(std::io::ErrorKind::UnexpectedEof.into()).into())
+    }
+}
+
+/// A server whose processes are in a snapshot.
+pub(crate) struct SavedServer {
+    view: ViewId,
+    pid: Pid,
+    status: Status,
+}
+
+impl SavedServer {
+    pub fn resume(
+        &self,
+        restored: &mut Restored,
+        sink: LogSink,
+        journal: Option<Journal>,
+    ) -> snapshot::Result<Server> {
+        let process = restored.take_process(self.pid)?;
+        Ok(Server {
+            view: restored.sandbox.view_by_id(self.view.clone()),
+            view_is_closed: false,
+            control: process.control,
+            status: log::follow(process.events, Some(sink), self.status.fork(journal)),
+        })
     }
 }

@@ -25,7 +25,7 @@ const HANDSHAKE_QUERIES: &[&str] = &[
 #[derive(Clone, Default)]
 pub(crate) struct Journal(Arc<Mutex<Entries>>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Entries {
     entries: VecDeque<Entry>,
     bytes: usize,
@@ -35,6 +35,7 @@ pub(crate) struct Entries {
 }
 
 /// One string that the app sent to be run.
+#[derive(Clone)]
 pub(super) struct Entry {
     pub sql: String,
     /// As the log has them: `$1 = 'a', $2 = NULL`.
@@ -47,6 +48,11 @@ pub(super) struct Entry {
 }
 
 impl Journal {
+    /// A copy that shares nothing with this one.
+    pub fn fork(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.lock().clone())))
+    }
+
     pub fn lock(&self) -> MutexGuard<'_, Entries> {
         self.0.lock()
     }

@@ -17,7 +17,7 @@ const LOCATION: &str = "LOCATION";
 /// What the lines after a message's first start with.
 const FIELDS: [&str; 7] = ["DETAIL", "HINT", "QUERY", "CONTEXT", LOCATION, "BACKTRACE", "STATEMENT"];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Piece {
     Message(Message),
     /// A line that was written directly, bypassing Postgres's logging.
@@ -26,7 +26,7 @@ pub(super) enum Piece {
     Garbled,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Message {
     pub pid: u32,
     /// Whether it is about a connection that is not ours.
@@ -116,7 +116,7 @@ impl<'a> Line<'a> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Reader {
     line: Vec<u8>,
     message: Option<Message>,

@@ -24,7 +24,7 @@ pub(crate) struct Recorder {
     journal: Journal,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Session {
     /// Its latest entry in the journal.
     latest: Option<u64>,
@@ -38,6 +38,11 @@ impl Recorder {
     pub fn new(journal: Journal) -> Self {
         journal.lock().silenced_by = None;
         Self { reader: Reader::default(), sessions: HashMap::new(), journal }
+    }
+
+    /// A copy that goes on from the same point of the log, and writes to `journal`.
+    pub fn fork(&self, journal: Journal) -> Self {
+        Self { reader: self.reader.clone(), sessions: self.sessions.clone(), journal }
     }
 
     /// Records the statements in a chunk of the log, and returns what the log would hold without tracing.

@@ -73,7 +73,7 @@ pub(crate) async fn execute(
     if options.verify_reset && !resets_database {
         run.warn("no test has `reset = \"database\"`, so `--verify-reset` has nothing to compare")?;
     }
-    stacks.prepare_for(resets_database).await;
+    stacks.prepare_for(resets_database, uses_snapshots(stacks, suite, options)).await;
     if let Some(seed) = options.shuffle {
         // The seed is shown at once too, because a run that is killed never prints its summary.
         stacks.progress_of(1).message(format!("Shuffling with seed {seed}"));
@@ -114,6 +114,17 @@ pub(crate) async fn execute(
         run.into_inner().warn(format!("cannot save the tests' timings: {error}"))?;
     }
     Ok(())
+}
+
+/// Whether fresh stacks are to come from a snapshot. A round needs a second stack to gain from one.
+fn uses_snapshots(stacks: &Stacks, suite: &Suite, options: &Options) -> bool {
+    let config = &stacks.plan.config;
+    config.tests.snapshot
+        && (!config.services.is_empty() || config.resources().next().is_some())
+        && suite.jobs.iter().filter(|job| job.running().next().is_some()).count() > 1
+        && suite.modes().all(|mode| mode != Reset::Database)
+        && matches!(stacks.supply, Supply::Throwaway)
+        && !options.record
 }
 
 /// Whether stacks can be added without `--jobs`, because doing so could change no test's result.

@@ -59,7 +59,7 @@ impl Worker {
         context: &RunContext<'_, '_>,
     ) -> Result<Option<Eviction>> {
         if let Some(first) = job_run.job.running().next() {
-            self.begin_job(first, spare, context).await?;
+            self.begin_job(first, job_run.round, spare, context).await?;
         }
         for (index, item) in job_run.job.items.iter().enumerate() {
             if context.is_stopping() {
@@ -95,7 +95,13 @@ impl Worker {
     }
 
     /// Gets a fresh stack if the job's `first` test needs one.
-    async fn begin_job(&mut self, first: &Item, spare: bool, context: &RunContext<'_, '_>) -> Result<()> {
+    async fn begin_job(
+        &mut self,
+        first: &Item,
+        round: u32,
+        spare: bool,
+        context: &RunContext<'_, '_>,
+    ) -> Result<()> {
         // A stack that cannot be queried counts as used. The final checks then report what happened to it.
         let is_fresh = async || match self.last {
             None => self.ready_stack.initial_cursors.is_some(),
@@ -103,16 +109,17 @@ impl Worker {
         };
         if !self.needs_fresh_stack(first, context) || is_fresh().await {
             if spare {
-                context.stacks.start_spare(self.number);
+                context.stacks.start_spare(self.number, round);
             }
             return Ok(());
         }
         let began = Instant::now();
         final_checks::collect(self, context).await?;
-        let ready_stack = context.stacks.replace(self.number, spare).await.map_err(|error| match error {
-            Error::Stack(source) => Error::Reset { test: first.task.id().name, source: source.into() },
-            other => other,
-        })?;
+        let ready_stack =
+            context.stacks.replace(self.number, round, spare).await.map_err(|error| match error {
+                Error::Stack(source) => Error::Reset { test: first.task.id().name, source: source.into() },
+                other => other,
+            })?;
         *self = Self::new(self.number, ready_stack, context).await?;
         context.restart_cost.lock().waiting += began.elapsed();
         Ok(())

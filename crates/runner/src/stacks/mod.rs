@@ -2,18 +2,22 @@
 
 mod ready;
 mod sharing;
+mod snapshots;
 mod spare;
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use futures_util::future::{OptionFuture, join_all};
 use parking_lot::Mutex;
 use sandtest_spec::Stub;
 use sandtest_stack::{Name, Plan, SeedReuse, Stack};
 use sandtest_store::{Progress, Store};
+use tokio::task::JoinSet;
 
 pub(crate) use self::ready::ReadyStack;
 use self::ready::refresh;
+use self::snapshots::{Fresh, Snapshots};
 use self::spare::Spare;
 use crate::Result;
 
@@ -36,6 +40,8 @@ pub struct Stacks {
     /// What a front end has added to the stubs of the configuration.
     stubs: Vec<Stub>,
     progress: Progress,
+    /// They are new for each run, since the app may have been edited.
+    snapshots: Mutex<Snapshots>,
     state: Mutex<State>,
 }
 
@@ -43,6 +49,10 @@ pub struct Stacks {
 struct State {
     active: BTreeMap<usize, ActiveStack>,
     spares: BTreeMap<usize, Spare>,
+    /// The used stacks that are ending while the next tests run.
+    closing: JoinSet<()>,
+    /// The round of the latest test that has asked for a fresh stack.
+    round: u32,
     /// Whether any test has `reset = "database"`.
     resets_database: bool,
     /// Replaced for each run, because the app may have been edited.
@@ -65,7 +75,8 @@ impl Stacks {
     /// Starts no stack yet. `progress` gets the progress of the first worker's stack.
     pub fn new(supply: Supply, plan: Plan, store: &Store, progress: &Progress) -> Self {
         let (stubs, state) = Default::default();
-        Self { plan, store: store.clone(), supply, stubs, progress: progress.clone(), state }
+        let snapshots = Snapshots::new(false, store, progress).into();
+        Self { plan, store: store.clone(), supply, stubs, progress: progress.clone(), snapshots, state }
     }
 
     /// Makes the stacks start with the host variables, secrets and added stubs of `running`. The run does not
@@ -88,8 +99,10 @@ impl Stacks {
     }
 
     /// Prepares for the next run. If it `resets_database`, its stacks must take a baseline.
-    pub(crate) async fn prepare_for(&self, resets_database: bool) {
+    pub(crate) async fn prepare_for(&self, resets_database: bool, uses_snapshots: bool) {
+        *self.snapshots.lock() = Snapshots::new(uses_snapshots, &self.store, &self.progress);
         self.state.lock().seed_reuse = SeedReuse::default();
+        self.state.lock().round = 1;
         let changed =
             std::mem::replace(&mut self.state.lock().resets_database, resets_database) != resets_database;
         // Without a database reset, a stack from an earlier run cannot be made fresh again.
@@ -120,36 +133,50 @@ impl Stacks {
         };
         let ready_stack = match warm {
             Some(warm) => warm,
-            None => self.start(&progress, caches_built).await?,
+            None => {
+                let round = self.state.lock().round;
+                self.start(round, &progress, caches_built).await?
+            }
         };
         Ok(self.set_active(worker, ready_stack))
     }
 
     /// Ends the stack of `worker` and gives it a new one. With `spare`, the one after that starts too.
-    pub(crate) async fn replace(&self, worker: usize, spare: bool) -> Result<ReadyStack> {
+    pub(crate) async fn replace(&self, worker: usize, round: u32, spare: bool) -> Result<ReadyStack> {
+        let snapshots = self.snapshots();
+        self.state.lock().round = round;
         let used = self.state.lock().active.remove(&worker);
         if let Some(ActiveStack { stack, .. }) = used {
             let name = stack.info().name.clone();
-            stack.close().await;
+            if snapshots.is_on() && self.are_independent() {
+                let closing = &mut self.state.lock().closing;
+                while closing.try_join_next().is_some() {}
+                closing.spawn(stack.close());
+            } else {
+                stack.close().await;
+            }
             if let Some(name) = name.filter(|name| self.state.lock().first_failed.as_ref() != Some(name)) {
                 remove(&self.store, &name).await?;
             }
         }
         let next = self.state.lock().spares.remove(&worker);
         if spare {
-            self.start_spare(worker);
+            self.start_spare(worker, round);
         }
-        let ready_stack = match OptionFuture::from(next.map(Spare::take)).await.flatten() {
+        let ready_stack = match OptionFuture::from(next.map(|it| it.take(round, &snapshots, &self.stubs)))
+            .await
+            .flatten()
+        {
             Some(ready_stack) => ready_stack,
-            None => self.start(&Progress::silent(), || ()).await?,
+            None => self.start(round, &Progress::silent(), || ()).await?,
         };
         Ok(self.set_active(worker, ready_stack))
     }
 
     /// Starts the next stack of `worker` in the background, unless that is under way.
-    pub(crate) fn start_spare(&self, worker: usize) {
+    pub(crate) fn start_spare(&self, worker: usize, round: u32) {
         let plan = self.next_plan();
-        let start = || Spare::start(plan, self.store.clone(), self.stubs.clone());
+        let start = || Spare::start(plan, self.store.clone(), self.stubs.clone(), self.snapshots(), round);
         self.state.lock().spares.entry(worker).or_insert_with(start);
     }
 
@@ -174,19 +201,44 @@ impl Stacks {
         plan
     }
 
-    async fn start(&self, progress: &Progress, caches_built: impl FnOnce() + Send) -> Result<ReadyStack> {
-        let stack = match &self.supply {
-            Supply::Kept => {
-                let name = Name::new(&format!("kept-{:08x}", fastrand::u32(..)))?;
-                self.state.lock().created.push(name.clone());
-                Stack::create(&name, self.next_plan(), &self.store, progress).await?
-            }
-            Supply::Throwaway => {
-                let caches_built = || {
-                    self.state.lock().has_started = true;
+    fn snapshots(&self) -> Snapshots {
+        self.snapshots.lock().clone()
+    }
+
+    async fn start(
+        &self,
+        round: u32,
+        progress: &Progress,
+        caches_built: impl FnOnce() + Send,
+    ) -> Result<ReadyStack> {
+        if let Supply::Kept = self.supply {
+            let name = Name::new(&format!("kept-{:08x}", fastrand::u32(..)))?;
+            self.state.lock().created.push(name.clone());
+            let stack = Stack::create(&name, self.next_plan(), &self.store, progress).await?;
+            return ReadyStack::new(stack, self.stubs.clone()).await;
+        }
+        let (snapshots, caches_built) = (self.snapshots(), Mutex::new(Some(caches_built)));
+        let start = || async {
+            let mut began = Instant::now();
+            let notify = || {
+                began = Instant::now();
+                self.state.lock().has_started = true;
+                if let Some(caches_built) = caches_built.lock().take() {
                     caches_built();
-                };
-                Stack::start_notifying(self.next_plan(), &self.store, progress, caches_built).await?
+                }
+            };
+            let stack = Stack::start_notifying(self.next_plan(), &self.store, progress, notify).await?;
+            Ok((stack, began.elapsed()))
+        };
+        // A thaw that fails turns the snapshots off.
+        let stack = loop {
+            match snapshots.fresh(round, start).await? {
+                Fresh::Started(stack) => break stack,
+                Fresh::Restored(frozen) => {
+                    if let Some(stack) = snapshots.thaw(frozen).await {
+                        break stack;
+                    }
+                }
             }
         };
         ReadyStack::new(stack, self.stubs.clone()).await
@@ -221,7 +273,9 @@ impl Stacks {
 
     pub(crate) async fn discard_spares(&self) {
         let spares = std::mem::take(&mut self.state.lock().spares);
-        join_all(spares.into_values().map(Spare::discard)).await;
+        let closing = std::mem::take(&mut self.state.lock().closing);
+        tokio::join!(join_all(spares.into_values().map(Spare::discard)), closing.join_all());
+        self.snapshots().close().await;
     }
 
     /// Marks each stack to be refreshed from the project's files before its next use.

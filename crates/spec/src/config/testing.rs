@@ -5,12 +5,17 @@ use std::time::Duration;
 use super::OpenApi;
 use super::parse::glob;
 use crate::node::{Node, Result, parse_duration, parse_timeout};
-use crate::schema::{Key, duration, key, one_of, string, strings};
+use crate::schema::{Key, boolean, duration, key, one_of, string, strings};
 
 pub(super) const KEYS: &[Key] = &[
     key("files", "Globs of the test files", strings),
     key("service", "Where a request with only a path goes", string),
     Reset::KEY,
+    key(
+        "snapshot",
+        "Whether a fresh stack may be restored from a snapshot of the first; true by default",
+        boolean,
+    ),
     key(
         "quiet",
         "How long nothing more must come for a count of calls or mail to pass; 500ms by default",
@@ -30,6 +35,8 @@ pub struct Tests {
     pub service: Option<String>,
     /// What happens between tests, unless a file says otherwise.
     pub reset: Reset,
+    /// Whether a fresh stack may be restored from a snapshot, in place of a real start.
+    pub snapshot: bool,
     /// How long the stack must be idle before a `calls` or `mail` step with an upper bound passes.
     pub quiet: Duration,
     /// Which refused calls fail their test.
@@ -46,6 +53,7 @@ impl Default for Tests {
             files: vec!["tests/**/*.sandtest.yaml".into(), "tests/**/*.sandtest.yml".into()],
             service: None,
             reset: Reset::default(),
+            snapshot: true,
             quiet: Duration::from_millis(500),
             unstubbed: Unstubbed::default(),
             timeout: Duration::from_secs(30),
@@ -62,6 +70,7 @@ impl Tests {
             files: table.optional("files", |node| node.each(glob))?.unwrap_or(default.files),
             service: table.optional("service", Node::non_blank_text)?,
             reset: table.or_default("reset", |node| node.choice("mode", Reset::NAMES))?,
+            snapshot: table.optional("snapshot", Node::bool)?.unwrap_or(default.snapshot),
             quiet: table.optional("quiet", |node| node.parse(parse_duration))?.unwrap_or(default.quiet),
             unstubbed: table.or_default("unstubbed", |node| node.choice("rule", Unstubbed::NAMES))?,
             openapi: table.optional("openapi", OpenApi::read)?,

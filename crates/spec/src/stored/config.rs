@@ -132,6 +132,8 @@ struct StoredTests {
     files: Vec<String>,
     service: Option<String>,
     reset: Reset,
+    #[serde(default = "snapshot")]
+    snapshot: bool,
     #[serde(default = "quiet")]
     quiet: Duration,
     #[serde(default)]
@@ -183,6 +185,10 @@ struct StoredOverrides {
 
 fn traced() -> bool {
     Postgres::default().trace
+}
+
+fn snapshot() -> bool {
+    Tests::default().snapshot
 }
 
 fn quiet() -> Duration {

@@ -9,6 +9,7 @@ mod psql;
 mod reset;
 mod resources;
 mod restart;
+mod saved;
 mod staleness;
 mod start;
 mod status;
@@ -24,6 +25,7 @@ use sandtest_spec::Stub;
 use tokio::task::JoinSet;
 
 use self::resources::Resources;
+pub(crate) use self::saved::SavedEngine;
 use self::workspace::Workspace;
 use crate::log::Log;
 use crate::network::Network;

@@ -2,6 +2,7 @@
 
 mod connect;
 mod observe;
+mod saved;
 mod up;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use sandtest_store::{Progress, Store};
 
 pub use self::connect::Lease;
 use self::connect::LeaseGuard;
+pub use self::saved::{FrozenStack, ProcessSnapshot};
 pub use self::up::UpOutcome;
 use crate::api::Link;
 use crate::engine::Engine;

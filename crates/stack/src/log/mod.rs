@@ -58,6 +58,19 @@ impl Log {
         Ok(log)
     }
 
+    /// A copy in memory that shares nothing with this one.
+    pub fn fork(&self) -> Self {
+        let State { lines, bytes, next, mid_line, .. } = &*self.0.state.lock();
+        let state = State {
+            lines: lines.clone(),
+            bytes: *bytes,
+            next: *next,
+            mid_line: mid_line.clone(),
+            ..State::default()
+        };
+        Self(Arc::new(Shared { state: state.into(), appended: Notify::new() }))
+    }
+
     /// Adds lines, redacted, so that neither a reader nor the file gets a credential.
     pub fn append(&self, source: &str, texts: impl IntoIterator<Item = String>) {
         let mut state = self.0.state.lock();

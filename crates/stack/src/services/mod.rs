@@ -12,12 +12,14 @@ use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
+use sandtest_sandbox::snapshot::{self, Restored};
 use sandtest_sandbox::{Command, Sandbox, View};
 use sandtest_spec::config::Service;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use self::running::RunningService;
+pub(crate) use self::running::SavedService;
 use crate::log::Log;
 use crate::{Error, NotReady, Result, ServiceExit};
 
@@ -86,6 +88,28 @@ impl Services {
                 () = ended => {}
             }
         }
+    }
+
+    pub fn save(&self) -> Vec<SavedService> {
+        self.all().iter().map(|service| service.save()).collect()
+    }
+
+    /// Takes on the services of a restored sandbox.
+    pub fn resume(saved: &[SavedService], restored: &mut Restored, log: Log) -> snapshot::Result<Self> {
+        let services = Self::new(restored.sandbox.clone(), log);
+        for service in saved {
+            let running = RunningService::resume(service, restored, &services)?;
+            services.running.lock().insert(running.name.clone(), running);
+        }
+        Ok(services)
+    }
+
+    /// Runs the readiness probe of each service again.
+    pub async fn probe(&self, service_specs: &[ServiceSpec]) -> Result<()> {
+        let probes = service_specs
+            .iter()
+            .filter_map(|spec| Some(self.await_readiness(spec, self.get(&spec.name)?, &[])));
+        try_join_all(probes).await.map(drop)
     }
 
     async fn await_readiness(

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sandtest_logging::LogIgnored;
-use sandtest_sandbox::{Control, Derive, Event, Events, View};
+use sandtest_sandbox::snapshot::{self, Restored};
+use sandtest_sandbox::{Control, Derive, Event, Events, Pid, Process, View, ViewId};
 use sandtest_spec::Pattern;
 use sandtest_spec::config::Ready;
 use tokio::sync::{Notify, watch};
@@ -26,6 +27,14 @@ pub(super) struct RunningService {
     state: watch::Sender<State>,
 }
 
+/// A service whose processes are in a snapshot.
+pub(crate) struct SavedService {
+    name: String,
+    view: ViewId,
+    pid: Pid,
+    since: LogCursor,
+}
+
 #[derive(Default)]
 struct State {
     /// Bytes of output that are in the log.
@@ -41,8 +50,7 @@ struct State {
 
 impl RunningService {
     pub async fn start(spec: &ServiceSpec, view: &View, services: &Services) -> Result<Arc<Self>> {
-        let Services { log, ended, output_readers, .. } = services;
-        let (name, since) = (spec.name.clone(), log.end());
+        let (name, since) = (&spec.name, services.log.end());
         let view = view.derive(&Derive::default()).await?;
         let process = match view.spawn(spec.command.clone()).await {
             Ok(process) => process,
@@ -51,16 +59,50 @@ impl RunningService {
                 return Err(Error::CannotRun { what: format!("service `{name}`"), cause });
             }
         };
-        let state = watch::Sender::default();
-        let running = Arc::new(Self { name, view, control: process.control, log: log.clone(), since, state });
         let ready_pattern = match &spec.service.ready {
             Ready::Log(pattern) => Some(pattern.clone()),
             _ => None,
         };
+        Ok(Self::follow(name.clone(), view, process, since, ready_pattern, services))
+    }
+
+    pub fn save(&self) -> SavedService {
+        SavedService {
+            name: self.name.clone(),
+            view: self.view.id(),
+            pid: self.control.pid(),
+            since: self.since,
+        }
+    }
+
+    /// Takes on a restored service, which was ready when it was saved.
+    pub fn resume(
+        saved: &SavedService,
+        restored: &mut Restored,
+        services: &Services,
+    ) -> snapshot::Result<Arc<Self>> {
+        let (view, process) =
+            (restored.sandbox.view_by_id(saved.view.clone()), restored.take_process(saved.pid)?);
+        let running = Self::follow(saved.name.clone(), view, process, saved.since, None, services);
+        running.state.send_modify(|state| (state.log_matched, state.ready) = (true, true));
+        Ok(running)
+    }
+
+    fn follow(
+        name: String,
+        view: View,
+        process: Process,
+        since: LogCursor,
+        ready_pattern: Option<Pattern>,
+        services: &Services,
+    ) -> Arc<Self> {
+        let Services { log, ended, output_readers, .. } = services;
+        let state = watch::Sender::default();
+        let running = Arc::new(Self { name, view, control: process.control, log: log.clone(), since, state });
         let mut output_readers = output_readers.lock();
         while output_readers.try_join_next().is_some() {}
         output_readers.spawn(running.clone().read_output(process.events, ready_pattern, ended.clone()));
-        Ok(running)
+        running
     }
 
     async fn read_output(

@@ -6,6 +6,7 @@ mod fault;
 mod files;
 pub mod pod;
 mod process;
+pub mod snapshot;
 mod view;
 
 use std::path::PathBuf;
@@ -75,6 +76,8 @@ pub enum Request {
     FollowLog(String),
     /// A request that only an agent in a pod handles.
     Pod(pod::Request),
+    /// A request about saving the sandbox, or restoring another in it.
+    Snapshot(snapshot::Request),
 }
 
 /// Something to remove if the process that registered it dies.

@@ -61,6 +61,7 @@ fn reset_snapshot_stop_and_a_killed_keeper_each_keep_what_they_should() {
     assert_eq!(site.write("ask.sql", "select count(*) from newer").ok(&["psql", "-Atf", "ask.sql"]), "0\n");
 
     // What a service writes as it starts again must not end up on top of the baseline.
+    site.ok(&["up"]);
     site.exec("for p in /proc/[0-9]*; do if grep -qx sleep $p/comm; then kill ${p#/proc/}; fi; done");
     wait_until("the exit to show", || site.outcome(&["up"]).stderr.contains("service `app` was killed"));
     site.ok(&["reset"]);
