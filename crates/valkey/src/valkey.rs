@@ -133,7 +133,11 @@ impl Resource for Valkey {
             None if self.baseline.is_some() => {}
             _ if self.no_quick_reset && self.saved.is_none() => {}
             _ => {
-                let baseline = self.dump().await?;
+                let baseline = match self.dump().await {
+                    // Each reset is a restore then, as below, so the baseline only marks the start as finished.
+                    Err(Error::Client(error)) if error.code() == Some("NOAUTH") => Dump::default(),
+                    baseline => baseline?,
+                };
                 if let Some(saved) = &self.saved {
                     saved.save_baseline(&baseline)?;
                 }

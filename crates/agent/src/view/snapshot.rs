@@ -4,7 +4,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering;
 
 use futures_util::future::try_join_all;
-use sandtest_wire::agent::{Fault, Overlay, Source, Step, Upper, ViewId, ViewPlan};
+use sandtest_wire::agent::{Fault, Entry, Lower, Overlay, Source, Step, Upper, ViewId, ViewPlan};
 
 use super::{View, Views};
 
@@ -16,7 +16,7 @@ impl Views {
             return Err(refusal("that needs Linux 6.6, which keeps a sandbox's writes in memory"));
         }
         let open = self.open.lock();
-        let mut plans: Vec<_> = open.iter().map(|(id, view)| (*id, view.plan.clone())).collect();
+        let mut plans: Vec<_> = open.iter().map(|(id, view)| (*id, without_contents(view.plan.clone()))).collect();
         plans.sort_by_key(|(id, _)| id.0);
         for (_, plan) in &plans {
             if plan.base.is_some_and(|base| !open.contains_key(&base)) {
@@ -46,6 +46,28 @@ impl Views {
         }
         Ok(())
     }
+}
+
+/// The files that a plan spells out are restored with the stage, and some are large.
+fn without_contents(mut plan: ViewPlan) -> ViewPlan {
+    for step in &mut plan.steps {
+        let Step::Mount(mount) = step else { continue };
+        match &mut mount.source {
+            Source::File(contents) => contents.clear(),
+            Source::Overlay(overlay) => {
+                for layer in &mut overlay.lower {
+                    // An empty layer may be left out of its overlay, so one entry has to stay.
+                    if let Lower::Generated(entries) = layer
+                        && let Some((path, _)) = entries.pop()
+                    {
+                        *entries = vec![(path, Entry::Whiteout)];
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    plan
 }
 
 impl View {

@@ -98,7 +98,13 @@ impl Cluster {
 
     /// Whether the two differ at most in when they were built.
     pub fn has_same_migrations(&self, other: &Self) -> bool {
+        // `--no-cache` makes a build anew, whose key says all there is unless a command is among its migrations.
+        let sql_key = |cluster: &Self| {
+            let note = cluster.migrated.note::<Note>().ok()?;
+            note.dependencies.is_empty().then_some(note.key)
+        };
         note::first_build(&self.migrated) == note::first_build(&other.migrated)
+            || sql_key(self).is_some_and(|key| sql_key(other) == Some(key))
     }
 
     pub fn mount(&self, writes: Writes) -> MountSource {

@@ -82,6 +82,10 @@ fn comparable(index: usize, image: &Image) -> (OpenFile, Option<(i32, i32)>) {
         FileKind::Signals { .. } | FileKind::Process { .. } | FileKind::ProcFile(_) => file.holder = None,
         FileKind::Socket(socket) => {
             socket.traffic = (0, 0);
+            // Binding a connection to its old address sets this, which then has no effect.
+            if !matches!(socket.state, SocketState::Unconnected | SocketState::Listening { .. }) {
+                socket.options.retain(|it| (it.level, it.name) != (libc::IPPROTO_IPV6, libc::IPV6_V6ONLY));
+            }
             match &mut socket.state {
                 SocketState::Paired(other) => peer = image.open_files[std::mem::take(other)].holder,
                 SocketState::Ended { .. } => socket.address = Address::Unbound,

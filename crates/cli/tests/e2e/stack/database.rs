@@ -69,6 +69,19 @@ fn reset_snapshot_stop_and_a_killed_keeper_each_keep_what_they_should() {
 }
 
 #[test]
+fn only_a_changed_seed_or_migration_makes_a_resumed_database_outdated() {
+    let site =
+        Site::sharing_caches(Tester::Caller, "postgres = { migrations = 'schema.sql', seed = 'seed.sql' }");
+    site.write("schema.sql", SCHEMA).write("seed.sql", "insert into notes (body) values ('a')").ok(&["up"]);
+    site.outcome(&["up", "--no-cache"]).succeeds().never_says("changed");
+    site.write("seed.sql", "insert into notes (body) values ('b')");
+    site.outcome(&["up"]).succeeds().says("The seed has changed");
+    assert_eq!(bodies(&site), "1a");
+    site.ok(&["reset"]);
+    assert_eq!(bodies(&site), "1b");
+}
+
+#[test]
 fn a_reset_that_fails_loses_neither_rows_nor_snapshots() {
     let site = Site::sharing_caches(
         Tester::Caller,

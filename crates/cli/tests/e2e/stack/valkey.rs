@@ -66,6 +66,16 @@ fn reset_snapshot_stop_and_a_killed_keeper_each_keep_what_they_should() {
 }
 
 #[test]
+fn a_service_may_set_a_password() {
+    let config = APP.replace("&& echo up", "&& valkey-cli config set requirepass secret && echo up");
+    let site = Site::sharing_caches(Tester::Caller, &config);
+    site.ok(&["up"]);
+    site.exec("valkey-cli -a secret set extra 1");
+    site.outcome(&["reset"]).succeeds().says("restored in full");
+    assert_eq!(site.exec("valkey-cli -a secret keys '*'"), "boots\n");
+}
+
+#[test]
 fn a_migration_can_use_it_and_leaves_nothing_in_it_whether_cached_or_not() {
     let config = "[valkey]\n[postgres]\nmigrations = { run = 'valkey-cli -u \"$REDIS_URL\" set lock 1' }";
     let site = Site::sharing_caches(Tester::Caller, config);
