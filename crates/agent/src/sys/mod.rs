@@ -1,4 +1,4 @@
-//! All of sandtest's `unsafe`: system calls that no crate wraps safely.
+//! All of the agent's `unsafe`: system calls that no crate wraps safely.
 
 mod children;
 mod fork;
