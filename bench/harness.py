@@ -23,8 +23,9 @@ class Result:
     ours: float
     peer_name: str
     peer: float
-    target: str
-    met: bool
+    #: Empty for a figure that only informs.
+    target: str = ""
+    met: bool = True
     unit: str = "ms"
 
 
@@ -49,8 +50,8 @@ class Bench:
         """How many rounds to take, of a row that wants `full`."""
         return 1 if self.quick else full
 
-    def run(self, argv: Sequence[str | Path], cwd: Path | None = None) -> str:
-        """Runs a command that must succeed, and returns its output."""
+    def complete(self, argv: Sequence[str | Path], cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
+        """Runs a command that must succeed, and returns what it wrote to both streams."""
         done = subprocess.run(
             argv,
             cwd=cwd or self.work,
@@ -63,7 +64,11 @@ class Bench:
         )
         if done.returncode != 0:
             raise RuntimeError(f"{argv} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
-        return done.stdout
+        return done
+
+    def run(self, argv: Sequence[str | Path], cwd: Path | None = None) -> str:
+        """Runs a command that must succeed, and returns its output."""
+        return self.complete(argv, cwd).stdout
 
     def sandtest(self, *arguments: str | Path, cwd: Path | None = None) -> str:
         """Runs sandtest, which must succeed, and returns its output."""

@@ -34,7 +34,7 @@ def position(row: str) -> tuple[int, str]:
 def format_row(result: Result) -> str:
     """One line of the table."""
     ours, peer = (f"{figure:,.{2 if figure < 100 else 0}f} {result.unit}" for figure in (result.ours, result.peer))
-    verdict = "met" if result.met else "MISSED"
+    verdict = ("met" if result.met else "MISSED") if result.target else ""
     return f"| {result.row} | {result.work} | {ours} | {result.peer_name} | {peer} | {result.target} | {verdict} |"
 
 
