@@ -4,6 +4,7 @@ CPU time and memory are the whole machine's, so they need a quiet one. A process
 adds nothing to its parent's resource usage, and that is how a stack's processes end.
 """
 
+import fcntl
 import json
 import os
 import shutil
@@ -12,16 +13,16 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import REPOSITORY, Bench
-from rows import _notes
 
 FALLBACK = "Starting each stack anew"
 #: The fewest tests for which a snapshot is taken.
 FEW = 2
 MEMORY_INTERVAL = 0.05
+NOT_COPIED = ("tests", ".venv", "__pycache__", "node_modules")
 #: Passes only if Postgres, Valkey and the app's memory are all as they started.
 SALE = {"request": "POST /sales/250", "expect": {"json": {"id": 1, "counted": 1, "served": 1}}}
 #: Passes only on a database that has been reset.
@@ -47,21 +48,35 @@ class Project:
     """A stack, and the one step that each of its tests has."""
 
     bench: Bench
-    folder: Path
+    source: Path
     step: Mapping[str, object]
+    snapshots: bool = True
+
+    @contextmanager
+    def copy(self, tests: int) -> Iterator[Path]:
+        """A copy with so many tests. Its path is always the same, since set-up steps are cached by it."""
+        folder = self.bench.cache / "projects" / self.source.name
+        folder.parent.mkdir(exist_ok=True)
+        with folder.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            shutil.rmtree(folder, ignore_errors=True)
+            shutil.copytree(self.source, folder, ignore=shutil.ignore_patterns(*NOT_COPIED))
+            listed = [{"name": f"test {number}", "steps": [self.step]} for number in range(tests)]
+            (folder / "tests").mkdir()
+            (folder / "tests/short.sandtest.yaml").write_text(json.dumps({"tests": listed}))
+            if not self.snapshots:
+                with (folder / "sandtest.toml").open("a") as config:
+                    config.write("\n[tests]\nsnapshot = false\n")
+            yield folder
 
     def run(self, tests: int, *options: str) -> Cost:
         """Runs so many tests. All must pass, and sandtest must not give up on snapshots."""
-        listed = [{"name": f"test {number}", "steps": [self.step]} for number in range(tests)]
-        file = self.folder / "tests/short.sandtest.yaml"
-        file.parent.mkdir(exist_ok=True)
-        file.write_text(json.dumps({"tests": listed}))
-        with memory_samples() as memory:
+        with self.copy(tests) as folder, memory_samples() as memory:
             start, busy = time.perf_counter(), busy_ms()
-            done = self.bench.complete([self.bench.binary, "test", *options, file], self.folder)
+            done = self.bench.complete([self.bench.binary, "test", *options], folder)
             ms, cpu_ms = (time.perf_counter() - start) * 1000, busy_ms() - busy
         if FALLBACK in done.stderr:
-            raise RuntimeError(f"sandtest fell back to real starts for {self.folder.name}:\n{done.stderr}")
+            raise RuntimeError(f"sandtest fell back to real starts for {self.source}:\n{done.stderr}")
         if not done.stdout.rstrip().endswith(f"{tests} passed, 0 failed"):
             raise RuntimeError(f"expected {tests} tests to pass:\n{done.stdout[-2000:]}")
         return Cost(ms, cpu_ms, max(memory) - memory[0])
@@ -73,21 +88,18 @@ class Project:
         return Cost((many.ms - few.ms) / more, (many.cpu_ms - few.cpu_ms) / more, many.mib)
 
     def without_snapshots(self) -> "Project":
-        """A copy in which each stack really starts."""
-        folder = shutil.copytree(self.folder, self.folder.with_name(f"{self.folder.name}-started"))
-        with (folder / "sandtest.toml").open("a") as config:
-            config.write("\n[tests]\nsnapshot = false\n")
-        return Project(self.bench, folder, self.step)
+        """The same, with a real start for each stack."""
+        return replace(self, snapshots=False)
 
 
 def notes(bench: Bench) -> Project:
-    """A copy of `examples/notes`."""
-    return Project(bench, _notes.copy(bench, "notes"), NOTE)
+    """`examples/notes`."""
+    return Project(bench, REPOSITORY / "examples/notes", NOTE)
 
 
 def app(bench: Bench, name: str) -> Project:
-    """A copy of one of `bench/apps`."""
-    return Project(bench, shutil.copytree(REPOSITORY / "bench/apps" / name, bench.work / name), SALE)
+    """One of `bench/apps`."""
+    return Project(bench, REPOSITORY / "bench/apps" / name, SALE)
 
 
 def median(costs: list[Cost]) -> Cost:

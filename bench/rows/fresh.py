@@ -12,10 +12,9 @@ SPEEDUP = 15
 
 def compare(project: Project, title: str, restored_tests: int, started_tests: int) -> list[Result]:
     """One round, since real starts are slow. Each time is a mean over the tests of a run."""
-    plain = project.without_snapshots()
     project.run(1)  # Fills the caches.
-    one = plain.run(1)
-    restored, started = project.per_test(restored_tests), plain.per_test(started_tests)
+    one = project.run(1)
+    restored, started = project.per_test(restored_tests), project.without_snapshots().per_test(started_tests)
     work, beside = f"One more test on a fresh stack: {title}", "`snapshot = false`"
     target, met = f"{SPEEDUP}x faster", SPEEDUP * restored.ms <= started.ms
     return [
