@@ -30,7 +30,8 @@ app.post("/tasks", async (request, response) => {
 app.post("/tasks/:id/done", async (request, response) => {
   const id = /^\d{1,9}$/.test(request.params.id) ? request.params.id : 0;
   const [task] = await db("tasks").where({ id }).update({ done: true }).returning("*");
-  task ? response.json(task) : response.status(404).json({ error: "no such task" });
+  if (!task) return response.status(404).json({ error: "no such task" });
+  response.json(task);
 });
 
 app.listen(process.env.PORT ?? 3000);

@@ -66,7 +66,9 @@ fn in_sandbox(agent: &OwnedFd, host: UnixStream, work: impl FnOnce(&mut Helper) 
     let mut helper = Helper::new(host);
     let child = join(agent).and_then(|()| {
         run_in_child(|| {
-            work(&mut helper).inspect_err(|error| tracing::debug!(%error, "a helper failed")).unwrap_or(false)
+            work(&mut helper)
+                .inspect_err(|error| tracing::debug!(%error, "a helper has lost the host"))
+                .unwrap_or(false)
         })
     });
     match child {

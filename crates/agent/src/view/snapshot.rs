@@ -4,7 +4,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering;
 
 use futures_util::future::try_join_all;
-use sandtest_wire::agent::{Fault, Entry, Lower, Overlay, Source, Step, Upper, ViewId, ViewPlan};
+use sandtest_wire::agent::{Entry, Fault, Lower, Overlay, Source, Step, Upper, ViewId, ViewPlan};
 
 use super::{View, Views};
 
@@ -16,7 +16,8 @@ impl Views {
             return Err(refusal("that needs Linux 6.6, which keeps a sandbox's writes in memory"));
         }
         let open = self.open.lock();
-        let mut plans: Vec<_> = open.iter().map(|(id, view)| (*id, without_contents(view.plan.clone()))).collect();
+        let mut plans: Vec<_> =
+            open.iter().map(|(id, view)| (*id, without_contents(view.plan.clone()))).collect();
         plans.sort_by_key(|(id, _)| id.0);
         for (_, plan) in &plans {
             if plan.base.is_some_and(|base| !open.contains_key(&base)) {

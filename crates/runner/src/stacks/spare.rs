@@ -59,6 +59,7 @@ impl Spare {
                 Some(ready)
             }
             stale => {
+                tracing::debug!("the spare stack has waited for too long");
                 stale.close().await;
                 None
             }

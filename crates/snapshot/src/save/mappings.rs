@@ -1,5 +1,6 @@
 //! A process's mappings, without their contents.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::DirEntryExt;
@@ -50,6 +51,9 @@ pub(super) struct Area {
     anonymous: u64,
     swapped: u64,
     shared: u64,
+    /// Whether it holds the variables of a program or a library, which the loader has mostly rewritten. As anonymous
+    /// memory they need no copying, and only `MADV_DONTNEED`, which nothing uses on them, could tell the difference.
+    is_program_data: bool,
 }
 
 impl Area {
@@ -89,6 +93,12 @@ pub(super) fn read(pid: i32) -> Result<Vec<Area>> {
         }
     }
     areas.retain(|area| area.path != "[vsyscall]");
+    let programs: HashSet<_> =
+        areas.iter().filter(|it| it.access == "r-xp").map(|it| it.path.clone()).collect();
+    for area in areas.iter_mut().filter(|area| area.inode != 0 && area.access.ends_with("-p")) {
+        let is_mostly_written = 2 * 1024 * area.anonymous >= area.end - area.start;
+        area.is_program_data = is_mostly_written && programs.contains(&area.path);
+    }
     Ok(areas)
 }
 
@@ -145,7 +155,9 @@ impl Mapper<'_, '_> {
         let dirty = match backing {
             // A fork would wipe these pages, so the random generators that rely on that take a new seed.
             _ if is_shared || backing == Backing::Kernel || area.has("wf") => Dirty::None,
-            Backing::Anonymous if area.inode != 0 && mapping.protection != 0 => Dirty::All,
+            Backing::Anonymous if area.inode != 0 && (mapping.protection != 0 || area.anonymous > 0) => {
+                Dirty::All
+            }
             _ if area.anonymous + area.swapped == 0 => Dirty::None,
             _ => Dirty::Written { total_kb: area.anonymous, shared_kb: area.shared },
         };
@@ -168,7 +180,9 @@ impl Mapper<'_, '_> {
         let is_unnamed = area.path.ends_with(DELETED) || area.path.starts_with("[anon_shmem:");
         let path = if is_unnamed { self.other_name(area) } else { Some(PathBuf::from(&area.path)) };
         match path {
-            _ if area.inode == 0 || area.path == "/dev/zero" => Ok(Backing::Anonymous),
+            _ if area.inode == 0 || area.is_program_data || area.path == "/dev/zero" => {
+                Ok(Backing::Anonymous)
+            }
             Some(path) => {
                 let flags = if is_shared && area.has("mw") { libc::O_RDWR } else { libc::O_RDONLY };
                 let open_file = self.open_files.add_named(self.confinement, &path, flags, area.inode)?;

@@ -11,7 +11,7 @@ use crate::image::{Backing, Mapping, PAGE, Process};
 use crate::syscall::words;
 
 /// Below this, it is quicker to keep a second copy of a parent's pages than to write the differences.
-const WORTH_SHARING_KB: u64 = 1024;
+const WORTH_SHARING_KB: u64 = 4096;
 
 /// Which pages of a mapping differ from its backing.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub(super) enum Dirty {
         total_kb: u64,
         shared_kb: u64,
     },
-    /// Its file has been deleted, so it becomes anonymous memory.
+    /// It maps a file, and becomes anonymous memory.
     All,
 }
 

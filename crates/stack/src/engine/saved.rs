@@ -26,6 +26,10 @@ use crate::{Info, Plan};
 
 /// How long a save is tried again while the stack is in a state that cannot be saved, but may pass.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(1500);
+/// The same for a stack that is still computing.
+const COMPUTING_TIMEOUT: Duration = Duration::from_secs(15);
+/// A test may begin this late after a real start too.
+const UNNOTICED_DELAY: Duration = Duration::from_millis(100);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
@@ -53,10 +57,17 @@ impl Engine {
             try_join_all(state.resources.list.iter().map(|resource| resource.prepare_to_save())).await;
         let first_expiry =
             expiries.map_err(|error| Error::Refused(error.to_string()))?.into_iter().flatten().min();
-        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let outbound = || (self.network.egress.calls().cursor(), self.network.egress.mail().cursor());
+        let (began, when_ready, mut pause) = (Instant::now(), outbound(), FIRST_PAUSE);
         loop {
+            // The tests would miss a call that they see after a real start, and so would the test on this stack.
+            if began.elapsed() > UNNOTICED_DELAY && outbound() != when_ready {
+                return Err(Error::Broken(
+                    "the app made a call or sent mail before it was quiet enough".into(),
+                ));
+            }
             match self.try_to_save(&saver, state).await {
-                Err(Error::Busy(cause)) if began.elapsed() < BUSY_TIMEOUT => {
+                Err(Error::Busy(cause)) if self.may_settle(began.elapsed()).await => {
                     debug!(cause, "trying to save again")
                 }
                 saved => return saved.map(|(snapshot, engine)| (snapshot, engine, first_expiry)),
@@ -64,6 +75,12 @@ impl Engine {
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(2 * pause);
         }
+    }
+
+    /// gunicorn, for one, listens before its workers have loaded the app and can accept our probe's connection.
+    async fn may_settle(&self, waited: Duration) -> bool {
+        waited < BUSY_TIMEOUT
+            || (waited < COMPUTING_TIMEOUT && self.sandbox.is_computing().await.unwrap_or(false))
     }
 
     /// A real start would repeat what the stack did to the host's files, and a restore would not.

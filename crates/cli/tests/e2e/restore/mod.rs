@@ -119,6 +119,14 @@ fn workers_that_are_never_idle_are_saved_as_they_run() {
 }
 
 #[test]
+fn a_service_that_listens_long_before_it_accepts_is_waited_for() {
+    let app = app("", "1").replace(".serve_forever()", "; end = time.monotonic() + 2");
+    let app = app.replace("http.server.HTTPServer(", "server = http.server.HTTPServer(")
+        + "while time.monotonic() < end: pass\nserver.serve_forever()";
+    assert_restored(test(&project(Tester::Caller, "", &app, 2, "request: GET /"), &["--jobs=1"]));
+}
+
+#[test]
 fn root_of_an_image_can_still_change_owners() {
     let app = app("", "[os.chown('app.py', 7, 7), os.getuid()][1]");
     let project = project(Tester::Ordinary, "", &app, 3, "{ request: GET /, expect: { json: 0 } }");
