@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # What programs expect of a file system, in the working directory. It prints `fine`, or fails.
 set -eu
 mkdir probe && cd probe

@@ -23,7 +23,7 @@ ln -sf ../bin/kmod root/usr/sbin/depmod
 cp -R "$1/lib/modules" root/usr/lib
 ./unpacked depmod --basedir root "$(ls "$1/lib/modules")"
 
-cd root/etc
+cd root/etc || exit
 printf '%s\n' root:x:0:0::/root:/bin/sh tester:x:1000:1000::/var/lib/tester:/bin/sh > passwd
 printf '%s\n' root:x:0: tester:x:1000: > group
 echo 0123456789abcdef0123456789abcdef > machine-id
