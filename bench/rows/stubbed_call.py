@@ -32,7 +32,7 @@ def measure(bench: "Bench") -> "list[Result]":
     shutil.copy(__file__, bench.work / "client.py")
     ours, peer = json.loads(bench.sandtest("run", "--", "python", "client.py", str(bench.rounds(2000))))
     work = "Outbound stubbed HTTPS call, connection kept"
-    return [Result("8", work, ours, "the same answer from loopback", peer, "at most 1 ms more", ours <= peer + 1)]
+    return [Result("8", work, ours, "the same response from loopback", peer, "at most 1 ms more", ours <= peer + 1)]
 
 
 def start_peer() -> http.client.HTTPSConnection:

@@ -186,8 +186,9 @@ impl Resource for Postgres {
     }
 
     async fn prepare_to_save(&self) -> Result<FirstExpiry> {
+        let first_expiry = self.first_expiry().await;
         self.close_idle_connection();
-        Ok(None)
+        Ok(first_expiry?)
     }
 
     fn save(&self) -> Option<Box<dyn SavedResource>> {

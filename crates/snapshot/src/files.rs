@@ -22,9 +22,9 @@ const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
 /// Saves all that is in `folder`, apart from what is mounted there.
 pub(crate) fn save(folder: &Path, data: &mut DataWriter<'_>) -> Result<Vec<FileEntry>> {
     let device = fs::metadata(folder).context(format_args!("read {}", folder.display()))?.dev();
-    let is_own = |entry: &walkdir::DirEntry| entry.metadata().is_ok_and(|found| found.dev() == device);
+    let is_mounted = |entry: &walkdir::DirEntry| entry.metadata().is_ok_and(|found| found.dev() != device);
     let (mut entries, mut first_names) = (Vec::new(), HashMap::new());
-    for found in WalkDir::new(folder).min_depth(1).into_iter().filter_entry(is_own) {
+    for found in WalkDir::new(folder).min_depth(1).into_iter().filter_entry(|entry| !is_mounted(entry)) {
         let path = found.context("list the sandbox's files")?.into_path();
         let entry = save_entry(folder, &path, &mut first_names, data);
         entries.push(entry.context(format_args!("save {}", path.display()))?);

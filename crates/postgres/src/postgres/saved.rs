@@ -1,19 +1,22 @@
 //! A database whose processes are in a snapshot of its stack.
 
-use sandtest_resource::{LogSink, Resource, SavedResource};
+use std::time::Duration;
+
+use sandtest_resource::{FirstExpiry, LogSink, Resource, SavedResource};
 use sandtest_sandbox::snapshot::{self, Restored};
 use sandtest_store::Entry;
+use tokio_postgres::SimpleQueryMessage;
 
 use super::Postgres;
 use super::baseline::Baseline;
 use super::connection::IdleConnection;
 use super::launch::Launcher;
 use super::tracing::Tracing;
-use crate::Definition;
 use crate::cluster::Cluster;
 use crate::kept::{Data, Snapshots};
 use crate::reset::Fingerprint;
 use crate::server::SavedServer;
+use crate::{Definition, Error};
 
 struct SavedPostgres {
     definition: Definition,
@@ -26,6 +29,19 @@ struct SavedPostgres {
 }
 
 impl Postgres {
+    /// Any time that lies ahead may be when a token expires or a job is due.
+    pub(crate) async fn first_expiry(&self) -> Result<FirstExpiry, Error> {
+        self.run_query(|client| async move {
+            let search = client.query_typed_one(include_str!("sql/first_expiry.sql"), &[]).await?;
+            let Some(search) = search.try_get::<_, Option<&str>>(0)? else { return Ok(None) };
+            Ok(client.simple_query(search).await?.iter().find_map(|message| match message {
+                SimpleQueryMessage::Row(row) => Duration::try_from_secs_f64(row.get(0)?.parse().ok()?).ok(),
+                _ => None,
+            }))
+        })
+        .await
+    }
+
     pub(crate) fn close_idle_connection(&self) {
         self.idle.take();
     }

@@ -136,10 +136,7 @@ impl Snapshots {
             match snapshot.check(&this.0.store).await {
                 // Each stack would be saved, and none restored.
                 Ok(()) if lifetime < SHORTEST_LIFETIME => {
-                    this.turn_off(
-                        "restored",
-                        &Error::Refused("it has data that expires within a minute".into()),
-                    );
+                    this.turn_off("restored", &Error::Refused("it has data that expires within 40 s".into()));
                 }
                 Ok(()) => *current = Some(Current { snapshot, expires: saved + lifetime }),
                 Err(error) => this.turn_off("restored", &error),

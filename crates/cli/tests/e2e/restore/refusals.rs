@@ -50,6 +50,12 @@ fn state_of_the_stack_that_is_not_saved() {
     assert_falls_back(&counting("sandbox.cache = ['target']", ""), &["can write to folders of the host"]);
     let expiring = "subprocess.run(['valkey-cli', 'set', 'token', '1', 'ex', '20'], check=True)";
     assert_falls_back(&counting("[valkey]", expiring), &["data that expires"]);
+    let project = counting("postgres.seed = 'seed.sql'", "");
+    project.write(
+        "seed.sql",
+        "create table \"Tokens\" as select now() + interval '30 s' as \"valid until\", 'infinity'::timestamp",
+    );
+    assert_falls_back(&project, &["data that expires"]);
 
     let tls =
         "api = http.client.HTTPSConnection('pay.example'); api.request('GET', '/'); api.getresponse().read()";

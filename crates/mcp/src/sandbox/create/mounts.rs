@@ -37,7 +37,7 @@ pub(super) struct Mount {
 #[serde(rename_all = "lowercase")]
 enum Kind {
     Bind,
-    NameArg,
+    Named,
     Tmpfs,
     Disk,
 }
@@ -73,7 +73,7 @@ impl Mount {
                 }
                 MountSource::Host(path)
             }
-            Kind::NameArg => {
+            Kind::Named => {
                 let name = take_either(&mut self.name, &mut self.source).ok_or_else(|| missing("`name`"))?;
                 MountSource::Volume(Name::new(&name)?)
             }
