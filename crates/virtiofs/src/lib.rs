@@ -59,7 +59,7 @@ pub fn run() -> io::Result<()> {
     // The guest has already applied its own umask.
     rustix::process::umask(0.into());
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
-    rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum: maximum })?;
+    rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     // A quarter of the descriptors may be cached. The rest are for the files that the guest has open.
     let spare = maximum.and_then(|maximum| usize::try_from(maximum / 4).ok()).unwrap_or(usize::MAX);
     let tree = Arc::new(Mutex::new(Tree::new(spare.min(16_384))));

@@ -235,7 +235,7 @@ impl Stacks {
             match snapshots.fresh(round, start).await? {
                 Fresh::Started(stack) => break stack,
                 Fresh::Restored(frozen) => {
-                    if let Some(stack) = snapshots.thaw(frozen).await {
+                    if let Some(stack) = snapshots.thaw(*frozen).await {
                         break stack;
                     }
                 }

@@ -44,7 +44,7 @@ struct Current {
 /// A stack that no test has used.
 pub(super) enum Fresh {
     Started(Stack),
-    Restored(FrozenStack),
+    Restored(Box<FrozenStack>),
 }
 
 impl Snapshots {
@@ -79,7 +79,7 @@ impl Snapshots {
                 let snapshot = snapshot.clone();
                 drop(current);
                 match snapshot.restore(&self.0.store).await {
-                    Ok(frozen) => return Ok(Fresh::Restored(frozen)),
+                    Ok(frozen) => return Ok(Fresh::Restored(frozen.into())),
                     Err(error) => self.turn_off("restored", &error),
                 }
                 continue;

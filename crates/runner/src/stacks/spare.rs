@@ -22,7 +22,7 @@ pub(super) struct Spare {
 
 enum Waiting {
     Running(ReadyStack),
-    Frozen(FrozenStack, Instant),
+    Frozen(Box<FrozenStack>, Instant),
 }
 
 impl Spare {
@@ -51,7 +51,7 @@ impl Spare {
         // The start may have failed only because the machine was busy. A lasting fault shows in the next start.
         match self.task.await.ok()?.ok()? {
             Waiting::Frozen(frozen, since) if since.elapsed() < LONGEST_FREEZE => {
-                ReadyStack::new(snapshots.thaw(frozen).await?, stubs.to_vec()).await.ok()
+                ReadyStack::new(snapshots.thaw(*frozen).await?, stubs.to_vec()).await.ok()
             }
             // If the app did anything while the spare waited, the test would miss it, unlike on a stack that has
             // just started.
