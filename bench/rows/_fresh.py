@@ -64,9 +64,8 @@ class Project:
             listed = [{"name": f"test {number}", "steps": [self.step]} for number in range(tests)]
             (folder / "tests").mkdir()
             (folder / "tests/short.sandtest.yaml").write_text(json.dumps({"tests": listed}))
-            if not self.snapshots:
-                with (folder / "sandtest.toml").open("a") as config:
-                    config.write("\n[tests]\nsnapshot = false\n")
+            with (folder / "sandtest.toml").open("a") as config:
+                config.write(f"\n[tests]\nsnapshot = {json.dumps(self.snapshots)}\n")
             yield folder
 
     def run(self, tests: int, *options: str) -> Cost:

@@ -1,4 +1,4 @@
-"""Row `fresh-small`: what a fresh stack for every test, the default, costs on `examples/notes`."""
+"""Row `fresh-small`: what a fresh stack for every test costs on `examples/notes`."""
 
 from harness import QUICK_RESET, Bench, Result
 from rows._fresh import FEW, median, notes

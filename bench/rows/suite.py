@@ -19,7 +19,7 @@ def measure(bench: Bench) -> list[Result]:
     before = [project.run(1) for _ in range(bench.rounds(2))]
     whole = project.run(tests)
     one = median([*before, project.run(1)])
-    work, beside = f"{tests} tests on {title}, with the defaults", "a run of one test"
+    work, beside = f"{tests} tests on {title}, with snapshots", "a run of one test"
     return [
         Result("suite", work, whole.ms, beside, one.ms, f"at most {STARTS}x", whole.ms <= STARTS * one.ms),
         Result("suite", "Its CPU time", whole.cpu_ms, beside, one.cpu_ms),

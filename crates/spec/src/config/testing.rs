@@ -13,7 +13,7 @@ pub(super) const KEYS: &[Key] = &[
     Reset::KEY,
     key(
         "snapshot",
-        "Whether a fresh stack may be restored from a snapshot of the first; true by default",
+        "Whether a fresh stack may be restored from a snapshot of the first; false by default",
         boolean,
     ),
     key(
@@ -53,7 +53,7 @@ impl Default for Tests {
             files: vec!["tests/**/*.sandtest.yaml".into(), "tests/**/*.sandtest.yml".into()],
             service: None,
             reset: Reset::default(),
-            snapshot: true,
+            snapshot: false,
             quiet: Duration::from_millis(500),
             unstubbed: Unstubbed::default(),
             timeout: Duration::from_secs(30),

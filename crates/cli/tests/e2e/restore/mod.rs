@@ -28,7 +28,9 @@ fn app(start: &str, response: &str) -> String {
 ///
 /// Its start takes a second, which gives a snapshot a lifetime that even a busy machine's restores fit in.
 fn project(tester: Tester, config: &str, app: &str, count: usize, steps: &str) -> Project {
-    let config = format!("{config}\n[services.api]\nrun = 'sleep 1; exec python3 -IS app.py'\nport = 8080\n");
+    let config = format!(
+        "tests.snapshot = true\n{config}\n[services.api]\nrun = 'sleep 1; exec python3 -IS app.py'\nport = 8080\n"
+    );
     let tests: String =
         (0..count).map(|number| format!("- {{ name: t{number}, steps: [{steps}] }}\n")).collect();
     let tests = format!("tests:\n{tests}");
@@ -135,7 +137,7 @@ fn root_of_an_image_can_still_change_owners() {
 }
 
 #[test]
-fn each_round_has_its_own_snapshot_and_one_test_or_the_setting_has_none() {
+fn each_round_has_its_own_snapshot_and_one_test_or_the_default_has_none() {
     let project =
         project(Tester::Caller, "", &app("", "boot"), 3, "{ request: GET /, expect: { status: 418 } }");
     let boots = |options: &[&str]| {
@@ -149,6 +151,6 @@ fn each_round_has_its_own_snapshot_and_one_test_or_the_setting_has_none() {
     };
     assert_eq!(boots(&["--repeat=2"]), (2, 2));
     assert_eq!(boots(&["t1"]), (1, 0));
-    project.edit("sandtest.toml", "[services.api]", "tests.snapshot = false\n[services.api]");
+    project.edit("sandtest.toml", "tests.snapshot = true", "");
     assert_eq!(boots(&[]), (3, 0));
 }

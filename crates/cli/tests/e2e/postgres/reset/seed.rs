@@ -8,11 +8,10 @@ use crate::support::Project;
 const SLOW_SEED: &str = "select pg_sleep(0.25);
     insert into words values (translate(gen_random_uuid()::text, '0123456789-', 'ghijklmnop'));";
 
-/// How many times the seed's result differed among four tests, each of which also writes and has a real start.
+/// How many times the seed's result differed among four tests, each of which also writes.
 fn seeds(seed: &str, app: &str) -> usize {
     let config = "postgres = { migrations = 'schema.sql', seed = 'seed.sql' }
-                  services.app = { run = 'sh app.sh', ready.log = '^up' }
-                  tests.snapshot = false";
+                  services.app = { run = 'sh app.sh', ready.log = '^up' }";
     let steps = "[{ sql: 'table words', expect: { count: 1 } }, { sql: \"insert into words values ('x')\" }, \
                  { sql: \"select ('word:' || min(word))::int from words\" }]";
     let tests: String = (0..4).map(|test| format!("\n  - {{ name: t{test}, steps: {steps} }}")).collect();
