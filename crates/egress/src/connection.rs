@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::call::Outcome;
 use crate::client_stream::Transport;
 use crate::destination::Destination;
-use crate::open::Progress;
+use crate::open::Tracker;
 use crate::policy::Permit;
 use crate::protocol::Protocol;
 use crate::state::State;
@@ -20,7 +20,7 @@ pub struct Connection {
     pub permit: Option<Permit>,
     /// Cancelling this token resets the connection.
     pub abort: CancellationToken,
-    pub progress: Progress,
+    pub tracker: Tracker,
 }
 
 impl Connection {

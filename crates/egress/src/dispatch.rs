@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use crate::call::Outcome;
 use crate::client_stream::{ClientStream, Transport};
 use crate::connection::Connection;
-use crate::open::Idle;
+use crate::open::ResumePoint;
 use crate::policy::{DialError, Permit};
 use crate::protocol::Protocol;
 use crate::stubs::Interception;
@@ -40,7 +40,7 @@ pub async fn serve<S: Transport>(connection: Connection, mut client: ClientStrea
     if connection.destination.host == SMTP_HOST {
         return serve_mail(&connection, client, resumed.is_none()).await;
     }
-    if resumed == Some(Idle::Http) {
+    if resumed == Some(ResumePoint::Http) {
         return web::resume(connection, client).await;
     }
     let protocol = match &connection.permit {
@@ -147,7 +147,7 @@ async fn serve_mail(connection: &Connection, mut stream: impl Transport, greet: 
     let conversation = async {
         let starts_plain = connection.destination.port != IMPLICIT_TLS_PORT;
         if starts_plain {
-            let session = mail::Session::new(&mut stream, mailbox, false).reporting_to(&connection.progress);
+            let session = mail::Session::new(&mut stream, mailbox, false).reporting_to(&connection.tracker);
             if session.run(greet).await.map_err(failed)? == mail::Ending::Done {
                 return Ok(());
             }

@@ -42,13 +42,13 @@ impl Egress {
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let abort = CancellationToken::new();
-        let progress = self.state.open.add(destination.clone());
-        let counted = Counted { stream, reset, progress: progress.clone() };
+        let tracker = self.state.open.add(destination.clone());
+        let counted = Counted { stream, reset, tracker: tracker.clone() };
         let client =
             ClientStream::new(counted, |counted| (counted.reset)(&mut counted.stream), abort.clone());
         let permit = self.state.policy.permit(&destination);
         dispatch::serve(
-            Connection { state: self.state.clone(), destination, permit, abort, progress },
+            Connection { state: self.state.clone(), destination, permit, abort, tracker },
             client,
         )
         .await;

@@ -48,9 +48,9 @@ impl Egress {
         }
         let mut resumed = Vec::new();
         for connection in open {
-            match connection.idle {
-                Some(_) if connection.client_was_last => return Err(SaveError::Busy),
-                Some(idle) => resumed.push((connection.destination, idle)),
+            match connection.resume_point {
+                Some(_) if connection.awaits_response => return Err(SaveError::Busy),
+                Some(resume_point) => resumed.push((connection.destination, resume_point)),
                 // It is like a new connection.
                 None if connection.traffic == (0, 0) => {}
                 None => return Err(SaveError::KeptConnection(connection.destination.host)),

@@ -13,47 +13,51 @@ use crate::destination::Destination;
 /// A point between two exchanges at which a new connection can take the place of an old one. The keys of TLS and
 /// the tables of HTTP/2 cannot be copied, so those protocols have none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Idle {
+pub enum ResumePoint {
     Http,
     Mail,
 }
 
-/// What is known of one connection. Clones share it.
+/// Keeps the [`Status`] of one connection. Clones share it.
 #[derive(Clone)]
-pub struct Progress(Arc<Mutex<Counts>>);
+pub struct Tracker(Arc<Mutex<Status>>);
 
 #[derive(Clone)]
-pub struct Counts {
+pub struct Status {
     pub destination: Destination,
-    pub idle: Option<Idle>,
+    pub resume_point: Option<ResumePoint>,
     /// The bytes that have been read from the client, and written to it.
     pub traffic: (u64, u64),
-    pub client_was_last: bool,
+    pub awaits_response: bool,
 }
 
-impl Progress {
-    /// Says at which point the connection is, once the server has had the last word.
-    pub fn set_idle(&self, idle: Option<Idle>) {
-        self.0.lock().idle = idle;
+impl Tracker {
+    /// Sets the point that the connection is at once the current response has been sent.
+    pub fn set_resume_point(&self, resume_point: Option<ResumePoint>) {
+        self.0.lock().resume_point = resume_point;
     }
 }
 
 #[derive(Default)]
-pub struct OpenConnections(Mutex<Vec<Weak<Mutex<Counts>>>>);
+pub struct OpenConnections(Mutex<Vec<Weak<Mutex<Status>>>>);
 
 impl OpenConnections {
     /// The connection counts as open until every clone of the result is dropped.
-    pub fn add(&self, destination: Destination) -> Progress {
-        let counts =
-            Arc::new(Mutex::new(Counts { destination, idle: None, traffic: (0, 0), client_was_last: false }));
+    pub fn add(&self, destination: Destination) -> Tracker {
+        let status = Arc::new(Mutex::new(Status {
+            destination,
+            resume_point: None,
+            traffic: (0, 0),
+            awaits_response: false,
+        }));
         let mut open = self.0.lock();
-        open.retain(|counts| counts.strong_count() > 0);
-        open.push(Arc::downgrade(&counts));
-        Progress(counts)
+        open.retain(|status| status.strong_count() > 0);
+        open.push(Arc::downgrade(&status));
+        Tracker(status)
     }
 
-    pub fn list(&self) -> Vec<Counts> {
-        self.0.lock().iter().filter_map(Weak::upgrade).map(|counts| counts.lock().clone()).collect()
+    pub fn list(&self) -> Vec<Status> {
+        self.0.lock().iter().filter_map(Weak::upgrade).map(|status| status.lock().clone()).collect()
     }
 }
 
@@ -61,7 +65,7 @@ impl OpenConnections {
 pub struct Counted<S> {
     pub stream: S,
     pub reset: fn(&mut S),
-    pub progress: Progress,
+    pub tracker: Tracker,
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Counted<S> {
@@ -72,9 +76,9 @@ impl<S: AsyncRead + Unpin> AsyncRead for Counted<S> {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-        let mut counts = self.progress.0.lock();
-        counts.traffic.0 += (buffer.filled().len() - before) as u64;
-        counts.client_was_last = true;
+        let mut status = self.tracker.0.lock();
+        status.traffic.0 += (buffer.filled().len() - before) as u64;
+        status.awaits_response = true;
         Poll::Ready(Ok(()))
     }
 }
@@ -86,9 +90,9 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Counted<S> {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.stream).poll_write(context, bytes))?;
-        let mut counts = self.progress.0.lock();
-        counts.traffic.1 += written as u64;
-        counts.client_was_last = false;
+        let mut status = self.tracker.0.lock();
+        status.traffic.1 += written as u64;
+        status.awaits_response = false;
         Poll::Ready(Ok(written))
     }
 

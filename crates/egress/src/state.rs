@@ -11,7 +11,7 @@ use crate::call::{Call, Outcome};
 use crate::destination::Destination;
 use crate::journal::Journal;
 use crate::mail::Message;
-use crate::open::{Idle, OpenConnections};
+use crate::open::{OpenConnections, ResumePoint};
 use crate::pending::Pending;
 use crate::policy::Policy;
 use crate::recording::{RawExchange, Recorder};
@@ -28,12 +28,12 @@ pub(crate) struct State {
     pub recorder: Mutex<Option<Arc<Recorder>>>,
     /// The exchanges of the last recorder that have not been fetched yet.
     pub recorded: Mutex<VecDeque<RawExchange>>,
-    /// Counts the responses of `llm` stubs, so that each gets a unique id.
+    /// Status the responses of `llm` stubs, so that each gets a unique id.
     pub llm_responses: AtomicU64,
     pub pending: Pending,
     pub open: OpenConnections,
     /// The connections that were open in a saved sandbox, and that the restored one has yet to make again.
-    pub resumed: Mutex<Vec<(Destination, Idle)>>,
+    pub resumed: Mutex<Vec<(Destination, ResumePoint)>>,
     pub calls: Journal<Call>,
     pub mail: Journal<Message>,
 }
@@ -57,7 +57,7 @@ impl State {
     }
 
     /// The point at which a new connection goes on, if it stands for one of a saved sandbox.
-    pub fn take_resumed(&self, destination: &Destination) -> Option<Idle> {
+    pub fn take_resumed(&self, destination: &Destination) -> Option<ResumePoint> {
         let mut resumed = self.resumed.lock();
         let index = resumed.iter().position(|(known, _)| known == destination)?;
         Some(resumed.remove(index).1)

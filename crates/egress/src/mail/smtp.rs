@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::Message;
 use super::parts::{self, MAX_PARTS};
 use crate::journal::Journal;
-use crate::open::{Idle, Progress};
+use crate::open::{ResumePoint, Tracker};
 
 const MAX_COMMAND_BYTES: usize = 12 << 10;
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
@@ -34,7 +34,7 @@ pub struct Session<'a, S> {
     secure: bool,
     sender: Option<String>,
     recipients: Vec<String>,
-    progress: Option<&'a Progress>,
+    tracker: Option<&'a Tracker>,
 }
 
 impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
@@ -45,18 +45,18 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
             secure,
             sender: None,
             recipients: Vec::new(),
-            progress: None,
+            tracker: None,
         }
     }
 
     /// Has the session say when it waits between two messages.
-    pub fn reporting_to(self, progress: &'a Progress) -> Self {
-        Self { progress: Some(progress), ..self }
+    pub fn reporting_to(self, tracker: &'a Tracker) -> Self {
+        Self { tracker: Some(tracker), ..self }
     }
 
-    fn set_idle(&self, is_idle: bool) {
-        if let Some(progress) = self.progress {
-            progress.set_idle(is_idle.then_some(Idle::Mail));
+    fn set_resume_point(&self, is_idle: bool) {
+        if let Some(tracker) = self.tracker {
+            tracker.set_resume_point(is_idle.then_some(ResumePoint::Mail));
         }
     }
 
@@ -65,7 +65,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
             self.reply(&format!("220 {SMTP_HOST} ESMTP")).await?;
         }
         loop {
-            self.set_idle(self.sender.is_none());
+            self.set_resume_point(self.sender.is_none());
             let line = match self.line(MAX_COMMAND_BYTES).await {
                 Ok(line) => line,
                 // Between messages, a client may disconnect without `QUIT`.
@@ -74,7 +74,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
                 }
                 Err(error) => return Err(error),
             };
-            self.set_idle(false);
+            self.set_resume_point(false);
             match RequestReceiver::default().ingest(&mut line.iter()).map(Request::into_owned) {
                 Ok(Request::Quit) => {
                     // Some clients disconnect without waiting for the reply.

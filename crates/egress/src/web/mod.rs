@@ -15,7 +15,7 @@ use self::upstream::Upstream;
 use crate::call::Outcome;
 use crate::client_stream::Transport;
 use crate::connection::{Connection, untrusted_certificate};
-use crate::open::Idle;
+use crate::open::ResumePoint;
 
 /// The state that the requests of one connection share.
 struct HttpConnection {
@@ -44,7 +44,7 @@ async fn serve_from(connection: Connection, stream: impl Transport, secure: bool
     });
     let service = service_fn(|request: hyper::Request<_>| {
         let is_resumable = !secure && request.version() != hyper::Version::HTTP_2;
-        http.connection.progress.set_idle(is_resumable.then_some(Idle::Http));
+        http.connection.tracker.set_resume_point(is_resumable.then_some(ResumePoint::Http));
         http.has_request.store(true, Ordering::Relaxed);
         exchange::handle(http.clone(), request)
     });

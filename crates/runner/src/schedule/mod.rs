@@ -103,7 +103,7 @@ pub(crate) async fn execute(
         final_checks::collect(worker, &context).await?;
     }
     final_checks::report(&context)?;
-    if let Some(advice) = context.restart_cost.lock().advice(workers.len()) {
+    if let Some(advice) = context.restart_cost.lock().advice(workers.len(), stacks.could_use_snapshots()) {
         stacks.advise(advice);
     }
 

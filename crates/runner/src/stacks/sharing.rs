@@ -32,6 +32,11 @@ impl Stacks {
         }
     }
 
+    /// Whether process snapshots are off, though nothing in the configuration rules them out.
+    pub(crate) fn could_use_snapshots(&self) -> bool {
+        !self.plan.config.tests.snapshot && self.plan.obstacle_to_saving().is_none()
+    }
+
     /// Whether nothing that a test does on one stack could be seen from another.
     pub(crate) fn are_independent(&self) -> bool {
         let config = &self.plan.config;

@@ -132,12 +132,12 @@ impl Snapshots {
     ) {
         let (this, saved) = (self.clone(), Instant::now());
         let lifetime = lifetime(start_time, snapshot.first_expiry);
+        if lifetime < SHORTEST_LIFETIME {
+            // Each stack would be saved, and none restored.
+            return self.turn_off("restored", &Error::Refused("it has data that expires within 40 s".into()));
+        }
         self.0.checks.lock().spawn(async move {
             match snapshot.check(&this.0.store).await {
-                // Each stack would be saved, and none restored.
-                Ok(()) if lifetime < SHORTEST_LIFETIME => {
-                    this.turn_off("restored", &Error::Refused("it has data that expires within 40 s".into()));
-                }
                 Ok(()) => *current = Some(Current { snapshot, expires: saved + lifetime }),
                 Err(error) => this.turn_off("restored", &error),
             }

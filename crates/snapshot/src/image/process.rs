@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Extent;
+use super::{Extent, PAGE};
 use crate::syscall::Registers;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,9 +134,13 @@ impl Mapping {
         self.start + self.size
     }
 
-    /// Whether a restore can move its pages into place. Only `mmap` can make a stack that grows.
+    /// Whether a restore moves its pages into place, and does not copy them. Only `mmap` can make a stack that
+    /// grows.
     pub fn is_movable(&self) -> bool {
-        self.backing == Backing::Anonymous && !self.pages.is_empty() && self.flags & libc::MAP_GROWSDOWN == 0
+        /// A move splits the mapping that holds the copies, which takes longer than copying a few pages.
+        const WORTH_MOVING: u64 = 8 * PAGE;
+        let saved: u64 = self.pages.iter().map(|extent| extent.size).sum();
+        self.backing == Backing::Anonymous && saved > WORTH_MOVING && self.flags & libc::MAP_GROWSDOWN == 0
     }
 }
 

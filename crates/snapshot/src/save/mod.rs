@@ -12,6 +12,7 @@ mod remote;
 mod shared_memory;
 mod socket_options;
 mod sockets;
+mod tcp_info;
 mod threads;
 mod unix_sockets;
 

@@ -9,6 +9,7 @@ use rustix::event::PollFlags;
 use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, sockopt};
 
 use super::open_files::{is_readable, poll};
+use super::tcp_info::TcpInfo;
 use super::{socket_options, unix_sockets};
 use crate::error::{Context, busy, refuse};
 use crate::image::{Address, FileKind, OpenFile, Socket, SocketState};
@@ -30,6 +31,7 @@ struct Connection {
     pid: i32,
     local: End,
     remote: End,
+    traffic: (u64, u64),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,24 +98,23 @@ impl Sockets {
         {
             saved.unread = unread(socket)?;
         }
-        self.0.extend(ends.map(|(local, remote)| Connection { open_file, pid, local, remote }));
+        let traffic = saved.traffic;
+        self.0.extend(ends.map(|(local, remote)| Connection { open_file, pid, local, remote, traffic }));
         Ok(saved)
     }
 
     pub fn pair(&self, open_files: &mut [OpenFile]) -> Result<()> {
-        for Connection { open_file, pid, local, remote } in &self.0 {
+        for Connection { open_file, pid, local, remote, traffic } in &self.0 {
             let FileKind::Socket(socket) = &mut open_files[*open_file].kind else { continue };
             let peer = self.0.iter().find(|other| other.local == *remote && other.remote == *local);
+            let busy = |cause: &str| Err(Error::Busy(cause.into()).about(&proc::name(*pid), *pid));
             socket.state = match (peer, remote) {
-                (Some(peer), _) => SocketState::Paired(peer.open_file),
+                (Some(peer), _) if peer.traffic.1 == traffic.0 => SocketState::Paired(peer.open_file),
+                (Some(_), _) => return busy("has sent data that has not arrived"),
                 (None, End::Address(remote)) if !remote.ip().is_loopback() && socket.unread.is_empty() => {
                     socket.state
                 }
-                _ => {
-                    let error =
-                        Error::Busy("has a connection that no process in the sandbox has accepted".into());
-                    return Err(error.about(&proc::name(*pid), *pid));
-                }
+                _ => return busy("has a connection that no process in the sandbox has accepted"),
             };
         }
         Ok(())
@@ -130,24 +131,23 @@ fn addresses(socket: &OwnedFd) -> Result<(SocketAddr, Option<SocketAddr>)> {
 fn tcp(socket: &OwnedFd, saved: &mut Socket) -> Result<Option<(End, End)>> {
     let (local, remote) = addresses(socket)?;
     saved.address = Address::Internet(local);
-    let info = sys::socket_option(socket, libc::IPPROTO_TCP, libc::TCP_INFO).context("show a socket")?;
-    let field = |offset: usize| info[offset..].first_chunk().copied().map_or(0, i32::from_ne_bytes);
-    // For a listener, the kernel puts these in `tcpi_unacked` and `tcpi_sacked`.
-    let (waiting, backlog, round_trip) = (field(24), field(28), field(68));
-    let count = |offset: usize| info[offset..].first_chunk().copied().map_or(0, u64::from_ne_bytes);
-    // `tcpi_bytes_acked` counts a client's SYN too.
-    saved.traffic = (count(120).saturating_sub(1), count(128));
-    let is_sending = || sys::unacknowledged_bytes(socket).is_ok_and(|bytes| bytes > 0);
-    saved.state = match (info[0], remote) {
-        (LISTENING, _) if waiting == 0 => SocketState::Listening { backlog },
-        (CLOSED, _) if round_trip == 0 => SocketState::Unconnected,
+    let info = TcpInfo::read(socket).context("show a socket")?;
+    saved.traffic = (info.bytes_sent, info.bytes_received);
+    // Data that has arrived may stay unacknowledged until there is a reply, so on a connection that is never idle
+    // there always is some. The two ends' counts show instead that nothing is on its way.
+    let is_sending = info.unsent_bytes > 0;
+    saved.state = match (info.state, remote) {
+        (LISTENING, _) if info.unacknowledged == 0 => SocketState::Listening { backlog: info.backlog },
+        (CLOSED, _) if info.round_trip == 0 => SocketState::Unconnected,
         (CLOSED, _) if poll(socket, PollFlags::empty())?.contains(PollFlags::ERR) => {
             busy!("has not noticed that its connection on port {} was reset", local.port())
         }
         (CLOSED, _) => SocketState::Ended { is_shut_for_writing: true },
-        (CLOSED_BY_PEER, _) if !is_sending() => SocketState::Ended { is_shut_for_writing: false },
+        (CLOSED_BY_PEER, _) if !is_sending && info.unacknowledged == 0 => {
+            SocketState::Ended { is_shut_for_writing: false }
+        }
         // Go listens with MPTCP, but its connections from plain TCP clients are plain too.
-        (ESTABLISHED, Some(remote)) if !is_sending() && saved.protocol.cast_signed() == libc::IPPROTO_TCP => {
+        (ESTABLISHED, Some(remote)) if !is_sending && saved.protocol.cast_signed() == libc::IPPROTO_TCP => {
             saved.state = SocketState::Outbound(remote);
             return Ok(Some((End::address(local), End::address(remote))));
         }

@@ -109,14 +109,6 @@ pub(crate) fn socket_address(socket: impl AsFd) -> io::Result<Vec<u8>> {
     Ok(address)
 }
 
-/// How many bytes a TCP socket has sent, or has yet to send, that have not been acknowledged.
-pub(crate) fn unacknowledged_bytes(socket: impl AsFd) -> io::Result<i32> {
-    let mut bytes: c_int = 0;
-    // SAFETY: this request writes one `int`.
-    check(unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) })?;
-    Ok(bytes)
-}
-
 /// Chooses the number of the next watch that is added to an inotify instance.
 pub(crate) fn set_next_watch(inotify: impl AsFd, number: u32) -> io::Result<()> {
     const SET_NEXT_WATCH: libc::Ioctl = 0x4004_4900;

@@ -47,10 +47,32 @@ pub(crate) struct SavedEngine {
     project_stamp: Option<Key>,
 }
 
+impl Plan {
+    /// What keeps the processes of this plan's stacks from being saved, whatever they do.
+    pub fn obstacle_to_saving(&self) -> Option<String> {
+        let (capabilities, sandbox) = (self.capabilities(), &self.config.sandbox);
+        let has_writable_mounts = sandbox.mounts.iter().any(|mount| !mount.read_only)
+            || self.options.mounts.iter().any(|mount| !mount.read_only);
+        if !capabilities.saves_processes {
+            Some(format!("the processes of {} cannot be saved", capabilities.noun))
+        } else if has_writable_mounts || !sandbox.cache.is_empty() || sandbox.writes == Some(Writes::Shared) {
+            // A real start would repeat what the stack did to the host's files, and a restore would not.
+            Some("it can write to folders of the host".into())
+        } else {
+            None
+        }
+    }
+}
+
 impl Engine {
     /// Saves a throwaway stack that has just become ready.
     pub async fn save(&self) -> Result<(Snapshot, SavedEngine, FirstExpiry)> {
-        self.check_can_be_saved().map_err(Error::Refused)?;
+        if let Some(obstacle) = self.plan.obstacle_to_saving() {
+            return Err(Error::Refused(obstacle));
+        }
+        if !self.info.published.is_empty() {
+            return Err(Error::Refused("it has published ports".into()));
+        }
         let state = &*self.state.write().await;
         let saver = Saver::new(self.plan.sandbox_options())?;
         let expiries =
@@ -81,22 +103,6 @@ impl Engine {
     async fn may_settle(&self, waited: Duration) -> bool {
         waited < BUSY_TIMEOUT
             || (waited < COMPUTING_TIMEOUT && self.sandbox.is_computing().await.unwrap_or(false))
-    }
-
-    /// A real start would repeat what the stack did to the host's files, and a restore would not.
-    fn check_can_be_saved(&self) -> std::result::Result<(), String> {
-        let (capabilities, sandbox) = (self.plan.capabilities(), &self.plan.config.sandbox);
-        let has_writable_mounts = sandbox.mounts.iter().any(|mount| !mount.read_only)
-            || self.plan.options.mounts.iter().any(|mount| !mount.read_only);
-        if !capabilities.saves_processes {
-            Err(format!("the processes of {} cannot be saved", capabilities.noun))
-        } else if has_writable_mounts || !sandbox.cache.is_empty() || sandbox.writes == Some(Writes::Shared) {
-            Err("it can write to folders of the host".into())
-        } else if !self.info.published.is_empty() {
-            Err("it has published ports".into())
-        } else {
-            Ok(())
-        }
     }
 
     async fn try_to_save(&self, saver: &Saver, state: &State) -> Result<(Snapshot, SavedEngine)> {

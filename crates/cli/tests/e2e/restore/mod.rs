@@ -117,7 +117,10 @@ fn workers_that_are_never_idle_are_saved_as_they_run() {
                  def advances(counter):\n    before = counter[0]\n    while counter[0] < before + 3: time.sleep(0.001)\n    return True";
     let app = app(start, "advances(spins) and advances(replies)");
     let project = project(Tester::Caller, "[valkey]", &app, 3, "{ request: GET /, expect: { json: true } }");
-    assert_restored(test(&project, &["--jobs=1"]));
+    // The connection always has a message that is not acknowledged, which is no reason to wait.
+    assert_restored(
+        test(&project, &["--jobs=1"]).never_says("on port 6379 that is opening, sending or closing"),
+    );
 }
 
 #[test]
