@@ -170,6 +170,10 @@ impl Core {
                 join(stream, connection).await;
                 Ok(())
             }
+            Request::SetLocalNames(names) => {
+                network.set_local_names(names);
+                reply(host, Ok(())).await
+            }
             Request::ListeningPorts => reply(host, network::listening_ports()).await,
             Request::IsComputing => reply(host, usage::is_computing()).await,
             Request::Usage => reply(host, usage::measure()).await,

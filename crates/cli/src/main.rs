@@ -18,7 +18,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use crate::commands::Command;
 use crate::failure::{Failure, Outcome};
 
-/// Run API tests in a throwaway sandbox with its own network and Postgres.
+/// Run API tests in a throwaway sandbox with its own network and databases.
 #[derive(Parser)]
 #[command(name = "sandtest", version)]
 struct Cli {
@@ -43,6 +43,9 @@ fn main() -> ExitCode {
         }
         Some(sandtest_virtiofs::PROGRAM_NAME) => {
             sandtest_virtiofs::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
+        }
+        Some(sandtest_relay::PROGRAM_NAME) => {
+            sandtest_relay::run().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
         }
         Some(sandtest_agent::POD_PROGRAM) => sandtest_agent::run_in_pod().map_err(Failure::broken),
         Some(sandtest_sandbox::snapshot::SERVER_PROGRAM) => logging::start(0).and_then(|()| {

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::call::Outcome;
 use crate::client_stream::Transport;
 use crate::destination::Destination;
+use crate::local::LocalServer;
 use crate::open::Tracker;
 use crate::policy::Permit;
 use crate::protocol::Protocol;
@@ -18,6 +19,8 @@ pub struct Connection {
     pub state: Arc<State>,
     pub destination: Destination,
     pub permit: Option<Permit>,
+    /// It never comes with a permit.
+    pub local: Option<LocalServer>,
     /// Cancelling this token resets the connection.
     pub abort: CancellationToken,
     pub tracker: Tracker,
@@ -36,7 +39,7 @@ impl Connection {
     }
 
     pub fn interception(&self) -> Interception {
-        if self.state.secrets.go_to(&self.destination) {
+        if self.local.is_some() || self.state.secrets.go_to(&self.destination) {
             return Interception::ThisHost;
         }
         self.state.stubs.borrow().interception(&self.destination)

@@ -14,6 +14,7 @@ use crate::connection::Connection;
 use crate::destination::Destination;
 use crate::dispatch;
 use crate::journal::Journal;
+use crate::local::LocalServer;
 use crate::mail::Message;
 use crate::open::Counted;
 use crate::policy::Policy;
@@ -41,14 +42,27 @@ impl Egress {
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
+        self.serve_with(destination, stream, reset, None).await;
+    }
+
+    /// Like [`serve`](Self::serve). With a `local` server, that takes the place of the real host.
+    pub async fn serve_with<S>(
+        &self,
+        destination: Destination,
+        stream: S,
+        reset: fn(&mut S),
+        local: Option<LocalServer>,
+    ) where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
         let abort = CancellationToken::new();
         let tracker = self.state.open.add(destination.clone());
         let counted = Counted { stream, reset, tracker: tracker.clone() };
         let client =
             ClientStream::new(counted, |counted| (counted.reset)(&mut counted.stream), abort.clone());
-        let permit = self.state.policy.permit(&destination);
+        let permit = self.state.policy.permit(&destination).filter(|_| local.is_none());
         dispatch::serve(
-            Connection { state: self.state.clone(), destination, permit, abort, tracker },
+            Connection { state: self.state.clone(), destination, permit, local, abort, tracker },
             client,
         )
         .await;

@@ -2,6 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use sandtest_resource::CommandError;
+use sandtest_resource::sql_files::Unusable;
 
 /// Why the database could not do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -81,6 +82,12 @@ impl From<Error> for sandtest_resource::Error {
             Error::Unusable { .. } | Error::Snapshot { .. } => Self::Usage(error.into()),
             _ => Self::Failed(error.into()),
         }
+    }
+}
+
+impl From<Unusable> for Error {
+    fn from(Unusable { place, problem, help }: Unusable) -> Self {
+        Self::Unusable { place, problem, help }
     }
 }
 

@@ -8,14 +8,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::panic::resume_unwind;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{io, thread};
 
 use sandtest_sandbox::{Layer, MountSource, Writes};
-use sandtest_store::{Key, Store, blocking, remove_tree, replace_file};
+use sandtest_store::{Key, Store, blocking, remove_tree, replace_file, sync_tree};
 use serde::{Deserialize, Serialize};
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 use crate::cluster::Cluster;
 use crate::reset::{Snapshot, State};
@@ -209,19 +208,6 @@ impl KeptFolder {
     fn record(&self) -> PathBuf {
         self.0.join("database.json")
     }
-}
-
-/// Syncs on many threads, since a data folder has a thousand files and a disk flushes many as quickly as one.
-fn sync_tree(tree: WalkDir) -> io::Result<()> {
-    const THREADS: usize = 32;
-    let entries = tree.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let sync =
-        |entries: &[DirEntry]| entries.iter().try_for_each(|entry| File::open(entry.path())?.sync_all());
-    thread::scope(|scope| {
-        let shares = entries.chunks(entries.len() / THREADS + 1);
-        let threads: Vec<_> = shares.map(|share| scope.spawn(move || sync(share))).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
-    })
 }
 
 fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use sandtest_sandbox::Access;
 use sandtest_spec::config::SetupStep;
 use sandtest_store::Key;
@@ -72,5 +73,36 @@ impl Commands for NoCommands {
 
     async fn run(&self, command: &SetupStep) -> Result<(), CommandError> {
         self.key(command).await.map(drop)
+    }
+}
+
+/// Observes each command that it runs.
+pub struct Observing<'a> {
+    commands: &'a dyn Commands,
+    dependencies: Mutex<Vec<Option<Dependencies>>>,
+}
+
+impl<'a> Observing<'a> {
+    /// Runs the commands with `commands`.
+    pub fn new(commands: &'a dyn Commands) -> Self {
+        Self { commands, dependencies: Mutex::default() }
+    }
+
+    /// What each command read, in their order.
+    pub fn into_dependencies(self) -> Vec<Option<Dependencies>> {
+        self.dependencies.into_inner()
+    }
+}
+
+#[async_trait]
+impl Commands for Observing<'_> {
+    async fn key(&self, command: &SetupStep) -> Result<Key, CommandError> {
+        self.commands.key(command).await
+    }
+
+    async fn run(&self, command: &SetupStep) -> Result<(), CommandError> {
+        let dependencies = self.commands.run_observed(command).await?;
+        self.dependencies.lock().push(dependencies);
+        Ok(())
     }
 }

@@ -12,15 +12,18 @@
 mod commands;
 mod error;
 mod factory;
+mod operations;
 mod process;
 mod resource;
 mod saved;
 mod seed_reuse;
+pub mod sql_files;
 pub mod trace;
 
-pub use commands::{CommandError, Commands, Dependencies, Dependency, NoCommands};
+pub use commands::{CommandError, Commands, Dependencies, Dependency, NoCommands, Observing};
 pub use error::{Error, Result};
 pub use factory::{Context, Factory, LogSink, Options};
+pub use operations::{Operations, Record, blank_numbers};
 pub use process::{Ended, ServerProcess};
 pub use resource::{QuickReset, Resource, Sources};
 pub use saved::{FirstExpiry, SavedResource};

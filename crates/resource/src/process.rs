@@ -82,11 +82,17 @@ impl ServerProcess {
         self.until(|status| status.bytes >= activity.written && activity.exit.is_none()).await
     }
 
-    /// Sends `signal`, unless it has ended, and waits for its end.
-    pub async fn stop(&self, signal: Signal) -> Result<(), Error> {
+    /// Sends `signal`, unless it has ended.
+    pub async fn signal(&self, signal: Signal) -> Result<(), Error> {
         if self.status.borrow().exit.is_none() {
             self.control.signal(signal).await?;
         }
+        Ok(())
+    }
+
+    /// Sends `signal`, and waits for its end.
+    pub async fn stop(&self, signal: Signal) -> Result<(), Error> {
+        self.signal(signal).await?;
         self.until(|_| false).await
     }
 

@@ -1,11 +1,15 @@
 //! A resource's part of a trace. All of it is plain data, because it may cross a keeper's socket.
 
+use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 use std::time::SystemTime;
 
 use sandtest_spec::redact_fields;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+/// How many statements or operations of one resource a trace has, once repeats are folded.
+pub(crate) const MAX_GROUPS: usize = 20;
 
 /// A moment at which a [`Trace`] can start.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +18,17 @@ pub struct Mark {
     pub tally: Tally,
     /// By the server's clock.
     pub time: SystemTime,
+    /// For a server that has no totals, a number that grows with what it does.
+    pub position: u64,
+    /// The position at which the test began. The operations from there on are shown as earlier ones.
+    pub test_position: u64,
+}
+
+impl Mark {
+    /// A mark that has only a position.
+    pub fn at(position: u64) -> Self {
+        Self { tally: Tally::default(), time: SystemTime::UNIX_EPOCH, position, test_position: position }
+    }
 }
 
 /// Running totals of the app's statements. Unlike their texts, these are never dropped to make room.
@@ -65,9 +80,15 @@ impl Tally {
 #[error("{0}")]
 pub struct Uncounted(pub String);
 
-/// What the app did in the database since a [`Mark`].
+/// What the app did in one resource since a [`Mark`].
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
+    /// Whether the resource runs SQL, so that no total is known without its `queries`.
+    pub is_sql: bool,
+    /// What was asked of a resource that does not.
+    pub operations: Vec<Operation>,
+    /// How many of those were left out.
+    pub omitted_operations: u64,
     /// In the order of their first run. Those that failed, hang or repeat are the last to be left out.
     pub statements: Vec<Statement>,
     /// How many runs were left out.
@@ -80,6 +101,23 @@ pub struct Trace {
     pub omitted_rows: u64,
     /// What may be missing, and why.
     pub notes: Vec<String>,
+}
+
+/// A command, a call or a published message, or several that differ only in their values.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Operation {
+    /// Who got it, such as `Valkey`.
+    pub server: String,
+    /// The first, on one line.
+    pub text: String,
+    /// What came of the first, such as `miss`. It may be empty.
+    pub outcome: String,
+    /// Whether the server refused it.
+    pub failed: bool,
+    /// How often it came.
+    pub times: u64,
+    /// Whether an earlier step of the test caused it.
+    pub earlier: bool,
 }
 
 /// A statement, or several that differ only in their values.
@@ -99,6 +137,18 @@ pub struct Statement {
     pub error: Option<StatementError>,
     /// Whether it counts as a query. Transaction control and `SET` do not.
     pub counted: bool,
+}
+
+impl Trace {
+    /// Keeps as many of `statements` as a trace has room for, and counts the runs of the others as omitted.
+    pub fn set_statements(&mut self, statements: Vec<Statement>) {
+        let mut ranked: Vec<_> = statements.into_iter().enumerate().collect();
+        ranked.sort_by_key(|(_, it)| Reverse((it.error.is_some() || it.running, it.counted, it.times)));
+        let omitted = ranked.drain(MAX_GROUPS.min(ranked.len())..);
+        self.omitted_statements += omitted.map(|(_, statement)| statement.times).sum::<u64>();
+        ranked.sort_by_key(|(index, _)| *index);
+        self.statements = ranked.into_iter().map(|(_, statement)| statement).collect();
+    }
 }
 
 /// Why the server refused a statement.
@@ -150,6 +200,7 @@ pub struct ChangedRow {
     pub is_cut: bool,
 }
 
+redact_fields!(Operation { text, outcome; server, failed, times, earlier });
 redact_fields!(Statement { sql, params, error; times, duration_ms, running, counted });
 redact_fields!(StatementError { message, detail; code });
 redact_fields!(RowChanges { rows; table, change, count, count_is_partial });

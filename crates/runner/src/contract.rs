@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use sandtest_spec::config::OpenApi;
 use sandtest_spec::openapi::{ActualResponse, Document};
 use sandtest_spec::{Config, Diagnostic, Diagnostics, Loader, Source, Span, limits};
-use sandtest_stack::Stack;
+use sandtest_stack::{Routes, Stack};
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
@@ -119,15 +119,13 @@ impl Contract {
     }
 
     /// Checks the response `head`, and the redirects that led to it, against the document.
-    pub fn check(&self, head: &Head, body: Option<&str>, step: &Span) -> Vec<Diagnostic> {
+    pub fn check(&self, routes: &Routes, head: &Head, body: Option<&str>, step: &Span) -> Vec<Diagnostic> {
         let responses = head.redirects.iter().map(|redirect| (redirect, None)).chain([(head, body)]);
-        responses.filter_map(|(head, body)| self.check_one(head, body, step)).flatten().collect()
+        let own = responses.filter(|(head, _)| dial::local_port(routes, &head.url) == Ok(self.port));
+        own.filter_map(|(head, body)| self.check_one(head, body, step)).flatten().collect()
     }
 
     fn check_one(&self, head: &Head, body: Option<&str>, step: &Span) -> Option<Vec<Diagnostic>> {
-        if dial::local_port(&head.url) != Ok(self.port) {
-            return None;
-        }
         let document = self.document()?;
         let found = document.find(&head.method, head.url.path());
         self.requested.lock().get_or_insert_default().record(head, found);

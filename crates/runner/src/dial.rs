@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use sandtest_stack::Stack;
+use sandtest_stack::{Routes, Stack};
 use url::{Host, Url};
 
 use sandtest_http::{Client, Dial, Transport};
@@ -20,7 +20,7 @@ struct StackDialer(Stack);
 impl Dial for StackDialer {
     fn dial<'a>(&'a self, url: &'a Url) -> BoxFuture<'a, io::Result<Box<dyn Transport>>> {
         async move {
-            let port = local_port(url).map_err(io::Error::other)?;
+            let port = local_port(&self.0.info().routes, url).map_err(io::Error::other)?;
             match self.0.sandbox().dial(port).await {
                 Ok(stream) => Ok(Box::new(stream) as Box<dyn Transport>),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
@@ -33,16 +33,25 @@ impl Dial for StackDialer {
     }
 }
 
-pub(crate) fn local_port(url: &Url) -> Result<u16, &'static str> {
+/// The port that a request for `url` goes to. A name of the stack's own needs no port, since it leads to one server.
+pub(crate) fn local_port(routes: &Routes, url: &Url) -> Result<u16, &'static str> {
+    let (name, port) = (url.domain().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+    if let Some(port) = routes.stand_in(name, port) {
+        return Ok(port);
+    }
+    let own = routes.local.iter().filter(|host| host.pattern.matches(name, port));
+    let own = own.max_by_key(|host| (!host.pattern.subdomains, host.pattern.host.len()));
     let is_local = match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Domain(name)) => own.is_some() || name == "localhost" || name.ends_with(".localhost"),
         Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
         Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
         None => false,
     };
     match url.scheme() {
-        _ if !is_local => Err("it is outside the sandbox, and requests only go to localhost"),
-        "http" => Ok(url.port().unwrap_or(80)),
+        _ if !is_local => Err(
+            "it is outside the sandbox, and requests only go to localhost and to the names of the stack's own servers",
+        ),
+        "http" => Ok(url.port().or(own.and_then(|host| host.port)).unwrap_or(80)),
         _ => Err("requests to the sandbox speak plain HTTP"),
     }
 }
@@ -53,7 +62,7 @@ mod tests {
 
     #[test]
     fn another_hosts_url_never_reaches_a_local_port() {
-        let port = |url| local_port(&Url::parse(url).unwrap()).ok();
+        let port = |url| local_port(&Routes::default(), &Url::parse(url).unwrap()).ok();
         assert_eq!(
             ["http://localhost", "http://a.localhost:1", "http://[::1]:2"].map(port),
             [80, 1, 2].map(Some)

@@ -23,6 +23,7 @@ mod recordings;
 mod redact;
 mod run;
 mod schedule;
+mod single_step;
 mod stacks;
 mod step;
 mod suite;
@@ -33,7 +34,7 @@ mod unstubbed;
 mod watch;
 
 pub use sandtest_stack::trace::{
-    Change, ChangedRow, LogEntry, Outbound, RowChanges, SentMail, Statement, StatementError, Trace,
+    Change, ChangedRow, LogEntry, Operation, Outbound, RowChanges, SentMail, Statement, StatementError, Trace,
 };
 
 pub use self::access::FileAccess;
@@ -46,6 +47,7 @@ pub use self::observed::{Excerpt, HttpResponse, Items, Observed};
 pub use self::options::{Options, Shard};
 pub use self::problem::Problem;
 pub use self::run::Run;
+pub use self::single_step::{SingleStep, StepOutcome};
 pub use self::stacks::{Stacks, Supply};
 pub use self::suite::{Open, Suite};
 pub use self::summary::{Summary, Verdict};
@@ -69,5 +71,5 @@ const _: fn(
     fn send(_: impl Future + Send) {}
     send(run.execute(stacks, suite, &Options::default()));
     send(probe::exchange(stack, request, limits));
-    send(sql::execute(stack, query));
+    send(sql::execute(stack, &sql::Target::Postgres, query));
 };

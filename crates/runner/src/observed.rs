@@ -23,8 +23,13 @@ pub enum Observed {
     Response(HttpResponse),
     /// Events of a stream that was left open.
     Events(Items),
-    /// Rows of a statement.
+    /// Rows of a statement, documents of a cursor, or objects of a listing.
     Rows(Items),
+    /// What Valkey or MongoDB replied to a command.
+    Reply {
+        /// Its long strings and lists are cut.
+        value: Value,
+    },
     /// What a command did.
     Output {
         /// Its exit code, unless it was still running.

@@ -48,7 +48,7 @@ fn url(info: &Info, target: &str, service: Option<&str>) -> Result<Url, String> 
             return Err("a whole URL names its port itself; give a path, or no service".to_owned());
         }
         let url = Url::parse(target).map_err(|error| invalid(&error))?;
-        return dial::local_port(&url).map(|_| url).map_err(|reason| invalid(&reason));
+        return dial::local_port(&info.routes, &url).map(|_| url).map_err(|reason| invalid(&reason));
     }
     let listening = || {
         let names: Vec<_> =

@@ -60,6 +60,7 @@ impl Redact for Observed {
                 stdout.redact(redactor);
                 stderr.redact(redactor);
             }
+            Self::Reply { value } => value.redact(redactor),
             Self::Case { report } => report.redact(redactor),
         }
     }

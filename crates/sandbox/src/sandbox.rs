@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
+use sandtest_spec::config::LocalHost;
 use sandtest_store::Store;
 use sandtest_wire::Client;
 use sandtest_wire::agent::{self, Context, Loan, PROTOCOL, Pid, Request, Start, ViewPlan};
@@ -158,6 +159,14 @@ impl Sandbox {
     /// A pidfd of the agent, if it is a child of this process.
     pub(crate) fn agent_process(&self) -> Option<BorrowedFd<'_>> {
         self.backend.as_deref()?.process()
+    }
+
+    /// Has `hosts` lead to the sandbox's own loopback.
+    pub async fn set_local_hosts(&self, hosts: &[LocalHost]) -> Result<(), Error> {
+        let name = |LocalHost { pattern, .. }: &LocalHost| {
+            format!("{}{}", if pattern.subdomains { "." } else { "" }, pattern.host)
+        };
+        self.call(&Request::SetLocalNames(hosts.iter().map(name).collect())).await
     }
 
     /// The TCP ports that the sandbox's processes listen on, in order.

@@ -26,6 +26,7 @@ struct Defaults {
     cwd: PathBuf,
     user: User,
     emulate_root: bool,
+    user_acts_as_root: bool,
 }
 
 impl ViewId {
@@ -36,6 +37,7 @@ impl ViewId {
             cwd: spec.project.as_ref().map_or(image.workdir(), |project| &project.path).to_owned(),
             user: image.user(),
             emulate_root: !image.is_host(),
+            user_acts_as_root: image.user_acts_as_root,
         };
         Self { number, defaults: Arc::new(defaults) }
     }
@@ -100,7 +102,7 @@ impl View {
             cwd: command.cwd.map_or_else(|| defaults.cwd.clone(), |cwd| defaults.cwd.join(cwd)),
             user,
             apart: command.apart,
-            emulate_root: defaults.emulate_root && user.uid == 0,
+            emulate_root: defaults.emulate_root && (user.uid == 0 || defaults.user_acts_as_root),
             piped_stdin,
             merge_stderr: command.merge_stderr,
             batch_output: command.batch_output,

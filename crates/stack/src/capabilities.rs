@@ -51,6 +51,10 @@ fn unsupported(
 fn check_image(plan: &Plan) -> Result<(), Unsupported> {
     let help =
         "a node pulls its images: set `image` under [sandbox], or pass `--image`, to one in a registry";
+    if let Some((name, _)) = plan.config.services.iter().find(|(_, service)| service.image.is_some()) {
+        let help = "it has one image; run the service from that, or from `packages`";
+        return unsupported(format!("services.{name}.image"), "run a service in an image of its own", help);
+    }
     match &plan.config.sandbox.image {
         Image::Registry(_) => Ok(()),
         image => unsupported("sandbox.image", format!("run `image = \"{image}\"`"), help),

@@ -29,6 +29,7 @@ mod publish;
 mod record;
 mod resolved;
 mod resources;
+mod routes;
 mod services;
 mod setup;
 mod snapshot;
@@ -57,6 +58,7 @@ pub use model::{
 pub use name::{InvalidName, Name};
 pub use plan::{ExtraMount, MountSource, Options, Plan};
 pub use record::{Ending, Record, Status};
+pub use routes::Routes;
 pub use sandtest_resource::SeedReuse;
 pub use snapshot::Snapshot;
 pub use sources::Sources;

@@ -39,9 +39,11 @@ pub struct Info {
     pub services: IndexMap<String, Option<u16>>,
     /// The service that gets a request with only a path.
     pub default_service: Option<String>,
+    /// The names that lead to its services and resources.
+    pub routes: crate::Routes,
     /// The names of its resources, such as `postgres`.
     pub resources: Vec<String>,
-    /// Whether one of the resources is a database on which tests can run SQL.
+    /// Whether it has Postgres.
     pub has_database: bool,
     /// The folders in which resources have their Unix sockets.
     pub socket_folders: Vec<PathBuf>,

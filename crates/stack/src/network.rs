@@ -4,31 +4,37 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandtest_egress::{Cursor, Destination, Egress, File, Journal, Page, Policy, Reach, Secret};
+use sandtest_egress::{Cursor, Destination, Egress, File, Journal, LocalServer, Page, Policy, Reach, Secret};
 use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{ExtraFile, Sandbox, Stream};
 use tokio::task::JoinSet;
 
 use crate::log::Log;
-use crate::{NETWORK, Plan};
+use crate::{NETWORK, Plan, Routes};
 
 /// The egress proxy of one sandbox, whose calls are also copied to the log.
 #[derive(Clone)]
 pub(crate) struct Network {
     pub egress: Egress,
     log: Log,
+    routes: Arc<Routes>,
     /// How far the calls have been copied to the log.
     logged: Arc<Mutex<Cursor>>,
 }
 
 impl Network {
     pub fn new(egress: Egress, log: Log) -> Self {
-        Self { egress, log, logged: Arc::default() }
+        Self { egress, log, routes: Arc::default(), logged: Arc::default() }
     }
 
     /// The network of a restored stack, whose `log` has the calls that `egress` has had so far.
-    pub fn resumed(egress: Egress, log: Log) -> Self {
-        Self { logged: Arc::new(egress.calls().cursor().into()), egress, log }
+    pub fn resumed(plan: &Plan, egress: Egress, log: Log) -> Self {
+        Self {
+            logged: Arc::new(egress.calls().cursor().into()),
+            routes: Routes::of(&plan.config).into(),
+            egress,
+            log,
+        }
     }
 
     /// The network that `[network]` and `[secrets]` describe.
@@ -38,19 +44,29 @@ impl Network {
             value: plan.host_variable(name),
             hosts: secret.hosts.clone(),
         });
-        Self::new(Egress::new(Policy::new(&plan.config.network.allow, reach(plan)), secrets.collect()), log)
+        let egress = Egress::new(Policy::new(&plan.config.network.allow, reach(plan)), secrets.collect());
+        Self { routes: Routes::of(&plan.config).into(), ..Self::new(egress, log) }
+    }
+
+    /// Has the names of the stack's services and resources lead to them.
+    pub async fn add_names(&self, sandbox: &Sandbox) -> Result<(), sandtest_sandbox::Error> {
+        if self.routes.local.is_empty() { Ok(()) } else { sandbox.set_local_hosts(&self.routes.local).await }
     }
 
     /// Serves the sandbox's outbound connections for as long as `tasks` lives.
     pub fn serve(&self, sandbox: &Sandbox, tasks: &mut JoinSet<()>) {
-        let (egress, sandbox) = (self.egress.clone(), sandbox.clone());
+        let (egress, routes, sandbox) = (self.egress.clone(), self.routes.clone(), sandbox.clone());
         tasks.spawn(async move {
             let mut connections = JoinSet::new();
             // Accepting fails only when the sandbox has ended, which the sandbox's owner detects separately.
             while let Ok((destination, stream)) = sandbox.accept_outbound().await {
                 let (egress, destination) =
                     (egress.clone(), Destination::new(&destination.host, destination.port));
-                connections.spawn(async move { egress.serve(destination, stream, Stream::reset).await });
+                let local = routes
+                    .stand_in(&destination.host, destination.port)
+                    .map(|port| local_server(&sandbox, port));
+                connections
+                    .spawn(async move { egress.serve_with(destination, stream, Stream::reset, local).await });
                 while connections.try_join_next().is_some() {}
             }
         });
@@ -79,6 +95,14 @@ impl Network {
         self.egress.set_stubs(Vec::new(), None);
         self.egress.cancel_recording();
     }
+}
+
+fn local_server(sandbox: &Sandbox, port: u16) -> LocalServer {
+    let sandbox = sandbox.clone();
+    LocalServer::new(move || {
+        let sandbox = sandbox.clone();
+        async move { Ok(sandbox.dial(port).await?) }
+    })
 }
 
 pub(crate) fn reach(plan: &Plan) -> Reach {

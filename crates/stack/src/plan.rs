@@ -207,10 +207,14 @@ impl Plan {
         if self.options.no_cache { Reuse::Never } else { Reuse::IfPresent }
     }
 
-    /// Whether a stub, from the plan or from a test file, might respond to an HTTPS request.
+    /// Whether a resource or a stub, from the plan or from a test file, might respond to an HTTPS request.
     pub(crate) fn may_stub(&self) -> bool {
         let may_run_tests = self.file.is_some() && !self.options.skip_baseline;
-        may_run_tests || self.config.network.stubs.is_some() || !self.config.secrets.is_empty()
+        let has_stand_in = self.config.resources().any(|resource| !resource.stands_in_for.is_empty());
+        may_run_tests
+            || has_stand_in
+            || self.config.network.stubs.is_some()
+            || !self.config.secrets.is_empty()
     }
 
     pub(crate) fn sandbox_options(&self) -> sandtest_sandbox::Options {

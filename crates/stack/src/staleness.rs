@@ -89,7 +89,7 @@ fn starts_the_same(old: &Plan, new: &Plan) -> bool {
 #[cfg(test)]
 mod tests {
     use sandtest_resource::SeedReuse;
-    use sandtest_spec::config::{Backend, Config, Image, Valkey};
+    use sandtest_spec::config::{Backend, Config, Image, Postgres};
 
     use super::*;
 
@@ -122,7 +122,7 @@ mod tests {
         );
         assert_eq!(after(|it| it.stubs = Some(key("edited"))), Staleness::Rebuild(Change::Stubs));
         assert_eq!(
-            after(|it| it.plan.config.valkey = Some(Valkey::default())),
+            after(|it| it.plan.config.postgres = Some(Postgres::default())),
             Staleness::Rebuild(Change::Configuration)
         );
         assert_eq!(

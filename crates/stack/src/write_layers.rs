@@ -38,6 +38,11 @@ impl WriteLayers {
         Self::resume(state_dir.map(|state_dir| state_dir.join(FOLDER).join("project")))
     }
 
+    /// The folder with a layer for each service that has an image of its own.
+    pub fn of_services(state_dir: Option<&Path>) -> Option<PathBuf> {
+        state_dir.map(|state_dir| state_dir.join(FOLDER).join("services"))
+    }
+
     /// The current layer of [`Self::root`].
     pub fn saved_root(state_dir: &Path) -> Result<PathBuf> {
         let folder = state_dir.join(FOLDER).join("root");

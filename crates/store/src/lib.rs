@@ -18,6 +18,7 @@ mod replace;
 mod scratch;
 mod staging;
 mod store;
+mod sync;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -33,6 +34,7 @@ pub use replace::replace_file;
 pub use scratch::Scratch;
 pub use staging::{Claim, Reuse, Staging};
 pub use store::Store;
+pub use sync::sync_tree;
 pub use tree::{children, remove_tree};
 
 /// Runs blocking work off the runtime's thread. A panic there is a panic here.

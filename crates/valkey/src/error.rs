@@ -10,8 +10,6 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error("cannot get Valkey: {0}")]
-    Download(sandtest_packages::Error),
     #[error("Valkey {} as it started{}", .0.exit, quote(&.0.tail))]
     Start(Ended),
     #[error("Valkey did not finish {0} in time")]

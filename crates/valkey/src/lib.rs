@@ -3,6 +3,7 @@
 //! Its baseline and snapshots are [dumps](dump::Dump), which one transaction loads. So a reset keeps the app's
 //! connections, and gives each key the time to live that it had then.
 
+mod client;
 mod dump;
 mod error;
 mod saved;
@@ -12,31 +13,24 @@ mod valkey;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
+use sandtest_relay::Relay;
 use sandtest_resource::{Commands, Context, Factory, Options, Resource, Result};
-use sandtest_sandbox::Sandbox;
+use sandtest_sandbox::{Capabilities, Sandbox};
+use sandtest_server::download;
 use sandtest_spec::config::Valkey as Settings;
-use sandtest_spec::{Diagnostic, Diagnostics};
 use sandtest_store::{Entry, Key, Store};
 
-use self::error::Error;
+pub use self::client::{Refusal, run};
 use self::valkey::Valkey;
 
 /// The factory of `[valkey]`, if the configuration has that table. It downloads the server unless that is cached.
 pub async fn factory(context: Context<'_>) -> Result<Option<Box<dyn Factory>>> {
-    let Context { config, store, progress, .. } = context;
-    let Some(Settings { version }) = &config.valkey else { return Ok(None) };
-    let suffix = version.as_ref().map(|version| format!("={version}")).unwrap_or_default();
-    match sandtest_packages::install(store, &[format!("valkey-server{suffix}")], progress).await {
-        Ok(package) => {
-            let programs = package.path().join("bin");
-            Ok(Some(Box::new(Installation { package, programs, store: store.clone() })))
-        }
-        Err(error) if error.is_usage() => {
-            let problem = Diagnostic::new(error.to_string(), config.locate("valkey.version"));
-            Err(Diagnostics::from(problem.help("choose another `version`, or leave it out")).into())
-        }
-        Err(error) => Err(Error::Download(error).into()),
-    }
+    let Some(Settings { server }) = &context.config.valkey else { return Ok(None) };
+    let package = download(Settings::NAME, Settings::TITLE, server, &["valkey-server"], context).await?;
+    let Context { store, capabilities, .. } = context;
+    let (programs, is_traced) =
+        (package.path().join("bin"), server.trace && Relay::is_possible(capabilities));
+    Ok(Some(Box::new(Installation { package, programs, store: store.clone(), capabilities, is_traced })))
 }
 
 /// Valkey's programs, in the store.
@@ -45,6 +39,8 @@ struct Installation {
     package: Entry,
     programs: PathBuf,
     store: Store,
+    capabilities: Capabilities,
+    is_traced: bool,
 }
 
 #[async_trait]

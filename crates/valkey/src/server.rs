@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, InfoDict, RedisConnectionInfo, cmd, pipe};
+use redis::{InfoDict, ProtocolVersion, cmd, pipe};
 use sandtest_resource::{LogSink, ServerProcess};
 use sandtest_sandbox::{Command, Image, Mount, MountSource, Sandbox, User, View, ViewSpec};
 use sandtest_spec::config::Valkey;
 
 use crate::Installation;
+use crate::client::connect;
 use crate::error::{Error, Result};
 
 const DATA_FOLDER: &str = "/sandtest/valkey";
@@ -23,6 +24,8 @@ const READY_POLL: Duration = Duration::from_millis(1);
 pub(crate) struct Launcher {
     pub view: View,
     pub command: Command,
+    /// Where the server itself listens.
+    pub port: u16,
     pub log: Option<LogSink>,
 }
 
@@ -31,6 +34,7 @@ impl Launcher {
     pub async fn new(
         installation: &Installation,
         sandbox: &Sandbox,
+        port: u16,
         data_folder: Option<PathBuf>,
         log: Option<LogSink>,
     ) -> Result<Self> {
@@ -40,14 +44,19 @@ impl Launcher {
         spec.mounts.extend(data_folder.map(|host| Mount::new(DATA_FOLDER, MountSource::Host(host))));
         let mut command = Command::new([installation.programs.join("valkey-server").display().to_string()]);
         let settings = [
-            ["--port", &Valkey::PORT.to_string()],
+            ["--port", &port.to_string()],
             ["--bind", "127.0.0.1 -::1"],
             ["--appendonly", append_only],
             ["--save", ""],
             ["--loglevel", "warning"],
         ];
         command.argv.extend(settings.into_iter().flatten().map(str::to_owned));
-        Ok(Self { view: sandbox.view(&spec).await?, command: command.cwd(folder).user(User::NOBODY), log })
+        Ok(Self {
+            view: sandbox.view(&spec).await?,
+            command: command.cwd(folder).user(User::NOBODY),
+            port,
+            log,
+        })
     }
 
     /// Starts a server, and returns once it responds to `PING`.
@@ -70,16 +79,14 @@ impl Launcher {
 
     /// A new connection, since the app may end any that is kept.
     pub async fn connect(&self) -> Result<MultiplexedConnection> {
-        let stream = self.view.sandbox().dial(Valkey::PORT).await?;
-        let info = RedisConnectionInfo::default().set_skip_set_lib_name();
-        let config = AsyncConnectionConfig::new().set_response_timeout(Some(COMMAND_DEADLINE));
-        let (connection, driver) = MultiplexedConnection::new_with_config(&info, stream, config).await?;
-        tokio::spawn(driver);
-        Ok(connection)
+        connect(self.view.sandbox(), self.port, ProtocolVersion::RESP2, Some(COMMAND_DEADLINE)).await
     }
 
+    /// It goes the app's way, through the relay if there is one.
     async fn ping(&self) -> Result<()> {
-        Ok(cmd("PING").exec_async(&mut self.connect().await?).await?)
+        let connection =
+            connect(self.view.sandbox(), Valkey::PORT, ProtocolVersion::RESP2, Some(COMMAND_DEADLINE));
+        Ok(cmd("PING").exec_async(&mut connection.await?).await?)
     }
 }
 

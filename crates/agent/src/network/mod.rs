@@ -100,6 +100,10 @@ impl Network {
         connect((address, *port).into()).await.context(action)
     }
 
+    pub(crate) fn set_local_names(&self, names: Vec<String>) {
+        self.interceptor.names.lock().local = names;
+    }
+
     /// The names that have been looked up. Processes may remember their addresses.
     pub(crate) fn export_names(&self) -> Vec<String> {
         self.interceptor.names.lock().in_order()

@@ -12,6 +12,8 @@ const ADDRESSES: u32 = 1 << 17;
 const TIME_TO_LIVE: u32 = 60;
 
 pub(super) struct Names {
+    /// These lead to the loopback. One that starts with a dot stands for all that end so.
+    pub(super) local: Vec<String>,
     first_address: Ipv4Addr,
     addresses: HashMap<String, Ipv4Addr>,
     names: HashMap<Ipv4Addr, String>,
@@ -25,7 +27,7 @@ pub(super) struct Response {
 
 impl Names {
     pub(super) fn new(first_address: Ipv4Addr) -> Self {
-        Self { first_address, addresses: HashMap::new(), names: HashMap::new() }
+        Self { local: Vec::new(), first_address, addresses: HashMap::new(), names: HashMap::new() }
     }
 
     /// The names in the order in which they got their addresses.
@@ -72,7 +74,8 @@ impl Names {
     }
 
     fn address_of(&mut self, name: String) -> Option<Ipv4Addr> {
-        if name == "localhost" || name.ends_with(".localhost") {
+        let matches = |local: &str| name == local || (local.starts_with('.') && name.ends_with(local));
+        if self.local.iter().map(String::as_str).chain(["localhost", ".localhost"]).any(matches) {
             return Some(Ipv4Addr::LOCALHOST);
         }
         if let Some(&address) = self.addresses.get(&name) {

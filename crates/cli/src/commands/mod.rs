@@ -21,6 +21,7 @@ mod run;
 mod schema;
 mod skill;
 mod snapshot;
+mod step;
 mod stop;
 mod test;
 mod up;
@@ -50,6 +51,8 @@ pub(crate) enum Command {
     Exec(exec::Args),
     /// Send one HTTP request to a running stack, and show what it did
     Request(request::Args),
+    /// Run one step of a test on a running stack
+    Step(step::Args),
     /// Run psql on a running stack's database
     Psql(psql::Args),
     /// Show the output of services, resources and outbound calls
@@ -97,6 +100,7 @@ impl Command {
             Self::Up(args) => up::run(args, cwd).await,
             Self::Exec(args) => exec::run(args, cwd).await.map_err(Failure::for_wrapper),
             Self::Request(args) => request::run(args, cwd).await,
+            Self::Step(args) => step::run(args, cwd).await,
             Self::Psql(args) => psql::run(args, cwd).await.map_err(Failure::for_wrapper),
             Self::Logs(args) => logs::run(args, cwd).await,
             Self::Restart(args) => restart::run(args, cwd).await,

@@ -19,6 +19,7 @@ use super::{HttpConnection, forward};
 use crate::body::{self, Body};
 use crate::call::Outcome;
 use crate::destination::canonical;
+use crate::local::LocalServer;
 use crate::policy::Permit;
 use crate::recording::PendingExchange;
 use crate::request::{Request, header_texts};
@@ -88,6 +89,9 @@ impl Exchange<'_> {
         let (state, destination) = (&connection.state, &connection.destination);
         let stubs = state.stubs.borrow().clone();
         if !stubs.may_match(&self.request) {
+            if let Some(server) = &connection.local {
+                return self.pass_to(server, head, body).await.map(Some);
+            }
             match &connection.permit {
                 Some(_) if state.secrets.go_to(destination) => {}
                 Some(permit) => return self.forward(permit, head, body).await.map(Some),
@@ -101,6 +105,9 @@ impl Exchange<'_> {
         let content = self.read(&head, body, BODY_TIMEOUT).await?;
         match (stubs.choose(&self.request, &head, &content.plain), &connection.permit) {
             (Ok(matched), _) => self.apply_stub(matched, head, content).await,
+            (Err(_), _) if let Some(server) = &connection.local => {
+                self.pass_to(server, head, body::whole(content.sent)).await.map(Some)
+            }
             (Err(_), Some(permit)) => self.forward_buffered(permit, head, content.sent, None).await.map(Some),
             (Err(near_misses), None) => {
                 Err(Outcome::refused(state.policy.refusal(destination) + &near_misses))
@@ -186,6 +193,20 @@ impl Exchange<'_> {
         })
     }
 
+    /// The request stays in the sandbox, so it is no outbound call. The server's own trace has it.
+    async fn pass_to(
+        &mut self,
+        server: &LocalServer,
+        head: Parts,
+        body: Body,
+    ) -> Result<Response<Body>, Outcome> {
+        let response =
+            self.http.upstream.send(Target::Local(server), http::Request::from_parts(head, body)).await;
+        let response = response.map_err(|error| self.failed(error))?;
+        self.is_logged = true;
+        Ok(forward::unchanged(response))
+    }
+
     /// Forwards a request to which no stub or secret applies.
     async fn forward(&mut self, permit: &Permit, head: Parts, body: Body) -> Result<Response<Body>, Outcome> {
         let response = self.send(permit, head, body).await?;
@@ -232,7 +253,7 @@ impl Exchange<'_> {
 
     async fn send(&self, permit: &Permit, mut head: Parts, body: Body) -> Result<Response<Body>, Outcome> {
         let HttpConnection { connection, secure, upstream, .. } = self.http;
-        let target = Target { permit, host: &connection.destination.host, secure: *secure };
+        let target = Target::Real { permit, host: &connection.destination.host, secure: *secure };
         let upgrade = head.extensions.remove();
         let response =
             timeout(RESPONSE_TIMEOUT, upstream.send(target, http::Request::from_parts(head, body))).await;

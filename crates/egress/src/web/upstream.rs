@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use crate::body::Body;
 use crate::client_stream::Transport;
+use crate::local::LocalServer;
 use crate::policy::{DialError, Permit};
 use crate::tls::{self, HTTP1, HTTP2};
 
@@ -20,6 +21,8 @@ pub enum UpstreamError {
     Dial(#[from] DialError),
     #[error("TLS with the real host failed: {0}")]
     Tls(io::Error),
+    #[error("the server in the sandbox that stands in for this host cannot be reached: {0}")]
+    Local(io::Error),
     #[error("the real host gave no response: {0}")]
     Http(#[from] hyper::Error),
     #[error("the request cannot be passed on: {0}")]
@@ -38,10 +41,10 @@ pub struct Upstream {
 }
 
 /// Where a request goes.
-pub struct Target<'a> {
-    pub permit: &'a Permit,
-    pub host: &'a str,
-    pub secure: bool,
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    Real { permit: &'a Permit, host: &'a str, secure: bool },
+    Local(&'a LocalServer),
 }
 
 impl Upstream {
@@ -54,7 +57,7 @@ impl Upstream {
         let wants_http2 = request.version() == Version::HTTP_2 && !request.headers().contains_key(UPGRADE);
         let sender = match self.reuse() {
             Some(sender) => sender,
-            None => connect(&target, wants_http2).await?,
+            None => connect(target, wants_http2).await?,
         };
         match sender {
             Sender::Http1(mut sender) => {
@@ -66,10 +69,13 @@ impl Upstream {
             }
             Sender::Http2(mut sender) => {
                 *self.kept.lock() = Some(Sender::Http2(sender.clone()));
+                let Target::Real { host: name, secure, .. } = target else {
+                    unreachable!("a local server gets HTTP/1.1")
+                };
                 let host = request.headers_mut().remove(HOST);
                 *request.uri_mut() = Uri::builder()
-                    .scheme(if target.secure { "https" } else { "http" })
-                    .authority(host.as_ref().map_or(target.host.as_bytes(), HeaderValue::as_bytes))
+                    .scheme(if secure { "https" } else { "http" })
+                    .authority(host.as_ref().map_or(name.as_bytes(), HeaderValue::as_bytes))
                     .path_and_query(request.uri().to_string())
                     .build()?;
                 Ok(sender.send_request(request).await?)
@@ -86,13 +92,18 @@ impl Upstream {
     }
 }
 
-async fn connect(target: &Target<'_>, wants_http2: bool) -> Result<Sender, UpstreamError> {
-    let stream = target.permit.dial().await?;
-    if !target.secure {
+async fn connect(target: Target<'_>, wants_http2: bool) -> Result<Sender, UpstreamError> {
+    let (stream, host, secure) = match target {
+        Target::Real { permit, host, secure } => (permit.dial().await?, host, secure),
+        Target::Local(server) => {
+            return Ok(handshake(server.dial().await.map_err(UpstreamError::Local)?, false).await?);
+        }
+    };
+    if !secure {
         return Ok(handshake(stream, wants_http2).await?);
     }
     let protocols: &[&[u8]] = if wants_http2 { &[HTTP2, HTTP1] } else { &[HTTP1] };
-    let stream = tls::connect(target.host, stream, protocols).await.map_err(UpstreamError::Tls)?;
+    let stream = tls::connect(host, stream, protocols).await.map_err(UpstreamError::Tls)?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
     Ok(handshake(stream, is_http2).await?)
 }

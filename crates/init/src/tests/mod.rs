@@ -40,7 +40,7 @@ fn guess(files: Files<'_>) -> GuessResult {
 
 impl GuessResult {
     fn start(&self) -> String {
-        script(&self.config.services["web"].run)
+        script(self.config.services["web"].run.as_ref().unwrap())
     }
 
     fn port(&self) -> u16 {

@@ -48,7 +48,7 @@ proptest! {
             (&format!("{folder}/Procfile"), &format!("worker: {command}")),
         ]);
         prop_assert_eq!(shlex::split(&found.start()).unwrap(), ["node".to_owned(), format!("./{file}")]);
-        prop_assert_eq!(script(&found.config.services["worker"].run), command);
+        prop_assert_eq!(script(found.config.services["worker"].run.as_ref().unwrap()), command);
         prop_assert_eq!(&found.config.services["web"].cwd, &Path::new("/p").join(&folder));
         let input = globset::Glob::new(&found.config.setup[0].inputs.as_ref().unwrap()[0]).unwrap();
         let manifest = format!("{folder}/package.json");

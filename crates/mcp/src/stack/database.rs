@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Target;
 use crate::call::Call;
+use crate::connections::Connected;
 use crate::failure::{Failure, Result, advice};
 
 const ROWS_BYTES: usize = 32 << 10;
@@ -16,7 +17,7 @@ const ROWS_BYTES: usize = 32 << 10;
 #[serde(rename_all = "camelCase")]
 pub(super) struct SqlArgs {
     sql: String,
-    /// Values for $1, $2 and so on
+    /// Values for $1, $2 and so on, or ?
     #[serde(default)]
     params: Vec<Value>,
     /// Run as this role, to try row-level security
@@ -31,7 +32,9 @@ pub(super) struct SqlArgs {
 }
 
 pub(super) async fn sql(call: Call, args: SqlArgs) -> Result<Value> {
-    let stack = args.target.connect(&call).await?.stack;
+    let Connected { stack, record, .. } = args.target.connect(&call).await?;
+    // With no database at all, Postgres gives the error that says how to get one.
+    let database = sql::Target::of(&record.plan.config, None).unwrap_or(sql::Target::Postgres);
     let claims = args.claims.map(Value::Object);
     let query = Query {
         text: &args.sql,
@@ -41,7 +44,8 @@ pub(super) async fn sql(call: Call, args: SqlArgs) -> Result<Value> {
         max_rows: args.max_rows.unwrap_or(50),
         timeout: call.settings.default_timeout,
     };
-    let Rows { mut rows, count, truncated } = sql::execute(&stack, query).await.map_err(explain)?;
+    let Rows { mut rows, count, truncated } =
+        sql::execute(&stack, &database, query).await.map_err(explain)?;
     if let Some(rows) = &mut rows {
         let mut bytes = 0;
         let is_over = |row: &Value| {
@@ -67,8 +71,9 @@ fn explain(error: sql::Error) -> Failure {
     let failure = Failure::new(&error);
     match error {
         sql::Error::Stack(error) => error.into(),
-        sql::Error::Refused(why) => failure
-            .details(json!({ "sqlstate": why.code().code(), "detail": why.detail(), "hint": why.hint() })),
+        sql::Error::Refused(why) => {
+            failure.details(json!({ "sqlstate": why.code, "detail": why.detail, "hint": why.hint }))
+        }
         _ => failure,
     }
 }

@@ -4,6 +4,7 @@ mod database;
 mod lifecycle;
 mod logs;
 mod request;
+mod step;
 mod stubs;
 mod test;
 
@@ -48,7 +49,14 @@ pub(crate) fn tools() -> Vec<Tool> {
             "stack_sql",
             Changes,
             database::sql,
-            "Run SQL on the running stack's Postgres and commit. One statement returns its rows as JSON.",
+            "Run SQL on the running stack's database and commit. One statement returns its rows as JSON.",
+        ),
+        Tool::new(
+            "stack_step",
+            Changes,
+            step::run,
+            "Run one test step on the running stack: `valkey: [GET, key]`, `mongodb: {find: users}`, \
+             `s3: bucket/key`, `{sql: …, on: mysql}` or any other.",
         ),
         Tool::new(
             "stack_reset",

@@ -83,7 +83,7 @@ pub(super) async fn send(call: Call, args: Args) -> Result<Value> {
 }
 
 /// The trace without empty and default values, to save the agent's context.
-fn brief(trace: &Trace) -> Value {
+pub(super) fn brief(trace: &Trace) -> Value {
     fn trim(part: &mut Value, is_usual: impl Fn(&str, &Value) -> bool) {
         let nothing = [json!(null), json!([]), json!({})];
         if let Value::Object(fields) = part {
@@ -97,6 +97,9 @@ fn brief(trace: &Trace) -> Value {
     let mut trace = json!(trace);
     for statement in items(&mut trace, "sql") {
         trim(statement, |name, value| *value == (name == "counted"));
+    }
+    for operation in items(&mut trace, "operations") {
+        trim(operation, |_, value| *value == false || *value == "");
     }
     for changes in items(&mut trace, "rows") {
         trim(changes, |_, value| *value == false);

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::time::SystemTime;
 
+use sandtest_resource::sql_files::LEDGERS;
 use sandtest_sandbox::Sandbox;
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
@@ -14,31 +15,6 @@ use crate::client::connect_as_admin;
 use crate::migrations::Step;
 use crate::sql::{Item, Statement, split};
 use crate::{Definition, Error};
-
-/// The tables in which migration tools note what they have applied, and when.
-const LEDGERS: &[&str] = &[
-    "SequelizeMeta",
-    "__EFMigrationsHistory",
-    "__diesel_schema_migrations",
-    "__drizzle_migrations",
-    "_prisma_migrations",
-    "_sqlx_migrations",
-    "alembic_version",
-    "ar_internal_metadata",
-    "atlas_schema_revisions",
-    "databasechangelog",
-    "databasechangeloglock",
-    "django_migrations",
-    "flyway_schema_history",
-    "goose_db_version",
-    "gorp_migrations",
-    "knex_migrations",
-    "kysely_migration",
-    "mikro_orm_migrations",
-    "pgmigrations",
-    "schema_migrations",
-    "seaql_migrations",
-];
 
 /// The functions and literals that give the time.
 const CLOCK_WORDS: &[&str] = &[

@@ -9,10 +9,11 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use sandtest_logging::LogIgnored;
+use sandtest_resource::Observing;
 use sandtest_sandbox::{Layer, MountSource, Sandbox, Writes};
 use sandtest_store::{Entry, Key, Reuse, Staging};
 
-use self::note::{Freshness, Note, Observing};
+use self::note::{Freshness, Note};
 use crate::client::{connect, connect_as_admin};
 use crate::error::within;
 use crate::migrations::Step;
@@ -63,14 +64,9 @@ impl Cluster {
             }
             Some(definition.progress.spinner("Applying migrations"))
         };
-        let observing = Observing { commands, dependencies: Vec::new().into() };
+        let observing = Observing::new(commands);
         let valid = Box::pin(migrate(definition, sandbox, &empty, &staging, steps, &observing)).await?;
-        staging.write_note(&Note {
-            key,
-            first_build,
-            dependencies: observing.dependencies.into_inner(),
-            valid,
-        })?;
+        staging.write_note(&Note { key, first_build, dependencies: observing.into_dependencies(), valid })?;
         Ok(Self { empty, migrated: staging.publish().await? })
     }
 

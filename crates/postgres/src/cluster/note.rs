@@ -3,10 +3,7 @@
 use std::ops::Range;
 use std::time::SystemTime;
 
-use async_trait::async_trait;
-use parking_lot::Mutex;
-use sandtest_resource::{CommandError, Dependencies};
-use sandtest_spec::config::SetupStep;
+use sandtest_resource::Dependencies;
 use sandtest_store::{Entry, Key};
 use serde::{Deserialize, Serialize};
 
@@ -59,23 +56,4 @@ pub(super) async fn freshness(
 /// The same for all builds that differ only in when they were made.
 pub(super) fn first_build(migrated: &Entry) -> Key {
     migrated.note::<Note>().ok().and_then(|note| note.first_build).unwrap_or_else(|| migrated.id())
-}
-
-/// Observes each command that it runs.
-pub(super) struct Observing<'a> {
-    pub commands: &'a dyn Commands,
-    pub dependencies: Mutex<Vec<Option<Dependencies>>>,
-}
-
-#[async_trait]
-impl Commands for Observing<'_> {
-    async fn key(&self, command: &SetupStep) -> Result<Key, CommandError> {
-        self.commands.key(command).await
-    }
-
-    async fn run(&self, command: &SetupStep) -> Result<(), CommandError> {
-        let dependencies = self.commands.run_observed(command).await?;
-        self.dependencies.lock().push(dependencies);
-        Ok(())
-    }
 }

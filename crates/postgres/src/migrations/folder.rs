@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::markers::{self, Dialect};
-use super::project::{has_extension, name};
 use super::tool::{dbmate, diesel, drizzle, flyway, golang_migrate, goose, prisma, sqlx, supabase};
 use super::{List, Project, Script, order};
 use crate::Error;
+use sandtest_resource::sql_files::{has_direction, has_extension, is_down, name};
 
 pub(super) const USE_A_COMMAND: &str =
     "let the folder's own tool apply it: `migrations = { run = \"…\" }` under [postgres]";
@@ -130,14 +130,4 @@ pub(super) fn is_sql(path: &Path) -> bool {
     has_extension(path, &["sql"])
         || name(path).ends_with(".sql.gz")
         || (has_direction(path, "up") && has_extension(path, &["pgsql", "psql"]))
-}
-
-/// Whether the name is like `1_name.up.sql`.
-fn has_direction(path: &Path, direction: &str) -> bool {
-    path.with_extension("").extension().is_some_and(|found| found == direction)
-}
-
-/// Whether a file only undoes another.
-pub(super) fn is_down(path: &Path) -> bool {
-    name(path) == "down.sql" || has_direction(path, "down")
 }

@@ -4,7 +4,6 @@ mod dump;
 mod folder;
 mod markers;
 mod order;
-mod project;
 #[cfg(test)]
 mod properties;
 pub(crate) mod replay;
@@ -13,16 +12,14 @@ mod script;
 mod tests;
 mod tool;
 
-use std::path::PathBuf;
-
-use globset::GlobBuilder;
 use sandtest_spec::config::{SetupStep, SqlSource};
 
-pub(crate) use project::Project;
 pub(crate) use script::{ExtensionRequest, Script};
 pub(crate) use tool::Tool;
 
 use crate::Error;
+
+pub(crate) type Project = sandtest_resource::sql_files::Project<Error>;
 
 /// One thing to apply.
 #[derive(Debug)]
@@ -76,32 +73,7 @@ fn read_item(project: &Project, item: &str, list: List) -> Result<Vec<Script>, E
     let path = project.dir.join(item);
     if path.is_dir() {
         folder::read(project, &path, list)
-    } else if path.exists() || !item.contains(GLOB_CHARACTERS) {
-        markers::read(project, &[path])
     } else {
-        markers::read(project, &expand(project, item)?)
+        markers::read(project, &project.expand(item)?)
     }
-}
-
-const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
-
-fn expand(project: &Project, glob: &str) -> Result<Vec<PathBuf>, Error> {
-    let refuse = |problem: String, help| project.refuse(&project.dir.join(glob), problem, help);
-    let fixed =
-        glob.split(GLOB_CHARACTERS).next().and_then(|fixed| fixed.rfind('/')).map_or(0, |end| end + 1);
-    let (base, pattern) = (project.dir.join(&glob[..fixed]), &glob[fixed..]);
-    let matcher = GlobBuilder::new(pattern).literal_separator(true).build();
-    let matcher =
-        matcher.map_err(|error| refuse(error.kind().to_string(), "correct the glob"))?.compile_matcher();
-
-    let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
-    let mut paths = project.files_under(&base, depth)?;
-    paths.retain(|path| {
-        path.strip_prefix(&base).is_ok_and(|path| matcher.is_match(path)) && !folder::is_down(path)
-    });
-    if paths.is_empty() {
-        return Err(refuse("no file matches".into(), "globs are relative to the folder of sandtest.toml"));
-    }
-    order::natural(&mut paths);
-    Ok(paths)
 }

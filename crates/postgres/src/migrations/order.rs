@@ -2,40 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+pub(super) use sandtest_resource::sql_files::{Number, natural};
+
 use super::Project;
 use crate::Error;
-
-/// A run of digits of any length, which compares by its value.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Number {
-    length: usize,
-    digits: String,
-}
-
-impl Number {
-    pub fn parse(text: &str) -> Option<Self> {
-        let digits = text.trim_start_matches('0');
-        let valid = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        valid.then(|| Self { length: digits.len(), digits: digits.into() })
-    }
-}
-
-/// Sorts paths so that `2_x.sql` comes before `10_x.sql`.
-pub(super) fn natural(paths: &mut [PathBuf]) {
-    #[derive(PartialEq, Eq, PartialOrd, Ord)]
-    enum Part {
-        Number(Number),
-        Text(String),
-    }
-    let parts = |name: &[u8]| -> Vec<_> {
-        let runs =
-            name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(String::from_utf8_lossy);
-        runs.map(|run| Number::parse(&run).map_or_else(|| Part::Text(run.into()), Part::Number)).collect()
-    };
-    paths.sort_by_cached_key(|path| {
-        path.iter().map(|name| parts(name.as_encoded_bytes())).collect::<Vec<_>>()
-    });
-}
 
 /// A key that sorts ASCII names as JavaScript's `localeCompare` does: `1_b`, `10_a`, `10_B`.
 pub(super) fn collated(name: &str) -> impl Ord + use<> {

@@ -1,5 +1,4 @@
 use std::fs;
-use std::io::Read;
 
 use super::tool::Request;
 use super::*;
@@ -110,17 +109,6 @@ fn a_dump_of_several_databases_is_refused() {
         let refusal = refusal(&[("m/all.sql", &format!("-- PostgreSQL database cluster dump\n{rest}"))]);
         assert!(refusal.starts_with(&format!("m/all.sql:{line}: is a dump of several")), "{refusal}");
     }
-}
-
-#[test]
-fn a_gzipped_file_that_is_too_large_or_cut_short_is_refused() {
-    let mut packed = Vec::new();
-    flate2::read::GzEncoder::new(&b"select 1;"[..], Default::default()).read_to_end(&mut packed).unwrap();
-    let (project, path) = (Project::new(".".as_ref(), ".".as_ref()), "a.sql.gz".as_ref());
-    assert_eq!(project.gunzip(path, &packed, 9).unwrap(), b"select 1;");
-    assert!(project.gunzip(path, &packed, 8).unwrap_err().to_string().contains("when unpacked"));
-    packed.pop();
-    assert!(project.gunzip(path, &packed, 9).unwrap_err().to_string().contains("cannot be unpacked"));
 }
 
 #[test]

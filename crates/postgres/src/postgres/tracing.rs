@@ -61,7 +61,7 @@ impl Postgres {
         let time = self.server.sync_log().await?;
         // A server that has ended changes no more rows, so any time will do.
         let time = time.unwrap_or(SystemTime::UNIX_EPOCH);
-        Ok(self.tracing.is_on.then(|| Mark { tally: self.tracing.tally(), time }))
+        Ok(self.tracing.is_on.then(|| Mark { tally: self.tracing.tally(), time, ..Mark::at(0) }))
     }
 
     /// Whether a statement may have come since `mark`, not counting those on their way through the log.
@@ -95,9 +95,11 @@ impl Postgres {
         self.server.sync_log().await?;
         let mut trace = match &self.tracing.journal {
             Ok(journal) => journal.lock().trace(&start.tally),
-            Err(why) => {
-                Trace { notes: vec![format!("statements are not traced: {why}")], ..Trace::default() }
-            }
+            Err(why) => Trace {
+                is_sql: true,
+                notes: vec![format!("statements are not traced: {why}")],
+                ..Trace::default()
+            },
         };
         if self.exited().is_some() {
             return Ok(trace);

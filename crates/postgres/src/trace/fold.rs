@@ -1,12 +1,10 @@
 //! Folds statements that differ only in their values, so that an N+1 query stands out.
 
-use std::cmp::Reverse;
-
 use indexmap::IndexMap;
 use squawk_lexer::{LiteralKind, TokenKind};
 
 use super::journal::{Entries, Entry};
-use super::{GROUPS, Statement, Tally, Trace, Uncounted, VALUE_BYTES, uncounted};
+use super::{Statement, Tally, Trace, Uncounted, VALUE_BYTES, uncounted};
 use crate::sql::{Purpose, on_one_line, shape, tokens};
 
 impl Entries {
@@ -18,14 +16,10 @@ impl Entries {
     /// A trace, without rows, of the statements since the totals were `start`.
     pub fn trace(&self, start: &Tally) -> Trace {
         let (entries, dropped) = self.since(start.entries);
-        let mut statements = fold(entries);
-        let runs = |statements: &[Statement]| statements.iter().map(|statement| statement.times).sum::<u64>();
-        let all = runs(&statements);
-        keep_most_relevant(&mut statements);
         let count = self.trusted_tally().and_then(|tally| tally.since(start));
-        Trace {
-            omitted_statements: dropped + all - runs(&statements),
-            statements,
+        let mut trace = Trace {
+            is_sql: true,
+            omitted_statements: dropped,
             queries: count
                 .as_ref()
                 .ok()
@@ -33,7 +27,9 @@ impl Entries {
                 .map(|count| *count.end()),
             notes: count.err().map(|why| format!("statements may be missing: {why}")).into_iter().collect(),
             ..Trace::default()
-        }
+        };
+        trace.set_statements(fold(entries));
+        trace
     }
 }
 
@@ -57,14 +53,6 @@ fn fold<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Statement> {
         }
     }
     folded.into_values().collect()
-}
-
-fn keep_most_relevant(statements: &mut Vec<Statement>) {
-    let mut ranked: Vec<_> = std::mem::take(statements).into_iter().enumerate().collect();
-    ranked.sort_by_key(|(_, it)| Reverse((it.error.is_some() || it.running, it.counted, it.times)));
-    ranked.truncate(GROUPS);
-    ranked.sort_by_key(|(index, _)| *index);
-    statements.extend(ranked.into_iter().map(|(_, statement)| statement));
 }
 
 /// Reads `$1 = 'it''s', $2 = NULL`.

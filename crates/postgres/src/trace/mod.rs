@@ -20,10 +20,10 @@ use sandtest_spec::config::Postgres;
 pub(crate) use self::journal::Journal;
 pub(crate) use self::recorder::Recorder;
 
+/// How many kinds of change to a table a trace has.
+const GROUPS: usize = 20;
 /// How many bytes of a parameter or a column are kept. [`LOG_SETTINGS`] has it too.
 const VALUE_BYTES: usize = 1024;
-/// How many different statements a trace has, and how many kinds of change to a table.
-const GROUPS: usize = 20;
 
 /// A statement is logged before it runs, so one that hangs is seen. With `verbose`, a message ends by naming the
 /// function that wrote it, which shows that it came whole, and is not a `RAISE LOG` that looks like it.

@@ -106,6 +106,6 @@ fn columns(row: &ChangedRow) -> String {
     on_one_line(&columns.collect::<Vec<_>>().join(", "))
 }
 
-fn on_one_line(text: &str) -> String {
+pub(super) fn on_one_line(text: &str) -> String {
     escape_controls(text).replace('\n', "\\n")
 }

@@ -57,6 +57,7 @@ fn write_observed(f: &mut Formatter<'_>, observed: &Observed) -> fmt::Result {
         Observed::Response(response) => write_response(f, response),
         Observed::Events(events) => write_events(f, events),
         Observed::Rows(rows) => write_items(f, "Rows", "row", rows),
+        Observed::Reply { value } => heading(f, "Reply").and_then(|()| line(f, &value.to_string())),
         Observed::Calls(Items { items, total }) => {
             let calls = Items { items: items.iter().map(brief_request).collect(), total: *total };
             write_items(f, "Requests to the stub", "request", &calls)

@@ -2,14 +2,16 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use anstyle::Style;
 use sandtest_spec::escape_controls;
 
+use super::database::on_one_line;
 use super::layout::{LINES, WIDTH, heading, line, omission};
-use super::{FAINT, NOTICE, database};
-use crate::{Outbound, Trace};
+use super::{BAD, FAINT, NOTICE, database};
+use crate::{Operation, Outbound, Trace};
 use sandtest_spec::clip;
 
-/// Shows log lines, SQL, changed rows, outbound calls and mail; nothing if there are none.
+/// Shows log lines, SQL, changed rows, operations on other resources, outbound calls and mail; nothing if there are none.
 pub struct TraceText<'a>(pub &'a Trace);
 
 impl Display for TraceText<'_> {
@@ -26,6 +28,7 @@ impl Display for TraceText<'_> {
         }
         database::write_sql(f, self.0)?;
         database::write_rows(f, self.0)?;
+        write_operations(f, self.0)?;
         if !calls.is_empty() {
             heading(f, "Outbound calls")?;
             calls.iter().try_for_each(|call| OutboundText(call).fmt(f))?;
@@ -42,6 +45,23 @@ impl Display for TraceText<'_> {
             write!(f, "\n{NOTICE}Note:{NOTICE:#} {}\n", escape_controls(&clip(note, WIDTH)))
         })
     }
+}
+
+fn write_operations(f: &mut Formatter<'_>, trace: &Trace) -> fmt::Result {
+    for operations in trace.operations.chunk_by(|a, b| a.server == b.server) {
+        heading(f, &operations[0].server)?;
+        for Operation { text, outcome, failed, times, earlier, .. } in operations {
+            let (style, when) = if *earlier { (FAINT, "earlier: ") } else { (Style::new(), "") };
+            let times = if *times > 1 { format!("{times} × ") } else { String::new() };
+            write!(f, "  {style}{when}{times}{}{style:#}", on_one_line(&clip(text, WIDTH)))?;
+            if !outcome.is_empty() {
+                let style = if *failed { BAD } else { FAINT };
+                write!(f, " {style}→ {}{style:#}", on_one_line(&clip(outcome, WIDTH)))?;
+            }
+            writeln!(f)?;
+        }
+    }
+    omission(f, trace.omitted_operations, "other operation")
 }
 
 pub(super) struct OutboundText<'a>(pub &'a Outbound);

@@ -109,6 +109,31 @@ impl Attempt {
         self.problems.extend(mismatches.into_iter().map(Diagnostic::from));
     }
 
+    /// Checks a server's refusal against the step's `error`, whose value is `code`.
+    pub(super) fn check_refusal(
+        &mut self,
+        expected: Option<&Matcher>,
+        server: &str,
+        code: &Value,
+        message: &str,
+    ) {
+        match expected {
+            Some(matcher) => self.add_mismatches(matcher.check_as("error", code)),
+            None => self.fail(format!("{server} refused it with error {code}")),
+        }
+        self.capture_from(&Value::Null);
+        if let Some(problem) = self.problems.first_mut() {
+            problem.message = format!("{}: {message}", problem.message);
+        }
+    }
+
+    /// Fails if the step, whose command has succeeded, has an `error`.
+    pub(super) fn check_no_refusal(&mut self, expected: Option<&Matcher>) {
+        let problem =
+            |it: &Matcher| Diagnostic::new("expected an error, but the command succeeded", it.span().clone());
+        self.problems.extend(expected.map(problem));
+    }
+
     pub(super) fn has_captures(&self) -> bool {
         !self.captures.is_empty()
     }

@@ -11,12 +11,15 @@ mod defaults;
 mod events;
 mod journal;
 pub(crate) mod mail;
+mod mongodb;
 mod quiet;
 mod read;
 pub(crate) mod request;
 mod run;
+mod s3;
 pub(crate) mod sql;
 pub(crate) mod stream;
+mod valkey;
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -36,7 +39,17 @@ use self::read::Input;
 pub(crate) use self::read::{Declared, StepTemplate, schema};
 use crate::Result;
 
-const KINDS: &[Kind] = &[request::KIND, stream::KIND, sql::KIND, run::KIND, calls::KIND, mail::KIND];
+const KINDS: &[Kind] = &[
+    request::KIND,
+    stream::KIND,
+    sql::KIND,
+    mongodb::KIND,
+    valkey::KIND,
+    s3::KIND,
+    run::KIND,
+    calls::KIND,
+    mail::KIND,
+];
 
 /// How one kind of step is written.
 struct Kind {

@@ -37,9 +37,9 @@ impl StepTemplate {
     ) -> Result<Self> {
         let span = read(scope, node, defaults, declared)?.span;
         let (kind, main, _) = classify(node)?;
-        let parts = main.one_or_more().iter();
-        let words: Vec<_> =
-            parts.flat_map(|part| part.scalar().unwrap_or_default().split_whitespace()).collect();
+        let text = |part: &Node| part.scalar().map_or_else(|_| part.to_json().to_string(), str::to_owned);
+        let parts: Vec<_> = main.one_or_more().iter().map(text).collect();
+        let words: Vec<_> = parts.iter().flat_map(|part| part.split_whitespace()).collect();
         let title = format!("{}{}", kind.title_prefix, shorten(&words.join(" "), 100));
         Ok(Self { title, span, node: node.clone(), defaults: defaults.clone() })
     }
@@ -85,6 +85,12 @@ impl<'a> Input<'a> {
             Some(table) => table.optional(key, |node| self.scope.matcher(node, shape)),
             None => Ok(None),
         }
+    }
+
+    /// `settings`, unless the configuration lacks the table `name` that they are from.
+    pub fn resource<T>(&self, name: &str, settings: Option<T>) -> Result<T> {
+        let help = || format!("add a `[{name}]` table to sandtest.toml");
+        settings.ok_or_else(|| self.main.error(format!("the stack has no `{name}`")).help(help()))
     }
 
     /// The main key's value, which must be among `names`. `advice` says how to declare the first `what`.

@@ -3,24 +3,25 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
+use sandtest_spec::config::Database;
 use sandtest_spec::read::{self, Shape};
-use sandtest_spec::schema::{key, matched, of_type, required, string};
+use sandtest_spec::schema::{key, matched, of_type, one_of, required, string};
 use sandtest_spec::{Diagnostic, Matcher, Spanned};
 use serde_json::Value;
-use tokio_postgres::error::DbError;
 
 use super::{Action, Attempt, Effect, Input, Kind, TestContext};
 use crate::observed::ITEM_LIMIT;
-use crate::sql::{self, Error, Query, Rows};
+use crate::sql::{self, Error, Query, Refusal, Rows, Target};
 use crate::{Items, Observed, Result};
 
 /// The most rows that a step can match or capture from.
-const ROW_LIMIT: usize = 100_000;
+pub(super) const ROW_LIMIT: usize = 100_000;
 
 pub(super) const KIND: Kind = Kind {
     main: required("sql", "A SQL statement", string),
     keys: &[
-        key("params", "Values for $1, $2 and so on", || of_type("array")),
+        key("on", "Which database, if there are two", || one_of(Database::NAMES)),
+        key("params", "Values for $1, $2 and so on, or for MySQL's ?", || of_type("array")),
         key("role", "The role to run it as", string),
         key("claims", "request.jwt.claims, for row security", || of_type(["object", "string"])),
     ],
@@ -36,6 +37,7 @@ pub(super) const KIND: Kind = Kind {
 /// A SQL statement.
 #[derive(Debug)]
 pub(crate) struct Sql {
+    pub target: Target,
     /// The statement, as typed.
     pub text: String,
     /// Values for `$1`, `$2` and so on.
@@ -54,16 +56,23 @@ pub(crate) struct Sql {
 
 fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
     let Input { scope, table, main, .. } = *input;
-    input.defaults.config.check_takes_sql().map_err(|invalid| invalid.at(&main.span))?;
+    let chosen = table.optional("on", |node| node.choice("database", Database::NAMES))?;
+    let target = Target::of(&input.defaults.config, chosen).map_err(|invalid| invalid.at(&main.span))?;
+    let is_mysql = target != Target::Postgres;
+    if let Some(entry) = table.entry("role").or(table.entry("claims")).filter(|_| is_mysql) {
+        return Err(entry.error(format!("only Postgres takes `{}`", entry.key)));
+    }
     let text = main.non_blank_text()?;
     if let Some((span, name)) = scope.variable_in(main) {
+        let place = if is_mysql { "?" } else { "$1" };
         return Err(Diagnostic::new("variables are not put into SQL", span)
-            .help(format!("write `$1` here, and add `params: [\"${{{name}}}\"]`")));
+            .help(format!("write `{place}` here, and add `params: [\"${{{name}}}\"]`")));
     }
     if let Some(table) = input.expect()? {
         table.check_exclusive(&["error"], &["rows", "count"], "a statement that fails has no rows")?;
     }
     Ok(Box::new(Sql {
+        target,
         text,
         params: table.or_default("params", |node| node.each(|param| scope.json(param)))?,
         role: table.optional("role", |node| node.non_blank_text().and_then(|_| scope.text(node)))?,
@@ -81,7 +90,9 @@ impl Action for Sql {
     }
 
     fn effect(&self) -> Effect {
-        if sql::only_reads(&self.text) { Effect::None } else { Effect::ChangesData }
+        // MySQL has escapes and comments that Postgres's lexer would misread.
+        let is_understood = self.target == Target::Postgres || !self.text.contains(['\\', '#', '!', '`']);
+        if is_understood && sql::only_reads(&self.text) { Effect::None } else { Effect::ChangesData }
     }
 
     async fn run(&self, test: &mut TestContext<'_>, attempt: &mut Attempt) -> Result<()> {
@@ -94,7 +105,7 @@ impl Action for Sql {
             max_rows: if needs_rows { ROW_LIMIT } else { ITEM_LIMIT },
             timeout: attempt.deadline.remaining(),
         };
-        match sql::execute(test.stack, query).await {
+        match sql::execute(test.stack, &self.target, query).await {
             Ok(rows) => check_rows(self, rows, needs_rows, attempt),
             Err(Error::Refused(refusal)) => check_refusal(self.error.as_ref(), &refusal, attempt),
             Err(Error::TimedOut(_)) => {
@@ -131,17 +142,17 @@ fn check_rows(step: &Sql, result: Rows, needs_rows: bool, attempt: &mut Attempt)
     }
 }
 
-fn check_refusal(expected: Option<&Matcher>, refusal: &DbError, attempt: &mut Attempt) {
-    let code = refusal.code().code();
+fn check_refusal(expected: Option<&Matcher>, refusal: &Refusal, attempt: &mut Attempt) {
+    let Refusal { server, code, message, detail, hint } = refusal;
     match expected {
         Some(matcher) => {
-            attempt.add_mismatches(matcher.check_as("SQLSTATE", &code.into()));
+            attempt.add_mismatches(matcher.check_as("SQLSTATE", &code.as_str().into()));
             attempt.capture_from(&serde_json::json!([]));
         }
-        None => attempt.fail(format!("Postgres refused it with SQLSTATE {code}")),
+        None => attempt.fail(format!("{server} refused it with SQLSTATE {code}")),
     }
     if let Some(problem) = attempt.problems.first_mut() {
-        problem.message = format!("{}: {}", problem.message, refusal.message());
-        problem.help.extend([refusal.detail(), refusal.hint()].into_iter().flatten().map(str::to_owned));
+        problem.message = format!("{}: {message}", problem.message);
+        problem.help.extend([detail, hint].into_iter().flatten().cloned());
     }
 }

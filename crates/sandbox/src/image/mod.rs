@@ -20,6 +20,8 @@ pub struct Image {
     reference: Option<String>,
     env: BTreeMap<String, String>,
     user: User,
+    /// Whether `user` stands in for root, and so may seem to change owners and ids.
+    pub(crate) user_acts_as_root: bool,
     workdir: PathBuf,
 }
 
@@ -39,7 +41,15 @@ impl Image {
         let user =
             User { uid: rustix::process::geteuid().as_raw(), gid: rustix::process::getegid().as_raw() };
         let files = ImageFiles::Host { toolchains: Vec::new() };
-        Self { files, env: base_env(&home), user, workdir: home.clone(), home, reference: None }
+        Self {
+            files,
+            env: base_env(&home),
+            user,
+            user_acts_as_root: false,
+            workdir: home.clone(),
+            home,
+            reference: None,
+        }
     }
 
     /// The host's system folders, with the toolchains that the caller's `PATH` names and the
@@ -60,11 +70,18 @@ impl Image {
         Ok(Self {
             files: ImageFiles::Layers(stored.layers().into_iter().map(Path::to_owned).collect()),
             user: User { uid: account.uid, gid: account.gid },
+            user_acts_as_root: false,
             home: account.home,
             reference: stored.details().and_then(pinned),
             env,
             workdir: stored.workdir().unwrap_or(Path::new("/")).to_owned(),
         })
+    }
+
+    /// The same image, whose user may seem to change owners and ids as root may.
+    #[must_use]
+    pub fn acting_as_root(self) -> Self {
+        Self { user_acts_as_root: true, ..self }
     }
 
     /// Whether these are the host's files.

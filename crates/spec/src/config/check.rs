@@ -72,6 +72,7 @@ impl Config {
         }
         let mut errors = Diagnostics::default();
         errors.keep(self.check_ports());
+        errors.keep(self.check_hosts());
         if errors.keep(self.check_tests_service()).is_some() {
             let any_value = &|_: &str| Some(String::new());
             errors.keep(self.check_variables(any_value));

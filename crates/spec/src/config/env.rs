@@ -191,20 +191,25 @@ impl Config {
     }
 
     fn undefined(&self, name: &str, defined: &Environment) -> Invalid {
+        let is_in_env = self.env.0.contains_key(name);
         let why = match name {
             "PORT" => "only a service with a `port` has it",
             "APP_URL" if self.default_service().is_none() => {
                 "give one service a `port`, or name one as `service` under `[tests]`"
             }
-            _ if postgres::VARIABLES.contains(&name) && self.postgres.is_none() => "add a `[postgres]` table",
-            _ if postgres::VARIABLES.contains(&name) => {
+            _ if postgres::VARIABLES.contains(&name) && self.postgres.is_some() => {
                 "a set-up step has a database only with `postgres = true`"
             }
             _ if self.resources().any(|resource| resource.variables.contains_key(name)) => {
                 "a set-up step runs before that server starts"
             }
-            "REDIS_URL" if !self.env.0.contains_key(name) => "add a `[valkey]` table",
-            _ if self.env.0.contains_key(name) && self.env.used_names().any(|used| used != name) => {
+            _ if postgres::VARIABLES.contains(&name) => "add a `[postgres]` table",
+            "MYSQL_URL" if !is_in_env => "add a `[mysql]` table",
+            "MONGODB_URL" if !is_in_env => "add a `[mongodb]` table",
+            "REDIS_URL" if !is_in_env => "add a `[valkey]` table",
+            "AWS_ENDPOINT_URL_S3" if !is_in_env => "add an `[s3]` table",
+            "AMQP_URL" if !is_in_env => "add a `[rabbitmq]` table",
+            _ if is_in_env && self.env.used_names().any(|used| used != name) => {
                 "its value in `[env]` needs a variable that this command does not have"
             }
             _ => {

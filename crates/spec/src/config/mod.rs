@@ -4,13 +4,21 @@
 
 mod check;
 mod env;
+mod hosts;
 mod kubernetes;
+mod mongodb;
+mod mysql;
 mod network;
 mod overrides;
 mod parse;
 mod postgres;
+mod rabbitmq;
 mod resource;
+mod s3;
 mod sandbox;
+mod server;
+mod service;
+mod sql;
 mod suites;
 mod testing;
 mod valkey;
@@ -22,17 +30,25 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 pub use self::env::{Env, Environment, SANDBOX_VARIABLES, SMTP_HOST, SMTP_PORT, STUB_URL};
+pub use self::hosts::LocalHost;
 pub use self::kubernetes::Kubernetes;
+pub use self::mongodb::Mongodb;
+pub use self::mysql::Mysql;
 pub use self::network::{Allow, HOST_LOOPBACK, HostPattern, Network, Publish, Secret};
 pub use self::overrides::Overrides;
 pub(crate) use self::parse::schema;
-pub use self::postgres::{Postgres, Preset, SqlSource};
+pub use self::postgres::{Postgres, Preset};
+pub use self::rabbitmq::Rabbitmq;
 pub use self::resource::Resource;
+pub use self::s3::S3;
 pub use self::sandbox::{Backend, Image, Mount, Sandbox, Writes, parse_cpus, parse_size};
+pub use self::server::Server;
+pub use self::service::{Ready, Service, ServiceImage};
+pub use self::sql::{Database, SqlSource};
 pub use self::suites::{OpenApi, Suite};
 pub use self::testing::{Reset, Tests, Unstubbed};
 pub use self::valkey::Valkey;
-use crate::{Pattern, Span};
+use crate::Span;
 
 /// The name of the configuration file.
 pub const FILE_NAME: &str = "sandtest.toml";
@@ -48,10 +64,18 @@ pub struct Config {
     pub env: Env,
     /// `[[setup]]`, in order.
     pub setup: Vec<SetupStep>,
-    /// `[postgres]`; `None` means no database.
+    /// `[postgres]`.
     pub postgres: Option<Postgres>,
+    /// `[mysql]`.
+    pub mysql: Option<Mysql>,
+    /// `[mongodb]`.
+    pub mongodb: Option<Mongodb>,
     /// `[valkey]`.
     pub valkey: Option<Valkey>,
+    /// `[s3]`.
+    pub s3: Option<S3>,
+    /// `[rabbitmq]`.
+    pub rabbitmq: Option<Rabbitmq>,
     /// `[services]`, ordered so that each comes after those it names in `after`.
     pub services: IndexMap<String, Service>,
     /// `[network]`.
@@ -76,7 +100,11 @@ impl Config {
             env: Env::default(),
             setup: Vec::new(),
             postgres: None,
+            mysql: None,
+            mongodb: None,
             valkey: None,
+            s3: None,
+            rabbitmq: None,
             services: IndexMap::new(),
             network: Network::default(),
             secrets: IndexMap::new(),
@@ -185,56 +213,4 @@ impl SetupStep {
         let timeout = Duration::from_mins(15);
         Self { run, cwd: cwd.into(), env: Env::default(), timeout, inputs: None, postgres: false }
     }
-}
-
-/// A long-running process.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Service {
-    /// The command.
-    pub run: Run,
-    /// Where it runs; by default [`Config::dir`].
-    pub cwd: PathBuf,
-    /// Its own variables.
-    pub env: Env,
-    /// A dotenv file on the host, for [`Loader::env_file`](crate::Loader::env_file).
-    pub env_file: Option<PathBuf>,
-    /// Where it listens; also given to it as `PORT`.
-    pub port: Option<u16>,
-    /// How to tell that it is ready.
-    pub ready: Ready,
-    /// Other services that must be ready first. Resources always are.
-    pub after: Vec<String>,
-    /// How long to wait for it to be ready.
-    pub timeout: Duration,
-}
-
-impl Service {
-    /// A service with every other key at its default.
-    pub fn new(run: Run, cwd: impl Into<PathBuf>, port: Option<u16>) -> Self {
-        Self {
-            run,
-            cwd: cwd.into(),
-            env: Env::default(),
-            env_file: None,
-            port,
-            ready: if port.is_some() { Ready::Port } else { Ready::AtOnce },
-            after: Vec::new(),
-            timeout: Duration::from_mins(1),
-        }
-    }
-}
-
-/// How to tell that a service is ready. `Port` and `Http` come only with a port.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Ready {
-    /// It has been started.
-    AtOnce,
-    /// Its port accepts a connection.
-    Port,
-    /// A request for this path gets a status below 400.
-    Http(String),
-    /// A line of its output matches.
-    Log(Pattern),
-    /// This command exits with 0.
-    Run(Run),
 }

@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::network::parse_port;
 use super::{
-    Config, Env, Kubernetes, Network, Origins, Postgres, Ready, Run, Sandbox, Secret, Service, SetupStep,
-    Suite, Tests, Valkey, kubernetes, network, postgres, sandbox, suites, testing, valkey,
+    Config, Env, Kubernetes, Mongodb, Mysql, Network, Origins, Postgres, Rabbitmq, Run, S3, Sandbox, Secret,
+    Service, SetupStep, Suite, Tests, Valkey, kubernetes, mongodb, mysql, network, postgres, rabbitmq, s3,
+    sandbox, service, suites, testing, valkey,
 };
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
 use crate::pattern::PatternBudget;
 use crate::schema::{
-    Key, any_of, boolean, document, duration, integer, key, list, map, named, one_or_more, required, string,
-    strings, table, text,
+    Key, any_of, boolean, document, duration, key, list, map, named, one_or_more, required, string, strings,
+    table, text,
 };
 use crate::{Diagnostics, Invalid, limits, paths};
 
@@ -22,8 +22,12 @@ const TABLES: &[Key] = &[
         list(table(SETUP_STEP))
     }),
     key("postgres", "Run a Postgres server", || table(postgres::KEYS)),
+    key("mysql", "Run a MySQL server", || table(mysql::KEYS)),
+    key("mongodb", "Run a MongoDB server", || table(mongodb::KEYS)),
     key("valkey", "Run a Valkey server, which clients of Redis work with too", || table(valkey::KEYS)),
-    key("services", "Long-running processes, by name", || map(table(SERVICE))),
+    key("s3", "Run an object store that speaks S3's protocol", || table(s3::KEYS)),
+    key("rabbitmq", "Run a RabbitMQ broker", || table(rabbitmq::KEYS)),
+    key("services", "Long-running processes, by name", || map(table(service::KEYS))),
     key("network", "What may leave the sandbox and come in", || table(network::KEYS)),
     key("secrets", "Variables whose real values never enter the sandbox", || {
         map(table(network::SECRET_KEYS))
@@ -47,23 +51,6 @@ const SETUP_STEP: &[Key] = &[
     TIMEOUT,
     INPUTS,
     key("postgres", "Give the step an empty scratch database and psql", boolean),
-];
-
-const SERVICE: &[Key] = &[
-    RUN,
-    CWD,
-    ENV,
-    key("env_file", "A dotenv file", string),
-    key("port", "Where it listens; also given to it as PORT", integer),
-    key("ready", "A path whose status is below 400, a log line or a command", || {
-        any_of([string(), table(READY)])
-    }),
-    key("after", "Services that must be ready first", || one_or_more(string())),
-    key("timeout", "How long to wait for it; 60s by default", duration),
-];
-const READY: &[Key] = &[
-    key("log", "A regular expression for a line of its output", string),
-    key("run", "A command that succeeds once it is ready", || named("run")),
 ];
 
 pub(crate) fn schema() -> Value {
@@ -98,13 +85,17 @@ impl Config {
                 self.setup = steps.iter().filter_map(|step| errors.keep(setup_step(step))).collect();
             }
             "postgres" => self.postgres = Some(Postgres::read(node)?),
+            "mysql" => self.mysql = Some(Mysql::read(node)?),
+            "mongodb" => self.mongodb = Some(Mongodb::read(node)?),
             "valkey" => self.valkey = Some(Valkey::read(node)?),
+            "s3" => self.s3 = Some(S3::read(node)?),
+            "rabbitmq" => self.rabbitmq = Some(Rabbitmq::read(node)?),
             "services" => {
                 let patterns = PatternBudget::of(limits::PATTERN_MIB);
                 self.services = node
                     .entries()?
                     .iter()
-                    .filter_map(|entry| errors.keep(service(entry, &patterns)))
+                    .filter_map(|entry| errors.keep(Service::read(entry, &patterns)))
                     .collect()
             }
             "kubernetes" => self.kubernetes = Kubernetes::read(node)?,
@@ -138,10 +129,6 @@ impl Origins {
 impl Run {
     /// Reads a script, or a list of arguments.
     pub fn read(node: &Node) -> Result<Self> {
-        let argument = |node: &Node| match node.scalar()? {
-            text if text.contains('\0') => node.non_blank_text(),
-            text => Ok(text.to_owned()),
-        };
         match &node.kind {
             Kind::List(items) => {
                 items.first().ok_or_else(|| node.error("a command needs a program"))?.non_blank_text()?;
@@ -150,6 +137,13 @@ impl Run {
             Kind::Null | Kind::Map(_) => Err(node.expected("a command, as text or a list of arguments")),
             _ => node.non_blank_text().map(Self::Shell),
         }
+    }
+}
+
+pub(super) fn argument(node: &Node) -> Result<String> {
+    match node.scalar()? {
+        text if text.contains('\0') => node.non_blank_text(),
+        text => Ok(text.to_owned()),
     }
 }
 
@@ -194,46 +188,4 @@ pub(super) fn table_name(entry: &Entry, kind: &str) -> Result<String> {
             .help("use up to 63 letters, digits, `_` and `-`"));
     }
     Ok(name.to_string())
-}
-
-fn service(entry: &Entry, patterns: &PatternBudget) -> Result<(String, Service)> {
-    let (name, node) = (table_name(entry, "service")?, &entry.value);
-    let table = node.table(SERVICE)?;
-    let port = table.optional("port", |node| node.parse(parse_port))?;
-    let default = Service::new(Run::read(table.required("run")?)?, node.span.folder(), port);
-    let service = Service {
-        cwd: table.optional("cwd", Node::path)?.unwrap_or(default.cwd),
-        env: table.or_default("env", Env::read)?,
-        env_file: table.optional("env_file", Node::path)?,
-        port,
-        ready: table.optional("ready", |node| ready(node, port, patterns))?.unwrap_or(default.ready),
-        after: table
-            .or_default("after", |node| node.one_or_more().iter().map(Node::non_blank_text).collect())?,
-        timeout: table.optional("timeout", |node| node.parse(parse_timeout))?.unwrap_or(default.timeout),
-        run: default.run,
-    };
-    Ok((name, service))
-}
-
-fn ready(node: &Node, port: Option<u16>, patterns: &PatternBudget) -> Result<Ready> {
-    match &node.kind {
-        Kind::Map(_) => {
-            let Entry { key, value, .. } = node.table(READY)?.exactly_one(&["log", "run"])?;
-            if &**key == "log" {
-                value.parse(|text| patterns.spend(|| text.parse())).map(Ready::Log)
-            } else {
-                Run::read(value).map(Ready::Run)
-            }
-        }
-        Kind::Text(path) if path.starts_with('/') && path.parse::<http::uri::PathAndQuery>().is_ok() => {
-            match port {
-                Some(_) => Ok(Ready::Http(path.to_string())),
-                None => Err(node.error("a `ready` path needs a `port` to ask it on")),
-            }
-        }
-        _ => {
-            Err(node
-                .expected("a path such as \"/healthz\", `{ log = \"REGEX\" }` or `{ run = \"COMMAND\" }`"))
-        }
-    }
 }

@@ -3,13 +3,12 @@
 use std::ops::RangeInclusive;
 
 use indexmap::IndexMap;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::parse::{CACHED_COMMAND, cached_command, glob};
-use super::{Config, Resource, SetupStep};
+use super::resource::url_part;
+use super::{HostPattern, Resource, SqlSource, hosts, sql};
 use crate::Invalid;
-use crate::node::{Kind, Node, Result};
-use crate::schema::{Key, boolean, integer, key, named, of_type, one_of, strings, text};
+use crate::node::{Node, Result};
+use crate::schema::{Key, boolean, integer, key, one_of, strings, text};
 
 pub(super) const KEYS: &[Key] = &[
     key("version", "The major version", integer),
@@ -18,13 +17,13 @@ pub(super) const KEYS: &[Key] = &[
     key("database", "The database's name; app by default", text),
     key("user", "The superuser's name; postgres by default", text),
     key("password", "The superuser's password; postgres by default", text),
-    key("settings", "Server settings", || of_type("object")),
-    key("migrations", "SQL files or commands, applied before the services start", || named("sql")),
-    key("seed", "SQL files or commands, applied once the services are ready", || named("sql")),
+    sql::SETTINGS,
+    sql::MIGRATIONS,
+    sql::SEED,
+    hosts::KEY,
     key("trace", "Record the app's SQL and the rows that it changes; true by default", boolean),
 ];
 const PRESETS: &[(&str, Preset)] = &[("supabase", Preset::Supabase)];
-const ADD_TABLE: &str = "add a `[postgres]` table to sandtest.toml";
 
 pub(super) const VARIABLES: [&str; 6] =
     ["DATABASE_URL", "PGHOST", "PGPORT", "PGUSER", "PGPASSWORD", "PGDATABASE"];
@@ -52,6 +51,8 @@ pub struct Postgres {
     /// Applied once the services are ready. `None` means `supabase/seed.sql` with that preset,
     /// if the file exists.
     pub seed: Option<Vec<SqlSource>>,
+    /// The names that lead to it, besides `postgres`.
+    pub hosts: Vec<HostPattern>,
     /// Whether to record the app's SQL and the rows that it changes.
     pub trace: bool,
 }
@@ -66,9 +67,7 @@ impl Postgres {
 
     /// The value of `DATABASE_URL`.
     pub fn url(&self) -> String {
-        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-        let [user, password, database] =
-            [&self.user, &self.password, &self.database].map(|part| utf8_percent_encode(part, RESERVED));
+        let [user, password, database] = [&self.user, &self.password, &self.database].map(|it| url_part(it));
         format!("postgresql://{user}:{password}@localhost:{}/{database}", Self::PORT)
     }
 
@@ -76,12 +75,15 @@ impl Postgres {
         let (user, password, database) = (self.user.clone(), self.password.clone(), self.database.clone());
         let values = [self.url(), "localhost".into(), Self::PORT.to_string(), user, password, database];
         Resource {
-            name: Self::NAME,
-            title: "Postgres",
-            port: Self::PORT,
-            variables: VARIABLES.into_iter().map(String::from).zip(values).collect(),
             migrations: &self.migrations,
             seed: self.seed.as_deref().unwrap_or_default(),
+            ..Resource::new(
+                Self::NAME,
+                "Postgres",
+                Self::PORT,
+                &self.hosts,
+                VARIABLES.into_iter().zip(values),
+            )
         }
     }
 
@@ -104,31 +106,12 @@ impl Postgres {
             database: table.optional("database", identifier)?.unwrap_or(default.database),
             user: table.optional("user", identifier)?.unwrap_or(default.user),
             password: table.optional("password", Node::non_blank_text)?.unwrap_or(default.password),
-            settings: table.or_default("settings", |node| settings("", node))?,
-            migrations: table.or_default("migrations", sql_sources)?,
-            seed: table.optional("seed", sql_sources)?,
+            settings: table.or_default("settings", |node| sql::settings("", node))?,
+            migrations: table.or_default("migrations", sql::sources)?,
+            seed: table.optional("seed", sql::sources)?,
+            hosts: table.or_default("hosts", hosts::read)?,
             trace: table.optional("trace", Node::bool)?.unwrap_or(default.trace),
         })
-    }
-}
-
-impl Config {
-    /// Fails unless there is a database to run a test's SQL on.
-    pub fn check_takes_sql(&self) -> Result<(), Invalid> {
-        match self.postgres {
-            Some(_) => Ok(()),
-            None => Err(Invalid::new("there is no database to run this on").help(ADD_TABLE)),
-        }
-    }
-
-    /// Fails unless the app's queries are counted, which needs a traced database.
-    pub fn check_counts_queries(&self) -> Result<(), Invalid> {
-        match &self.postgres {
-            Some(postgres) if postgres.trace => Ok(()),
-            Some(_) => Err(Invalid::new("queries are not counted, since the database is not traced")
-                .help("remove `trace = false` from `[postgres]`")),
-            None => Err(Invalid::new("there is no database whose queries to count").help(ADD_TABLE)),
-        }
     }
 }
 
@@ -144,6 +127,7 @@ impl Default for Postgres {
             settings: IndexMap::new(),
             migrations: Vec::new(),
             seed: None,
+            hosts: Vec::new(),
             trace: true,
         }
     }
@@ -156,15 +140,6 @@ pub enum Preset {
     Supabase,
 }
 
-/// One item of `migrations` or `seed`.
-#[derive(Clone, Debug, PartialEq)]
-pub enum SqlSource {
-    /// A folder, file or glob of SQL, as typed: relative to [`Config::dir`](super::Config::dir).
-    Files(String),
-    /// A command that runs with the database's variables.
-    Command(SetupStep),
-}
-
 /// Reads a name of at most 63 bytes. Postgres silently truncates a longer one.
 fn identifier(node: &Node) -> Result<String> {
     let name = node.non_blank_text()?;
@@ -172,29 +147,4 @@ fn identifier(node: &Node) -> Result<String> {
         return Err(node.error("Postgres allows names of at most 63 bytes"));
     }
     Ok(name)
-}
-
-/// TOML reads `auto_explain.log_min_duration` as a nested table, so those are joined up again.
-fn settings(prefix: &str, node: &Node) -> Result<IndexMap<String, String>> {
-    let mut found = IndexMap::new();
-    for entry in node.entries()? {
-        let name = format!("{prefix}{}", entry.key);
-        if entry.key.is_empty() || !entry.key.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c)) {
-            return Err(entry.error(format!("`{name}` is not the name of a setting")));
-        } else if entry.value.is_map() {
-            found.extend(settings(&format!("{name}."), &entry.value)?);
-        } else {
-            found.insert(name, entry.value.scalar()?.to_owned());
-        }
-    }
-    Ok(found)
-}
-
-fn sql_sources(node: &Node) -> Result<Vec<SqlSource>> {
-    let source = |node: &Node| match node.kind {
-        Kind::Text(_) => glob(node).map(SqlSource::Files),
-        Kind::Map(_) => cached_command(node, node.table(CACHED_COMMAND)?).map(SqlSource::Command),
-        _ => Err(node.expected("a path, a glob or `{ run = \"COMMAND\" }`")),
-    };
-    node.one_or_more().iter().map(source).collect()
 }

@@ -1,6 +1,12 @@
 //! What the tables of all resources have in common. A resource is a server that holds the app's state.
 
-use super::{Config, Environment, Postgres, SetupStep, SqlSource, Valkey};
+use std::fmt::Display;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{
+    Config, Environment, HostPattern, Mongodb, Postgres, Rabbitmq, S3, SetupStep, SqlSource, Valkey,
+};
 
 /// What the rest of a stack needs to know about a configured resource.
 #[derive(Clone, Debug)]
@@ -11,6 +17,10 @@ pub struct Resource<'a> {
     pub title: &'static str,
     /// Where it listens inside the sandbox.
     pub port: u16,
+    /// The names that lead to it, besides that of its table.
+    pub hosts: &'a [HostPattern],
+    /// Real hosts whose HTTP and HTTPS requests it gets.
+    pub stands_in_for: Vec<HostPattern>,
     /// The variables that it gives the app, such as `DATABASE_URL`.
     pub variables: Environment,
     /// Applied before the services start.
@@ -20,6 +30,17 @@ pub struct Resource<'a> {
 }
 
 impl<'a> Resource<'a> {
+    pub(super) fn new(
+        name: &'static str,
+        title: &'static str,
+        port: u16,
+        hosts: &'a [HostPattern],
+        variables: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> Self {
+        let variables = variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        Self { name, title, port, hosts, stands_in_for: Vec::new(), variables, migrations: &[], seed: &[] }
+    }
+
     /// The commands among its migrations.
     pub fn migration_commands(&self) -> impl Iterator<Item = &'a SetupStep> + use<'a> {
         commands(self.migrations)
@@ -29,8 +50,15 @@ impl<'a> Resource<'a> {
 impl Config {
     /// The resources that the stack runs.
     pub fn resources(&self) -> impl Iterator<Item = Resource<'_>> {
-        let postgres = self.postgres.as_ref().map(Postgres::resource);
-        [postgres, self.valkey.as_ref().map(Valkey::resource)].into_iter().flatten()
+        let all = [
+            self.postgres.as_ref().map(Postgres::resource),
+            self.mysql.as_ref().map(|mysql| mysql.resource(self.postgres.is_none())),
+            self.mongodb.as_ref().map(Mongodb::resource),
+            self.valkey.as_ref().map(Valkey::resource),
+            self.s3.as_ref().map(S3::resource),
+            self.rabbitmq.as_ref().map(Rabbitmq::resource),
+        ];
+        all.into_iter().flatten()
     }
 
     /// The commands among the migrations of all resources.
@@ -49,6 +77,12 @@ impl SetupStep {
     pub fn uses(&self, name: &str) -> bool {
         self.postgres && name == Postgres::NAME
     }
+}
+
+/// Escapes a user, a password or a database for a URL.
+pub(super) fn url_part(text: &str) -> impl Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED)
 }
 
 fn commands(sources: &[SqlSource]) -> impl Iterator<Item = &SetupStep> {

@@ -8,9 +8,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{
-    Allow, Backend, Config, Env, HostPattern, Image, Kubernetes, Mount, Network, OpenApi, Origins, Overrides,
-    Postgres, Preset, Publish, Ready, Reset, Run, Sandbox, Secret, Service, SetupStep, SqlSource, Suite,
-    Tests, Unstubbed, Valkey, Writes,
+    Allow, Backend, Config, Env, HostPattern, Image, Kubernetes, Mongodb, Mount, Mysql, Network, OpenApi,
+    Origins, Overrides, Postgres, Publish, Rabbitmq, Ready, Reset, Run, S3, Sandbox, Secret, Service,
+    ServiceImage, SetupStep, Suite, Tests, Unstubbed, Valkey, Writes,
 };
 use crate::stored_as;
 
@@ -18,9 +18,8 @@ stored_as! {
     Config => StoredConfig,
     Sandbox => StoredSandbox,
     SetupStep => StoredSetupStep,
-    Postgres => StoredPostgres,
-    Valkey => StoredValkey,
     Service => StoredService,
+    ServiceImage => StoredServiceImage,
     Network => StoredNetwork,
     Secret => StoredSecret,
     Tests => StoredTests,
@@ -37,7 +36,11 @@ struct StoredConfig {
     env: Env,
     setup: Vec<SetupStep>,
     postgres: Option<Postgres>,
+    mysql: Option<Mysql>,
+    mongodb: Option<Mongodb>,
     valkey: Option<Valkey>,
+    s3: Option<S3>,
+    rabbitmq: Option<Rabbitmq>,
     services: IndexMap<String, Service>,
     network: Network,
     secrets: IndexMap<String, Secret>,
@@ -78,31 +81,12 @@ struct StoredSetupStep {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Postgres")]
-struct StoredPostgres {
-    version: Option<u32>,
-    extensions: Vec<String>,
-    preset: Option<Preset>,
-    database: String,
-    user: String,
-    password: String,
-    settings: IndexMap<String, String>,
-    migrations: Vec<SqlSource>,
-    seed: Option<Vec<SqlSource>>,
-    #[serde(default = "traced")]
-    trace: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Valkey")]
-struct StoredValkey {
-    version: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
 #[serde(remote = "Service")]
 struct StoredService {
-    run: Run,
+    run: Option<Run>,
+    image: Option<ServiceImage>,
+    #[serde(default)]
+    hosts: Vec<HostPattern>,
     cwd: PathBuf,
     env: Env,
     env_file: Option<PathBuf>,
@@ -110,6 +94,14 @@ struct StoredService {
     ready: Ready,
     after: Vec<String>,
     timeout: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "ServiceImage")]
+struct StoredServiceImage {
+    source: Image,
+    args: Option<Vec<String>>,
+    user: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -181,10 +173,6 @@ struct StoredOverrides {
     memory: Option<u64>,
     cpus: Option<f64>,
     reset: Option<Reset>,
-}
-
-fn traced() -> bool {
-    Postgres::default().trace
 }
 
 fn snapshot() -> bool {

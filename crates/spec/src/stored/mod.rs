@@ -5,6 +5,7 @@
 //! A field that is added needs a default.
 
 mod config;
+mod resources;
 mod values;
 
 /// Serialises each type on the left as the `#[serde(remote)]` definition on its right.

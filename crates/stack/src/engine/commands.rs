@@ -26,6 +26,8 @@ pub(super) struct CommandRunner<'a> {
     pub mount_plan: &'a Arc<MountPlan>,
     /// The files that a command's reads are compared with.
     pub project: Option<Arc<Project>>,
+    /// The resource whose commands it runs, unless it only compares their keys.
+    pub resource: Option<&'static str>,
     pub kind: Kind<'a>,
 }
 
@@ -39,11 +41,16 @@ pub(super) enum Kind<'a> {
 
 impl<'a> CommandRunner<'a> {
     pub fn for_migrations(mount_plan: &'a Arc<MountPlan>, sandbox: &'a Sandbox) -> Self {
-        Self { mount_plan, project: mount_plan.prepared.project.clone(), kind: Kind::Migration(sandbox) }
+        Self {
+            mount_plan,
+            project: mount_plan.prepared.project.clone(),
+            resource: None,
+            kind: Kind::Migration(sandbox),
+        }
     }
 
     pub fn for_seed(mount_plan: &'a Arc<MountPlan>, view: &'a View) -> Self {
-        Self { mount_plan, project: None, kind: Kind::Seed(view) }
+        Self { mount_plan, project: None, resource: None, kind: Kind::Seed(view) }
     }
 
     async fn run_to_end(&self, step: &SetupStep, observe: Vec<PathBuf>) -> Result<Outcome> {
@@ -55,7 +62,7 @@ impl<'a> CommandRunner<'a> {
                 // The other resources are scratch servers, because a migration's writes to them would be
                 // missing whenever its result is cached.
                 let others =
-                    resolved.factories.iter().filter(|factory| !resolved.has_migration_commands(&***factory));
+                    resolved.factories.iter().filter(|factory| Some(factory.name()) != self.resource);
                 ("migration", view, try_join_all(others.map(|factory| factory.start_scratch(sandbox))).await?)
             }
             Kind::Seed(view) => ("seed", view.derive(&Derive::default()).await?, Vec::new()),

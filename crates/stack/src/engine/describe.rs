@@ -8,7 +8,7 @@ use super::State;
 use super::mount_plan::MountPlan;
 use crate::config_file::loader;
 use crate::state_dir::StateDir;
-use crate::{Info, Result, Variables};
+use crate::{Info, Result, Routes, Variables};
 
 pub(super) async fn describe(state: &State, view: &View, state_dir: Option<&StateDir>) -> Result<Info> {
     let sandbox = view.sandbox();
@@ -47,6 +47,7 @@ pub(super) async fn describe(state: &State, view: &View, state_dir: Option<&Stat
         env,
         services: config.services.iter().map(|(name, service)| (name.clone(), service.port)).collect(),
         default_service: config.default_service().map(|(name, _)| name.to_owned()),
+        routes: Routes::of(config),
         resources: resolved.factories.iter().map(|factory| factory.name().to_owned()).collect(),
         has_database: state.resources.database().is_ok(),
         socket_folders: resolved

@@ -10,6 +10,7 @@ mod reset;
 mod resources;
 mod restart;
 mod saved;
+mod service_specs;
 mod staleness;
 mod start;
 mod status;

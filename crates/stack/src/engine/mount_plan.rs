@@ -8,6 +8,7 @@ use sandtest_egress::{Egress, Tree, Trust};
 use sandtest_sandbox::{Derive, ExtraFile, Mount, MountSource, Project, ProjectWrites, ViewSpec, Writes};
 use sandtest_spec::config::{self, Env};
 
+use super::service_specs;
 use crate::network::extra_files;
 use crate::project::outermost;
 use crate::resolved::Resolved;
@@ -50,7 +51,8 @@ impl MountPlan {
             variables
                 .extend(resolved.root.iter().flat_map(|root| capabilities::trust_copied_repository(root)));
         }
-        let service_specs = resolved.service_specs(&variables)?;
+        let service_specs =
+            service_specs::resolve(resolved, &prepared, egress, &variables, needs_trust).await?;
         let (overridden, files) = (Mutex::default(), extra_files(trust.files));
         Ok(Self { resolved: resolved.clone(), prepared, variables, service_specs, overridden, files })
     }

@@ -169,8 +169,10 @@ impl SavedEngine {
     /// Makes the engine of a restored sandbox, and lets its processes go on.
     pub async fn resume(&self, mut restored: Restored) -> Result<Engine> {
         let (sandbox, log) = (restored.sandbox.clone(), self.log.fork());
-        let (network, view) =
-            (Network::resumed(self.egress.fork(), log.clone()), sandbox.view_by_id(self.view.clone()));
+        let (network, view) = (
+            Network::resumed(&self.plan, self.egress.fork(), log.clone()),
+            sandbox.view_by_id(self.view.clone()),
+        );
         let mut resources = Resources::default();
         for &(name, ref saved) in &self.resources {
             let log = log.clone();
@@ -181,6 +183,7 @@ impl SavedEngine {
         let services = Services::resume(&self.services, &mut restored, log.clone())?;
         let mut tasks = JoinSet::new();
         network.serve(&sandbox, &mut tasks);
+        network.add_names(&sandbox).await?;
         restored.thaw().await?;
         let workspace = Workspace {
             mount_plan: self.mount_plan.clone(),

@@ -61,6 +61,7 @@ impl Engine {
             (!self.info.services.is_empty()).then(|| progress.spinner("Restarting the services"));
         self.services.stop_named(None, Duration::ZERO).await?;
         workspace.close_views().await?;
+        self.services.own_views.close().await?;
         workspace.mount_plan = mount_plan;
         // The new code may write other rows as it starts, so the baseline is taken again too.
         resources.restore(&mut self.app(workspace), None).await?;

@@ -21,7 +21,7 @@ use crate::log::Log;
 use crate::network::Network;
 use crate::publish::Ports;
 use crate::resolved::Resolved;
-use crate::services::Services;
+use crate::services::{OwnViews, Services};
 use crate::setup::PreparedProject;
 use crate::staleness::Fingerprint;
 use crate::state_dir::StateDir;
@@ -116,27 +116,35 @@ impl Engine {
         let StartInputs { fingerprint, ports, resolved, log, network, prepared } = inputs;
         let (plan, prepared) = (&resolved.plan, prepared?);
         let mut tasks = JoinSet::new();
-        // Migrated data is cached, so it is built on this machine.
-        let build_sandbox = if plan.capabilities().is_local || resolved.factories.is_empty() {
-            None
-        } else {
+        // Migrated data is cached, so it is built on this machine. It is also built apart from a resource that
+        // has started, whose port a scratch server would need.
+        let with_commands =
+            resolved.factories.iter().filter(|it| resolved.has_migration_commands(it.as_ref()));
+        let builds_apart =
+            with_commands.count() > 1 || !(plan.capabilities().is_local || resolved.factories.is_empty());
+        let build_sandbox = if builds_apart {
             Some(Sandbox::start(&resolved.store, &plan.sandbox_options().for_building()).await?)
+        } else {
+            None
         };
-        build_sandbox.iter().chain([sandbox]).for_each(|sandbox| network.serve(sandbox, &mut tasks));
+        for sandbox in build_sandbox.iter().chain([sandbox]) {
+            network.serve(sandbox, &mut tasks);
+            network.add_names(sandbox).await?;
+        }
         let starter =
             ResourceStarter { plan, sandbox, build_sandbox: build_sandbox.as_ref(), state_dir, log: &log };
         let state = State::new(&resolved, prepared, &network, &starter).await;
         if let Some(build_sandbox) = &build_sandbox {
             build_sandbox.close().await;
         }
-        let state = state?;
+        let (state, own_views) = (state?, OwnViews::new(WriteLayers::of_services(starter.persistent_dir())));
         let view = state.workspace.views[0].clone();
         let mut info = describe(&state, &view, state_dir).await?;
         info.published = ports.serve(sandbox, &mut tasks);
         Ok(Self {
             info,
             sandbox: sandbox.clone(),
-            services: Services::new(sandbox.clone(), log.clone()),
+            services: Services::new(sandbox.clone(), log.clone(), own_views),
             added_stubs: Vec::new().into(),
             view: view.into(),
             state: state.into(),
@@ -226,11 +234,12 @@ impl State {
         // A migration command needs the project's view. It also gets scratch servers on the other resources'
         // ports, so those resources start last.
         let workspace = workspace.await?;
-        let commands = CommandRunner::for_migrations(
-            &workspace.mount_plan,
-            starter.build_sandbox.unwrap_or(starter.sandbox),
-        );
         for factory in with_commands {
+            let sandbox = starter.build_sandbox.unwrap_or(starter.sandbox);
+            let commands = CommandRunner {
+                resource: Some(factory.name()),
+                ..CommandRunner::for_migrations(&workspace.mount_plan, sandbox)
+            };
             resources.list.push(starter.start(factory, &commands).await?);
         }
         resources.list.extend(others.await?);

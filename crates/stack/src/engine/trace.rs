@@ -57,8 +57,15 @@ impl Engine {
             traces.push(match since.resources.get(resource.name()) {
                 Some(mark) => resource.trace(mark).await?,
                 None => {
-                    let note = "SQL and rows are not traced, since the stack was being reset or restarted";
-                    resource_trace::Trace { notes: vec![note.to_owned()], ..resource_trace::Trace::default() }
+                    let note = format!(
+                        "`{}` is not traced, since it was being reset or did not respond",
+                        resource.name()
+                    );
+                    resource_trace::Trace {
+                        is_sql: true,
+                        notes: vec![note],
+                        ..resource_trace::Trace::default()
+                    }
                 }
             });
         }

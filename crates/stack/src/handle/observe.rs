@@ -28,7 +28,10 @@ impl Stack {
         if empty_catch_ups >= MAX_EMPTY_CATCH_UPS && !self.may_have_logged_since(mark) {
             return Ok(());
         }
-        let now = self.cursors().await?;
+        let mut now = self.cursors().await?;
+        for (name, new) in &mut now.resources {
+            new.test_position = mark.resources.get(name).map_or(new.test_position, |old| old.test_position);
+        }
         let empty_catch_ups = if self.may_have_logged_since(mark) { 0 } else { empty_catch_ups + 1 };
         self.0.empty_catch_ups.store(empty_catch_ups, Ordering::Relaxed);
         (mark.log, mark.resources) = (now.log, now.resources);

@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use sandtest_sandbox::Command;
-use sandtest_spec::config::{Config, Env, Service, SetupStep};
+use sandtest_spec::config::{Config, Env, Run, Service, SetupStep};
 
 use super::Resolved;
 use crate::config_file::loader;
-use crate::services::ServiceSpec;
 use crate::{Plan, Result, Variables, caches};
 
 impl Resolved {
@@ -27,18 +26,31 @@ impl Resolved {
         expand(&self.plan, base, &step.env)
     }
 
-    /// Resolves each service's command, with the current contents of its `env_file`.
-    pub fn service_specs(&self, extra: &Variables) -> Result<Vec<ServiceSpec>> {
-        let spec = |(name, service): (&String, &Service)| {
-            let mut base = self.base(|_| true);
-            // Python buffers what it prints to a pipe, so a step's log lines would otherwise arrive too late.
-            base.insert("PYTHONUNBUFFERED".into(), "1".into());
-            base.extend(service_variables(self.config(), service)?.into_iter().chain(extra.clone()));
-            let command =
-                logged_command(service.run.argv(), expand(&self.plan, base, &service.env)?, &service.cwd);
-            Ok(ServiceSpec { name: name.clone(), service: service.clone(), command })
-        };
-        self.config().services.iter().map(spec).collect()
+    /// A service's command, with the current contents of its `env_file`.
+    pub fn service_command(&self, name: &str, service: &Service, extra: &Variables) -> Result<Command> {
+        let own_image = self.service_images.get(name);
+        let mut base = own_image
+            .map_or_else(|| self.base(|_| true), |own| own.image.env().clone().into_iter().collect());
+        // Python buffers what it prints to a pipe, so a step's log lines would otherwise arrive too late.
+        base.insert("PYTHONUNBUFFERED".into(), "1".into());
+        base.extend(service_variables(self.config(), service)?.into_iter().chain(extra.clone()));
+        let mut env = expand(&self.plan, base, &service.env)?;
+        Ok(match (own_image, &service.run) {
+            (Some(own), None) => {
+                // The entry script of a database's image would take `PGHOST` or `MYSQL_HOST` for its own settings.
+                let is_asked_for = |name: &String| {
+                    service.env.names().chain(self.config().env.names()).any(|own| own == name)
+                };
+                let mut from_resources =
+                    self.config().resources().flat_map(|it| it.variables.into_keys()).collect::<Vec<_>>();
+                from_resources.retain(|name| !is_asked_for(name));
+                env.retain(|name, _| !from_resources.contains(name));
+                let from_file = env_file(self.config(), service)?.into_iter();
+                env.extend(from_file.filter(|(name, _)| from_resources.contains(name)));
+                logged_command(own.argv.clone(), env, own.image.workdir())
+            }
+            (_, run) => logged_command(run.iter().flat_map(Run::argv).collect(), env, &service.cwd),
+        })
     }
 
     /// An empty value for each secret, for an environment that is only hashed or inspected.
@@ -53,7 +65,9 @@ impl Resolved {
             self.packages.as_ref().map(|packages| packages.path().join("bin").display().to_string());
         let resources = self.factories.iter().filter(|factory| is_wanted(factory.name()));
         let clients = resources.map(|factory| factory.programs().display().to_string());
-        let path: Vec<_> = packages.into_iter().chain(base.get("PATH").cloned()).chain(clients).collect();
+        let first = self.activation.get("PATH").cloned().into_iter().chain(packages);
+        let path: Vec<_> = first.chain(base.get("PATH").cloned()).chain(clients).collect();
+        base.extend(self.activation.clone());
         base.insert("PATH".into(), path.join(":"));
         if self.caches.is_some() {
             base.insert("PYTHONPYCACHEPREFIX".into(), caches::BYTECODE.into());
@@ -86,11 +100,15 @@ fn setup_variables(config: &Config, step: &SetupStep) -> Variables {
     variables
 }
 
+fn env_file(config: &Config, service: &Service) -> Result<Variables> {
+    match &service.env_file {
+        Some(file) => Ok(loader(&config.dir).env_file(file, config)?),
+        None => Ok(Variables::new()),
+    }
+}
+
 fn service_variables(config: &Config, service: &Service) -> Result<Variables> {
-    let mut variables = match &service.env_file {
-        Some(file) => loader(&config.dir).env_file(file, config)?,
-        None => Variables::new(),
-    };
+    let mut variables = env_file(config, service)?;
     variables.extend(config.variables());
     variables.extend(service.port.map(|port| ("PORT".to_owned(), port.to_string())));
     Ok(variables)

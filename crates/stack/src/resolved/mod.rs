@@ -1,13 +1,16 @@
 //! A stack's resolved inputs: image, packages, mounts and variables.
 
+mod activation;
 mod bytecode;
 mod environment;
 mod key;
+mod service_image;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use sandtest_resource::{Context, Factory};
 use sandtest_sandbox::{Image, Mount, MountSource, Writes};
 use sandtest_spec::config::{self, Config};
@@ -16,11 +19,12 @@ use sandtest_store::{Entry, Progress, Store};
 
 use self::environment::check_variables;
 pub(crate) use self::environment::logged_command;
+pub(crate) use self::service_image::OwnImage;
 use crate::caches::Caches;
 use crate::config_file::loader;
 use crate::project::{self, Project};
 use crate::wait::blocking;
-use crate::{Error, Plan, Result, Volume, capabilities, resources};
+use crate::{Error, Plan, Result, Variables, Volume, capabilities, resources};
 
 /// Everything that can be fetched and checked before anything runs. While it lives, `prune` leaves its store
 /// entries alone.
@@ -32,6 +36,10 @@ pub(crate) struct Resolved {
     pub image: Image,
     pub stored_image: Option<images::Image>,
     pub packages: Option<Entry>,
+    /// What the packages set as they are activated.
+    activation: Variables,
+    /// By the name of the service.
+    pub service_images: IndexMap<String, OwnImage>,
     pub caches: Option<Caches>,
     pub factories: Vec<Box<dyn Factory>>,
     /// The mounts that the user asked for.
@@ -67,12 +75,17 @@ impl Resolved {
             [] => None,
             specs => Some(sandtest_packages::install(&store, specs, progress).await?),
         };
+        let activation = match &packages {
+            Some(packages) => activation::variables(&plan, packages, &store).await?,
+            None => Variables::new(),
+        };
         let pull = if plan.options.no_cache { Pull::Always } else { Pull::IfMissing };
         let stored_image = images::resolve(&store, &config.sandbox.image, pull, progress).await?;
         let image = match &stored_image {
             Some(stored) => Image::stored(stored, plan.options.user.as_deref())?,
             None => Image::host(&root.iter().flat_map(|root| [&*config.dir, root]).collect::<Vec<_>>()),
         };
+        let service_images = service_image::resolve(config, &store, pull, progress).await?;
         let caches = match root {
             Some(_) => Some(Caches::open(&store, config).await?),
             None => None,
@@ -84,6 +97,8 @@ impl Resolved {
             image,
             stored_image,
             packages,
+            activation,
+            service_images,
             caches,
             factories,
             is_long_lived,
@@ -179,7 +194,8 @@ impl Resolved {
     /// The cached folders that a stopped stack needs in order to resume.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         let resources = self.factories.iter().filter_map(|factory| factory.package());
-        self.stored_image.iter().flat_map(images::Image::entries).chain(&self.packages).chain(resources)
+        let images = self.stored_image.iter().chain(self.service_images.values().map(|own| &own.stored));
+        images.flat_map(images::Image::entries).chain(&self.packages).chain(resources)
     }
 }
 

@@ -1,5 +1,6 @@
 //! A stack's long-running processes.
 
+mod own_views;
 mod ready;
 mod running;
 
@@ -13,11 +14,12 @@ use futures_util::stream::FuturesUnordered;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use sandtest_sandbox::snapshot::{self, Restored};
-use sandtest_sandbox::{Command, Sandbox, View};
+use sandtest_sandbox::{Command, Sandbox, View, ViewSpec};
 use sandtest_spec::config::Service;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
+pub(crate) use self::own_views::OwnViews;
 use self::running::RunningService;
 pub(crate) use self::running::SavedService;
 use crate::log::Log;
@@ -28,12 +30,15 @@ pub(crate) struct ServiceSpec {
     pub name: String,
     pub service: Service,
     pub command: Command,
+    /// Its files, if it has an image of its own.
+    pub own_view: Option<ViewSpec>,
 }
 
 /// The services that have been started. Their state can be queried while others are starting.
 pub(crate) struct Services {
     sandbox: Sandbox,
     log: Log,
+    pub own_views: OwnViews,
     running: Mutex<IndexMap<String, Arc<RunningService>>>,
     /// The tasks that read the services' output. Each holds a handle on the sandbox, so they must be dropped
     /// with this struct.
@@ -45,9 +50,9 @@ pub(crate) struct Services {
 }
 
 impl Services {
-    pub fn new(sandbox: Sandbox, log: Log) -> Self {
+    pub fn new(sandbox: Sandbox, log: Log, own_views: OwnViews) -> Self {
         let (running, output_readers, past_exits, ended) = Default::default();
-        Self { sandbox, log, running, output_readers, past_exits, ended }
+        Self { sandbox, log, own_views, running, output_readers, past_exits, ended }
     }
 
     /// Starts every service that is not running, each as soon as the services in its `after` are ready, and
@@ -96,7 +101,7 @@ impl Services {
 
     /// Takes on the services of a restored sandbox.
     pub fn resume(saved: &[SavedService], restored: &mut Restored, log: Log) -> snapshot::Result<Self> {
-        let services = Self::new(restored.sandbox.clone(), log);
+        let services = Self::new(restored.sandbox.clone(), log, OwnViews::default());
         for service in saved {
             let running = RunningService::resume(service, restored, &services)?;
             services.running.lock().insert(running.name.clone(), running);

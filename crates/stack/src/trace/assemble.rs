@@ -58,16 +58,19 @@ impl Trace {
     }
 
     fn add_resources(&mut self, resources: Vec<sandtest_resource::trace::Trace>) {
-        if !resources.is_empty() {
-            self.queries = resources.iter().map(|part| part.queries).sum();
+        if resources.iter().any(|part| part.is_sql) {
+            self.queries = resources.iter().filter(|part| part.is_sql).map(|part| part.queries).sum();
         }
         for part in resources {
+            self.operations.extend(part.operations);
+            self.omitted_operations += part.omitted_operations;
             self.sql.extend(part.statements);
             self.omitted_sql += part.omitted_statements;
             self.rows.extend(part.rows);
             self.omitted_rows += part.omitted_rows;
             self.notes.extend(part.notes);
         }
+        self.operations.iter_mut().for_each(fit::operation);
         self.sql.iter_mut().for_each(fit::statement);
         self.rows.iter_mut().flat_map(|changes| &mut changes.rows).for_each(fit::row);
     }

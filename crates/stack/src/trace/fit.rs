@@ -1,6 +1,6 @@
 //! Prepares the app's text for a trace: strips colour codes and shortens long values.
 
-use sandtest_resource::trace::{ChangedRow, Statement};
+use sandtest_resource::trace::{ChangedRow, Operation, Statement};
 use sandtest_spec::{clip, clip_json};
 use serde_json::Value;
 
@@ -25,6 +25,10 @@ pub(super) fn statement(statement: &mut Statement) {
     for text in statement.params.iter_mut().flatten().chain(error) {
         *text = line(text);
     }
+}
+
+pub(super) fn operation(Operation { text, outcome, .. }: &mut Operation) {
+    (*text, *outcome) = (line(text), line(outcome));
 }
 
 pub(super) fn row(row: &mut ChangedRow) {

@@ -1,4 +1,4 @@
-//! What a stack did during a step: log lines, SQL, changed rows, outbound calls and mail.
+//! What a stack did during a step: log lines, SQL, changed rows, operations on other resources, outbound calls and mail.
 
 mod assemble;
 mod condense;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use sandtest_egress::Call;
 pub use sandtest_resource::trace::{
-    Change, ChangedRow, RowChanges, Statement, StatementError, Tally, Uncounted,
+    Change, ChangedRow, Operation, RowChanges, Statement, StatementError, Tally, Uncounted,
 };
 use sandtest_spec::{Redactor, clip, redact_fields};
 use serde::{Deserialize, Serialize};
@@ -63,6 +63,10 @@ pub struct Trace {
     pub rows: Vec<RowChanges>,
     /// How many rows of other tables were left out.
     pub omitted_rows: u64,
+    /// What the app asked of the resources that run no SQL, with repeats folded.
+    pub operations: Vec<Operation>,
+    /// How many operations were left out.
+    pub omitted_operations: u64,
     /// Outbound calls, with repeats folded. Those that went wrong are the last to be left out.
     pub calls: Vec<Outbound>,
     /// How many calls were left out.
@@ -125,15 +129,19 @@ pub struct SentMail {
 }
 
 impl Trace {
-    /// Whether the trace has no log lines, SQL, calls or mail.
+    /// Whether the trace has no log lines, SQL, operations, calls or mail.
     pub fn is_empty(&self) -> bool {
-        self.logs.is_empty() && self.sql.is_empty() && self.calls.is_empty() && self.mail.is_empty()
+        self.logs.is_empty()
+            && self.sql.is_empty()
+            && self.operations.is_empty()
+            && self.calls.is_empty()
+            && self.mail.is_empty()
     }
 }
 
 redact_fields!(Trace {
-    logs, sql, rows, calls, mail, notes;
-    omitted_logs, omitted_sql, queries, omitted_rows, omitted_calls, omitted_mail
+    logs, sql, rows, operations, calls, mail, notes;
+    omitted_logs, omitted_sql, queries, omitted_rows, omitted_operations, omitted_calls, omitted_mail
 });
 redact_fields!(LogEntry { text; source });
 redact_fields!(Outbound { summary, problem, stub_to_paste; times });

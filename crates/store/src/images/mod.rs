@@ -3,6 +3,7 @@
 mod challenge;
 mod client;
 mod digest;
+mod entrypoint;
 mod error;
 mod folder;
 mod image;

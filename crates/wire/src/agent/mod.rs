@@ -58,6 +58,8 @@ pub enum Request {
     /// Opens something for a host on the same kernel to copy. Gives the number of the agent's
     /// descriptor, which stays open until the stream ends.
     Lend(Loan),
+    /// Has these names lead to the loopback. One that starts with a dot stands for all that end so. Gives `()`.
+    SetLocalNames(Vec<String>),
     /// Gives the TCP ports that listen, as `Vec<u16>`.
     ListeningPorts,
     /// Waits for a connection to the outside. Gives [`Destination`]; then the stream is the connection.

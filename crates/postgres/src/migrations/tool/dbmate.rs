@@ -6,8 +6,8 @@ use regex::regex;
 
 use super::{Request, Tool, in_transaction, on_one_connection};
 use crate::Error;
-use crate::migrations::project::name;
 use crate::migrations::{Project, Script, order};
+use sandtest_resource::sql_files::name;
 
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS schema_migrations (version varchar PRIMARY KEY)";
 

@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::{Request, Tool, in_transaction, on_one_connection};
 use crate::Error;
-use crate::migrations::project::name;
 use crate::migrations::{Project, Script, order};
 use crate::sql::{self, literal};
+use sandtest_resource::sql_files::name;
 
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS __diesel_schema_migrations
     (version varchar(50) PRIMARY KEY NOT NULL, run_on timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP)";

@@ -8,9 +8,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Request, Tool, on_one_connection};
 use crate::Error;
-use crate::migrations::project::name;
 use crate::migrations::{Project, Script};
 use crate::sql::{self, literal};
+use sandtest_resource::sql_files::name;
 
 pub const BREAKPOINT: &str = "--> statement-breakpoint";
 

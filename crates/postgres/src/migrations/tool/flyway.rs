@@ -6,9 +6,9 @@ use super::{Request, Sql, Tool, in_transaction, on_one_connection};
 use crate::Error;
 use crate::migrations::folder::{USE_A_COMMAND, is_sql};
 use crate::migrations::order::{self, Number};
-use crate::migrations::project::name;
 use crate::migrations::{Project, Script};
 use crate::sql::{self, Item, Statement, literal};
+use sandtest_resource::sql_files::name;
 
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS flyway_schema_history (
     installed_rank int NOT NULL CONSTRAINT flyway_schema_history_pk PRIMARY KEY,

@@ -9,9 +9,9 @@ use sqlparser::parser::Parser;
 
 use super::{Request, Tool, on_one_connection};
 use crate::Error;
-use crate::migrations::project::name;
 use crate::migrations::{Project, Script};
 use crate::sql::{self, literal};
+use sandtest_resource::sql_files::name;
 
 pub const LOCK_FILE: &str = "migration_lock.toml";
 

@@ -6,9 +6,9 @@ use sha2::{Digest, Sha384};
 
 use super::{Request, Tool, in_transaction, on_one_connection};
 use crate::Error;
-use crate::migrations::project::name;
 use crate::migrations::{Project, Script, order};
 use crate::sql::literal;
+use sandtest_resource::sql_files::name;
 
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS _sqlx_migrations (
     version bigint PRIMARY KEY, description text NOT NULL, installed_on timestamptz NOT NULL DEFAULT now(),

@@ -7,9 +7,9 @@ use regex::regex;
 
 use super::{Request, Sql, Tool, on_one_connection};
 use crate::Error;
-use crate::migrations::project::name;
 use crate::migrations::{Project, Script, order};
 use crate::sql::{self, Statement, literal};
+use sandtest_resource::sql_files::name;
 
 const LEDGER: &str = "CREATE SCHEMA IF NOT EXISTS supabase_migrations;
     CREATE TABLE IF NOT EXISTS supabase_migrations.schema_migrations

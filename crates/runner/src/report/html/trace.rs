@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use super::time;
 use crate::report::counted;
-use crate::{Change, Excerpt, HttpResponse, Items, Observed, Outbound, RowChanges, Statement, Trace};
+use crate::{
+    Change, Excerpt, HttpResponse, Items, Observed, Operation, Outbound, RowChanges, Statement, Trace,
+};
 use sandtest_spec::clip;
 
 /// A statement that ran at least this often is highlighted, because that suggests an N+1 query.
@@ -19,6 +21,7 @@ const HEADER_BYTES: usize = 1000;
 pub(super) fn chips(observed: Option<&Observed>, trace: &Trace) -> Markup {
     let rows = trace.rows.iter().map(|changes| changes.count).sum::<u64>() + trace.omitted_rows;
     let calls = trace.calls.iter().map(|call| call.times).sum::<u64>() + trace.omitted_calls;
+    let operations = trace.operations.iter().map(|it| it.times).sum::<u64>() + trace.omitted_operations;
     let mail = trace.mail.len() as u64 + trace.omitted_mail;
     let chip = |count, text: String, is_bad| html! { @if count > 0 { span .chip.failed[is_bad] { (text) } } };
     let queries = trace.queries.unwrap_or_default();
@@ -26,6 +29,7 @@ pub(super) fn chips(observed: Option<&Observed>, trace: &Trace) -> Markup {
     html! {
         (chip(queries, format!("{queries} {noun}"), trace.sql.iter().any(|it| it.error.is_some())))
         (chip(rows, format!("{} changed", counted(rows, "row")), false))
+        (chip(operations, counted(operations, "operation"), trace.operations.iter().any(|it| it.failed)))
         (chip(calls, counted(calls, "call"), trace.calls.iter().any(|call| call.problem.is_some())))
         (chip(mail, counted(mail, "message"), false))
         @if let Some(Observed::Response(response)) = observed {
@@ -47,6 +51,10 @@ pub(super) fn panels(observed: Option<&Observed>, trace: &Trace) -> Markup {
                 @for changes in &trace.rows { (rows(changes)) }
                 (omission(trace.omitted_rows, "other row"))
             }))
+            @for operations in trace.operations.chunk_by(|a, b| a.server == b.server) {
+                (panel(&operations[0].server, html! { @for it in operations { (operation(it)) } }))
+            }
+            (panel("Other servers", omission(trace.omitted_operations, "other operation")))
             (panel("Outbound calls", html! {
                 @for call in &trace.calls { (outbound(call)) }
                 (omission(trace.omitted_calls, "other call"))
@@ -79,6 +87,7 @@ fn observed(observed: &Observed) -> Markup {
         Observed::Response(response) => response_panels(response),
         Observed::Events(list) => panel("Events", events(list)),
         Observed::Rows(list) => panel("Rows", items(list, "more row")),
+        Observed::Reply { value } => panel("Reply", html! { pre { (value) } }),
         Observed::Calls(list) => panel("Requests", items(list, "more request")),
         Observed::Mail(list) => panel("Messages", items(list, "more message")),
         Observed::Case { report } => panel("Report", excerpt(&report.text, report)),
@@ -158,6 +167,17 @@ fn statement(statement: &Statement) -> Markup {
                 }
             }
             span .time { @if *running { "running" } @else if let Some(duration) = duration { (time(duration)) } }
+        }
+    }
+}
+
+fn operation(Operation { text, outcome, failed, times, earlier, .. }: &Operation) -> Markup {
+    html! {
+        pre .quiet[*earlier] {
+            @if *earlier { span { "earlier: " } }
+            @if *times > 1 { span .chip.skipped[*times >= REPEAT_WARNING] { (times) " ×" } " " }
+            (text)
+            @if *failed { " → " b .failed { (outcome) } } @else if !outcome.is_empty() { span { " → " (outcome) } }
         }
     }
 }

@@ -56,7 +56,8 @@ pub(super) async fn run(step: &Request, test: &mut TestContext<'_>, attempt: &mu
         }
     }
     if let Some(contract) = test.contract {
-        let violations = contract.check(&head, whole_body.as_deref(), &attempt.span());
+        let violations =
+            contract.check(&test.stack.info().routes, &head, whole_body.as_deref(), &attempt.span());
         // An unexpected status has been reported, so saying that the document lacks it too would add nothing.
         if head_is_expected {
             attempt.problems.extend(violations);

@@ -13,9 +13,10 @@ use sandtest_spec::Spanned;
 use serde_json::Value;
 use url::Url;
 
-use self::expect::RequestExpect;
+pub(super) use self::expect::RequestExpect;
 pub(crate) use self::message::add_default_headers;
 use self::queries::Counter;
+pub(super) use self::read::body as read_body;
 use super::{Action, Attempt, CaptureSource, Effect, Kind, TestContext};
 use crate::Result;
 

@@ -140,7 +140,7 @@ fn pairs<T>(scope: &Scope<'_>, node: &Node, read: impl Fn(&Node) -> Result<T>) -
     Ok(pairs)
 }
 
-fn body(scope: &Scope<'_>, Entry { key, value, .. }: &Entry) -> Result<Body> {
+pub(in crate::step) fn body(scope: &Scope<'_>, Entry { key, value, .. }: &Entry) -> Result<Body> {
     Ok(match &**key {
         "json" => Body::Json(scope.json(value)?),
         "form" => Body::Form(pairs(scope, value, |value| scope.text(value))?),

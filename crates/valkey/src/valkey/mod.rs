@@ -1,17 +1,20 @@
 //! A running Valkey, as a stack's resource.
 
+mod processes;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sandtest_resource::trace::Mark;
+use sandtest_relay::{Protocol, Relay};
+use sandtest_resource::trace::{Mark, Trace};
 use sandtest_resource::{
-    Ended, FirstExpiry, LogSink, Options, QuickReset, Resource, Result, SavedResource, ServerProcess,
+    Ended, FirstExpiry, Operations, Options, QuickReset, Resource, Result, SavedResource, ServerProcess,
 };
-use sandtest_sandbox::snapshot::{self, Restored};
-use sandtest_sandbox::{Command, Pid, Sandbox, Signal, ViewId};
+use sandtest_sandbox::{Sandbox, Signal};
 use sandtest_spec::config;
 use sandtest_store::Scratch;
 
+use self::processes::SavedValkey;
 use crate::Installation;
 use crate::dump::Dump;
 use crate::error::{self, Error};
@@ -21,6 +24,8 @@ use crate::server::{Changes, Launcher, Settings};
 pub(crate) struct Valkey {
     launcher: Launcher,
     server: ServerProcess,
+    relay: Option<Relay>,
+    operations: Operations,
     /// Only a long-lived stack saves anything.
     saved: Option<Saved>,
     /// Holds `saved` where the stack keeps no files.
@@ -47,7 +52,7 @@ impl Valkey {
         sandbox: &Sandbox,
         options: Options,
     ) -> error::Result<Self> {
-        let Options { keep_in, log, no_quick_reset, snapshots, .. } = options;
+        let Options { keep_in, log, no_quick_reset, snapshots, trace, .. } = options;
         let scratch = if snapshots && keep_in.is_none() { Some(installation.store.scratch()?) } else { None };
         let saved =
             keep_in.as_deref().or(scratch.as_ref().map(Scratch::path)).map(Saved::open).transpose()?;
@@ -57,7 +62,14 @@ impl Valkey {
         };
         let data_folder = if keep_in.is_some() { saved.as_ref().map(Saved::data_folder) } else { None };
         let is_unfinished = data_folder.is_some() && baseline.is_none();
-        let launcher = Launcher::new(installation, sandbox, data_folder, log).await?;
+        let (operations, is_traced) = (Operations::default(), trace && installation.is_traced);
+        let port = if is_traced { Protocol::Valkey.server_port() } else { config::Valkey::PORT };
+        let relay = async {
+            let start = || Relay::start(sandbox, installation.capabilities, Protocol::Valkey, &operations);
+            Ok(if is_traced { Some(start().await?) } else { None })
+        };
+        let (launcher, relay) =
+            tokio::try_join!(Launcher::new(installation, sandbox, port, data_folder, log), relay)?;
         let server = launcher.launch().await?;
         if is_unfinished {
             // An earlier start may have failed after its services had written.
@@ -66,6 +78,8 @@ impl Valkey {
         Ok(Self {
             launcher,
             server,
+            relay,
+            operations,
             saved,
             _scratch: scratch,
             no_quick_reset,
@@ -83,6 +97,9 @@ impl Valkey {
     async fn relaunch(&mut self) -> error::Result<()> {
         self.server.stop(Signal::KILL).await?;
         self.at_start = None;
+        if let Some(relay) = &mut self.relay {
+            relay.revive().await?;
+        }
         self.server = self.launcher.launch().await?;
         Ok(())
     }
@@ -118,12 +135,25 @@ impl Resource for Valkey {
     }
 
     fn ended(&self) -> Option<Ended> {
-        self.server.ended()
+        self.server.ended().or_else(|| self.relay.as_ref()?.ended())
     }
 
     async fn catch_up(&self) -> Result<Option<Mark>> {
-        self.server.catch_up().await?;
-        Ok(None)
+        let Some(relay) = &self.relay else { return Ok(self.server.catch_up().await.map(|()| None)?) };
+        tokio::try_join!(self.server.catch_up(), relay.catch_up())?;
+        Ok(Some(self.operations.mark()))
+    }
+
+    fn is_traced(&self) -> bool {
+        self.relay.is_some()
+    }
+
+    fn may_have_run_since(&self, mark: &Mark) -> bool {
+        self.operations.mark().position != mark.position
+    }
+
+    async fn trace(&self, start: &Mark) -> Result<Trace> {
+        Ok(self.operations.trace(config::Valkey::TITLE, start))
     }
 
     async fn take_baseline(&mut self) -> Result<()> {
@@ -230,36 +260,14 @@ impl Resource for Valkey {
         if self.baseline.is_some() {
             return None;
         }
-        let Launcher { view, command, .. } = &self.launcher;
-        let (pid, at_start) = (self.server.pid(), self.at_start.clone());
-        Some(Box::new(SavedValkey { view: view.id(), command: command.clone(), pid, at_start }))
+        Some(Box::new(SavedValkey::of(self)))
     }
 
     async fn stop(self: Box<Self>) -> Result<()> {
         self.server.stop(Signal::TERM).await?;
+        if let Some(relay) = &self.relay {
+            relay.stop().await?;
+        }
         Ok(self.launcher.view.close(Duration::ZERO).await?)
-    }
-}
-
-struct SavedValkey {
-    view: ViewId,
-    command: Command,
-    pid: Pid,
-    at_start: Option<(Settings, Changes)>,
-}
-
-impl SavedResource for SavedValkey {
-    fn resume(&self, restored: &mut Restored, log: LogSink) -> snapshot::Result<Box<dyn Resource>> {
-        let view = restored.sandbox.view_by_id(self.view.clone());
-        Ok(Box::new(Valkey {
-            server: ServerProcess::follow(restored.take_process(self.pid)?, Some(log.clone())),
-            launcher: Launcher { view, command: self.command.clone(), log: Some(log) },
-            saved: None,
-            _scratch: None,
-            no_quick_reset: true,
-            baseline: None,
-            at_start: self.at_start.clone(),
-            restoring: None,
-        }))
     }
 }
