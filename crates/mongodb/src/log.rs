@@ -39,7 +39,9 @@ pub(crate) fn read(line: &str) -> LogLine {
     let Ok(entry) = serde_json::from_str::<Value>(line) else { return LogLine::Text(line.to_owned()) };
     if entry["id"] == SLOW_QUERY {
         let is_apps = entry["ctx"].as_str().is_some_and(|thread| thread.starts_with("conn"))
-            && entry["attr"]["appName"] != OWN_CLIENT;
+            && entry["attr"]["appName"] != OWN_CLIENT
+            // The server looks up a transaction's session there, on the app's own thread.
+            && entry["attr"]["ns"].as_str().is_none_or(|name| !name.starts_with("config."));
         return record(&entry["attr"]).filter(|_| is_apps).map_or(LogLine::Noise, LogLine::Operation);
     }
     match (entry["s"].as_str(), entry["msg"].as_str(), entry.get("attr")) {

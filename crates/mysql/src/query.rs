@@ -80,11 +80,9 @@ async fn collect(
     mut result: QueryResult<'_, '_, impl Protocol>,
     max_rows: usize,
 ) -> mysql_async::Result<Outcome> {
-    let (mut rows, mut returned, mut affected, mut bytes) = (Vec::new(), None, result.affected_rows(), 0);
+    let (mut rows, mut returned, mut bytes) = (Vec::new(), None, 0);
     while !result.is_empty() {
-        if result.columns_ref().is_empty() {
-            affected = result.affected_rows();
-        } else {
+        if !result.columns_ref().is_empty() {
             (rows, returned) = (Vec::new(), Some(0));
         }
         while let Some(row) = result.next().await? {
@@ -102,7 +100,7 @@ async fn collect(
         }
     }
     let truncated = returned.is_some_and(|count| count > rows.len() as u64);
-    Ok(Outcome::Done { rows, count: returned.unwrap_or(affected), truncated })
+    Ok(Outcome::Done { rows, count: returned.unwrap_or(result.affected_rows()), truncated })
 }
 
 /// A fraction goes as text, which a `DECIMAL` takes without rounding.

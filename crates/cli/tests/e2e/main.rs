@@ -28,6 +28,7 @@ mod protocol;
 mod prune;
 mod pulls;
 mod release;
+mod resources;
 mod restore;
 mod run;
 mod runner;

@@ -32,6 +32,8 @@ pub(crate) enum FileKind {
     },
     Timer {
         clock: i32,
+        /// How often it has fired since it was last read. Erlang never reads its own.
+        ticks: u64,
         left: Duration,
         interval: Duration,
     },

@@ -77,12 +77,15 @@ impl Opened {
     pub fn finish(self, image: &Image, sandbox: &Sandbox) -> Result<()> {
         for (file, opened) in image.open_files.iter().zip(&self.files) {
             match (&file.kind, opened) {
-                (FileKind::Timer { left, interval, .. }, Some(timer)) => {
+                (FileKind::Timer { ticks, left, interval, .. }, Some(timer)) => {
                     let [it_value, it_interval] =
                         [*left, *interval].map(|time| time.try_into().unwrap_or_default());
                     let setting = Itimerspec { it_interval, it_value };
                     rustix::time::timerfd_settime(timer, TimerfdTimerFlags::empty(), &setting)
                         .context("start a timer")?;
+                    if *ticks > 0 {
+                        sys::set_ticks(timer, *ticks).context("start a timer")?;
+                    }
                 }
                 (FileKind::Inotify { confinement, watches }, Some(instance)) => {
                     watches

@@ -78,7 +78,7 @@ fn comparable(index: usize, image: &Image) -> (OpenFile, Option<(i32, i32)>) {
             *memory = usize::try_from(image.shared_memory[*memory].size).unwrap_or(0);
             file.flags &= (libc::O_ACCMODE | libc::O_APPEND | libc::O_NONBLOCK).cast_unsigned();
         }
-        FileKind::Timer { left, .. } => *left = Duration::ZERO,
+        FileKind::Timer { ticks, left, .. } => (*ticks, *left) = (0, Duration::ZERO),
         FileKind::Signals { .. } | FileKind::Process { .. } | FileKind::ProcFile(_) => file.holder = None,
         FileKind::Socket(socket) => {
             socket.traffic = (0, 0);

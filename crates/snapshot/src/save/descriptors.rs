@@ -108,13 +108,24 @@ impl Held<'_> {
     }
 
     fn timer(&self) -> Result<FileKind> {
-        let setting = rustix::time::timerfd_gettime(self.copy).context("show a timer")?;
-        if is_readable(self.copy)? {
-            busy!("has not read a timer that has fired");
+        // Asking for the setting also brings the count of a periodic timer up to date.
+        let read = || -> Result<_> {
+            let setting = rustix::time::timerfd_gettime(self.copy).context("show a timer")?;
+            let info = proc::text(format_args!("{}/fdinfo/{}", self.pid, self.number))?;
+            Ok((setting, proc::field(&info, "ticks:", 10)?))
+        };
+        let ((_, ticks_before), (setting, ticks)) = (read()?, read()?);
+        if ticks != ticks_before {
+            busy!("has a timer that is firing");
         }
         let [left, interval] = [setting.it_value, setting.it_interval].map(Duration::try_from);
         let clock = proc::field(self.info, "clockid:", 10)?;
-        Ok(FileKind::Timer { clock, left: left.unwrap_or_default(), interval: interval.unwrap_or_default() })
+        Ok(FileKind::Timer {
+            clock,
+            ticks,
+            left: left.unwrap_or_default(),
+            interval: interval.unwrap_or_default(),
+        })
     }
 
     fn epoll_watches(&self) -> Result<Vec<EpollWatch>> {

@@ -136,6 +136,10 @@ fn tcp(socket: &OwnedFd, saved: &mut Socket) -> Result<Option<(End, End)>> {
     // Data that has arrived may stay unacknowledged until there is a reply, so on a connection that is never idle
     // there always is some. The two ends' counts show instead that nothing is on its way.
     let is_sending = info.unsent_bytes > 0;
+    if info.state != CLOSED || info.round_trip != 0 {
+        // This matters only to a `connect`, and cannot be set afterwards.
+        saved.options.retain(|it| (it.level, it.name) != (libc::IPPROTO_TCP, libc::TCP_FASTOPEN_CONNECT));
+    }
     saved.state = match (info.state, remote) {
         (LISTENING, _) if info.unacknowledged == 0 => SocketState::Listening { backlog: info.backlog },
         (CLOSED, _) if info.round_trip == 0 => SocketState::Unconnected,

@@ -109,6 +109,13 @@ pub(crate) fn socket_address(socket: impl AsFd) -> io::Result<Vec<u8>> {
     Ok(address)
 }
 
+/// Sets how often a timer's descriptor says that it has fired.
+pub(crate) fn set_ticks(timer: impl AsFd, ticks: u64) -> io::Result<()> {
+    const SET_TICKS: libc::Ioctl = 0x4008_5400;
+    // SAFETY: this request reads one `u64`.
+    check(unsafe { libc::ioctl(timer.as_fd().as_raw_fd(), SET_TICKS, &raw const ticks) }).map(drop)
+}
+
 /// Chooses the number of the next watch that is added to an inotify instance.
 pub(crate) fn set_next_watch(inotify: impl AsFd, number: u32) -> io::Result<()> {
     const SET_NEXT_WATCH: libc::Ioctl = 0x4004_4900;

@@ -166,6 +166,14 @@ def thread_signal_and_timer():
 
 
 @check
+def timer_that_has_fired():
+    timer = libc.timerfd_create(time.CLOCK_MONOTONIC, os.O_NONBLOCK)
+    libc.timerfd_settime(timer, 0, struct.pack("4q", 0, 0, 0, 1), None)
+    yield
+    yield os.read(timer, 8) == struct.pack("q", 1)
+
+
+@check
 def monotonic_clock():
     before = time.monotonic()
     yield

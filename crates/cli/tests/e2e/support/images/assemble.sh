@@ -5,7 +5,7 @@ python=$1
 apt update
 apt install -y --download-only --no-install-recommends \
     apt base-files bash coreutils curl dash diffutils findutils grep gzip libc-bin mawk perl-base sed
-(cd apt && apt download busybox-static docker-registry)
+(cd apt && apt download busybox-static docker-registry gosu)
 
 # base: a small Debian, with a record of its packages so that apt can add more.
 dpkg=base/var/lib/dpkg
@@ -38,6 +38,23 @@ tar -c -C "$python" --exclude '*.a' --exclude 'libpython*' --exclude 'libicu*' -
 cp -P "$python"/bin/python* python/usr/local/bin
 printf '#!/bin/sh\nexec python3 -m pip "$@"\n' > python/usr/local/bin/pip
 chmod 755 python/usr/local/bin/pip
+
+# database: an entry script that does what those of the official images do.
+mkdir -p database/usr/local/bin database/var/lib/data
+dpkg-deb -x apt/gosu_*.deb database
+cat > database/usr/local/bin/docker-entrypoint.sh <<'SCRIPT'
+#!/usr/bin/env bash
+set -Eeo pipefail
+if [ "$(id -u)" = '0' ]; then
+    find /var/lib/data \! -user python-user -exec chown python-user '{}' +
+    exec gosu python-user "$BASH_SOURCE" "$@"
+fi
+[ -O /var/lib/data ] && [ -z "$PGHOST" ]
+chown -R python-user:staff /var/lib/data
+echo "$(id -un) $GREETING" >> /var/lib/data/starts
+exec gosu python-user "$@"
+SCRIPT
+chmod 755 database/usr/local/bin/docker-entrypoint.sh
 
 # no-libc: one static program.
 mkdir -p no-libc/bin

@@ -24,6 +24,9 @@ pub enum Fixture {
     PythonUser,
     /// Nothing but a static `/bin/cat`.
     NoLibc,
+    /// Python's files, with an `ENTRYPOINT` that changes owners and gives up root. It adds a line to
+    /// `/var/lib/data/starts`, and its `CMD` serves that folder on port 8000.
+    Database,
 }
 
 impl Fixture {
@@ -71,7 +74,8 @@ struct Writer(PathBuf);
 impl Writer {
     fn write_images(&self, trees: &Path) {
         fs::create_dir_all(self.0.join("blobs/sha256")).unwrap();
-        let [base, python, no_libc] = ["base", "python", "no-libc"].map(|name| self.layer(&trees.join(name)));
+        let [base, python, no_libc, database] =
+            ["base", "python", "no-libc", "database"].map(|name| self.layer(&trees.join(name)));
         let path = "PATH=/usr/local/bin:/usr/sbin:/usr/bin";
         let certificates = "SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt";
         let as_user = json!({
@@ -79,10 +83,17 @@ impl Writer {
             "User": "python-user",
             "WorkingDir": "/home/python-user/work",
         });
+        let server = json!({
+            "Env": [path, certificates],
+            "Entrypoint": ["docker-entrypoint.sh"],
+            "Cmd": ["python3", "-m", "http.server"],
+            "WorkingDir": "/var/lib/data",
+        });
         let manifests = [
             self.image(Fixture::Python, &[&base, &python], &json!({ "Env": [path, certificates] })),
             self.image(Fixture::PythonUser, &[&base, &python], &as_user),
             self.image(Fixture::NoLibc, &[&no_libc], &json!({})),
+            self.image(Fixture::Database, &[&base, &python, &database], &server),
         ];
         fs::write(
             self.0.join("index.json"),
