@@ -1,9 +1,10 @@
 """Row "trace": what tracing adds to a run that passes."""
 
 import json
+import shutil
 from pathlib import Path
 
-from harness import QUICK_RESET, Bench, Result, timed
+from harness import QUICK_RESET, REPOSITORY, Bench, Result, timed
 from rows._notes import copy
 
 ROWS = ("trace",)
@@ -30,11 +31,22 @@ def project(bench: Bench, trace: bool) -> Path:
     return folder
 
 
+def with_valkey(bench: Bench, trace: bool) -> Path:
+    """`bench/apps/python`, with one test of 1,000 requests that each send Valkey a command. Postgres is not traced."""
+    folder = shutil.copytree(REPOSITORY / "bench/apps/python", bench.work / f"sales-trace-{trace}")
+    config = (folder / "sandtest.toml").read_text().replace("[postgres]\n", "[postgres]\ntrace = false\n")
+    (folder / "sandtest.toml").write_text(config.replace("[valkey]\n", f"[valkey]\ntrace = {json.dumps(trace)}\n"))
+    steps = [{"request": "POST /sales/250"}] * 1000
+    (folder / "busy.yaml").write_text(json.dumps({"tests": [{"name": "sales", "steps": steps}]}))
+    return folder
+
+
 def measure(bench: Bench) -> list[Result]:
     """The example's own run is mostly its start, so a run that is mostly SQL is measured too."""
-    on, off = project(bench, trace=True), project(bench, trace=False)
+    notes = project(bench, trace=True), project(bench, trace=False)
 
-    def compare(work: str, rounds: int, tests: str) -> Result:
+    def compare(work: str, rounds: int, tests: str, folders: tuple[Path, Path]) -> Result:
+        on, off = folders
         traced, untraced = bench.interleave(
             rounds,
             timed(lambda: bench.sandtest("test", QUICK_RESET, "--jobs=1", tests, cwd=on)),
@@ -42,7 +54,12 @@ def measure(bench: Bench) -> list[Result]:
         )
         return Result("trace", work, traced, "`trace = false`", untraced, "at most 1.1x", traced <= ALLOWED * untraced)
 
-    return [
-        compare("Whole `sandtest test` on `examples/notes`", 15, "tests"),
-        compare("The same app: 1,050 requests, 2,600 queries, 1,000 changed rows", 25, "busy.yaml"),
+    results = [
+        compare("Whole `sandtest test` on `examples/notes`", 15, "tests", notes),
+        compare("The same app: 1,050 requests, 2,600 queries, 1,000 changed rows", 25, "busy.yaml", notes),
     ]
+    # Its two set-ups take longer than a quick run should.
+    if not bench.quick:
+        sales = with_valkey(bench, trace=True), with_valkey(bench, trace=False)
+        results.append(compare("The Python app of `fresh`: 1,000 requests and Valkey commands", 7, "busy.yaml", sales))
+    return results

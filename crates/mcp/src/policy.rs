@@ -166,7 +166,9 @@ fn host_paths(Plan { config, options, file, .. }: &Plan) -> impl Iterator<Item =
     });
     let mounts = config.sandbox.mounts.iter().map(|mount| &mount.host);
     let env_files = config.services.values().filter_map(|service| service.env_file.as_ref());
-    file.iter().chain(image_folder(&config.sandbox.image)).chain(binds).chain(mounts).chain(env_files)
+    let own_images = config.services.values().filter_map(|service| Some(&service.image.as_ref()?.source));
+    let images = own_images.chain([&config.sandbox.image]).filter_map(image_folder);
+    file.iter().chain(images).chain(binds).chain(mounts).chain(env_files)
 }
 
 /// Where on the host an image is read from, unless it is pulled.

@@ -55,11 +55,7 @@ impl Driver for Mysql {
     }
 
     fn commands(&self, site: &Site) -> Vec<Command> {
-        // A killed server leaves a lock beside its socket, with an id that another process may have by now.
-        let unlock = ["-c", r#"rm -f "$0.lock"; exec "$@""#, Settings::SOCKET].map(String::from);
-        let mut server = site.command("bin/mysqld", settings::arguments(&self.0, site));
-        server.argv.splice(..0, ["/bin/sh".to_owned()].into_iter().chain(unlock));
-        vec![server]
+        vec![site.command("bin/mysqld", settings::arguments(&self.0, site))]
     }
 
     async fn probe(&self, sandbox: &Sandbox) -> Result<()> {

@@ -46,6 +46,7 @@ pub(crate) fn arguments(settings: &Mysql, site: &Site) -> Vec<String> {
         "no-defaults".to_owned(),
         "bind_address=127.0.0.1".to_owned(),
         "pid_file=/tmp/mysqld.pid".to_owned(),
+        format!("basedir={}", site.prefix.display()),
         format!("datadir={}", site.data),
         format!("port={}", site.port),
         format!("socket={}", Mysql::SOCKET),

@@ -116,6 +116,11 @@ pub trait Resource: Any + Send + Sync {
         Ok(None)
     }
 
+    /// Like [`catch_up`](Self::catch_up) for a server whose processes are frozen, and so cannot be asked anything.
+    async fn read_output(&self) -> Result<()> {
+        self.catch_up().await.map(drop)
+    }
+
     /// Copies what is known of the server, once its processes are frozen and its log has been read. With `None`,
     /// every fresh stack is a real start.
     fn save(&self) -> Option<Box<dyn SavedResource>> {

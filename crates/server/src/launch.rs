@@ -70,6 +70,12 @@ impl Run {
     /// Starts the server, and returns once it responds to a query. After a failure, `view` is closed.
     pub async fn start(installation: &Installation, view: View, site: Site) -> Result<Self> {
         let started = async {
+            // A killed server leaves a lock beside its socket, with an id that another process may have by now.
+            if let Some(Mount { target, .. }) = installation.driver.socket_folder() {
+                for entry in view.files().list(&target).await? {
+                    view.files().remove_all(target.join(entry.name)).await?;
+                }
+            }
             let mut helpers = Vec::new();
             for command in installation.driver.commands(&site) {
                 helpers.push(ServerProcess::spawn(&view, Command { batch_output: true, ..command }).await?);

@@ -1,6 +1,8 @@
 //! A running server, as a stack's resource.
 
 use async_trait::async_trait;
+use futures_util::future::OptionFuture;
+use sandtest_relay::Relay;
 use sandtest_resource::trace::{Mark, Tally, Trace, Uncounted};
 use sandtest_resource::{Commands, Ended, FirstExpiry, QuickReset, Resource, Result, SavedResource, Sources};
 use sandtest_store::Key;
@@ -20,20 +22,20 @@ impl Resource for Running {
     }
 
     async fn catch_up(&self) -> Result<Option<Mark>> {
-        let (Launcher { tracing, sandbox, .. }, Some(run)) = (&self.launcher, &self.run) else {
-            return Ok(None);
-        };
-        let mark = async {
-            if let Some(relay) = &tracing.relay {
-                relay.catch_up().await?;
-            }
-            match &tracing.sql {
-                Some(sql) => Ok(sql.mark(sandbox).await),
-                None => Ok(None),
-            }
-        };
-        let ((), mark) = tokio::try_join!(run.server.catch_up(), mark)?;
-        Ok(if tracing.is_on && tracing.sql.is_none() { Some(tracing.operations.mark()) } else { mark })
+        let Launcher { tracing, sandbox, .. } = &self.launcher;
+        if let Some(sql) = &tracing.sql {
+            let (read, mark) = tokio::join!(self.read_output(), sql.mark(sandbox));
+            return read.map(|()| mark);
+        }
+        self.read_output().await?;
+        Ok(tracing.is_on.then(|| tracing.operations.mark()))
+    }
+
+    async fn read_output(&self) -> Result<()> {
+        let server = OptionFuture::from(self.run.as_ref().map(|run| run.server.catch_up()));
+        let relay = OptionFuture::from(self.launcher.tracing.relay.as_ref().map(Relay::catch_up));
+        let (server, relay) = tokio::join!(server, relay);
+        Ok(server.into_iter().chain(relay).collect::<Result<(), _>>()?)
     }
 
     async fn seed(&mut self, commands: &dyn Commands) -> Result<()> {
@@ -53,9 +55,7 @@ impl Resource for Running {
         let folder = snapshot
             .zip(self.launcher.kept.as_ref())
             .and_then(|(name, kept)| kept.record.snapshots.get(name).copied());
-        if let Some(run) = &self.run {
-            run.server.catch_up().await?;
-        }
+        self.read_output().await?;
         let ended = Self::ended(self);
         self.end_run().await?;
         self.launcher.revive_relay().await?;

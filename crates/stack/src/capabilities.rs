@@ -55,6 +55,10 @@ fn check_image(plan: &Plan) -> Result<(), Unsupported> {
         let help = "it has one image; run the service from that, or from `packages`";
         return unsupported(format!("services.{name}.image"), "run a service in an image of its own", help);
     }
+    if let Some(resource) = plan.config.resources().find(|resource| resource.needs_host_system) {
+        let help = "its start needs this machine's shell; run it as a service from `packages`";
+        return unsupported(resource.name, format!("run `[{}]`", resource.name), help);
+    }
     match &plan.config.sandbox.image {
         Image::Registry(_) => Ok(()),
         image => unsupported("sandbox.image", format!("run `image = \"{image}\"`"), help),

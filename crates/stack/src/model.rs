@@ -43,7 +43,7 @@ pub struct Info {
     pub routes: crate::Routes,
     /// The names of its resources, such as `postgres`.
     pub resources: Vec<String>,
-    /// Whether it has Postgres.
+    /// Whether one of the resources is a database on which tests can run SQL.
     pub has_database: bool,
     /// The folders in which resources have their Unix sockets.
     pub socket_folders: Vec<PathBuf>,

@@ -28,6 +28,9 @@ impl Rabbitmq {
     pub(super) fn resource(&self) -> Resource<'_> {
         // Clients disagree on what a final `/` means, and agree that no path means the default virtual host.
         let variables = [("AMQP_URL", format!("amqp://guest:guest@localhost:{}", Self::PORT))];
-        Resource::new(Self::NAME, Self::TITLE, Self::PORT, &self.server.hosts, variables)
+        Resource {
+            needs_host_system: true,
+            ..Resource::new(Self::NAME, Self::TITLE, Self::PORT, &self.server.hosts, variables)
+        }
     }
 }

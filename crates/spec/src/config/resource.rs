@@ -21,6 +21,8 @@ pub struct Resource<'a> {
     pub hosts: &'a [HostPattern],
     /// Real hosts whose HTTP and HTTPS requests it gets.
     pub stands_in_for: Vec<HostPattern>,
+    /// Whether it starts through scripts, which need the shell and the C library of this machine.
+    pub needs_host_system: bool,
     /// The variables that it gives the app, such as `DATABASE_URL`.
     pub variables: Environment,
     /// Applied before the services start.
@@ -38,7 +40,17 @@ impl<'a> Resource<'a> {
         variables: impl IntoIterator<Item = (&'static str, String)>,
     ) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        Self { name, title, port, hosts, stands_in_for: Vec::new(), variables, migrations: &[], seed: &[] }
+        Self {
+            name,
+            title,
+            port,
+            hosts,
+            stands_in_for: Vec::new(),
+            needs_host_system: false,
+            variables,
+            migrations: &[],
+            seed: &[],
+        }
     }
 
     /// The commands among its migrations.

@@ -39,6 +39,11 @@ impl Database {
 }
 
 impl Config {
+    /// Whether a test can run SQL.
+    pub fn has_sql_database(&self) -> bool {
+        self.postgres.is_some() || self.mysql.is_some()
+    }
+
     /// The database to run a test's SQL on: the `chosen` one, or else the only one.
     pub fn database_for_sql(&self, chosen: Option<Database>) -> Result<Database, Invalid> {
         match (chosen, self.postgres.is_some(), self.mysql.is_some()) {

@@ -43,7 +43,10 @@ fn every_key_is_read() {
     assert!(matches!(&postgres.migrations[1], SqlSource::Command(step) if step.inputs == Some(vec![])));
     assert_eq!(postgres.seed, Some(vec![SqlSource::Files("seed.sql".into())]));
 
-    assert_eq!(strings(config.services.keys()), ["cache", "api", "worker"]);
+    assert_eq!(strings(config.services.keys()), ["cache", "api", "worker", "search"]);
+    let variables = config.variables();
+    assert_eq!(variables["MYSQL_URL"], "mysql://ada:secret@127.0.0.1:3306/shop");
+    assert_eq!(variables["DATABASE_URL"], postgres.url());
     assert_eq!(config.services["api"].after, ["cache"]);
     assert_eq!(config.services["worker"].ready, Ready::Run(Run::Shell("test -e started".into())));
     assert_eq!(

@@ -49,7 +49,7 @@ pub(super) async fn describe(state: &State, view: &View, state_dir: Option<&Stat
         default_service: config.default_service().map(|(name, _)| name.to_owned()),
         routes: Routes::of(config),
         resources: resolved.factories.iter().map(|factory| factory.name().to_owned()).collect(),
-        has_database: state.resources.database().is_ok(),
+        has_database: config.has_sql_database(),
         socket_folders: resolved
             .factories
             .iter()

@@ -83,6 +83,10 @@ impl Resources {
             .collect())
     }
 
+    pub async fn read_output(&self) -> Result<()> {
+        Ok(try_join_all(self.list.iter().map(|resource| resource.read_output())).await.map(drop)?)
+    }
+
     pub async fn warm_up(&self) {
         join_all(self.list.iter().map(|resource| resource.warm_up())).await;
     }

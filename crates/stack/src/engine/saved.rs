@@ -118,7 +118,7 @@ impl Engine {
 
     /// The processes are frozen, so nothing changes once all that they wrote has been read.
     async fn copy_state(&self, saved: &Saved, State { workspace, resources }: &State) -> Result<SavedEngine> {
-        let caught_up = tokio::try_join!(self.services.catch_up(), resources.catch_up());
+        let caught_up = tokio::try_join!(self.services.catch_up(), resources.read_output());
         caught_up.map_err(|error| Error::Refused(error.to_string()))?;
         self.check_nothing_has_ended(resources)?;
         let egress = self.network.egress.save(&saved.outbound).map_err(|error| match error {

@@ -243,6 +243,10 @@ impl State {
             resources.list.push(starter.start(factory, &commands).await?);
         }
         resources.list.extend(others.await?);
+        // The seeds run in this order, whichever resource started first.
+        resources
+            .list
+            .sort_by_key(|it| resolved.factories.iter().position(|factory| factory.name() == it.name()));
         Ok(Self { workspace, resources })
     }
 }

@@ -17,6 +17,7 @@ fn keys_that_a_pod_cannot_honour() {
         ("./rootfs", "", "a node pulls its images"),
         ("a", "writes = 'shared'", "a pod cannot have `writes = \"shared\"`"),
         ("a", "mounts = ['.:/data']", "a pod cannot write to the host through /data"),
+        ("a", "[rabbitmq]", "a pod cannot run `[rabbitmq]`"),
         ("a", "[network]\nallow = ['192.0.2.7:443']", "a pod cannot reach the literal address 192.0.2.7:443"),
         ("a", "[secrets.KEY]\nhosts = ['192.0.2.7']", "a pod cannot reach the literal address 192.0.2.7"),
         (

@@ -20,6 +20,23 @@ fn notes_passes() {
     assert!(remaining(&namespace).is_empty() && !project.path().join(".venv").exists());
 }
 
+#[test]
+#[ignore = "tier: kubernetes"]
+fn the_other_resources_run_and_are_reset_beside_an_image_with_no_c_library() {
+    let Some(namespace) = Namespace::new("resources") else { return };
+    let steps = "[{ sql: insert into t values (1) }, { mongodb: { insert: t, documents: [{ _id: 1 }] } }, \
+                 { valkey: [INCR, n], expect: { json: 1 } }, { s3: files, expect: { count: 0 } }, { s3: files/a, body: x }]";
+    let tests = format!("tests: [{{ name: a, steps: {steps} }}, {{ name: b, steps: {steps} }}]");
+    let files = [("t.sql", "create table t (n int unique);"), ("tests/a.sandtest.yaml", &tests)];
+    let config = "[mysql]\nmigrations = 't.sql'\n[mongodb]\n[valkey]\n[s3]\nbuckets = ['files']";
+    let project = project(&namespace.node.registry.add("resources", Fixture::NoLibc), config, &files);
+    namespace
+        .command(&project, &["test", "--reset=database"])
+        .run()
+        .succeeds()
+        .says("\n2 passed, 0 failed\n");
+}
+
 const CONFIG: &str = "
 mounts = ['../data:/data:ro']
 [[setup]]

@@ -34,8 +34,22 @@ fn every_call_that_the_skill_shows_works_on_the_example() {
             results.push(data);
         }
     }
-    let [all, inline, up, posted, row, log, stubs, summary, _saved, at_snapshot, at_start, fresh, down] =
-        results.try_into().unwrap();
+    let [
+        all,
+        inline,
+        up,
+        posted,
+        row,
+        counted,
+        log,
+        stubs,
+        summary,
+        _saved,
+        at_snapshot,
+        at_start,
+        fresh,
+        down,
+    ] = results.try_into().unwrap();
     assert!(all["verdict"] == "passed" && all["passed"].as_u64() > Some(1), "{all:#}");
     assert!(inline["verdict"] == "passed" && inline["passed"] == 1, "{inline:#}");
     assert_eq!((&up["state"], &up["services"]), (&json!("created"), &json!({ "api": 8080 })));
@@ -46,6 +60,7 @@ fn every_call_that_the_skill_shows_works_on_the_example() {
     assert_eq!(Vec::from_iter(insert.as_object().unwrap().keys()), ["sql", "params", "times", "duration_ms"]);
     assert_eq!([&inserted["change"], &inserted["rows"][0]["values"]["title"]], ["inserted", "Cards"]);
     assert_eq!(row["rows"], json!([{ "id": posted["json"]["id"], "title": "Cards" }]));
+    assert_eq!((&counted["passed"], &counted["observed"]["items"]), (&json!(true), &json!([{ "count": 2 }])));
     mentions(&log["lines"], "201 Created");
     assert_eq!(stubs["stubs"], json!(["model"]));
     let last = summary["events"].as_array().unwrap().last().unwrap();
@@ -54,6 +69,33 @@ fn every_call_that_the_skill_shows_works_on_the_example() {
     assert_eq!(at_snapshot, json!([{ "title": "Engine" }, { "title": "Cards" }]));
     assert_eq!(at_start, json!([{ "title": "Engine" }]));
     assert_eq!((&fresh["state"], &down["removed"]), (&json!("created"), &json!(true)));
+}
+
+#[test]
+fn a_step_runs_on_the_stack_and_reads_no_file_outside_the_allowed_folders() {
+    let project = Project::new(&[("sandtest.toml", "[valkey]\n[s3]")]);
+    let mut client = Client::new(&project);
+    client.ok("stack_up", json!({}));
+    let set = client.ok("stack_step", json!({ "yaml": "run: valkey-cli set a 1" }));
+    assert_eq!(
+        set["trace"]["operations"],
+        json!([{ "server": "Valkey", "text": "SET a 1", "outcome": "OK", "times": 1 }])
+    );
+    let got = client.ok("stack_step", json!({ "yaml": "{ valkey: [GET, a], expect: { json: null } }" }));
+    assert_eq!(
+        (&got["passed"], &got["observed"]),
+        (&json!(false), &json!({ "kind": "reply", "value": "1" }))
+    );
+    let secret = project.beside("secret");
+    std::fs::write(&secret, "").unwrap();
+    client.refused(
+        "stack_step",
+        json!({ "yaml": json!({ "s3": "b/k", "file": secret }).to_string() }),
+        "outside",
+    );
+
+    project.write("sandtest.toml", format!("services.a.image = '{}'", secret.display()));
+    client.refused("stack_up", json!({}), "outside the allowlist");
 }
 
 #[test]

@@ -30,6 +30,16 @@ fn notes_passes_on_the_guests_kernel() {
 
 #[test]
 #[ignore = "tier: qemu"]
+fn a_resource_is_reached_by_name_and_traced_and_snapshots_fall_back() {
+    let subject = Subject::new("[valkey]\n[tests]\nsnapshot = true\ntimeout = '5m'");
+    let tests = "tests: [{ name: a, steps: [run: valkey-cli -h valkey get a; false] }, { name: b, steps: [valkey: [PING]] }]";
+    subject.project.write("tests/a.sandtest.yaml", tests);
+    let outcome = subject.sandtest(&["test", "--jobs=1"]).exits(1).says("1 passed, 1 failed");
+    outcome.says("GET a → miss").says("the processes of a microVM cannot be saved");
+}
+
+#[test]
+#[ignore = "tier: qemu"]
 fn a_long_lived_stack_has_its_set_up_sees_edits_and_keeps_its_files_through_a_crash() {
     let step = "[[setup]]\nrun = 'rm old; mkdir built; uname -r > built/by'\ninputs = ['old']\n";
     let subject = Subject::new(step);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{load_config, load_tests, with_steps};
+use super::{SMALL_CONFIG, load_config, load_tests_with, with_steps};
 
 /// The pages in `folder` and its subfolders.
 fn pages_in(folder: &Path) -> Vec<PathBuf> {
@@ -42,8 +42,9 @@ fn configurations() {
 
 #[test]
 fn test_files() {
+    let config = format!("[mongodb]\n[valkey]\n[s3]\n{SMALL_CONFIG}");
     for example in examples("yaml\n", "ci.md") {
         let file = if example.starts_with("- ") { with_steps(&example) } else { example.clone() };
-        assert_eq!(load_tests(&file).err(), None, "{example}");
+        assert_eq!(load_tests_with(&config, &file).err(), None, "{example}");
     }
 }
