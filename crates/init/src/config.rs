@@ -1,8 +1,11 @@
 //! Writes a [`Draft`] as `sandtest.toml`.
 
+use indexmap::IndexMap;
+use regex::regex;
 use sandtest_spec::escape_controls;
 
-use crate::draft::{Database, Draft, Guessed, Service, Sql, Step, Tools};
+use crate::draft::{Draft, Guessed, Server, Service, Sql, Step, Suite, Tools};
+use crate::resource::Resource;
 use crate::tree;
 
 const HEADING: &str = "# Guessed by `sandtest init`, and yours to edit. `sandtest check` validates it.\n";
@@ -17,20 +20,26 @@ const NO_SERVICE: &str = r#"
 
 struct TomlWriter<'a> {
     text: String,
-    /// Where commands run.
-    folder: &'a str,
+    draft: &'a Draft,
 }
 
 pub(crate) fn render(draft: &Draft) -> String {
-    let mut writer = TomlWriter { text: HEADING.to_owned(), folder: &draft.folder };
+    let mut writer = TomlWriter { text: HEADING.to_owned(), draft };
     writer.tools(&draft.tools);
-    if let Some(database) = &draft.database {
-        writer.database(database);
-    }
+    draft.servers.iter().for_each(|server| writer.server(server));
     draft.services.iter().for_each(|service| writer.service(service));
     match draft.web() {
-        Some(web) => writer.tests(draft, web),
+        Some(web) => writer.tests(web),
         None => writer.text.push_str(NO_SERVICE),
+    }
+    if let Some(suite) = &draft.suite {
+        let mut offer = TomlWriter { text: String::new(), draft };
+        offer.suite(suite);
+        writer.text.push('\n');
+        writer.comment(
+            "The project's own tests. With these lines, `sandtest test` runs them on a fresh stack.",
+        );
+        offer.text.lines().for_each(|line| writer.comment(line));
     }
     writer.text
 }
@@ -42,6 +51,14 @@ impl TomlWriter<'_> {
             self.list("packages", &packages.value);
             self.list("cache", cache);
         }
+        if !self.draft.files.is_empty() {
+            self.table("[sandbox.files]", "");
+        }
+        for (path, Guessed { value: sample, why }) in &self.draft.files {
+            let copy = sample.as_ref().map(|sample| inline([("from", string(sample))]));
+            self.comment(why);
+            self.key(path, &copy.unwrap_or_else(|| string("")));
+        }
         if !env.is_empty() {
             self.table("[env]", "");
         }
@@ -51,25 +68,29 @@ impl TomlWriter<'_> {
         }
         for step in setup {
             self.table("[[setup]]", &step.why);
-            self.step(&step.value).iter().for_each(|(key, value)| self.key(key, value));
+            self.command(&step.value);
         }
     }
 
-    fn database(&mut self, Guessed { value: database, why }: &Guessed<Database>) {
-        self.table("[postgres]", why);
-        if database.is_supabase {
+    fn server(&mut self, Guessed { value: server, why }: &Guessed<Server>) {
+        self.table(&format!("[{}]", server.resource.table()), why);
+        if let Some(version) = server.version {
+            self.key("version", &version.to_string());
+        }
+        if server.is_supabase {
             self.key("preset", &string("supabase"));
         }
-        self.list("extensions", &database.extensions);
-        if let Some(login) = &database.login {
-            self.comment(&login.why);
-            login.value.iter().for_each(|(key, value)| self.key(key, &string(value)));
-        }
-        match &database.migrations {
+        self.list("hosts", &server.hosts);
+        self.list("extensions", &server.extensions);
+        self.list("buckets", &server.buckets);
+        self.comment(&server.login.why);
+        server.login.value.iter().for_each(|(key, value)| self.key(key, &string(value)));
+        match &server.migrations {
             Guessed { value: Some(item), why } => self.sql("migrations", item, why),
-            Guessed { value: None, why } => self.comment(&format!("no `migrations`: {why}")),
+            Guessed { why, .. } if !why.is_empty() => self.comment(&format!("no `migrations`: {why}")),
+            _ => {}
         }
-        if let Some(seed) = &database.seed {
+        if let Some(seed) = &server.seed {
             self.sql("seed", &seed.value, &seed.why);
         }
     }
@@ -77,11 +98,7 @@ impl TomlWriter<'_> {
     fn sql(&mut self, key: &str, item: &Sql, why: &str) {
         let value = match item {
             Sql::Files(path) => string(path),
-            Sql::Command(step) => {
-                let keys: Vec<_> =
-                    self.step(step).iter().map(|(key, value)| format!("{key} = {value}")).collect();
-                format!("{{ {} }}", keys.join(", "))
-            }
+            Sql::Command(step) => inline(self.step(step)),
         };
         self.comment(why);
         self.key(key, &value);
@@ -89,9 +106,13 @@ impl TomlWriter<'_> {
 
     fn service(&mut self, Guessed { value: service, why }: &Guessed<Service>) {
         self.table(&format!("[services.{}]", service.name), why);
-        self.key("run", &string(&service.run));
-        if let Some((key, value)) = self.cwd() {
-            self.key(key, &value);
+        match &service.image {
+            Some(image) => self.key("image", &string(image)),
+            None => self.command(&Step::new(&service.run)),
+        }
+        self.list("args", &service.args);
+        if !service.env.is_empty() {
+            self.key("env", &env(&service.env));
         }
         if let Some(port) = service.port {
             self.key("port", &port.to_string());
@@ -100,30 +121,46 @@ impl TomlWriter<'_> {
             self.key("ready", &string(path));
         }
         self.list("after", &service.after);
+        if service.is_slow {
+            self.key("timeout", &string("3m"));
+        }
     }
 
-    fn tests(&mut self, draft: &Draft, web: &Service) {
-        let has_other_port = draft.services.iter().skip(1).any(|service| service.value.port.is_some());
-        if has_other_port && web.ready.is_none() {
+    fn tests(&mut self, web: &Service) {
+        let has_other_port = self.draft.services.iter().skip(1).any(|service| service.value.port.is_some());
+        if has_other_port {
             self.table("[tests]", "");
             self.key("service", &string(&web.name));
         }
     }
 
-    fn step(&self, step: &Step) -> Vec<(&'static str, String)> {
-        let folder = globset::escape(self.folder);
-        let inputs: Vec<_> = step.inputs.iter().map(|input| tree::join(&folder, input)).collect();
-        let keys = [
-            Some(("run", string(&step.run))),
-            self.cwd(),
-            (!inputs.is_empty()).then(|| ("inputs", array(&inputs))),
-            step.needs_postgres.then(|| ("postgres", "true".into())),
-        ];
-        keys.into_iter().flatten().collect()
+    fn suite(&mut self, Suite { name, run, junit, install }: &Suite) {
+        if let Some(install) = install {
+            self.table("[[setup]]", "");
+            self.command(&Step::new(install));
+        }
+        self.table(&format!("[suites.{name}]"), "");
+        self.command(&Step::new(run));
+        if let Some(junit) = junit {
+            self.key("junit", &string(junit));
+        }
     }
 
-    fn cwd(&self) -> Option<(&'static str, String)> {
-        (!self.folder.is_empty()).then(|| ("cwd", string(self.folder)))
+    fn command(&mut self, step: &Step) {
+        self.step(step).iter().for_each(|(key, value)| self.key(key, value));
+    }
+
+    fn step(&self, step: &Step) -> Vec<(&'static str, String)> {
+        let cwd = tree::join(&self.draft.folder, &step.folder);
+        let keys = [
+            Some(("run", string(&step.run))),
+            (!cwd.is_empty()).then(|| ("cwd", string(&cwd))),
+            (!step.env.is_empty()).then(|| ("env", env(&step.env))),
+            (step.needs_postgres && self.draft.has(Resource::Postgres)).then(|| ("postgres", "true".into())),
+            step.pass_env.map(|names| ("pass_env", array(names))),
+            step.is_install().then(|| ("portable", "true".into())),
+        ];
+        keys.into_iter().flatten().collect()
     }
 
     fn table(&mut self, header: &str, why: &str) {
@@ -139,7 +176,7 @@ impl TomlWriter<'_> {
     }
 
     fn key(&mut self, key: &str, value: &str) {
-        self.text.extend([key, " = ", value, "\n"]);
+        self.text.extend([&pair(key, value), "\n"]);
     }
 
     fn list(&mut self, key: &str, items: &[impl AsRef<str>]) {
@@ -155,6 +192,19 @@ pub(crate) fn comment(text: &str) -> String {
         "# {}\n",
         escape_controls(text).replace(['\n', '\u{2028}', '\u{2029}', '\u{fffe}', '\u{ffff}'], " ")
     )
+}
+
+fn pair(key: &str, value: &str) -> String {
+    let is_bare = regex!("^[A-Za-z0-9_-]+$").is_match(key);
+    format!("{} = {value}", if is_bare { key.to_owned() } else { string(key) })
+}
+
+fn inline<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    format!("{{ {} }}", Vec::from_iter(pairs.into_iter().map(|(key, value)| pair(key, &value))).join(", "))
+}
+
+fn env(variables: &IndexMap<String, String>) -> String {
+    inline(variables.iter().map(|(name, value)| (name.as_str(), string(value))))
 }
 
 fn string(text: &str) -> String {

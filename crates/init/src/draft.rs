@@ -1,6 +1,8 @@
 //! What was guessed, each part with its reason.
 
-use serde::Serialize;
+use indexmap::IndexMap;
+
+use crate::resource::Resource;
 
 /// A value, and why it was chosen. The reason is its comment in the configuration.
 #[derive(Clone, Debug, Default)]
@@ -21,25 +23,37 @@ pub(crate) fn variable(name: &str, value: impl Into<String>, why: impl Into<Stri
 }
 
 /// A configuration that has not been written yet.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Draft {
-    /// Where the app is. Commands run there, and their inputs start from there.
+    /// Where the app is. Commands run there.
     pub folder: String,
     pub framework: Option<Guessed<&'static str>>,
     pub tools: Tools,
-    pub database: Option<Guessed<Database>>,
+    /// Files that exist only in the sandbox, each with the sample that it copies unless it is empty.
+    pub files: IndexMap<String, Guessed<Option<String>>>,
+    /// The app's main database comes first, if it has one.
+    pub servers: Vec<Guessed<Server>>,
     /// The first is the one that serves HTTP, if any does.
     pub services: Vec<Guessed<Service>>,
-    /// Paths that handle `GET`, as far as the code shows.
-    pub routes: Vec<String>,
-    /// Paths where the running app may offer its OpenAPI document.
-    pub documents: Vec<String>,
+    pub suite: Option<Suite>,
+    pub alternatives: Alternatives,
     /// Warnings for the user.
     pub doubts: Vec<String>,
 }
 
+/// What to try next if a guess fails, best first.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Alternatives {
+    pub starts: Vec<Guessed<String>>,
+    pub migrations: Vec<Guessed<Sql>>,
+    /// Build steps that the project names, and that its app may do without.
+    pub builds: Vec<Guessed<Step>>,
+    /// Made-up values for the placeholders in the project's examples.
+    pub variables: Vec<Variable>,
+}
+
 /// What it takes to install and build an app.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Tools {
     pub packages: Guessed<Vec<String>>,
     pub cache: Vec<String>,
@@ -48,24 +62,35 @@ pub(crate) struct Tools {
 }
 
 /// A set-up step, or a command that migrates or seeds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Step {
     pub run: String,
-    /// Globs. With none, every file counts.
-    pub inputs: Vec<String>,
+    /// Where it runs, from the app's folder.
+    pub folder: String,
+    pub env: IndexMap<String, String>,
     pub needs_postgres: bool,
+    /// For a step that installs packages, the entries of `[env]` that its tool reads.
+    pub pass_env: Option<&'static [&'static str]>,
 }
 
 impl Step {
-    /// A step that any edit may affect.
     pub fn new(run: impl Into<String>) -> Self {
-        Self { run: run.into(), inputs: Vec::new(), needs_postgres: false }
+        Self { run: run.into(), ..Self::default() }
     }
 
-    /// A step that only these files and folders affect.
-    pub fn reading(run: impl Into<String>, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let inputs = paths.into_iter().map(|path| globset::escape(path.as_ref())).collect();
-        Self { inputs, ..Self::new(run) }
+    /// A step that installs packages. It is kept apart from the app's variables and from the checkout's path,
+    /// so that a change to either does not repeat it.
+    pub fn install(run: impl Into<String>, pass_env: &'static [&'static str]) -> Self {
+        Self { pass_env: Some(pass_env), ..Self::new(run) }
+    }
+
+    pub fn is_install(&self) -> bool {
+        self.pass_env.is_some()
+    }
+
+    /// The step, with a scratch database if the stack has Postgres. A build may load the app's settings.
+    pub fn with_postgres(self) -> Self {
+        Self { needs_postgres: true, ..self }
     }
 }
 
@@ -77,36 +102,73 @@ pub(crate) enum Sql {
     Command(Step),
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Database {
+impl Sql {
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Files(path) => path,
+            Self::Command(step) => &step.run,
+        }
+    }
+}
+
+/// The table of a resource.
+#[derive(Clone, Debug)]
+pub(crate) struct Server {
+    pub resource: Resource,
+    pub version: Option<u32>,
+    pub hosts: Vec<String>,
     pub is_supabase: bool,
     pub extensions: Vec<&'static str>,
+    pub buckets: Vec<String>,
     /// `database`, `user` and `password`, for an app that hard-codes them.
-    pub login: Option<Guessed<Vec<(&'static str, String)>>>,
+    pub login: Guessed<IndexMap<&'static str, String>>,
     /// With no item, the reason says why there is none.
     pub migrations: Guessed<Option<Sql>>,
     pub app_migrates_itself: bool,
     pub seed: Option<Guessed<Sql>>,
 }
 
-#[derive(Debug, Default)]
+impl Server {
+    pub fn new(resource: Resource) -> Self {
+        let (version, hosts, extensions, buckets, login, migrations, seed) = Default::default();
+        let (is_supabase, app_migrates_itself) = (false, false);
+        Self {
+            resource,
+            version,
+            hosts,
+            is_supabase,
+            extensions,
+            buckets,
+            login,
+            migrations,
+            app_migrates_itself,
+            seed,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Service {
     pub name: String,
+    /// It is empty if the service runs its image's own command.
     pub run: String,
+    pub image: Option<String>,
+    pub args: Vec<String>,
+    pub env: IndexMap<String, String>,
     pub port: Option<u16>,
     pub ready: Option<String>,
     pub after: Vec<String>,
+    pub is_slow: bool,
 }
 
-/// One line of `init`'s report.
-#[derive(Debug, Serialize)]
-pub struct Guess {
-    /// What it is about, such as `migrations`.
-    pub topic: &'static str,
-    /// What was chosen.
-    pub value: String,
-    /// What in the project led to it.
-    pub reason: String,
+/// The project's own tests, which the configuration offers in a comment.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Suite {
+    pub name: &'static str,
+    pub run: String,
+    pub junit: Option<&'static str>,
+    /// The command that installs the runner, if set-up does not.
+    pub install: Option<String>,
 }
 
 impl Draft {
@@ -115,54 +177,42 @@ impl Draft {
         self.services.first().map(|service| &service.value).filter(|service| service.port.is_some())
     }
 
-    pub fn guesses(&self) -> Vec<Guess> {
-        let mut guesses = Vec::new();
-        let mut add = |topic, value: &str, reason: &str| {
-            guesses.push(Guess { topic, value: value.to_owned(), reason: reason.to_owned() });
-        };
-        let Tools { packages, env, setup, .. } = &self.tools;
-        if let Some(framework) = &self.framework {
-            add("app", framework.value, &framework.why);
-        }
-        if !packages.value.is_empty() {
-            add("packages", &packages.value.join(", "), &packages.why);
-        }
-        setup.iter().for_each(|step| add("set-up", &step.value.run, &step.why));
-        if let Some(Guessed { value: database, why }) = &self.database {
-            add(
-                "database",
-                if database.is_supabase { "Postgres, as Supabase has it" } else { "Postgres" },
-                why,
-            );
-            if let Some(login) = &database.login {
-                let keys: Vec<_> = login.value.iter().map(|(key, _)| *key).collect();
-                add("login", &keys.join(", "), &login.why);
-            }
-            let Guessed { value: migrations, why } = &database.migrations;
-            add("migrations", migrations.as_ref().map_or("none", Sql::text), why);
-            if let Some(seed) = &database.seed {
-                add("seed", seed.value.text(), &seed.why);
-            }
-        }
-        for group in env.chunk_by(|one, next| one.why == next.why) {
-            let names: Vec<_> = group.iter().map(|variable| variable.value.0.as_str()).collect();
-            add("variables", &names.join(", "), &group[0].why);
-        }
-        for Guessed { value: service, why } in &self.services {
-            add("service", &service.run, why);
-            if let Some(path) = &service.ready {
-                add("ready", path, "it looks like a health check");
-            }
-        }
-        guesses
+    pub fn web_mut(&mut self) -> Option<&mut Guessed<Service>> {
+        self.services.first_mut().filter(|service| service.value.port.is_some())
     }
-}
 
-impl Sql {
-    fn text(&self) -> &str {
-        match self {
-            Self::Files(path) => path,
-            Self::Command(step) => &step.run,
-        }
+    pub fn database(&self) -> Option<&Server> {
+        self.servers.first().map(|server| &server.value).filter(|server| server.resource.is_database())
+    }
+
+    pub fn database_mut(&mut self) -> Option<&mut Server> {
+        self.servers
+            .first_mut()
+            .map(|server| &mut server.value)
+            .filter(|server| server.resource.is_database())
+    }
+
+    pub fn has(&self, resource: Resource) -> bool {
+        self.servers.iter().any(|server| server.value.resource == resource)
+    }
+
+    /// Whether a service, a resource or the log has this name.
+    pub fn is_taken(&self, name: &str) -> bool {
+        let is_server = |server: &Server| server.hosts.iter().any(|host| host == name);
+        ["network", "sandbox", "localhost", "web"].contains(&name)
+            || Resource::ALL.iter().any(|resource| resource.table() == name)
+            || self.servers.iter().any(|server| is_server(&server.value))
+            || self.services.iter().any(|service| service.value.name == name)
+    }
+
+    /// The value that `[env]` has for `name`.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.tools.env.iter().find(|set| set.value.0 == name).map(|set| set.value.1.as_str())
+    }
+
+    /// Adds a variable, in place of one of the same name.
+    pub fn set(&mut self, new: Variable) {
+        self.tools.env.retain(|set| set.value.0 != new.value.0);
+        self.tools.env.push(new);
     }
 }

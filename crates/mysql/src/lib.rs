@@ -23,6 +23,7 @@ pub use self::scripts::check_files;
 pub use self::settings::check_settings;
 
 const INIT_FILE: &str = "/tmp/init.sql";
+const ZONES: &str = "/tmp/zoneinfo";
 const SYSTEM_SCHEMAS: &str = "('information_schema', 'mysql', 'performance_schema', 'sys')";
 
 /// The driver of `[mysql]`.
@@ -45,7 +46,7 @@ impl Driver for Mysql {
             name: Settings::NAME,
             title: Settings::TITLE,
             port: Settings::PORT,
-            packages: &["mysql-server", "mysql-client", "tzdata"],
+            packages: &["mysql-server", "mysql-client", "tzdata", "tzcode"],
             relay: None,
         }
     }
@@ -91,8 +92,11 @@ impl Driver for Mysql {
         connection.query_drop(settings::accounts(&self.0)).await.map_err(failure)?;
         connection.disconnect().await.map_err(failure)?;
         // As in the official image. Without these, `CONVERT_TZ` gives NULL for a zone's name.
-        let zones = site
-            .command("bin/mysql_tzinfo_to_sql", [site.prefix.join("share/zoneinfo").display().to_string()]);
+        // They are compiled again, since MySQL reads only the part of a zone's file that slim files leave empty.
+        let rules = site.prefix.join("share/zoneinfo/tzdata.zi").display().to_string();
+        let compile = site.command("bin/zic", ["-b", "fat", "-d", ZONES, &rules]);
+        Error::check("zic", view.output(compile, Site::capture(None)).await?)?;
+        let zones = site.command("bin/mysql_tzinfo_to_sql", [ZONES]);
         let zones = Error::check("mysql_tzinfo_to_sql", view.output(zones, Site::capture(None)).await?)?;
         let load = view
             .output(Self::client(site, Settings::ADMIN, "mysql"), Site::capture(Some(zones.stdout.bytes)));

@@ -131,8 +131,15 @@ mod tests {
 
     #[test]
     fn only_the_up_parts_apply_and_in_natural_order() {
-        let files =
-            ["10_b.up.sql", "10_b.down.sql", "2_a.sql", "3_c/migration.sql", "meta/x.sql", "notes.md"];
+        let files = [
+            "10_b.up.sql",
+            "2.undo.a.sql",
+            "10_b.down.sql",
+            "2_a.sql",
+            "3_c/migration.sql",
+            "meta/x.sql",
+            "notes.md",
+        ];
         let names =
             read_folder(&files.map(|name| (name, &b""[..]))).unwrap().into_iter().map(|(name, _)| name);
         assert_eq!(Vec::from_iter(names), ["db/2_a.sql", "db/3_c/migration.sql", "db/10_b.up.sql"]);

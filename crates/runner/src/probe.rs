@@ -75,7 +75,7 @@ pub struct Probe<'a> {
 
 impl<'a> Probe<'a> {
     /// Starts the trace.
-    pub async fn start(stack: &'a Stack) -> Result<Self> {
+    pub async fn start(stack: &'a Stack) -> sandtest_stack::Result<Self> {
         Ok(Self { stack, client: dial::client(stack), start: stack.cursors().await? })
     }
 

@@ -127,6 +127,8 @@ pub struct Project {
     pub hide: Vec<PathBuf>,
     /// Where writes to it go.
     pub writes: ProjectWrites,
+    /// Whether private writes go through `/workspace` alone, and its own path shows an empty folder.
+    pub only_at_workspace: bool,
 }
 
 /// Whether a view can change the checkout.

@@ -46,6 +46,7 @@ pub use limits::{Limit, LimitKind, Limits};
 pub use namespace::remedy;
 pub use options::Options;
 pub use output::{Capture, Captured, Keep, Output};
+pub use plan::WORKSPACE;
 pub use process::{Control, Events, Process, Signal};
 pub use sandbox::{Connection, Sandbox};
 pub use sandtest_wire::agent::{

@@ -167,6 +167,13 @@ pub struct NotReady {
     pub(crate) hidden: Vec<PathBuf>,
 }
 
+impl NotReady {
+    /// The service's name.
+    pub fn service(&self) -> &str {
+        &self.name
+    }
+}
+
 impl fmt::Display for NotReady {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, timeout, probe, listening, tail, hidden } = self;

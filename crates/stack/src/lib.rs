@@ -60,6 +60,7 @@ pub use plan::{ExtraMount, MountSource, Options, Plan};
 pub use record::{Ending, Record, Status};
 pub use routes::Routes;
 pub use sandtest_resource::SeedReuse;
+pub use setup::step_title;
 pub use snapshot::Snapshot;
 pub use sources::Sources;
 pub use trace::TraceQuery;

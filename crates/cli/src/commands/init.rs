@@ -3,6 +3,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use sandtest_init::{Error, Guess, Init, Summary};
+use sandtest_logging::LogIgnored;
 use sandtest_spec::escape_controls;
 use sandtest_store::{Progress, Store};
 
@@ -12,7 +13,7 @@ use crate::output::{self, GOOD};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Do not start the app, even if only the running app has its OpenAPI document
+    /// Only guess: do not start the app to try and mend the configuration
     #[arg(long)]
     no_start: bool,
     /// Print the result as JSON
@@ -25,34 +26,55 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let mut init = Init::begin(cwd, &store)?;
     if !args.json {
         // The guesses are shown first, because starting the app can take a while.
-        init.summary().guesses.iter().try_for_each(show_guess)?;
+        init.summary().guesses.iter().try_for_each(|guess| show_guess("", guess))?;
     }
-    if !args.no_start {
-        interruptible(init.probe_app(&store, &Progress::stderr())).await?;
+    let on_fix = |fix: &Guess| {
+        if !args.json {
+            show_guess("trying ", fix).log_ignored();
+        }
+    };
+    let tried = if args.no_start {
+        init.skip_start().map_err(Failure::from)
+    } else {
+        interruptible(init.try_app(&store, &Progress::stderr(), on_fix)).await
+    };
+    // What was written stays after a failure, so it is reported then too.
+    if tried.is_err() || !init.summary().written.is_empty() {
+        if args.json { output::json(init.summary()) } else { show(init.summary()) }?;
     }
-    let summary = init.finish()?;
-    if args.json { output::json(&summary) } else { show(&summary) }?;
+    tried?;
+    init.finish()?;
+    if !args.json {
+        output::line("next: sandtest test")?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
-fn show_guess(Guess { topic, value, reason }: &Guess) -> io::Result<()> {
-    output::line(escape_controls(&format!("{topic:<11} {value}  ({reason})")))
+fn show_guess(prefix: &str, Guess { topic, value, reason }: &Guess) -> io::Result<()> {
+    output::line(escape_controls(&format!("{prefix}{topic:<11} {value}  ({reason})")))
 }
 
-fn show(Summary { written, kept, doubts, .. }: &Summary) -> io::Result<()> {
+fn show(Summary { written, kept, doubts, responded, database_reached, .. }: &Summary) -> io::Result<()> {
     doubts.iter().for_each(|doubt| output::warning(escape_controls(doubt)));
     output::line("")?;
+    if let Some(request) = responded {
+        let database = match database_reached {
+            Some(true) => ", and it reached the stack's database",
+            Some(false) => ", but it has not reached the stack's database",
+            None => "",
+        };
+        output::line(format_args!("the app responded to {request}{database}"))?;
+    }
     kept.iter().try_for_each(|file| output::line(format_args!("kept {}", escape_controls(file))))?;
-    written.iter().try_for_each(|file| output::line(format_args!("{GOOD}wrote{GOOD:#} {file}")))?;
-    output::line("next: sandtest test")
+    written.iter().try_for_each(|file| output::line(format_args!("{GOOD}wrote{GOOD:#} {file}")))
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
             Error::Stack(error) => error.into(),
-            Error::NothingToWrite(_) => Self::usage(escape_controls(&error.to_string())),
-            Error::Write { .. } => Self::broken(error),
+            Error::NothingToWrite(_) | Error::NoApp(_) => Self::usage(escape_controls(&error.to_string())),
+            Error::Write { .. } | Error::AppFailed(_) => Self::broken(error),
         }
     }
 }

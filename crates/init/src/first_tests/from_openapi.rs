@@ -7,6 +7,10 @@ use super::{Test, file, flow, in_quotes, literal, quote};
 
 /// How many operations get a test. The user is meant to read these tests, so there are few.
 const MAX_OPERATIONS: usize = 40;
+/// How many of those only check a refusal without credentials, which says little after the first few.
+const MAX_REFUSALS: usize = 6;
+
+const REFUSES: &str = "refuses a caller without credentials";
 
 /// A generated request for an operation, and its outcome.
 pub(crate) struct Trial {
@@ -67,11 +71,15 @@ pub(crate) fn render(place: &str, trials: &[Trial]) -> String {
         &cut,
     ];
     let lines = heading.len() - usize::from(trials.len() < MAX_OPERATIONS);
-    file(&heading[..lines], &Vec::from_iter(trials.iter().map(test)))
+    let mut refusals = 0;
+    let is_wanted = |test: &Test| {
+        refusals += usize::from(test.name.ends_with(REFUSES));
+        refusals <= MAX_REFUSALS || !test.name.ends_with(REFUSES)
+    };
+    file(&heading[..lines], &Vec::from_iter(trials.iter().map(test).filter(is_wanted)))
 }
 
 fn test(Trial { operation, method, request, outcome }: &Trial) -> Test {
-    const REFUSES: &str = "refuses a caller without credentials";
     let status = |status: &u16| format!("{{ status: {status} }}");
     let (claim, expect) = match outcome {
         Outcome::Responded { status: status @ ..=399, json: Some(kind) } => {
@@ -101,6 +109,6 @@ fn test(Trial { operation, method, request, outcome }: &Trial) -> Test {
     Test {
         name: format!("{} {claim}", literal(operation)),
         skip: expect.err(),
-        step: step.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(),
+        steps: vec![step.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()],
     }
 }

@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use regex::regex;
 
 use super::{App, Language, Recipe, groups, quoted};
-use crate::draft::{Step, Tools, guessed, variable};
+use crate::declared::Declared;
+use crate::draft::{Step, Suite, Tools, guessed, variable};
 use crate::tree::{self, Tree};
 
 pub(super) const GO: Language = Language {
     manifests: &["go.mod"],
     extensions: &["go"],
+    tools: &["golang", "go build", "go test"],
     frameworks: &[
         ("github.com/gin-gonic/gin", "Go with Gin"),
         ("github.com/labstack/echo", "Go with Echo"),
@@ -20,6 +22,7 @@ pub(super) const GO: Language = Language {
     ],
     default_port: 8080,
     dependencies,
+    local_packages: |_, _| Vec::new(),
     recipe,
 };
 
@@ -32,15 +35,14 @@ fn dependencies(tree: &Tree) -> BTreeSet<String> {
     groups(required, tree.text("go.mod")).into_iter().chain(serves.then(|| "net/http".into())).collect()
 }
 
-fn recipe(app: &App) -> Recipe {
+fn recipe(app: &App, _: &Declared) -> Recipe {
     let oldest = groups(regex!(r"(?m)^go[ \t]+([0-9]+\.[0-9]+)"), app.tree.text("go.mod")).pop();
     let package = format!("go-nocgo{}", oldest.map(|version| format!(">={version}")).unwrap_or_default());
-    let manifests = ["go.mod", "go.sum"].into_iter().filter(|path| app.tree.has(path));
     let mut tools = Tools {
         packages: guessed(vec![package], format!("{} asks for this Go", app.show("go.mod"))),
         cache: vec![BUILD_CACHE.into()],
         env: vec![variable("GOCACHE", BUILD_CACHE, "so that an edit rebuilds only what it touches")],
-        setup: vec![guessed(Step::reading("go mod download", manifests), "the modules")],
+        setup: vec![guessed(Step::install("go mod download", &["GO*"]), "the modules")],
     };
     let main = main_package(app);
     if let Some(folder) = main {
@@ -51,9 +53,14 @@ fn recipe(app: &App) -> Recipe {
     let route = regex!(r#"\.(?:HandleFunc\("(?:GET )?|(?:GET|Get)\(")(/[^"]*)","#);
     Recipe {
         tools,
-        start: main.map(|folder| {
-            guessed("bin/server".into(), format!("built from ./{}", app.show(folder).trim_end_matches('/')))
+        suite: app.tree.all_paths().any(|path| path.ends_with("_test.go")).then(|| Suite {
+            name: "go",
+            run: "go test ./...".into(),
+            ..Suite::default()
         }),
+        starts: Vec::from_iter(main.map(|folder| {
+            guessed("bin/server".into(), format!("built from ./{}", app.show(folder).trim_end_matches('/')))
+        })),
         routes: if nests { Vec::new() } else { app.find_all(route) },
         ..Recipe::default()
     }

@@ -5,15 +5,18 @@ use std::collections::BTreeSet;
 use regex::regex;
 
 use super::{App, Language, Recipe, at, keys, quoted, toml};
+use crate::declared::Declared;
 use crate::draft::{Step, Tools, guessed, variable};
 use crate::tree::{self, Tree};
 
 pub(super) const RUST: Language = Language {
     manifests: &["Cargo.toml"],
     extensions: &["rs"],
+    tools: &["cargo", "rust"],
     frameworks: &[("axum", "axum"), ("actix-web", "Actix Web")],
     default_port: 3000,
     dependencies,
+    local_packages: |_, _| Vec::new(),
     recipe,
 };
 
@@ -32,7 +35,7 @@ fn dependencies(tree: &Tree) -> BTreeSet<String> {
     found
 }
 
-fn recipe(app: &App) -> Recipe {
+fn recipe(app: &App, _: &Declared) -> Recipe {
     let Some(binary) = binary(app).map(|name| quoted(&name)) else { return Recipe::default() };
     let locked = if app.tree.nearest("Cargo.lock").is_some() { " --locked" } else { "" };
     let build = format!("cargo build{locked} --bin {binary} --target-dir target");
@@ -46,7 +49,7 @@ fn recipe(app: &App) -> Recipe {
         } else if app.tree.paths().iter().any(|path| tree::parent(path) == "migrations") {
             let migrate = "ls -v migrations/*.sql | grep -v '[.]down[.]sql$' \
                            | xargs -d '\\n' -n 1 psql -qv ON_ERROR_STOP=1 -f";
-            let checked = Step { needs_postgres: true, ..Step::new(format!("{migrate} && {build}")) };
+            let checked = Step::new(format!("{migrate} && {build}")).with_postgres();
             step = guessed(checked, "sqlx checks its queries against a migrated database as it compiles");
         }
     }
@@ -55,7 +58,7 @@ fn recipe(app: &App) -> Recipe {
     let route = regex!(r#"(?:\.route\(\s*|#\[get\()"(/[^"]*)"(?:\)\]|,\s*(?:\w+::)*get\()"#);
     Recipe {
         tools,
-        start: Some(guessed(format!("target/debug/{binary}"), format!("from {}", app.show("Cargo.toml")))),
+        starts: vec![guessed(format!("target/debug/{binary}"), format!("from {}", app.show("Cargo.toml")))],
         routes: if nests { Vec::new() } else { app.find_all(route) },
         ..Recipe::default()
     }

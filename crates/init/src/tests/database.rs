@@ -44,6 +44,15 @@ fn alembic_wins_over_a_dump_and_over_sql_that_it_loads() {
 }
 
 #[test]
+fn alembic_runs_in_the_folder_that_its_script_location_starts_from() {
+    let with = |settings| python(&[("src/alembic.ini", settings), ("src/db/env.py", "import alembic")]);
+    with("script_location = db")
+        .has(r#"{ run = "../.venv/bin/python -m alembic upgrade head", cwd = "src" }"#);
+    with("script_location = src/db")
+        .has(r#"{ run = "python -m alembic --config=src/alembic.ini upgrade head" }"#);
+}
+
+#[test]
 fn supabase_needs_no_app() {
     let found = guess(&[("supabase/migrations/1_a.sql", ""), ("supabase/seed.sql", "")]);
     assert_eq!(found.config.postgres.as_ref().unwrap().preset, Some(Preset::Supabase));
@@ -55,7 +64,7 @@ fn supabase_needs_no_app() {
 fn node_tools() {
     let knex = node("", &[("knexfile.js", ""), ("migrations/1.js", ""), ("seeds/a.js", "")]);
     assert_eq!(knex.migrations(), "npx knex migrate:latest");
-    assert!(knex.text.contains(r#"seed = { run = "npx knex seed:run", inputs = ["knexfile.js", "seeds"] }"#));
+    knex.has(r#"seed = { run = "npx knex seed:run" }"#);
     assert_eq!(node(r#""db:migrate": "x""#, &[]).migrations(), "npm run db:migrate");
 }
 
@@ -79,12 +88,12 @@ fn an_app_that_migrates_itself_is_left_to() {
 }
 
 #[test]
-fn another_databases_sql_brings_no_postgres() {
+fn a_mysql_app_gets_mysql_with_its_sql() {
     let manifest = r#"{"dependencies": {"express": "5", "mysql2": "3"}}"#;
     let found =
         guess(&[("package.json", manifest), ("a.js", "a.listen(process.env.DB_HOST)"), ("schema.sql", "")]);
-    assert!(found.config.postgres.is_none() && found.env().is_empty());
-    found.doubts("mysql2");
+    assert_eq!((found.resources(), found.migrations()), (vec!["mysql"], "schema.sql".into()));
+    assert_eq!(found.env(), ["DB_HOST=127.0.0.1"]);
 }
 
 #[test]
@@ -96,5 +105,4 @@ fn a_login_in_the_code_is_given_to_postgres() {
     }
     let remote = python(&[("db.py", "URL = 'postgresql://ann:real@db.example.com/shop'")]);
     assert!(!remote.text.contains("real"));
-    remote.doubts("no variable for the database's address");
 }

@@ -18,8 +18,8 @@ fn fastapi_in_a_uv_workspace() {
         ("backend/tests/app.py", "app = FastAPI()"),
     ]);
     insta::assert_snapshot!(found.text);
-    assert_eq!(found.draft.routes, ["/healthz"]);
-    assert_eq!(found.draft.documents, ["/openapi.json", "/docs"]);
+    assert_eq!(found.routes().known, ["/healthz"]);
+    assert_eq!(found.routes().documents, ["/openapi.json", "/docs"]);
 }
 
 #[test]
@@ -68,10 +68,51 @@ fn python_package_managers() {
 }
 
 #[test]
-fn included_requirements_are_inputs() {
+fn included_requirements_count() {
     let found =
         guess(&[("requirements.txt", "-r more/a.txt"), ("more/a.txt", "-r ../requirements.txt\nflask")]);
-    assert!(found.text.contains(r#"inputs = ["requirements.txt", "more/a.txt"]"#), "{}", found.text);
+    assert_eq!(found.draft.framework.unwrap().value, "Flask");
+}
+
+#[test]
+fn pipenv_setuptools_and_litestar() {
+    let pipenv = guess(&[("Pipfile", "[packages]\nflask = '*'\n[requires]\npython_version = \"3.13\"")]);
+    assert_eq!(pipenv.setup(), ["uv venv && VIRTUAL_ENV=$PWD/.venv uvx pipenv install"]);
+    assert_eq!(pipenv.config.sandbox.packages[0], "python=3.13");
+    let setup = ("setup.py", "setup(\n install_requires=[\n 'litestar[standard]>=2', 'asyncpg',\n ],\n)");
+    let found = guess(&[setup, ("shop/asgi.py", "def create_app():\n    return Litestar()")]);
+    assert_eq!(found.setup(), ["uv venv && uv pip install -e ."]);
+    assert_eq!(found.start(), "uvicorn shop.asgi:create_app --factory --port $PORT");
+    assert_eq!(found.resources(), ["postgres"]);
+}
+
+#[test]
+fn a_member_of_a_uv_workspace_has_the_drivers_of_the_members_that_it_needs() {
+    let found = guess(&[
+        ("uv.lock", ""),
+        ("api/pyproject.toml", "[project]\ndependencies = ['fastapi', 'shop_db']"),
+        ("api/main.py", FASTAPI.1),
+        ("db/pyproject.toml", "[project]\nname = 'shop-db'\ndependencies = ['asyncpg']"),
+        ("db/db.py", "os.environ['SHOP_DB_URL']"),
+    ]);
+    found.has("SHOP_DB_URL = \"${DATABASE_URL}\"");
+}
+
+#[test]
+fn the_offered_suite_is_valid_once_it_is_uncommented() {
+    let files = [
+        FASTAPI,
+        ("requirements.txt", "fastapi"),
+        ("requirements-dev.txt", "pytest"),
+        ("tests/test_a.py", ""),
+    ];
+    let found = guess(&files);
+    assert!(found.config.suites.is_empty());
+    let (before, offer) = found.text.split_once("on a fresh stack.\n").unwrap();
+    let text = format!("{before}\n{}", offer.replace("# ", ""));
+    let config = Loader::new("/p", |_| Ok(text.as_bytes())).config(Path::new("sandtest.toml")).unwrap();
+    assert_eq!(script(&config.suites["pytest"].run), "python -m pytest --junitxml /tmp/pytest.xml");
+    assert_eq!(script(&config.setup[1].run), "uv pip install -r requirements-dev.txt");
 }
 
 #[test]
@@ -89,7 +130,7 @@ fn flask_with_its_own_migrations() {
         (found.migrations().as_str(), found.env()),
         ("flask db upgrade", vec!["FLASK_APP=shop:create_app".into()])
     );
-    assert_eq!(found.draft.routes, ["/ping"]);
+    assert_eq!(found.routes().known, ["/ping"]);
 }
 
 #[test]
@@ -107,65 +148,12 @@ fn django_without_postgres_migrates_as_it_starts() {
         "python manage.py migrate --noinput && python manage.py runserver $PORT --noreload"
     );
     assert_eq!(
-        (found.draft.routes.concat(), found.draft.documents.concat()),
+        (found.routes().known.concat(), found.routes().documents.concat()),
         ("/up".into(), "/schema/".into())
     );
     assert!(found.config.postgres.is_none());
     assert_eq!(found.setup()[1], "python manage.py collectstatic --noinput");
     found.doubts("`sql` steps and traces cannot see");
-}
-
-#[test]
-fn nestjs_with_pnpm() {
-    let manifest = r#"{
-        "engines": { "node": ">=24" },
-        "scripts": { "build": "nest build", "start": "nest start", "start:prod": "node dist/main", "migration:run": "x" },
-        "dependencies": { "@nestjs/core": "11", "express": "5", "pg": "8", "ioredis": "5" },
-        "devDependencies": { "typescript": "5" }
-    }"#;
-    let found = guess(&[
-        ("package.json", manifest),
-        ("pnpm-lock.yaml", ""),
-        ("src/main.ts", "app.setGlobalPrefix('api');\nSwaggerModule.setup('docs', app);\napp.listen(4000)"),
-        (
-            "src/cats.ts",
-            "@Controller('cats')\n@Get()\n@Get(':id')\n config.get<string>('DB_HOST'); process.env.REDIS_HOST",
-        ),
-    ]);
-    insta::assert_snapshot!(found.text);
-    assert_eq!(
-        (found.draft.routes.concat(), found.draft.documents.concat()),
-        ("/api/cats".into(), "/docs-json".into())
-    );
-}
-
-#[test]
-fn node_package_managers() {
-    let express = ("package.json", r#"{"dependencies": {"express": "5"}}"#);
-    let declared = ("package.json", r#"{"packageManager": "pnpm@10", "dependencies": {"express": "5"}}"#);
-    let cases: [(Files<'_>, &str, &str); 5] = [
-        (&[express], "nodejs=22", "npm install"),
-        (&[express, ("package-lock.json", ""), (".nvmrc", "v20.1\n")], "nodejs=20", "npm ci"),
-        (
-            &[express, ("../pnpm-lock.yaml", ""), (".nvmrc", "lts/*")],
-            "nodejs=22 pnpm",
-            "pnpm install --frozen-lockfile",
-        ),
-        (&[declared, ("package-lock.json", "")], "nodejs=22 pnpm", "pnpm install"),
-        (
-            &[express, ("yarn.lock", "# yarn lockfile v1")],
-            "nodejs=22 yarn=1",
-            "yarn install --frozen-lockfile",
-        ),
-    ];
-    for (files, packages, install) in cases {
-        let found = guess(&[files, &[("my app.js", "app.listen(process.env.PORT || 5005)")]].concat());
-        assert_eq!(
-            (found.config.sandbox.packages.join(" "), found.setup()),
-            (packages.into(), vec![install.into()])
-        );
-        assert_eq!((found.start(), found.port()), ("node './my app.js'".into(), 5005));
-    }
 }
 
 #[test]
@@ -223,12 +211,11 @@ fn of_several_apps_the_one_with_a_database_wins() {
 }
 
 #[test]
-fn broken_manifests_and_empty_folders_give_a_template() {
+fn broken_manifests_and_empty_folders_are_no_app() {
     let broken =
         [("package.json", "{"), ("pyproject.toml", "["), ("Cargo.toml", "dependencies = 1"), ("go.mod", "")];
     for files in [&broken[..], &[]] {
         let found = guess(files);
-        assert!(found.config.services.is_empty() && found.text.contains("# [services.web]"));
-        found.doubts("no app was recognised");
+        assert!(found.evidence.is_none() && found.draft.servers.is_empty());
     }
 }

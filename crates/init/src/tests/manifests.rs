@@ -29,6 +29,15 @@ const PROJECTS: &[Files<'_>] = &[
         ),
         ("a.js", "app.listen(process.env.PORT || 4001)"),
         (".nvmrc", "v18\n"),
+        (
+            "Dockerfile",
+            "FROM node:20\nEXPOSE 80\nHEALTHCHECK CMD curl localhost:80/up\nCMD [\"node\", \"a.js\"]\n",
+        ),
+        (
+            "compose.yml",
+            "services:\n  a: {build: ., depends_on: [b], ports: [1]}\n  w: {build: ., command: x worker}\n  \
+             b: {image: 'x:1', command: y z, ports: [2], environment: [A=b]}\n  db: {image: 'mysql:8'}\n",
+        ),
     ],
     &[
         ("Cargo.toml", "[package]\nname = \"a\"\n[dependencies]\naxum = \"0.8\"\n"),

@@ -50,9 +50,7 @@ proptest! {
         prop_assert_eq!(shlex::split(&found.start()).unwrap(), ["node".to_owned(), format!("./{file}")]);
         prop_assert_eq!(script(found.config.services["worker"].run.as_ref().unwrap()), command);
         prop_assert_eq!(&found.config.services["web"].cwd, &Path::new("/p").join(&folder));
-        let input = globset::Glob::new(&found.config.setup[0].inputs.as_ref().unwrap()[0]).unwrap();
-        let manifest = format!("{folder}/package.json");
-        prop_assert!(input.compile_matcher().is_match(manifest));
+        prop_assert_eq!(&found.config.setup[0].cwd, &Path::new("/p").join(&folder));
     }
 
     #[test]
@@ -73,7 +71,7 @@ fn smoke_tests_of_an_app_with_no_plain_route_that_migrates_itself() {
     let files =
         [FASTAPI, ("requirements.txt", "fastapi\nasyncpg"), ("Procfile", "web: ./migrate && ./serve")];
     let found = guess(&files);
-    let written = smoke::render(&found.config, &found.draft).unwrap();
+    let written = smoke::untried(&found.config, found.routes(), true, false).unwrap();
     assert!(written.contains("request: GET /docs\n") && written.contains("made tables"), "{written}");
 }
 

@@ -24,7 +24,16 @@ fn names_that_carry_the_database() {
     for (name, value) in cases {
         assert_eq!(env("asyncpg", &format!("os.getenv('{name}', 'x')"), ""), [format!("{name}={value}")]);
     }
-    for name in ["DATABASE_URL", "PGHOST", "MONGO_DB_URL", "DB_POOL_SIZE", "IMDB_URL", "DB"] {
+    for name in [
+        "DATABASE_URL",
+        "PGHOST",
+        "MONGO_DB_URL",
+        "DB_POOL_SIZE",
+        "IMDB_URL",
+        "DB",
+        "AUDIT_DATABASE_NAME",
+        "MAIL_CLIENT_PORT",
+    ] {
         assert_eq!(env("asyncpg", &format!("os.getenv('{name}')"), ""), [""; 0], "{name}");
     }
     assert_eq!(env("asyncpg", "os.getenv('DB') == 'postgres'", ""), ["DB=postgres"]);
@@ -34,6 +43,22 @@ fn names_that_carry_the_database() {
 fn the_example_shows_a_database_variable_and_its_address_is_never_used() {
     let found = env("asyncpg", "get('STORE')", "STORE=postgres://u:real@db.example.com/x\nUNUSED=1");
     assert_eq!(found, [format!("STORE={URL}")]);
+}
+
+#[test]
+fn a_value_has_the_form_of_its_example() {
+    assert_eq!(
+        env("asyncpg", "getenv('POSTGRES_URL')", "POSTGRES_URL=db:5432"),
+        ["POSTGRES_URL=localhost:5432"]
+    );
+    assert_eq!(env("asyncpg", "getenv('DB_URL')", "DB_URL=sqlite:///a.db"), [format!("DB_URL={URL}")]);
+    assert_eq!(
+        env("redis", "getenv('BROKER', 'redis://x/2')", "BROKER=redis://x/2"),
+        ["BROKER=redis://localhost:6379/2"]
+    );
+    assert_eq!(env("asyncpg", "getenv('DB_PREFIX', 'postgresql://')", ""), [""; 0]);
+    let composed = "class S(BaseSettings):\n    DB_URI: str = f'{USER}@{HOST}'";
+    assert_eq!(env("asyncpg", composed, ""), [""; 0]);
 }
 
 #[test]

@@ -1,19 +1,23 @@
-//! The variables that an app needs: above all, those that carry the database's address.
+//! The variables that an app needs: above all, those that carry the addresses of its resources.
 
+mod connection;
 mod example;
+mod made_up;
 mod reads;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use regex::regex;
+use sandtest_spec::config::Environment;
 
-use self::example::Example;
+use self::example::is_placeholder;
+pub(crate) use self::made_up::asked_for;
 use self::reads::{Reads, WhenUnset};
-use crate::draft::{Variable, variable};
-use crate::language::{App, groups};
-
-/// Long enough for any framework's signing key.
-const MADE_UP_SECRET: &str = "made-up-for-tests-0123456789-abcdefghijklmnopqrstuvwxyz-0123456789";
+use crate::database;
+use crate::declared::Declared;
+use crate::draft::{Draft, Guessed, Variable, variable};
+use crate::language::{App, Recipe};
+use crate::resource::Resource;
 
 /// Clients that read a key themselves and refuse to work without one, even against a stub.
 const CLIENT_KEYS: &[(&str, &str)] = &[
@@ -24,201 +28,193 @@ const CLIENT_KEYS: &[(&str, &str)] = &[
     ("@google/genai", "GEMINI_API_KEY"),
 ];
 
-const DATABASE: &str = "the app finds its database through these";
+const SERVERS: &str = "the app finds the stack's servers through these";
 const STACK: &str = "to suit the rest of the stack";
-const MADE_UP: &str = "made up, since the app needs them";
+pub(crate) const MADE_UP: &str = "made up, since the app needs them";
 
-/// What the stack provides to the app.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct StackFacts {
-    pub has_postgres: bool,
-    /// Whether sandtest migrates, so that the app must not.
-    pub is_migrated: bool,
-    pub has_redis: bool,
-    pub port: Option<u16>,
-}
-
-/// What `[env]` needs.
+/// What the project shows about the app's variables.
 pub(crate) struct Variables {
-    pub values: Vec<Variable>,
-    /// The variables through which the app finds Postgres, also those that every stack sets.
-    pub to_database: Vec<String>,
-}
-
-struct Evidence<'a> {
-    app: &'a App,
-    reads: Reads,
-    example: Example,
-    stack: StackFacts,
-}
-
-pub(crate) fn guess(app: &App, stack: StackFacts, doubts: &mut Vec<String>) -> Variables {
-    let evidence = Evidence { app, reads: reads::reads(app), example: Example::find(app, doubts), stack };
-    let names = evidence.names();
-    let to_database = |name: &&String| stack.has_postgres && evidence.database_value(name).is_some();
-    let to_database = names.iter().filter(to_database).cloned().collect();
-    let mut values: Vec<_> = names.iter().filter_map(|name| evidence.value(name)).collect();
-    if stack.has_postgres && app.uses("github.com/lib/pq") {
-        values.push(variable("PGSSLMODE", "disable", DATABASE));
-    }
-    values.retain(|variable| variable.value.1 != format!("${{{}}}", variable.value.0));
-    values.sort_by_key(|variable| {
-        [DATABASE, STACK, MADE_UP].iter().position(|why| *why == variable.why).unwrap_or(usize::MAX)
-    });
-    Variables { values, to_database }
-}
-
-impl Evidence<'_> {
     /// Every variable that the app may read.
-    fn names(&self) -> BTreeSet<String> {
-        let mut names: BTreeSet<_> = self.reads.keys().cloned().collect();
+    names: BTreeSet<String>,
+    reads: Reads,
+    /// The values that the code falls back on, and those whose form the framework sets.
+    defaults: BTreeMap<String, String>,
+    /// By the file that has them, best first.
+    examples: Vec<Guessed<Environment>>,
+}
+
+impl Variables {
+    pub fn read(app: &App, recipe: &Recipe, declared: &Declared, doubts: &mut Vec<String>) -> Self {
+        let examples: Vec<_> =
+            example::read(app, doubts).into_iter().chain(declared.env.iter().cloned()).collect();
+        let (reads, mut defaults) = (reads::reads(app), reads::defaults(app));
+        defaults.extend(recipe.variables.iter().cloned());
+        let words: HashSet<_> = app
+            .sources()
+            .flat_map(|(_, text)| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
+            .collect();
+        // A settings class may read `APP_DB__HOST` into the field `host`.
         let is_mentioned = |name: &&String| {
-            let spellings = [(*name).clone(), name.to_lowercase()];
-            self.app.sources().any(|(_, text)| spellings.iter().any(|name| text.contains(name)))
+            let field = name.rsplit("__").next().unwrap_or(name).to_lowercase();
+            words.contains(name.as_str()) || words.contains(field.as_str())
         };
-        names.extend(self.example.values.keys().filter(is_mentioned).cloned());
-        names.extend(
-            CLIENT_KEYS.iter().filter(|(client, _)| self.app.uses(client)).map(|(_, key)| (*key).into()),
-        );
-        if self.app.find(regex!(r"dj_database_url\.config\(|env\.db(_url)?\(\s*(\)|default)")).is_some() {
-            names.insert("DATABASE_URL".into());
-        }
-        // The stack sets these itself.
-        let given = regex!(r"^(APP_URL|HOME|LANG|PATH|PORT|PWD|SMTP_HOST|SMTP_PORT|STUB_URL|TZ)$");
-        names.retain(|name| regex!(r"^[A-Za-z_][A-Za-z0-9_]*$").is_match(name) && !given.is_match(name));
-        names
+        let mut names: BTreeSet<_> =
+            reads.keys().chain(recipe.variables.iter().map(|(name, _)| name)).cloned().collect();
+        names.extend(examples.iter().flat_map(|file| file.value.keys()).filter(is_mentioned).cloned());
+        names.extend(CLIENT_KEYS.iter().filter(|(client, _)| app.uses(client)).map(|(_, key)| (*key).into()));
+        names.retain(|name| is_settable(name));
+        Self { names, reads, defaults, examples }
     }
 
-    fn value(&self, name: &str) -> Option<Variable> {
-        if let Some(value) = self.database_value(name) {
-            return self.stack.has_postgres.then(|| variable(name, value, DATABASE));
+    /// Adds what the app needs to the draft's `[env]`. It can be called again after a resource was added.
+    pub fn apply(&self, app: &App, draft: &mut Draft) {
+        let mut values: Vec<_> = self.names.iter().filter_map(|name| self.value(app, name, draft)).collect();
+        if draft.has(Resource::Postgres) && app.uses("github.com/lib/pq") {
+            values.push(variable("PGSSLMODE", "disable", SERVERS));
         }
-        if let Some(value) = self.stack_value(name) {
+        let is_new = |new: &Variable| new.why == SERVERS || draft.variable(&new.value.0).is_none();
+        values.retain(|it| it.value.1 != format!("${{{}}}", it.value.0) && is_new(it));
+        values.sort_by_key(|it| {
+            (
+                [SERVERS, STACK, MADE_UP].iter().position(|why| *why == it.why).unwrap_or(usize::MAX),
+                it.why.clone(),
+            )
+        });
+        values.into_iter().for_each(|value| draft.set(value));
+
+        let is_unfilled =
+            |name: &&String| draft.variable(name).is_none() && self.connection(name, draft).is_none();
+        let has_placeholder = |name: &&String| {
+            self.shown(name).is_some_and(|it| !it.value.is_empty() && is_placeholder(it.value))
+        };
+        let unfilled = self.names.iter().filter(is_unfilled).filter(has_placeholder);
+        draft.alternatives.variables = unfilled.map(|name| self.needed(name)).collect();
+        let is_bucket = |name: &&String| name.contains("BUCKET");
+        let buckets = self
+            .names
+            .iter()
+            .filter(is_bucket)
+            .filter_map(|name| draft.variable(name).or(self.example(name)));
+        let buckets = BTreeSet::from_iter(
+            buckets.filter(|it| regex!("^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$").is_match(it)).map(str::to_owned),
+        );
+        let main = draft.database().map(|database| database.resource).filter(|resource| resource.is_sql());
+        // Phoenix reads its variables in production only.
+        let has_variable = app.framework != Some("Phoenix")
+            && self
+                .names
+                .iter()
+                .any(|name| self.connection(name, draft).is_some_and(|it| it.resource == main));
+        for Guessed { value: server, .. } in &mut draft.servers {
+            if server.resource == Resource::S3 {
+                server.buckets = buckets.iter().cloned().collect();
+            } else if Some(server.resource) == main && !has_variable {
+                server.login = database::login(app).unwrap_or_default();
+            }
+        }
+    }
+
+    /// Whether the code reads it, or the project has an example of it.
+    pub fn is_known(&self, name: &str) -> bool {
+        self.names.contains(name) || self.shown(name).is_some()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
+    }
+
+    /// A value for a variable that the app has turned out to need.
+    pub fn require(&self, app: &App, name: &str, draft: &Draft) -> Variable {
+        self.value(app, name, draft).unwrap_or_else(|| self.needed(name))
+    }
+
+    fn needed(&self, name: &str) -> Variable {
+        match self.shown(name) {
+            Some(Guessed { value, why: file }) if !is_placeholder(value) => {
+                variable(name, value, format!("from {file}"))
+            }
+            _ => variable(name, made_up::value(name, self.example(name).unwrap_or_default()), MADE_UP),
+        }
+    }
+
+    /// The value in the project's files, and the file that has it.
+    fn shown(&self, name: &str) -> Option<Guessed<&str>> {
+        let values = self.examples.iter().filter_map(|file| Some((file.value.get(name)?, &file.why)));
+        let (value, file) = values.min_by_key(|(value, _)| is_placeholder(value))?;
+        Some(Guessed { value, why: file.clone() })
+    }
+
+    /// A value that shows the variable's form.
+    fn example(&self, name: &str) -> Option<&str> {
+        let shown = self.shown(name).map(|it| it.value).filter(|value| !value.is_empty());
+        shown.or(self.defaults.get(name).map(String::as_str))
+    }
+
+    fn value(&self, app: &App, name: &str, draft: &Draft) -> Option<Variable> {
+        let unset = self.reads.get(name).copied().unwrap_or(WhenUnset::Empty);
+        if let Some(connection) = self.connection(name, draft) {
+            // A default that is made of other variables already leads to the stack.
+            let is_composed =
+                self.defaults.get(name).is_some_and(|it| it.contains('{')) && self.shown(name).is_none();
+            let is_there = connection.resource.is_some_and(|resource| draft.has(resource));
+            let value = self.connection_value(app, name, &connection).filter(|_| is_there && !is_composed);
+            let keeps_own = connection.resource.is_none()
+                && self.shown(name).is_some_and(|it| regex!("^(file|sqlite)").is_match(it.value));
+            return if keeps_own { Some(self.needed(name)) } else { Some(variable(name, value?, SERVERS)) };
+        }
+        if let Some(value) = stack_value(app, name, draft) {
             return Some(variable(name, value, STACK));
         }
-        let unset = self.reads.get(name).copied().unwrap_or(WhenUnset::Empty);
         let is_mode = regex!(r"(^|_)(DEBUG|ENV|ENVIRONMENT)$").is_match(name);
-        // With `NODE_ENV=production`, npm would not install what the build needs.
-        let example = self.example.value(name).filter(|value| (name, *value) != ("NODE_ENV", "production"));
-        if let Some(value) = example
-            && (unset != WhenUnset::Default || is_mode)
-        {
-            return Some(variable(name, value, format!("from {}", self.example.path)));
-        }
-        let signing_key =
-            regex!(r"^((DJANGO|FLASK|APP|AUTH|JWT|SESSION|COOKIE|ACCESS|REFRESH|TOKEN)_)*SECRET(_KEY)?$");
-        let is_needed = unset == WhenUnset::Error
-            || (unset == WhenUnset::Empty && signing_key.is_match(name))
-            || CLIENT_KEYS.iter().any(|(client, key)| *key == name && self.app.uses(client));
-        is_needed.then(|| variable(name, made_up(name), MADE_UP))
-    }
-
-    /// The value for a variable whose name or example shows that it configures the database connection.
-    fn database_value(&self, name: &str) -> Option<String> {
-        let example = self.example.values.get(name).map_or("", String::as_str);
-        let other_database =
-            regex!(r"CLICKHOUSE|DYNAMO|INFLUX|MARIA|MONGO|MSSQL|MYSQL|NEO4J|REDIS|SQLITE|VECTOR");
-        let shape =
-            regex!(r"^(?:\w+_)?(?:DATABASE|DB|PG|POSTGRES|POSTGRESQL|PSQL|RDS|SQL|TYPEORM)_?([A-Z_]*)$");
-        if name == "DIRECT_URL" || regex!(r"^postgres[\w+]*://").is_match(example) {
-            return Some(self.url(example));
-        }
-        let whole = regex!(r"^(?:\w+_)?(?:PG|POSTGRES|POSTGRESQL|SQL|TYPEORM)_?(?:DATABASE|DB)$");
-        let part = if whole.is_match(name) { "NAME".into() } else { groups(shape, name).pop()? };
-        let value = match part.as_str() {
-            _ if other_database.is_match(name) => return None,
-            "URL" | "URI" | "DSN" | "SOURCE" | "CONNECTION_STRING" | "CONNECTION_URL" | "CONN_STRING"
-            | "STRING" => {
-                return Some(self.url(example));
-            }
-            "HOST" | "HOSTNAME" | "SERVER" => "${PGHOST}",
-            "PORT" => "${PGPORT}",
-            "USER" | "USERNAME" => "${PGUSER}",
-            "PASSWORD" | "PASS" | "PWD" => "${PGPASSWORD}",
-            "NAME" | "DBNAME" | "DATABASE" => "${PGDATABASE}",
-            "SSLMODE" | "SSL_MODE" => "disable",
-            "" | "TYPE" | "DIALECT" | "ENGINE" | "CLIENT" | "DRIVER" | "CONNECTION" => {
-                return self.kind(name);
-            }
-            _ => return None,
+        // In production, an app may want HTTPS and built assets, and npm leaves out what a build needs.
+        let shown = self
+            .shown(name)
+            .filter(|it| !(is_placeholder(it.value) || is_mode && it.value.starts_with("prod")));
+        let is_turned_off =
+            |it: &Guessed<&str>| name.ends_with("DEBUG") && regex!("(?i)^(false|0)$").is_match(it.value);
+        let signing_key = regex!(
+            r"^((DJANGO|FLASK|APP|AUTH|NEXTAUTH|JWT|SESSION|COOKIE|ACCESS|REFRESH|TOKEN)_)*SECRET(_KEY)?$"
+        );
+        let is_needed = match (shown, unset) {
+            (Some(shown), WhenUnset::Default) => is_mode && !is_turned_off(&shown),
+            (Some(_), _) | (None, WhenUnset::Error) => true,
+            (None, WhenUnset::Empty) if signing_key.is_match(name) => true,
+            (None, _) => CLIENT_KEYS.iter().any(|(client, key)| *key == name && app.uses(client)),
         };
-        Some(value.to_owned())
-    }
-
-    /// For a variable that chooses among databases: how the project spells Postgres.
-    fn kind(&self, name: &str) -> Option<String> {
-        let spelling = regex!(r#"(?:^|["'])((?:django\.db\.backends\.)?postgres(?:ql)?|pg)(?:$|["'])"#);
-        let mentions = self.app.sources().flat_map(|(_, text)| text.lines());
-        let mentions = mentions
-            .filter(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name));
-        let lines = self.example.value(name).into_iter().chain(mentions);
-        let is_django = self.app.framework == Some("Django") && name.ends_with("ENGINE");
-        lines
-            .flat_map(|line| groups(spelling, line))
-            .next()
-            .or(is_django.then(|| "django.db.backends.postgresql".into()))
-    }
-
-    /// SQLAlchemy takes its driver from the URL, and assumes psycopg2.
-    fn url(&self, example: &str) -> String {
-        let app = self.app;
-        let needs_driver = app.uses_any(&["sqlalchemy", "sqlmodel", "flask-sqlalchemy"]).is_some()
-            && app.find(regex!(r"replace\([^)]*postgresql\+|drivername=")).is_none();
-        let driver = match groups(regex!(r"^postgres\w*\+(\w+):"), example).pop() {
-            Some(driver) => Some(driver),
-            None if !needs_driver => None,
-            None if app.uses("asyncpg") && app.find(regex!("create_async_engine")).is_some() => {
-                Some("asyncpg".into())
-            }
-            None if app.uses_any(&["psycopg2", "psycopg2-binary"]).is_some() => None,
-            None => app.uses_any(&["psycopg", "pg8000"]).map(Into::into),
-        };
-        driver.map_or("${DATABASE_URL}".into(), |driver| {
-            format!("postgresql+{driver}://${{PGUSER}}:${{PGPASSWORD}}@${{PGHOST}}/${{PGDATABASE}}")
-        })
-    }
-
-    /// The value for a variable whose name shows that it refers to another part of the stack, such as a port,
-    /// mail or Redis.
-    fn stack_value(&self, name: &str) -> Option<String> {
-        let StackFacts { is_migrated, has_redis, port, .. } = self.stack;
-        let is_redis_url = self.example.values.get(name).is_some_and(|value| value.starts_with("redis://"));
-        let is = |pattern: &regex::Regex| pattern.is_match(name);
-        Some(match port {
-            Some(port) if is(regex!(r"^(API|APP|HTTP|LISTEN|SERVER|WEB)_PORT$")) => port.to_string(),
-            Some(port) if is(regex!(r"^((API|APP|HTTP|SERVER|LISTEN|BIND)_)+ADDR(ESS)?$")) => {
-                format!("0.0.0.0:{port}")
-            }
-            _ if is(regex!(r"^(DJANGO_)?ALLOWED_HOSTS$")) && self.app.framework == Some("Django") => {
-                "localhost".into()
-            }
-            _ if is(regex!(r"^(E?MAIL|SMTP)_(HOST|SERVER)$")) => "${SMTP_HOST}".into(),
-            _ if is(regex!(r"^E?MAIL_PORT$")) => "${SMTP_PORT}".into(),
-            _ if name == "FASTAPI_ENV" => "development".into(),
-            _ if is_migrated && is(regex!(r"^(AUTO_MIGRATE|RUN_MIGRATIONS|MIGRATE_ON_START(UP)?)$")) => {
-                "false".into()
-            }
-            _ if !has_redis => return None,
-            _ if is_redis_url || is(regex!(r"REDIS_UR[IL]$")) => "redis://localhost:6379".into(),
-            _ if is(regex!(r"REDIS_ADDR(ESS)?$")) => "localhost:6379".into(),
-            _ if is(regex!(r"REDIS_HOST$")) => "localhost".into(),
-            _ if is(regex!(r"REDIS_PORT$")) => "6379".into(),
-            _ => return None,
-        })
+        is_needed.then(|| self.needed(name))
     }
 }
 
-/// A value of the shape that the name suggests.
-fn made_up(name: &str) -> &'static str {
-    match name.rsplit('_').next().unwrap_or_default() {
-        "EMAIL" | "SUPERUSER" => "tester@example.com",
-        "URL" | "URI" | "ENDPOINT" | "ORIGIN" => "${STUB_URL}",
-        "HOST" | "DOMAIN" => "localhost",
-        "DEBUG" | "ENABLED" | "TLS" | "SSL" => "false",
-        "ENV" | "ENVIRONMENT" => "development",
-        "PORT" | "SECONDS" | "MINUTES" | "HOURS" | "DAYS" | "SIZE" | "TIMEOUT" | "TTL" => "60",
-        "ALGORITHM" => "HS256",
-        _ if regex!("SECRET|HMAC|SIGNING").is_match(name) => MADE_UP_SECRET,
-        _ => "made-up-for-tests",
-    }
+/// Whether it is a variable's name, and not one that the stack sets itself.
+pub(crate) fn is_settable(name: &str) -> bool {
+    let given = regex!(r"^(APP_URL|CI|HOME|LANG|PATH|PORT|PWD|PYTHONPATH|SMTP_HOST|SMTP_PORT|STUB_URL|TZ)$");
+    regex!(r"^[A-Za-z_][A-Za-z0-9_]*$").is_match(name) && !given.is_match(name)
+}
+
+/// The value for a variable whose name shows that it refers to another part of the stack, such as a port or mail.
+fn stack_value(app: &App, name: &str, draft: &Draft) -> Option<String> {
+    let is = |pattern: &regex::Regex| pattern.is_match(name);
+    let is_migrated = draft.database().is_some_and(|database| database.migrations.value.is_some());
+    let has_port = draft.web().is_some();
+    let value = match name {
+        _ if has_port && is(regex!(r"^(API|APP|HTTP|LISTEN|SERVER|WEB)_PORT$")) => {
+            return Some(draft.web()?.port?.to_string());
+        }
+        _ if has_port && is(regex!(r"^((API|APP|HTTP|SERVER|LISTEN|BIND)_)+ADDR(ESS)?$")) => {
+            return Some(format!("0.0.0.0:{}", draft.web()?.port?));
+        }
+        _ if has_port
+            && is(regex!(r"^(BASE_URL|SITE_URL|SITE_ROOT|PUBLIC_URL|(NEXT|BETTER_)?AUTH_URL)$")) =>
+        {
+            "${APP_URL}"
+        }
+        _ if is(regex!(r"^(DJANGO_)?ALLOWED_HOSTS$")) && app.framework == Some("Django") => "localhost",
+        _ if is(regex!(r"^(DJANGO_)?SECURE_SSL_REDIRECT$")) => "False",
+        _ if is(regex!(r"^(E?MAIL|SMTP)_(HOST|SERVER)$")) => "${SMTP_HOST}",
+        _ if is(regex!(r"^E?MAIL_PORT$")) => "${SMTP_PORT}",
+        "FASTAPI_ENV" => "development",
+        _ if is_migrated && is(regex!(r"^(AUTO_MIGRATE|RUN_MIGRATIONS|MIGRATE_ON_START(UP)?)$")) => "false",
+        _ => return None,
+    };
+    Some(value.to_owned())
 }

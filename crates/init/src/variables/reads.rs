@@ -30,10 +30,19 @@ pub(crate) fn reads(app: &App) -> Reads {
     reads
 }
 
+/// The text that the code falls back on for each variable, where that is a string right beside the name.
+pub(crate) fn defaults(app: &App) -> BTreeMap<String, String> {
+    let fallback = regex!(
+        r#"(?-u)\b([A-Z][A-Z0-9_]*)(?:["'],\s*(?:default=)?|["']?[)\]]?\s*(?:\|\||\?\?|or\b)\s*|: \w+ = )f?["'`]([ !#-&(-_a-~]*)"#
+    );
+    let found = app.sources().flat_map(|(_, text)| fallback.captures_iter(text));
+    found.map(|found| (found[1].to_owned(), found[2].to_owned())).collect()
+}
+
 /// `os.environ["A"]`, `env.int("A", 1)`, `os.Getenv("A")`, `config.get('A')` and their like.
 fn calls(text: &str) -> impl Iterator<Item = (String, WhenUnset)> {
     let call =
-        regex!(r#"(?-u)\b(\w*(?i:env|config)[\w.:]*)(?:<\w+>)?([(\[])\s*["'`]([A-Z][A-Z0-9_]*)["'`]\s*"#);
+        regex!(r#"(?-u)\b(\w*(?i:env|config)[\w.:]*)(?:<\w+>|!)?([(\[])\s*["'`]([A-Z][A-Z0-9_]*)["'`]\s*"#);
     call.captures_iter(text).filter_map(move |found| {
         let [reader, bracket, name] = found.extract().1;
         let rest = &text[found.get_match().end()..];
@@ -48,8 +57,9 @@ fn calls(text: &str) -> impl Iterator<Item = (String, WhenUnset)> {
             _ if regex!(r"^(,\s*[^\s)c]|[)\]]\s*(or\b|\|\||\?\?|\.unwrap_or))").is_match(rest) => {
                 WhenUnset::Default
             }
-            ("environ", "[") if !is_guarded() => WhenUnset::Error,
+            ("environ", "[") | ("ENV.fetch", _) if !is_guarded() => WhenUnset::Error,
             _ if regex!(r"^(config|env(\.\w+)?)$|OrThrow$").is_match(reader)
+                && !text.starts_with("<?php")
                 && reader != "env.get"
                 && !is_guarded() =>
             {

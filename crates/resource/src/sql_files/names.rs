@@ -44,5 +44,6 @@ pub fn has_direction(path: &Path, direction: &str) -> bool {
 
 /// Whether a file only undoes another.
 pub fn is_down(path: &Path) -> bool {
-    name(path) == "down.sql" || has_direction(path, "down")
+    // Postgrator names its files `001.do.NAME.sql` and `001.undo.NAME.sql`.
+    name(path) == "down.sql" || has_direction(path, "down") || name(path).split('.').nth(1) == Some("undo")
 }

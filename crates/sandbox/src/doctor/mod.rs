@@ -120,8 +120,12 @@ async fn check_views(
     let path = scratch.join("project");
     fs::create_dir_all(path.join("folder/inside")).map_err(store_fault)?;
     for writes in [Writes::Discard, Writes::Keep(Layer::at(scratch.join("layer")))] {
-        let project =
-            Project { path: path.clone(), hide: Vec::new(), writes: ProjectWrites::Private(writes) };
+        let project = Project {
+            path: path.clone(),
+            hide: Vec::new(),
+            writes: ProjectWrites::Private(writes),
+            only_at_workspace: false,
+        };
         let spec = ViewSpec { project: Some(project), ..ViewSpec::new(Image::host_system()) };
         let view = sandbox.view(&spec).await.map_err(|error| Finding::refused("overlays", error))?;
         let replace = Command::shell("rm -r folder && mkdir folder && test ! -e folder/inside");

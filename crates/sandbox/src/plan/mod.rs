@@ -10,7 +10,8 @@ use crate::image::host::{self, HostMount};
 use crate::layout::Part;
 use crate::{Derive, Error, ExtraFile, Layer, Mount, MountSource, Project, ProjectWrites, ViewSpec, Writes};
 
-pub(crate) const WORKSPACE: &str = "/workspace";
+/// Where every view shows its project, unless something else is mounted there.
+pub const WORKSPACE: &str = "/workspace";
 
 pub(crate) fn view(spec: &ViewSpec, hostname: &str) -> Result<ViewPlan, Error> {
     let mut plan = Planner::new(&spec.layers)?;
@@ -103,7 +104,14 @@ impl<'a> Planner<'a> {
             ProjectWrites::Private(writes) => {
                 let hidden = project.hide.iter().map(|path| (path.clone(), Entry::Whiteout)).collect();
                 let bottom = vec![Lower::Generated(hidden), Lower::Folder(project.path.clone())];
-                self.attach(&project.path, self.layered(&Part::Project, bottom, writes)?);
+                let files = self.layered(&Part::Project, bottom, writes)?;
+                if project.only_at_workspace {
+                    // The host's system folders may hold the checkout, with the files that are to be hidden.
+                    self.attach(&project.path, Source::Memory(None));
+                    self.attach(WORKSPACE, files);
+                } else {
+                    self.attach(&project.path, files);
+                }
             }
             ProjectWrites::Shared => {
                 self.attach(&project.path, Source::Host(project.path.clone()));

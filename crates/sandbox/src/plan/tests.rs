@@ -6,6 +6,7 @@ fn spec(project: &str) -> ViewSpec {
     let mut image = Image::host_system();
     image.files = ImageFiles::Layers(vec!["/layers/base".into(), "/layers/top".into()]);
     let project = Project {
+        only_at_workspace: false,
         path: project.into(),
         hide: vec![".env".into()],
         writes: ProjectWrites::Private(Writes::Discard),

@@ -31,6 +31,7 @@ async fn view_of(top: &Path) -> ViewSpec {
     let (store, source) = (Store::at(&top.join("store")).unwrap(), Source::Folder(top.join("image")));
     let image = images::resolve(&store, &source, Pull::Never, &Progress::silent()).await.unwrap().unwrap();
     let project = Project {
+        only_at_workspace: false,
         path: "/home/me/app".into(),
         hide: Vec::new(),
         writes: ProjectWrites::Private(Writes::Discard),

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use globset::Glob;
 use indexmap::IndexMap;
 
-use super::{Config, postgres};
+use super::{Config, SetupStep, postgres};
 use crate::node::{Node, Result};
 use crate::scope::Names;
 use crate::template::{Reference, Template};
@@ -65,6 +66,23 @@ impl Env {
 
     pub(super) fn used_names(&self) -> impl Iterator<Item = &str> {
         self.0.values().flat_map(Template::variables)
+    }
+
+    /// The entries that one of the globs matches, with those that they or `own` refer to.
+    fn select(&self, globs: &[String], own: &Self) -> Self {
+        let globs: Vec<_> =
+            globs.iter().filter_map(|glob| Some(Glob::new(glob).ok()?.compile_matcher())).collect();
+        let mut used: HashSet<_> = own.used_names().collect();
+        let mut selected = IndexMap::new();
+        // An entry comes after those that it uses, so one pass from the end finds them all.
+        for (name, value) in self.0.iter().rev() {
+            if used.contains(name.as_str()) || globs.iter().any(|glob| glob.is_match(name)) {
+                used.extend(value.variables());
+                selected.insert(name.clone(), value.clone());
+            }
+        }
+        selected.reverse();
+        Self(selected)
     }
 
     pub(super) fn read(node: &Node) -> Result<Self> {
@@ -133,6 +151,19 @@ impl Config {
         host: HostVariable<'_>,
     ) -> Result<Environment, Diagnostics> {
         self.fill(base, &self.env, own, host)
+    }
+
+    /// Like [`Self::environment`], with only the entries of `[env]` that the step's `pass_env` names.
+    pub fn step_environment(
+        &self,
+        base: Environment,
+        step: &SetupStep,
+        host: HostVariable<'_>,
+    ) -> Result<Environment, Diagnostics> {
+        match &step.pass_env {
+            Some(globs) => self.fill(base, &self.env.select(globs, &step.env), &step.env, host),
+            None => self.environment(base, &step.env, host),
+        }
     }
 
     /// Like [`Self::environment`], for a `base` that has `[env]` in it already.

@@ -4,6 +4,7 @@
 
 mod check;
 mod env;
+mod files;
 mod hosts;
 mod kubernetes;
 mod mongodb;
@@ -30,6 +31,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 pub use self::env::{Env, Environment, SANDBOX_VARIABLES, SMTP_HOST, SMTP_PORT, STUB_URL};
+pub use self::files::FileContents;
 pub use self::hosts::LocalHost;
 pub use self::kubernetes::Kubernetes;
 pub use self::mongodb::Mongodb;
@@ -205,12 +207,25 @@ pub struct SetupStep {
     pub inputs: Option<Vec<String>>,
     /// Whether a `[[setup]]` step gets an empty scratch database and `psql`.
     pub postgres: bool,
+    /// Globs for the entries of `[env]` that a `[[setup]]` step gets. `None` means all.
+    pub pass_env: Option<Vec<String>>,
+    /// Whether a `[[setup]]` step may run at `/workspace`, so that other checkouts can use its result.
+    pub portable: bool,
 }
 
 impl SetupStep {
     /// A step with every other key at its default.
     pub fn new(run: Run, cwd: impl Into<PathBuf>) -> Self {
         let timeout = Duration::from_mins(15);
-        Self { run, cwd: cwd.into(), env: Env::default(), timeout, inputs: None, postgres: false }
+        Self {
+            run,
+            cwd: cwd.into(),
+            env: Env::default(),
+            timeout,
+            inputs: None,
+            postgres: false,
+            pass_env: None,
+            portable: false,
+        }
     }
 }

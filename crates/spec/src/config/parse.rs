@@ -51,6 +51,8 @@ const SETUP_STEP: &[Key] = &[
     TIMEOUT,
     INPUTS,
     key("postgres", "Give the step an empty scratch database and psql", boolean),
+    key("pass_env", "Globs for the entries of [env] that it gets; all by default", strings),
+    key("portable", "Run it at /workspace, so that other checkouts can use its result", boolean),
 ];
 
 pub(crate) fn schema() -> Value {
@@ -169,6 +171,8 @@ pub(super) fn cached_command(node: &Node, table: Table<'_>) -> Result<SetupStep>
         timeout: table.optional("timeout", |node| node.parse(parse_timeout))?.unwrap_or(default.timeout),
         inputs: table.optional("inputs", |node| node.each(glob))?,
         postgres: table.or_default("postgres", Node::bool)?,
+        pass_env: table.optional("pass_env", |node| node.each(glob))?,
+        portable: table.or_default("portable", Node::bool)?,
         run: default.run,
     })
 }

@@ -4,7 +4,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use indexmap::IndexMap;
+
 use super::parse::glob;
+use super::{FileContents, files};
 use crate::node::{Node, Result, choose};
 use crate::schema::{Key, integer, key, keyword, of_type, one_of, string, strings};
 use crate::{Invalid, paths};
@@ -16,6 +19,7 @@ pub(super) const KEYS: &[Key] = &[
     key("root", "The folder that the sandbox sees as the project", string),
     key("writes", "Whether writes to the project reach the checkout", || one_of(WRITES)),
     key("hide", "Globs of project files that the sandbox does not see", strings),
+    files::KEY,
     key("mounts", "HOST:GUEST or HOST:GUEST:ro", strings),
     key("cache", "Folders inside that are kept between runs", strings),
     key("memory", "The memory ceiling, such as 2GiB", string),
@@ -39,6 +43,8 @@ pub struct Sandbox {
     pub writes: Option<Writes>,
     /// Globs of project files to hide; `None` means `.env*` files that git does not track.
     pub hide: Option<Vec<String>>,
+    /// Project files that exist only inside.
+    pub files: IndexMap<PathBuf, FileContents>,
     /// Host folders and files to show inside.
     pub mounts: Vec<Mount>,
     /// Folders inside that are kept between runs.
@@ -63,6 +69,7 @@ impl Sandbox {
             root: table.optional("root", Node::path)?,
             writes: table.optional("writes", |node| node.choice("mode", WRITES))?,
             hide: table.optional("hide", |node| node.each(glob))?,
+            files: table.or_default("files", files::read)?,
             mounts: table.or_default("mounts", |node| node.each(mount))?,
             cache: table.or_default("cache", |node| node.each(Node::path))?,
             memory: table.optional("memory", |node| node.parse(parse_size))?,

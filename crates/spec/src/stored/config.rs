@@ -8,15 +8,16 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{
-    Allow, Backend, Config, Env, HostPattern, Image, Kubernetes, Mongodb, Mount, Mysql, Network, OpenApi,
-    Origins, Overrides, Postgres, Publish, Rabbitmq, Ready, Reset, Run, S3, Sandbox, Secret, Service,
-    ServiceImage, SetupStep, Suite, Tests, Unstubbed, Valkey, Writes,
+    Allow, Backend, Config, Env, FileContents, HostPattern, Image, Kubernetes, Mongodb, Mount, Mysql,
+    Network, OpenApi, Origins, Overrides, Postgres, Publish, Rabbitmq, Ready, Reset, Run, S3, Sandbox,
+    Secret, Service, ServiceImage, SetupStep, Suite, Tests, Unstubbed, Valkey, Writes,
 };
 use crate::stored_as;
 
 stored_as! {
     Config => StoredConfig,
     Sandbox => StoredSandbox,
+    FileContents => StoredFileContents,
     SetupStep => StoredSetupStep,
     Service => StoredService,
     ServiceImage => StoredServiceImage,
@@ -62,11 +63,20 @@ struct StoredSandbox {
     root: Option<PathBuf>,
     writes: Option<Writes>,
     hide: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    files: IndexMap<PathBuf, FileContents>,
     mounts: Vec<Mount>,
     cache: Vec<PathBuf>,
     memory: Option<u64>,
     cpus: Option<f64>,
     processes: Option<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "FileContents")]
+enum StoredFileContents {
+    Text(String),
+    CopyOf(PathBuf),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,6 +88,10 @@ struct StoredSetupStep {
     timeout: Duration,
     inputs: Option<Vec<String>>,
     postgres: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pass_env: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    portable: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -53,7 +53,8 @@ impl MountPlan {
         }
         let service_specs =
             service_specs::resolve(resolved, &prepared, egress, &variables, needs_trust).await?;
-        let (overridden, files) = (Mutex::default(), extra_files(trust.files));
+        let (overridden, mut files) = (Mutex::default(), extra_files(trust.files));
+        files.extend(prepared.project.iter().flat_map(|project| project.added_files(&project.root)));
         Ok(Self { resolved: resolved.clone(), prepared, variables, service_specs, overridden, files })
     }
 
@@ -70,6 +71,7 @@ impl MountPlan {
         let project = self.prepared.project.as_ref().map(|files| Project {
             path: files.root.clone(),
             hide: files.hidden.clone(),
+            only_at_workspace: false,
             writes: if self.is_shared() { ProjectWrites::Shared } else { ProjectWrites::Private(project) },
         });
         let (image, layers) = (self.resolved.image.clone(), self.prepared.layers(&self.resolved));
@@ -141,7 +143,8 @@ impl MountPlan {
         let mounts = self.shared_setup_mounts(&Writes::Discard).into_iter().chain(memory.cloned());
         let caches =
             self.resolved.caches.iter().flat_map(|caches| &caches.folders).map(|(guest, _)| guest.clone());
-        let hidden = self.prepared.hidden().iter().map(|path| root.join(path));
+        let added = self.prepared.project.iter().flat_map(|project| project.added.keys());
+        let hidden = self.prepared.hidden().iter().chain(added).map(|path| root.join(path));
         mounts
             .map(|mount| mount.target)
             .chain(caches)

@@ -29,10 +29,14 @@ pub(super) async fn resolve(
                 let Trust { variables, files } =
                     if needs_trust { trust(own, egress).await? } else { Trust::default() };
                 let variables = egress.variables().into_iter().chain(variables).collect();
+                let mut files = extra_files(files);
+                if let (Some(project), Some(_)) = (&prepared.project, &service.run) {
+                    files.extend(project.added_files(&project.root));
+                }
                 let view = ViewSpec {
                     project: project(prepared, service),
                     mounts: resolved.mounts.clone(),
-                    files: extra_files(files),
+                    files,
                     ..ViewSpec::new(own.image.clone())
                 };
                 (resolved.service_command(name, service, &variables)?, Some(view))
@@ -56,6 +60,7 @@ fn project(prepared: &PreparedProject, service: &Service) -> Option<Project> {
     Some(Project {
         path: files.root.clone(),
         hide: files.hidden.clone(),
+        only_at_workspace: false,
         writes: ProjectWrites::Private(Writes::Discard),
     })
 }

@@ -127,9 +127,10 @@ impl Engine {
         } else {
             None
         };
-        for sandbox in build_sandbox.iter().chain([sandbox]) {
-            network.serve(sandbox, &mut tasks);
-            network.add_names(sandbox).await?;
+        network.serve(sandbox, &mut tasks);
+        if let Some(build_sandbox) = &build_sandbox {
+            network.serve(build_sandbox, &mut tasks);
+            network.add_names(build_sandbox).await?;
         }
         let starter =
             ResourceStarter { plan, sandbox, build_sandbox: build_sandbox.as_ref(), state_dir, log: &log };
@@ -266,6 +267,8 @@ impl Workspace {
         project_writes.resume_over(&mount_plan).await?;
         let spec = mount_plan.view(root_writes.destination(), project_writes.destination());
         let base = starter.sandbox.view(&spec).instrument(debug_span!("mount the project")).await?;
+        // A pod takes no request until its first view has created it.
+        network.add_names(starter.sandbox).await?;
         Ok(Self { mount_plan, root_writes, project_writes, views: vec![base], project_stamp })
     }
 }

@@ -1,5 +1,6 @@
 //! The project: which folder a sandbox sees, and which of its files it does not.
 
+pub(crate) mod added;
 mod dotenv;
 mod git;
 mod git_folder;
@@ -8,11 +9,12 @@ mod listing;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use sandtest_sandbox::{Mount, Writes};
+use sandtest_sandbox::{ExtraFile, Mount, Writes};
 use sandtest_spec::config::{Config, SetupStep};
 use sandtest_store::{Key, KeyBuilder, Store};
 
@@ -30,6 +32,8 @@ pub(crate) struct Project {
     pub listing: Listing,
     /// The paths that are hidden from every command, relative to the root.
     pub hidden: Vec<PathBuf>,
+    /// The text of each file that exists only in the sandbox, by its path from the root.
+    pub added: BTreeMap<PathBuf, String>,
     /// The repository of a worktree or a submodule. A main checkout has its own inside the root.
     pub git: Option<GitFolder>,
     pub warning: Option<String>,
@@ -53,6 +57,7 @@ impl Project {
         listing.files.retain(|file| !covers(&hidden, file));
         Ok(Self {
             root: root.to_owned(),
+            added: added::read(root, config, &hidden)?,
             listing,
             hidden,
             git: GitFolder::of(root),
@@ -68,7 +73,13 @@ impl Project {
         for path in self.listing.files.iter().map(|file| self.root.join(file)).chain(env_files) {
             add_stamp(&mut key, &path, path.metadata().ok());
         }
+        key.add_all(self.added.values());
         self.stamp = Some(key.finish());
+    }
+
+    /// The added files, for a view that shows the project at `root`.
+    pub fn added_files(&self, root: &Path) -> impl Iterator<Item = ExtraFile> {
+        self.added.iter().map(|(path, text)| ExtraFile { path: root.join(path), contents: text.clone() })
     }
 
     /// The mounts that git needs from outside the root. Its writes go to `writes`, never to the repository.

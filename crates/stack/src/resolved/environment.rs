@@ -23,7 +23,7 @@ impl Resolved {
     pub fn setup_environment(&self, extra: &Variables, step: &SetupStep) -> Result<Variables> {
         let mut base = self.base(|name| step.uses(name));
         base.extend(setup_variables(self.config(), step).into_iter().chain(extra.clone()));
-        expand(&self.plan, base, &step.env)
+        Ok(self.config().step_environment(base, step, &|name| self.plan.host_variable(name))?)
     }
 
     /// A service's command, with the current contents of its `env_file`.

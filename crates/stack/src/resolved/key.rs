@@ -22,10 +22,15 @@ const PACKAGE_DATABASES: [&str; 6] = [
 impl Resolved {
     /// Computes the key. It reads the metadata of every file in a read-only mount, so it blocks.
     pub fn key(&self) -> Key {
+        self.key_at(self.root.as_deref().unwrap_or(Path::new("")))
+    }
+
+    /// The key for a step that sees the project at `root`.
+    pub fn key_at(&self, root: &Path) -> Key {
         let mut key = Key::builder("inputs 1");
         let user = self.image.user();
         key.add(std::env::consts::ARCH).add(format!("{}:{}", user.uid, user.gid));
-        key.add_path(self.root.as_deref().unwrap_or(Path::new("")));
+        key.add_path(root);
         key.add_all(self.packages.iter().map(|packages| packages.id().to_string()));
         key.add_all(self.config().sandbox.cache.iter().map(|folder| folder.as_os_str().as_encoded_bytes()));
         key.add_all(self.plan.options.layers.iter().map(|layer| layer.as_os_str().as_encoded_bytes()));

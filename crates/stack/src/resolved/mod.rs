@@ -205,6 +205,7 @@ impl Plan {
         capabilities::check(self)?;
         let config = &self.config;
         let root = project::root(config, store, std::env::home_dir().as_deref())?;
+        project::added::read(&root, config, &[])?;
         user_mounts(self, store)?;
         check_variables(self)?;
         if let Some(file) = &config.network.stubs {

@@ -9,7 +9,6 @@ use sandtest_sandbox::{Command, Layer, Project, ProjectWrites, Reads, Sandbox, V
 use sandtest_store::{Progress, remove_tree};
 use tokio::task::JoinSet;
 
-use super::dependencies::observed_folders;
 use super::{Step, title};
 use crate::log::Log;
 use crate::network::{Network, extra_files, reach};
@@ -23,7 +22,8 @@ const CALLS_SHOWN: usize = 5;
 /// running.
 pub(super) async fn run(step: &Step, layer: &Layer, progress: &Progress) -> Result<Reads> {
     let _running = progress.spinner(format!("Set-up: {}", title(step.settings())));
-    if let Some(reads) = attempt(step, layer, observed_folders(&step.project)).await? {
+    let git = step.project.git.iter().map(|git| git.path.clone());
+    if let Some(reads) = attempt(step, layer, git.chain([step.root().to_owned()]).collect()).await? {
         return Ok(reads);
     }
     // A process can have only one tracer, so a step that uses ptrace itself runs again, unobserved and on an
@@ -66,17 +66,20 @@ async fn run_in(
     mounts.extend(resolved.resource_mounts(|name| settings.uses(name)));
     let used = resolved.factories.iter().filter(|factory| settings.uses(factory.name()));
     let _scratch = try_join_all(used.map(|factory| factory.start_scratch(sandbox))).await?;
+    let mut files = extra_files(access.files);
+    files.extend(project.added_files(step.root()));
     let project = Project {
+        only_at_workspace: step.is_portable(),
         path: project.root.clone(),
         hide: project.unseen_by_steps(),
         writes: ProjectWrites::Private(writes.clone()),
     };
-    let (image, layers, files) = (resolved.image.clone(), before.layers(resolved), extra_files(access.files));
+    let (image, layers) = (resolved.image.clone(), before.layers(resolved));
     let view =
         sandbox.view(&ViewSpec { image, layers, writes, project: Some(project), mounts, files }).await?;
 
     let env = resolved.setup_environment(&access.variables.into_iter().collect(), settings)?;
-    let command = Command { observe, ..logged_command(settings.run.argv(), env, &settings.cwd) };
+    let command = Command { observe, ..logged_command(settings.run.argv(), env, &step.cwd()) };
     let outcome = task::run(&view, command, settings.timeout).await?;
     view.close(Duration::ZERO).await?;
     let reads = outcome.reads().await?;

@@ -96,8 +96,12 @@ impl StepLayer {
 
 /// A step's command, in one short line.
 pub(crate) fn title(step: &SetupStep) -> String {
+    step_title(&step.run.to_string())
+}
+
+/// How messages name a step whose command is `run`.
+pub fn step_title(run: &str) -> String {
     const MAX_CHARS: usize = 100;
-    let run = step.run.to_string();
     let shown: String = run.chars().take_while(|&c| c != '\n').take(MAX_CHARS).collect();
     if shown == run { shown } else { format!("{shown} …") }
 }

@@ -1,5 +1,6 @@
 //! Hashes what a cached command would find at a path of the project. Every function here blocks.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,8 @@ pub(super) struct Scanner<'a> {
     root: &'a Path,
     /// The paths that a cached command does not see, sorted.
     unseen: Vec<PathBuf>,
+    /// The files that exist only in the sandbox.
+    added: &'a BTreeMap<PathBuf, String>,
     hasher: FileHasher,
     last_change: SystemTime,
 }
@@ -25,6 +28,7 @@ impl<'a> Scanner<'a> {
         Self {
             root: &project.root,
             unseen: project.unseen_by_steps(),
+            added: &project.added,
             hasher: store.file_hasher(&project.root),
             last_change: SystemTime::UNIX_EPOCH,
         }
@@ -36,15 +40,35 @@ impl<'a> Scanner<'a> {
     }
 
     pub fn exists(&self, path: &Path) -> bool {
-        self.metadata(path).is_some()
+        self.metadata(path).is_some() || self.added_at(path).next().is_some()
     }
 
     pub fn is_folder(&self, path: &Path) -> bool {
         self.metadata(path).is_some_and(|found| found.is_dir())
+            || self.added_at(path).any(|(file, _)| file != path)
     }
 
     /// A key of everything that a command can learn about `path` with this `access`.
     pub fn state(&mut self, path: &Path, access: Access) -> Result<Key> {
+        let in_checkout = self.state_in_checkout(path, access)?;
+        let is_only_passed =
+            self.metadata(path).is_some_and(|found| found.is_dir()) && access < Access::Entries;
+        if is_only_passed || self.added_at(path).next().is_none() {
+            return Ok(in_checkout);
+        }
+        let mut key = Key::builder("with added files");
+        for (file, text) in self.added_at(path) {
+            key.add_path(file).add(if file == path || access == Access::Tree { text } else { "" });
+        }
+        Ok(key.add_key(in_checkout).finish())
+    }
+
+    /// The added files at or beneath `path`.
+    fn added_at(&self, path: &Path) -> impl Iterator<Item = (&PathBuf, &String)> {
+        self.added.iter().filter(move |(file, _)| file.starts_with(path))
+    }
+
+    fn state_in_checkout(&mut self, path: &Path, access: Access) -> Result<Key> {
         let Some(found) = self.metadata(path) else {
             if !self.is_unseen(path) {
                 self.last_change = self.last_change.max(self.parent_changed(path));

@@ -1,11 +1,11 @@
 //! Finds one step's layer in the cache, or builds it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use sandtest_resource::Dependencies;
-use sandtest_sandbox::{Layer, Reads};
+use sandtest_sandbox::{Layer, Reads, WORKSPACE};
 use sandtest_spec::config::SetupStep;
 use sandtest_store::{Key, Progress, Reuse, Staging};
 use serde::{Deserialize, Serialize};
@@ -54,6 +54,27 @@ impl Step {
         &self.resolved.config().setup[self.index]
     }
 
+    /// Whether the step runs at `/workspace`. An earlier step, a mount or a cache folder may tie it to its checkout.
+    pub fn is_portable(&self) -> bool {
+        let root = &self.project.root;
+        let is_tied = |path: &PathBuf| path.starts_with(root) || path.starts_with(WORKSPACE);
+        let so_far = &self.resolved.config().setup[..=self.index];
+        so_far.iter().all(|step| step.portable && step.cwd.starts_with(root))
+            && !root.starts_with(WORKSPACE)
+            && self.resolved.config().sandbox.cache.is_empty()
+            && !self.resolved.mounts.iter().any(|mount| is_tied(&mount.target))
+    }
+
+    /// Where the step sees the project.
+    pub fn root(&self) -> &Path {
+        if self.is_portable() { Path::new(WORKSPACE) } else { &self.project.root }
+    }
+
+    /// Where the step runs.
+    pub fn cwd(&self) -> PathBuf {
+        rebase(&self.settings().cwd, &self.project.root, self.root())
+    }
+
     pub async fn layer(self: Arc<Self>, reuse: Reuse, progress: &Progress) -> Result<StepLayer> {
         let step = self.clone();
         let (parts, key) = blocking(move || step.key()).await?;
@@ -71,7 +92,7 @@ impl Step {
             Lookup::Miss(change) => change,
         };
         let started = SystemTime::now();
-        if let Some(change) = self.record_run(parts).await?.map(str::to_owned).or(change) {
+        if let Some(change) = self.record_run(parts, change).await? {
             progress.message(format!("Set-up step `{}` runs again: {change}", title(self.settings())));
         }
         let reads = Box::pin(build::run(&self, &Layer::at(staging.path()), progress)).await?;
@@ -82,11 +103,15 @@ impl Step {
     fn key(&self) -> Result<(KeyParts, Key)> {
         let (Self { resolved, before, index, .. }, step) = (self, self.settings());
         let mut below = Key::builder("below");
-        below.add_key(before.key(resolved));
+        below.add_key(
+            before.steps.last().map_or_else(|| resolved.key_at(self.root()), |last| last.entry.id()),
+        );
+        below.add_path(self.root());
         for factory in resolved.factories.iter().filter(|factory| step.uses(factory.name())) {
             below.add_key(factory.build_key());
         }
-        let settings = settings_key(step, &resolved.setup_environment(&Variables::new(), step)?);
+        let env = resolved.setup_environment(&Variables::new(), step)?;
+        let settings = settings_key(&SetupStep { cwd: self.cwd(), ..step.clone() }, &env);
         let parts = KeyParts { settings, below: below.finish() };
         let key = below.add_key(settings).finish();
         match &resolved.caches {
@@ -115,20 +140,27 @@ impl Step {
         Ok(Lookup::Miss(latest_change))
     }
 
-    /// Records that the step runs with `parts`, and returns how they differ from the last run's.
-    async fn record_run(&self, parts: KeyParts) -> Result<Option<&'static str>> {
+    /// Records that the step runs with `parts`, and returns why it runs again: how they differ from the last
+    /// run's, or else the change `in_files`.
+    async fn record_run(&self, parts: KeyParts, in_files: Option<String>) -> Result<Option<String>> {
         let project = Key::builder("last runs 1").add_path(&self.resolved.config().dir).finish();
         let folder = self.resolved.store.mutable_folder("last-runs", project).await?;
         let path = folder.path().join(format!("step-{}.json", self.index));
         let last = state_file::read::<KeyParts>(&path).ok().flatten();
         state_file::write(&path, &parts)?;
         Ok(match last {
-            Some(last) if last.settings != parts.settings => Some("its command or variables have changed"),
-            Some(last) if last.below != parts.below && self.index > 0 => {
-                Some("the step before it has changed")
+            Some(last) if last.settings != parts.settings => {
+                Some("its command or variables have changed".into())
             }
-            Some(last) if last.below != parts.below => Some("the image, the packages or a mount has changed"),
-            _ => None,
+            Some(last) if last.below != parts.below && self.index > 0 => {
+                Some("the step before it has changed".into())
+            }
+            Some(last) if last.below != parts.below => {
+                Some("the image, the packages or a mount has changed".into())
+            }
+            // The layers that did not fit may be those of unrelated projects.
+            None if self.is_portable() => None,
+            _ => in_files,
         })
     }
 
@@ -140,6 +172,14 @@ impl Step {
         let shadows = layer::seal(&layer.project(), &project.listing, &earlier);
         let shadows = shadows.map_err(Error::io("finish the layer in", layer.project()))?;
 
+        let reads = match reads {
+            Reads::Paths(paths) => {
+                let in_checkout =
+                    |(path, access): (PathBuf, _)| (rebase(&path, self.root(), &project.root), access);
+                Reads::Paths(paths.into_iter().map(in_checkout).collect())
+            }
+            unknown => unknown,
+        };
         let run = ObservedRun { started, reads, shadows: shadows.clone() };
         let note = LayerNote {
             shadows,
@@ -148,4 +188,9 @@ impl Step {
         staging.write_note(&note)?;
         Ok((staging, note.shadows))
     }
+}
+
+/// `path`, moved to `new` if it is in `old`.
+fn rebase(path: &Path, old: &Path, new: &Path) -> PathBuf {
+    path.strip_prefix(old).map_or_else(|_| path.to_owned(), |rest| new.iter().chain(rest).collect())
 }

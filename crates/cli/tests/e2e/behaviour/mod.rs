@@ -83,6 +83,7 @@ impl Subject {
         let store = Store::at(project.home()).unwrap();
         let options = Options { backend: backend(), agent: Some(agent), ..options };
         let shown = sandtest_sandbox::Project {
+            only_at_workspace: false,
             path: project.path().to_owned(),
             hide: vec![".env".into()],
             writes: ProjectWrites::Private(Writes::Discard),

@@ -98,7 +98,10 @@ fn a_log_that_the_user_configured_is_left_as_it_is() {
 fn without_tracing_queries_is_refused_and_the_database_has_nothing_for_it() {
     let project = Project::new(&[("sandtest.toml", ""), ("schema.sql", "create table t ()")]);
     let counting = [json!([{ "request": "GET http://localhost/", "expect": { "queries": 0 } }])];
-    project.sandtest(&tests(&project, counting.clone())).exits(2).says("add a `[postgres]` table");
+    project
+        .sandtest(&tests(&project, counting.clone()))
+        .exits(2)
+        .says("add a `[postgres]` or `[mysql]` table");
     append(&project, "sandtest.toml", "[postgres]\nmigrations = 'schema.sql'\ntrace = false");
     project.sandtest(&tests(&project, counting)).exits(2).says("remove `trace = false`");
 

@@ -10,23 +10,17 @@ pub(super) fn describe(app: &App, recipe: &mut Recipe) {
     let Some((manage, _)) = app.sources().find(|(path, _)| tree::name(path) == "manage.py") else { return };
     let command = |arguments: &str| format!("python {} {arguments}", quoted(manage));
     let why = format!("Django's own, from {}", app.show(manage));
-    recipe.start = Some(guessed(command("runserver $PORT --noreload"), &why));
+    recipe.starts.push(guessed(command("runserver $PORT --noreload"), &why));
 
     if app.find(regex!("ManifestStaticFilesStorage")).is_some() {
-        // The settings may require the database's variables.
-        let step = Step { needs_postgres: true, ..Step::new(command("collectstatic --noinput")) };
+        let step = Step::new(command("collectstatic --noinput")).with_postgres();
         recipe.tools.setup.push(guessed(step, "pages need the manifest of static files"));
     }
 
-    // The settings say which apps are installed, and so whose migrations count.
-    let is_settings =
-        |(path, text): &(&str, &str)| path.contains("settings") || text.contains("INSTALLED_APPS");
-    let mut migrate =
-        Step::reading(command("migrate --noinput"), app.sources().filter(is_settings).map(|(path, _)| path));
-    if app.sources().any(|(path, _)| tree::name(tree::parent(path)) == "migrations") {
-        migrate.inputs.push("**/migrations/*.py".into());
+    recipe.migrate = vec![guessed(Step::new(command("migrate --noinput")), why)];
+    if app.find(regex!(r"dj_database_url\.config\(|env\.db(_url)?\(\s*(\)|default)")).is_some() {
+        recipe.variables.push(("DATABASE_URL".into(), String::new()));
     }
-    recipe.migrate = Some(guessed(migrate, why));
 
     let Some(module) = app.find_all(regex!(r#"ROOT_URLCONF\s*=\s*["']([\w.]+)["']"#)).pop() else { return };
     let urls = app.tree.text(&tree::join(tree::parent(manage), &format!("{}.py", module.replace('.', "/"))));

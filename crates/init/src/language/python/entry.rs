@@ -1,4 +1,4 @@
-//! Where a FastAPI or Flask app is made.
+//! Where an ASGI or Flask app is made.
 
 use regex::regex;
 
@@ -14,8 +14,8 @@ pub(super) struct Entry<'a> {
     path: &'a str,
     name: &'a str,
     pub is_factory: bool,
-    /// Whether modules are named from `src`, which must then be on the path.
-    is_in_src: bool,
+    /// The folder that modules are named from, such as `src`, which must be on the path.
+    top: &'a str,
 }
 
 impl<'a> Entry<'a> {
@@ -23,14 +23,23 @@ impl<'a> Entry<'a> {
     pub fn find(app: &'a App, class: &str) -> Option<Self> {
         let modules =
             || app.sources().filter(|(path, _)| regex!(r"^([A-Za-z_]\w*/)*\w+\.py$").is_match(path));
-        let factories: Vec<_> = modules()
-            .flat_map(|(path, text)| factories(text, class).map(move |name| (path, name, true)))
-            .collect();
+        let mut classes = vec![class.to_owned()];
+        let subclasses = modules()
+            .flat_map(|(_, text)| regex!(r"(?m)^class (\w+)\((?:\w+\.)?(\w+)\)").captures_iter(text));
+        classes.extend(subclasses.filter(|found| &found[2] == class).map(|found| found[1].to_owned()));
+        let mut factories = Vec::new();
+        for class in &classes {
+            factories.extend(
+                modules().flat_map(|(path, text)| callers(text, class).map(move |name| (path, name, true))),
+            );
+        }
         let assignment = regex!(r"(?m)^(\w+)(?:\s*:\s*[\w.]+)?\s*=\s*(?:\w+\.)*(\w+)\(");
         let variables = modules().flat_map(|(path, text)| {
             let assigned = assignment.captures_iter(text).map(|found| found.extract().1);
-            let makes_app =
-                |callee: &str| callee == class || factories.iter().any(|(_, name, _)| *name == callee);
+            let makes_app = |callee: &str| {
+                classes.iter().any(|class| class == callee)
+                    || factories.iter().any(|(_, name, _)| *name == callee)
+            };
             assigned.filter(move |[_, callee]| makes_app(callee)).map(move |[name, _]| (path, name, false))
         });
         let (path, name, is_factory) =
@@ -38,24 +47,23 @@ impl<'a> Entry<'a> {
                 let usual = USUAL_FILES.iter().position(|usual| *usual == tree::name(path));
                 (*is_factory, !name.starts_with("app"), usual.unwrap_or(USUAL_FILES.len()))
             })?;
-        let is_in_src =
-            path.starts_with("src/") && app.find(regex!(r"(?m)^\s*(from|import) src\b")).is_none();
-        Some(Self { path, name, is_factory, is_in_src })
+        let top = import_root(app, path);
+        Some(Self { path, name, is_factory, top })
     }
 
     /// Such as `app.main:app`.
     pub fn address(&self) -> String {
-        let path = if self.is_in_src { &self.path["src/".len()..] } else { self.path };
+        let path = tree::strip_folder(self.path, self.top).unwrap_or(self.path);
         let module = path.trim_end_matches(".py").trim_end_matches("/__init__");
         format!("{}:{}", module.replace('/', "."), self.name)
     }
 
     /// Sets `run` as the recipe's start command, and adds the app's routes.
     pub fn serve(&self, app: &App, run: String, recipe: &mut Recipe) {
-        if self.is_in_src {
-            recipe.tools.env.push(variable("PYTHONPATH", "src", "where the app's packages are"));
+        if !self.top.is_empty() {
+            recipe.tools.env.push(variable("PYTHONPATH", self.top, "where the app's packages are"));
         }
-        recipe.start = Some(guessed(run, format!("{} makes the app", app.show(self.path))));
+        recipe.starts.push(guessed(run, format!("{} makes the app", app.show(self.path))));
         let own = if self.is_factory { "app" } else { self.name };
         let route = regex!(r#"@(\w+\.(?:get|route)\(\s*["']/[^"']*)["']\s*(?:\)|,\s*[^m\s])"#);
         let declared = groups(route, app.tree.text(self.path));
@@ -67,8 +75,21 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// The folder from which the module at `path` is named: `src`, or the one above its outermost package.
+fn import_root<'a>(app: &App, path: &'a str) -> &'a str {
+    let first = path.split('/').next().unwrap_or_default();
+    let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+    if app.find_all(regex!(r"(?m)^\s*(?:from|import) (\w+)")).iter().any(|module| module == first) {
+        ""
+    } else if first == "src" {
+        first
+    } else {
+        folders.find(|folder| app.tree.has(&format!("{folder}/__init__.py"))).map_or("", tree::parent)
+    }
+}
+
 /// The module's functions that call `class`.
-fn factories<'a>(text: &'a str, class: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+fn callers<'a>(text: &'a str, class: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     let call = format!("{class}(");
     let function = regex!(r"(?m)^def (\w+)\(.*\n((?:(?:[ \t)].*)?\n?)*)");
     let text = if text.contains(&call) { text } else { "" };

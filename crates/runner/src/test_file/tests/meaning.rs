@@ -52,7 +52,7 @@ fn included_parts_come_first_and_are_overridden() {
     assert_eq!(Vec::from_iter(file.stubs.iter().map(|stub| &stub.name)), ["pay", "anything"]);
     assert_eq!(file.setup[0].resolve(&variables).unwrap().timeout, Duration::from_secs(9));
     assert_eq!((file.reset, file.tests[1].skip.as_deref()), (Reset::None, Some("not today")));
-    assert_eq!((file.tests[0].lines.clone(), file.tests[1].lines.clone()), (33..=74, 76..=91));
+    assert_eq!((file.tests[0].lines.clone(), file.tests[1].lines.clone()), (33..=74, 76..=93));
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod bytecode;
 mod databases;
+mod files;
+mod portable;
 mod reads;
 mod restored;
 

@@ -2,20 +2,31 @@
 
 use regex::regex;
 
-use crate::language::{app_port, groups};
+use super::Declared;
+use crate::database::migrates;
+use crate::draft::guessed;
+use crate::language::{App, app_port, groups};
+
+pub(super) fn read(app: &App, declared: &mut Declared) {
+    let Procfile { web, release, workers } = Procfile::parse(app.tree.text("Procfile"));
+    let command = |command: &str| guessed(command.to_owned(), format!("from {}", app.show("Procfile")));
+    declared.starts.extend(web.map(command));
+    declared.migrate = release.filter(|release| migrates(release)).map(command);
+    declared.workers.extend(workers.into_iter().map(|(name, run)| (name.to_owned(), command(run))));
+}
 
 #[derive(Default)]
-pub(crate) struct Procfile<'a> {
-    pub web: Option<&'a str>,
+struct Procfile<'a> {
+    web: Option<&'a str>,
     /// What runs once before a new version starts.
-    pub release: Option<&'a str>,
+    release: Option<&'a str>,
     /// The other processes, by name.
-    pub workers: Vec<(&'a str, &'a str)>,
+    workers: Vec<(&'a str, &'a str)>,
 }
 
 impl<'a> Procfile<'a> {
     /// Of two lines with one name, the later counts.
-    pub fn parse(text: &'a str) -> Self {
+    fn parse(text: &'a str) -> Self {
         let mut procfile = Self::default();
         for found in
             regex!(r"(?m)^[ \t]*([A-Za-z0-9][A-Za-z0-9_-]{0,50})[^\S\n]*:[^\S\n]*([^\s\x00][^\n\x00]*)$")

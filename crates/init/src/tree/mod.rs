@@ -1,5 +1,7 @@
 //! A project's files, held in memory so that every guess is a plain function of them.
 
+mod path;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Read;
@@ -10,12 +12,17 @@ use ignore::WalkBuilder;
 use regex::regex;
 use sandtest_spec::Decoded;
 
+pub(crate) use self::path::{depth, extension, join, name, parent, relative, strip_folder};
+
 const MAX_FILES: usize = 50_000;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_TOTAL_BYTES: usize = 128 << 20;
 
 /// What package managers and builds leave behind, for projects with no `.gitignore` to say so.
 const GENERATED: &[&str] = &["__pycache__", "dist", "node_modules", "site-packages", "target", "vendor"];
+
+/// The hidden folders that say something about how the project is run.
+const TELLING: &[&str] = &[".devcontainer", ".docker", ".github", ".sqlx"];
 
 /// Files that show which variables to set, best first. `.env` itself is never read: it has real secrets.
 pub(crate) const ENV_EXAMPLES: &[&str] = &[
@@ -25,6 +32,8 @@ pub(crate) const ENV_EXAMPLES: &[&str] = &[
     ".env.template",
     ".env.dist",
     ".env-example",
+    ".env.local.example",
+    ".example.env",
     "example.env",
     "sample.env",
 ];
@@ -101,8 +110,10 @@ impl Tree {
     /// Code that is commented out says nothing about the project, so it is dropped here.
     fn insert(&mut self, path: String, text: &str) {
         let comment = match extension(&path) {
-            "py" | "txt" | "ini" => Some("#"),
-            "js" | "cjs" | "mjs" | "ts" | "rs" | "go" | "prisma" => Some("//"),
+            "py" | "txt" | "ini" | "rb" | "ex" | "exs" | "properties" => Some("#"),
+            "js" | "cjs" | "mjs" | "ts" | "mts" | "rs" | "go" | "prisma" | "php" | "java" | "kt" | "cs" => {
+                Some("//")
+            }
             _ => None,
         };
         let is_code = |line: &&str| comment.is_none_or(|mark| !line.trim_start().starts_with(mark));
@@ -128,6 +139,19 @@ impl Tree {
         };
         let files = self.files.iter().filter_map(|(path, text)| Some((seen_from_there(path)?, text.clone())));
         Self { files: files.collect(), ..Self::default() }
+    }
+
+    /// Adds the files of `whole` that are in `other`, as seen from `own`, and returns their paths.
+    pub fn include(&mut self, whole: &Self, own: &str, other: &str) -> Vec<String> {
+        let inside = whole.paths().into_iter().filter(|path| strip_folder(path, other).is_some());
+        let files: Vec<_> = inside.map(|path| (relative(own, path), whole.files[path].clone())).collect();
+        self.files.extend(files.clone());
+        files.into_iter().map(|(path, _)| path).collect()
+    }
+
+    /// Every file, tests and those above too.
+    pub fn all_paths(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
     }
 
     pub fn has(&self, path: &str) -> bool {
@@ -165,7 +189,7 @@ impl Tree {
 fn is_source(entry: &ignore::DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     let is_generated = || {
-        (name.starts_with('.') && name != ".sqlx")
+        (name.starts_with('.') && !TELLING.contains(&&*name))
             || GENERATED.contains(&&*name)
             || entry.path().join("pyvenv.cfg").exists()
     };
@@ -175,47 +199,28 @@ fn is_source(entry: &ignore::DirEntry) -> bool {
 /// Whether a guess may depend on the file's text, and not only on its existence.
 fn needs_text(path: &str) -> bool {
     let pattern = regex!(
-        r"(?x) \.(py|[cm]?js|ts|rs|go|rb|prisma|toml|ini|mod|txt)$
-        | ^(package\.json|yarn\.lock|Procfile|Dockerfile|\.nvmrc|\.(node|python)-version)$
-        | (?i:openapi|swagger).*\.(json|ya?ml)$"
+        r"(?x) \.(py|[cm]?[jt]s|rs|go|rb|php|java|kts?|exs?|cs|prisma|toml|ini|cfg|mod|txt|ya?ml|properties|gradle|csproj|sh)$
+        | ^(yarn\.lock|Procfile|Pipfile|Gemfile|Makefile|pom\.xml|\.nvmrc|\.(node|python|ruby)-version)$
+        | ^(package|composer|\.?devcontainer|config|ormconfig|database|appsettings[\w.]*|_journal)\.json$
+        | (?i:dockerfile|containerfile) | (?i:openapi|swagger).*\.json$"
     );
-    pattern.is_match(name(path)) || is_env_example(path)
+    pattern.is_match(name(path)) || is_env_example(path) || sampled(path).is_some()
 }
 
 /// Whether it is one of [`ENV_EXAMPLES`], or a variant such as `env-example-postgres`.
 pub(crate) fn is_env_example(path: &str) -> bool {
-    ENV_EXAMPLES.contains(&name(path)) || regex!(r"^\.?env[.-](example|sample)").is_match(name(path))
+    let pattern = regex!(
+        r"(?i)^(\.?env([._-]\w+)?[._-](example|sample|template|dist)([_-][\w-]+|\.(local|dev\w*|test))?|\.?(example|sample|template)[._-]env)$"
+    );
+    pattern.is_match(name(path))
 }
 
-pub(crate) fn name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
-}
-
-pub(crate) fn parent(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(parent, _)| parent)
-}
-
-pub(crate) fn extension(path: &str) -> &str {
-    name(path).rsplit_once('.').map_or("", |(_, extension)| extension)
-}
-
-pub(crate) fn depth(path: &str) -> usize {
-    path.matches('/').count()
-}
-
-/// The rest of `path`, if it is in `folder`. Every path is in the folder with no name.
-pub(crate) fn strip_folder<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
-    if folder.is_empty() { Some(path) } else { path.strip_prefix(folder)?.strip_prefix('/') }
-}
-
-/// Joins two paths, and folds away the `./` and `../` with which the second begins.
-pub(crate) fn join(folder: &str, path: &str) -> String {
-    let path = path.trim_start_matches("./");
-    match path.strip_prefix("../") {
-        _ if folder.is_empty() => path.to_owned(),
-        Some(rest) if name(folder) != ".." => join(parent(folder), rest),
-        _ => format!("{folder}/{path}"),
-    }
+/// The file that this one is a sample for, as `config.sample.toml` is for `config.toml`.
+pub(crate) fn sampled(path: &str) -> Option<String> {
+    let marker =
+        regex!(r"(?i)[._-](?:example|sample|template|dist|default)(\.\w+)?$|^(?:example|sample)[._-]");
+    let plain = marker.replace(name(path), "$1");
+    (plain != name(path) && plain.contains('.') && !is_env_example(path)).then(|| join(parent(path), &plain))
 }
 
 #[cfg(test)]
@@ -229,14 +234,5 @@ mod tests {
         assert_eq!(Vec::from_iter(tree.files.keys()), ["../../../top", "../../lock", "../lock", "src/x"]);
         assert_eq!((tree.nearest("lock"), tree.nearest("x")), (Some("../lock"), None));
         assert_eq!(tree.paths(), ["src/x"]);
-    }
-
-    #[test]
-    fn joining_folds_dots() {
-        let cases =
-            [("a/b", "../c", "a/c"), ("a", "../../c", "../c"), ("..", "../c", "../../c"), ("", "./c", "c")];
-        for (folder, path, joined) in cases {
-            assert_eq!(join(folder, path), joined);
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! `sandtest init`, on the examples and on projects that are in its way.
 
+mod mending;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -110,17 +112,31 @@ fn what_check_would_refuse_is_left_out_and_real_secrets_are_not_read() {
         ("openapi.yaml", "swagger: '2.0'\n"),
     ]);
     project
-        .sandtest(&["init"])
+        .sandtest(&["init", "--no-start"])
         .succeeds()
         .says("migrations was left out: migrations/1_a.sql:3")
         .says("openapi.yaml was left out: only version 3");
     let written = project.read("sandtest.toml");
     assert!(written.contains("GREETING = \"hello\"\n") && !written.contains("TOKEN"), "{written}");
     project.sandtest(&["check"]).prints("ok: 1 service, 1 test\n");
+}
 
-    let empty = Project::new(&[]);
-    empty.sandtest(&["init"]).succeeds().says("no app was recognised");
-    empty.sandtest(&["check"]).succeeds();
+#[test]
+fn without_an_app_only_a_schema_will_do() {
+    let project = Project::new(&[
+        ("db/migrations/1_a.sql", "create table a ();"),
+        ("package.json", "{}"),
+        ("a.js", ""),
+    ]);
+    project.sandtest(&["init"]).exits(2).says("no app was found").says("package.json, Cargo.toml");
+    assert!(!project.path().join("sandtest.toml").exists());
+
+    fs::remove_file(project.path().join("a.js")).unwrap();
+    project.sandtest(&["init"]).succeeds();
+    project.sandtest(&["test"]).succeeds().says("\n1 passed, 0 failed\n");
+
+    let broken = Project::new(&[("db/migrations/1_a.sql", "create tabel a ();")]);
+    broken.sandtest(&["init"]).exits(3).says("1_a.sql:1");
 }
 
 #[test]
@@ -130,7 +146,7 @@ fn an_app_that_does_not_start_is_shown_and_its_files_stay() {
         ("requirements.txt", "fastapi"),
         ("main.py", "app = FastAPI()"),
     ]);
-    project.sandtest(&["init"]).succeeds().says("the app did not start").says("no such module");
+    project.sandtest(&["init"]).exits(3).says("no such module").says("wrote tests/smoke");
     project.sandtest(&["check"]).prints("ok: 1 service, 1 test\n");
     project.sandtest(&["init"]).exits(3).says("no such module");
 }

@@ -1,0 +1,77 @@
+//! Cures for a missing library or module, and for an install that is stricter than the project.
+
+use regex::regex;
+
+use super::{Failure, Stage, cause};
+use crate::draft::{Draft, Step, guessed};
+use crate::guess::Evidence;
+use crate::language::{groups, install_for_module};
+use crate::libraries;
+use crate::report::Guess;
+
+pub(super) fn add_library(_: &Evidence, draft: &mut Draft, failure: &Failure) -> Option<Guess> {
+    let added = libraries::add_missing(&failure.output, &mut draft.tools)?;
+    Some(Guess::new("packages", added.join(", "), cause(failure)))
+}
+
+pub(super) fn add_module(evidence: &Evidence, draft: &mut Draft, failure: &Failure) -> Option<Guess> {
+    let missing = regex!(
+        r"(?:No module named '|No package metadata was found for |Error loading |requires that the Python ')([\w-]+)"
+    );
+    let setup = &mut draft.tools.setup;
+    let install = setup.iter().rposition(|step| step.value.is_install())?;
+    for module in groups(missing, &failure.output).into_iter().rev() {
+        let mut commands = install_for_module(&evidence.app, &module).into_iter();
+        if let Some(run) = commands.find(|run| setup.iter().all(|step| step.value.run != *run)) {
+            let why = format!("the app imports {module}");
+            setup.insert(
+                install + 1,
+                guessed(Step { run: run.clone(), ..setup[install].value.clone() }, &why),
+            );
+            return Some(Guess::new("set-up", run, why));
+        }
+    }
+    None
+}
+
+pub(super) fn relax(_: &Evidence, draft: &mut Draft, failure: &Failure) -> Option<Guess> {
+    let Stage::Setup(index) = failure.stage else { return None };
+    let step = draft.tools.setup.get_mut(index).filter(|step| step.value.is_install())?;
+    let (run, shows) = (&step.value.run, |pattern: &regex::Regex| pattern.is_match(&failure.output));
+    let is_node = regex!(r"\b(npm|pnpm|yarn|bun) (ci|install)( --[\w-]+)*$").is_match(run);
+    let with = |option: &str| (is_node && !run.contains(option)).then(|| format!("{run} {option}"));
+    let unlocked = run.replace("npm ci", "npm install").replace(" --immutable", "");
+    let unlocked =
+        unlocked.replace("--frozen-lockfile", if run.contains("pnpm") { "--no-frozen-lockfile" } else { "" });
+    let headers = r#"export npm_config_nodedir="$(dirname "$(dirname "$(command -v node)")")"; "#;
+    let choices = [
+        (
+            shows(regex!(
+                r"are in sync|OUTDATED_LOCKFILE|lockfile (needs to be|would have been|had changes)"
+            )),
+            Some(unlocked.trim().to_owned()),
+            "its lock file is out of date",
+        ),
+        (shows(regex!("ERESOLVE")), with("--legacy-peer-deps"), "its peer dependencies conflict"),
+        (
+            shows(regex!(r#"engine "node" is incompatible"#)),
+            with("--ignore-engines"),
+            "a dependency names another Node",
+        ),
+        (
+            shows(regex!(r"-headers\.tar\.gz")) && !run.contains("nodedir"),
+            Some(format!("{headers}{run}")),
+            "Node's headers could not be downloaded",
+        ),
+        (
+            shows(regex!(r"command (failed|sh -c)|ELIFECYCLE|Command failed|script .*exited")),
+            with("--ignore-scripts"),
+            "an install script failed",
+        ),
+    ];
+    let (run, why) = choices
+        .into_iter()
+        .find_map(|(shows, new, why)| Some((new.filter(|new| shows && new != run)?, why)))?;
+    (step.value.run, step.why) = (run.clone(), format!("{}; {why}", step.why));
+    Some(Guess::new("set-up", run, why))
+}
