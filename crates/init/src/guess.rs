@@ -39,7 +39,10 @@ pub(crate) fn draft(tree: &Tree, check_sql: &CheckSql<'_>) -> (Draft, Option<Evi
             && app.dependency(regex!("supabase")).is_some()
     };
     let app = packages.iter().position(|app| !needs_api(app)).map(|index| packages.remove(index));
-    for other in packages.iter().filter(|other| other.framework.is_some() && other.manifest != "manage.py") {
+    for other in packages
+        .iter()
+        .filter(|other| other.framework.is_some_and(|it| it != "Node") && other.manifest != "manage.py")
+    {
         if app.as_ref().is_none_or(|app| app.folder != other.folder) {
             let framework = other.framework.unwrap_or_default();
             draft.doubts.push(format!("an app in {framework} was left out, in ./{}", other.folder));

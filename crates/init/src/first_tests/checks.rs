@@ -28,10 +28,10 @@ pub(crate) fn tables(config: &Config) -> Option<Step> {
 /// Passes if the app holds a connection to the database.
 pub(crate) fn connection(config: &Config) -> Option<Step> {
     let postgres = "select pid from pg_stat_activity where backend_type = 'client backend' and application_name <> 'sandtest'";
-    let mysql = "select id from information_schema.processlist where db = database() and host like '%:%' and id <> connection_id()";
+    let mysql = "select id from information_schema.processlist where db = database() and user <> 'sandtest'";
     sql(config, postgres.into(), mysql.into()).or_else(|| {
-        // The server's own connections name their driver too.
-        let from_driver = r#"{ clientMetadata.driver.name: { $not: { $regex: "^(NetworkInterface|MongoDB Internal)" }, $exists: true } }"#;
+        // sandtest's connections and the server's own name a driver too.
+        let from_driver = r#"{ clientMetadata.driver.name: { $not: { $regex: "^(sandtest|NetworkInterface|MongoDB Internal)" }, $exists: true } }"#;
         let command = format!(
             "{{ aggregate: 1, cursor: {{}}, pipeline: [{{ $currentOp: {{ idleConnections: true }} }}, {{ $match: {from_driver} }}] }}"
         );

@@ -116,6 +116,7 @@ const CURES: &[Cure] = &[
     servers::add,
     servers::change_login,
     setup::relax,
+    setup::change_python,
     variables::add,
 ];
 

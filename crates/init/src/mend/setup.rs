@@ -3,7 +3,7 @@
 use regex::regex;
 
 use super::{Failure, Stage, cause};
-use crate::draft::{Draft, Step, guessed};
+use crate::draft::{Draft, Guessed, Step, guessed};
 use crate::guess::Evidence;
 use crate::language::{groups, install_for_module};
 use crate::libraries;
@@ -74,4 +74,30 @@ pub(super) fn relax(_: &Evidence, draft: &mut Draft, failure: &Failure) -> Optio
         .find_map(|(shows, new, why)| Some((new.filter(|new| shows && new != run)?, why)))?;
     (step.value.run, step.why) = (run.clone(), format!("{}; {why}", step.why));
     Some(Guess::new("set-up", run, why))
+}
+
+/// Old releases of a package have wheels only for the Pythons of their time, and new ones need a new Python.
+pub(super) fn change_python(_: &Evidence, draft: &mut Draft, failure: &Failure) -> Option<Guess> {
+    const OLDEST: u32 = 9;
+    let Stage::Setup(index) = failure.stage else { return None };
+    let Guessed { value: packages, why } = &mut draft.tools.packages;
+    let current: u32 = packages.first()?.strip_prefix("python=3.")?.parse().ok()?;
+    let is_settled = why.ends_with("names this Python") || why.contains("newer");
+    if is_settled || !draft.tools.setup.get(index)?.value.is_install() {
+        return None;
+    }
+    let wanted = groups(regex!(r"satisfy Python ?>= ?3\.([0-9]+)"), &failure.output)
+        .pop()
+        .and_then(|it| it.parse().ok());
+    let has_built =
+        regex!(r"(?i)failed to build|build backend|pep.?517|setuptools").is_match(&failure.output);
+    let (version, reason) = match wanted {
+        Some(wanted) if wanted > current => (wanted, "a dependency needs a newer Python"),
+        None if has_built && current > OLDEST => {
+            ((current - 2).max(OLDEST), "a dependency did not build, and may have a wheel for this Python")
+        }
+        _ => return None,
+    };
+    (packages[0], *why) = (format!("python=3.{version}"), reason.into());
+    Some(Guess::new("packages", &packages[0], reason))
 }

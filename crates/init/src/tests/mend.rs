@@ -124,6 +124,20 @@ fn a_missing_header_module_or_lock_entry_changes_the_set_up() {
 }
 
 #[test]
+fn python_changes_only_if_the_project_does_not_pin_it() {
+    let files = [FASTAPI, ("requirements.txt", "fastapi"), (".python-version", "3.12")];
+    let (old, new) =
+        ("× Failed to build `pyyaml==5.4.1`", "version (3.12.9) does not satisfy Python>=3.13 and");
+    for (output, version) in [(old, "python=3.10"), (new, "python=3.13")] {
+        assert_eq!(mended(&files[..2], &[(Stage::Setup(0), output)]).config.sandbox.packages[0], version);
+    }
+    let mut pinned = guess(&files);
+    Mender::new(pinned.evidence.as_ref().unwrap())
+        .mend(&mut pinned.draft, failure(Stage::Setup(0), old))
+        .unwrap_err();
+}
+
+#[test]
 fn no_package_is_installed_for_its_name_alone_and_failed_migrations_are_never_dropped() {
     let mut found = guess(&[FASTAPI, ("requirements.txt", "fastapi\nasyncpg"), ("migrations/1.sql", "")]);
     let mut mender = Mender::new(found.evidence.as_ref().unwrap());

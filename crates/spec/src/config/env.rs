@@ -160,10 +160,14 @@ impl Config {
         step: &SetupStep,
         host: HostVariable<'_>,
     ) -> Result<Environment, Diagnostics> {
-        match &step.pass_env {
-            Some(globs) => self.fill(base, &self.env.select(globs, &step.env), &step.env, host),
-            None => self.environment(base, &step.env, host),
+        let Some(globs) = &step.pass_env else { return self.environment(base, &step.env, host) };
+        let shared = self.env.select(globs, &step.env);
+        let mut environment = self.fill(base, &shared, &step.env, host)?;
+        // It changes with the app's port, and no app runs yet.
+        if shared.names().chain(step.env.names()).all(|name| name != "APP_URL") {
+            environment.shift_remove("APP_URL");
         }
+        Ok(environment)
     }
 
     /// Like [`Self::environment`], for a `base` that has `[env]` in it already.

@@ -25,8 +25,8 @@ fn each_failure_is_mended_on_one_install_and_the_first_tests_log_in() {
         assert_eq!(
             fixes,
             [
-                "file .env",
                 "file settings.json",
+                "file .env",
                 "variables SHOP_KEY",
                 "variables SHOP_KEY",
                 "resource Valkey",

@@ -56,15 +56,14 @@ fn django_passes_and_a_broken_view_does_not() {
 fn express_with_knex_passes() {
     let project = Project::example(Tester::Caller, "express");
     project.sandtest(&["init"]).succeeds().says("TASKS_DATABASE_URL").never_says("warning");
-    project
-        .sandtest(&["test"])
-        .succeeds()
-        .says("\n4 passed, 0 failed, 2 skipped\n")
-        .never_says("warning")
-        .never_says("got no response");
+    let tested = project.sandtest(&["test"]).succeeds().says("\n6 passed, 0 failed\n");
+    tested.says("POST /tasks responds").never_says("warning").never_says("got no response");
 
-    // The draft for a new task is right as it stands.
+    // Without the app, what needs input is a draft. That for a new task is right as it stands.
     let tests = "tests/openapi.sandtest.yaml";
+    fs::remove_file(project.path().join(tests)).unwrap();
+    project.sandtest(&["init", "--no-start"]).succeeds();
+    project.sandtest(&["test", tests]).succeeds().says("\n1 passed, 0 failed, 2 skipped\n");
     project.write(tests, project.read(tests).replace("    skip:", "    # skip:"));
     project.sandtest(&["test", tests]).succeeds().says("\n3 passed, 0 failed\n");
 }

@@ -28,8 +28,11 @@ fn the_other_resources_run_and_are_reset_beside_an_image_with_no_c_library() {
                  { valkey: [INCR, n], expect: { json: 1 } }, { s3: files, expect: { count: 0 } }, { s3: files/a, body: x }]";
     let tests = format!("tests: [{{ name: a, steps: {steps} }}, {{ name: b, steps: {steps} }}]");
     let files = [("t.sql", "create table t (n int unique);"), ("tests/a.sandtest.yaml", &tests)];
-    let config = "[mysql]\nmigrations = 't.sql'\n[mongodb]\n[valkey]\n[s3]\nbuckets = ['files']";
-    let project = project(&namespace.node.registry.add("resources", Fixture::NoLibc), config, &files);
+    let helper = namespace.node.registry.add("resources-helper", Fixture::Python);
+    let config = format!(
+        "[mysql]\nmigrations = 't.sql'\n[mongodb]\n[valkey]\n[s3]\nbuckets = ['files']\n[kubernetes]\nhelper_image = '{helper}'"
+    );
+    let project = project(&namespace.node.registry.add("resources", Fixture::NoLibc), &config, &files);
     namespace
         .command(&project, &["test", "--reset=database"])
         .run()

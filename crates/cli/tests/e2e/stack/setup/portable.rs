@@ -34,7 +34,10 @@ fn a_second_checkout_reuses_a_portable_step_only_if_it_has_the_same_files() {
         assert_eq!(first[1..], ["/workspace", "1"]);
 
         let other = site.project.beside("other");
-        site.project.shell(&format!("cp -r . '{}'", other.display())).succeeds();
+        fs::create_dir(&other).unwrap();
+        for file in ["sandtest.toml", "lock"] {
+            fs::copy(site.path().join(file), other.join(file)).unwrap();
+        }
         let folder = other.to_str().unwrap();
         let seen = || site.ok(&["-C", folder, "run", "--", "cat", "one", "two", "three"]);
         assert_eq!(Vec::from_iter(seen().lines()), [&first[0], "/workspace", "1", folder, folder]);
