@@ -170,6 +170,10 @@ impl Core {
                 join(stream, connection).await;
                 Ok(())
             }
+            Request::Listen(port) => network.listeners().listen(port, stream).await,
+            Request::DivertOutbound => network.listeners().divert_outbound(stream).await,
+            Request::Accept => network.listeners().accept(stream).await,
+            Request::Callers(port) => reply(host, network::callers(port)).await,
             Request::SetLocalNames(names) => {
                 network.set_local_names(names);
                 reply(host, Ok(())).await

@@ -43,6 +43,15 @@ impl Failure {
         if self.code < WRAPPER_FAILED { Self { code: WRAPPER_FAILED, ..self } } else { self }
     }
 
+    /// Prints the message as a result, for a program that reads only those.
+    pub(crate) fn printed_as_json(self) -> Self {
+        let error = anstream::adapter::strip_str(&self.message).to_string();
+        match output::json(&serde_json::json!({ "error": error })) {
+            Ok(()) => Self { message: String::new(), ..self },
+            Err(_) => self,
+        }
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         if !self.message.is_empty() {
             output::error(&self.message);

@@ -1,7 +1,7 @@
 //! [`Egress`], the crate's entry point.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use sandtest_spec::Stub;
 use sandtest_spec::config::{SMTP_HOST, SMTP_PORT, STUB_URL};
@@ -21,7 +21,7 @@ use crate::policy::Policy;
 use crate::recording::RawExchange;
 use crate::secrets::Secret;
 use crate::state::State;
-use crate::tls::{Tree, Trust, TrustError};
+use crate::tls::{Authority, Tree, Trust, TrustError};
 
 /// Handles the outbound connections of one sandbox. It is cheap to create and to clone.
 #[derive(Clone)]
@@ -33,6 +33,13 @@ impl Egress {
     /// Creates an `Egress` with no stubs.
     pub fn new(policy: Policy, secrets: Vec<Secret>) -> Self {
         Self { state: Arc::new(State::new(policy, secrets)) }
+    }
+
+    /// Like [`new`](Self::new), with the one certificate authority of this process. A test runner trusts that of
+    /// the sandbox it runs in, and its calls reach the stubs of other sandboxes.
+    pub fn with_common_authority(policy: Policy, secrets: Vec<Secret>) -> Self {
+        static COMMON: LazyLock<Arc<Authority>> = LazyLock::new(Arc::default);
+        Self { state: Arc::new(State { authority: COMMON.clone(), ..State::new(policy, secrets) }) }
     }
 
     /// Serves one outbound connection until it ends. `reset` is called on `stream` to abort it.
@@ -82,7 +89,7 @@ impl Egress {
     /// The files and variables that make a view's clients trust HTTPS stubs. This reads files, so it blocks.
     ///
     /// `trees` are the folders that the view is made of, lowest first, and `search_path` is its `PATH`. The
-    /// files must not be cached, because each `Egress` has its own certificate authority. If this is never
+    /// files must not be cached, because each process has its own certificate authority. If this is never
     /// called and there are no stubs or secrets, no key is generated, and TLS connections that are not
     /// allowed are refused unread.
     pub fn trust(&self, trees: &[Tree], search_path: &str) -> Result<Trust, TrustError> {

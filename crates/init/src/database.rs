@@ -41,8 +41,19 @@ pub(crate) fn migrating_source(app: &App) -> Option<String> {
     let is_tool = regex!(
         r"(?i)(^|/)(scripts?|tools?)/|(bin|cmd)/[^/]*migrat|migrat[^/]*\.([cm]?js|ts|py)$|(^|/)(db|database)/(init|upgrade|setup)\w*\.\w+$"
     );
-    let mut callers = app.sources().filter(|(path, text)| call.is_match(text) && !is_tool.is_match(path));
+    let runs_in_app = |path: &str| !is_tool.is_match(path) && !is_lone_script(app, path);
+    let mut callers = app.sources().filter(|(path, text)| call.is_match(text) && runs_in_app(path));
     callers.next().map(|(path, _)| app.show(path))
+}
+
+/// Whether `path` is a script in the database's folder that no other source imports.
+fn is_lone_script(app: &App, path: &str) -> bool {
+    let script = regex!(r"(?:^|/)(?:db|database)/([\w-]+)\.(?:[cm]?js|ts|py)$");
+    let Some(name) = script.captures(path).and_then(|parts| parts.get(1)).map(|name| name.as_str()) else {
+        return false;
+    };
+    !["index", "__init__"].contains(&name)
+        && !app.sources().any(|(other, text)| other != path && text.contains(name))
 }
 
 pub(crate) fn is_supabase(tree: &Tree) -> bool {

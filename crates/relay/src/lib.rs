@@ -9,7 +9,7 @@ mod amqp;
 mod forward;
 mod handle;
 mod http;
-mod resp;
+pub mod resp;
 mod s3;
 mod valkey;
 
@@ -73,7 +73,7 @@ enum Sender {
 
 /// The rest of a connection cannot be understood, or is not to be recorded. It is still passed on.
 #[derive(Debug, PartialEq, Eq)]
-struct Opaque;
+pub struct Opaque;
 
 /// Follows one connection.
 trait Decoder {

@@ -9,11 +9,14 @@ const MAX_DEPTH: usize = 32;
 /// How many items of a list are kept. A transaction has one for each of its commands.
 const MAX_ITEMS: usize = 1000;
 
+/// A command or a reply.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Value {
+pub enum Value {
+    /// No value.
     Null,
     /// A string, a number or a boolean.
     Text(Vec<u8>),
+    /// An error reply.
     Error(Vec<u8>),
     /// A map has its keys and values in turn.
     List(Vec<Value>),
@@ -35,8 +38,9 @@ impl Display for Value {
     }
 }
 
+/// Reads one direction of a connection.
 #[derive(Default)]
-pub(crate) struct Reader {
+pub struct Reader {
     line: Vec<u8>,
     string: Option<OpenString>,
     lists: Vec<OpenList>,

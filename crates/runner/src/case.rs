@@ -3,12 +3,13 @@
 use std::pin::{Pin, pin};
 use std::time::{Duration, Instant};
 
-use sandtest_spec::{Diagnostic, Diagnostics, Span, Variables};
+use sandtest_spec::{Diagnostic, Diagnostics, Span};
 use sandtest_stack::{Cursors, ServiceExit, Stack, TraceQuery};
 use tokio::time::timeout;
 use tracing::{Instrument, debug_span};
 
 use crate::contract::Contract;
+use crate::single_step::stack_variables;
 use crate::step::{Attempt, Effect, Expectation, Step, StepTemplate, TestContext};
 use crate::{Failure, Observed, Options, Problem, Result, StepId, StepRecord, Test, TestFile, unstubbed};
 
@@ -84,7 +85,7 @@ impl RunningCase<'_> {
         contract: Option<&Contract>,
     ) -> Result<Vec<Diagnostic>> {
         let access = &options.files;
-        let prepared = self.variables(file).and_then(|variables| {
+        let prepared = file.variables(stack_variables(self.stack)).and_then(|variables| {
             let stubs =
                 test.stubs.iter().chain(&file.stubs).map(|stub| access.check_stub(stub.resolve(&variables)?));
             Ok((stubs.collect::<Result<_, _>>()?, variables))
@@ -101,7 +102,7 @@ impl RunningCase<'_> {
             let is_first = self.step.take().is_none();
             (self.span, self.observed) = (template.span.clone(), None);
             let step = match template.resolve(&variables).and_then(|step| access.check_step(step)) {
-                Ok(step) => step,
+                Ok(step) => Step { timeout: options.timeout.unwrap_or(step.timeout), ..step },
                 Err(Diagnostics(problems)) => {
                     self.step = Some(id);
                     return Ok(problems);
@@ -171,16 +172,8 @@ impl RunningCase<'_> {
         Ok(())
     }
 
-    fn variables(&self, file: &TestFile) -> Result<Variables, Diagnostics> {
-        let stack_variables = self.stack.info().variables.iter();
-        file.variables(stack_variables.map(|(name, value)| (name.clone(), value.as_str().into())).collect())
-    }
-
     async fn failure(self, problems: Vec<Diagnostic>) -> Result<Failure> {
-        let status = match &self.observed {
-            Some(Observed::Response(response)) => Some(response.status),
-            _ => None,
-        };
+        let status = self.observed.as_ref().and_then(Observed::status);
         let query = TraceQuery {
             exits: self.stack.exits().await?,
             ..TraceQuery::after_response(self.cursors, status)

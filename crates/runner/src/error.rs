@@ -48,6 +48,9 @@ pub enum Error {
     /// The project cannot be watched for edits.
     #[error("cannot watch the project: {0}")]
     Watch(String),
+    /// No port of the host's loopback could be had.
+    #[error("cannot listen on the loopback: {0}")]
+    Listen(io::Error),
     /// A report could not be written.
     #[error("cannot write the report: {0}")]
     Report(io::Error),
@@ -80,6 +83,7 @@ impl Error {
             | Self::Reset { .. }
             | Self::StackLost(_)
             | Self::Watch(_)
+            | Self::Listen(_)
             | Self::Report(_) => Verdict::Broken,
         }
     }

@@ -28,6 +28,11 @@ impl Filter {
         }
     }
 
+    /// The name in a filter of the form `SUITE::NAME`, if it is one for `suite`.
+    pub fn case_of<'a>(text: &'a str, suite: &str) -> Option<&'a str> {
+        text.strip_prefix(suite)?.strip_prefix("::")
+    }
+
     pub fn file(&self) -> Option<&Path> {
         match self {
             Self::File(path, _) => Some(path),

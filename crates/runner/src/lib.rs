@@ -2,12 +2,15 @@
 //!
 //! A [`Suite`] is the selected tests. A [`Run`] executes them on [`Stacks`] and sends each [`Event`] to a
 //! [`Report`](report::Report). [`probe`] and [`sql`] run a single request or statement outside any test.
+//! [`control`] lets other test runners use stacks.
 
+pub mod control;
 pub mod probe;
 pub mod report;
 pub mod sql;
 
 mod access;
+mod artifacts;
 mod case;
 mod contract;
 mod dial;

@@ -50,6 +50,13 @@ pub enum Observed {
     },
 }
 
+impl Observed {
+    /// The status, if this is an HTTP response.
+    pub(crate) fn status(&self) -> Option<u16> {
+        if let Self::Response(response) = self { Some(response.status) } else { None }
+    }
+}
+
 impl From<&Output> for Observed {
     fn from(output: &Output) -> Self {
         let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| Excerpt::of_output(&it.text()));

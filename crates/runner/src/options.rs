@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::str::FromStr;
+use std::time::Duration;
 
 use crate::FileAccess;
 
@@ -24,6 +25,8 @@ pub struct Options {
     pub repeat: Option<NonZero<u32>>,
     /// The command line that would run a test again once its `file:line` is added, such as `sandtest test`.
     pub repeat_with: Option<Vec<String>>,
+    /// Replaces the timeout of every step.
+    pub timeout: Option<Duration>,
     /// Which of the host's files the tests may use.
     pub files: FileAccess,
 }
@@ -31,6 +34,11 @@ pub struct Options {
 impl Options {
     pub(crate) fn rounds(&self) -> u32 {
         self.repeat.map_or(1, NonZero::get)
+    }
+
+    /// The shell command that runs what `filter` selects.
+    pub(crate) fn repeat_command(&self, filter: &str) -> Option<String> {
+        shlex::try_join(self.repeat_with.as_ref()?.iter().map(String::as_str).chain([filter])).ok()
     }
 }
 

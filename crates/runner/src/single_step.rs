@@ -10,7 +10,7 @@ use sandtest_spec::{Config, Diagnostics, Loader, Redactor, Span, Variables, reda
 use sandtest_stack::{Stack, TraceQuery};
 
 use crate::report::FailureText;
-use crate::step::{Declared, Defaults, Step, StepTemplate, TestContext};
+use crate::step::{Attempt, Declared, Defaults, Step, StepTemplate, TestContext};
 use crate::{Failure, FileAccess, Observed, Problem, Result, Trace};
 
 /// The name that messages give the step's text.
@@ -43,15 +43,8 @@ impl SingleStep {
         config: &Config,
         access: &FileAccess,
     ) -> Result<Self, Diagnostics> {
-        let path = dir.join(FILE_NAME);
-        let node = Loader::new(dir, |_| Ok(yaml.as_bytes())).yaml(&path, &Span::NONE)?;
-        let variables = stack.info().variables.iter();
-        let variables: Variables =
-            variables.map(|(name, value)| (name.clone(), value.as_str().into())).collect();
         let declared = Declared { stubs: None, streams: Some(&Names::new()), is_test_variable: &|_| false };
-        let defaults = Defaults::read(config, [].into_iter())?;
-        let step =
-            StepTemplate::read(&Scope::new(&variables), &node, &defaults, declared)?.resolve(&variables)?;
+        let step = read_step(yaml, dir, &stack_variables(stack), declared, config)?;
         Ok(Self { step: access.check_step(step)?, quiet: config.tests.quiet })
     }
 
@@ -61,18 +54,39 @@ impl SingleStep {
         let mut since_start = start.clone();
         (since_start.calls, since_start.mail) = Default::default();
         let attempt = TestContext::new(stack, since_start, self.quiet, None).run(&self.step).await?;
-        let status = match &attempt.observed {
-            Some(Observed::Response(response)) => Some(response.status),
-            _ => None,
-        };
-        let mut outcome = StepOutcome {
+        let status = attempt.observed.as_ref().and_then(Observed::status);
+        Ok(StepOutcome::new(attempt, stack.trace(TraceQuery::after_response(start, status)).await?))
+    }
+}
+
+/// Reads a step that is in no file.
+pub(crate) fn read_step(
+    yaml: &str,
+    dir: &Path,
+    variables: &Variables,
+    declared: Declared<'_>,
+    config: &Config,
+) -> Result<Step, Diagnostics> {
+    let node = Loader::new(dir, |_| Ok(yaml.as_bytes())).yaml(&dir.join(FILE_NAME), &Span::NONE)?;
+    let defaults = Defaults::read(config, [].into_iter())?;
+    StepTemplate::read(&Scope::new(variables), &node, &defaults, declared)?.resolve(variables)
+}
+
+/// The variables that a test on `stack` starts with.
+pub(crate) fn stack_variables(stack: &Stack) -> Variables {
+    stack.info().variables.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect()
+}
+
+impl StepOutcome {
+    pub(crate) fn new(attempt: Attempt, trace: Trace) -> Self {
+        let mut outcome = Self {
             problems: attempt.problems.into_iter().map(Problem::from).collect(),
             observed: attempt.observed,
             captured: attempt.captured.into_iter().collect(),
-            trace: stack.trace(TraceQuery::after_response(start, status)).await?,
+            trace,
         };
         outcome.redact(&Redactor::current());
-        Ok(outcome)
+        outcome
     }
 }
 

@@ -51,7 +51,7 @@ impl Suite {
         let (mut files, contract) = read(plan, &loader, &paths)?;
         let mut suites = ExternalSuite::all(&plan.config, &loader);
         if !filters.is_empty() {
-            let unused = keep_selected(&mut files, &mut suites, &parsed);
+            let unused = keep_selected(&mut files, &mut suites, filters, &parsed);
             if let Some(index) = unused {
                 let hint =
                     "a filter is a file, a folder, `file:line`, or part of a name; `--list` shows the tests";
@@ -156,6 +156,7 @@ fn read(
 fn keep_selected(
     files: &mut [TestFile],
     suites: &mut Vec<ExternalSuite>,
+    texts: &[String],
     filters: &[Filter],
 ) -> Option<usize> {
     let mut used = vec![false; filters.len()];
@@ -179,7 +180,20 @@ fn keep_selected(
         let path = canonical(&file.path);
         file.tests.retain(|test| is_selected(&path, &test.name, &test.lines));
     }
-    suites.retain(|suite| is_selected(&canonical(&suite.path), &suite.id.name, &suite.lines));
+    let whole: Vec<_> =
+        suites.iter().map(|it| is_selected(&canonical(&it.path), &it.id.name, &it.lines)).collect();
+    let mut whole = whole.into_iter();
+    suites.retain_mut(|suite| {
+        let is_whole = whole.next() == Some(true);
+        for (text, used) in texts.iter().zip(&mut used) {
+            let case = Filter::case_of(text, &suite.id.name);
+            *used |= case.is_some();
+            if !is_whole {
+                suite.cases.extend(case.map(str::to_owned));
+            }
+        }
+        is_whole || !suite.cases.is_empty()
+    });
     used.iter().position(|used| !used)
 }
 

@@ -10,7 +10,10 @@ use sandtest_stack::{ServiceExit, Stack, TraceQuery};
 
 use crate::contract::Contract;
 use crate::external::ExternalSuite;
-use crate::{Failure, Options, Outcome, Result, Test, TestFile, TestId, TestResult, Turn, case, recordings};
+use crate::{
+    Failure, Options, Outbound, Outcome, Result, Stacks, Test, TestFile, TestId, TestResult, Turn, case,
+    recordings,
+};
 
 /// What runs between two resets.
 #[derive(Debug, Clone)]
@@ -20,12 +23,39 @@ pub(crate) enum Task {
     Suite(Arc<ExternalSuite>),
 }
 
+/// What a task runs with.
+pub(crate) struct TaskContext<'a> {
+    /// It has been reset.
+    pub stack: &'a Stack,
+    pub stacks: &'a Stacks,
+    pub options: &'a Options,
+    pub contract: Option<&'a Contract>,
+    pub turn: Turn,
+    pub notify: &'a (dyn Fn(Notice) -> Result<()> + Sync),
+}
+
+/// What a suite has to report while it runs.
+pub(crate) enum Notice {
+    Case(Box<TestResult>),
+    Warning(String),
+    /// The outbound calls that got no response on a stack that has ended.
+    FailedCalls(Vec<Outbound>),
+}
+
 /// The results of running a task.
 pub(crate) struct TaskOutput {
-    /// At least one result.
+    /// Those that were not in a [`Notice`].
     pub results: Vec<TestResult>,
+    /// Whether a notice had a failure.
+    pub has_failed_case: bool,
     /// Whether it may have changed the stack.
     pub had_effects: bool,
+}
+
+impl TaskOutput {
+    pub fn has_passed(&self) -> bool {
+        !self.has_failed_case && !self.results.iter().any(TestResult::is_failure)
+    }
 }
 
 impl Task {
@@ -57,18 +87,12 @@ impl Task {
         }
     }
 
-    /// Runs it on a stack that has been reset.
-    pub async fn run(
-        &self,
-        stack: &Stack,
-        options: &Options,
-        contract: Option<&Contract>,
-        turn: Turn,
-    ) -> Result<TaskOutput> {
+    pub async fn run(&self, context: &TaskContext<'_>) -> Result<TaskOutput> {
+        let TaskContext { stack, options, contract, turn, .. } = *context;
         if options.record {
             stack.start_recording().await?;
         }
-        let (mut results, had_effects) = match self {
+        let mut output = match self {
             Self::Test(file, index) => {
                 let case::CaseResult { duration, failure, steps, had_effects } =
                     case::run(stack, file, &file.tests[*index], options, contract).await?;
@@ -76,22 +100,20 @@ impl Task {
                     Some(failure) => Outcome::Failed(Box::new(failure)),
                     None => Outcome::Passed,
                 };
-                (
-                    vec![TestResult { steps, ..TestResult::new(self.id(), turn, duration, outcome) }],
-                    had_effects,
-                )
+                let result = TestResult { steps, ..TestResult::new(self.id(), turn, duration, outcome) };
+                TaskOutput { results: vec![result], has_failed_case: false, had_effects }
             }
-            Self::Suite(suite) => (suite.run(stack, turn).await?, true),
+            Self::Suite(suite) => suite.run(context).await?,
         };
         if options.record
-            && let Some(first) = results.first_mut()
+            && let Some(first) = output.results.first_mut()
         {
             first.recorded = recordings::collect(stack).await?;
         }
-        for failure in results.iter_mut().filter_map(|result| result.outcome.failure_mut()) {
-            failure.repeat = options.repeat_with.as_ref().and_then(|command| self.repeat_command(command));
+        for failure in output.results.iter_mut().filter_map(|result| result.outcome.failure_mut()) {
+            failure.repeat = self.repeat_command(options);
         }
-        Ok(TaskOutput { results, had_effects })
+        Ok(output)
     }
 
     /// The extra failure for a task that passed, if services then exited before anything else ran.
@@ -113,7 +135,7 @@ impl Task {
         let query =
             TraceQuery { since: stack.cursors().await?, quiet: Duration::ZERO, exits: exits.to_vec() };
         let trace = stack.trace(query).await?;
-        let repeat = options.repeat_with.as_ref().and_then(|command| self.repeat_command(command));
+        let repeat = self.repeat_command(options);
         let failure = Failure {
             step: None,
             problems: exits.iter().map(problem).collect(),
@@ -126,14 +148,13 @@ impl Task {
         Ok(TestResult::new(id, turn, Duration::ZERO, Outcome::Failed(failure.into())))
     }
 
-    fn repeat_command(&self, command: &[String]) -> Option<String> {
+    fn repeat_command(&self, options: &Options) -> Option<String> {
         let TestId { file, line, .. } = self.id();
         let place = match self {
             // With no reset, a test may need those before it.
             Self::Test(own, _) if own.reset == Reset::None => file,
             _ => format!("{file}:{line}"),
         };
-        let place = if place.starts_with('-') { format!("./{place}") } else { place };
-        shlex::try_join(command.iter().chain([&place]).map(String::as_str)).ok()
+        options.repeat_command(&if place.starts_with('-') { format!("./{place}") } else { place })
     }
 }

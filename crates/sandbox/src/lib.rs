@@ -18,6 +18,7 @@ mod files;
 mod image;
 mod layout;
 mod limits;
+mod listen;
 pub mod machine;
 pub mod microvm;
 mod namespace;
@@ -43,6 +44,7 @@ pub use files::{FileReader, FileWriter, Files};
 pub use image::Image;
 pub use layout::{Derive, ExtraFile, Layer, Mount, MountSource, Project, ProjectWrites, ViewSpec, Writes};
 pub use limits::{Limit, LimitKind, Limits};
+pub use listen::Listening;
 pub use namespace::remedy;
 pub use options::Options;
 pub use output::{Capture, Captured, Keep, Output};
@@ -50,8 +52,8 @@ pub use plan::WORKSPACE;
 pub use process::{Control, Events, Process, Signal};
 pub use sandbox::{Connection, Sandbox};
 pub use sandtest_wire::agent::{
-    Access, Activity, Channel, Destination, DirEntry, Event, Exit, Fault, FileKind, Interception, Metadata,
-    Pid, Reads, ResourceLimit, TerminalSize, Usage, User, WriteMode,
+    Accepted, Access, Activity, Channel, Destination, DirEntry, Event, Exit, Fault, FileKind, Interception,
+    Metadata, Pid, Reads, ResourceLimit, TerminalSize, Usage, User, WriteMode,
 };
 pub use sandtest_wire::{Stream, Writer};
 pub use switch::switch_warnings;

@@ -79,6 +79,9 @@ calls! {
     fn reset(reset: Reset) -> ResetOutcome;
     fn snapshot(name: String) -> ();
     fn restart(service: Option<String>) -> Restarted;
+    fn stop_services() -> ();
+    fn discard_files() -> ();
+    fn vacate() -> ();
 
     fn cursors() -> Cursors;
     fn logs(query: LogQuery) -> LogPage;
@@ -113,7 +116,13 @@ impl Request {
     pub fn changes_the_stack(&self) -> bool {
         matches!(
             self,
-            Self::reset { .. } | Self::snapshot { .. } | Self::restart { .. } | Self::next_recorded {}
+            Self::reset { .. }
+                | Self::snapshot { .. }
+                | Self::restart { .. }
+                | Self::stop_services {}
+                | Self::discard_files {}
+                | Self::vacate {}
+                | Self::next_recorded {}
         )
     }
 }

@@ -44,7 +44,10 @@ impl Network {
             value: plan.host_variable(name),
             hosts: secret.hosts.clone(),
         });
-        let egress = Egress::new(Policy::new(&plan.config.network.allow, reach(plan)), secrets.collect());
+        let egress = Egress::with_common_authority(
+            Policy::new(&plan.config.network.allow, reach(plan)),
+            secrets.collect(),
+        );
         Self { routes: Routes::of(&plan.config).into(), ..Self::new(egress, log) }
     }
 

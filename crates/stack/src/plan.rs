@@ -41,6 +41,10 @@ pub struct Options {
     /// Copy no tables and add no triggers for the quick reset, but trace as usual. A reset of the
     /// database that comes anyway is a full restore.
     pub no_quick_reset: bool,
+    /// Let a throwaway stack take [snapshots](crate::Stack::snapshot) of its data, as a long-lived one can.
+    pub data_snapshots: bool,
+    /// The host folder to which the files of each service's `collect` are copied when the service is stopped.
+    pub artifacts: Option<PathBuf>,
     /// Shared by the throwaway stacks of one run on unchanged files, so that later stacks can skip a slow
     /// seed.
     pub seed_reuse: Option<SeedReuse>,
@@ -209,7 +213,7 @@ impl Plan {
 
     /// Whether a resource or a stub, from the plan or from a test file, might respond to an HTTPS request.
     pub(crate) fn may_stub(&self) -> bool {
-        let may_run_tests = self.file.is_some() && !self.options.skip_baseline;
+        let may_run_tests = self.file.is_some();
         let has_stand_in = self.config.resources().any(|resource| !resource.stands_in_for.is_empty());
         may_run_tests
             || has_stand_in
@@ -244,7 +248,7 @@ impl Plan {
     }
 
     /// Whether the command line, rather than the file, asked to publish `port`.
-    pub(crate) fn publishes_from_command_line(&self, port: u16) -> bool {
+    pub fn publishes_from_command_line(&self, port: u16) -> bool {
         self.applied.iter().flat_map(|(overrides, _)| &overrides.publish).any(|publish| publish.port == port)
     }
 }

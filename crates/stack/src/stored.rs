@@ -112,6 +112,10 @@ struct StoredOptions {
     #[serde(default)]
     no_quick_reset: bool,
     #[serde(skip)]
+    data_snapshots: bool,
+    #[serde(skip)]
+    artifacts: Option<PathBuf>,
+    #[serde(skip)]
     seed_reuse: Option<SeedReuse>,
     public_only: bool,
     workdir: Option<PathBuf>,

@@ -38,17 +38,21 @@ impl<L: Abort, R: Abort> Abort for Either<L, R> {
 /// Copies both ways until both have ended. A failure on one side becomes a reset on the other, so that a
 /// truncated response never looks complete.
 pub async fn join(mut near: impl Abort, mut far: impl Abort) {
-    let (mut near_reader, mut near_writer) = tokio::io::split(&mut near);
-    let (mut far_reader, mut far_writer) = tokio::io::split(&mut far);
-    let outcome = tokio::try_join!(
-        forward(&mut near_reader, &mut far_writer),
-        forward(&mut far_reader, &mut near_writer)
-    );
-    drop((near_reader, near_writer, far_reader, far_writer));
-    if outcome.is_err() {
+    if copy_both_ways(&mut near, &mut far).await.is_err() {
         near.abort();
         far.abort();
     }
+}
+
+/// Like [`join`], for a caller that goes on with one of the connections, or resets them itself.
+pub async fn copy_both_ways(
+    near: impl AsyncRead + AsyncWrite,
+    far: impl AsyncRead + AsyncWrite,
+) -> std::io::Result<()> {
+    let (mut near_reader, mut near_writer) = tokio::io::split(near);
+    let (mut far_reader, mut far_writer) = tokio::io::split(far);
+    tokio::try_join!(forward(&mut near_reader, &mut far_writer), forward(&mut far_reader, &mut near_writer))
+        .map(drop)
 }
 
 /// Fails only if reading fails. A peer that accepts no more bytes may still have some to send, such as an

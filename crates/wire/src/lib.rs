@@ -12,7 +12,7 @@ mod mux;
 mod properties;
 mod stream;
 
-pub use join::{Abort, join};
+pub use join::{Abort, copy_both_ways, join};
 pub use message::{MAX_MESSAGE_BYTES, receive, send};
 pub use mux::{Client, Server};
 pub use stream::{Reader, Stream, Writer};

@@ -3,14 +3,16 @@
 //! Every name resolves to a made-up address. One packet-filter rule redirects each outbound TCP connection to
 //! the agent, which asks the kernel for its original destination and hands it to the host.
 
+mod listeners;
 mod names;
 mod netlink;
 mod redirect;
+mod sockets;
 
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use parking_lot::Mutex;
 use sandtest_logging::LogIgnored;
@@ -19,8 +21,10 @@ use sandtest_wire::agent::{Context, Destination, Fault, Interception, NAME_SERVE
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::mpsc;
 
+use self::listeners::Listeners;
 use self::names::Names;
 use self::netlink::Netlink;
+pub(crate) use self::sockets::{callers, listening_ports};
 
 /// Above the kernel's range of ephemeral ports, and not a port that apps commonly use.
 const REDIRECT_PORT: u16 = 61053;
@@ -61,8 +65,8 @@ impl Network {
         let first_address = if filter.is_ok() { REDIRECTED_ADDRESSES } else { LISTENED_ADDRESSES };
         let (sender, outbound) = mpsc::channel(1);
         let ports_per_name = if filter.is_ok() { Arc::default() } else { declared_ports.into() };
-        let interceptor =
-            Interceptor { names: Arc::new(Mutex::new(Names::new(first_address))), ports_per_name, sender };
+        let (names, listeners) = (Mutex::new(Names::new(first_address)).into(), Listeners::new().into());
+        let interceptor = Interceptor { names, ports_per_name, sender, listeners };
         let interception = match &filter {
             Ok(_) => {
                 interceptor
@@ -82,6 +86,10 @@ impl Network {
 
     pub(crate) fn interception(&self) -> &Interception {
         &self.interception
+    }
+
+    pub(crate) fn listeners(&self) -> &Listeners {
+        &self.interceptor.listeners
     }
 
     /// Connects as a process would: to the loopback, or to an address that is caught on its way out.
@@ -127,6 +135,7 @@ struct Interceptor {
     /// Where to listen on each name's address, when no rule catches connections.
     ports_per_name: Arc<[u16]>,
     sender: mpsc::Sender<Outbound>,
+    listeners: Arc<Listeners>,
 }
 
 impl Interceptor {
@@ -168,14 +177,11 @@ impl Interceptor {
 
     async fn accept(self, listener: TcpListener) {
         loop {
-            let Ok((connection, _)) = listener.accept().await else {
-                // Out of descriptors, most likely. The connection waits in the backlog until one is free.
-                tokio::time::sleep(Duration::from_millis(10)).await;
-                continue;
-            };
+            let connection = next_connection(&listener).await;
+            let sender = self.listeners.diversion().unwrap_or(&self.sender);
             if let Some(destination) = self.destination(&connection)
                 && connection.set_nodelay(true).is_ok()
-                && self.sender.send((destination, connection)).await.is_err()
+                && sender.send((destination, connection)).await.is_err()
             {
                 return;
             }
@@ -192,6 +198,16 @@ impl Interceptor {
         let literal = || (!address.ip().is_loopback()).then(|| address.ip().to_string());
         let host = self.names.lock().name_of(address.ip()).map(str::to_owned).or_else(literal)?;
         Some(Destination { host, port: address.port() })
+    }
+}
+
+async fn next_connection(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((connection, _)) => return connection,
+            // Out of descriptors, most likely. The connection waits in the backlog until one is free.
+            Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+        }
     }
 }
 
@@ -213,23 +229,4 @@ async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
         return Err(rustix::io::Errno::CONNREFUSED.into());
     }
     connection.set_nodelay(true).map(|()| connection)
-}
-
-/// The TCP ports that listen, without the agent's own.
-pub(crate) fn listening_ports() -> Result<Vec<u16>, Fault> {
-    let ipv4 = fs::read_to_string("/proc/net/tcp").context("list the listening ports")?;
-    let ipv6 = fs::read_to_string("/proc/net/tcp6").unwrap_or_default();
-    let mut ports: Vec<u16> = ipv4.lines().chain(ipv6.lines()).filter_map(listening_port).collect();
-    ports.sort_unstable();
-    ports.dedup();
-    Ok(ports)
-}
-
-fn listening_port(row: &str) -> Option<u16> {
-    const LISTEN: &str = "0A";
-    let mut fields = row.split_whitespace();
-    let ((address, port), state) = (fields.nth(1)?.split_once(':')?, fields.nth(1)?);
-    let ours = u32::from_str_radix(address, 16)
-        .is_ok_and(|address| names::offset(LISTENED_ADDRESSES, address.to_ne_bytes().into()).is_some());
-    u16::from_str_radix(port, 16).ok().filter(|&port| state == LISTEN && port != REDIRECT_PORT && !ours)
 }

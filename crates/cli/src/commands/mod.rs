@@ -19,6 +19,7 @@ mod reset;
 mod restart;
 mod run;
 mod schema;
+mod serve;
 mod skill;
 mod snapshot;
 mod step;
@@ -75,8 +76,10 @@ pub(crate) enum Command {
     Doctor(doctor::Args),
     /// Remove the caches that no sandbox uses, and leftover pods
     Prune(prune::Args),
-    /// Print the JSON Schema of sandtest.toml or of a test file
+    /// Print the schema of sandtest.toml, of a test file or of the control API
     Schema(schema::Args),
+    /// Serve the control API to a test runner on this machine, until standard input closes
+    Serve,
     /// Let Codex run commands, edit files and make requests in a stack
     ExecServer(exec_server::Args),
     /// Serve coding agents over MCP, on standard input and output
@@ -113,6 +116,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args, cwd).await,
             Self::Prune(args) => prune::run(&args, cwd).await,
             Self::Schema(args) => schema::run(&args),
+            Self::Serve => serve::run(cwd).await,
             Self::ExecServer(args) => exec_server::run(args, cwd).await,
             Self::Mcp(args) => mcp::run(args, cwd).await,
             Self::Skill(args) => skill::run(&args, cwd),

@@ -1,5 +1,7 @@
 use std::path::Path;
 
+use sandtest_runner::control::Control;
+use sandtest_runner::{Stacks, Supply};
 use sandtest_spec::escape_controls;
 use sandtest_stack::Stack;
 use sandtest_store::{Progress, Store};
@@ -25,19 +27,24 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let mut plan = args.stack.plan(cwd)?;
     plan.options.skip_baseline = true;
-    let stack = interruptible(Stack::start(plan, &Store::open()?, &Progress::stderr())).await?;
-    let outcome = run_in(&stack, cwd, args.argv).await;
+    let (store, mut later_plan) = (Store::open()?, plan.clone());
+    let stack = interruptible(Stack::start(plan, &store, &Progress::stderr())).await?;
+    later_plan.options.no_cache = false;
+    let stacks = Stacks::new(Supply::Throwaway, later_plan, &store, &Progress::silent());
+    let outcome = run_in(&stack, &stacks, cwd, args.argv).await;
     stack.close().await;
     outcome
 }
 
-async fn run_in(stack: &Stack, cwd: &Path, argv: Vec<String>) -> Outcome {
+async fn run_in(stack: &Stack, stacks: &Stacks, cwd: &Path, argv: Vec<String>) -> Outcome {
     stack.info().warnings.iter().for_each(output::warning);
     for published in &stack.info().published {
         output::note(published);
     }
     let before = stack.cursors().await?;
-    let code = attach(&stack.view().await?, stack.command_in(cwd, argv)).await?;
+    let control = Control::for_command(stack, stacks).await?;
+    let code = attach(&stack.view().await?, stack.command_in(cwd, argv).envs(control.variables())).await?;
+    control.close().await;
     // Refused calls are explained, because the command saw them only as reset connections.
     let calls = stack.calls(before.calls, None).await?.entries;
     for call in calls.iter().filter(|call| call.problem().is_some()).take(MAX_CALLS_SHOWN) {

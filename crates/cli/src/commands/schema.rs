@@ -7,7 +7,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The kind of file to describe
+    /// What to describe
     file: File,
 }
 
@@ -17,11 +17,14 @@ enum File {
     Config,
     /// A test file
     Tests,
+    /// The control API, as an OpenAPI document
+    Api,
 }
 
 pub(crate) fn run(args: &Args) -> Outcome {
     let schema = match args.file {
         File::Config => schema::config(),
+        File::Api => sandtest_runner::control::openapi_document(),
         File::Tests => sandtest_runner::test_file_schema(),
     };
     output::line(format_args!("{schema:#}"))?;

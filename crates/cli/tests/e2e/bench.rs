@@ -17,6 +17,7 @@ fn every_row_gives_a_result() {
     let table = String::from_utf8(output.stdout).unwrap();
     let rows = table.lines().filter_map(|line| line.strip_prefix("| ")?.split(' ').next());
     let expected =
-        "Row 1 2 3 4 5 6 7 8 9 10 11 fresh fresh-small jobs recipe resources scale suite trace".split(' ');
+        "Row 1 2 3 4 5 6 7 8 9 10 11 case fresh fresh-small jobs recipe resources scale suite trace"
+            .split(' ');
     assert_eq!(BTreeSet::from_iter(rows), BTreeSet::from_iter(expected));
 }

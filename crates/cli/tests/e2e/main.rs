@@ -23,6 +23,7 @@ mod mcp;
 mod microvm;
 mod outside;
 mod packages;
+mod plugins;
 mod postgres;
 mod protocol;
 mod prune;

@@ -11,6 +11,8 @@ use super::bundles::{self, Tree};
 const CERTIFICATE: &str = "/run/sandtest/ca.pem";
 /// Where the host's roots are put for an image that has none of its own.
 const FALLBACK_BUNDLE: &str = "/run/sandtest/roots.pem";
+/// Chromium reads no bundle, but takes further roots from a policy. Each build of it has its own folder for those.
+const BROWSER_POLICIES: [&str; 3] = ["/etc/chromium", "/etc/opt/chrome", "/etc/opt/chrome_for_testing"];
 /// Variables whose file replaces a client's roots.
 const BUNDLE_VARIABLES: [&str; 4] =
     ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"];
@@ -56,6 +58,11 @@ impl Trust {
                 .into_iter()
                 .map(|(path, roots)| File { path, contents: [certificate.as_bytes(), &roots].concat() }),
         );
+        let encoded: String = certificate.lines().filter(|line| !line.starts_with("-----")).collect();
+        files.extend(BROWSER_POLICIES.map(|folder| File {
+            path: Path::new(folder).join("policies/managed/sandtest.json"),
+            contents: serde_json::json!({ "CACertificates": [encoded] }).to_string().into_bytes(),
+        }));
         let replacing = BUNDLE_VARIABLES.map(|name| (name.to_owned(), system.display().to_string()));
         let adding = EXTRA_VARIABLES.map(|name| (name.to_owned(), CERTIFICATE.to_owned()));
         Ok(Self { files, variables: replacing.into_iter().chain(adding).collect() })

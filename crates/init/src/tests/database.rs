@@ -83,6 +83,9 @@ fn an_app_that_migrates_itself_is_left_to() {
     assert_eq!(node(r#""start": "prisma migrate deploy && node .""#, &[sql]).migrations(), "");
     assert_eq!(node("", &[sql, ("src/db.js", "await knex.migrate.latest()")]).migrations(), "");
     assert_eq!(node("", &[sql, ("scripts/db.js", "await knex.migrate.latest()")]).migrations(), "migrations");
+    let script = ("db/add-admin.js", "await knex.migrate.latest()");
+    assert_eq!(node("", &[sql, script]).migrations(), "migrations");
+    assert_eq!(node("", &[sql, script, ("boot.js", "require('./db/add-admin')")]).migrations(), "");
     assert_eq!(python(&[sql, ("Procfile", "web: alembic upgrade head; uvicorn a:b")]).migrations(), "");
     assert_eq!(python(&[sql, ("s.py", "os.getenv('AUTO_MIGRATE', 'true')")]).env(), ["AUTO_MIGRATE=false"]);
 }

@@ -1,27 +1,24 @@
 //! `[suites]`: runs other test runners, and turns their results into test results.
 
+mod cases;
 mod junit;
 mod launch;
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anstream::adapter::strip_str;
 use sandtest_sandbox::{Exit, Output};
 use sandtest_spec::config::{FILE_NAME, Suite};
-use sandtest_spec::{Config, Diagnostic, Diagnostics, Loader, clip};
+use sandtest_spec::{Config, Diagnostic, Diagnostics, Loader, Span};
 use sandtest_stack::{Stack, TraceQuery};
 
 use self::junit::{Case, Report};
 use self::launch::ReportFile;
-use crate::{
-    Excerpt, Failure, Observed, Outcome, Problem, Result, TestId, TestResult, Trace, Turn, report, unstubbed,
-};
-
-/// How many bytes of a case's name or message are kept.
-const LINE_BYTES: usize = 500;
+use crate::control::Control;
+use crate::task::{TaskContext, TaskOutput};
+use crate::{Failure, Observed, Outcome, Problem, Result, TestId, TestResult, Trace, report, unstubbed};
 
 /// One of the configuration's suites.
 #[derive(Debug)]
@@ -30,6 +27,8 @@ pub(crate) struct ExternalSuite {
     pub path: PathBuf,
     pub lines: RangeInclusive<usize>,
     pub id: TestId,
+    /// The cases that filters have picked, or none for all.
+    pub cases: Vec<String>,
     config: Arc<Config>,
 }
 
@@ -48,7 +47,7 @@ impl ExternalSuite {
         let suite = |name: &String| {
             let (lines, file) = (config.suite_lines(name), loader.name(&path));
             let id = TestId { name: name.clone(), file, line: *lines.start(), suite: Some(name.clone()) };
-            Self { path: path.clone(), lines, id, config: shared.clone() }
+            Self { path: path.clone(), lines, id, cases: Vec::new(), config: shared.clone() }
         };
         config.suites.keys().map(suite).collect()
     }
@@ -58,22 +57,34 @@ impl ExternalSuite {
         self.config.check_suite(self.suite(), &host_variable)
     }
 
-    /// Runs the suite, and returns a result for each case. A result under the suite's own name comes first if
-    /// the suite has no cases, or has a problem as a whole.
-    pub async fn run(&self, stack: &Stack, turn: Turn) -> Result<Vec<TestResult>> {
+    /// Runs the suite. Cases that a plug-in reports become notices at once, and those of a report file are returned.
+    /// A result under the suite's own name comes first if it has no cases, or has a problem as a whole.
+    pub async fn run(&self, context: &TaskContext<'_>) -> Result<TaskOutput> {
+        let TaskContext { stack, turn, .. } = *context;
         let (started, cursors) = (Instant::now(), stack.cursors().await?);
         stack.set_stubs(Vec::new(), Some(self.id.name.clone())).await?;
-        let SuiteRun { cases, mut problems, output } = self.launch(stack).await?;
+        let (SuiteRun { mut cases, mut problems, output }, live) = self.launch_with_control(context).await?;
+        // A runner may fail a part of its suite for what is missing, such as the coverage of the other cases.
+        let is_partial = !self.cases.is_empty() && live.total > 0;
+        let explains_code = is_partial || live.failed > 0 || cases.iter().any(Case::has_failed);
+        let exit =
+            output.as_ref().and_then(|it| self.exit_problem(it, explains_code, live.total + cases.len()));
+        problems.splice(..0, exit);
+        problems.extend(self.compare(&live, &cases));
+        if live.total > 0 || !self.cases.is_empty() {
+            cases.clear();
+        }
         let elapsed = started.elapsed();
-        let span = self.config.locate(&format!("suites.{}.run", self.id.name));
-        problems.extend(unstubbed::check(stack, cursors.calls, self.config.tests.unstubbed, &span).await?);
+        problems.extend(
+            unstubbed::check(stack, cursors.calls, self.config.tests.unstubbed, &self.span("run")).await?,
+        );
 
         let exits = stack.exits().await?;
         let exited = exits.iter().map(|it| self.problem("run", it.headline()));
         let problems: Vec<_> = exited.chain(problems).map(Problem::from).collect();
         let suite_result = if !problems.is_empty() {
             Some(failed(problems, output.as_ref().map(Observed::from)))
-        } else if cases.is_empty() {
+        } else if cases.is_empty() && live.total == 0 {
             Some(Outcome::Passed)
         } else {
             None
@@ -86,24 +97,25 @@ impl ExternalSuite {
         let mut results: Vec<_> =
             suite_result.into_iter().chain(cases.into_iter().map(|it| self.case(it))).map(result).collect();
 
-        // Activity cannot be attributed to single cases, so the first failure gets the trace of the whole
+        // Without a plug-in, activity cannot be attributed to single cases, so the first failure gets the trace of the whole
         // suite.
         let is_shared = results.len() > 1;
-        if let Some(first) = results.iter_mut().find_map(|result| result.outcome.failure_mut()) {
+        let first = results.iter_mut().find_map(|result| result.outcome.failure_mut());
+        if let (Some(first), false) = (first, stack.is_vacated()) {
             first.trace =
                 stack.trace(TraceQuery { exits, ..TraceQuery::after_response(cursors, None) }).await?;
             if is_shared && !first.trace.is_empty() {
                 first.trace.notes.push("this is the trace of the whole suite, not of one case".to_owned());
             }
         }
-        Ok(results)
+        Ok(TaskOutput { results, has_failed_case: live.failed > 0, had_effects: true })
     }
 
     fn suite(&self) -> &Suite {
         &self.config.suites[&self.id.name]
     }
 
-    async fn launch(&self, stack: &Stack) -> Result<SuiteRun> {
+    async fn launch(&self, stack: &Stack, control: &Control) -> Result<SuiteRun> {
         let Suite { run, cwd, env, timeout, junit } = self.suite();
         let not_started = |problem| Ok(SuiteRun { problems: vec![problem], ..SuiteRun::default() });
         let report_file = match junit {
@@ -114,7 +126,13 @@ impl ExternalSuite {
             None => None,
         };
         let env = self.config.extend_environment(stack.info().env.clone(), env, &host_variable)?;
-        let output = match launch::run(stack, stack.command(run.argv()).envs(env).cwd(cwd), *timeout).await? {
+        let output = match launch::run(
+            stack,
+            stack.command(run.argv()).envs(control.variables()).envs(env).cwd(cwd),
+            *timeout,
+        )
+        .await?
+        {
             Ok(output) => output,
             Err(fault) => return not_started(self.problem("run", fault.to_string())),
         };
@@ -134,11 +152,10 @@ impl ExternalSuite {
             }
             cases = report.map(|report| report.cases).unwrap_or_default();
         }
-        problems.splice(..0, self.exit_problem(&output, &cases));
         Ok(SuiteRun { cases, problems, output: Some(output) })
     }
 
-    fn exit_problem(&self, output: &Output, cases: &[Case]) -> Option<Diagnostic> {
+    fn exit_problem(&self, output: &Output, is_explained: bool, cases: usize) -> Option<Diagnostic> {
         if output.timed_out {
             let limit = report::duration(self.suite().timeout);
             return Some(self.problem("timeout", format!("the suite did not finish in {limit}")));
@@ -146,14 +163,18 @@ impl ExternalSuite {
         let problem = |rest| self.problem("run", format!("the suite {}{rest}", output.exit));
         match output.exit {
             Exit::Code(0) => None,
-            Exit::Code(_) if cases.iter().any(Case::has_failed) => None,
-            Exit::Code(_) if !cases.is_empty() => Some(problem(", although no case in its report failed")),
+            Exit::Code(_) if is_explained => None,
+            Exit::Code(_) if cases > 0 => Some(problem(", although no case in its report failed")),
             _ => Some(problem("")),
         }
     }
 
     fn problem(&self, key: &str, message: String) -> Diagnostic {
-        Diagnostic::new(message, self.config.locate(&format!("suites.{}.{key}", self.id.name)))
+        Diagnostic::new(message, self.span(key))
+    }
+
+    fn span(&self, key: &str) -> Span {
+        self.config.locate(&format!("suites.{}.{key}", self.id.name))
     }
 
     fn report_problem(&self, path: &Path, why: &str) -> Diagnostic {
@@ -165,20 +186,6 @@ impl ExternalSuite {
         } else {
             problem
         }
-    }
-
-    fn case(&self, case: Case) -> (TestId, Duration, Outcome) {
-        let line = |text: &str| clip(&strip_str(text).to_string().replace(['\r', '\n'], " "), LINE_BYTES);
-        let outcome = if case.has_failed() {
-            let messages = case.failures.iter().map(|it| line(it.headline().unwrap_or("the case failed")));
-            let problems = messages.map(|message| Problem::without_snippet(message, &self.id)).collect();
-            let report = Excerpt::of_ends(&strip_str(&case.failure_text()).to_string());
-            failed(problems, Some(Observed::Case { report }))
-        } else {
-            let reason = case.skipped.map(|reason| line(reason.headline().unwrap_or("no reason given")));
-            reason.map_or(Outcome::Passed, |reason| Outcome::Skipped { reason })
-        };
-        (TestId { name: line(&case.name), ..self.id.clone() }, case.duration, outcome)
     }
 }
 

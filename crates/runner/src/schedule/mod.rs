@@ -24,7 +24,7 @@ use self::queue::Queue;
 use self::restart_cost::RestartCost;
 use self::timings::Timings;
 use crate::contract::Contract;
-use crate::{Event, Options, Result, Run, Stacks, Suite, Supply, TestId};
+use crate::{Event, Options, Result, Run, Stacks, Suite, TestId, artifacts};
 
 /// How watch mode controls a run.
 #[derive(Default)]
@@ -67,6 +67,7 @@ pub(crate) async fn execute(
     options: &Options,
     control: &Control,
 ) -> Result<()> {
+    artifacts::prepare(&stacks.plan)?;
     let concurrency = concurrency(run, stacks, suite, options)?;
     let queue = Queue::new(&suite.jobs, options, &control.first);
     let resets_database = suite.modes().any(|mode| mode == Reset::Database);
@@ -103,6 +104,9 @@ pub(crate) async fn execute(
         final_checks::collect(worker, &context).await?;
     }
     final_checks::report(&context)?;
+    for warning in artifacts::missing(&stacks.plan) {
+        context.run.lock().warn(warning)?;
+    }
     if let Some(advice) = context.restart_cost.lock().advice(workers.len(), stacks.could_use_snapshots()) {
         stacks.advise(advice);
     }
@@ -118,21 +122,15 @@ pub(crate) async fn execute(
 
 /// Whether fresh stacks are to come from a snapshot. A round needs a second stack to gain from one.
 fn uses_snapshots(stacks: &Stacks, suite: &Suite, options: &Options) -> bool {
-    let config = &stacks.plan.config;
-    config.tests.snapshot
-        && (!config.services.is_empty() || config.resources().next().is_some())
+    stacks.can_restore_processes()
         && suite.jobs.iter().filter(|job| job.running().next().is_some()).count() > 1
         && suite.modes().all(|mode| mode != Reset::Database)
-        && matches!(stacks.supply, Supply::Throwaway)
         && !options.record
 }
 
 /// Whether stacks can be added without `--jobs`, because doing so could change no test's result.
 fn may_add_stacks(stacks: &Stacks, suite: &Suite, options: &Options) -> bool {
-    suite.modes().all(|mode| mode == Reset::Restart)
-        && matches!(stacks.supply, Supply::Throwaway)
-        && stacks.are_independent()
-        && !options.record
+    suite.modes().all(|mode| mode == Reset::Restart) && stacks.may_overlap() && !options.record
 }
 
 /// Decides on the number of workers.
@@ -167,6 +165,7 @@ mod tests {
     use sandtest_store::{Progress, Store};
 
     use super::*;
+    use crate::Supply;
 
     fn may_grow(config: &str, supply: Supply, options: &Options) -> bool {
         let [home, project] = [(); 2].map(|()| tempfile::tempdir().unwrap());

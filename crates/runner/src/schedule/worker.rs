@@ -11,8 +11,8 @@ use super::queue::JobRun;
 use super::{RunContext, final_checks};
 use crate::job::Item;
 use crate::stacks::ReadyStack;
-use crate::task::TaskOutput;
-use crate::{Error, Event, Result, TestId, TestResult, TestStart, Turn};
+use crate::task::{Notice, TaskContext, TaskOutput};
+use crate::{Error, Event, Result, TestId, TestStart, Turn};
 
 pub(super) struct Worker {
     /// Counted from 1. A worker that replaces an evicted one takes over its number.
@@ -70,8 +70,7 @@ impl Worker {
             if item.runs() {
                 let began = Instant::now();
                 let results = self.run_item(item, should_report.then_some(job_run.round), context).await;
-                let passed =
-                    results.as_ref().is_ok_and(|results| !results.iter().any(TestResult::is_failure));
+                let passed = results.as_ref().is_ok_and(TaskOutput::has_passed);
                 self.last = Some(LastRun { item: item.clone(), round: job_run.round, passed });
                 if passed {
                     context.timings.lock().record_pass(item.key, began.elapsed());
@@ -79,7 +78,7 @@ impl Worker {
                     return Ok(Some(Eviction { test: item.task.id(), reason }));
                 }
                 context.restart_cost.lock().testing += began.elapsed();
-                let results = results?;
+                let results = results?.results;
                 if should_report {
                     if !passed {
                         context.stacks.record_failure(self.stack());
@@ -107,7 +106,7 @@ impl Worker {
             None => self.ready_stack.initial_cursors.is_some(),
             Some(_) => self.ready_stack.is_pristine().await.unwrap_or(false),
         };
-        if !self.needs_fresh_stack(first, context) || is_fresh().await {
+        if !self.stack().is_vacated() && (!self.needs_fresh_stack(first, context) || is_fresh().await) {
             if spare {
                 context.stacks.start_spare(self.number, round);
             }
@@ -145,7 +144,7 @@ impl Worker {
         item: &Item,
         round: Option<u32>,
         context: &RunContext<'_, '_>,
-    ) -> Result<Vec<TestResult>> {
+    ) -> Result<TaskOutput> {
         let test = item.task.id();
         // Until the test has ended without effects, the stack counts as used.
         let ready = self.ready_stack.initial_cursors.take();
@@ -163,12 +162,23 @@ impl Worker {
         if round.is_some() {
             context.run.lock().emit(&Event::TestStarted(TestStart { test, turn }))?;
         }
-        let TaskOutput { results, had_effects } =
-            item.task.run(self.stack(), context.options, context.contract, turn).instrument(span).await?;
-        if !had_effects {
+        let notify = |notice| match notice {
+            Notice::Case(result) if round.is_some() => context.run.lock().add_results(item, vec![*result]),
+            Notice::Case(_) => Ok(()),
+            Notice::Warning(message) => context.run.lock().warn(message),
+            Notice::FailedCalls(calls) => {
+                context.findings.lock().add_calls(calls);
+                Ok(())
+            }
+        };
+        let RunContext { stacks, options, contract, .. } = *context;
+        let task_context =
+            TaskContext { stack: self.stack(), stacks, options, contract, turn, notify: &notify };
+        let output = item.task.run(&task_context).instrument(span).await?;
+        if !output.had_effects {
             self.ready_stack.initial_cursors = ready;
         }
-        Ok(results)
+        Ok(output)
     }
 
     async fn reset(&self, mode: ResetMode, test: &str, context: &RunContext<'_, '_>) -> Result<()> {

@@ -1,11 +1,13 @@
 //! The stacks that a run's workers use, and where they come from.
 
+mod kept;
 mod ready;
 mod sharing;
 mod snapshots;
 mod spare;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::future::{OptionFuture, join_all};
@@ -15,13 +17,15 @@ use sandtest_stack::{Name, Plan, SeedReuse, Stack};
 use sandtest_store::{Progress, Store};
 use tokio::task::JoinSet;
 
-pub(crate) use self::ready::ReadyStack;
+use self::kept::KeptStacks;
 use self::ready::refresh;
+pub(crate) use self::ready::{ReadyStack, failed_calls, wait_until_idle};
 use self::snapshots::{Fresh, Snapshots};
 use self::spare::Spare;
 use crate::Result;
 
 /// Where a run's stacks come from.
+#[derive(Clone, Copy)]
 pub enum Supply {
     /// They are started for the run, and end with it.
     Throwaway,
@@ -43,6 +47,7 @@ pub struct Stacks {
     /// They are new for each run, since the app may have been edited.
     snapshots: Mutex<Snapshots>,
     state: Mutex<State>,
+    kept: Arc<KeptStacks>,
 }
 
 #[derive(Default)]
@@ -60,9 +65,6 @@ struct State {
     /// Whether a stack has come up, so that `no_cache` has had its effect.
     has_started: bool,
     has_advised: bool,
-    /// The long-lived stacks that were asked for, whether or not they came up.
-    created: Vec<Name>,
-    first_failed: Option<Name>,
 }
 
 struct ActiveStack {
@@ -74,9 +76,25 @@ struct ActiveStack {
 impl Stacks {
     /// Starts no stack yet. `progress` gets the progress of the first worker's stack.
     pub fn new(supply: Supply, plan: Plan, store: &Store, progress: &Progress) -> Self {
-        let (stubs, state) = Default::default();
+        let (stubs, state, kept) = Default::default();
         let snapshots = Snapshots::new(false, store, progress).into();
-        Self { plan, store: store.clone(), supply, stubs, progress: progress.clone(), snapshots, state }
+        Self { plan, store: store.clone(), supply, stubs, progress: progress.clone(), snapshots, state, kept }
+    }
+
+    /// Stacks of the same project, with workers and snapshots of their own. With `takes_snapshots`, their data can
+    /// be saved and reset in place.
+    pub(crate) fn sibling(&self, takes_snapshots: bool, record: bool) -> Self {
+        let mut plan = self.plan.clone();
+        (plan.options.skip_baseline, plan.options.data_snapshots) = (false, takes_snapshots);
+        let restores = !takes_snapshots && !record && self.can_restore_processes();
+        let (has_started, resets_database) = (self.state.lock().has_started, takes_snapshots);
+        Self {
+            stubs: self.stubs.clone(),
+            snapshots: Snapshots::new(restores, &self.store, &self.progress).into(),
+            state: State { round: 1, has_started, resets_database, ..State::default() }.into(),
+            kept: self.kept.clone(),
+            ..Self::new(self.supply, plan, &self.store, &self.progress)
+        }
     }
 
     /// Makes the stacks start with the host variables, secrets and added stubs of `running`. The run does not
@@ -91,11 +109,7 @@ impl Stacks {
     /// returned.
     pub async fn close(self, keep: bool) -> Result<Option<Name>> {
         self.discard_all().await;
-        let State { created, first_failed, .. } = self.state.into_inner();
-        let kept = if keep { first_failed } else { None };
-        let others = created.iter().filter(|name| kept.as_ref() != Some(name));
-        join_all(others.map(|name| remove(&self.store, name))).await.into_iter().collect::<Result<()>>()?;
-        Ok(kept)
+        self.kept.remove_all(&self.store, keep).await
     }
 
     /// Prepares for the next run. If it `resets_database`, its stacks must take a baseline.
@@ -123,6 +137,10 @@ impl Stacks {
         // refreshed.
         let active = self.state.lock().active.remove(&worker);
         let warm = match active {
+            Some(ActiveStack { stack, .. }) if stack.is_vacated() => {
+                stack.close().await;
+                None
+            }
             Some(ActiveStack { stack, is_stale: false }) => {
                 Some(ReadyStack { first_call: stack.cursors().await?.calls, stack, initial_cursors: None })
             }
@@ -145,20 +163,7 @@ impl Stacks {
     pub(crate) async fn replace(&self, worker: usize, round: u32, spare: bool) -> Result<ReadyStack> {
         let snapshots = self.snapshots();
         self.state.lock().round = round;
-        let used = self.state.lock().active.remove(&worker);
-        if let Some(ActiveStack { stack, .. }) = used {
-            let name = stack.info().name.clone();
-            if snapshots.is_on() && self.are_independent() {
-                let closing = &mut self.state.lock().closing;
-                while closing.try_join_next().is_some() {}
-                closing.spawn(stack.close());
-            } else {
-                stack.close().await;
-            }
-            if let Some(name) = name.filter(|name| self.state.lock().first_failed.as_ref() != Some(name)) {
-                remove(&self.store, &name).await?;
-            }
-        }
+        self.end_active(worker).await?;
         let next = self.state.lock().spares.remove(&worker);
         if spare {
             self.start_spare(worker, round);
@@ -171,6 +176,26 @@ impl Stacks {
             None => self.start(round, &Progress::silent(), || ()).await?,
         };
         Ok(self.set_active(worker, ready_stack))
+    }
+
+    /// Ends the stack of `worker`. If the next one need not wait for that, it goes on in the background.
+    pub(crate) async fn end_active(&self, worker: usize) -> Result<()> {
+        let Some(ActiveStack { stack, .. }) = self.state.lock().active.remove(&worker) else { return Ok(()) };
+        let name = stack.info().name.clone();
+        if self.snapshots().is_on() && self.are_independent() {
+            let closing = &mut self.state.lock().closing;
+            while closing.try_join_next().is_some() {}
+            closing.spawn(stack.close());
+        } else {
+            stack.close().await;
+        }
+        self.kept.remove_unless_failed(&self.store, name).await
+    }
+
+    /// Ends the stack of `worker` and its spare.
+    pub(crate) async fn retire(&self, worker: usize) -> Result<()> {
+        let spare = self.state.lock().spares.remove(&worker);
+        tokio::join!(self.end_active(worker), OptionFuture::from(spare.map(Spare::discard))).0
     }
 
     /// Starts the next stack of `worker` in the background, unless that is under way.
@@ -212,9 +237,8 @@ impl Stacks {
         caches_built: impl FnOnce() + Send,
     ) -> Result<ReadyStack> {
         if let Supply::Kept = self.supply {
-            let name = Name::new(&format!("kept-{:08x}", fastrand::u32(..)))?;
-            self.state.lock().created.push(name.clone());
-            let stack = Stack::create(&name, self.next_plan(), &self.store, progress).await?;
+            let stack =
+                Stack::create(&self.kept.new_name()?, self.next_plan(), &self.store, progress).await?;
             return ReadyStack::new(stack, self.stubs.clone()).await;
         }
         let (snapshots, caches_built) = (self.snapshots(), Mutex::new(Some(caches_built)));
@@ -284,19 +308,6 @@ impl Stacks {
     }
 
     pub(crate) fn record_failure(&self, stack: &Stack) {
-        if matches!(self.supply, Supply::Kept) {
-            let first = &mut self.state.lock().first_failed;
-            if first.is_none() {
-                *first = stack.info().name.clone();
-            }
-        }
-    }
-}
-
-async fn remove(store: &Store, name: &Name) -> Result<()> {
-    match sandtest_stack::remove(store, name, &Progress::silent()).await {
-        // A start that failed, or an earlier call, has removed it already.
-        Ok(()) | Err(sandtest_stack::Error::NotFound(_)) => Ok(()),
-        Err(error) => Err(error.into()),
+        self.kept.record_failure(stack);
     }
 }

@@ -1,11 +1,17 @@
-//! A stack as a worker gets it.
+//! A stack as a worker gets it, and as it leaves it.
+
+use std::time::{Duration, Instant};
 
 use sandtest_egress::Cursor;
 use sandtest_spec::Stub;
 use sandtest_stack::{Cursors, Plan, Stack};
 use sandtest_store::Progress;
 
-use crate::Result;
+use crate::{Outbound, Result};
+
+/// How long to wait for a stack to stop computing, in case one of its processes is about to exit.
+const IDLE_TIMEOUT: Duration = Duration::from_millis(300);
+const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// A stack that is ready for tests.
 pub(crate) struct ReadyStack {
@@ -53,4 +59,21 @@ pub(super) async fn refresh(stack: Stack, plan: Plan, progress: &Progress) -> Re
         stack.close().await;
     }
     refreshed
+}
+
+/// Waits for the stack to stop computing. A process that crashes or is killed goes on running for a moment,
+/// and so does a shell that wraps it.
+pub(crate) async fn wait_until_idle(stack: &Stack) -> sandtest_stack::Result<()> {
+    let started = Instant::now();
+    while started.elapsed() < IDLE_TIMEOUT && stack.sandbox().is_computing().await? {
+        tokio::time::sleep(IDLE_POLL_INTERVAL).await;
+    }
+    Ok(())
+}
+
+/// The outbound calls after `since` that got no response, with repeats folded.
+pub(crate) async fn failed_calls(stack: &Stack, since: Cursor) -> Result<Vec<Outbound>> {
+    let mut calls = stack.calls(since, None).await?.entries;
+    calls.retain(|call| call.problem().is_some());
+    Ok(Outbound::fold(&calls))
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use sandtest_spec::config::Writes;
 
-use super::Stacks;
+use super::{Stacks, Supply};
 
 impl Stacks {
     /// The user's folders that a test can write to.
@@ -37,9 +37,27 @@ impl Stacks {
         !self.plan.config.tests.snapshot && self.plan.obstacle_to_saving().is_none()
     }
 
+    /// Whether the configuration asks for process snapshots, and has anything for them to save.
+    pub(crate) fn can_restore_processes(&self) -> bool {
+        let config = &self.plan.config;
+        config.tests.snapshot
+            && (!config.services.is_empty() || config.resources().next().is_some())
+            && matches!(self.supply, Supply::Throwaway)
+    }
+
+    /// Whether a stack may start while another is in use, without being asked for.
+    pub(crate) fn may_overlap(&self) -> bool {
+        matches!(self.supply, Supply::Throwaway) && self.are_independent()
+    }
+
     /// Whether nothing that a test does on one stack could be seen from another.
     pub(crate) fn are_independent(&self) -> bool {
         let config = &self.plan.config;
-        self.shared_folders().is_none() && config.network.allow.is_empty() && config.secrets.is_empty()
+        let takes_host_port =
+            config.network.publish.iter().any(|it| self.plan.publishes_from_command_line(it.port));
+        self.shared_folders().is_none()
+            && config.network.allow.is_empty()
+            && config.secrets.is_empty()
+            && !takes_host_port
     }
 }

@@ -28,10 +28,31 @@ pub(crate) struct TestContext<'a> {
     pub(super) streams: HashMap<String, OpenStream>,
 }
 
+/// A [`TestContext`] between two steps, for a caller that cannot keep the stack borrowed.
+pub(crate) struct SuspendedContext {
+    start: Cursors,
+    quiet: Quiet,
+    client: Client,
+    streams: HashMap<String, OpenStream>,
+}
+
+impl SuspendedContext {
+    pub fn resume(self, stack: &Stack) -> TestContext<'_> {
+        let Self { start, quiet, client, streams } = self;
+        // The caller may have used the stack in ways that no step shows.
+        TestContext { stack, start, quiet: Quiet { since: None, ..quiet }, client, contract: None, streams }
+    }
+}
+
 impl<'a> TestContext<'a> {
     pub fn new(stack: &'a Stack, start: Cursors, quiet: Duration, contract: Option<&'a Contract>) -> Self {
         let quiet = Quiet { period: quiet, since: None };
         Self { stack, start, quiet, client: dial::client(stack), contract, streams: HashMap::new() }
+    }
+
+    pub fn suspend(self) -> SuspendedContext {
+        let Self { start, quiet, client, streams, .. } = self;
+        SuspendedContext { start, quiet, client, streams }
     }
 
     /// Runs `step`, and returns the attempt that decides it.

@@ -32,7 +32,7 @@ use sandtest_spec::{Span, Spanned};
 
 pub(crate) use self::attempt::Attempt;
 pub(crate) use self::capture::{Capture, CaptureInput, CaptureSource};
-pub(crate) use self::context::TestContext;
+pub(crate) use self::context::{SuspendedContext, TestContext};
 pub(crate) use self::defaults::Defaults;
 pub(crate) use self::journal::Expectation;
 use self::read::Input;

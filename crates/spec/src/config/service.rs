@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::network::parse_port;
-use super::parse::{CWD, ENV, argument, table_name};
+use super::parse::{CWD, ENV, argument, glob, table_name};
 use super::{Env, HostPattern, Image, Run, hosts};
 use crate::Pattern;
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
@@ -26,6 +26,9 @@ pub(super) const KEYS: &[Key] = &[
     }),
     key("after", "Services that must be ready first", || one_or_more(string())),
     key("timeout", "How long to wait for it; 60s by default", duration),
+    key("collect", "Globs of the files that `test --artifacts` copies out once it has ended", || {
+        one_or_more(string())
+    }),
 ];
 const READY: &[Key] = &[
     key("log", "A regular expression for a line of its output", string),
@@ -55,6 +58,8 @@ pub struct Service {
     pub after: Vec<String>,
     /// How long to wait for it to be ready.
     pub timeout: Duration,
+    /// Globs of the files to copy out after each clean end. They start from `cwd`.
+    pub collect: Vec<String>,
 }
 
 /// A service's own image.
@@ -109,6 +114,7 @@ impl Service {
             timeout: table
                 .optional("timeout", |node| node.parse(parse_timeout))?
                 .unwrap_or(Duration::from_mins(1)),
+            collect: table.or_default("collect", |node| node.one_or_more().iter().map(glob).collect())?,
         };
         Ok((name, service))
     }

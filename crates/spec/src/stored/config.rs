@@ -108,6 +108,8 @@ struct StoredService {
     ready: Ready,
     after: Vec<String>,
     timeout: Duration,
+    #[serde(default)]
+    collect: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -42,7 +42,7 @@ impl ResourceStarter<'_> {
         let (name, log, wanted) = (factory.name(), self.log.clone(), &self.plan.options);
         let options = Options {
             keep_in: self.persistent_dir().map(|folder| folder.join(name)),
-            snapshots: self.state_dir.is_some(),
+            snapshots: self.state_dir.is_some() || wanted.data_snapshots,
             seed_reuse: wanted.seed_reuse.clone(),
             no_quick_reset: wanted.no_quick_reset,
             reuse: self.plan.reuse(),

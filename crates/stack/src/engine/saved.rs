@@ -81,6 +81,7 @@ impl Engine {
             expiries.map_err(|error| Error::Refused(error.to_string()))?.into_iter().flatten().min();
         let outbound = || (self.network.egress.calls().cursor(), self.network.egress.mail().cursor());
         let (began, when_ready, mut pause) = (Instant::now(), outbound(), FIRST_PAUSE);
+        let mut was_computing = false;
         loop {
             // The tests would miss a call that they see after a real start, and so would the test on this stack.
             if began.elapsed() > UNNOTICED_DELAY && outbound() != when_ready {
@@ -89,7 +90,7 @@ impl Engine {
                 ));
             }
             match self.try_to_save(&saver, state).await {
-                Err(Error::Busy(cause)) if self.may_settle(began.elapsed()).await => {
+                Err(Error::Busy(cause)) if self.may_settle(began.elapsed(), &mut was_computing).await => {
                     debug!(cause, "trying to save again")
                 }
                 saved => return saved.map(|(snapshot, engine)| (snapshot, engine, first_expiry)),
@@ -100,9 +101,11 @@ impl Engine {
     }
 
     /// gunicorn, for one, listens before its workers have loaded the app and can accept our probe's connection.
-    async fn may_settle(&self, waited: Duration) -> bool {
-        waited < BUSY_TIMEOUT
-            || (waited < COMPUTING_TIMEOUT && self.sandbox.is_computing().await.unwrap_or(false))
+    /// A stack that has fallen idle since the last try gets one more.
+    async fn may_settle(&self, waited: Duration, was_computing: &mut bool) -> bool {
+        let is_computing = self.sandbox.is_computing().await.unwrap_or(false);
+        let has_computed = std::mem::replace(was_computing, is_computing) || is_computing;
+        waited < BUSY_TIMEOUT || (waited < COMPUTING_TIMEOUT && has_computed)
     }
 
     async fn try_to_save(&self, saver: &Saver, state: &State) -> Result<(Snapshot, SavedEngine)> {
@@ -180,7 +183,7 @@ impl SavedEngine {
                 .list
                 .push(saved.resume(&mut restored, Arc::new(move |line: &str| log.append_text(name, line)))?);
         }
-        let services = Services::resume(&self.services, &mut restored, log.clone())?;
+        let services = Services::resume(&self.plan, &self.services, &mut restored, log.clone())?;
         let mut tasks = JoinSet::new();
         network.serve(&sandbox, &mut tasks);
         network.add_names(&sandbox).await?;

@@ -145,7 +145,7 @@ impl Engine {
         Ok(Self {
             info,
             sandbox: sandbox.clone(),
-            services: Services::new(sandbox.clone(), log.clone(), own_views),
+            services: Services::new(plan, sandbox.clone(), log.clone(), own_views),
             added_stubs: Vec::new().into(),
             view: view.into(),
             state: state.into(),

@@ -6,7 +6,7 @@ mod saved;
 mod up;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -36,6 +36,7 @@ struct Shared {
     lease: Mutex<Weak<LeaseGuard>>,
     /// How many consecutive calls of [`Stack::catch_up`] have found nothing new.
     empty_catch_ups: AtomicU32,
+    is_vacated: AtomicBool,
 }
 
 impl Stack {
@@ -64,7 +65,8 @@ impl Stack {
     }
 
     fn new(link: Link, info: Info, sandbox: Sandbox) -> Self {
-        Self(Arc::new(Shared { link, info, sandbox, lease: Mutex::default(), empty_catch_ups: 0.into() }))
+        let (lease, empty_catch_ups, is_vacated) = Default::default();
+        Self(Arc::new(Shared { link, info, sandbox, lease, empty_catch_ups, is_vacated }))
     }
 
     /// Ends a throwaway stack and waits until it is gone. A long-lived stack keeps running.
@@ -174,6 +176,29 @@ impl Stack {
     pub async fn restart(&self, service: Option<&str>) -> Result<Restarted> {
         let _lease = self.lease(&Progress::silent()).await?;
         self.0.link.restart(service.map(str::to_owned)).await
+    }
+
+    /// Asks the services to end, and copies out what they [collect](crate::Options::artifacts). The next
+    /// [reset](Self::reset) starts them again.
+    pub async fn stop_services(&self) -> Result<()> {
+        self.0.link.stop_services().await
+    }
+
+    /// Kills the services and commands, and discards the files that they wrote. A [reset](Self::reset) must follow.
+    pub async fn discard_files(&self) -> Result<()> {
+        self.0.link.discard_files().await
+    }
+
+    /// Ends the services, the resources and the stubs for good, so that the caller can listen on their ports.
+    /// Commands run on.
+    pub async fn vacate(&self) -> Result<()> {
+        self.0.is_vacated.store(true, Ordering::Relaxed);
+        self.0.link.vacate().await
+    }
+
+    /// Whether [`Self::vacate`] has been called on this handle or a clone.
+    pub fn is_vacated(&self) -> bool {
+        self.0.is_vacated.load(Ordering::Relaxed)
     }
 
     /// The paths in the project at which a write does not reach the checkout.

@@ -1,9 +1,11 @@
 //! A stack's long-running processes.
 
+mod collect;
 mod own_views;
 mod ready;
 mod running;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,11 +21,12 @@ use sandtest_spec::config::Service;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
+use self::collect::Collector;
 pub(crate) use self::own_views::OwnViews;
 use self::running::RunningService;
 pub(crate) use self::running::SavedService;
 use crate::log::Log;
-use crate::{Error, NotReady, Result, ServiceExit};
+use crate::{Error, NotReady, Plan, Result, ServiceExit};
 
 /// A service's settings and its fully resolved command.
 pub(crate) struct ServiceSpec {
@@ -39,6 +42,7 @@ pub(crate) struct Services {
     sandbox: Sandbox,
     log: Log,
     pub own_views: OwnViews,
+    collectors: HashMap<String, Collector>,
     running: Mutex<IndexMap<String, Arc<RunningService>>>,
     /// The tasks that read the services' output. Each holds a handle on the sandbox, so they must be dropped
     /// with this struct.
@@ -50,9 +54,18 @@ pub(crate) struct Services {
 }
 
 impl Services {
-    pub fn new(sandbox: Sandbox, log: Log, own_views: OwnViews) -> Self {
+    pub fn new(plan: &Plan, sandbox: Sandbox, log: Log, own_views: OwnViews) -> Self {
         let (running, output_readers, past_exits, ended) = Default::default();
-        Self { sandbox, log, own_views, running, output_readers, past_exits, ended }
+        Self {
+            sandbox,
+            log,
+            own_views,
+            collectors: Collector::all(plan),
+            running,
+            output_readers,
+            past_exits,
+            ended,
+        }
     }
 
     /// Starts every service that is not running, each as soon as the services in its `after` are ready, and
@@ -100,8 +113,13 @@ impl Services {
     }
 
     /// Takes on the services of a restored sandbox.
-    pub fn resume(saved: &[SavedService], restored: &mut Restored, log: Log) -> snapshot::Result<Self> {
-        let services = Self::new(restored.sandbox.clone(), log, OwnViews::default());
+    pub fn resume(
+        plan: &Plan,
+        saved: &[SavedService],
+        restored: &mut Restored,
+        log: Log,
+    ) -> snapshot::Result<Self> {
+        let services = Self::new(plan, restored.sandbox.clone(), log, OwnViews::default());
         for service in saved {
             let running = RunningService::resume(service, restored, &services)?;
             services.running.lock().insert(running.name.clone(), running);
@@ -153,7 +171,9 @@ impl Services {
         self.past_exits.lock().extend(exits.map(|exit| (exit.service.clone(), exit)));
         // The services are unregistered first, so that their exits are not reported as failures.
         self.running.lock().retain(|name, _| !stopping.iter().any(|service| service.name == *name));
-        try_join_all(stopping.iter().map(|service| service.stop(grace))).await.map(drop)
+        try_join_all(stopping.iter().map(|service| service.stop(grace, self.collectors.get(&service.name))))
+            .await
+            .map(drop)
     }
 
     /// Waits until the services' output so far is in the log, and [`Self::exits`] is up to date.

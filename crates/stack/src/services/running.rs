@@ -10,7 +10,7 @@ use sandtest_spec::Pattern;
 use sandtest_spec::config::Ready;
 use tokio::sync::{Notify, watch};
 
-use super::{ServiceSpec, Services};
+use super::{Collector, ServiceSpec, Services};
 use crate::log::{Lines, Log};
 use crate::{Error, LogCursor, Result, ServiceExit};
 
@@ -166,8 +166,11 @@ impl RunningService {
         }
     }
 
-    pub async fn stop(&self, grace: Duration) -> Result<()> {
-        self.view.close(grace).await?;
+    pub async fn stop(&self, grace: Duration, collector: Option<&Collector>) -> Result<()> {
+        match collector {
+            Some(collector) => collector.close(&self.view).await?,
+            None => self.view.close(grace).await?,
+        }
         // The service's last output must reach the log before the output of its next run.
         let drained = tokio::time::timeout(DELIVERY_DEADLINE, self.until(|state| state.drained));
         drained.await.map_err(|_| Error::Stalled(self.name.clone()))

@@ -64,6 +64,14 @@ pub enum Request {
     ListeningPorts,
     /// Waits for a connection to the outside. Gives [`Destination`]; then the stream is the connection.
     AcceptOutbound,
+    /// Listens on a loopback port, or on a free one for 0, until the stream ends. Gives the port.
+    Listen(u16),
+    /// Has `Accept` get the connections to the outside too, until the stream ends. Gives `()`.
+    DivertOutbound,
+    /// Waits for a connection to a port of `Listen`. Gives [`Accepted`]; then the stream is the connection.
+    Accept,
+    /// Gives the process that connects from this port and then its ancestors, as `Vec<Pid>`.
+    Callers(u16),
     /// Gives the sandbox's [`Usage`].
     Usage,
     /// Gives whether any thread is running, or waiting for a processor or a disk.
@@ -136,6 +144,25 @@ pub struct Destination {
     pub host: String,
     /// The TCP port.
     pub port: u16,
+}
+
+/// A connection that a process in the sandbox has made to the host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Accepted {
+    /// Its host is [`Destination::LOOPBACK`] unless the connection was diverted.
+    pub destination: Destination,
+    /// The port that it comes from.
+    pub source_port: u16,
+}
+
+impl Destination {
+    /// The host of a destination in the sandbox itself.
+    pub const LOOPBACK: &str = "localhost";
+
+    /// A port in the sandbox itself.
+    pub fn loopback(port: u16) -> Self {
+        Self { host: Self::LOOPBACK.into(), port }
+    }
 }
 
 /// The address of the sandbox's own name server, for `resolv.conf`.

@@ -2,10 +2,13 @@
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use sandtest_runner::{Options, Result, Shard, Suite};
-use sandtest_spec::config::{Backend, Image, Overrides, Reset};
+use sandtest_spec::Invalid;
+use sandtest_spec::config::{Backend, Env, Image, Overrides, Publish, Reset};
+use sandtest_spec::read::parse_timeout;
 use sandtest_stack::{Name, Plan, Record};
 
 use super::open_store;
@@ -13,7 +16,7 @@ use crate::options::backend_parser;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A file, a folder, file:line, or part of a test's or a suite's name
+    /// A file, a folder, file:line, part of a test's or a suite's name, or SUITE::CASE
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
     /// Run tests on N stacks at once [default: as many as end the run sooner]
@@ -62,6 +65,19 @@ pub(crate) struct Args {
     /// Repeat set-up and migrations, whatever is cached
     #[arg(long)]
     no_cache: bool,
+    /// Set a variable
+    #[arg(long, value_name = "K=V", value_parser = Env::parse_assignment, conflicts_with = "list")]
+    env: Vec<(String, String)>,
+    /// Give every step this long, and services and suites at least as long
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| parse_timeout(text).map(|it| (it, text.to_owned())))]
+    #[arg(conflicts_with = "list")]
+    timeout: Option<(Duration, String)>,
+    /// Offer a port on the host's loopback, as for a debugger; the tests then run one at a time
+    #[arg(long, value_name = "[HOST_PORT:]PORT", value_parser = fixed_port, conflicts_with_all = ["list", "jobs", "name", "keep"])]
+    publish: Vec<Publish>,
+    /// Copy the files that each service's `collect` names into this folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["list", "watch", "keep"])]
+    artifacts: Option<PathBuf>,
     /// Print one JSON event a line
     #[arg(long)]
     pub(super) json: bool,
@@ -94,8 +110,18 @@ impl Args {
         }
         let (image, reset) =
             (self.image.as_ref().map(|(image, _)| image.clone()), self.reset.map(|(_, mode)| mode));
-        plan.apply(Overrides { image, backend: self.backend, reset, ..Overrides::default() }, cwd);
+        let (env, publish) = (self.env.clone(), self.publish.clone());
+        plan.apply(
+            Overrides { image, backend: self.backend, reset, env, publish, ..Overrides::default() },
+            cwd,
+        );
         plan.options.no_cache = self.no_cache;
+        plan.options.artifacts = self.artifacts.as_ref().map(|folder| cwd.join(folder));
+        if let Some((timeout, _)) = self.timeout {
+            let services = plan.config.services.values_mut().map(|service| &mut service.timeout);
+            let suites = plan.config.suites.values_mut().map(|suite| &mut suite.timeout);
+            services.chain(suites).for_each(|own| *own = timeout.max(*own));
+        }
         Ok(plan)
     }
 
@@ -116,6 +142,7 @@ impl Args {
             // A random seed is short, so that it is easy to type.
             shuffle: self.shuffle.map(|seed| seed.unwrap_or_else(|| fastrand::u64(..1_000_000))),
             repeat: self.repeat,
+            timeout: self.timeout.as_ref().map(|(timeout, _)| *timeout),
             trace_steps: self.html.is_some(),
             repeat_with: Some(self.repeat_with(running)),
             ..Options::default()
@@ -130,8 +157,11 @@ impl Args {
             ("--reset", self.reset.map(|(name, _)| name.to_owned())),
             ("--backend", self.backend.map(|backend| backend.to_string())),
             ("--image", self.image.as_ref().map(|(_, typed)| typed.clone())),
+            ("--timeout", self.timeout.as_ref().map(|(_, typed)| typed.clone())),
         ];
-        let given = options.into_iter().filter_map(|(option, value)| Some([option.to_owned(), value?]));
+        let env = self.env.iter().map(|(name, value)| ("--env", Some(format!("{name}={value}"))));
+        let given =
+            options.into_iter().chain(env).filter_map(|(option, value)| Some([option.to_owned(), value?]));
         ["sandtest", "test"].map(str::to_owned).into_iter().chain(given.flatten()).collect()
     }
 }
@@ -140,6 +170,12 @@ fn reset_parser() -> impl TypedValueParser<Value = (&'static str, Reset)> {
     let find =
         |typed: String| Reset::NAMES.iter().copied().find(|(name, _)| *name == typed).ok_or("unknown mode");
     PossibleValuesParser::new(Reset::NAMES.iter().map(|(name, _)| name)).try_map(find)
+}
+
+/// Each test's stack takes the port in turn, so a free one that the system chooses would keep changing.
+fn fixed_port(text: &str) -> Result<Publish, Invalid> {
+    let publish: Publish = text.parse()?;
+    Ok(Publish { host_port: publish.host_port.or(Some(publish.port)), ..publish })
 }
 
 fn seed(text: &str) -> Result<u64, &'static str> {

@@ -1,0 +1,137 @@
+//! The time from the start of a case, or of shared set-up, to its end: its stubs, its steps and what the stack did.
+
+use anstream::adapter::strip_str;
+use sandtest_spec::redact::Redact;
+use sandtest_spec::{Diagnostic, Loader, Redactor, Stub, Variables};
+use sandtest_stack::{Cursors, Stack, TraceQuery};
+use serde_json::{Value, json};
+
+use super::Server;
+use super::api::{Refusal, StepResult};
+use crate::single_step::{read_step, stack_variables};
+use crate::step::{Declared, Effect, Expectation, Step, SuspendedContext, TestContext};
+use crate::{FileAccess, Result, StepOutcome, Trace, unstubbed};
+
+pub(super) struct Period {
+    pub stack: Stack,
+    start: Cursors,
+    /// The name of the case.
+    name: Option<String>,
+    /// The newest come first.
+    pub stubs: Vec<Stub>,
+    variables: Variables,
+    context: Option<SuspendedContext>,
+    /// The last `calls` and `mail` expectations with an upper bound, which a late call can still break.
+    pub upper_bounds: Vec<Expectation>,
+}
+
+impl Period {
+    pub async fn start(stack: Stack, name: Option<String>, stubs: Vec<Stub>) -> Result<Self> {
+        stack.set_stubs(stubs.clone(), name.clone()).await?;
+        Ok(Self::since(stack.cursors().await?, stack, name, stubs))
+    }
+
+    pub fn since(start: Cursors, stack: Stack, name: Option<String>, stubs: Vec<Stub>) -> Self {
+        let variables = stack_variables(&stack);
+        Self { stack, start, name, stubs, variables, context: None, upper_bounds: Vec::new() }
+    }
+
+    pub async fn add_stubs(&mut self, server: &Server, stubs: Vec<Value>) -> Result<(), Refusal> {
+        let (text, config) = (format!("{:#}", Value::from(stubs)), &server.config);
+        let templates = Loader::new(&config.dir, |_| Ok(text.as_bytes()))
+            .stubs(&config.dir.join("stubs.json"), config)?;
+        let added = templates.iter().map(|stub| no_files().check_stub(stub.resolve(&self.variables)?));
+        let mut stubs = added.collect::<Result<Vec<_>, _>>()?;
+        let earlier = self.stubs.iter().filter(|old| stubs.iter().all(|new| new.name != old.name));
+        stubs.extend(earlier.cloned().collect::<Vec<_>>());
+        match self.stack.set_stubs(stubs.clone(), self.name.clone()).await {
+            Err(error) if error.code().is_usage() => return Err(Refusal::invalid(error)),
+            set => set?,
+        }
+        self.stubs = stubs;
+        Ok(())
+    }
+
+    pub fn read_step(&self, server: &Server, step: &Value) -> Result<Step, Refusal> {
+        let config = &server.config;
+        let configured = config
+            .network
+            .stubs
+            .iter()
+            .map(|path| Loader::new(&config.dir, |path| std::fs::File::open(path)).stubs(path, config));
+        let configured =
+            configured.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().map(|stub| stub.name);
+        let stubs = self.stubs.iter().map(|stub| stub.name.clone()).chain(configured).collect();
+        let declared = Declared { stubs: Some(&stubs), streams: None, is_test_variable: &|_| false };
+        let step = read_step(&format!("{step:#}"), &config.dir, &self.variables, declared, config)?;
+        let timeout = server.settings.options.timeout.unwrap_or(step.timeout);
+        Ok(no_files().check_step(Step { timeout, ..step })?)
+    }
+
+    pub async fn run_step(&mut self, server: &Server, step: &Step) -> Result<StepResult> {
+        if step.action.effect() != Effect::None {
+            self.upper_bounds.clear();
+        }
+        let mut context = match self.context.take() {
+            Some(context) => context.resume(&self.stack),
+            None => TestContext::new(&self.stack, self.start.clone(), server.config.tests.quiet, None),
+        };
+        let mut attempt = context.run(step).await?;
+        self.context = Some(context.suspend());
+        self.variables.extend(attempt.captured.clone());
+        self.upper_bounds.extend(attempt.upper_bound.take());
+        let outcome = StepOutcome::new(attempt, Trace::default());
+        let passed = outcome.problems.is_empty();
+        let report = if passed { String::new() } else { strip_str(&outcome.to_string()).to_string() };
+        Ok(StepResult { passed, report, observed: json!(outcome.observed), captured: outcome.captured })
+    }
+
+    pub async fn calls(&mut self) -> Result<Vec<Value>> {
+        let calls = self.stack.calls(self.start.calls, None).await?.entries;
+        let as_json = |call: &sandtest_egress::Call| {
+            let mut request = call.request.as_ref()?.to_json();
+            request["stub"] = call.stub().into();
+            Some(redacted(request))
+        };
+        Ok(calls.iter().filter_map(as_json).collect())
+    }
+
+    pub async fn mail(&mut self) -> Result<Vec<Value>> {
+        let messages = self.stack.mail(self.start.mail, None).await?.entries;
+        Ok(messages.iter().map(|message| redacted(json!(message))).collect())
+    }
+
+    /// With `has_failed`, it waits for the traceback that may follow a server error.
+    pub async fn trace(&mut self, has_failed: bool) -> Result<Trace> {
+        let query = TraceQuery::after_response(self.start.clone(), has_failed.then_some(500));
+        Ok(self.stack.trace(TraceQuery { exits: self.stack.exits().await?, ..query }).await?)
+    }
+
+    /// What fails a case whatever its runner says.
+    pub async fn problems(&mut self, server: &Server) -> Result<Vec<Diagnostic>> {
+        let span = &server.settings.span;
+        let exits = self.stack.exits().await?;
+        let mut problems: Vec<_> =
+            exits.iter().map(|exit| Diagnostic::new(exit.headline(), span.clone())).collect();
+        for mut expectation in std::mem::take(&mut self.upper_bounds) {
+            problems
+                .extend(expectation.check_again(&self.stack).await?.into_iter().flat_map(|(late, _)| late));
+        }
+        problems.extend(
+            unstubbed::check(&self.stack, self.start.calls, server.config.tests.unstubbed, span).await?,
+        );
+        Ok(problems)
+    }
+}
+
+/// The caller may be in a sandbox, which must not read the host's files through us.
+fn no_files() -> FileAccess {
+    FileAccess::restricted_by(|_| {
+        Err("the control API reads no file of the host; send its contents instead".into())
+    })
+}
+
+fn redacted(mut value: Value) -> Value {
+    value.redact(&Redactor::current());
+    value
+}

@@ -1,0 +1,208 @@
+//! One process of a test runner, and its stack.
+
+mod cases;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anstream::adapter::strip_str;
+use sandtest_gateway::Gateway;
+use sandtest_sandbox::{Connection, Destination, Pid};
+use sandtest_spec::Stub;
+use sandtest_spec::config::Reset;
+use sandtest_stack::Stack;
+use serde_json::json;
+use tokio::sync::Mutex;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+pub(crate) use self::cases::FinishedCase;
+use self::cases::OpenCase;
+use super::api::{
+    Calls, Empty, Mail, NewSession, NewStep, NewStubs, OpenedSession, Refusal, StepResult, Trace,
+};
+use super::period::Period;
+use super::supply::{Origin, Supply};
+use super::{Report, Server, VERSION, host, new_token};
+use crate::Result;
+use crate::report::TraceText;
+use crate::step::Effect;
+
+const MAX_SESSIONS: usize = 256;
+
+pub(super) struct Session {
+    server: Arc<Server>,
+    /// The process that opened it, if one did.
+    pub pid: Option<Pid>,
+    /// Cancelling this ends the session.
+    pub ended: CancellationToken,
+    /// Cancelled once its stack is gone.
+    closed: CancellationToken,
+    gateway: Gateway,
+    state: Mutex<State>,
+}
+
+struct State {
+    supply: Supply,
+    phase: Phase,
+    /// `None` while the stack is being replaced.
+    period: Option<Period>,
+    /// Those that shared set-up has added.
+    shared_stubs: Vec<Stub>,
+    case: Option<OpenCase>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// What the runner does now is kept for later cases.
+    Setup,
+    /// What it does now is undone before the next case.
+    Case,
+}
+
+impl Session {
+    /// Opens the session of the server's own token, on the stack in whose sandbox the runner is.
+    pub async fn on_stack(server: &Arc<Server>, stack: &Stack) -> Result<()> {
+        let (session, start) = (Self::register(server, server.token.clone(), None), stack.cursors().await?);
+        let state = &mut *session.state.lock().await;
+        state.supply.adopt(stack, start.clone());
+        state.period = Some(Period::since(start, stack.clone(), None, Vec::new()));
+        session.set_phase(state, Phase::Case);
+        Ok(())
+    }
+
+    /// Opens a session, which ends when the guard is dropped.
+    pub async fn open(
+        server: &Arc<Server>,
+        request: NewSession,
+    ) -> Result<(OpenedSession, DropGuard), Refusal> {
+        if request.version > VERSION {
+            let (own, wanted) = (env!("CARGO_PKG_VERSION"), request.version);
+            return Err(Refusal::invalid(format!(
+                "this plug-in needs version {wanted} of the control API, and sandtest {own} has version {VERSION}; \
+                 upgrade sandtest"
+            )));
+        }
+        // In a sandbox, sessions are told apart by their processes. So those of one process take turns.
+        let pid = Some(Pid(request.pid));
+        let rival =
+            || server.sessions.lock().values().find(|other| other.pid == pid).map(|it| it.closed.clone());
+        while let Some(closed) = server.inside.as_ref().and_then(|_| rival()) {
+            closed.cancelled().await;
+        }
+        if server.sessions.lock().len() >= MAX_SESSIONS {
+            return Err(Refusal::invalid(format!(
+                "{MAX_SESSIONS} sessions are open already; use fewer workers"
+            )));
+        }
+        let token = new_token();
+        let session = Self::register(server, token.clone(), pid);
+        let guard = session.ended.clone().drop_guard();
+        let variables = match server.inside {
+            Some(_) => Default::default(),
+            None => host::publish(server, &session).await?,
+        };
+        session.state.lock().await.period().await?;
+        Ok((OpenedSession { token, variables }, guard))
+    }
+
+    fn register(server: &Arc<Server>, token: String, pid: Option<Pid>) -> Arc<Self> {
+        let gateway = Gateway::new(server.config.clone());
+        let supply = Supply::new(server, &gateway, server.last_number.fetch_add(1, Ordering::Relaxed) + 1);
+        let state = State { supply, phase: Phase::Setup, period: None, shared_stubs: Vec::new(), case: None };
+        let (ended, closed) = (server.cancel.child_token(), CancellationToken::new());
+        let session =
+            Arc::new(Self { server: server.clone(), pid, ended, closed, gateway, state: state.into() });
+        server.sessions.lock().insert(token.clone(), session.clone());
+        server.closing.spawn(session.clone().close_once_ended(token));
+        session
+    }
+
+    async fn close_once_ended(self: Arc<Self>, token: String) {
+        self.ended.cancelled().await;
+        self.server.sessions.lock().remove(&token);
+        let state = &mut *self.state.lock().await;
+        self.abandon_case(state);
+        state.period = None;
+        if let Err(error) = state.supply.close().await {
+            self.server.report(Report::Error(error));
+        }
+        self.closed.cancel();
+    }
+
+    pub async fn forward(&self, client: Connection, destination: Destination) {
+        self.ended.run_until_cancelled(self.gateway.forward(client, destination)).await;
+    }
+
+    pub async fn reset(&self, _: Empty) -> Result<Empty, Refusal> {
+        let state = &mut *self.state.lock().await;
+        let mode = if self.mode() == Reset::None { Reset::Database } else { self.mode() };
+        let wanted = if state.phase == Phase::Setup { Origin::Resettable } else { Origin::Plain };
+        state.period = None;
+        if !state.supply.undo(mode, wanted).await? {
+            return Err(Refusal::invalid(
+                "shared set-up has rows in an open transaction, which a reset would lose",
+            ));
+        }
+        state.period().await?;
+        Ok(Empty {})
+    }
+
+    pub async fn add_stubs(&self, NewStubs { stubs }: NewStubs) -> Result<Empty, Refusal> {
+        let state = &mut *self.state.lock().await;
+        let period = state.period().await?;
+        period.add_stubs(&self.server, stubs).await?;
+        let stubs = period.stubs.clone();
+        match &mut state.case {
+            _ if state.phase == Phase::Setup => state.shared_stubs = stubs,
+            Some(case) => case.has_stubs = true,
+            None => {}
+        }
+        Ok(Empty {})
+    }
+
+    pub async fn run_step(&self, NewStep { step }: NewStep) -> Result<StepResult, Refusal> {
+        let state = &mut *self.state.lock().await;
+        let period = state.period().await?;
+        let step = period.read_step(&self.server, &step)?;
+        if step.action.effect() != Effect::None {
+            self.gateway.set_used(true);
+        }
+        Ok(period.run_step(&self.server, &step).await?)
+    }
+
+    pub async fn calls(&self, _: Empty) -> Result<Calls> {
+        Ok(Calls { calls: self.state.lock().await.period().await?.calls().await? })
+    }
+
+    pub async fn mail(&self, _: Empty) -> Result<Mail> {
+        Ok(Mail { messages: self.state.lock().await.period().await?.mail().await? })
+    }
+
+    pub async fn trace(&self, _: Empty) -> Result<Trace> {
+        let trace = self.state.lock().await.period().await?.trace(false).await?;
+        Ok(Trace { report: strip_str(&TraceText(&trace).to_string()).to_string(), trace: json!(trace) })
+    }
+
+    fn mode(&self) -> Reset {
+        self.server.config.tests.reset
+    }
+
+    fn set_phase(&self, state: &mut State, phase: Phase) {
+        state.phase = phase;
+        self.gateway.set_in_setup(phase == Phase::Setup);
+    }
+}
+
+impl State {
+    /// The current period. One starts if there is none.
+    async fn period(&mut self) -> Result<&mut Period> {
+        let period = match self.period.take() {
+            Some(period) if !period.stack.is_vacated() => period,
+            _ => {
+                let name = self.case.as_ref().map(|case| case.name.clone());
+                Period::start(self.supply.stack().await?, name, self.shared_stubs.clone()).await?
+            }
+        };
+        Ok(self.period.insert(period))
+    }
+}
