@@ -108,7 +108,7 @@ struct StoredService {
     ready: Ready,
     after: Vec<String>,
     timeout: Duration,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     collect: Vec<String>,
 }
 
