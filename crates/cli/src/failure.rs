@@ -47,9 +47,13 @@ impl Failure {
     pub(crate) fn printed_as_json(self) -> Self {
         let error = anstream::adapter::strip_str(&self.message).to_string();
         match output::json(&serde_json::json!({ "error": error })) {
-            Ok(()) => Self { message: String::new(), ..self },
+            Ok(()) => self.without_message(),
             Err(_) => self,
         }
+    }
+
+    pub(crate) fn without_message(self) -> Self {
+        Self { message: String::new(), ..self }
     }
 
     pub(crate) fn report(self) -> ExitCode {

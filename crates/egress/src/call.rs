@@ -11,6 +11,9 @@ use crate::destination::Destination;
 use crate::llm::Dialect;
 use crate::request::Request;
 
+/// How the reason starts for a client that left without saying why.
+pub(crate) const UNUSED: &str = "the client closed its TLS connection without a request";
+
 /// One HTTP request, or a whole connection if its requests were not read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -80,6 +83,13 @@ impl Call {
             Outcome::Refused { reason, .. } | Outcome::Failed { reason, .. } => Some(reason),
             Outcome::Stubbed { .. } | Outcome::Forwarded { .. } => None,
         }
+    }
+
+    /// Whether this is a connection that the client opened in advance and did not need, as browsers do. On its own
+    /// that looks like a rejected certificate, so one of `others` must have brought a request to the same place.
+    pub fn is_spare_connection(&self, others: &[Self]) -> bool {
+        self.problem().is_some_and(|reason| reason.starts_with(UNUSED))
+            && others.iter().any(|other| other.request.is_some() && other.destination == self.destination)
     }
 
     /// For a refused request, a stub that would match it, as YAML to paste under `stubs`.

@@ -1,11 +1,12 @@
 //! One outbound connection.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use sandtest_spec::config::STUB_URL;
 use tokio_util::sync::CancellationToken;
 
-use crate::call::Outcome;
+use crate::call::{Outcome, UNUSED};
 use crate::client_stream::Transport;
 use crate::destination::Destination;
 use crate::local::LocalServer;
@@ -30,7 +31,12 @@ impl Connection {
     /// Accepts the client's TLS handshake with a certificate from sandtest's authority.
     pub async fn accept_tls<S: Transport>(&self, stream: S) -> Result<impl Transport + use<S>, Outcome> {
         let secured = self.state.authority.accept(&self.destination.host, stream).await;
-        secured.map_err(|error| untrusted_certificate(&format!("the TLS handshake failed ({error})")))
+        secured.map_err(|error| match error.kind() {
+            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
+                untrusted_certificate(UNUSED)
+            }
+            _ => untrusted_certificate(&format!("the TLS handshake failed ({error})")),
+        })
     }
 
     /// Adds a journal entry for the whole connection, with no request.

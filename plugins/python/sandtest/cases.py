@@ -19,7 +19,6 @@ class Cases:
         # It stays `None` in xdist's controller, which only passes on the workers' reports.
         self._item: pytest.Item | None = None
         self._has_started = False
-        self._is_last = False
         self._reports: list[pytest.TestReport] = []
 
     @pytest.hookimpl(trylast=True)
@@ -52,10 +51,6 @@ class Cases:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
         self._start()
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
-        self._is_last = nextitem is None
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, Result[pytest.TestReport], None]:
@@ -91,8 +86,7 @@ class Cases:
         self._has_started = True
 
     def _before_shared_teardown(self) -> None:
-        if not self._is_last:
-            self._post("setup")
+        self._post("setup")
 
     def _post(self, path: str, **body: object) -> Json:
         try:

@@ -26,14 +26,16 @@ pub(crate) async fn run(cwd: &Path) -> Outcome {
     let ended = interruptible(async {
         let (mut input, mut sink) = (tokio::io::stdin(), tokio::io::sink());
         tokio::select! {
-            read = tokio::io::copy(&mut input, &mut sink) => read.map(drop),
+            read = tokio::io::copy(&mut input, &mut sink) => Ok::<_, Failure>(read),
             // A child that the runner has forked may keep standard input open.
-            Ok(Ok(())) = tokio::task::spawn_blocking(await_parent_exit) => Ok(()),
+            Ok(Ok(())) = tokio::task::spawn_blocking(await_parent_exit) => Ok(Ok(0)),
         }
     });
     let ended = ended.await;
     control.close().await;
-    ended.map(|()| ExitCode::SUCCESS)
+    // A plug-in ends it with a signal, and its user need not read of that.
+    ended.map_err(Failure::without_message)??;
+    Ok(ExitCode::SUCCESS)
 }
 
 async fn start(cwd: &Path) -> Result<Control, Failure> {

@@ -12,7 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 
 use self::upstream::Upstream;
-use crate::call::Outcome;
+use crate::call::{Outcome, UNUSED};
 use crate::client_stream::Transport;
 use crate::connection::{Connection, untrusted_certificate};
 use crate::open::ResumePoint;
@@ -64,7 +64,7 @@ async fn serve_from(connection: Connection, stream: impl Transport, secure: bool
     } else if !http.has_request.load(Ordering::Relaxed) {
         http.connection.log_call(if secure {
             // Some clients, such as Node, check the certificate only after the handshake.
-            untrusted_certificate("the client left after the TLS handshake without a request")
+            untrusted_certificate(UNUSED)
         } else {
             Outcome::Failed { stub: None, reason: "the client left in the middle of its request".into() }
         });

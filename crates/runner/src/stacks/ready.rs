@@ -73,7 +73,5 @@ pub(crate) async fn wait_until_idle(stack: &Stack) -> sandtest_stack::Result<()>
 
 /// The outbound calls after `since` that got no response, with repeats folded.
 pub(crate) async fn failed_calls(stack: &Stack, since: Cursor) -> Result<Vec<Outbound>> {
-    let mut calls = stack.calls(since, None).await?.entries;
-    calls.retain(|call| call.problem().is_some());
-    Ok(Outbound::fold(&calls))
+    Ok(Outbound::fold(&crate::unstubbed::unanswered(stack, since).await?))
 }

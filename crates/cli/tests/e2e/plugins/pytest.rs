@@ -55,7 +55,7 @@ fn each_xdist_worker_has_its_own_stack_also_with_snapshots() {
         .succeeds()
         .says("\n9 passed, 0 failed")
         .never_says("Starting each stack anew");
-    on_host(&project, "-n 2 python/test_fresh.py").run().succeeds().says("5 passed");
+    on_host(&project, "-n 2 python/test_fresh.py").run().succeeds().says("5 passed").never_says("error");
     let command = ["run", "--", "venv/bin/python", "-m", "pytest", "python/in_process.py"];
     project.sandtest(&command).succeeds().says("4 passed");
 }

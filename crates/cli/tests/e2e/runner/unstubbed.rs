@@ -31,3 +31,16 @@ fn a_suite_follows_the_same_rule() {
     let project = leaky(Tester::Caller, config, &[("other", "request: GET /")]);
     project.sandtest(&["test", "calls"]).exits(1).says("a call to metrics.example got no response");
 }
+
+#[test]
+fn a_connection_that_was_opened_in_advance_is_no_refused_call() {
+    let spare = "python3 -c \"import http.client as h; h.HTTPSConnection('shop.test').connect()\"";
+    let tests = format!(
+        "stubs: [{{ name: page, request: GET https://shop.test/, respond: {{ body: Hello }} }}]\n\
+         tests:\n\
+         - {{ name: spare, steps: [run: {spare}, run: curl -f https://shop.test/] }}\n\
+         - {{ name: alone, steps: [run: {spare}] }}\n"
+    );
+    let project = crate::support::Project::new(&[("sandtest.toml", ""), ("tests/a.sandtest.yaml", &tests)]);
+    project.sandtest(&["test"]).exits(1).says("pass  spare").says("FAIL  alone").says("does not trust");
+}
