@@ -117,6 +117,7 @@ const CURES: &[Cure] = &[
     servers::change_login,
     setup::relax,
     setup::change_python,
+    setup::use_old_build_tools,
     variables::add,
 ];
 

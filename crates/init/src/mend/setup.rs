@@ -89,15 +89,37 @@ pub(super) fn change_python(_: &Evidence, draft: &mut Draft, failure: &Failure) 
     let wanted = groups(regex!(r"satisfy Python ?>= ?3\.([0-9]+)"), &failure.output)
         .pop()
         .and_then(|it| it.parse().ok());
-    let has_built =
-        regex!(r"(?i)failed to build|build backend|pep.?517|setuptools").is_match(&failure.output);
     let (version, reason) = match wanted {
         Some(wanted) if wanted > current => (wanted, "a dependency needs a newer Python"),
-        None if has_built && current > OLDEST => {
+        None if has_built(failure) && current > OLDEST => {
             ((current - 2).max(OLDEST), "a dependency did not build, and may have a wheel for this Python")
         }
         _ => return None,
     };
     (packages[0], *why) = (format!("python=3.{version}"), reason.into());
     Some(Guess::new("packages", &packages[0], reason))
+}
+
+/// A package without a wheel is built with the newest setuptools and Cython, which have dropped what old ones use.
+pub(super) fn use_old_build_tools(_: &Evidence, draft: &mut Draft, failure: &Failure) -> Option<Guess> {
+    const LIMITS: &str =
+        r"export UV_BUILD_CONSTRAINT=$(mktemp); printf 'setuptools<70\ncython<3' > $UV_BUILD_CONSTRAINT; ";
+    let Stage::Setup(index) = failure.stage else { return None };
+    let step = draft.tools.setup.get_mut(index).filter(|step| step.value.is_install())?;
+    // Poetry takes no such limits from outside the project, so uv installs what it has locked.
+    let run = step.value.run.replace(
+        "VIRTUAL_ENV=$PWD/.venv uvx poetry install --no-root",
+        "uvx --with poetry-plugin-export poetry export --all-groups --without-hashes -o .venv/locked.txt \
+         && uv pip install --no-deps -r .venv/locked.txt",
+    );
+    if !has_built(failure) || !run.contains("uv pip install") || run.starts_with(LIMITS) {
+        return None;
+    }
+    let why = "a dependency did not build, and may need older build tools";
+    (step.value.run, step.why) = (format!("{LIMITS}{run}"), format!("{}; {why}", step.why));
+    Some(Guess::new("set-up", &step.value.run, why))
+}
+
+fn has_built(failure: &Failure) -> bool {
+    regex!(r"(?i)failed to build|build backend|pep.?517|setuptools").is_match(&failure.output)
 }

@@ -131,10 +131,21 @@ fn python_changes_only_if_the_project_does_not_pin_it() {
     for (output, version) in [(old, "python=3.10"), (new, "python=3.13")] {
         assert_eq!(mended(&files[..2], &[(Stage::Setup(0), output)]).config.sandbox.packages[0], version);
     }
-    let mut pinned = guess(&files);
-    Mender::new(pinned.evidence.as_ref().unwrap())
-        .mend(&mut pinned.draft, failure(Stage::Setup(0), old))
-        .unwrap_err();
+    assert_eq!(mended(&files, &[(Stage::Setup(0), old)]).config.sandbox.packages[0], "python=3.12");
+}
+
+#[test]
+fn an_old_source_package_gets_old_build_tools_once() {
+    let project = "[tool.poetry.dependencies]\nfastapi = '*'";
+    let mut found = guess(&[FASTAPI, ("pyproject.toml", project), (".python-version", "3.12")]);
+    let mut mender = Mender::new(found.evidence.as_ref().unwrap());
+    let failed = failure(Stage::Setup(0), "ImportError: cannot import name 'convert_path' from 'setuptools'");
+    let run = mender.mend(&mut found.draft, failed.clone()).unwrap().value;
+    assert!(
+        run.contains("setuptools<70") && run.ends_with("uv pip install --no-deps -r .venv/locked.txt"),
+        "{run}"
+    );
+    mender.mend(&mut found.draft, failed).unwrap_err();
 }
 
 #[test]
