@@ -43,7 +43,8 @@ pub(super) fn relax(_: &Evidence, draft: &mut Draft, failure: &Failure) -> Optio
     let unlocked = run.replace("npm ci", "npm install").replace(" --immutable", "");
     let unlocked =
         unlocked.replace("--frozen-lockfile", if run.contains("pnpm") { "--no-frozen-lockfile" } else { "" });
-    let headers = r#"export npm_config_nodedir="$(dirname "$(dirname "$(command -v node)")")"; "#;
+    // conda-forge keeps the headers of libuv and OpenSSL beside Node's folder of headers, not in it.
+    let headers = r#"P=$(dirname "$(dirname "$(command -v node)")"); export npm_config_nodedir="$P" CPATH="$P/include"; "#;
     let choices = [
         (
             shows(regex!(
@@ -64,7 +65,7 @@ pub(super) fn relax(_: &Evidence, draft: &mut Draft, failure: &Failure) -> Optio
             "Node's headers could not be downloaded",
         ),
         (
-            shows(regex!(r"command (failed|sh -c)|ELIFECYCLE|Command failed|script .*exited")),
+            shows(regex!(r"command (failed|sh -c)|ELIFECYCLE|Command failed|gyp ERR!|script .*exited")),
             with("--ignore-scripts"),
             "an install script failed",
         ),

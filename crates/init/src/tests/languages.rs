@@ -37,6 +37,13 @@ fn where_a_python_app_is_made() {
         assert_eq!(found.start(), format!("uvicorn {address} --port $PORT"));
         assert_eq!(found.env() == ["PYTHONPATH=src"], address == "a.main:app");
     }
+    let nested = guess(&[
+        ("requirements.txt", "fastapi"),
+        ("src/py/a/__init__.py", ""),
+        ("src/py/a/main.py", "from a import db\napp = FastAPI()"),
+    ]);
+    assert_eq!(nested.start(), "uvicorn a.main:app --port $PORT");
+    assert_eq!(nested.env(), ["PYTHONPATH=src/py"]);
     guess(&[("requirements.txt", "fastapi")]).doubts("no way to start the app");
 }
 

@@ -121,6 +121,9 @@ fn a_missing_header_module_or_lock_entry_changes_the_set_up() {
         &[(Stage::Setup(0), stale), (Stage::Setup(0), "npm error code ERESOLVE")],
     );
     assert_eq!(found.setup(), ["npm install --legacy-peer-deps"]);
+    let addon = ["GET node-v22.1.0-headers.tar.gz failed", "gyp ERR! not ok"].map(|it| (Stage::Setup(0), it));
+    let found = mended(&[EXPRESS, ("package-lock.json", "")], &addon);
+    assert!(found.setup()[0].ends_with(r#"CPATH="$P/include"; npm ci --ignore-scripts"#));
 }
 
 #[test]

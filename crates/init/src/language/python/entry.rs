@@ -77,14 +77,17 @@ impl<'a> Entry<'a> {
 
 /// The folder from which the module at `path` is named: `src`, or the one above its outermost package.
 fn import_root<'a>(app: &App, path: &'a str) -> &'a str {
+    let imports = app.find_all(regex!(r"(?m)^\s*(?:from|import) (\w+)"));
+    let is_imported = |folder: &&str| imports.iter().any(|module| module == tree::name(folder));
     let first = path.split('/').next().unwrap_or_default();
-    let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-    if app.find_all(regex!(r"(?m)^\s*(?:from|import) (\w+)")).iter().any(|module| module == first) {
+    let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+    let mut packages = folders.filter(|folder| app.tree.has(&format!("{folder}/__init__.py")));
+    if is_imported(&first) {
         ""
     } else if first == "src" {
-        first
+        packages.find(is_imported).map_or(first, tree::parent)
     } else {
-        folders.find(|folder| app.tree.has(&format!("{folder}/__init__.py"))).map_or("", tree::parent)
+        packages.next().map_or("", tree::parent)
     }
 }
 
