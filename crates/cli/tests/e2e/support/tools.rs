@@ -85,12 +85,14 @@ pub fn cached_in(home: &Path, kind: &str, recipe: impl Hash, fill: impl FnOnce(&
     let mut hasher = DefaultHasher::new();
     recipe.hash(&mut hasher);
     let folder = home.join(format!("tools/{kind}-{:016x}", hasher.finish()));
-    fs::create_dir_all(&folder).unwrap();
+    fs::create_dir_all(home.join("tools")).unwrap();
     let lock = File::create(folder.with_extension("lock")).unwrap();
     lock.lock().unwrap();
     let done = folder.with_extension("done");
     if !done.exists() {
-        fs::remove_dir_all(&folder).unwrap();
+        if folder.exists() {
+            fs::remove_dir_all(&folder).unwrap();
+        }
         fs::create_dir(&folder).unwrap();
         fill(&folder);
         File::create(done).unwrap();
