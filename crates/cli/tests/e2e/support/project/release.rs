@@ -37,6 +37,12 @@ fn build() -> PathBuf {
     fs::write(&manifest, fs::read_to_string(&manifest).unwrap() + renamed).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(&source).args(["build", "--workspace", "--locked", "--bin", "sandtest-released"]);
+    // ring's build script watches what Cargo has set for this test, and so would be built again with all its users.
+    let describes_test =
+        |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for name in std::env::vars().map(|(name, _)| name).filter(describes_test) {
+        cargo.env_remove(name);
+    }
     // Cargo keeps apart what it builds through a wrapper, so that commit's crates do not replace today's.
     run(cargo.env("CARGO_TARGET_DIR", target).env("RUSTC_WORKSPACE_WRAPPER", "/usr/bin/env"));
     binary
