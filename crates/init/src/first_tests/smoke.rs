@@ -67,7 +67,9 @@ fn test(name: String, steps: Vec<Step>) -> Test {
 }
 
 fn tables(config: &Config) -> Option<Test> {
-    Some(test("the migrations made tables".into(), vec![checks::tables(config)?]))
+    // An app may listen before it has made its tables.
+    let step = [checks::tables(config)?, vec![("within", "10s".into())]].concat();
+    Some(test("the migrations made tables".into(), vec![step]))
 }
 
 fn connection(config: &Config, mut steps: Vec<Step>) -> Option<Test> {

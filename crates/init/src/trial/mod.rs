@@ -128,20 +128,22 @@ async fn find_successes(stack: &Stack, paths: &[String]) -> Result<(Vec<Success>
     let fallback = Client::new(stack).await?.send(&Request::get("/sandtest-no-such-path")).await;
     let started = Instant::now();
     for path in paths.iter().take(MAX_REQUESTS) {
-        let queries = stack.tally().await?.unwrap_or_default();
-        let client = Client::new(stack).await?;
-        let mut reply = client.send(&Request::get(path)).await;
+        let (client, request) = (Client::new(stack).await?, Request::get(path));
+        let (mut reply, has_queried) = watch_queries(stack, client.send(&request)).await?;
         // An app may listen before it is ready.
         while reply.status == 503 && started.elapsed() < WARM_UP {
             tokio::time::sleep(startup::POLL).await;
-            reply = client.send(&Request::get(path)).await;
+            reply = client.send(&request).await;
         }
         let is_fallback = fallback.is_success() && reply.body == fallback.body && path != "/";
         // Pages behind a login all lead to the same one.
         let is_repeat = reply.is_redirected && !successes.is_empty();
         if reply.is_success() && !is_fallback && !is_repeat {
-            let ran = stack.tally().await?.and_then(|now| now.since(&queries));
-            let runs_queries = ran.is_ok_and(|count| *count.start() > 0) && !reply.is_redirected;
+            // The app may be running queries of its own, such as to make its tables.
+            let runs_queries = has_queried
+                && !reply.is_redirected
+                && !watch_queries(stack, tokio::time::sleep(startup::POLL)).await?.1
+                && watch_queries(stack, client.send(&request)).await?.1;
             successes.push(Success {
                 path: path.clone(),
                 status: reply.status,
@@ -159,6 +161,14 @@ async fn find_successes(stack: &Stack, paths: &[String]) -> Result<(Vec<Success>
         }
     }
     Ok((successes, refusals))
+}
+
+/// The result of `work`, and whether the app ran any query meanwhile.
+async fn watch_queries<T>(stack: &Stack, work: impl Future<Output = T>) -> Result<(T, bool), Error> {
+    let before = stack.tally().await?.unwrap_or_default();
+    let result = work.await;
+    let ran = stack.tally().await?.and_then(|now| now.since(&before));
+    Ok((result, ran.is_ok_and(|count| *count.start() > 0)))
 }
 
 async fn no_success(stack: &Stack, refusals: &[String]) -> Result<Failure, Error> {

@@ -86,3 +86,20 @@ fn mysql_and_mongodb_count_as_reached_only_while_the_app_connects() {
         project.sandtest(&["test", "connects"]).exits(1);
     }
 }
+
+#[test]
+fn queries_that_run_only_once_are_not_expected_of_a_request() {
+    let code = r#"
+        const pool = new (require("pg").Pool)({ connectionString: process.env.DATABASE_URL });
+        let hasQueried = false;
+        const app = require("express")().get("/", async (request, response) => {
+            if (!hasQueried) await pool.query("select 1");
+            hasQueried = true;
+            response.send("up");
+        });
+        app.listen(3000);
+    "#;
+    let project = node_app(Tester::Caller, "node server.js", code);
+    project.sandtest(&["init"]).succeeds();
+    project.sandtest(&["test"]).succeeds().says("GET / responds").never_says("from the database");
+}
