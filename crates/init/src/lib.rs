@@ -233,11 +233,12 @@ impl Init {
             Err(failure) => return Ok(Err(failure)),
         };
         let paths: Vec<_> = found.successes.iter().map(|success| success.path.clone()).collect();
+        let makes_own_tables = self.draft.database().is_some_and(|it| it.migrations.value.is_none());
         if let Some(web) = self.draft.web_mut() {
             let is_check = |path: &&String| is_health_check(path) || routes.health.as_ref() == Some(path);
-            // Any path that responds says more than an open port does.
-            let plain =
-                found.successes.iter().find(|success| !success.is_redirected).map(|success| &success.path);
+            // Any path that responds says more than an open port does. An app may listen before it has its tables.
+            let plain = found.successes.iter().filter(|success| !success.is_redirected);
+            let plain = plain.min_by_key(|it| makes_own_tables && !it.runs_queries).map(|it| &it.path);
             (web.value.ready, web.value.is_slow) =
                 (paths.iter().find(is_check).or(plain).cloned(), found.is_slow);
         }

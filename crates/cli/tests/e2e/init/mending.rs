@@ -103,3 +103,18 @@ fn queries_that_run_only_once_are_not_expected_of_a_request() {
     project.sandtest(&["init"]).succeeds();
     project.sandtest(&["test"]).succeeds().says("GET / responds").never_says("from the database");
 }
+
+#[test]
+fn an_app_that_makes_its_own_tables_is_ready_once_it_can_read_them() {
+    let code = r#"
+        const pool = new (require("pg").Pool)({ connectionString: process.env.DATABASE_URL });
+        const app = require("express")();
+        app.get("/", (request, response) => response.send("up"));
+        app.get("/items", async (request, response) => response.json((await pool.query("table items")).rows));
+        pool.query("create table items ()").then(() => app.listen(3000));
+    "#;
+    let project = node_app(Tester::Caller, "node server.js", code);
+    project.sandtest(&["init"]).succeeds();
+    assert!(project.read("sandtest.toml").contains(r#"ready = "/items""#));
+    project.sandtest(&["test"]).succeeds().says("GET /items responds from the database");
+}
