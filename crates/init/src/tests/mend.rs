@@ -145,7 +145,8 @@ fn an_old_source_package_gets_old_build_tools_once() {
     let failed = failure(Stage::Setup(0), "ImportError: cannot import name 'convert_path' from 'setuptools'");
     let run = mender.mend(&mut found.draft, failed.clone()).unwrap().value;
     assert!(
-        run.contains("setuptools<70") && run.ends_with("uv pip install --no-deps -r .venv/locked.txt"),
+        run.contains("setuptools<70")
+            && run.ends_with("--no-deps -r .venv/locked.txt && uv pip install uvicorn"),
         "{run}"
     );
     mender.mend(&mut found.draft, failed).unwrap_err();
