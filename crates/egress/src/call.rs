@@ -11,9 +11,6 @@ use crate::destination::Destination;
 use crate::llm::Dialect;
 use crate::request::Request;
 
-/// How the reason starts for a client that left without saying why.
-pub(crate) const UNUSED: &str = "the client closed its TLS connection without a request";
-
 /// One HTTP request, or a whole connection if its requests were not read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -59,6 +56,12 @@ pub enum Outcome {
         /// Why, and what to do about it. It may have several lines.
         reason: String,
     },
+    /// The client opened a TLS connection and sent no request, but it did not leave as one does that rejects the
+    /// certificate.
+    Unused {
+        /// What to do if the client was meant to send one.
+        reason: String,
+    },
 }
 
 impl Outcome {
@@ -73,22 +76,24 @@ impl Call {
         match &self.outcome {
             Outcome::Stubbed { stub, .. } => Some(stub),
             Outcome::Failed { stub, .. } => stub.as_deref(),
-            Outcome::Forwarded { .. } | Outcome::Refused { .. } => None,
+            Outcome::Forwarded { .. } | Outcome::Refused { .. } | Outcome::Unused { .. } => None,
         }
     }
 
     /// The reason, if the call was refused or failed.
     pub fn problem(&self) -> Option<&str> {
         match &self.outcome {
-            Outcome::Refused { reason, .. } | Outcome::Failed { reason, .. } => Some(reason),
+            Outcome::Refused { reason, .. } | Outcome::Failed { reason, .. } | Outcome::Unused { reason } => {
+                Some(reason)
+            }
             Outcome::Stubbed { .. } | Outcome::Forwarded { .. } => None,
         }
     }
 
-    /// Whether this is a connection that the client opened in advance and did not need, as browsers do. On its own
-    /// that looks like a rejected certificate, so one of `others` must have brought a request to the same place.
+    /// Whether this is a connection that the client opened in advance and did not need, as browsers and Go
+    /// do. A client that pins certificates looks the same, so one of `others` must have brought a request there.
     pub fn is_spare_connection(&self, others: &[Self]) -> bool {
-        self.problem().is_some_and(|reason| reason.starts_with(UNUSED))
+        matches!(self.outcome, Outcome::Unused { .. })
             && others.iter().any(|other| other.request.is_some() && other.destination == self.destination)
     }
 
@@ -128,7 +133,7 @@ impl fmt::Display for Call {
             Outcome::Forwarded { status: Some(status) } => write!(f, "{status} (forwarded)"),
             Outcome::Forwarded { status: None } => f.write_str("forwarded"),
             Outcome::Refused { .. } => write!(f, "refused: {reason}"),
-            Outcome::Failed { .. } => write!(f, "failed: {reason}"),
+            Outcome::Failed { .. } | Outcome::Unused { .. } => write!(f, "failed: {reason}"),
         }
     }
 }

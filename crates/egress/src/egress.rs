@@ -35,8 +35,7 @@ impl Egress {
         Self { state: Arc::new(State::new(policy, secrets)) }
     }
 
-    /// Like [`new`](Self::new), with the one certificate authority of this process. A test runner trusts that of
-    /// the sandbox it runs in, and its calls reach the stubs of other sandboxes.
+    /// Like [`new`](Self::new), with the certificates that this process has already issued.
     pub fn with_common_authority(policy: Policy, secrets: Vec<Secret>) -> Self {
         static COMMON: LazyLock<Arc<Authority>> = LazyLock::new(Arc::default);
         Self { state: Arc::new(State { authority: COMMON.clone(), ..State::new(policy, secrets) }) }
@@ -69,7 +68,15 @@ impl Egress {
             ClientStream::new(counted, |counted| (counted.reset)(&mut counted.stream), abort.clone());
         let permit = self.state.policy.permit(&destination).filter(|_| local.is_none());
         dispatch::serve(
-            Connection { state: self.state.clone(), destination, permit, local, abort, tracker },
+            Connection {
+                state: self.state.clone(),
+                destination,
+                permit,
+                local,
+                abort,
+                tracker,
+                is_browser: false.into(),
+            },
             client,
         )
         .await;

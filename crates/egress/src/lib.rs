@@ -43,4 +43,4 @@ pub use policy::{Policy, Reach, SetupAccess};
 pub use recording::{RawExchange, RecordingError, save_recordings};
 pub use request::Request;
 pub use secrets::Secret;
-pub use tls::{File, Tree, Trust, TrustError};
+pub use tls::{File, Tree, Trust, TrustError, authority_certificate, authority_key, inherit_authority_key};

@@ -12,10 +12,11 @@ use tokio_util::io::{InspectReader, InspectWriter};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::protocol::{self, ConnectionState};
-use crate::{Shared, Target};
+use crate::{Route, Shared, Target};
 
 struct Forwarded<'a> {
     shared: &'a Shared,
+    route: &'a Route,
     destination: &'a Destination,
     /// `None` until the login has ended, and for a protocol that cannot be resumed.
     state: Option<Box<dyn ConnectionState>>,
@@ -26,8 +27,9 @@ struct Forwarded<'a> {
 }
 
 pub(crate) async fn serve(shared: &Shared, mut client: Connection, destination: &Destination) {
+    let route = shared.route_to(destination);
     let mut forwarded =
-        Forwarded { shared, destination, state: None, setup_transaction: None, resuming: None };
+        Forwarded { shared, route, destination, state: None, setup_transaction: None, resuming: None };
     let outcome = forwarded.run(&mut client).await;
     if outcome.is_err() {
         client.abort();
@@ -39,7 +41,7 @@ impl Forwarded<'_> {
     async fn run(&mut self, client: &mut Connection) -> io::Result<()> {
         let mut first_bytes = Vec::new();
         loop {
-            let target = self.shared.target.subscribe().wait_for(Option::is_some).await.map(|it| it.clone());
+            let target = self.route.target.subscribe().wait_for(Option::is_some).await.map(|it| it.clone());
             let target = target.ok().flatten().ok_or(io::ErrorKind::NotConnected)?;
             let user = target.users.token();
             let mut is_resumed = false;
@@ -77,7 +79,7 @@ impl Forwarded<'_> {
         match &mut self.state {
             Some(state) => state.resume(&mut server).await?,
             None => {
-                self.shared.is_used.store(true, Ordering::Relaxed);
+                self.note_use();
                 self.state =
                     protocol::open(&self.shared.config, self.destination, client, &mut server).await?;
             }
@@ -99,8 +101,15 @@ impl Forwarded<'_> {
         copied
     }
 
+    fn note_use(&self) {
+        self.shared.is_used.store(true, Ordering::Relaxed);
+        self.route.is_used.fetch_or(self.setup_transaction.is_none(), Ordering::Relaxed);
+    }
+
     fn client_sent(&mut self, bytes: &[u8]) {
-        self.shared.is_used.fetch_or(!bytes.is_empty(), Ordering::Relaxed);
+        if !bytes.is_empty() {
+            self.note_use();
+        }
         if let Some(state) = &mut self.state {
             state.client_sent(bytes);
         }
@@ -113,7 +122,7 @@ impl Forwarded<'_> {
         if !state.has_uncommitted_rows() {
             self.setup_transaction = None;
         } else if !had_rows && self.shared.is_in_setup.load(Ordering::Relaxed) {
-            self.setup_transaction = Some(self.shared.setup_transactions.token());
+            self.setup_transaction = Some(self.route.setup_transactions.token());
         }
     }
 }

@@ -11,6 +11,7 @@ mod postgres;
 mod protocol;
 mod valkey;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -26,14 +27,34 @@ pub struct Gateway(Arc<Shared>);
 
 struct Shared {
     config: Arc<Config>,
-    /// `None` between two stacks.
-    target: watch::Sender<Option<Target>>,
+    /// By the name of the resource.
+    resources: BTreeMap<&'static str, Route>,
+    services: Route,
+    outside: Route,
     /// The connections that wait for notifications, and so must be resumed before the next case starts.
     resuming: TaskTracker,
     is_used: AtomicBool,
     is_in_setup: AtomicBool,
+}
+
+/// The way to one part of the stack.
+#[derive(Default)]
+struct Route {
+    /// `None` between two stacks.
+    target: watch::Sender<Option<Target>>,
+    is_used: AtomicBool,
     /// The connections whose open transaction has rows from set-up.
     setup_transactions: TaskTracker,
+}
+
+/// Where the runner has connected or sent anything since [`Gateway::clear_usage`].
+pub struct Usage {
+    /// Anywhere at all.
+    pub any: bool,
+    /// To a service.
+    pub services: bool,
+    /// To these resources, not counting a transaction that has rows from set-up.
+    pub resources: Vec<&'static str>,
 }
 
 #[derive(Clone)]
@@ -47,46 +68,62 @@ struct Target {
 impl Gateway {
     /// A gateway whose connections wait for the first [`attach`](Self::attach).
     pub fn new(config: Arc<Config>) -> Self {
-        let (target, resuming, is_used, setup_transactions) = Default::default();
-        Self(Arc::new(Shared {
-            config,
-            target,
-            resuming,
-            is_used,
-            is_in_setup: true.into(),
-            setup_transactions,
-        }))
+        let resources = config.resources().map(|resource| (resource.name, Route::default())).collect();
+        let (services, outside, resuming, is_used) = Default::default();
+        let is_in_setup = true.into();
+        Self(Arc::new(Shared { config, resources, services, outside, resuming, is_used, is_in_setup }))
     }
 
     /// Serves a connection of the runner until it ends.
     pub async fn forward(&self, client: Connection, destination: Destination) {
+        let Destination { host, port } = &destination;
+        let is_local = self.0.config.local_hosts().iter().any(|local| local.pattern.matches(host, *port));
+        let destination = if is_local { Destination::loopback(*port) } else { destination };
         connection::serve(&self.0, client, &destination).await;
     }
 
-    /// Leads the connections to `sandbox`.
+    /// Leads the connections that wait for a stack to `sandbox`.
     pub async fn attach(&self, sandbox: &Sandbox) {
-        let (detached, users) = Default::default();
-        self.0.target.send_replace(Some(Target { sandbox: sandbox.clone(), detached, users }));
+        for route in self.0.routes(&[]).into_iter().filter(|route| route.target.borrow().is_none()) {
+            let (detached, users) = Default::default();
+            route.target.send_replace(Some(Target { sandbox: sandbox.clone(), detached, users }));
+        }
         self.0.resuming.close();
         self.0.resuming.wait().await;
     }
 
-    /// Waits until no connection leads to the sandbox. The runner's traffic then waits for the next one.
-    pub async fn detach(&self) {
-        let Some(Target { detached, users, .. }) = self.0.target.send_replace(None) else { return };
-        detached.cancel();
-        users.close();
-        users.wait().await;
+    /// Waits until no connection leads to the sandbox, but for those to the resources in `except`. The runner's
+    /// traffic then waits for the next one.
+    pub async fn detach(&self, except: &[&str]) {
+        let targets: Vec<_> =
+            self.0.routes(except).into_iter().filter_map(|route| route.target.send_replace(None)).collect();
+        for Target { detached, users, .. } in targets {
+            detached.cancel();
+            users.close();
+            users.wait().await;
+        }
     }
 
-    /// Whether the runner has connected or sent anything since [`Self::set_used`].
-    pub fn is_used(&self) -> bool {
-        self.0.is_used.load(Ordering::Relaxed)
+    /// What the runner has used.
+    pub fn usage(&self) -> Usage {
+        let Shared { is_used, services, .. } = &*self.0;
+        Usage {
+            any: is_used.load(Ordering::Relaxed),
+            services: services.is_used.load(Ordering::Relaxed),
+            resources: self.0.resources_where(|route| route.is_used.load(Ordering::Relaxed)),
+        }
     }
 
-    /// Sets what [`Self::is_used`] returns until the runner's next traffic.
-    pub fn set_used(&self, is_used: bool) {
-        self.0.is_used.store(is_used, Ordering::Relaxed);
+    /// Counts what the runner has had done in another way, such as a step.
+    pub fn note_use_of_services(&self) {
+        self.0.is_used.store(true, Ordering::Relaxed);
+        self.0.services.is_used.store(true, Ordering::Relaxed);
+    }
+
+    /// Starts to count [usage](Self::usage) anew.
+    pub fn clear_usage(&self) {
+        self.0.is_used.store(false, Ordering::Relaxed);
+        self.0.routes(&[]).into_iter().for_each(|route| route.is_used.store(false, Ordering::Relaxed));
     }
 
     /// Says whether the runner's traffic is set-up that several cases share.
@@ -94,9 +131,28 @@ impl Gateway {
         self.0.is_in_setup.store(is_in_setup, Ordering::Relaxed);
     }
 
-    /// Whether set-up has written rows in a transaction that is still open. A [`detach`](Self::detach) would lose
-    /// them.
-    pub fn has_setup_transaction(&self) -> bool {
-        !self.0.setup_transactions.is_empty()
+    /// The resources in which set-up has written rows in a transaction that is still open. A
+    /// [`detach`](Self::detach) would lose them.
+    pub fn setup_transactions(&self) -> Vec<&'static str> {
+        self.0.resources_where(|route| !route.setup_transactions.is_empty())
+    }
+}
+
+impl Shared {
+    fn route_to(&self, Destination { host, port }: &Destination) -> &Route {
+        match self.config.resources().find(|resource| resource.port == *port) {
+            _ if host != Destination::LOOPBACK => &self.outside,
+            Some(resource) => &self.resources[resource.name],
+            None => &self.services,
+        }
+    }
+
+    fn routes(&self, except: &[&str]) -> Vec<&Route> {
+        let resources = self.resources.iter().filter(|(name, _)| !except.contains(name));
+        resources.map(|(_, route)| route).chain([&self.services, &self.outside]).collect()
+    }
+
+    fn resources_where(&self, wanted: impl Fn(&Route) -> bool) -> Vec<&'static str> {
+        self.resources.iter().filter(|(_, route)| wanted(route)).map(|(name, _)| *name).collect()
     }
 }

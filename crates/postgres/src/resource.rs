@@ -185,14 +185,14 @@ impl Resource for Postgres {
         Ok(Self::trace(self, start).await?)
     }
 
-    async fn prepare_to_save(&self) -> Result<FirstExpiry> {
+    async fn prepare_to_save(&mut self) -> Result<FirstExpiry> {
         let first_expiry = self.first_expiry().await;
-        self.close_idle_connection();
+        self.close_connections();
         Ok(first_expiry?)
     }
 
     fn save(&self) -> Option<Box<dyn SavedResource>> {
-        self.save_with_processes()
+        Some(self.save_with_processes())
     }
 
     async fn stop(self: Box<Self>) -> Result<()> {

@@ -112,7 +112,7 @@ pub trait Resource: Any + Send + Sync {
     }
 
     /// Closes our own connections to the server, before its processes are saved.
-    async fn prepare_to_save(&self) -> Result<FirstExpiry> {
+    async fn prepare_to_save(&mut self) -> Result<FirstExpiry> {
         Ok(None)
     }
 

@@ -33,6 +33,11 @@ pub enum Error {
         /// The cause.
         source: Box<sandtest_stack::Error>,
     },
+    /// The stack of a suite could not be saved or restored with its processes.
+    #[error(
+        "cannot keep what shared set-up left in the services: {0}; `reset = \"database\"` leaves them running"
+    )]
+    SharedSetup(sandtest_sandbox::snapshot::Error),
     /// A stack was stopped from outside, and its test cannot be retried on another.
     #[error("{0}")]
     StackLost(String),
@@ -81,6 +86,7 @@ impl Error {
             Self::Stack(_)
             | Self::OpenApi(_)
             | Self::Reset { .. }
+            | Self::SharedSetup(_)
             | Self::StackLost(_)
             | Self::Watch(_)
             | Self::Listen(_)

@@ -135,7 +135,7 @@ impl Resource for Running {
         }
     }
 
-    async fn prepare_to_save(&self) -> Result<FirstExpiry> {
+    async fn prepare_to_save(&mut self) -> Result<FirstExpiry> {
         if let Some(sql) = &self.launcher.tracing.sql {
             sql.disconnect().await;
         }

@@ -81,7 +81,7 @@ calls! {
     fn restart(service: Option<String>) -> Restarted;
     fn stop_services() -> ();
     fn discard_files() -> ();
-    fn vacate() -> ();
+    fn stop_servers() -> ();
 
     fn cursors() -> Cursors;
     fn logs(query: LogQuery) -> LogPage;
@@ -121,7 +121,7 @@ impl Request {
                 | Self::restart { .. }
                 | Self::stop_services {}
                 | Self::discard_files {}
-                | Self::vacate {}
+                | Self::stop_servers {}
                 | Self::next_recorded {}
         )
     }

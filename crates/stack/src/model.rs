@@ -114,6 +114,8 @@ impl fmt::Display for Tail<'_> {
 pub struct Reset {
     /// Leave the data as it is, and only restart the services that have ended.
     pub keep_data: bool,
+    /// The resources whose data and connections are left as they are.
+    pub except: Vec<String>,
     /// A snapshot to restore instead of the baseline.
     pub snapshot: Option<String>,
     /// Check the data afterwards, and fail if it differs from the baseline or the snapshot.

@@ -34,6 +34,7 @@ class Session:
         opened = json.loads(self._response.readline())
         self._token: str = opened["token"]
         self.variables: dict[str, str] = opened["variables"]
+        self.certificate: str | None = opened["certificate"]
         # A test may forbid new sockets.
         self._connection.connect()
 

@@ -10,6 +10,7 @@ import pytest
 from sandtest.cases import Cases
 from sandtest.client import Sandtest
 from sandtest.connection import SandtestError, Session
+from sandtest.outbound import Outbound
 from sandtest.server import Server
 
 _CLIENT = pytest.StashKey[Sandtest]()
@@ -29,6 +30,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         raise pytest.UsageError(f"sandtest: {error}") from None
     early_config.add_cleanup(session.close)
     os.environ.update(session.variables)
+    if session.certificate:
+        patch = pytest.MonkeyPatch()
+        early_config.add_cleanup(patch.undo)
+        Outbound(session, session.certificate).install(patch)
     early_config.stash[_CLIENT] = Sandtest(session)
     early_config.pluginmanager.register(Cases(session), "sandtest-cases")
 

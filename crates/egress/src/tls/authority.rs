@@ -1,7 +1,8 @@
-//! A certificate authority that exists only in this process's memory.
+//! A certificate authority whose key exists only in memory.
 
 use std::collections::HashMap;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -10,19 +11,47 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
 };
-use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::Acceptor;
+use rustls::{CipherSuite, ServerConfig};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::{HANDSHAKE_TIMEOUT, HTTP1, HTTP2, PROVIDER};
+use super::{HANDSHAKE_TIMEOUT, HTTP1, HTTP2, PROVIDER, TrustError};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_CACHED_HOSTS: usize = 1024;
 
-/// Signs a certificate for any host. It makes its key when that is first needed.
+/// All stacks of a run have one key, because a test runner in one of them calls the stubs of the others.
+static KEY: OnceLock<String> = OnceLock::new();
+
+/// The private key of every authority in this process, as PEM.
+pub fn authority_key() -> Result<&'static str, TrustError> {
+    Ok(key()?)
+}
+
+/// Takes the [key](authority_key) of another process, unless this one has made its own.
+pub fn inherit_authority_key(key: String) {
+    KEY.get_or_init(|| key);
+}
+
+/// A root certificate under which the stubs of every stack in this process are valid, as PEM.
+pub fn authority_certificate() -> Result<String, TrustError> {
+    Ok(Authority::default().certificate_pem()?)
+}
+
+fn key() -> Result<&'static str, rcgen::Error> {
+    let new = KeyPair::generate()?;
+    Ok(KEY.get_or_init(|| new.serialize_pem()))
+}
+
+/// Browsers offer these reserved values, to keep servers tolerant of new ones (RFC 8701).
+fn is_grease(suite: &CipherSuite) -> bool {
+    u16::from(*suite) & 0x0f0f == 0x0a0a
+}
+
+/// Signs a certificate for any host. It makes its root when that is first needed.
 #[derive(Default)]
 pub struct Authority {
     root: OnceLock<CertifiedIssuer<'static, KeyPair>>,
@@ -39,13 +68,15 @@ impl Authority {
         Ok(self.root()?.pem())
     }
 
-    /// Accepts a TLS handshake with a certificate for the client's SNI name, or else for `host`.
-    pub async fn accept<S>(&self, host: &str, stream: S) -> io::Result<TlsStream<S>>
+    /// Accepts a TLS handshake with a certificate for the client's SNI name, or else for `host`. It sets
+    /// `is_browser` even if the handshake then fails.
+    pub async fn accept<S>(&self, host: &str, stream: S, is_browser: &AtomicBool) -> io::Result<TlsStream<S>>
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
         let handshake = async {
             let start = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
+            is_browser.store(start.client_hello().cipher_suites().iter().any(is_grease), Ordering::Relaxed);
             let config = self.config_for(start.client_hello().server_name().unwrap_or(host))?;
             start.into_stream(config).await
         };
@@ -59,7 +90,7 @@ impl Authority {
         let mut params = params("sandtest authority", Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let root = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        let root = CertifiedIssuer::self_signed(params, KeyPair::from_pem(key()?)?)?;
         Ok(self.root.get_or_init(|| root))
     }
 

@@ -17,6 +17,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 pub(crate) use self::authority::Authority;
+pub use self::authority::{authority_certificate, authority_key, inherit_authority_key};
 pub use self::bundles::Tree;
 pub use self::trust::{File, Trust, TrustError};
 

@@ -12,9 +12,9 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 
 use self::upstream::Upstream;
-use crate::call::{Outcome, UNUSED};
+use crate::call::Outcome;
 use crate::client_stream::Transport;
-use crate::connection::{Connection, untrusted_certificate};
+use crate::connection::Connection;
 use crate::open::ResumePoint;
 
 /// The state that the requests of one connection share.
@@ -63,8 +63,7 @@ async fn serve_from(connection: Connection, stream: impl Transport, secure: bool
         http.connection.log_call(Outcome::Failed { stub: None, reason });
     } else if !http.has_request.load(Ordering::Relaxed) {
         http.connection.log_call(if secure {
-            // Some clients, such as Node, check the certificate only after the handshake.
-            untrusted_certificate(UNUSED)
+            http.connection.left_without_request(ending.is_ok())
         } else {
             Outcome::Failed { stub: None, reason: "the client left in the middle of its request".into() }
         });

@@ -42,17 +42,15 @@ impl Postgres {
         .await
     }
 
-    pub(crate) fn close_idle_connection(&self) {
+    /// That ends the quick reset too, since it needs a connection which stays open.
+    pub(crate) fn close_connections(&mut self) {
         self.idle.take();
+        self.baseline = Baseline::Missing("this stack's processes were saved".into());
     }
 
-    /// `None` for a database that is reset in place, since that needs a connection which stays open.
-    pub(crate) fn save_with_processes(&self) -> Option<Box<dyn SavedResource>> {
-        if !self.no_quick_reset || self.launcher.takes_snapshots {
-            return None;
-        }
+    pub(crate) fn save_with_processes(&self) -> Box<dyn SavedResource> {
         let tracing = self.tracing.fork();
-        Some(Box::new(SavedPostgres {
+        Box::new(SavedPostgres {
             definition: self.definition().clone(),
             cluster: self.cluster.clone(),
             data: self.data.clone(),
@@ -60,7 +58,7 @@ impl Postgres {
             cached_seed: self.cached_seed.clone(),
             at_baseline: self.at_baseline.clone(),
             tracing,
-        }))
+        })
     }
 }
 

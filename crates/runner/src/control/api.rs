@@ -28,6 +28,23 @@ pub(super) struct OpenedSession {
     pub token: String,
     /// The environment variables that the client must set, to reach the stack.
     pub variables: IndexMap<String, String>,
+    /// On the host, the root certificate of HTTPS stubs, as PEM. A client that gets it should trust it, and make its
+    /// outbound connections through `/v1/ports`.
+    pub certificate: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewPort {
+    /// A name or an address.
+    pub host: String,
+    pub port: u16,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Port {
+    /// A port of 127.0.0.1.
+    pub port: u16,
 }
 
 #[derive(Deserialize, JsonSchema)]

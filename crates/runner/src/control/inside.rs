@@ -36,7 +36,7 @@ impl Inside {
             let mut ports = BTreeSet::from_iter(sandbox.listening_ports().await?);
             ports.extend(server.config.services.values().filter_map(|service| service.port));
             let mut listeners = vec![sandbox.divert_outbound().await?];
-            self.stack.vacate().await?;
+            self.stack.stop_servers().await?;
             // Those that still listen are the runner's own.
             for port in ports.difference(&sandbox.listening_ports().await?.into_iter().collect()) {
                 listeners.push(sandbox.listen(*port).await?.1);

@@ -4,15 +4,16 @@
 //! a [gateway](sandtest_gateway), so its addresses stay the same when a fresh stack takes over. A runner on the
 //! [host](host) gets free ports there. For one in a [sandbox](inside), the usual ports lead to its stack.
 
+mod addresses;
 mod api;
 mod host;
 mod http;
 mod inside;
 mod openapi;
-mod period;
 mod routes;
+mod scope;
 mod session;
-mod supply;
+mod stack;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -72,7 +73,7 @@ struct Server {
     /// The token that opens sessions. In a sandbox it is also that of a session on the sandbox's own stack.
     token: String,
     /// Stacks that start as those of other tests do.
-    plain: Stacks,
+    fresh: Stacks,
     /// Stacks whose data can be saved and reset in place.
     resettable: Stacks,
     /// `None` on the host.
@@ -135,20 +136,20 @@ impl Control {
         sessions.iter().for_each(|session| session.ended.cancel());
         server.closing.close();
         server.closing.wait().await;
-        tokio::join!(server.plain.discard_all(), server.resettable.discard_all());
+        tokio::join!(server.fresh.discard_all(), server.resettable.discard_all());
     }
 }
 
 impl Server {
     fn new(stacks: &Stacks, settings: Settings, inside: Option<Inside>) -> Arc<Self> {
-        let [plain, resettable] = [false, true].map(|saves| stacks.sibling(saves, settings.options.record));
+        let [fresh, resettable] = [false, true].map(|saves| stacks.sibling(saves, settings.options.record));
         let (sessions, last_number, has_failed, cancel, closing) = Default::default();
         let (config, token) = (stacks.plan.config.clone().into(), new_token());
         Arc::new(Self {
             config,
             settings,
             token,
-            plain,
+            fresh,
             resettable,
             inside,
             sessions,

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::api::{
-    Calls, CaseCheck, CaseEnd, CaseNames, CaseStart, CheckedCase, Empty, Mail, NewStep, NewStubs, Refusal,
-    SetupStart, StartedCase, StartedSetup, StepResult, Trace,
+    Calls, CaseCheck, CaseEnd, CaseNames, CaseStart, CheckedCase, Empty, Mail, NewPort, NewStep, NewStubs,
+    Port, Refusal, SetupStart, StartedCase, StartedSetup, StepResult, Trace,
 };
 use super::session::Session;
 
@@ -52,6 +52,8 @@ routes! {
     GET "/v1/mail" => mail(Empty) -> Mail;
     /// What the stack has done since the case began
     GET "/v1/trace" => trace(Empty) -> Trace;
+    /// On the host: a local port whose connections are treated as the app's own to that destination
+    POST "/v1/ports" => publish(NewPort) -> Port;
     /// Of these cases, those that the user has chosen
     POST "/v1/cases/select" => select_cases(CaseNames) -> CaseNames;
     /// Start a case, on a stack that no other case has changed

@@ -75,7 +75,7 @@ impl ExternalSuite {
             let problem =
                 self.problem("run", format!("the suite ran no case called `{}`", self.cases.join("` or `")));
             Some(problem.help("picking a case takes sandtest's plug-in, and a name as a whole run shows it"))
-        } else if self.cases.is_empty() && live.total > 0 && live.failed == 0 && failed > 0 {
+        } else if live.total > 0 && live.failed == 0 && failed > 0 {
             let message = format!("the report has {} outside the cases that ran", counted(failed, "failure"));
             Some(self.problem("junit", message))
         } else {

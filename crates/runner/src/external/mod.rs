@@ -64,9 +64,7 @@ impl ExternalSuite {
         let (started, cursors) = (Instant::now(), stack.cursors().await?);
         stack.set_stubs(Vec::new(), Some(self.id.name.clone())).await?;
         let (SuiteRun { mut cases, mut problems, output }, live) = self.launch_with_control(context).await?;
-        // A runner may fail a part of its suite for what is missing, such as the coverage of the other cases.
-        let is_partial = !self.cases.is_empty() && live.total > 0;
-        let explains_code = is_partial || live.failed > 0 || cases.iter().any(Case::has_failed);
+        let explains_code = live.failed > 0 || cases.iter().any(Case::has_failed);
         let exit =
             output.as_ref().and_then(|it| self.exit_problem(it, explains_code, live.total + cases.len()));
         problems.splice(..0, exit);
@@ -101,7 +99,7 @@ impl ExternalSuite {
         // suite.
         let is_shared = results.len() > 1;
         let first = results.iter_mut().find_map(|result| result.outcome.failure_mut());
-        if let (Some(first), false) = (first, stack.is_vacated()) {
+        if let (Some(first), false) = (first, stack.has_stopped_servers()) {
             first.trace =
                 stack.trace(TraceQuery { exits, ..TraceQuery::after_response(cursors, None) }).await?;
             if is_shared && !first.trace.is_empty() {
@@ -164,6 +162,10 @@ impl ExternalSuite {
         match output.exit {
             Exit::Code(0) => None,
             Exit::Code(_) if is_explained => None,
+            Exit::Code(_) if cases > 0 && !self.cases.is_empty() => Some(
+                problem(", although no chosen case failed")
+                    .help("if it demands a share of coverage, a part of the suite cannot reach that"),
+            ),
             Exit::Code(_) if cases > 0 => Some(problem(", although no case in its report failed")),
             _ => Some(problem("")),
         }

@@ -106,7 +106,9 @@ impl Worker {
             None => self.ready_stack.initial_cursors.is_some(),
             Some(_) => self.ready_stack.is_pristine().await.unwrap_or(false),
         };
-        if !self.stack().is_vacated() && (!self.needs_fresh_stack(first, context) || is_fresh().await) {
+        if !self.stack().has_stopped_servers()
+            && (!self.needs_fresh_stack(first, context) || is_fresh().await)
+        {
             if spare {
                 context.stacks.start_spare(self.number, round);
             }
@@ -183,7 +185,7 @@ impl Worker {
 
     async fn reset(&self, mode: ResetMode, test: &str, context: &RunContext<'_, '_>) -> Result<()> {
         let (keep_data, verify) = (mode == ResetMode::None, context.options.verify_reset);
-        let reset = self.stack().reset(Reset { keep_data, snapshot: None, verify });
+        let reset = self.stack().reset(Reset { keep_data, verify, ..Reset::default() });
         let outcome =
             reset.await.map_err(|source| Error::Reset { test: test.to_owned(), source: source.into() })?;
         self.report_exits(&outcome.exits, context).await?;

@@ -137,7 +137,7 @@ impl Stacks {
         // refreshed.
         let active = self.state.lock().active.remove(&worker);
         let warm = match active {
-            Some(ActiveStack { stack, .. }) if stack.is_vacated() => {
+            Some(ActiveStack { stack, .. }) if stack.has_stopped_servers() => {
                 stack.close().await;
                 None
             }

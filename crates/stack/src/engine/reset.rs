@@ -47,7 +47,7 @@ impl Resources {
             QuickOutcome::NeedsRestore(reason) => reason,
         };
         debug!(reason, "the quick reset will not do");
-        match self.restore(app, snapshot).instrument(debug_span!("restore")).await {
+        match self.restore(app, reset).instrument(debug_span!("restore")).await {
             Ok(outcome) => Ok(ResetOutcome { full_restore: Some(reason), ..outcome }),
             Err(error) => {
                 self.roll_back(app).await?;
@@ -84,7 +84,7 @@ impl Resources {
 
     /// Stops at the first resource that needs a restore, and returns its reason.
     async fn reset_each(&mut self, reset: &Reset) -> Result<Option<String>> {
-        for resource in &mut self.list {
+        for resource in self.except(&reset.except) {
             let snapshot = own_snapshot(&**resource, reset.snapshot.as_deref());
             if let QuickReset::NeedsRestore(reason) = resource.reset(snapshot, reset.verify).await? {
                 return Ok(Some(reason));
@@ -95,23 +95,24 @@ impl Resources {
 
     /// Repeats the start from a snapshot, or else from the migrated data, so that the services start on the
     /// same data as the first time.
-    pub async fn restore(&mut self, app: &mut dyn App, snapshot: Option<&str>) -> Result<ResetOutcome> {
+    pub async fn restore(&mut self, app: &mut dyn App, reset: &Reset) -> Result<ResetOutcome> {
+        let Reset { snapshot, except, .. } = reset;
         self.is_half_restored = true;
         app.stop().await?;
         let mut outcome = ResetOutcome::default();
-        for resource in &mut self.list {
-            let ended = resource.restore(own_snapshot(&**resource, snapshot)).await?;
+        for resource in self.except(except) {
+            let ended = resource.restore(own_snapshot(&**resource, snapshot.as_deref())).await?;
             outcome.exits.extend(ended.map(|ended| exit_of(resource.name(), ended)));
         }
         outcome.restarted = app.start().await?;
-        self.seed(app).await?;
-        self.take_baselines().await?;
+        self.seed(app, except).await?;
+        self.take_baselines(except).await?;
         self.is_half_restored = false;
         Ok(outcome)
     }
 
-    pub async fn seed(&mut self, app: &mut dyn App) -> Result<()> {
-        for resource in &mut self.list {
+    pub async fn seed(&mut self, app: &mut dyn App, except: &[String]) -> Result<()> {
+        for resource in self.except(except) {
             let span = debug_span!("seed", resource = resource.name());
             app.seed(&mut **resource).instrument(span).await?;
         }
@@ -119,12 +120,16 @@ impl Resources {
     }
 
     /// Call this after every seed has been applied, since a seed command may write to any resource.
-    pub async fn take_baselines(&mut self) -> Result<()> {
-        for resource in &mut self.list {
+    pub async fn take_baselines(&mut self, except: &[String]) -> Result<()> {
+        for resource in self.except(except) {
             let span = debug_span!("take baseline", resource = resource.name());
             resource.take_baseline().instrument(span).await?;
         }
         Ok(())
+    }
+
+    fn except(&mut self, names: &[String]) -> Vec<&mut Box<dyn Resource>> {
+        self.list.iter_mut().filter(|resource| names.iter().all(|name| name != resource.name())).collect()
     }
 
     async fn roll_back(&mut self, app: &mut dyn App) -> Result<()> {

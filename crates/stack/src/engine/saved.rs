@@ -65,7 +65,7 @@ impl Plan {
 }
 
 impl Engine {
-    /// Saves a throwaway stack that has just become ready.
+    /// Saves a throwaway stack that nobody is using.
     pub async fn save(&self) -> Result<(Snapshot, SavedEngine, FirstExpiry)> {
         if let Some(obstacle) = self.plan.obstacle_to_saving() {
             return Err(Error::Refused(obstacle));
@@ -73,10 +73,10 @@ impl Engine {
         if !self.info.published.is_empty() {
             return Err(Error::Refused("it has published ports".into()));
         }
-        let state = &*self.state.write().await;
+        let state = &mut *self.state.write().await;
         let saver = Saver::new(self.plan.sandbox_options())?;
         let expiries =
-            try_join_all(state.resources.list.iter().map(|resource| resource.prepare_to_save())).await;
+            try_join_all(state.resources.list.iter_mut().map(|resource| resource.prepare_to_save())).await;
         let first_expiry =
             expiries.map_err(|error| Error::Refused(error.to_string()))?.into_iter().flatten().min();
         let outbound = || (self.network.egress.calls().cursor(), self.network.egress.mail().cursor());

@@ -64,7 +64,7 @@ impl Engine {
         self.services.own_views.close().await?;
         workspace.mount_plan = mount_plan;
         // The new code may write other rows as it starts, so the baseline is taken again too.
-        resources.restore(&mut self.app(workspace), None).await?;
+        resources.restore(&mut self.app(workspace), &crate::Reset::default()).await?;
         Ok(true)
     }
 }

@@ -178,9 +178,9 @@ impl Engine {
             return Ok(false);
         }
         started?;
-        resources.seed(&mut self.app(workspace)).await?;
+        resources.seed(&mut self.app(workspace), &[]).await?;
         if takes_baselines {
-            resources.take_baselines().await?;
+            resources.take_baselines(&[]).await?;
         }
         Ok(true)
     }

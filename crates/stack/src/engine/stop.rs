@@ -36,7 +36,7 @@ impl Engine {
         Ok(())
     }
 
-    pub async fn vacate(&self) -> Result<()> {
+    pub async fn stop_servers(&self) -> Result<()> {
         let state = &mut *self.state.write().await;
         self.services.stop_named(None, Duration::ZERO).await?;
         // This frees the published ports for the stacks that take over.

@@ -36,7 +36,7 @@ struct Shared {
     lease: Mutex<Weak<LeaseGuard>>,
     /// How many consecutive calls of [`Stack::catch_up`] have found nothing new.
     empty_catch_ups: AtomicU32,
-    is_vacated: AtomicBool,
+    has_stopped_servers: AtomicBool,
 }
 
 impl Stack {
@@ -65,8 +65,8 @@ impl Stack {
     }
 
     fn new(link: Link, info: Info, sandbox: Sandbox) -> Self {
-        let (lease, empty_catch_ups, is_vacated) = Default::default();
-        Self(Arc::new(Shared { link, info, sandbox, lease, empty_catch_ups, is_vacated }))
+        let (lease, empty_catch_ups, has_stopped_servers) = Default::default();
+        Self(Arc::new(Shared { link, info, sandbox, lease, empty_catch_ups, has_stopped_servers }))
     }
 
     /// Ends a throwaway stack and waits until it is gone. A long-lived stack keeps running.
@@ -191,14 +191,14 @@ impl Stack {
 
     /// Ends the services, the resources and the stubs for good, so that the caller can listen on their ports.
     /// Commands run on.
-    pub async fn vacate(&self) -> Result<()> {
-        self.0.is_vacated.store(true, Ordering::Relaxed);
-        self.0.link.vacate().await
+    pub async fn stop_servers(&self) -> Result<()> {
+        self.0.has_stopped_servers.store(true, Ordering::Relaxed);
+        self.0.link.stop_servers().await
     }
 
-    /// Whether [`Self::vacate`] has been called on this handle or a clone.
-    pub fn is_vacated(&self) -> bool {
-        self.0.is_vacated.load(Ordering::Relaxed)
+    /// Whether [`Self::stop_servers`] has been called on this handle or a clone.
+    pub fn has_stopped_servers(&self) -> bool {
+        self.0.has_stopped_servers.load(Ordering::Relaxed)
     }
 
     /// The paths in the project at which a write does not reach the checkout.

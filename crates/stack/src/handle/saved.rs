@@ -27,7 +27,7 @@ pub struct FrozenStack {
 }
 
 impl Stack {
-    /// Saves a throwaway stack that has just become ready. It goes on running, unless the error is
+    /// Saves a throwaway stack that nobody is using. It goes on running, unless the error is
     /// [`Broken`](Error::Broken).
     pub async fn save_processes(&self) -> Result<ProcessSnapshot> {
         let Link::Local(engine) = &self.0.link else { return Err(Error::Refused("it is long-lived".into())) };

@@ -52,6 +52,7 @@ pub(crate) enum IfPresent {
 pub(super) struct Launch {
     pub name: Name,
     pub plan: Plan,
+    pub authority_key: String,
 }
 
 /// The keeper's messages to its launcher. The keeper abandons the start if the launcher disconnects before
@@ -127,8 +128,13 @@ async fn launch(state_dir: &StateDir, plan: Plan, progress: &Progress) -> Result
         UnixStream::from_std(ours)
     };
     let mut keeper = spawn().map_err(Error::io("start a keeper in", &state_dir.dir))?;
+    let launch = Launch {
+        name: state_dir.name.clone(),
+        plan,
+        authority_key: sandtest_egress::authority_key()?.into(),
+    };
     let follow = async {
-        sandtest_wire::send(&mut keeper, &Launch { name: state_dir.name.clone(), plan }).await?;
+        sandtest_wire::send(&mut keeper, &launch).await?;
         let mut bars = Bars::default();
         loop {
             match sandtest_wire::receive(&mut keeper).await? {

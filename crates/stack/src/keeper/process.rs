@@ -34,7 +34,9 @@ pub fn keep() -> LocalBoxFuture<'static, Result<()>> {
 async fn run() -> Result<()> {
     let mut launcher =
         launcher().map_err(|_| Error::Usage("this command is only for sandtest itself".into()))?;
-    let Launch { name, plan } = sandtest_wire::receive(&mut launcher).await.map_err(Error::Connection)?;
+    let Launch { name, plan, authority_key } =
+        sandtest_wire::receive(&mut launcher).await.map_err(Error::Connection)?;
+    sandtest_egress::inherit_authority_key(authority_key);
     let started = async {
         // The keeper leaves the launcher's terminal session and working folder, because it outlives the
         // launcher.

@@ -251,7 +251,7 @@ impl Resource for Valkey {
         self.at_start.is_some() && self.observe().await.ok() == self.at_start
     }
 
-    async fn prepare_to_save(&self) -> Result<FirstExpiry> {
+    async fn prepare_to_save(&mut self) -> Result<FirstExpiry> {
         Ok(self.dump().await?.first_expiry())
     }
 

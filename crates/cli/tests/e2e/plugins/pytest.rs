@@ -38,8 +38,7 @@ fn on_host(project: &Project, arguments: &str) -> Command {
 fn each_case_starts_fresh_and_the_runners_connections_and_shared_fixtures_last() {
     for tester in Tester::both() {
         let project = project(tester, &suite("python"));
-        let outcome = project.sandtest(&["test"]).succeeds().says("\n11 passed, 0 failed");
-        outcome.says("keeps its rows in an open transaction");
+        project.sandtest(&["test"]).succeeds().says("\n11 passed, 0 failed");
         on_host(&project, "python").run().succeeds().says("11 passed");
     }
 }
@@ -53,11 +52,51 @@ fn each_xdist_worker_has_its_own_stack_also_with_snapshots() {
     project
         .sandtest(&["test"])
         .succeeds()
-        .says("\n9 passed, 0 failed")
+        .says("\n10 passed, 0 failed")
         .never_says("Starting each stack anew");
     on_host(&project, "-n 2 python/test_fresh.py").run().succeeds().says("5 passed").never_says("error");
     let command = ["run", "--", "venv/bin/python", "-m", "pytest", "python/in_process.py"];
-    project.sandtest(&command).succeeds().says("4 passed");
+    project.sandtest(&command).succeeds().says("5 passed");
+}
+
+#[test]
+#[ignore = "tier: plugins"]
+fn the_runners_own_calls_are_stubbed_on_the_host_and_on_stacks_that_may_be_kept() {
+    let project = project(Tester::Caller, &suite("python/in_process.py"));
+    on_host(&project, "python/in_process.py").run().succeeds().says("5 passed");
+    project
+        .sandtest(&[
+            "test",
+            "--keep",
+            "py::python/in_process.py::test_so_does_one_that_it_makes_with_asyncio",
+        ])
+        .succeeds();
+}
+
+#[test]
+#[ignore = "tier: plugins"]
+fn each_case_finds_what_shared_set_up_left_in_a_services_memory_and_files() {
+    let project = project(Tester::Ordinary, &suite("-p no:randomly python/remembered.py"));
+    project.sandtest(&["test"]).succeeds().says("\n4 passed, 0 failed").never_says("cannot be saved");
+}
+
+#[test]
+#[ignore = "tier: plugins"]
+fn a_case_fails_if_it_commits_rows_that_cannot_be_undone() {
+    let project = project(Tester::Caller, &suite("-p no:randomly python/committing.py"));
+    let outcome = project.sandtest(&["test", "--json"]).exits(1).says("cannot be undone while shared set-up");
+    assert_eq!(outcomes(&outcome), ["failed test_commits", "passed test_reads"]);
+}
+
+#[test]
+#[ignore = "tier: plugins"]
+fn a_runner_that_fails_after_the_chosen_case_fails_the_run() {
+    let project = project(Tester::Caller, &suite("late.py"));
+    project.write("late.py", "import atexit, os\natexit.register(os._exit, 9)\ndef test_fine(): pass");
+    project
+        .sandtest(&["test", "py::late.py::test_fine"])
+        .exits(1)
+        .says("code 9, although no chosen case failed");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::control::api::{
     CaseCheck, CaseEnd, CaseNames, CaseOutcome, CaseStart, CheckedCase, Empty, SetupStart, StartedCase,
     StartedSetup,
 };
-use crate::control::supply::Origin;
+use crate::control::stack::Origin;
 use crate::report::TraceText;
 use crate::stacks::wait_until_idle;
 use crate::{Result, Trace, recordings};
@@ -64,39 +64,43 @@ impl Session {
         if state.case.as_ref().is_some_and(|case| case.name != name) {
             self.abandon_case(state);
         }
-        state.period = None;
+        state.scope = None;
         match state.phase {
-            Phase::Setup => state.supply.keep_setup(self.mode()).await?,
-            Phase::Case => drop(state.supply.undo(self.mode(), Origin::Plain).await?),
+            Phase::Setup => state.stack.keep_setup(self.mode()).await?,
+            Phase::Case => drop(state.stack.undo(self.mode(), Origin::Fresh).await?),
         }
         self.set_phase(state, Phase::Case);
         state.case = Some(OpenCase::new(name));
-        let period = state.period().await?;
+        let scope = state.scope().await?;
         if self.server.settings.options.record {
-            period.stack.start_recording().await?;
+            scope.stack.start_recording().await?;
         }
         Ok(StartedCase { run: true })
     }
 
     pub async fn check_case(&self, CaseCheck { failed }: CaseCheck) -> Result<CheckedCase> {
         let state = &mut *self.state.lock().await;
-        let late_exits = std::mem::take(&mut state.supply.late_exits);
-        let period = state.period().await?;
+        let late_exits = std::mem::take(&mut state.stack.late_exits);
+        let scope = state.scope().await?;
         // The stack is about to be replaced, so this is the last chance to see a crash.
-        if !failed && self.gateway.is_used() && self.mode() == Reset::Restart {
-            wait_until_idle(&period.stack).await?;
+        if !failed && self.gateway.usage().any && self.mode() == Reset::Restart {
+            wait_until_idle(&scope.stack).await?;
         }
-        let mut problems = period.problems(&self.server).await?;
+        let mut problems = scope.problems(&self.server).await?;
         problems.extend(late_exits.iter().map(|exit| {
             let message = format!("{} just after the case before this one", exit.headline());
             Diagnostic::new(message, self.server.settings.span.clone())
         }));
         let mut findings = Findings::default();
-        if failed || !problems.is_empty() {
-            findings.trace = period.trace(self.gateway.is_used()).await?;
-        }
         if self.server.settings.options.record {
-            findings.recorded = recordings::collect(&period.stack).await?;
+            findings.recorded = recordings::collect(&scope.stack).await?;
+        }
+        if state.stack.may_not_undo(self.mode()) {
+            let trace = state.scope().await?.trace(false).await?;
+            problems.extend(state.stack.cannot_undo(&trace).then(|| self.lasting_change()));
+        }
+        if failed || !problems.is_empty() {
+            findings.trace = state.scope().await?.trace(self.gateway.usage().any).await?;
         }
         let describe = |problem: &Diagnostic| {
             let lines: Vec<_> =
@@ -106,7 +110,7 @@ impl Session {
         let report = strip_str(&TraceText(&findings.trace).to_string()).to_string();
         let checked = CheckedCase { problems: problems.iter().map(describe).collect(), report };
         if failed || !problems.is_empty() {
-            state.supply.record_failure();
+            state.stack.record_failure();
             self.server.has_failed.store(true, Ordering::Relaxed);
         }
         state.case.get_or_insert_with(|| OpenCase::new(String::new())).findings =
@@ -129,16 +133,23 @@ impl Session {
         let has_stubs = state.case.as_ref().is_some_and(|case| case.has_stubs);
         if state.phase == Phase::Setup {
             return Ok(StartedSetup { started: true });
-        } else if self.server.is_stopping() || (within_case && (has_stubs || self.gateway.is_used())) {
+        } else if self.server.is_stopping() || (within_case && (has_stubs || self.gateway.usage().any)) {
             return Ok(StartedSetup { started: false });
         }
-        state.period = None;
-        let started = state.supply.undo(self.mode(), Origin::Resettable).await?;
+        state.scope = None;
+        let started = state.stack.undo(self.mode(), Origin::Resettable).await?;
         if started {
             self.set_phase(state, Phase::Setup);
         }
-        state.period().await?;
+        state.scope().await?;
         Ok(StartedSetup { started })
+    }
+
+    fn lasting_change(&self) -> Diagnostic {
+        let message =
+            "what this case changed cannot be undone while shared set-up has rows in an open transaction";
+        Diagnostic::new(message, self.server.settings.span.clone())
+            .help("commit those rows; in Django, that is `TransactionTestCase`")
     }
 
     /// Fails a case that was started and never ended.

@@ -18,10 +18,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub(crate) use self::cases::FinishedCase;
 use self::cases::OpenCase;
 use super::api::{
-    Calls, Empty, Mail, NewSession, NewStep, NewStubs, OpenedSession, Refusal, StepResult, Trace,
+    Calls, Empty, Mail, NewPort, NewSession, NewStep, NewStubs, OpenedSession, Port, Refusal, StepResult,
+    Trace,
 };
-use super::period::Period;
-use super::supply::{Origin, Supply};
+use super::scope::Scope;
+use super::stack::{Origin, SessionStack};
 use super::{Report, Server, VERSION, host, new_token};
 use crate::Result;
 use crate::report::TraceText;
@@ -30,22 +31,24 @@ use crate::step::Effect;
 const MAX_SESSIONS: usize = 256;
 
 pub(super) struct Session {
-    server: Arc<Server>,
+    pub server: Arc<Server>,
     /// The process that opened it, if one did.
     pub pid: Option<Pid>,
     /// Cancelling this ends the session.
     pub ended: CancellationToken,
     /// Cancelled once its stack is gone.
     closed: CancellationToken,
-    gateway: Gateway,
+    pub gateway: Gateway,
+    /// On the host, the port that leads to each destination.
+    pub ports: Mutex<Vec<(Destination, u16)>>,
     state: Mutex<State>,
 }
 
 struct State {
-    supply: Supply,
+    stack: SessionStack,
     phase: Phase,
     /// `None` while the stack is being replaced.
-    period: Option<Period>,
+    scope: Option<Scope>,
     /// Those that shared set-up has added.
     shared_stubs: Vec<Stub>,
     case: Option<OpenCase>,
@@ -64,8 +67,8 @@ impl Session {
     pub async fn on_stack(server: &Arc<Server>, stack: &Stack) -> Result<()> {
         let (session, start) = (Self::register(server, server.token.clone(), None), stack.cursors().await?);
         let state = &mut *session.state.lock().await;
-        state.supply.adopt(stack, start.clone());
-        state.period = Some(Period::since(start, stack.clone(), None, Vec::new()));
+        state.stack.adopt(stack, start.clone());
+        state.scope = Some(Scope::since(start, stack.clone(), None, Vec::new()));
         session.set_phase(state, Phase::Case);
         Ok(())
     }
@@ -97,21 +100,26 @@ impl Session {
         let token = new_token();
         let session = Self::register(server, token.clone(), pid);
         let guard = session.ended.clone().drop_guard();
-        let variables = match server.inside {
+        let (variables, certificate) = match server.inside {
             Some(_) => Default::default(),
-            None => host::publish(server, &session).await?,
+            None => {
+                let certificate =
+                    sandtest_egress::authority_certificate().map_err(sandtest_stack::Error::from)?;
+                (host::publish_stack(&session).await?, Some(certificate))
+            }
         };
-        session.state.lock().await.period().await?;
-        Ok((OpenedSession { token, variables }, guard))
+        session.state.lock().await.scope().await?;
+        Ok((OpenedSession { token, variables, certificate }, guard))
     }
 
     fn register(server: &Arc<Server>, token: String, pid: Option<Pid>) -> Arc<Self> {
         let gateway = Gateway::new(server.config.clone());
-        let supply = Supply::new(server, &gateway, server.last_number.fetch_add(1, Ordering::Relaxed) + 1);
-        let state = State { supply, phase: Phase::Setup, period: None, shared_stubs: Vec::new(), case: None };
+        let stack =
+            SessionStack::new(server, &gateway, server.last_number.fetch_add(1, Ordering::Relaxed) + 1);
+        let state = State { stack, phase: Phase::Setup, scope: None, shared_stubs: Vec::new(), case: None };
         let (ended, closed) = (server.cancel.child_token(), CancellationToken::new());
-        let session =
-            Arc::new(Self { server: server.clone(), pid, ended, closed, gateway, state: state.into() });
+        let (ports, state) = (Mutex::default(), state.into());
+        let session = Arc::new(Self { server: server.clone(), pid, ended, closed, gateway, ports, state });
         server.sessions.lock().insert(token.clone(), session.clone());
         server.closing.spawn(session.clone().close_once_ended(token));
         session
@@ -122,8 +130,8 @@ impl Session {
         self.server.sessions.lock().remove(&token);
         let state = &mut *self.state.lock().await;
         self.abandon_case(state);
-        state.period = None;
-        if let Err(error) = state.supply.close().await {
+        state.scope = None;
+        if let Err(error) = state.stack.close().await {
             self.server.report(Report::Error(error));
         }
         self.closed.cancel();
@@ -133,25 +141,32 @@ impl Session {
         self.ended.run_until_cancelled(self.gateway.forward(client, destination)).await;
     }
 
+    pub async fn publish(&self, NewPort { host, port }: NewPort) -> Result<Port, Refusal> {
+        if self.server.inside.is_some() {
+            return Err(Refusal::invalid("a runner in a sandbox needs no port; connect to the host itself"));
+        }
+        Ok(Port { port: host::publish(self, Destination { host, port }).await? })
+    }
+
     pub async fn reset(&self, _: Empty) -> Result<Empty, Refusal> {
         let state = &mut *self.state.lock().await;
         let mode = if self.mode() == Reset::None { Reset::Database } else { self.mode() };
-        let wanted = if state.phase == Phase::Setup { Origin::Resettable } else { Origin::Plain };
-        state.period = None;
-        if !state.supply.undo(mode, wanted).await? {
+        let wanted = if state.phase == Phase::Setup { Origin::Resettable } else { Origin::Fresh };
+        state.scope = None;
+        if !state.stack.undo(mode, wanted).await? {
             return Err(Refusal::invalid(
                 "shared set-up has rows in an open transaction, which a reset would lose",
             ));
         }
-        state.period().await?;
+        state.scope().await?;
         Ok(Empty {})
     }
 
     pub async fn add_stubs(&self, NewStubs { stubs }: NewStubs) -> Result<Empty, Refusal> {
         let state = &mut *self.state.lock().await;
-        let period = state.period().await?;
-        period.add_stubs(&self.server, stubs).await?;
-        let stubs = period.stubs.clone();
+        let scope = state.scope().await?;
+        scope.add_stubs(&self.server, stubs).await?;
+        let stubs = scope.stubs.clone();
         match &mut state.case {
             _ if state.phase == Phase::Setup => state.shared_stubs = stubs,
             Some(case) => case.has_stubs = true,
@@ -162,24 +177,24 @@ impl Session {
 
     pub async fn run_step(&self, NewStep { step }: NewStep) -> Result<StepResult, Refusal> {
         let state = &mut *self.state.lock().await;
-        let period = state.period().await?;
-        let step = period.read_step(&self.server, &step)?;
+        let scope = state.scope().await?;
+        let step = scope.read_step(&self.server, &step)?;
         if step.action.effect() != Effect::None {
-            self.gateway.set_used(true);
+            self.gateway.note_use_of_services();
         }
-        Ok(period.run_step(&self.server, &step).await?)
+        Ok(scope.run_step(&self.server, &step).await?)
     }
 
     pub async fn calls(&self, _: Empty) -> Result<Calls> {
-        Ok(Calls { calls: self.state.lock().await.period().await?.calls().await? })
+        Ok(Calls { calls: self.state.lock().await.scope().await?.calls().await? })
     }
 
     pub async fn mail(&self, _: Empty) -> Result<Mail> {
-        Ok(Mail { messages: self.state.lock().await.period().await?.mail().await? })
+        Ok(Mail { messages: self.state.lock().await.scope().await?.mail().await? })
     }
 
     pub async fn trace(&self, _: Empty) -> Result<Trace> {
-        let trace = self.state.lock().await.period().await?.trace(false).await?;
+        let trace = self.state.lock().await.scope().await?.trace(false).await?;
         Ok(Trace { report: strip_str(&TraceText(&trace).to_string()).to_string(), trace: json!(trace) })
     }
 
@@ -194,15 +209,17 @@ impl Session {
 }
 
 impl State {
-    /// The current period. One starts if there is none.
-    async fn period(&mut self) -> Result<&mut Period> {
-        let period = match self.period.take() {
-            Some(period) if !period.stack.is_vacated() => period,
+    /// The current scope. One starts if there is none.
+    async fn scope(&mut self) -> Result<&mut Scope> {
+        let scope = match self.scope.take() {
+            Some(scope) if !scope.stack.has_stopped_servers() => scope,
             _ => {
                 let name = self.case.as_ref().map(|case| case.name.clone());
-                Period::start(self.supply.stack().await?, name, self.shared_stubs.clone()).await?
+                let scope = Scope::start(self.stack.get().await?, name, self.shared_stubs.clone()).await?;
+                self.stack.mark_clean(&scope.start);
+                scope
             }
         };
-        Ok(self.period.insert(period))
+        Ok(self.scope.insert(scope))
     }
 }

@@ -1,4 +1,4 @@
-//! The time from the start of a case, or of shared set-up, to its end: its stubs, its steps and what the stack did.
+//! One case, or one stretch of shared set-up: its stubs, its steps and what the stack did.
 
 use anstream::adapter::strip_str;
 use sandtest_spec::redact::Redact;
@@ -12,9 +12,9 @@ use crate::single_step::{read_step, stack_variables};
 use crate::step::{Declared, Effect, Expectation, Step, SuspendedContext, TestContext};
 use crate::{FileAccess, Result, StepOutcome, Trace, unstubbed};
 
-pub(super) struct Period {
+pub(super) struct Scope {
     pub stack: Stack,
-    start: Cursors,
+    pub start: Cursors,
     /// The name of the case.
     name: Option<String>,
     /// The newest come first.
@@ -25,7 +25,7 @@ pub(super) struct Period {
     pub upper_bounds: Vec<Expectation>,
 }
 
-impl Period {
+impl Scope {
     pub async fn start(stack: Stack, name: Option<String>, stubs: Vec<Stub>) -> Result<Self> {
         stack.set_stubs(stubs.clone(), name.clone()).await?;
         Ok(Self::since(stack.cursors().await?, stack, name, stubs))
