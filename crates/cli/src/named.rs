@@ -21,6 +21,10 @@ impl Named {
         self.name.clone().map_or_else(|| Name::for_project(cwd), Ok)
     }
 
+    pub(crate) fn is_given(&self) -> bool {
+        self.name.is_some()
+    }
+
     /// Connects to the stack, which must be running.
     pub(crate) async fn attach(&self, cwd: &Path) -> Result<Stack, Failure> {
         Ok(Stack::attach(&self.name(cwd)?, &Store::open()?).await?)

@@ -9,7 +9,7 @@ use hyper::body::Incoming;
 use parking_lot::Mutex;
 use url::{Position, Url};
 
-use crate::jar::{self, Jar};
+use crate::jar::{self, Jar, SavedCookies};
 use crate::pool::{Connection, Pool};
 use crate::{Body, Dial, Error, Head, Request, Response, redirect, root_cause};
 
@@ -46,6 +46,16 @@ impl Client {
         cookies.reverse();
         cookies.extend(self.jar.lock().cookies_for(&head.url));
         cookies
+    }
+
+    /// The cookies in the jar.
+    pub fn save_cookies(&self) -> SavedCookies {
+        self.jar.lock().save()
+    }
+
+    /// Replaces the cookies in the jar.
+    pub fn restore_cookies(&self, cookies: SavedCookies) {
+        self.jar.lock().restore(cookies);
     }
 
     /// Says which cookies were not kept, and why.

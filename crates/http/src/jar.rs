@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use cookie_store::{Cookie, CookieStore, RawCookie};
 use http::{HeaderMap, HeaderValue, header};
 use sandtest_logging::LogIgnored;
 use sandtest_spec::preview;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::cookie_date::with_usual_date;
@@ -25,7 +27,20 @@ pub(crate) struct Jar {
     refused: BTreeMap<String, &'static str>,
 }
 
+/// The cookies of a [`Client`](crate::Client), to be stored between two runs.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct SavedCookies(Vec<Cookie<'static>>);
+
 impl Jar {
+    pub fn save(&self) -> SavedCookies {
+        SavedCookies(self.cookies.iter_unexpired().cloned().collect())
+    }
+
+    pub fn restore(&mut self, SavedCookies(cookies): SavedCookies) {
+        let Ok(cookies) = CookieStore::from_cookies(cookies.into_iter().map(Ok::<_, Infallible>), false);
+        self.cookies = cookies;
+    }
+
     /// Stores the cookies that a response from `url` sets.
     pub fn store(&mut self, headers: &HeaderMap, url: &Url) {
         for cookie in set_by(headers) {

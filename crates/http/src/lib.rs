@@ -27,6 +27,7 @@ use url::Url;
 
 pub use self::body::Body;
 pub use self::client::Client;
+pub use self::jar::SavedCookies;
 pub use self::multipart::{Multipart, Part};
 pub use self::sse::{Event, Events};
 

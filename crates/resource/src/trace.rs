@@ -169,6 +169,8 @@ pub struct RowChanges {
     pub table: String,
     /// What was done to them.
     pub change: Change,
+    /// The trigger or cascade that did it, such as `trigger audit on notes`. `None` for the app's own statements.
+    pub cause: Option<String>,
     /// How many there were.
     pub count: u64,
     /// Whether there may be more, because a transaction changed too many of the table's rows to note.
@@ -203,5 +205,5 @@ pub struct ChangedRow {
 redact_fields!(Operation { text, outcome; server, failed, times, earlier });
 redact_fields!(Statement { sql, params, error; times, duration_ms, running, counted });
 redact_fields!(StatementError { message, detail; code });
-redact_fields!(RowChanges { rows; table, change, count, count_is_partial });
+redact_fields!(RowChanges { rows; table, change, cause, count, count_is_partial });
 redact_fields!(ChangedRow { values, before; is_cut });

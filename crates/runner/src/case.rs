@@ -11,7 +11,9 @@ use tracing::{Instrument, debug_span};
 use crate::contract::Contract;
 use crate::single_step::stack_variables;
 use crate::step::{Attempt, Effect, Expectation, Step, StepTemplate, TestContext};
-use crate::{Failure, Observed, Options, Problem, Result, StepId, StepRecord, Test, TestFile, unstubbed};
+use crate::{
+    Failure, Observed, Options, Problem, Result, StepId, StepRecord, Test, TestFile, cause, unstubbed,
+};
 
 /// A dying process closes its connections a moment before its exit is reported. For the child of a wrapper
 /// process, the order is reversed. This is how long to wait for the second of these two events.
@@ -41,6 +43,8 @@ pub(crate) async fn run(
         started,
         cursors,
         step: None,
+        traced_step: None,
+        earlier: Vec::new(),
         span,
         observed: None,
         records: Vec::new(),
@@ -66,6 +70,10 @@ struct RunningCase<'a> {
     /// Where the trace of a failure starts. The cursors for calls and mail stay at the start of the test.
     cursors: Cursors,
     step: Option<StepId>,
+    /// The step that began at `cursors`.
+    traced_step: Option<StepId>,
+    /// The last few that began a trace before it, each with its cursors.
+    earlier: Vec<(StepId, Cursors)>,
     span: Span,
     observed: Option<Observed>,
     records: Vec<StepRecord>,
@@ -117,8 +125,13 @@ impl RunningCase<'_> {
             }
             // The trace restarts only at a step that starts work, because other steps check what that one
             // caused.
-            if !is_first && effect == Effect::StartsWork {
-                self.stack.catch_up(&mut self.cursors).await?;
+            if effect == Effect::StartsWork {
+                self.earlier
+                    .extend(self.traced_step.replace(id.clone()).map(|id| (id, self.cursors.clone())));
+                self.earlier.drain(..self.earlier.len().saturating_sub(cause::MAX_STEPS));
+                if !is_first {
+                    self.stack.catch_up(&mut self.cursors).await?;
+                }
             }
             let step_cursors = if options.trace_steps { Some(self.stack.cursors().await?) } else { None };
             let started = self.started.elapsed();
@@ -172,18 +185,20 @@ impl RunningCase<'_> {
         Ok(())
     }
 
-    async fn failure(self, problems: Vec<Diagnostic>) -> Result<Failure> {
+    async fn failure(self, mut problems: Vec<Diagnostic>) -> Result<Failure> {
         let status = self.observed.as_ref().and_then(Observed::status);
         let query = TraceQuery {
             exits: self.stack.exits().await?,
-            ..TraceQuery::after_response(self.cursors, status)
+            ..TraceQuery::after_response(self.cursors.clone(), status)
         };
         let trace = self.stack.trace(query).await?;
+        cause::explain_status(&mut problems, status, &trace);
+        let earlier = cause::earlier_steps(self.stack, self.earlier, &self.cursors, &trace).await?;
         // A service may have ended while the trace waited for its log.
         let exits = self.stack.exits().await?;
         let exits = exits.iter().map(|exit| Diagnostic::new(exit.headline(), self.span.clone()));
         let problems = exits.chain(problems).map(Problem::from).collect();
-        Ok(Failure { step: self.step, problems, observed: self.observed, trace, repeat: None })
+        Ok(Failure { step: self.step, problems, observed: self.observed, trace, earlier, repeat: None })
     }
 }
 

@@ -56,6 +56,16 @@ pub enum Error {
     /// No port of the host's loopback could be had.
     #[error("cannot listen on the loopback: {0}")]
     Listen(io::Error),
+    /// A file could not be read or written.
+    #[error("cannot {action} {}: {source}", path.display())]
+    File {
+        /// A verb.
+        action: &'static str,
+        /// The file.
+        path: std::path::PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
     /// A report could not be written.
     #[error("cannot write the report: {0}")]
     Report(io::Error),
@@ -90,6 +100,7 @@ impl Error {
             | Self::StackLost(_)
             | Self::Watch(_)
             | Self::Listen(_)
+            | Self::File { .. }
             | Self::Report(_) => Verdict::Broken,
         }
     }

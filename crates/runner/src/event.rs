@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use crate::observed::Observed;
 use crate::problem::Problem;
 use crate::summary::Summary;
-use crate::{Outbound, Trace};
+use crate::{EarlierStep, Outbound, Trace};
 
 /// The version of the events' JSON form. It changes when a field is removed or changes its meaning.
 pub const FORMAT: u32 = 1;
@@ -204,8 +204,29 @@ pub struct Failure {
     pub observed: Option<Observed>,
     /// What the stack did meanwhile.
     pub trace: Trace,
+    /// The last few steps before the trace that changed rows or met an error.
+    pub earlier: Vec<EarlierStep>,
     /// A shell command that runs this test again, if there is one.
     pub repeat: Option<String>,
+}
+
+impl Failure {
+    /// What two failures have in common if they are in the same place and have the same reason.
+    pub fn signature(&self) -> String {
+        let problem = |Problem { file, line, column, message, help, .. }: &Problem| {
+            // A hint may quote a log line, which has a time or an id.
+            format!(
+                "{file}:{line}:{column} {message} {}\n",
+                help.concat().replace(|it: char| it.is_ascii_digit(), "")
+            )
+        };
+        let mut signature: String = self.problems.iter().map(problem).collect();
+        // All cases of a suite have one place in the configuration, and only their reports tell them apart.
+        if let Some(Observed::Case { report }) = &self.observed {
+            signature += &report.text;
+        }
+        signature
+    }
 }
 
 /// Which step of a test.

@@ -5,6 +5,7 @@
 //! [`control`] lets other test runners use stacks.
 
 pub mod control;
+pub mod describe;
 pub mod probe;
 pub mod report;
 pub mod sql;
@@ -12,6 +13,7 @@ pub mod sql;
 mod access;
 mod artifacts;
 mod case;
+mod cause;
 mod contract;
 mod dial;
 mod error;
@@ -41,6 +43,7 @@ pub use sandtest_stack::trace::{
 };
 
 pub use self::access::FileAccess;
+pub use self::cause::EarlierStep;
 pub use self::contract::Coverage;
 pub use self::error::{Error, Result};
 pub use self::event::{
@@ -67,7 +70,7 @@ const _: fn(
     &Stacks,
     &Suite,
     &mut Run<'_>,
-    sandtest_http::Request,
+    &probe::ManualRequest,
     probe::Limits,
     sql::Query<'_>,
 ) = |stack, stacks, suite, run, request, limits, query| {

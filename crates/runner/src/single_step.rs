@@ -11,7 +11,7 @@ use sandtest_stack::{Stack, TraceQuery};
 
 use crate::report::FailureText;
 use crate::step::{Attempt, Declared, Defaults, Step, StepTemplate, TestContext};
-use crate::{Failure, FileAccess, Observed, Problem, Result, Trace};
+use crate::{Failure, FileAccess, Observed, Problem, Result, Trace, cause};
 
 /// The name that messages give the step's text.
 const FILE_NAME: &str = "step.yaml";
@@ -53,9 +53,11 @@ impl SingleStep {
         let start = stack.cursors().await?;
         let mut since_start = start.clone();
         (since_start.calls, since_start.mail) = Default::default();
-        let attempt = TestContext::new(stack, since_start, self.quiet, None).run(&self.step).await?;
+        let mut attempt = TestContext::new(stack, since_start, self.quiet, None).run(&self.step).await?;
         let status = attempt.observed.as_ref().and_then(Observed::status);
-        Ok(StepOutcome::new(attempt, stack.trace(TraceQuery::after_response(start, status)).await?))
+        let trace = stack.trace(TraceQuery::after_response(start, status)).await?;
+        cause::explain_status(&mut attempt.problems, status, &trace);
+        Ok(StepOutcome::new(attempt, trace))
     }
 }
 
@@ -93,7 +95,8 @@ impl StepOutcome {
 impl Display for StepOutcome {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (problems, observed, trace) = (self.problems.clone(), self.observed.clone(), self.trace.clone());
-        FailureText(&Failure { step: None, problems, observed, trace, repeat: None }).fmt(f)?;
+        FailureText(&Failure { step: None, problems, observed, trace, earlier: Vec::new(), repeat: None })
+            .fmt(f)?;
         self.captured
             .as_object()
             .into_iter()

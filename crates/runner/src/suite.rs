@@ -66,9 +66,13 @@ impl Suite {
 
     /// The tests in `yaml`, read as a test file beside `sandtest.toml`. `open` reads what it includes.
     pub fn inline(plan: &Plan, yaml: &str, open: &Open<'_>) -> Result<Self> {
-        let inline = plan.config.dir.join(INLINE_FILE);
-        let loader = Loader::new(&plan.config.dir, open).with_text(&inline, yaml);
-        let (files, contract) = read(plan, &loader, std::slice::from_ref(&inline))?;
+        Self::with_text(plan, &plan.config.dir.join(INLINE_FILE), yaml, open)
+    }
+
+    /// The tests that a file at `path` would have if it held `yaml`.
+    pub(crate) fn with_text(plan: &Plan, path: &Path, yaml: &str, open: &Open<'_>) -> Result<Self> {
+        let loader = Loader::new(&plan.config.dir, open).with_text(path, yaml);
+        let (files, contract) = read(plan, &loader, &[path.to_owned()])?;
         Self::new(plan, files, Vec::new(), contract, false)
             .ok_or_else(|| Error::NoTests("the YAML holds no tests".to_owned()))
     }
@@ -134,7 +138,7 @@ impl Suite {
 pub type Open<'a> = dyn Fn(&Path) -> io::Result<File> + Send + Sync + 'a;
 
 /// Reports the mistakes of all files at once.
-fn read(
+pub(crate) fn read(
     plan: &Plan,
     loader: &Loader<'_>,
     paths: &[PathBuf],

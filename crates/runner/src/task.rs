@@ -141,6 +141,7 @@ impl Task {
             problems: exits.iter().map(problem).collect(),
             observed: None,
             trace,
+            earlier: Vec::new(),
             repeat,
         };
         let id = self.id();

@@ -10,6 +10,7 @@ pub mod openapi;
 pub mod redact;
 pub mod schema;
 pub mod stub;
+pub mod write;
 
 /// The building blocks for readers of users' files.
 pub mod read {

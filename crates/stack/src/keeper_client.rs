@@ -19,7 +19,7 @@ const LEASE_DEADLINE: Duration = Duration::from_hours(1);
 
 /// A connection to a keeper.
 pub(crate) struct KeeperClient {
-    state_dir: StateDir,
+    pub state_dir: StateDir,
     client: Client,
 }
 

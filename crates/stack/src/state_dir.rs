@@ -7,6 +7,7 @@
 //! keeper.log   the keeper's standard error: its own log and any panic
 //! exit-reason  why the sandbox ended by itself, for the calls that were under way
 //! log*.jsonl   the stack's log
+//! history.json the routes and cookies of `sandtest request`
 //! files/       what the sandbox wrote
 //! RESOURCE/    what each resource wrote, such as `postgres/`
 //! ```

@@ -3,6 +3,7 @@
 mod check;
 mod completions;
 mod cp;
+mod describe;
 mod doctor;
 mod down;
 mod exec;
@@ -46,6 +47,8 @@ pub(crate) enum Command {
     Run(run::Args),
     /// Validate the configuration and the tests, without starting anything
     Check(check::Args),
+    /// Show the project's services, routes, auth scheme, tables, stubs and tests
+    Describe(describe::Args),
     /// Start the stack, or bring it up to date, and leave it running
     Up(up::Args),
     /// Run a command, or a shell, in a running stack
@@ -100,6 +103,7 @@ impl Command {
             Self::Test(args) => test::run(args, cwd).await,
             Self::Run(args) => run::run(args, cwd).await.map_err(Failure::for_wrapper),
             Self::Check(args) => check::run(&args, cwd),
+            Self::Describe(args) => describe::run(args, cwd).await,
             Self::Up(args) => up::run(args, cwd).await,
             Self::Exec(args) => exec::run(args, cwd).await.map_err(Failure::for_wrapper),
             Self::Request(args) => request::run(args, cwd).await,

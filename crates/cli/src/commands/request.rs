@@ -1,16 +1,18 @@
+use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use sandtest_http::{Head, Request, TextStream};
+use sandtest_http::{Head, TextStream};
 use sandtest_logging::LogIgnored;
-use sandtest_runner::probe::{self, Probe};
+use sandtest_runner::probe::{Body, ManualRequest, Probe, SavedTest, TestWriter};
 use sandtest_runner::report::{TraceText, duration};
 use sandtest_spec::redact::RedactedStream;
 use sandtest_spec::{Redactor, escape_controls, parse_duration, parse_json};
-use sandtest_stack::Info;
+use sandtest_stack::Record;
+use sandtest_store::Store;
 use tokio::time::timeout;
 
 use crate::failure::{FAILED, Failure, Outcome};
@@ -20,6 +22,8 @@ use crate::output;
 
 /// The most that `@FILE` may hold.
 const BODY_LIMIT: u64 = 256 << 20;
+/// A saved test does not check a longer body.
+const SAVED_BYTES: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -42,6 +46,12 @@ pub(crate) struct Args {
     /// Follow redirects
     #[arg(long)]
     follow: bool,
+    /// Send the cookies that this user's earlier requests got, and keep new ones
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// Add the request and its response to this file, as a test
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
     /// How long to wait for the response, and for each piece of its body
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
@@ -51,20 +61,38 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let stack = args.named.attach(cwd).await?;
-    let request = args.request(stack.info())?;
+    let (request, open) = (args.request()?, |path: &Path| File::open(path));
+    let writer = match &args.save {
+        Some(file) => {
+            let plan = Record::get(&Store::open()?, &args.named.name(cwd)?)?.plan.reloaded()?;
+            Some((file, TestWriter::new(&stack, plan, cwd.join(file), &request, &open)?))
+        }
+        None => None,
+    };
     let probe = Probe::start(&stack).await?;
     let mut status = None;
     // An endless stream is ended with Ctrl-C, and its trace is wanted then too.
-    let result = interruptible(show_response(&probe, request, args.timeout, &mut status)).await;
+    let result = interruptible(show_response(&probe, &request, args.timeout, &mut status)).await;
     let trace = probe.trace(status).await?;
     write!(anstream::stderr(), "{}", TraceText(&trace))?;
     stack.exits().await?.iter().for_each(|exit| output::warning(exit.headline()));
-    result.map(|()| ExitCode::SUCCESS)
+    let body = result?;
+    if let Some(((file, writer), status)) = writer.zip(status) {
+        let SavedTest { name, line, warnings } = writer.save(status, body.as_deref(), &open)?;
+        warnings.iter().for_each(output::warning);
+        let place = format!("{}:{line}", file.display());
+        output::note(format_args!(
+            "\nSaved `{}`. Try it on a fresh stack: sandtest test {place}",
+            escape_controls(&name)
+        ));
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
-    fn request(&self, info: &Info) -> Result<Request, Failure> {
-        let (body, content_type) = match (&self.json, &self.data) {
+    fn request(&self) -> Result<ManualRequest, Failure> {
+        let mut headers = self.headers.clone();
+        let body = match (&self.json, &self.data) {
             (Some(json), _) => {
                 let body = read_body(json)?;
                 parse_json(&body).map_err(|error| {
@@ -72,16 +100,26 @@ impl Args {
                         "--json is not valid JSON: {error}; to send it all the same, use -d"
                     ))
                 })?;
-                (body, Some("application/json"))
+                Body::Json(body)
             }
-            (None, Some(data)) => (read_body(data)?, Some("application/x-www-form-urlencoded")),
-            (None, None) => (Vec::new(), None),
+            (None, Some(data)) => {
+                if !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type")) {
+                    headers.push(("Content-Type".into(), "application/x-www-form-urlencoded".into()));
+                }
+                Body::Raw(read_body(data)?)
+            }
+            (None, None) => Body::Raw(Vec::new()),
         };
-        let has_type = self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
-        let implied = if has_type { None } else { content_type.map(|value| ("content-type", value)) };
-        let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(implied);
-        let request = probe::request(info, &self.method, &self.path, self.service.as_deref(), headers)?;
-        Ok(Request { body: body.into(), follow: self.follow, ..request })
+        let (method, target, service) = (self.method.clone(), self.path.clone(), self.service.clone());
+        Ok(ManualRequest {
+            method,
+            target,
+            service,
+            headers,
+            body,
+            follow: self.follow,
+            user: self.user.clone(),
+        })
     }
 }
 
@@ -95,7 +133,7 @@ fn read_body(argument: &str) -> Result<Vec<u8>, Failure> {
     let mut body = Vec::new();
     let read = match path {
         "-" => io::stdin().take(BODY_LIMIT + 1).read_to_end(&mut body),
-        _ => std::fs::File::open(path).and_then(|file| file.take(BODY_LIMIT + 1).read_to_end(&mut body)),
+        _ => File::open(path).and_then(|file| file.take(BODY_LIMIT + 1).read_to_end(&mut body)),
     };
     match read {
         Ok(length) if length as u64 <= BODY_LIMIT => Ok(body),
@@ -104,27 +142,33 @@ fn read_body(argument: &str) -> Result<Vec<u8>, Failure> {
     }
 }
 
+/// Returns the body, unless it is long or a stream of events.
 async fn show_response(
     probe: &Probe<'_>,
-    request: Request,
+    request: &ManualRequest,
     idle_timeout: Duration,
     status: &mut Option<u16>,
-) -> Result<(), Failure> {
+) -> Result<Option<String>, Failure> {
     let timed_out = |_| {
         Failure::new(FAILED, format!("nothing came for {}; `--timeout` waits longer", duration(idle_timeout)))
     };
     let failed = |error| Failure::new(FAILED, error);
     let mut response =
-        timeout(idle_timeout, probe.send(request)).await.map_err(timed_out)?.map_err(failed)?;
+        timeout(idle_timeout, probe.send_manual(request)).await.map_err(timed_out)??.map_err(failed)?;
     *status = Some(response.head.status.as_u16());
     show_head(&response.head);
-    let mut printer = BodyPrinter::new(&response.head);
+    let (mut printer, mut body) = (BodyPrinter::new(&response.head), Vec::new());
     while let Some(chunk) =
         timeout(idle_timeout, response.body.try_next()).await.map_err(timed_out)?.map_err(failed)?
     {
         printer.show(&chunk)?;
+        if body.len() <= SAVED_BYTES {
+            body.extend_from_slice(&chunk);
+        }
     }
-    Ok(printer.finish()?)
+    printer.finish()?;
+    let is_whole = body.len() <= SAVED_BYTES && !response.head.is_event_stream();
+    Ok(is_whole.then(|| response.head.decode(&body).text))
 }
 
 fn show_head(head: &Head) {

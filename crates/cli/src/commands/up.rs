@@ -38,6 +38,7 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
         Err(Error::NotFound(_)) => args.stack.plan(cwd)?,
         Err(error) => return Err(error.into()),
     };
+    let has_services = !plan.config.services.is_empty();
     let UpOutcome { stack, up, warnings } =
         interruptible(Stack::up(&name, plan, &store, &Progress::stderr())).await?;
 
@@ -59,6 +60,9 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     })?;
     for published in &info.published {
         output::line(published)?;
+    }
+    if up == Up::Created && has_services {
+        output::note("An app's own hot reload may miss your edits. Run `sandtest restart` after one.");
     }
     Ok(ExitCode::SUCCESS)
 }

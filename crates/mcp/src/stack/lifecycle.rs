@@ -1,5 +1,6 @@
 //! Starting, restarting and removing the project's stack.
 
+use sandtest_runner::describe::Description;
 use sandtest_stack::{Name, Stack, Up, UpOutcome};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,7 +30,8 @@ pub(super) async fn up(call: Call, UpArgs { name, dir, fresh }: UpArgs) -> Resul
             call.remove(&name).await?;
         }
     }
-    let UpOutcome { stack, up, mut warnings } = Stack::up(&name, plan, &call.store, &call.progress).await?;
+    let UpOutcome { stack, up, mut warnings } =
+        Stack::up(&name, plan.clone(), &call.store, &call.progress).await?;
     // Restart even if no change was detected. The agent may have edited a file that git ignores, and it has
     // no other tool for a restart.
     if up == Up::AlreadyRunning {
@@ -42,13 +44,16 @@ pub(super) async fn up(call: Call, UpArgs { name, dir, fresh }: UpArgs) -> Resul
         Up::Restarted | Up::AlreadyRunning => "restarted",
     };
     let info = stack.info();
-    Ok(json!({
+    let mut data = json!({
         "name": name,
         "state": state,
         "services": info.services,
         "database": info.has_database,
         "published": info.published,
-    }))
+    });
+    let description = Description::of(&stack, &plan, &|path| call.settings.open(path)).await?;
+    data["project"] = json!(description.shortened());
+    Ok(data)
 }
 
 pub(super) async fn down(call: Call, target: Target) -> Result<Value> {

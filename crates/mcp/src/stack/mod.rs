@@ -35,7 +35,7 @@ pub(crate) fn tools() -> Vec<Tool> {
             "stack_up",
             Changes,
             lifecycle::up,
-            "Start the project's stack from sandtest.toml and keep it for the other stack tools. If it is \
+            "Start the project's stack from sandtest.toml for the other stack tools, and describe its routes, auth and tables. If it is \
              running, restart its services on the current files and keep the database. Call it after each edit.",
         ),
         Tool::new(
@@ -43,7 +43,7 @@ pub(crate) fn tools() -> Vec<Tool> {
             Changes,
             request::send,
             "Send one HTTP request to the running stack. Returns the response (for SSE, its events) and the \
-             trace: log lines, SQL, changed rows, outbound calls and mail. Follows no redirects and keeps no cookies.",
+             trace: log lines, SQL, changed rows, outbound calls and mail. Follows no redirects.",
         ),
         Tool::new(
             "stack_sql",

@@ -1,11 +1,10 @@
 //! One request, with its trace.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
-use http::HeaderValue;
-use http::header::CONTENT_TYPE;
-use sandtest_runner::probe::{self, Exchange, Limits};
+use sandtest_runner::probe::{self, Body, Exchange, Limits, ManualRequest, SavedTest, TestWriter};
 use sandtest_runner::{HttpResponse, Trace};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::Target;
 use crate::call::Call;
+use crate::connections::Connected;
 use crate::failure::{Failure, Result};
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,6 +30,11 @@ pub(super) struct Args {
     body: Option<String>,
     /// Which service gets a path, if there are several
     service: Option<String>,
+    /// Keep cookies between the calls with this user name
+    #[serde(rename = "as")]
+    user: Option<String>,
+    /// Add it as a test to this file, such as tests/api.sandtest.yaml
+    save: Option<String>,
     /// Default 30000. What has arrived by then is returned
     #[schemars(range(min = 1, max = 3_600_000))]
     timeout_ms: Option<u64>,
@@ -44,26 +49,38 @@ pub(super) struct Args {
 }
 
 pub(super) async fn send(call: Call, args: Args) -> Result<Value> {
-    let stack = args.target.connect(&call).await?.stack;
-    let body = match (&args.json, args.body) {
-        (Some(_), Some(_)) => return Err(Failure::invalid("give `json` or `body`, not both")),
-        (Some(json), None) => Some(json.to_string()),
-        (None, body) => body,
+    let Connected { stack, .. } = args.target.connect(&call).await?;
+    let default_method = if args.json.is_some() || args.body.is_some() { "POST" } else { "GET" };
+    let request = ManualRequest {
+        method: args.method.unwrap_or_else(|| default_method.into()),
+        target: args.path,
+        service: args.service,
+        headers: args.headers.into_iter().collect(),
+        body: match (args.json, args.body) {
+            (Some(_), Some(_)) => return Err(Failure::invalid("give `json` or `body`, not both")),
+            (Some(json), None) => Body::Json(json.to_string().into()),
+            (None, body) => Body::Raw(body.unwrap_or_default().into()),
+        },
+        follow: false,
+        user: args.user,
     };
-    let method = args.method.as_deref().unwrap_or(if body.is_some() { "POST" } else { "GET" });
-    let headers = args.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    let mut request = probe::request(stack.info(), method, &args.path, args.service.as_deref(), headers)?;
-    request.body = body.unwrap_or_default().into();
-    if args.json.is_some() {
-        request.headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-    }
+    let open = |path: &Path| call.settings.open(path);
+    let writer = match &args.save {
+        Some(file) => {
+            let plan = call.attach(&args.target.name(&call)?).await?.1.plan.reloaded()?;
+            let path = call.settings.host_path(plan.config.dir.join(file))?;
+            Some((file, TestWriter::new(&stack, call.confine(plan).await?, path, &request, &open)?))
+        }
+        None => None,
+    };
     let limits = Limits {
         timeout: Duration::from_millis(args.timeout_ms.unwrap_or(30_000)),
         body_bytes: args.max_bytes.unwrap_or(8192),
         events: args.max_events.unwrap_or(50),
     };
 
-    let Exchange { response, incomplete, duration, trace } = probe::exchange(&stack, request, limits).await?;
+    let Exchange { response, incomplete, duration, trace } =
+        probe::exchange(&stack, &request, limits).await?;
     stack.exits().await?.iter().for_each(|exit| call.warn(exit.to_string()));
     if trace.omitted_logs > 0 {
         call.warn("the trace has only the last log lines; stack_logs has the rest");
@@ -72,7 +89,17 @@ pub(super) async fn send(call: Call, args: Args) -> Result<Value> {
     let Some(response) = response else {
         return Err(Failure::new(incomplete.unwrap_or_default()).details(json!({ "trace": trace })));
     };
+    let (status, body) = (response.status, response.body.clone().filter(|body| body.omitted_bytes == 0));
     let mut data = describe(&call, response);
+    if let Some((file, writer)) = writer {
+        if let Some(why) = &incomplete {
+            return Err(Failure::new(format!("the test was not saved: {why}")).details(data));
+        }
+        let SavedTest { name, line, warnings } =
+            writer.save(status, body.as_ref().map(|it| &*it.text), &open)?;
+        warnings.into_iter().for_each(|warning| call.warn(warning));
+        data["saved"] = json!({ "test": name, "at": format!("{file}:{line}") });
+    }
     if let Some(why) = incomplete {
         call.warn("the response is incomplete; `timeoutMs` and `maxEvents` say how long to listen");
         data["incomplete"] = why.into();

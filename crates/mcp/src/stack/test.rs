@@ -117,6 +117,7 @@ impl Report for Events {
 
 fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value> {
     let (mut failures, mut unanswered, mut error_message) = (Vec::new(), Vec::new(), String::new());
+    let mut reported = Vec::new();
     for event in events {
         match event {
             Event::TestFinished(TestResult { test, turn, outcome: Outcome::Failed(failure), .. }) => {
@@ -127,7 +128,11 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
                 if turn.round > 1 {
                     entry["round"] = turn.round.into();
                 }
-                if failures.len() < MAX_REPORTS {
+                let signature = failure.signature();
+                if let Some((_, first)) = reported.iter().find(|(other, _)| *other == signature) {
+                    entry["sameAs"] = json!(first);
+                } else if reported.len() < MAX_REPORTS {
+                    reported.push((signature, test.name));
                     let report = FailureText(&failure).plain();
                     entry["report"] =
                         shorten(call, &format!("failures[{}].report", failures.len()), report).into();
@@ -141,13 +146,13 @@ fn describe(call: &Call, summary: &Summary, events: Vec<Event>) -> Result<Value>
             _ => {}
         }
     }
-    if failures.len() > MAX_REPORTS {
+    if failures.iter().any(|entry: &Value| entry.get("report").or(entry.get("sameAs")).is_none()) {
         call.warn(format!(
             "only the first {MAX_REPORTS} of {} failures have a report; for another, pass its `at` in `filters`",
             failures.len()
         ));
-        failures.truncate(MAX_LISTED);
     }
+    failures.truncate(MAX_LISTED);
     let mut data = json!({
         "verdict": summary.verdict,
         "passed": summary.passed,

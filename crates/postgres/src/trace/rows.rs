@@ -8,7 +8,9 @@ use tokio_postgres::{Client, Error, Row};
 use super::record::{Column, changed_row};
 use super::{Change, GROUPS, RowChanges, Trace};
 
-const IS_INSTALLED: &str = "SELECT to_regclass('information_schema.sandtest_rows') IS NOT NULL";
+/// Whether the notes exist, and whether they have the newest column, which those of a stored database may lack.
+const IS_INSTALLED: &str = "SELECT count(*) > 0, count(*) FILTER (WHERE attname = 'functions') > 0 FROM pg_attribute \
+                            WHERE attrelid = to_regclass('information_schema.sandtest_rows')";
 const UNINSTALL: &str = "DROP FUNCTION information_schema.sandtest_note_row, information_schema.sandtest_forget_rows \
                          CASCADE; DROP TABLE information_schema.sandtest_rows";
 /// Empties the notes if they have grown large.
@@ -22,12 +24,15 @@ const NAMED: usize = 3;
 
 /// Starts or stops noting the changes to every table. A database that is as it should be is left alone.
 pub(crate) async fn watch(client: &Client, is_wanted: bool) -> Result<(), Error> {
-    let is_installed = client.query_typed_one(IS_INSTALLED, &[]).await?.try_get(0)?;
-    let sql = match (is_wanted, is_installed) {
+    let found = client.query_typed_one(IS_INSTALLED, &[]).await?;
+    let (is_installed, is_current) = (found.try_get(0)?, found.try_get(1)?);
+    if is_installed && !(is_wanted && is_current) {
+        client.batch_execute(UNINSTALL).await?;
+    }
+    let sql = match (is_wanted, is_current) {
         (true, false) => concat!(include_str!("sql/install.sql"), include_str!("sql/watch.sql")),
         (true, true) => include_str!("sql/watch.sql"),
-        (false, true) => UNINSTALL,
-        (false, false) => return Ok(()),
+        (false, _) => return Ok(()),
     };
     client.batch_execute(sql).await
 }
@@ -71,6 +76,7 @@ fn changes(group: &Row) -> Result<RowChanges, Error> {
             "UPDATE" => Change::Updated,
             _ => Change::Deleted,
         },
+        cause: group.try_get("cause")?,
         count: group.try_get::<_, i64>("count")?.unsigned_abs(),
         count_is_partial: group.try_get("count_is_partial")?,
         rows: old?.into_iter().zip(new?).map(|(old, new)| changed_row(&columns, old, new)).collect(),

@@ -210,6 +210,7 @@ fn failed(problems: Vec<Problem>, observed: Option<Observed>) -> Outcome {
         problems,
         observed,
         trace: Trace::default(),
+        earlier: Vec::new(),
         repeat: None,
     }))
 }

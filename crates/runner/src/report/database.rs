@@ -74,15 +74,11 @@ pub(super) fn write_rows(f: &mut Formatter<'_>, trace: &Trace) -> fmt::Result {
         return Ok(());
     }
     heading(f, "Changed rows")?;
-    for RowChanges { table, change, count, count_is_partial, rows } in trace.rows.iter().take(MAX_TABLES) {
-        let what = match change {
-            Change::Inserted => "inserted into",
-            Change::Updated => "updated in",
-            Change::Deleted => "deleted from",
-        };
-        rows.iter()
-            .take(MAX_ROWS)
-            .try_for_each(|row| line(f, &format!("{what} {table}: {}", columns(row))))?;
+    for changes @ RowChanges { table, change, count, count_is_partial, rows, .. } in
+        trace.rows.iter().take(MAX_TABLES)
+    {
+        let what = verb(*change);
+        rows.iter().take(MAX_ROWS).try_for_each(|row| line(f, &changed_row(changes, row)))?;
         let more = count.saturating_sub(rows.len().min(MAX_ROWS) as u64);
         if more > 0 {
             let over = if *count_is_partial { "over " } else { "" };
@@ -91,6 +87,19 @@ pub(super) fn write_rows(f: &mut Formatter<'_>, trace: &Trace) -> fmt::Result {
     }
     let of_other_tables: u64 = trace.rows.iter().skip(MAX_TABLES).map(|changes| changes.count).sum();
     omission(f, trace.omitted_rows + of_other_tables, "other row")
+}
+
+fn verb(change: Change) -> &'static str {
+    match change {
+        Change::Inserted => "inserted into",
+        Change::Updated => "updated in",
+        Change::Deleted => "deleted from",
+    }
+}
+
+pub(super) fn changed_row(RowChanges { table, change, cause, .. }: &RowChanges, row: &ChangedRow) -> String {
+    let cause = cause.as_ref().map(|cause| format!(" by {cause}")).unwrap_or_default();
+    format!("{} {table}{cause}: {}", verb(*change), columns(row))
 }
 
 fn columns(row: &ChangedRow) -> String {

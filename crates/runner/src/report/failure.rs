@@ -6,13 +6,16 @@ use anstream::adapter::strip_str;
 use sandtest_spec::escape_controls;
 use serde_json::Value;
 
+use super::database::changed_row;
 use super::layout::{LINES, WIDTH, heading, line, omission};
 use super::{FAINT, HEADING, TraceText};
-use crate::{Excerpt, Failure, HttpResponse, Items, Observed, StepId};
+use crate::{EarlierStep, Excerpt, Failure, HttpResponse, Items, Observed, StepId};
 use sandtest_spec::clip;
 
 /// How many problems of one step are shown.
 const MAX_PROBLEMS: usize = 10;
+/// How many tables are shown for one earlier step.
+const MAX_EARLIER_TABLES: usize = 3;
 /// Headers that say nothing about why a step failed.
 const HIDDEN_HEADERS: [&str; 6] =
     ["connection", "content-length", "date", "keep-alive", "server", "transfer-encoding"];
@@ -29,7 +32,7 @@ impl FailureText<'_> {
 
 impl Display for FailureText<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Failure { step, problems, observed, trace, repeat } = self.0;
+        let Failure { step, problems, observed, trace, earlier, repeat } = self.0;
         if let Some(StepId { title, number, setup, attempts }) = step {
             let kind = if *setup { "setup step" } else { "step" };
             let tries = if *attempts > 1 { format!(", tried {attempts} times") } else { String::new() };
@@ -45,11 +48,32 @@ impl Display for FailureText<'_> {
             write_observed(f, observed)?;
         }
         TraceText(trace).fmt(f)?;
+        write_earlier(f, earlier)?;
         match repeat {
             Some(command) => write!(f, "\n{HEADING}Repeat:{HEADING:#} {}\n", escape_controls(command)),
             None => Ok(()),
         }
     }
+}
+
+fn write_earlier(f: &mut Formatter<'_>, steps: &[EarlierStep]) -> fmt::Result {
+    if !steps.is_empty() {
+        heading(f, "Earlier steps")?;
+    }
+    for EarlierStep { step, rows, errors } in steps {
+        line(f, &format!("{}step {}: {}", if step.setup { "setup " } else { "" }, step.number, step.title))?;
+        for changes in rows.iter().take(MAX_EARLIER_TABLES) {
+            let more =
+                if changes.count > 1 { format!(" (and {} more)", changes.count - 1) } else { String::new() };
+            changes
+                .rows
+                .iter()
+                .try_for_each(|row| line(f, &format!("  {}{more}", changed_row(changes, row))))?;
+        }
+        omission(f, rows.iter().skip(MAX_EARLIER_TABLES).map(|changes| changes.count).sum(), "other row")?;
+        errors.iter().try_for_each(|error| line(f, &format!("  {error}")))?;
+    }
+    Ok(())
 }
 
 fn write_observed(f: &mut Formatter<'_>, observed: &Observed) -> fmt::Result {

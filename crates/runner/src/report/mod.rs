@@ -25,7 +25,7 @@ use crate::Event;
 const GOOD: Style = AnsiColor::Green.on_default();
 const BAD: Style = AnsiColor::Red.on_default().bold();
 const NOTICE: Style = AnsiColor::Yellow.on_default();
-const HEADING: Style = Style::new().bold();
+pub(crate) const HEADING: Style = Style::new().bold();
 const FAINT: Style = Style::new().dimmed();
 
 /// Receives the events of one run, in order.

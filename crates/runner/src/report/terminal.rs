@@ -2,15 +2,18 @@
 
 use std::io::{self, Write};
 
+use indexmap::IndexMap;
 use sandtest_spec::escape_controls;
 
 use super::failure::FailureText;
 use super::trace::OutboundText;
 use super::{BAD, FAINT, GOOD, HEADING, NOTICE, Report, counted, duration};
-use crate::{Coverage, Event, Outcome, Summary, TestResult, Verdict};
+use crate::{Coverage, Event, Failure, Outcome, Summary, TestResult, Verdict};
 
 /// How many untouched operations are listed, and how many undocumented ones.
 const MAX_OPERATIONS: usize = 20;
+/// How many of the tests that share a failure are named under it. Each has its line in the list above.
+const MAX_NAMES: usize = 20;
 
 /// Writes with colour codes, so give it streams that strip them where they are unwanted.
 pub struct Terminal<W, E> {
@@ -52,16 +55,23 @@ impl<W: Write, E: Write> Terminal<W, E> {
         )
     }
 
+    /// `titles` are those of all the tests that failed in this way.
+    fn write_failure(&mut self, failure: &Failure, titles: &[String]) -> io::Result<()> {
+        writeln!(self.results)?;
+        for title in titles.iter().take(MAX_NAMES) {
+            writeln!(self.results, "{BAD}FAIL {}{BAD:#}", escape_controls(title))?;
+        }
+        if let more @ 1.. = titles.len().saturating_sub(MAX_NAMES) {
+            writeln!(self.results, "{BAD}… and {more} more{BAD:#}")?;
+        }
+        if titles.len() > 1 {
+            writeln!(self.results, "These {} fail in the same way. The first:", titles.len())?;
+        }
+        write!(self.results, "{}", FailureText(failure))
+    }
+
     fn write_details(&mut self, event: &Event) -> io::Result<()> {
         match event {
-            Event::TestFinished(result @ TestResult { outcome: Outcome::Failed(failure), .. }) => {
-                write!(
-                    self.results,
-                    "\n{BAD}FAIL {}{BAD:#}\n{}",
-                    escape_controls(&result.title()),
-                    FailureText(failure)
-                )
-            }
             Event::Unanswered(call) => {
                 write!(
                     self.results,
@@ -128,8 +138,19 @@ impl<W: Write, E: Write> Terminal<W, E> {
                 _ => Err(()),
             });
         }
-        for event in std::mem::take(&mut self.deferred) {
-            self.write_details(&event)?;
+        let (events, mut failures) = (std::mem::take(&mut self.deferred), IndexMap::<_, (_, Vec<_>)>::new());
+        for event in &events {
+            if let Event::TestFinished(result @ TestResult { outcome: Outcome::Failed(failure), .. }) = event
+            {
+                failures.entry(failure.signature()).or_insert((failure, Vec::new())).1.push(result.title());
+            }
+        }
+        for (failure, titles) in failures.values() {
+            self.write_failure(failure, titles)?;
+        }
+        self.results.flush()?;
+        for event in &events {
+            self.write_details(event)?;
             self.results.flush()?;
         }
         if self.group.is_none() {

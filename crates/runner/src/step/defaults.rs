@@ -49,6 +49,20 @@ impl Defaults {
         Ok(())
     }
 
+    /// Gives a `step` in JSON the headers and the service that it leaves to its file.
+    pub fn add_to(&self, step: &mut Value) {
+        for Entry { key, value, .. } in &self.headers {
+            if step["headers"].is_null()
+                || step["headers"].as_object().is_some_and(|own| !own.contains_key(&**key))
+            {
+                step["headers"][&**key] = value.to_json();
+            }
+        }
+        if let (Some(service), None) = (&self.service, step.get("service")) {
+            step["service"] = service.to_json();
+        }
+    }
+
     pub fn timeout(&self, scope: &Scope<'_>, own: Option<&Node>) -> Result<Duration> {
         match own.or(self.timeout.as_ref()) {
             Some(node) => scope.parse(node, "1s", parse_timeout),

@@ -28,6 +28,13 @@ pub(crate) struct StepTemplate {
 }
 
 impl StepTemplate {
+    /// The step as it was typed, with its file's default headers and service.
+    pub fn as_typed(&self) -> Value {
+        let mut step = self.node.to_json();
+        self.defaults.add_to(&mut step);
+        step
+    }
+
     /// Finds every mistake that shows before the variables have their values.
     pub fn read(
         scope: &Scope<'_>,

@@ -5,6 +5,7 @@ mod check;
 mod example;
 mod explainer;
 mod files;
+mod outline;
 mod read;
 mod route;
 mod schema;

@@ -201,6 +201,15 @@ impl Stack {
         self.0.has_stopped_servers.load(Ordering::Relaxed)
     }
 
+    /// For a long-lived stack, a file in which its clients keep the requests that users have sent. It is removed
+    /// with the stack.
+    pub fn history_file(&self) -> Option<PathBuf> {
+        match &self.0.link {
+            Link::Local(_) => None,
+            Link::Keeper(keeper) => Some(keeper.state_dir.dir.join("history.json")),
+        }
+    }
+
     /// The paths in the project at which a write does not reach the checkout.
     pub async fn private_paths(&self) -> Result<Vec<PathBuf>> {
         self.0.link.private_paths().await

@@ -42,6 +42,7 @@ fn every_call_that_the_skill_shows_works_on_the_example() {
         row,
         counted,
         log,
+        kept,
         stubs,
         summary,
         _saved,
@@ -62,6 +63,12 @@ fn every_call_that_the_skill_shows_works_on_the_example() {
     assert_eq!(row["rows"], json!([{ "id": posted["json"]["id"], "title": "Cards" }]));
     assert_eq!((&counted["passed"], &counted["observed"]["items"]), (&json!(true), &json!([{ "count": 2 }])));
     mentions(&log["lines"], "201 Created");
+    mentions(&up["project"]["auth"], "Bearer ada-key");
+    mentions(&up["project"]["routes"], "POST /notes");
+    mentions(&up["project"]["tables"], "users on delete cascade");
+    assert!(up.to_string().len() < 4000, "{up}");
+    let repeated = client.ok("stack_test", json!({ "filters": [kept["saved"]["at"]] }));
+    assert!(repeated["verdict"] == "passed" && repeated["passed"] == 1, "{repeated:#}");
     assert_eq!(stubs["stubs"], json!(["model"]));
     let last = summary["events"].as_array().unwrap().last().unwrap();
     assert_eq!(*last, json!({ "event": "done", "json": { "summary": "A short summary." } }));
@@ -230,4 +237,16 @@ fn sql_says_what_it_cut_and_why_it_failed() {
     let exact = r#"{"sql": "select $1::numeric::text as n, current_user::text", "params": [0.10000000000000000001], "role": "pg_monitor"}"#;
     let row = json!([{ "n": "0.10000000000000000001", "current_user": "pg_monitor" }]);
     assert_eq!(client.ok("stack_sql", serde_json::from_str(exact).unwrap())["rows"], row);
+}
+
+#[test]
+fn a_test_is_saved_only_in_the_allowed_folders() {
+    let project =
+        Project::new(&[("sandtest.toml", "services.web = { run = 'python3 -m http.server 80', port = 80 }")]);
+    let mut client = Client::new(&project);
+    client.ok("stack_up", json!({}));
+    let outside = project.beside("a.sandtest.yaml");
+    client.refused("stack_request", json!({ "path": "/", "save": outside }), "outside the allowlist");
+    client.refused("stack_request", json!({ "path": "/", "save": "sandtest.toml" }), "is no test file");
+    assert!(!outside.exists());
 }

@@ -34,13 +34,18 @@ fn a_suite_follows_the_same_rule() {
 
 #[test]
 fn a_connection_that_was_opened_in_advance_is_no_refused_call() {
-    let spare = "python3 -c \"import http.client as h; h.HTTPSConnection('shop.test').connect()\"";
+    let open = "import http.client as h; c = h.HTTPSConnection('shop.test'); c.connect()";
+    let spare = format!("python3 -c \"{open}; c.sock.unwrap()\"");
+    // This is how Node rejects a certificate.
+    let dropped = format!("python3 -c \"{open}\"");
     let tests = format!(
         "stubs: [{{ name: page, request: GET https://shop.test/, respond: {{ body: Hello }} }}]\n\
          tests:\n\
          - {{ name: spare, steps: [run: {spare}, run: curl -f https://shop.test/] }}\n\
+         - {{ name: dropped, steps: [run: {dropped}, run: curl -f https://shop.test/] }}\n\
          - {{ name: alone, steps: [run: {spare}] }}\n"
     );
     let project = crate::support::Project::new(&[("sandtest.toml", ""), ("tests/a.sandtest.yaml", &tests)]);
-    project.sandtest(&["test"]).exits(1).says("pass  spare").says("FAIL  alone").says("does not trust");
+    let outcome = project.sandtest(&["test"]).exits(1).says("pass  spare");
+    outcome.says("FAIL  dropped").says("FAIL  alone").says("does not trust");
 }

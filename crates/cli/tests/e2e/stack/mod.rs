@@ -1,6 +1,7 @@
 //! Stacks: how they start, what they cache, and the commands on long-lived ones.
 
 mod database;
+mod exploring;
 mod faults;
 mod git;
 mod lifecycle;

@@ -140,3 +140,42 @@ fn a_named_stack_traces_after_a_restart_a_reset_and_a_stop_and_shows_no_secret_o
     sandtest(&["reset"]).succeeds().says("in full");
     shows_its_trace();
 }
+
+const TRIGGERS: &str = "
+create table audit (what text);
+create function write_audit(what text) returns void language plpgsql as $$ begin insert into audit values (what); end $$;
+create function log_change() returns trigger language plpgsql as $$ begin perform write_audit(tg_op); return null; end $$;
+create trigger audit_notes after insert on notes for each row execute function log_change();
+create trigger audit_signups after insert on signups for each row execute function log_change();
+";
+
+#[test]
+fn a_trace_names_the_trigger_or_cascade_and_a_failure_shows_what_earlier_steps_did() {
+    let project = puppet(Tester::Caller);
+    project.write("migrations/9_more.sql", TRIGGERS);
+    let note = "insert into notes (user_id, title, body) values (2, 'Loom', '')";
+    let deletions = "delete from users where id = 1; delete from notes where title = 'Loom'";
+    let steps = json!([
+        step(simple(&[note]), json!({})),
+        step(simple(&["select 1 / 0"]), json!({})),
+        step(simple(&["select 1"]), json!({})),
+        traced(simple(&[deletions, "insert into audit values ('own')"])),
+    ]);
+    let [result] = results(&project.sandtest(&tests(&project, [steps])).exits(1)).try_into().unwrap();
+    let causes = |rows: &Value| {
+        Value::from_iter(rows.as_array().unwrap().iter().map(|it| json!([it["table"], it["cause"]])))
+    };
+    assert_eq!(
+        causes(&result["trace"]["rows"]),
+        json!([["users", null], ["notes", "a cascade from users"], ["notes", null], ["audit", null]])
+    );
+    let [first, second] = result["earlier"].as_array().unwrap().clone().try_into().unwrap();
+    assert_eq!(causes(&first["rows"]), json!([["audit", "trigger audit_notes on notes"], ["notes", null]]));
+    assert_eq!((&first["errors"], &second["rows"]), (&json!([]), &json!([])));
+    assert!(second["errors"].to_string().contains("division by zero"), "{second}");
+
+    project.edit("sandtest.toml", "[postgres]", "[tests]\nopenapi = '/openapi.json'\n[postgres]");
+    let described =
+        project.sandtest(&["describe"]).succeeds().says("  POST /notes").says("{title: string, body");
+    described.says("notes: id int8 pk, user_id int8 → users on delete cascade, title text, body text, summary text?, created_at timestamptz\n    trigger audit_notes: AFTER INSERT log_change()\n");
+}

@@ -53,7 +53,8 @@ pub(super) fn render(result: &TestResult, options: RenderOptions<'_>) -> Markup 
 }
 
 fn failure(result: &TestResult, failure: &Failure, with_traces: bool) -> Markup {
-    let Failure { step, problems, observed, trace, repeat } = failure;
+    // The report shows each earlier step in full.
+    let Failure { step, problems, observed, trace, earlier: _, repeat } = failure;
     let is_last = |record: &&StepRecord| {
         step.as_ref().is_some_and(|last| (last.setup, last.number) == (record.step.setup, record.step.number))
     };

@@ -190,7 +190,10 @@ fn rows(changes: &RowChanges) -> Markup {
     };
     let at_least = if changes.count_is_partial { "at least " } else { "" };
     html! {
-        pre { span class={ "chip " (class) } { (at_least) (changes.count) " " (verb) } " " b { (changes.table) } }
+        pre {
+            span class={ "chip " (class) } { (at_least) (changes.count) " " (verb) } " " b { (changes.table) }
+            @if let Some(cause) = &changes.cause { span { " by " (cause) } }
+        }
         @for row in &changes.rows {
             pre .row {
                 @for (column, value) in &row.values {

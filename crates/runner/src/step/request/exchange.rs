@@ -88,10 +88,17 @@ fn check_head(expect: &RequestExpect, head: &Head, attempt: &mut Attempt) {
     let status = head.status.as_u16();
     if expect.status.is_none() && !head.status.is_success() {
         let help = match status {
-            300..400 => format!("add `follow: true`, or `expect: {{ status: {status} }}`"),
-            _ => format!("if that is right, add `expect: {{ status: {status} }}`"),
+            300..400 => Some(format!("add `follow: true`, or `expect: {{ status: {status} }}`")),
+            429 => {
+                Some("the app limits its rate of requests; raise that limit for tests, as under [env]".into())
+            }
+            // The trace has yet to show the error.
+            500.. => None,
+            _ => Some(format!("if that is right, add `expect: {{ status: {status} }}`")),
         };
-        attempt.fail_with_help(format!("status: expected 2xx, got {status}"), help);
+        let mut problem = Diagnostic::new(format!("status: expected 2xx, got {status}"), attempt.span());
+        problem.help.extend(help);
+        attempt.problems.push(problem);
     }
     attempt.check(expect.status.as_ref(), "status", &status.into());
     if expect.headers.is_some() {

@@ -1,5 +1,10 @@
 //! One request outside any test, with its trace: for `sandtest request` and agents.
 
+mod expectation;
+mod history;
+mod manual;
+mod save;
+
 use std::time::{Duration, Instant};
 
 use http::{HeaderName, HeaderValue, Method};
@@ -10,6 +15,9 @@ use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
+pub(crate) use self::history::History;
+pub use self::manual::{Body, ManualRequest};
+pub use self::save::{SavedTest, TestWriter};
 use crate::event::milliseconds;
 use crate::step::request::add_default_headers;
 use crate::{BODY_LIMIT, Error, Excerpt, HttpResponse, Items, Result, Trace, dial, report};
@@ -84,6 +92,19 @@ impl<'a> Probe<'a> {
         self.client.send(request).await
     }
 
+    /// Like [`Self::send`], with the cookies of the request's user. The stack's history gets the request.
+    pub async fn send_manual(&self, manual: &ManualRequest) -> Result<Result<Response, client::Error>> {
+        let request = manual.build(self.stack.info())?;
+        if let Some(user) = &manual.user {
+            self.client.restore_cookies(History::read(self.stack)?.cookies(user));
+        }
+        let response = self.send(request).await;
+        if let Ok(Response { head, .. }) = &response {
+            History::update(self.stack, |history| history.add(manual, head, self.client.save_cookies()))?;
+        }
+        Ok(response)
+    }
+
     /// What the stack has done since the start. `status` is that of the response, if one came.
     pub async fn trace(self, status: Option<u16>) -> Result<Trace> {
         Ok(self.stack.trace(TraceQuery::after_response(self.start, status)).await?)
@@ -116,12 +137,19 @@ pub struct Exchange {
 }
 
 /// Sends `request` and reads the response: its body, or the events of a stream.
-pub async fn exchange(stack: &Stack, request: Request, limits: Limits) -> Result<Exchange> {
+pub async fn exchange(stack: &Stack, request: &ManualRequest, limits: Limits) -> Result<Exchange> {
     let probe = Probe::start(stack).await?;
     let started = Instant::now();
     let (mut head, mut bytes, mut events) = (None, Vec::new(), Vec::new());
+    let mut failure = None;
     let reading = async {
-        let mut response = probe.send(request).await?;
+        let mut response = match probe.send_manual(request).await {
+            Ok(response) => response?,
+            Err(error) => {
+                failure = Some(error);
+                return Ok(None);
+            }
+        };
         if !head.insert(response.head).is_event_stream() {
             return response.body.read_into(&mut bytes, BODY_LIMIT).await.map(|()| None);
         }
@@ -143,6 +171,7 @@ pub async fn exchange(stack: &Stack, request: Request, limits: Limits) -> Result
         Err(_) => Some(format!("the response did not end in {}", report::duration(limits.timeout))),
     };
     let duration = started.elapsed();
+    failure.map_or(Ok(()), Err)?;
 
     let mut response = head.map(|head| match head.is_event_stream() {
         true => HttpResponse {
