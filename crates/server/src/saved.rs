@@ -8,6 +8,7 @@ use sandtest_sandbox::{Pid, ViewId};
 use crate::Site;
 use crate::cache::CachedData;
 use crate::installation::Installation;
+use crate::kept::Kept;
 use crate::launch::Run;
 use crate::running::{Launcher, Running, Tracing};
 
@@ -25,10 +26,9 @@ pub(crate) struct SavedServer {
 
 impl SavedServer {
     pub fn of(Running { launcher, run, .. }: &Running) -> Option<Self> {
-        let (Launcher { installation, migrated, tracing, kept: None, .. }, Some(run)) = (launcher, run)
-        else {
-            return None;
-        };
+        let Launcher { installation, migrated, tracing, kept, .. } = launcher;
+        // Data on the host is no part of a snapshot.
+        let run = run.as_ref().filter(|_| !kept.as_ref().is_some_and(Kept::is_durable))?;
         Some(Self {
             installation: installation.clone(),
             migrated: migrated.clone(),

@@ -1,5 +1,6 @@
 // For `node --import sandtest/node-test --test`.
 
+import { createHook } from "node:async_hooks";
 import { relative } from "node:path";
 import { beforeEach } from "node:test";
 import { HOOK_TIMEOUT, Session } from "./session.cjs";
@@ -12,6 +13,14 @@ if (process.env.NODE_TEST_CONTEXT || !process.execArgv.includes("--test")) {
   /** @type {Test | undefined} */
   let current;
 
+  // A hook cannot keep a test's body from running, but for an error, which would fail the whole run. So where the
+  // user has chosen cases, the runner's own objects are noted as it makes them, and the others lose their bodies.
+  /** @type {{ signal?: AbortSignal, fn?: unknown }[]} */
+  const internals = [];
+  if ((await session.post("cases/select", { names: [""] })).names.length === 0) {
+    createHook({ init: (_id, type, _trigger, resource) => type === "Test" && internals.push(resource) }).enable();
+  }
+
   /** @param {Test} test */
   const start = async (test) => {
     // A subtest is a part of its parent's case.
@@ -21,8 +30,12 @@ if (process.env.NODE_TEST_CONTEXT || !process.execArgv.includes("--test")) {
     const name = [relative(process.cwd(), process.argv[1]), ...test.fullName.split(" > ")].join("::");
     if (!(await session.start(name))) {
       test.skip();
-      // Only an error keeps the test's body from running.
-      throw new Error("this case was not chosen");
+      const own = internals.find(({ signal, fn }) => fn && signal === test.signal);
+      if (!own) {
+        throw new Error("this case was not to run");
+      }
+      own.fn = () => {};
+      return;
     }
     current = test;
     test.after(() => finish(name, test), { timeout: HOOK_TIMEOUT });
