@@ -4,14 +4,16 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
+use async_compression::tokio::bufread::{
+    BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder,
+};
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
-use tokio::io::AsyncRead;
+use tokio::io::{AsyncBufReadExt, AsyncRead};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use crate::pool::BusyConnection;
@@ -84,22 +86,34 @@ impl Body {
     }
 
     fn decompress(self, coding: Coding) -> Self {
-        let input = StreamReader::new(self.map_err(io::Error::other));
-        // With `multiple_members` a decoder reads to the end of its input, so that truncation is detected.
-        macro_rules! decoder {
-            ($kind:ident) => {{
-                let mut decoder = $kind::new(input);
-                decoder.multiple_members(true);
-                Box::pin(decoder)
-            }};
-        }
-        let output: Pin<Box<dyn AsyncRead + Send>> = match coding {
-            Coding::Brotli => decoder!(BrotliDecoder),
-            Coding::Deflate => decoder!(ZlibDecoder),
-            Coding::Gzip => decoder!(GzipDecoder),
-            Coding::Zstd => decoder!(ZstdDecoder),
-        };
-        Self::new(ReaderStream::with_capacity(output, 64 * 1024).map_err(move |error| {
+        let mut input = StreamReader::new(self.map_err(io::Error::other));
+        let output = stream::once(async move {
+            // `deflate` means zlib's format, but some servers leave its header out, and browsers accept that.
+            let is_zlib = |start: &[u8]| match *start {
+                [first, second, ..] => {
+                    first & 0x8f == 8 && u16::from_be_bytes([first, second]).is_multiple_of(31)
+                }
+                _ => start.iter().all(|first| first & 0x8f == 8),
+            };
+            let is_raw = matches!(coding, Coding::Deflate) && !is_zlib(input.fill_buf().await?);
+            // With `multiple_members` a decoder reads to the end of its input, so that truncation is detected.
+            macro_rules! decoder {
+                ($kind:ident) => {{
+                    let mut decoder = $kind::new(input);
+                    decoder.multiple_members(true);
+                    Box::pin(decoder)
+                }};
+            }
+            let output: Pin<Box<dyn AsyncRead + Send>> = match coding {
+                Coding::Brotli => decoder!(BrotliDecoder),
+                Coding::Deflate if is_raw => decoder!(DeflateDecoder),
+                Coding::Deflate => decoder!(ZlibDecoder),
+                Coding::Gzip => decoder!(GzipDecoder),
+                Coding::Zstd => decoder!(ZstdDecoder),
+            };
+            io::Result::Ok(ReaderStream::with_capacity(output, 64 * 1024))
+        });
+        Self::new(output.try_flatten().map_err(move |error| {
             error
                 .downcast()
                 .unwrap_or_else(|error| Error::Malformed(format!("it is not valid {coding:?}: {error}")))

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use http::{HeaderValue, Method, header};
+use http::{HeaderValue, Method, StatusCode, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use url::{Position, Url};
 
+use crate::connection::{Connection, Message};
 use crate::jar::{self, Jar, SavedCookies};
-use crate::pool::{Connection, Pool};
-use crate::{Body, Dial, Error, Head, Request, Response, redirect, root_cause};
+use crate::pool::Pool;
+use crate::{Body, Dial, Error, Head, Request, Response, WebSocket, redirect, root_cause};
 
 /// Kept-alive connections and a cookie jar. Requests may run side by side.
 pub struct Client {
@@ -44,7 +46,7 @@ impl Client {
     pub fn cookies(&self, head: &Head) -> Vec<(String, String)> {
         let mut cookies: Vec<_> = jar::set_by(&head.headers).map(|cookie| jar::pair(&cookie)).collect();
         cookies.reverse();
-        cookies.extend(self.jar.lock().cookies_for(&head.url));
+        cookies.extend(self.jar.lock().cookies_for(&head.site));
         cookies
     }
 
@@ -63,32 +65,76 @@ impl Client {
         self.jar.lock().refusals()
     }
 
+    /// Opens a connection for `request`, so that several can then be sent at the same moment.
+    pub async fn prepare(&self, request: Request) -> Result<Prepared<'_>, Error> {
+        let message = self.encode(&request)?;
+        let mut connection = Connection::open(&*self.dialler, &request.url).await?;
+        connection.ready().await.map_err(|error| no_response(&error))?;
+        Ok(Prepared { client: self, connection, request, message })
+    }
+
+    /// Asks for a WebSocket. The inner error is the response of a server that refuses.
+    pub async fn websocket(
+        &self,
+        mut request: Request,
+    ) -> Result<Result<(Head, WebSocket), Response>, Error> {
+        let key = generate_key();
+        for (name, value) in [
+            (header::CONNECTION, "Upgrade"),
+            (header::UPGRADE, "websocket"),
+            (header::SEC_WEBSOCKET_VERSION, "13"),
+            (header::SEC_WEBSOCKET_KEY, &key),
+        ] {
+            request.headers.extend(HeaderValue::try_from(value).ok().map(|value| (name, value)));
+        }
+        let (connection, mut response) = self.deliver(&request.url, self.encode(&request)?).await?;
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            return Ok(Err(self.receive(&request, connection, response)));
+        }
+        let accepted = response.headers().get(header::SEC_WEBSOCKET_ACCEPT);
+        if accepted.is_none_or(|accepted| *accepted != derive_accept_key(key.as_bytes())) {
+            return Err(Error::Malformed("its `Sec-WebSocket-Accept` is wrong".into()));
+        }
+        let upgraded = hyper::upgrade::on(&mut response).await.map_err(|error| no_response(&error))?;
+        Ok(Ok((self.receive(&request, connection, response).head, WebSocket::new(upgraded).await)))
+    }
+
     async fn exchange(&self, request: &Request) -> Result<Response, Error> {
         let (connection, response) = self.deliver(&request.url, self.encode(request)?).await?;
-        let (parts, incoming) = response.into_parts();
+        Ok(self.receive(request, connection, response))
+    }
+
+    fn receive(
+        &self,
+        request: &Request,
+        connection: Connection,
+        response: http::Response<Incoming>,
+    ) -> Response {
+        let ((parts, incoming), site) = (response.into_parts(), request.site());
         if request.cookies {
-            self.jar.lock().store(&parts.headers, &request.url);
+            self.jar.lock().store(&parts.headers, &site);
         }
         let busy = self.pool.mark_busy(connection, parts.status);
         let (body, decompressed) = Body::decoding(incoming, busy, &parts.headers);
         let head = Head {
             method: request.method.clone(),
             url: request.url.clone(),
+            site,
             status: parts.status,
             headers: parts.headers,
             decompressed,
             redirects: Vec::new(),
         };
-        Ok(Response { head, body })
+        Response { head, body }
     }
 
     async fn deliver(
         &self,
         url: &Url,
-        mut message: http::Request<Full<Bytes>>,
+        mut message: Message,
     ) -> Result<(Connection, http::Response<Incoming>), Error> {
         if let Some(mut kept) = self.pool.take(url).await {
-            match kept.sender.try_send_request(message).await {
+            match kept.send(message).await {
                 Ok(response) => return Ok((kept, response)),
                 // hyper hands a request back only if not one byte of it was written.
                 Err(mut error) => match error.take_message() {
@@ -98,11 +144,11 @@ impl Client {
             }
         }
         let mut fresh = Connection::open(&*self.dialler, url).await?;
-        let response = fresh.sender.send_request(message).await.map_err(|error| no_response(&error))?;
+        let response = fresh.send(message).await.map_err(|error| no_response(&error.into_error()))?;
         Ok((fresh, response))
     }
 
-    fn encode(&self, request: &Request) -> Result<http::Request<Full<Bytes>>, Error> {
+    fn encode(&self, request: &Request) -> Result<Message, Error> {
         let url = &request.url;
         let invalid = |reason: String| Error::Url { url: url.to_string(), reason };
         if !matches!(url.scheme(), "http" | "https") {
@@ -116,7 +162,7 @@ impl Client {
             .map_err(|error| invalid(error.to_string()))?;
         let headers = message.headers_mut();
         if request.cookies
-            && let Some(cookies) = self.jar.lock().header_for(url)
+            && let Some(cookies) = self.jar.lock().header_for(&request.site())
         {
             headers.insert(header::COOKIE, cookies);
         }
@@ -126,6 +172,23 @@ impl Client {
         }
         headers.extend(request.headers.clone());
         Ok(message)
+    }
+}
+
+/// A request whose connection is open.
+pub struct Prepared<'a> {
+    client: &'a Client,
+    connection: Connection,
+    request: Request,
+    message: Message,
+}
+
+impl Prepared<'_> {
+    /// Sends it, and follows no redirect.
+    pub async fn send(mut self) -> Result<Response, Error> {
+        let response =
+            self.connection.send(self.message).await.map_err(|error| no_response(&error.into_error()))?;
+        Ok(self.client.receive(&self.request, self.connection, response))
     }
 }
 

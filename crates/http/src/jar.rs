@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderValue, header};
 use sandtest_logging::LogIgnored;
 use sandtest_spec::preview;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use url::Url;
 
 use crate::cookie_date::with_usual_date;
@@ -99,6 +100,23 @@ impl Jar {
 pub(crate) fn pair(cookie: &RawCookie<'_>) -> (String, String) {
     let text = |widened| String::from_utf8_lossy(&narrow(widened)).into_owned();
     (text(cookie.name()), text(cookie.value()))
+}
+
+/// A cookie's value, and those of its attributes that it has.
+pub(crate) fn describe(cookie: &RawCookie<'_>) -> Value {
+    let expires =
+        cookie.expires_datetime().and_then(|time| jiff::Timestamp::from_second(time.unix_timestamp()).ok());
+    let fields = [
+        ("value", Some(pair(cookie).1.into())),
+        ("domain", cookie.domain().map(Value::from)),
+        ("path", cookie.path().map(Value::from)),
+        ("expires", expires.map(|time| time.to_string().into())),
+        ("max_age", cookie.max_age().map(|age| age.whole_seconds().into())),
+        ("same_site", cookie.same_site().map(|sites| sites.to_string().into())),
+        ("secure", Some((cookie.secure() == Some(true)).into())),
+        ("http_only", Some((cookie.http_only() == Some(true)).into())),
+    ];
+    fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
 /// Like a browser, this ignores a `Set-Cookie` that does not parse.

@@ -1,4 +1,4 @@
-//! An HTTP/1.1 client on dialled streams.
+//! An HTTP and WebSocket client on dialled streams.
 //!
 //! It sends what it is given, adding only `Host`, `Content-Length` and the jar's cookies, and it never
 //! sends a request twice. It has no deadlines of its own: dropping a future or a [`Body`] closes the
@@ -6,6 +6,7 @@
 
 mod body;
 mod client;
+mod connection;
 mod cookie_date;
 mod jar;
 mod multipart;
@@ -14,7 +15,10 @@ mod redirect;
 mod sse;
 #[cfg(test)]
 mod tests;
+mod tls;
+mod websocket;
 
+use std::borrow::Cow;
 use std::io;
 
 use bytes::Bytes;
@@ -22,14 +26,18 @@ use bytesize::ByteSize;
 use encoding_rs::Encoding;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Method, StatusCode, header};
+use regex::regex;
 use tokio::io::{AsyncRead, AsyncWrite};
-use url::Url;
+use url::{Position, Url};
 
 pub use self::body::Body;
-pub use self::client::Client;
+pub use self::client::{Client, Prepared};
 pub use self::jar::SavedCookies;
 pub use self::multipart::{Multipart, Part};
+pub use self::redirect::is_credential;
 pub use self::sse::{Event, Events};
+pub use self::tls::start_tls_unverified;
+pub use self::websocket::{WebSocket, WebSocketSender};
 
 /// A connection that the client can speak HTTP on.
 pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -40,6 +48,11 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 pub trait Dial: Send + Sync {
     /// Connects to the origin of `url`. For `https`, the stream has TLS set up already.
     fn dial<'a>(&'a self, url: &'a Url) -> BoxFuture<'a, io::Result<Box<dyn Transport>>>;
+
+    /// Whether the origin of `url` speaks HTTP/2 from its first byte.
+    fn is_http2(&self, _url: &Url) -> bool {
+        false
+    }
 }
 
 /// A request, whole in memory so that a redirect can repeat it.
@@ -64,6 +77,15 @@ impl Request {
     pub fn new(method: Method, url: Url) -> Self {
         Self { method, url, headers: HeaderMap::new(), body: Bytes::new(), follow: false, cookies: false }
     }
+
+    /// The URL as the server sees it: with the name in the `Host` header, if there is one. As in curl, cookies
+    /// and redirects go by that.
+    fn site(&self) -> Url {
+        let host = self.headers.get(header::HOST).and_then(|host| host.to_str().ok());
+        let named =
+            host.map(|host| format!("{}://{host}{}", self.url.scheme(), &self.url[Position::BeforePath..]));
+        named.and_then(|url| url.parse().ok()).unwrap_or_else(|| self.url.clone())
+    }
 }
 
 /// A response whose head has arrived.
@@ -81,6 +103,8 @@ pub struct Head {
     pub method: Method,
     /// The URL of the request, after any redirects.
     pub url: Url,
+    /// The same with the name in the request's `Host` header.
+    pub site: Url,
     /// The status.
     pub status: StatusCode,
     /// The headers as the server sent them.
@@ -106,21 +130,48 @@ impl Head {
         self.media_type().is_some_and(|media| media.essence_str() == mime::TEXT_EVENT_STREAM.essence_str())
     }
 
-    /// `body` as text: by its byte-order mark, else by the declared charset, else as UTF-8.
+    /// The cookies that it sets, by name, each with its value and attributes.
+    pub fn cookies(&self) -> serde_json::Value {
+        jar::set_by(&self.headers).map(|cookie| (jar::pair(&cookie).0, jar::describe(&cookie))).collect()
+    }
+
+    /// The JSON in the body `text`. Lines of JSON become an array.
+    pub fn json_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let is_lines = self
+            .media_type()
+            .is_some_and(|it| regex!("(nd|lines?)-?json|json-?l").is_match(it.subtype().as_str()));
+        let lines = || text.lines().filter(|line| !line.trim().is_empty());
+        if is_lines && lines().all(|line| serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok()) {
+            format!("[{}]", Vec::from_iter(lines()).join(",")).into()
+        } else {
+            text.into()
+        }
+    }
+
+    /// `body` as text: by its byte-order mark, else by the declared charset, else as UTF-8. If it is of a
+    /// binary type and no UTF-8, each byte is the character of that number.
     pub fn decode(&self, body: &[u8]) -> Text {
-        let (text, encoding, malformed) = self.charset().decode(body);
+        let in_xml = regex::bytes::regex!(r#"(?-u)^<\?xml[^>]*encoding=["']([\w-]+)"#).captures(body);
+        let declared = self
+            .charset()
+            .or_else(|| Encoding::for_label_no_replacement(&in_xml?[1]).map(Encoding::output_encoding));
+        let (text, encoding, malformed) = declared.unwrap_or(encoding_rs::UTF_8).decode(body);
+        let is_text = |media: mime::Mime| {
+            regex!("^text/|json|xml|javascript|urlencoded|yaml").is_match(media.essence_str())
+        };
+        if malformed && declared.is_none() && !self.media_type().is_none_or(is_text) {
+            return Text { text: encoding_rs::mem::decode_latin1(body).into_owned(), malformed: None };
+        }
         Text { text: text.into_owned(), malformed: malformed.then(|| encoding.name()) }
     }
 
     /// Like [`Self::decode`], for a body that comes in pieces.
     pub fn text_stream(&self) -> TextStream {
-        TextStream(self.charset().new_decoder())
+        TextStream(self.charset().unwrap_or(encoding_rs::UTF_8).new_decoder())
     }
 
-    fn charset(&self) -> &'static Encoding {
-        let declared =
-            || Encoding::for_label(self.media_type()?.get_param(mime::CHARSET)?.as_str().as_bytes());
-        declared().unwrap_or(encoding_rs::UTF_8)
+    fn charset(&self) -> Option<&'static Encoding> {
+        Encoding::for_label(self.media_type()?.get_param(mime::CHARSET)?.as_str().as_bytes())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Connections, and the rule for when one may carry another request.
+//! The rule for when a connection may carry another request.
 //!
 //! A server can close an idle connection just as a request goes out, and nobody can tell whether that
 //! request was acted on. Other clients send it again; a test must not. So we only keep a connection in
@@ -7,41 +7,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use http::StatusCode;
-use http_body_util::Full;
-use hyper::client::conn::http1;
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio_util::task::AbortOnDropHandle;
-use url::{Origin, Url};
+use url::Url;
 
-use crate::{Dial, Error, root_cause};
+use crate::connection::Connection;
 
 /// Well under the shortest keep-alive in common use, gunicorn's two seconds.
 const MAX_IDLE: Duration = Duration::from_millis(500);
-
-pub(crate) struct Connection {
-    pub sender: http1::SendRequest<Full<Bytes>>,
-    origin: Origin,
-    _driver: AbortOnDropHandle<()>,
-}
-
-impl Connection {
-    pub async fn open(dialler: &dyn Dial, url: &Url) -> Result<Self, Error> {
-        let origin = url.origin();
-        let stream = dialler
-            .dial(url)
-            .await
-            .map_err(|source| Error::Connect { origin: origin.ascii_serialization(), source })?;
-        let (sender, driver) = http1::handshake(TokioIo::new(stream))
-            .await
-            .map_err(|error| Error::NoResponse(root_cause(&error)))?;
-        // The driver's error also reaches the request or body that it concerns.
-        let driver = tokio::spawn(async move { drop(driver.await) });
-        Ok(Self { sender, origin, _driver: AbortOnDropHandle::new(driver) })
-    }
-}
 
 #[derive(Clone, Default)]
 pub(crate) struct Pool {
@@ -54,12 +27,12 @@ impl Pool {
         let mut connection = {
             let origin = url.origin();
             let mut idle = self.idle.lock();
-            idle.retain(|(since, connection)| since.elapsed() < MAX_IDLE && !connection.sender.is_closed());
+            idle.retain(|(since, connection)| since.elapsed() < MAX_IDLE && !connection.is_closed());
             let index = idle.iter().rposition(|(_, connection)| connection.origin == origin)?;
             idle.remove(index).1
         };
         // The connection stays busy if the server responded without reading all of the last request.
-        tokio::time::timeout(MAX_IDLE, connection.sender.ready()).await.ok()?.ok()?;
+        tokio::time::timeout(MAX_IDLE, connection.ready()).await.ok()?.ok()?;
         Some(connection)
     }
 

@@ -29,10 +29,19 @@ pub(crate) fn follow(request: &mut Request, response: &Head) -> Result<bool, Err
     };
     let Some(location) = response.headers.get(header::LOCATION) else { return Ok(false) };
     let location = String::from_utf8_lossy(location.as_bytes());
-    let next = request.url.join(&location).map_err(|error| Error::Url {
+    let site = request.site();
+    let mut next = site.join(&location).map_err(|error| Error::Url {
         url: format!("the redirect's location {location:?}"),
         reason: error.to_string(),
     })?;
+
+    // The name in `Host` leads to the server that the request went to, as it would behind a proxy.
+    if site != request.url && (next.host(), next.port()) == (site.host(), site.port()) {
+        let mut here = request.url.clone();
+        here.set_path(next.path());
+        here.set_query(next.query());
+        next = here;
+    }
 
     let mut dropped = Vec::new();
     if becomes_get {
@@ -42,7 +51,7 @@ pub(crate) fn follow(request: &mut Request, response: &Head) -> Result<bool, Err
     }
     if next.origin() != request.url.origin() {
         dropped.push(header::HOST);
-        dropped.extend(request.headers.keys().filter(|name| is_credential(name)).cloned());
+        dropped.extend(request.headers.keys().filter(|name| is_credential(name.as_str())).cloned());
     }
     for name in dropped {
         request.headers.remove(name);
@@ -51,6 +60,7 @@ pub(crate) fn follow(request: &mut Request, response: &Head) -> Result<bool, Err
     Ok(true)
 }
 
-fn is_credential(name: &HeaderName) -> bool {
-    CREDENTIAL_WORDS.iter().any(|word| name.as_str().contains(word))
+/// Whether the header of this name carries credentials.
+pub fn is_credential(name: &str) -> bool {
+    CREDENTIAL_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word))
 }

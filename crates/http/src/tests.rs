@@ -284,6 +284,7 @@ fn a_content_type_may_have_spaces_and_odd_parameters() {
             .collect();
         let url = "http://localhost".parse().unwrap();
         let head = Head {
+            site: "http://localhost/".parse().unwrap(),
             method: Method::GET,
             url,
             status: StatusCode::OK,

@@ -54,8 +54,8 @@ pub(crate) struct History {
 /// The statements that began between two times.
 struct Period {
     end: u64,
-    /// Each with what it has in common with those that differ only in their values.
-    statements: Vec<(String, Statement)>,
+    /// Each with its thread, and what it has in common with those that differ only in their values.
+    statements: Vec<(u64, String, Statement)>,
     is_complete: bool,
 }
 
@@ -113,8 +113,8 @@ impl History {
 }
 
 fn statement(
-    (_, _, kind, text, digest, picoseconds, has_ended, code, message, _): Row,
-) -> Option<(String, Statement)> {
+    (thread, _, kind, text, digest, picoseconds, has_ended, code, message, _): Row,
+) -> Option<(u64, String, Statement)> {
     let error = code.map(|code| StatementError { code, message: message.unwrap_or_default(), detail: None });
     // The other commands of the protocol, such as a ping or the preparing of a statement, run nothing.
     let is_command =
@@ -127,10 +127,11 @@ fn statement(
         duration_ms: (has_ended && error.is_none()).then(|| picoseconds as f64 / PICOSECONDS_PER_MS),
         running: !has_ended,
         counted: !UNCOUNTED.is_match(&text),
+        connection: None,
         error,
         sql,
     };
-    Some((digest.unwrap_or_else(|| sandtest_resource::blank_numbers(&text)), statement))
+    Some((thread, digest.unwrap_or_else(|| sandtest_resource::blank_numbers(&text)), statement))
 }
 
 impl Period {
@@ -138,12 +139,12 @@ impl Period {
         if !self.is_complete {
             return Err(Uncounted(format!("MySQL remembers only its last {HISTORY_SIZE} statements")));
         }
-        Ok(self.statements.iter().filter(|(_, statement)| statement.counted).count() as u64)
+        Ok(self.statements.iter().filter(|(.., statement)| statement.counted).count() as u64)
     }
 
     fn fold(self) -> Vec<Statement> {
         let mut folded = IndexMap::<_, Statement>::new();
-        for (shape, statement) in self.statements {
+        for (_, shape, statement) in self.statements {
             let key = (shape, statement.error.as_ref().map(|error| error.code.clone()), statement.running);
             let first = folded.entry(key).or_insert_with(|| Statement {
                 times: 0,
@@ -193,7 +194,13 @@ impl SqlTracer for History {
                     Ok(queries) => trace.queries = Some(queries),
                     Err(why) => trace.notes.push(format!("statements are missing: {why}")),
                 }
-                trace.set_statements(period.fold());
+                if start.by_connection {
+                    trace.interleave(
+                        period.statements.into_iter().map(|(thread, _, statement)| (thread, statement)),
+                    );
+                } else {
+                    trace.set_statements(period.fold());
+                }
             }
             Err(error) => trace.notes.push(format!("statements are not traced: {error}")),
         }

@@ -11,6 +11,9 @@ use serde_json::{Map, Value};
 /// How many statements or operations of one resource a trace has, once repeats are folded.
 pub(crate) const MAX_GROUPS: usize = 20;
 
+/// How many statements it has where they are listed by connection.
+const MAX_INTERLEAVED: usize = 80;
+
 /// A moment at which a [`Trace`] can start.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
@@ -22,12 +25,20 @@ pub struct Mark {
     pub position: u64,
     /// The position at which the test began. The operations from there on are shown as earlier ones.
     pub test_position: u64,
+    /// Whether the trace lists each statement in its turn with its connection, in place of folding them.
+    pub by_connection: bool,
 }
 
 impl Mark {
     /// A mark that has only a position.
     pub fn at(position: u64) -> Self {
-        Self { tally: Tally::default(), time: SystemTime::UNIX_EPOCH, position, test_position: position }
+        Self {
+            tally: Tally::default(),
+            time: SystemTime::UNIX_EPOCH,
+            position,
+            test_position: position,
+            by_connection: false,
+        }
     }
 }
 
@@ -137,9 +148,25 @@ pub struct Statement {
     pub error: Option<StatementError>,
     /// Whether it counts as a query. Transaction control and `SET` do not.
     pub counted: bool,
+    /// Its connection, counted from 1, in a trace of concurrent requests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<usize>,
 }
 
 impl Trace {
+    /// Keeps the first of `statements` in their order. Each comes with the server's number for its connection.
+    pub fn interleave(&mut self, mut statements: impl Iterator<Item = (u64, Statement)>) {
+        let mut connections = Vec::new();
+        for (id, statement) in statements.by_ref().take(MAX_INTERLEAVED) {
+            if !connections.contains(&id) {
+                connections.push(id);
+            }
+            let connection = connections.iter().position(|other| *other == id).map(|index| index + 1);
+            self.statements.push(Statement { connection, ..statement });
+        }
+        self.omitted_statements += statements.count() as u64;
+    }
+
     /// Keeps as many of `statements` as a trace has room for, and counts the runs of the others as omitted.
     pub fn set_statements(&mut self, statements: Vec<Statement>) {
         let mut ranked: Vec<_> = statements.into_iter().enumerate().collect();
@@ -203,7 +230,7 @@ pub struct ChangedRow {
 }
 
 redact_fields!(Operation { text, outcome; server, failed, times, earlier });
-redact_fields!(Statement { sql, params, error; times, duration_ms, running, counted });
+redact_fields!(Statement { sql, params, error; times, duration_ms, running, counted, connection });
 redact_fields!(StatementError { message, detail; code });
 redact_fields!(RowChanges { rows; table, change, cause, count, count_is_partial });
 redact_fields!(ChangedRow { values, before; is_cut });

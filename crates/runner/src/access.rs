@@ -88,10 +88,11 @@ tests:
             let variables = Variables::from([("path".to_owned(), path.into())]);
             let stubs =
                 file.stubs.iter().map(|stub| access.check_stub(stub.resolve(&variables).unwrap()).is_ok());
-            let steps = file.tests[0]
-                .steps
-                .iter()
-                .map(|step| access.check_step(step.resolve(&variables).unwrap()).is_ok());
+            let steps = file.tests[0].steps.iter().map(|step| {
+                access
+                    .check_step(step.resolve(&mut crate::step::Bindings::new(variables.clone())).unwrap())
+                    .is_ok()
+            });
             assert_eq!(stubs.chain(steps).collect::<Vec<_>>(), [allowed; 4]);
         }
     }

@@ -10,7 +10,7 @@ use tracing::{Instrument, debug_span};
 
 use crate::contract::Contract;
 use crate::single_step::stack_variables;
-use crate::step::{Attempt, Effect, Expectation, Step, StepTemplate, TestContext};
+use crate::step::{Attempt, Bindings, Effect, Expectation, Step, StepTemplate, TestContext};
 use crate::{
     Failure, Observed, Options, Problem, Result, StepId, StepRecord, Test, TestFile, cause, unstubbed,
 };
@@ -56,6 +56,9 @@ pub(crate) async fn run(
     if problems.is_empty() && !has_exits {
         problems = case.final_checks(file, test).await?;
     }
+    if let (Some(row), Some(first)) = (&test.row, problems.first_mut()) {
+        row.locate(first);
+    }
     let (duration, steps) = (started.elapsed(), std::mem::take(&mut case.records));
     let had_effects = case.had_effects;
     let passed = problems.is_empty() && !has_exits;
@@ -94,26 +97,28 @@ impl RunningCase<'_> {
     ) -> Result<Vec<Diagnostic>> {
         let access = &options.files;
         let prepared = file.variables(stack_variables(self.stack)).and_then(|variables| {
+            let variables = test.row.iter().try_fold(variables, |variables, row| row.add_to(variables))?;
             let stubs =
                 test.stubs.iter().chain(&file.stubs).map(|stub| access.check_stub(stub.resolve(&variables)?));
-            Ok((stubs.collect::<Result<_, _>>()?, variables))
+            Ok((stubs.collect::<Result<_, _>>()?, Bindings::new(variables)))
         });
-        let (stubs, mut variables) = match prepared {
+        let (stubs, mut bindings) = match prepared {
             Ok(prepared) => prepared,
             Err(Diagnostics(problems)) => return Ok(problems),
         };
         self.stack.set_stubs(stubs, Some(test.name.clone())).await?;
 
         let mut context = TestContext::new(self.stack, self.cursors.clone(), file.quiet, contract);
+        context.updates_golden = options.update;
         let mut exit = pin!(self.stack.next_exit());
         for (id, template) in numbered(&file.setup, true).chain(numbered(&test.steps, false)) {
             let is_first = self.step.take().is_none();
             (self.span, self.observed) = (template.span.clone(), None);
-            let step = match template.resolve(&variables).and_then(|step| access.check_step(step)) {
+            let step = match template.resolve(&mut bindings).and_then(|step| access.check_step(step)) {
                 Ok(step) => Step { timeout: options.timeout.unwrap_or(step.timeout), ..step },
                 Err(Diagnostics(problems)) => {
                     self.step = Some(id);
-                    return Ok(problems);
+                    return Ok(in_flows(template, problems));
                 }
             };
             let effect = step.action.effect();
@@ -132,8 +137,12 @@ impl RunningCase<'_> {
                 if !is_first {
                     self.stack.catch_up(&mut self.cursors).await?;
                 }
+                self.cursors.list_by_connection(step.action.is_concurrent());
             }
-            let step_cursors = if options.trace_steps { Some(self.stack.cursors().await?) } else { None };
+            let mut step_cursors = if options.trace_steps { Some(self.stack.cursors().await?) } else { None };
+            step_cursors
+                .iter_mut()
+                .for_each(|cursors| cursors.list_by_connection(step.action.is_concurrent()));
             let started = self.started.elapsed();
             let running = run_step(&mut context, &step, exit.as_mut())
                 .instrument(debug_span!("step", title = id.title));
@@ -146,9 +155,9 @@ impl RunningCase<'_> {
             self.step = Some(id.clone());
             let Some(attempt) = attempt else { return Ok(Vec::new()) };
             if service_exited || !attempt.problems.is_empty() {
-                return Ok(attempt.problems);
+                return Ok(in_flows(template, attempt.problems));
             }
-            variables.extend(attempt.captured);
+            bindings.capture(&step.user, attempt.captured);
             self.upper_bounds.extend(attempt.upper_bound.map(|expectation| (id, expectation)));
         }
         Ok(Vec::new())
@@ -223,6 +232,14 @@ async fn run_step(
             Ok((timeout(EXIT_LAG, running).await.ok().transpose()?, true))
         }
     }
+}
+
+/// Has the first of a step's `problems` point at the `use` steps that led to it.
+fn in_flows(step: &StepTemplate, mut problems: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    if let Some(first) = problems.first_mut() {
+        step.calls.iter().rev().for_each(|call| call.locate(first));
+    }
+    problems
 }
 
 fn numbered(steps: &[StepTemplate], setup: bool) -> impl Iterator<Item = (StepId, &StepTemplate)> {

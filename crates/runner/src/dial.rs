@@ -8,7 +8,8 @@ use futures_util::future::BoxFuture;
 use sandtest_stack::{Routes, Stack};
 use url::{Host, Url};
 
-use sandtest_http::{Client, Dial, Transport};
+use sandtest_http::{Client, Dial, Transport, start_tls_unverified};
+use sandtest_spec::config::Scheme;
 
 /// A client for the ports inside `stack`, with an empty cookie jar.
 pub(crate) fn client(stack: &Stack) -> Client {
@@ -19,17 +20,29 @@ struct StackDialer(Stack);
 
 impl Dial for StackDialer {
     fn dial<'a>(&'a self, url: &'a Url) -> BoxFuture<'a, io::Result<Box<dyn Transport>>> {
-        async move {
-            let port = local_port(&self.0.info().routes, url).map_err(io::Error::other)?;
-            match self.0.sandbox().dial(port).await {
-                Ok(stream) => Ok(Box::new(stream) as Box<dyn Transport>),
-                Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
-                    Err(io::Error::new(error.kind(), "nothing listens there"))
-                }
-                Err(error) => Err(error.into()),
-            }
-        }
-        .boxed()
+        connect(&self.0, url, "http/1.1").boxed()
+    }
+
+    fn is_http2(&self, url: &Url) -> bool {
+        let routes = &self.0.info().routes;
+        local_port(routes, url).is_ok_and(|port| routes.scheme(port) == Scheme::H2c)
+    }
+}
+
+/// Connects to the server of `url`. If that takes TLS, `protocol` is offered.
+pub(crate) async fn connect(stack: &Stack, url: &Url, protocol: &str) -> io::Result<Box<dyn Transport>> {
+    let routes = &stack.info().routes;
+    let port = local_port(routes, url).map_err(io::Error::other)?;
+    let stream = stack.sandbox().dial(port).await.map_err(|error| match error.kind() {
+        io::ErrorKind::ConnectionRefused => io::Error::new(error.kind(), "nothing listens there"),
+        _ => error.into(),
+    })?;
+    // A name that leads to another port than its URL's stands for a proxy, which ends TLS.
+    let is_direct = url.port_or_known_default() == Some(port);
+    if routes.scheme(port) == Scheme::Https || (is_direct && url.scheme() == "https") {
+        start_tls_unverified(stream, url.host_str().unwrap_or_default(), protocol).await
+    } else {
+        Ok(Box::new(stream))
     }
 }
 
@@ -47,13 +60,12 @@ pub(crate) fn local_port(routes: &Routes, url: &Url) -> Result<u16, &'static str
         Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
         None => false,
     };
-    match url.scheme() {
-        _ if !is_local => Err(
+    if !is_local {
+        return Err(
             "it is outside the sandbox, and requests only go to localhost and to the names of the stack's own servers",
-        ),
-        "http" => Ok(url.port().or(own.and_then(|host| host.port)).unwrap_or(80)),
-        _ => Err("requests to the sandbox speak plain HTTP"),
+        );
     }
+    Ok(url.port().or(own.and_then(|host| host.port)).unwrap_or(port))
 }
 
 #[cfg(test)]
@@ -68,7 +80,7 @@ mod tests {
             [80, 1, 2].map(Some)
         );
         assert_eq!(
-            ["http://example.com:8080", "http://notlocalhost", "https://localhost"].map(port),
+            ["http://example.com:8080", "http://notlocalhost", "https://example.com"].map(port),
             [None; 3]
         );
     }

@@ -43,6 +43,11 @@ pub enum Observed {
     Calls(Items),
     /// Messages for an address.
     Mail(Items),
+    /// What a service or a resource has written.
+    Logs {
+        /// Its end.
+        text: Excerpt,
+    },
     /// What a suite reported about a failed case.
     Case {
         /// Its failures, and then what it printed.
@@ -172,6 +177,15 @@ impl Items {
     pub(crate) fn last_events(events: &[Value]) -> Self {
         Self::first(&events[events.len().saturating_sub(ITEM_LIMIT)..], events.len() as u64)
     }
+}
+
+/// An event's type, and what it carries.
+pub(crate) fn event_text(event: &Value) -> (&str, String) {
+    let content = if event.get("data").is_some() { "data" } else { "json" };
+    let parts = ["status", "code", content, "base64"].map(|field| event.get(field));
+    let parts =
+        parts.into_iter().flatten().map(|part| part.as_str().map_or_else(|| part.to_string(), str::to_owned));
+    (event["event"].as_str().unwrap_or_default(), Vec::from_iter(parts).join(" "))
 }
 
 #[cfg(test)]

@@ -13,6 +13,8 @@ pub struct Options {
     pub fail_fast: bool,
     /// Have `replay` stubs call the real hosts, and save the responses.
     pub record: bool,
+    /// Write `golden` files in place of comparing them.
+    pub update: bool,
     /// Compare the database with its baseline after each reset.
     pub verify_reset: bool,
     /// Give every step its trace, whether or not the test passes. This slows each step.

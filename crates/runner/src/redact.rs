@@ -61,7 +61,7 @@ impl Redact for Observed {
                 stderr.redact(redactor);
             }
             Self::Reply { value } => value.redact(redactor),
-            Self::Case { report } => report.redact(redactor),
+            Self::Case { report: text } | Self::Logs { text } => text.redact(redactor),
         }
     }
 }

@@ -4,13 +4,13 @@ use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 use std::time::Duration;
 
-use sandtest_spec::read::{Names, Scope};
+use sandtest_spec::read::Names;
 use sandtest_spec::redact::Redact;
 use sandtest_spec::{Config, Diagnostics, Loader, Redactor, Span, Variables, redact_fields};
 use sandtest_stack::{Stack, TraceQuery};
 
 use crate::report::FailureText;
-use crate::step::{Attempt, Declared, Defaults, Step, StepTemplate, TestContext};
+use crate::step::{Attempt, Bindings, Declared, Defaults, Step, StepTemplate, TestContext};
 use crate::{Failure, FileAccess, Observed, Problem, Result, Trace, cause};
 
 /// The name that messages give the step's text.
@@ -44,7 +44,7 @@ impl SingleStep {
         access: &FileAccess,
     ) -> Result<Self, Diagnostics> {
         let declared = Declared { stubs: None, streams: Some(&Names::new()), is_test_variable: &|_| false };
-        let step = read_step(yaml, dir, &stack_variables(stack), declared, config)?;
+        let step = read_step(yaml, dir, &mut Bindings::new(stack_variables(stack)), declared, config)?;
         Ok(Self { step: access.check_step(step)?, quiet: config.tests.quiet })
     }
 
@@ -65,13 +65,14 @@ impl SingleStep {
 pub(crate) fn read_step(
     yaml: &str,
     dir: &Path,
-    variables: &Variables,
+    bindings: &mut Bindings,
     declared: Declared<'_>,
     config: &Config,
 ) -> Result<Step, Diagnostics> {
     let node = Loader::new(dir, |_| Ok(yaml.as_bytes())).yaml(&dir.join(FILE_NAME), &Span::NONE)?;
     let defaults = Defaults::read(config, [].into_iter())?;
-    StepTemplate::read(&Scope::new(variables), &node, &defaults, declared)?.resolve(variables)
+    let template = StepTemplate::read(&bindings.scope(&None), &node, &defaults, declared)?;
+    template.resolve(bindings)
 }
 
 /// The variables that a test on `stack` starts with.

@@ -90,6 +90,35 @@ impl Suite {
         if jobs.is_empty() { None } else { Some(Self { jobs, is_from_files, contract }) }
     }
 
+    /// The tests that have one of `tags`. A tag that no test has is likely a typo.
+    pub fn tagged(self, tags: &[String]) -> Result<Self> {
+        let has = |item: &Item, tag: &String| matches!(&item.task, Task::Test(file, index) if file.tests[*index].tags.contains(tag));
+        if let Some(tag) = tags.iter().find(|tag| !self.items().any(|item| has(item, tag))) {
+            return Err(Error::NoTests(format!("no test has the tag `{tag}`")));
+        }
+        let mut items = Vec::new();
+        for job in &self.jobs {
+            // The reset that began a job still has to come before what is left of it.
+            let mut reset = job.running().next().map(|first| first.reset);
+            for item in job.items.iter().filter(|item| tags.iter().any(|tag| has(item, tag))) {
+                items.push(Item {
+                    reset: reset.take_if(|_| item.runs()).unwrap_or(item.reset),
+                    ..item.clone()
+                });
+            }
+        }
+        Ok(Self { jobs: Job::group(items), ..self })
+    }
+
+    /// The harmless flaws of the OpenAPI document that have shown so far.
+    pub fn warnings(&self) -> Vec<String> {
+        self.contract
+            .as_ref()
+            .and_then(Contract::document)
+            .map(|document| document.warnings())
+            .unwrap_or_default()
+    }
+
     /// One part of the suite. The jobs are assigned round-robin, which needs nothing but the test files, so
     /// every machine makes the same parts.
     pub fn shard(self, Shard { number, count }: Shard) -> Result<Self> {
@@ -182,7 +211,7 @@ fn keep_selected(
     };
     for file in files {
         let path = canonical(&file.path);
-        file.tests.retain(|test| is_selected(&path, &test.name, &test.lines));
+        file.tests.retain(|test| test.own_lines().iter().any(|lines| is_selected(&path, &test.name, lines)));
     }
     let whole: Vec<_> =
         suites.iter().map(|it| is_selected(&canonical(&it.path), &it.id.name, &it.lines)).collect();

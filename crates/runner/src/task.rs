@@ -62,8 +62,8 @@ impl Task {
     pub fn id(&self) -> TestId {
         match self {
             Self::Test(file, index) => {
-                let Test { name, lines, .. } = &file.tests[*index];
-                TestId { name: name.clone(), file: file.name.clone(), line: *lines.start(), suite: None }
+                let test @ Test { name, .. } = &file.tests[*index];
+                TestId { name: name.clone(), file: file.name.clone(), line: test.line(), suite: None }
             }
             Self::Suite(suite) => suite.id.clone(),
         }

@@ -38,6 +38,10 @@ pub const PATTERN_MIB: usize = 256;
 pub const FILE_PATTERN_MIB: usize = 2048;
 /// How many files one test file may include, directly or not.
 pub const INCLUDES: usize = 64;
+/// The steps of one test file, counting each row of `each` and each use of a flow.
+pub const STEPS: usize = 200_000;
+/// Flows within flows.
+pub const FLOW_DEPTH: usize = 16;
 /// How many files an OpenAPI document may be spread over.
 pub const OPENAPI_FILES: usize = 5000;
 /// How many schemas one OpenAPI schema may be made of through `allOf`.

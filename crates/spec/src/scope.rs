@@ -24,6 +24,8 @@ pub type Names = BTreeSet<String>;
 /// The variables that a value may use.
 pub struct Scope<'a> {
     values: &'a Variables,
+    /// Variables that hide those above. The last comes first.
+    layers: Vec<&'a Variables>,
     /// `None` when every variable has its value.
     context: Option<LoadContext<'a>>,
     /// The total size of the values that variables have inserted so far.
@@ -51,6 +53,7 @@ impl<'a> Scope<'a> {
     pub fn new(values: &'a Variables) -> Self {
         Self {
             values,
+            layers: Vec::new(),
             context: None,
             copied: Cell::default(),
             patterns: PatternBudget::of(limits::PATTERN_MIB),
@@ -62,10 +65,22 @@ impl<'a> Scope<'a> {
         Self { context: Some(context), ..Self::new(values) }
     }
 
+    /// This scope with further variables, which hide any of the same names.
+    #[must_use]
+    pub fn with(&self, values: &'a Variables) -> Self {
+        let layers = self.layers.iter().copied().chain([values]).collect();
+        Self { layers, context: self.context, copied: self.copied.clone(), ..Self::new(self.values) }
+    }
+
+    fn get(&self, name: &str) -> Option<&'a Value> {
+        self.layers.iter().rev().copied().chain([self.values]).find_map(|values| values.get(name))
+    }
+
     fn is_pending(&self, name: &str) -> bool {
+        let is_hidden = self.layers.iter().any(|layer| layer.contains_key(name));
         self.context.is_some_and(|context| {
-            context.pending.contains(name)
-                || (context.allows_unknown_names && !self.values.contains_key(name))
+            (context.pending.contains(name) && !is_hidden)
+                || (context.allows_unknown_names && self.get(name).is_none())
         })
     }
 
@@ -78,7 +93,7 @@ impl<'a> Scope<'a> {
         if self.is_pending(name) {
             return Ok(None);
         }
-        if let Some(value) = self.values.get(name) {
+        if let Some(value) = self.get(name) {
             return self.count_copy(value).map(|()| Some(value));
         }
         Err(self.unknown(name))
@@ -97,7 +112,12 @@ impl<'a> Scope<'a> {
             return Invalid::new(format!("the variable `{name}` is used before it is captured"));
         }
         let pending = self.context.iter().flat_map(|context| context.pending);
-        let known = self.values.keys().chain(pending).map(String::as_str);
+        let known = self
+            .values
+            .keys()
+            .chain(self.layers.iter().flat_map(|it| it.keys()))
+            .chain(pending)
+            .map(String::as_str);
         let help = match crate::nearest(name, known) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => "names come from `vars`, the stack's variables and the captures of earlier steps".into(),
@@ -128,7 +148,7 @@ impl<'a> Scope<'a> {
     /// Whether the text needs a capture that a later step of this test makes.
     pub fn awaits_capture(&self, node: &Node) -> bool {
         let is_awaited = |name: &str| {
-            !self.values.contains_key(name)
+            self.get(name).is_none()
                 && !self.is_pending(name)
                 && self.context.is_none_or(|context| context.captured.contains(name))
         };
@@ -138,8 +158,7 @@ impl<'a> Scope<'a> {
     /// For text in which variables are not expanded: the first known variable that it names, and its span.
     pub fn variable_in<'n>(&self, node: &'n Node) -> Option<(Span, &'n str)> {
         let is_variable = |name: &&str| {
-            self.context
-                .is_some_and(|context| context.pending.contains(*name) || self.values.contains_key(*name))
+            self.context.is_some_and(|context| context.pending.contains(*name) || self.get(name).is_some())
         };
         let name = crate::template::variable_names_in(node.scalar().ok()?).find(is_variable)?;
         Some((node.span.narrow(&format!("${{{name}}}")), name))

@@ -30,10 +30,20 @@ pub fn literal(text: &str) -> String {
 
 /// A value to send, as YAML on one line.
 pub fn flow(value: &Value) -> String {
+    flow_with(value, literal)
+}
+
+/// Like [`flow`], but `${name}` stays a variable.
+pub fn flow_with_variables(value: &Value) -> String {
+    flow_with(value, str::to_owned)
+}
+
+fn flow_with(value: &Value, escape: fn(&str) -> String) -> String {
+    let flow = |value: &Value| flow_with(value, escape);
     let word = |text: &str| {
         let is_word = regex!(r"^\$?[A-Za-z][A-Za-z0-9_@.-]*$").is_match(text);
         let is_keyword = regex!(r"(?i)^(y|n|yes|no|on|off|true|false|null|nan|inf|infinity)$").is_match(text);
-        if is_word && !is_keyword { text.to_owned() } else { in_quotes(&literal(text)) }
+        if is_word && !is_keyword { text.to_owned() } else { in_quotes(&escape(text)) }
     };
     match value {
         Value::String(text) => word(text),

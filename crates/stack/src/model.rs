@@ -159,6 +159,13 @@ pub struct Cursors {
     pub(crate) resources: BTreeMap<String, Mark>,
 }
 
+impl Cursors {
+    /// Says whether a trace from here lists each SQL statement in its turn, with its connection.
+    pub fn list_by_connection(&mut self, is_wanted: bool) {
+        self.resources.values_mut().for_each(|mark| mark.by_connection = is_wanted);
+    }
+}
+
 /// One line of output, without its line ending or colour codes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogLine {

@@ -1,9 +1,7 @@
-"""This internal gRPC service returns a tenant's plan. Start it with `python -m saas.rpc`.
-
-Its messages are raw bytes, so the example needs no generated code.
-"""
+"""This internal gRPC service returns a tenant's plan. It reads rpc.proto as it starts, so no code is generated."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import grpc
 from sqlalchemy import select
@@ -11,15 +9,23 @@ from sqlalchemy import select
 from saas.db import new_session
 from saas.models import Tenant
 
+messages: Any
+services: Any
+messages, services = grpc.protos_and_services("saas/rpc.proto")
 
-def plan(slug: bytes, _context: grpc.ServicerContext) -> bytes:
-    with new_session() as db:
-        return db.scalars(select(Tenant.plan).where(Tenant.slug == slug.decode())).one().encode()
+
+class Billing:
+    def Plan(self, request: Any, context: grpc.ServicerContext) -> Any:
+        with new_session() as db:
+            plan = db.scalar(select(Tenant.plan).where(Tenant.slug == request.tenant))
+        if plan is None:
+            context.abort(grpc.StatusCode.NOT_FOUND, "no such tenant")
+        return messages.PlanReply(plan=plan)
 
 
 def main() -> None:
-    billing = grpc.method_handlers_generic_handler("saas.Billing", {"Plan": grpc.unary_unary_rpc_method_handler(plan)})
-    server = grpc.server(ThreadPoolExecutor(2), [billing])
+    server = grpc.server(ThreadPoolExecutor(2))
+    services.add_BillingServicer_to_server(Billing(), server)
     server.add_insecure_port("127.0.0.1:50051")
     server.start()
     server.wait_for_termination()

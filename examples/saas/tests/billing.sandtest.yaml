@@ -19,9 +19,24 @@ tests:
           requests: [{ headers: { Idempotency-Key: k1 }, body: { $contains: amount=500& } }]
 
   - name: a signed webhook credits once
-    skip: "to write: pay, then POST /webhooks/pay twice with a Pay-Signature HMAC; credits are 500"
-    steps: [{ request: GET /healthz }]
+    steps:
+      - *pay
+      - let:
+          event: '{"data": {"id": "pi_1"}}'
+          time: { $now: { format: unix } }
+          signature: { $hmac: { key: "${PAY_WEBHOOK_SECRET}", text: "${time}.${event}" } }
+      - &confirm
+        request: POST /webhooks/pay
+        headers: { Pay-Signature: "t=${time},v1=${signature}" }
+        body: ${event}
+      - *confirm
+      - request: GET /me
+        expect: { json: { credits: 500 } }
 
   - name: credits cannot be spent twice
-    skip: "to write: 8 POST /credits/spend at once; one gets 200 and seven 402"
-    steps: [{ request: GET /healthz }]
+    steps:
+      - sql: update tenants set credits = 100
+      - request: POST /credits/spend
+        json: { amount: 100 }
+        concurrently: 8
+        expect: { statuses: { 200: 1, 402: 7 } }

@@ -18,12 +18,11 @@ tests:
       - request: POST /projects
         json: { name: Apollo }
         capture: { id: $.id }
-      - request: POST /login
-        json: { email: bob@acme.test, password: password1 }
+      - { use: login, with: { email: bob@acme.test }, as: bob }
       - request: DELETE /projects/${id}
+        as: bob
         expect: { status: 403 }
       - request: DELETE /projects/${id}
-        headers: { Cookie: "sid=${ada}" }
         expect: { status: 204 }
 
   - name: another tenant's project is invisible
@@ -68,16 +67,24 @@ tests:
       - request: POST /projects
         json: { name: Apollo }
       - request: POST /graphql
-        json: { query: "{ projects { name } }" }
-        expect: { json: { data: { projects: [{ name: Apollo }] }, errors: { $absent: true } } }
+        graphql: { query: "{ projects { name } }" }
+        expect: { json: { data: { projects: [{ name: Apollo }] } } }
 
   - name: a new project reaches the WebSocket feed
-    skip: "to write: /feed/acme gets project.created"
-    steps: [{ request: GET /healthz }]
+    steps:
+      - { websocket: /feed/acme, open: feed }
+      - request: POST /projects
+        json: { name: Apollo }
+      - stream: feed
+        expect: { events: [{ json: { event: project.created, name: Apollo } }] }
 
   - name: gRPC tells the plan
-    skip: "to write: the rpc service answers with the plan"
-    steps: [{ request: GET /healthz }]
+    steps:
+      - grpc: saas.Billing/Plan
+        service: rpc
+        proto: ../saas/rpc.proto
+        json: { tenant: acme }
+        expect: { json: { plan: trial } }
 
   - name: the list is fresh after a create
     steps:

@@ -28,8 +28,9 @@ pub(crate) use self::sockets::{callers, listening_ports};
 
 /// Above the kernel's range of ephemeral ports, and not a port that apps commonly use.
 const REDIRECT_PORT: u16 = 61053;
-/// 198.18.0.0/15 is reserved for tests of network equipment, so no real host has such an address.
-const REDIRECTED_ADDRESSES: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
+/// An app's guard against SSRF refuses every reserved range. 28.0.0.0/8 counts as public, and yet it belongs to the
+/// US Department of Defense, which offers no service there that an app could mean.
+const REDIRECTED_ADDRESSES: Ipv4Addr = Ipv4Addr::new(28, 18, 0, 0);
 /// Without the redirect rule, the agent listens on the made-up addresses, so they must be loopback ones.
 const LISTENED_ADDRESSES: Ipv4Addr = Ipv4Addr::new(127, 64, 0, 0);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);

@@ -59,6 +59,7 @@ impl CheckReport {
             Ok(suite) => {
                 self.tests = suite.tests().count();
                 self.errors.keep(suite.check());
+                suite.warnings().iter().for_each(output::warning);
             }
             Err(Error::NoTests(message)) => output::warning(message),
             Err(Error::Files(errors)) => self.errors.0.extend(errors.0),

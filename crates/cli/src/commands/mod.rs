@@ -8,6 +8,7 @@ mod doctor;
 mod down;
 mod exec;
 mod exec_server;
+mod import;
 mod init;
 mod logs;
 mod ls;
@@ -41,6 +42,8 @@ use crate::named::Named;
 pub(crate) enum Command {
     /// Write sandtest.toml and first tests from what the project shows
     Init(init::Args),
+    /// Write tests from a Postman collection, a .http file or a HAR file
+    Import(import::Args),
     /// Start the stack, run the tests, and remove it
     Test(test::Args),
     /// Start the stack, run one command in it, and remove it
@@ -100,6 +103,7 @@ impl Command {
     pub(crate) async fn run(self, cwd: &Path) -> Outcome {
         match self {
             Self::Init(args) => init::run(args, cwd).await,
+            Self::Import(args) => import::run(&args, cwd),
             Self::Test(args) => test::run(args, cwd).await,
             Self::Run(args) => run::run(args, cwd).await.map_err(Failure::for_wrapper),
             Self::Check(args) => check::run(&args, cwd),

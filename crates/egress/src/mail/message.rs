@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use mail_parser::decoders::html::html_to_text;
-use mail_parser::{MessageParser, PartType};
+use mail_parser::{MessageParser, MessagePart, MimeHeaders, PartType};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,37 @@ pub struct Message {
     pub html: Option<String>,
     /// The web addresses in the text and then in the HTML's links, each once.
     pub links: Vec<String>,
+    /// The attached files.
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
+}
+
+/// A file in a [`Message`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// Its file name, which may be empty.
+    pub name: String,
+    /// Its media type.
+    #[serde(rename = "type")]
+    pub media_type: String,
+    /// Its size in bytes, once decoded.
+    pub size: usize,
+    /// Its contents, if they are text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+}
+
+impl Attachment {
+    fn of(part: &MessagePart<'_>) -> Self {
+        let media_type =
+            part.content_type().map(|it| format!("{}/{}", it.ctype(), it.subtype().unwrap_or_default()));
+        Self {
+            name: part.attachment_name().unwrap_or_default().to_owned(),
+            media_type: media_type.unwrap_or_else(|| "text/plain".into()),
+            size: part.contents().len(),
+            text: part.text_contents().map(str::to_owned),
+        }
+    }
 }
 
 impl Message {
@@ -42,7 +73,14 @@ impl Message {
             };
         };
         let unix = |text: &str| text.replace("\r\n", "\n");
+        let parameter = |name, value: &str| {
+            let found = parsed.text_part(0).and_then(|part| part.content_type()?.attribute(name));
+            found.is_some_and(|found| found.eq_ignore_ascii_case(value))
+        };
         let text = parsed.body_text(0).as_deref().map(unix);
+        let text = text.map(|text| {
+            if parameter("format", "flowed") { unflow(&text, parameter("delsp", "yes")) } else { text }
+        });
         let html = parsed.html_bodies().find_map(|part| match &part.body {
             PartType::Html(html) => Some(unix(html)),
             _ => None,
@@ -54,8 +92,21 @@ impl Message {
             links: links(text.as_deref().unwrap_or_default(), html.as_deref().unwrap_or_default()),
             text,
             html,
+            attachments: parsed.attachments().map(Attachment::of).collect(),
         }
     }
+}
+
+/// Joins the lines that `format=flowed` has wrapped, which end in a space (RFC 3676).
+fn unflow(text: &str, deletes_space: bool) -> String {
+    text.split_inclusive('\n')
+        .map(|line| match line.strip_prefix(' ').unwrap_or(line) {
+            line if line.ends_with(" \n") && line != "-- \n" => {
+                &line[..line.len() - 1 - usize::from(deletes_space)]
+            }
+            line => line,
+        })
+        .collect()
 }
 
 fn links(text: &str, html: &str) -> Vec<String> {
@@ -104,6 +155,18 @@ mod tests {
         assert_eq!(message.text.unwrap(), "Voilà (http://localhost/go?a=1&b=2).");
         assert!(message.html.unwrap().starts_with("<a href="));
         assert_eq!(message.links, ["http://localhost/go?a=1&b=2", "https://b/?x=1&y=2"]);
+    }
+
+    #[test]
+    fn flowed_lines_are_joined_and_attachments_listed() {
+        let raw = "Content-Type: multipart/mixed; boundary=b\n\n\
+            --b\nContent-Type: text/plain; format=flowed; delsp=yes\n\nOpen http://localhost/re \nset?t=1 now\n-- \nShop\n\
+            --b\nContent-Type: text/csv\nContent-Disposition: attachment; filename=a.csv\n\n1,2\n--b--\n";
+        let message = Message::decode(String::new(), vec![], raw.replace('\n', "\r\n").as_bytes());
+        assert_eq!(message.text.unwrap(), "Open http://localhost/reset?t=1 now\n-- \nShop");
+        assert_eq!(message.links, ["http://localhost/reset?t=1"]);
+        let expected = serde_json::json!([{ "name": "a.csv", "type": "text/csv", "size": 3, "text": "1,2" }]);
+        assert_eq!(serde_json::json!(message.attachments), expected);
     }
 
     #[test]

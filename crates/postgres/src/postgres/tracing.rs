@@ -94,7 +94,7 @@ impl Postgres {
     pub async fn trace(&self, start: &Mark) -> Result<Trace, Error> {
         self.server.sync_log().await?;
         let mut trace = match &self.tracing.journal {
-            Ok(journal) => journal.lock().trace(&start.tally),
+            Ok(journal) => journal.lock().trace(&start.tally, start.by_connection),
             Err(why) => Trace {
                 is_sql: true,
                 notes: vec![format!("statements are not traced: {why}")],

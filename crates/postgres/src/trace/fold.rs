@@ -14,7 +14,7 @@ impl Entries {
     }
 
     /// A trace, without rows, of the statements since the totals were `start`.
-    pub fn trace(&self, start: &Tally) -> Trace {
+    pub fn trace(&self, start: &Tally, by_connection: bool) -> Trace {
         let (entries, dropped) = self.since(start.entries);
         let count = self.trusted_tally().and_then(|tally| tally.since(start));
         let mut trace = Trace {
@@ -28,7 +28,13 @@ impl Entries {
             notes: count.err().map(|why| format!("statements may be missing: {why}")).into_iter().collect(),
             ..Trace::default()
         };
-        trace.set_statements(fold(entries));
+        if by_connection {
+            trace.interleave(
+                entries.flat_map(|entry| fold([entry].into_iter()).pop().map(|it| (entry.pid.into(), it))),
+            );
+        } else {
+            trace.set_statements(fold(entries));
+        }
         trace
     }
 }
@@ -45,6 +51,7 @@ fn fold<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Statement> {
             running: entry.running,
             error: entry.error.clone(),
             counted: entry.purpose == Purpose::Query,
+            connection: None,
         });
         statement.times += 1;
         if let Some(ms) = entry.duration_ms {

@@ -37,6 +37,8 @@ pub(crate) struct Entries {
 /// One string that the app sent to be run.
 #[derive(Clone)]
 pub(super) struct Entry {
+    /// The server's process for its connection.
+    pub pid: u32,
     pub sql: String,
     /// As the log has them: `$1 = 'a', $2 = NULL`.
     pub parameters: String,

@@ -101,6 +101,7 @@ impl Recorder {
             detail.strip_prefix("parameters: ").or_else(|| detail.strip_prefix("Parameters: "))
         });
         let entry = Entry {
+            pid: message.pid,
             sql: clip(sql, TEXT_BYTES),
             parameters: clip(parameters.unwrap_or_default(), TEXT_BYTES),
             purpose: purposes.into_iter().max().unwrap_or(Purpose::Cleanup),

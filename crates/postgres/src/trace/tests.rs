@@ -51,7 +51,7 @@ fn where_the_log_is_cut_makes_no_difference() {
     .concat();
     for cut in 0..log.len() {
         let (journal, rest) = record(&[&log.as_bytes()[..cut], &log.as_bytes()[cut..]]);
-        let trace = journal.lock().trace(&Tally::default());
+        let trace = journal.lock().trace(&Tally::default(), false);
         let seen: Vec<_> = trace.statements.iter().map(|it| (it.sql.as_str(), it.duration_ms)).collect();
         assert_eq!(
             seen,
@@ -83,7 +83,7 @@ fn a_message_that_another_interrupts_never_gives_a_wrong_count() {
 #[test]
 fn the_count_outlasts_the_statements_that_made_room() {
     let log = [simple(1, &format!("select '{}'", "x".repeat(10_000))), done(1)].concat().repeat(300);
-    let trace = record(&[log.as_bytes()]).0.lock().trace(&Tally::default());
+    let trace = record(&[log.as_bytes()]).0.lock().trace(&Tally::default(), false);
     assert!(trace.omitted_statements > 0);
     assert_eq!((trace.queries, trace.statements[0].times + trace.omitted_statements), (Some(300), 300));
 }
@@ -101,7 +101,7 @@ fn failures_and_repeats_are_the_last_to_be_left_out() {
     log.extend((0..2).map(|id| run(format!("select from u where id = {id}"))));
     log += &message(1, "ERROR:  42601: syntax error", "scanner_yyerror", &["STATEMENT:  oops; oops"]);
     let (journal, rest) = record(&[log.as_bytes()]);
-    let trace = journal.lock().trace(&Tally::default());
+    let trace = journal.lock().trace(&Tally::default(), false);
     let last: Vec<_> = trace.statements[GROUPS - 2..].iter().map(|it| (it.sql.as_str(), it.times)).collect();
     assert_eq!(last, [("select from u where id = 0", 2), ("oops; oops", 1)]);
     assert_eq!((trace.queries, trace.omitted_statements), (Some(53), 32));

@@ -77,6 +77,7 @@ fn host_name(inside: &str) -> &'static str {
 fn usual_port(scheme: &str) -> Option<u16> {
     match scheme {
         "http" => Some(80),
+        "https" => Some(443),
         "postgres" | "postgresql" => Some(Postgres::PORT),
         "mysql" => Some(Mysql::PORT),
         "mongodb" => Some(Mongodb::PORT),

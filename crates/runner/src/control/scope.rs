@@ -2,14 +2,14 @@
 
 use anstream::adapter::strip_str;
 use sandtest_spec::redact::Redact;
-use sandtest_spec::{Diagnostic, Loader, Redactor, Stub, Variables};
+use sandtest_spec::{Diagnostic, Loader, Redactor, Stub};
 use sandtest_stack::{Cursors, Stack, TraceQuery};
 use serde_json::{Value, json};
 
 use super::Server;
 use super::api::{Refusal, StepResult};
 use crate::single_step::{read_step, stack_variables};
-use crate::step::{Declared, Effect, Expectation, Step, SuspendedContext, TestContext};
+use crate::step::{Bindings, Declared, Effect, Expectation, Step, SuspendedContext, TestContext};
 use crate::{FileAccess, Result, StepOutcome, Trace, unstubbed};
 
 pub(super) struct Scope {
@@ -19,7 +19,7 @@ pub(super) struct Scope {
     name: Option<String>,
     /// The newest come first.
     pub stubs: Vec<Stub>,
-    variables: Variables,
+    bindings: Bindings,
     context: Option<SuspendedContext>,
     /// The last `calls` and `mail` expectations with an upper bound, which a late call can still break.
     pub upper_bounds: Vec<Expectation>,
@@ -32,15 +32,16 @@ impl Scope {
     }
 
     pub fn since(start: Cursors, stack: Stack, name: Option<String>, stubs: Vec<Stub>) -> Self {
-        let variables = stack_variables(&stack);
-        Self { stack, start, name, stubs, variables, context: None, upper_bounds: Vec::new() }
+        let bindings = Bindings::new(stack_variables(&stack));
+        Self { stack, start, name, stubs, bindings, context: None, upper_bounds: Vec::new() }
     }
 
     pub async fn add_stubs(&mut self, server: &Server, stubs: Vec<Value>) -> Result<(), Refusal> {
         let (text, config) = (format!("{:#}", Value::from(stubs)), &server.config);
         let templates = Loader::new(&config.dir, |_| Ok(text.as_bytes()))
             .stubs(&config.dir.join("stubs.json"), config)?;
-        let added = templates.iter().map(|stub| no_files().check_stub(stub.resolve(&self.variables)?));
+        let variables = self.bindings.flattened();
+        let added = templates.iter().map(|stub| no_files().check_stub(stub.resolve(&variables)?));
         let mut stubs = added.collect::<Result<Vec<_>, _>>()?;
         let earlier = self.stubs.iter().filter(|old| stubs.iter().all(|new| new.name != old.name));
         stubs.extend(earlier.cloned().collect::<Vec<_>>());
@@ -52,7 +53,7 @@ impl Scope {
         Ok(())
     }
 
-    pub fn read_step(&self, server: &Server, step: &Value) -> Result<Step, Refusal> {
+    pub fn read_step(&mut self, server: &Server, step: &Value) -> Result<Step, Refusal> {
         let config = &server.config;
         let configured = config
             .network
@@ -63,7 +64,7 @@ impl Scope {
             configured.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().map(|stub| stub.name);
         let stubs = self.stubs.iter().map(|stub| stub.name.clone()).chain(configured).collect();
         let declared = Declared { stubs: Some(&stubs), streams: None, is_test_variable: &|_| false };
-        let step = read_step(&format!("{step:#}"), &config.dir, &self.variables, declared, config)?;
+        let step = read_step(&format!("{step:#}"), &config.dir, &mut self.bindings, declared, config)?;
         let timeout = server.settings.options.timeout.unwrap_or(step.timeout);
         Ok(no_files().check_step(Step { timeout, ..step })?)
     }
@@ -78,7 +79,7 @@ impl Scope {
         };
         let mut attempt = context.run(step).await?;
         self.context = Some(context.suspend());
-        self.variables.extend(attempt.captured.clone());
+        self.bindings.capture(&step.user, attempt.captured.clone());
         self.upper_bounds.extend(attempt.upper_bound.take());
         let outcome = StepOutcome::new(attempt, Trace::default());
         let passed = outcome.problems.is_empty();

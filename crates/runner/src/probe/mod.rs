@@ -71,7 +71,7 @@ fn url(info: &Info, target: &str, service: Option<&str>) -> Result<Url, String> 
     let name = name.ok_or_else(|| format!("cannot tell where {target} goes; {}", listening()))?;
     let port = info.services.get(name).copied().flatten();
     let port = port.ok_or_else(|| format!("there is no service `{name}` with a port; {}", listening()))?;
-    Url::parse(&format!("http://localhost:{port}{target}")).map_err(|error| invalid(&error))
+    Url::parse(&(info.routes.scheme(port).origin(port) + target)).map_err(|error| invalid(&error))
 }
 
 /// Sends requests, and traces what the stack did meanwhile.

@@ -36,7 +36,7 @@ pub(super) fn write_sql(f: &mut Formatter<'_>, trace: &Trace) -> fmt::Result {
 }
 
 fn write_statement(f: &mut Formatter<'_>, statement: &Statement) -> fmt::Result {
-    let Statement { sql, params, times, duration_ms, running, error, counted } = statement;
+    let Statement { sql, params, times, duration_ms, running, error, counted, connection } = statement;
     let (style, time) = match duration_ms {
         _ if error.is_some() => (BAD, "failed".to_owned()),
         Some(ms) if !running && *ms < 999.9 => (FAINT, format!("{ms:.1}ms")),
@@ -44,6 +44,7 @@ fn write_statement(f: &mut Formatter<'_>, statement: &Statement) -> fmt::Result 
         _ => (NOTICE, "running".to_owned()),
     };
     write!(f, "  {style}{time:>TIME_WIDTH$}{style:#}  ")?;
+    connection.iter().try_for_each(|number| write!(f, "{NOTICE}[{number}]{NOTICE:#} "))?;
     if *times > 1 {
         let style = if *counted { NOTICE.bold() } else { FAINT };
         write!(f, "{style}{times} ×{style:#} ")?;

@@ -87,6 +87,7 @@ fn write_observed(f: &mut Formatter<'_>, observed: &Observed) -> fmt::Result {
             write_items(f, "Requests to the stub", "request", &calls)
         }
         Observed::Mail(messages) => write_items(f, "Messages", "message", messages),
+        Observed::Logs { text } => write_output(f, "Written during the test", text),
         Observed::Case { report } => write_report(f, &report.text),
         Observed::Output { stdout, stderr, .. } => {
             write_output(f, "Standard output", stdout)?;
@@ -123,7 +124,7 @@ fn write_events(f: &mut Formatter<'_>, events: &Items) -> fmt::Result {
     heading(f, "Events")?;
     omission(f, events.total - events.items.len() as u64, "earlier event")?;
     events.items.iter().try_for_each(|event| {
-        let [name, data] = ["event", "data"].map(|field| event[field].as_str().unwrap_or_default());
+        let (name, data) = crate::observed::event_text(event);
         line(f, &format!("{name}: {}", data.replace('\n', "\\n")))
     })
 }

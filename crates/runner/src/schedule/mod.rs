@@ -104,7 +104,7 @@ pub(crate) async fn execute(
         final_checks::collect(worker, &context).await?;
     }
     final_checks::report(&context)?;
-    for warning in artifacts::missing(&stacks.plan) {
+    for warning in artifacts::missing(&stacks.plan).into_iter().chain(suite.warnings()) {
         context.run.lock().warn(warning)?;
     }
     if let Some(advice) = context.restart_cost.lock().advice(workers.len(), stacks.could_use_snapshots()) {

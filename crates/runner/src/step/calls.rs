@@ -7,12 +7,12 @@ use sandtest_spec::read::{self, Shape};
 use sandtest_spec::schema::{matched, required, text};
 use sandtest_spec::{Matcher, Spanned};
 
-use super::journal::{Expectation, Source};
+use super::journal::{ANY, Expectation, Source};
 use super::{Action, Attempt, Effect, Input, Kind, TestContext};
 use crate::Result;
 
 pub(super) const KIND: Kind = Kind {
-    main: required("calls", "The name of a stub", text),
+    main: required("calls", "The name of a stub, or * for all outbound calls", text),
     keys: &[],
     expect: &[
         matched("count", "How many calls"),
@@ -36,7 +36,11 @@ fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
     Ok(Box::new(Calls {
         count: input.matcher("count", Shape::Integer)?,
         requests: input.matcher("requests", Shape::REQUESTS)?,
-        stub: input.declared_name("stub", input.declared.stubs, "define it under `stubs`")?,
+        stub: input.declared_name(
+            "stub",
+            input.declared.stubs.filter(|_| input.main.scalar() != Ok(ANY)),
+            "define it under `stubs`",
+        )?,
     }))
 }
 

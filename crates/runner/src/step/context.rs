@@ -1,6 +1,7 @@
-//! What the steps of one test share, and the repetition of a step that has `within`.
+//! What the steps of one test share, and the repetition of a step that has `within` or `for`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sandtest_http::Client;
@@ -23,36 +24,41 @@ pub(crate) struct TestContext<'a> {
     /// When the test began. Calls and mail from before do not count.
     pub(super) start: Cursors,
     pub(super) quiet: Quiet,
-    pub(super) client: Client,
+    /// That of the current step's user.
+    pub(super) client: Arc<Client>,
+    clients: HashMap<Option<String>, Arc<Client>>,
     pub(super) contract: Option<&'a Contract>,
     pub(super) streams: HashMap<String, OpenStream>,
+    /// Whether `golden` files are written, in place of being compared.
+    pub updates_golden: bool,
 }
 
 /// A [`TestContext`] between two steps, for a caller that cannot keep the stack borrowed.
 pub(crate) struct SuspendedContext {
     start: Cursors,
     quiet: Quiet,
-    client: Client,
+    clients: HashMap<Option<String>, Arc<Client>>,
     streams: HashMap<String, OpenStream>,
 }
 
 impl SuspendedContext {
     pub fn resume(self, stack: &Stack) -> TestContext<'_> {
-        let Self { start, quiet, client, streams } = self;
-        // The caller may have used the stack in ways that no step shows.
-        TestContext { stack, start, quiet: Quiet { since: None, ..quiet }, client, contract: None, streams }
+        let Self { start, quiet, clients, streams } = self;
+        // The caller may have used the stack in ways that no step shows, so the quiet period starts again.
+        TestContext { clients, streams, ..TestContext::new(stack, start, quiet.period, None) }
     }
 }
 
 impl<'a> TestContext<'a> {
     pub fn new(stack: &'a Stack, start: Cursors, quiet: Duration, contract: Option<&'a Contract>) -> Self {
-        let quiet = Quiet { period: quiet, since: None };
-        Self { stack, start, quiet, client: dial::client(stack), contract, streams: HashMap::new() }
+        let (quiet, client) = (Quiet { period: quiet, since: None }, Arc::new(dial::client(stack)));
+        let (clients, streams) = (HashMap::from([(None, client.clone())]), HashMap::new());
+        Self { stack, start, quiet, client, clients, contract, streams, updates_golden: false }
     }
 
     pub fn suspend(self) -> SuspendedContext {
-        let Self { start, quiet, client, streams, .. } = self;
-        SuspendedContext { start, quiet, client, streams }
+        let Self { start, quiet, clients, streams, .. } = self;
+        SuspendedContext { start, quiet, clients, streams }
     }
 
     /// Runs `step`, and returns the attempt that decides it.
@@ -60,6 +66,24 @@ impl<'a> TestContext<'a> {
         if step.action.effect() != Effect::None {
             self.quiet.since = None;
         }
+        self.client =
+            self.clients.entry(step.user.clone()).or_insert_with(|| dial::client(self.stack).into()).clone();
+        let mut last = self.run_until_it_passes(step).await?;
+        let (end, mut pause) = (Deadline::after(step.hold.unwrap_or_default()), FIRST_PAUSE);
+        while last.passed() && !end.remaining().is_zero() {
+            tokio::time::sleep(pause.min(end.remaining())).await;
+            pause = (pause * 2).min(LAST_PAUSE);
+            let tries = last.tries + 1;
+            last = self.attempt(step, Deadline::after(step.timeout)).await?;
+            last.tries = tries;
+            if let Some(problem) = last.problems.first_mut() {
+                problem.help.push(format!("it passed at first, but was to hold for {end}"));
+            }
+        }
+        Ok(last)
+    }
+
+    async fn run_until_it_passes(&mut self, step: &Step) -> Result<Attempt> {
         let Some(within) = step.within else {
             return self.attempt(step, Deadline::after(step.timeout)).await;
         };

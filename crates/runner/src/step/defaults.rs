@@ -41,10 +41,10 @@ impl Defaults {
 
     /// Finds the mistakes in defaults that no step happens to use.
     pub fn check(&self, scope: &Scope<'_>) -> Result<()> {
-        self.headers(scope, None, false)?;
+        self.headers([scope; 2], None, false)?;
         self.timeout(scope, None)?;
         if let Some(node) = &self.service {
-            self.port(scope, Some(node), node)?;
+            self.origin(scope, Some(node), node)?;
         }
         Ok(())
     }
@@ -70,8 +70,12 @@ impl Defaults {
         }
     }
 
-    /// The port of the service that gets the path in `request`.
-    pub fn port(&self, scope: &Scope<'_>, own: Option<&Node>, request: &Node) -> Result<u16> {
+    /// The URL of the service that gets the path in `request`.
+    pub fn origin(&self, scope: &Scope<'_>, own: Option<&Node>, request: &Node) -> Result<String> {
+        self.port(scope, own, request).map(|port| self.config.scheme(port).origin(port))
+    }
+
+    fn port(&self, scope: &Scope<'_>, own: Option<&Node>, request: &Node) -> Result<u16> {
         if let Some(node) = own.or(self.service.as_ref()) {
             let name = scope.text(node)?;
             let port = if scope.is_unresolved(node) { Ok(80) } else { self.config.service_port(&name) };
@@ -95,10 +99,10 @@ impl Defaults {
     /// The headers to send, and those that are set to null.
     ///
     /// A default that needs a later capture is left out, so that a login can fetch the token for
-    /// `Authorization: Bearer ${token}`.
+    /// `Authorization: Bearer ${token}`. One that carries credentials waits for the user's own capture.
     pub fn headers(
         &self,
-        scope: &Scope<'_>,
+        [scope, own_scope]: [&Scope<'_>; 2],
         own: Option<&Node>,
         has_basic: bool,
     ) -> Result<(HeaderMap, Vec<HeaderName>)> {
@@ -108,6 +112,7 @@ impl Defaults {
             return Err(entry.error("`Authorization` cannot be used together with `basic`"));
         }
         let inherited = self.headers.iter().filter(|entry| {
+            let scope = if sandtest_http::is_credential(&entry.key) { own_scope } else { scope };
             !overrides(own, entry)
                 && !entry.value.one_or_more().iter().any(|value| scope.awaits_capture(value))
         });

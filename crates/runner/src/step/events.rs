@@ -1,5 +1,8 @@
 //! Checking `events`, `no_events` and `ends` against a stream.
 
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 use http::header;
 use sandtest_spec::limits::JsonBudget;
 use sandtest_spec::read::{self, Node, Scope, Shape, Table};
@@ -11,7 +14,7 @@ use super::Attempt;
 use super::attempt::Deadline;
 use crate::BODY_LIMIT;
 use crate::report::counted;
-use sandtest_http::{Body, Client, Error, Events, Head};
+use sandtest_http::{Body, Client, Error, Head};
 
 /// Roughly what holding an event costs beyond its data.
 const EVENT_OVERHEAD: usize = 256;
@@ -34,11 +37,13 @@ pub(crate) struct EventsExpect {
     pub no_events: Vec<Matcher>,
     /// Where `ends: true` is written, if it is.
     pub ends: Option<Span>,
+    /// Whether `no_events` is about what has been read so far, and not about all up to the end.
+    pub is_for_a_time: bool,
 }
 
 impl EventsExpect {
-    pub(super) fn read(scope: &Scope<'_>, node: &Node, table: Table<'_>) -> read::Result<Self> {
-        let list = |node: &Node| match node.each(|event| scope.matcher(event, Shape::EVENT))? {
+    pub(super) fn read(scope: &Scope<'_>, node: &Node, table: Table<'_>, shape: Shape) -> read::Result<Self> {
+        let list = |node: &Node| match node.each(|event| scope.matcher(event, shape))? {
             events if events.is_empty() => Err(node
                 .error("an empty list of events checks nothing")
                 .help("to expect no event at all, write `no_events: [{}]`")),
@@ -49,6 +54,7 @@ impl EventsExpect {
             events: table.or_default("events", list)?,
             no_events: table.or_default("no_events", list)?,
             ends: table.or_default("ends", ends)?,
+            is_for_a_time: false,
         };
         if expect.events.is_empty() && !expect.needs_end() {
             return Err(node
@@ -60,14 +66,33 @@ impl EventsExpect {
 
     /// Whether reading must go on to the end of the stream.
     fn needs_end(&self) -> bool {
-        self.ends.is_some() || !self.no_events.is_empty()
+        self.ends.is_some() || (!self.no_events.is_empty() && !self.is_for_a_time)
     }
 }
 
-/// A response that is being read as server-sent events.
+/// What a step sends on a stream.
+#[derive(Debug)]
+pub(super) enum Outgoing {
+    Text(String),
+    Json(Value),
+    Binary(Vec<u8>),
+    /// With a WebSocket's close code.
+    Close(Option<u16>),
+}
+
+/// The sending half of a WebSocket or of a gRPC call.
+#[async_trait]
+pub(super) trait Sender: Send {
+    async fn send(&mut self, message: &Outgoing) -> Result<(), String>;
+}
+
+pub(super) type EventSource = BoxStream<'static, Result<Value, Error>>;
+
+/// Server-sent events, a WebSocket or a gRPC call, while it is read.
 pub(super) struct OpenStream {
-    head: Head,
-    source: Events,
+    head: Option<Head>,
+    source: EventSource,
+    pub sender: Option<Box<dyn Sender>>,
     /// The events since the last step that passed. A repeated step must check them all again.
     seen: Vec<Value>,
     bytes: usize,
@@ -77,15 +102,15 @@ pub(super) struct OpenStream {
 }
 
 impl OpenStream {
-    pub fn new(head: &Head, body: Body) -> Self {
-        Self {
-            head: head.clone(),
-            source: body.events(),
-            seen: Vec::new(),
-            bytes: 0,
-            budget: JsonBudget::for_list(),
-            end: None,
-        }
+    pub fn of_response(head: &Head, body: Body) -> Self {
+        let source = stream::try_unfold(body.events(), |mut events| async move {
+            Ok(events.next().await?.map(|event| (event.into(), events)))
+        });
+        Self::new(Some(head.clone()), source.boxed(), None)
+    }
+
+    pub fn new(head: Option<Head>, source: EventSource, sender: Option<Box<dyn Sender>>) -> Self {
+        Self { head, source, sender, seen: Vec::new(), bytes: 0, budget: JsonBudget::for_list(), end: None }
     }
 
     pub fn seen(&self) -> &[Value] {
@@ -94,8 +119,10 @@ impl OpenStream {
 
     /// Captures from the events that the step read. If it passed, later steps start after them.
     pub fn capture(&mut self, client: &Client, attempt: &mut Attempt) {
-        if attempt.has_captures() {
-            attempt.capture_response(client, &self.head, Some(&self.seen().into()), None);
+        match &self.head {
+            _ if !attempt.has_captures() => {}
+            Some(head) => attempt.capture_response(client, head, Some(&self.seen().into()), None),
+            None => attempt.capture_from(&self.seen().into()),
         }
         if attempt.passed() {
             self.seen.clear();
@@ -104,11 +131,20 @@ impl OpenStream {
         }
     }
 
+    /// Reads until `deadline` or the end of the stream. Returns why it stopped, unless that was a proper end.
+    pub async fn read_until(&mut self, deadline: Deadline) -> Option<String> {
+        while self.read(deadline).await {}
+        (!matches!(self.end, Some(Ok(())))).then(|| self.stop_reason(deadline))
+    }
+
     /// Reads as far as `expect` needs.
     pub async fn check(&mut self, expect: &EventsExpect, attempt: &mut Attempt) {
         let mut wanted = expect.events.iter().peekable();
         let (mut index, mut after_match) = (0, 0);
-        while wanted.peek().is_some() || expect.needs_end() {
+        while wanted.peek().is_some()
+            || expect.needs_end()
+            || (expect.is_for_a_time && index < self.seen.len())
+        {
             if index == self.seen.len() && !self.read(attempt.deadline).await {
                 break;
             }
@@ -142,7 +178,7 @@ impl OpenStream {
                 problem
             });
             attempt.problems.extend(closest_mismatches(missing, &self.seen, after_match));
-        } else if !matches!(self.end, Some(Ok(()))) {
+        } else if self.end.as_ref().map_or(expect.needs_end(), Result::is_err) {
             attempt.problems.extend(end_needed_at(expect).map(|(message, span)| {
                 Diagnostic::new(
                     format!("{message}, but {stop} after {}", counted(self.seen.len(), "event")),
@@ -158,14 +194,14 @@ impl OpenStream {
         if self.end.is_some() || deadline.remaining().is_zero() {
             return false;
         }
-        match deadline.limit(self.source.next()).await {
+        match deadline.limit(self.source.next()).await.map(Option::transpose) {
             Some(Ok(Some(_))) if self.bytes > BODY_LIMIT => {
                 self.end = Some(Err(Error::TooLarge { what: "the stream", limit: BODY_LIMIT }));
             }
             Some(Ok(Some(event))) => {
-                self.bytes += event.data.len() + event.event.len() + event.id.as_ref().map_or(0, String::len);
+                let fields = event.as_object().into_iter().flat_map(|fields| fields.values());
+                self.bytes += fields.filter_map(Value::as_str).map(str::len).sum::<usize>();
                 self.bytes += EVENT_OVERHEAD;
-                let event = event.into();
                 match self.budget.add(&event) {
                     Ok(()) => self.seen.push(event),
                     Err(error) => {
@@ -191,9 +227,8 @@ impl OpenStream {
     }
 
     fn ends_by_closing(&self) -> bool {
-        ![header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
-            .iter()
-            .any(|name| self.head.headers.contains_key(name))
+        let has = |name| self.head.as_ref().is_none_or(|head| head.headers.contains_key(name));
+        !has(header::CONTENT_LENGTH) && !has(header::TRANSFER_ENCODING)
     }
 }
 

@@ -1,23 +1,27 @@
-//! What `calls` and `mail` steps share: waiting for the app to have sent what they expect, and no more.
+//! What `calls`, `mail` and `logs` steps share: waiting for the app to have sent what they expect, and no more.
 
 use std::time::Duration;
 
-use sandtest_egress::{Cursor, Page};
+use sandtest_egress::{Call, Cursor, Outcome};
 use sandtest_spec::limits::JsonBudget;
 use sandtest_spec::{Diagnostic, Matcher};
-use sandtest_stack::{Cursors, Stack};
+use sandtest_stack::{Cursors, LogCursor, LogQuery, Stack};
 use serde_json::{Value, json};
 
 use super::quiet::{IdleTimer, Quiet, SAMPLE_INTERVAL};
 use super::{Attempt, TestContext};
-use crate::{Items, Observed, Result, report};
+use crate::{Excerpt, Items, Observed, Result, report};
+
+/// Stands for any stub or any address.
+pub(super) const ANY: &str = "*";
 
 /// What a step expects of the calls or the mail, and the matching entries so far.
 pub(crate) struct Expectation {
     source: Source,
-    count: Option<Matcher>,
+    /// For the entries as a whole: their number, or for lines their text.
+    whole: Option<Matcher>,
     list: Option<Matcher>,
-    cursor: Cursor,
+    cursor: Position,
     entries: Vec<Value>,
     budget: JsonBudget,
     /// Why some entries are missing, in which case the expectation cannot be checked.
@@ -28,14 +32,18 @@ pub(crate) struct Expectation {
 pub(super) enum Source {
     Calls { stub: String },
     Mail { address: String },
+    Logs { source: String },
 }
 
+/// Where the next read starts. Each source uses one of the two.
+type Position = (Cursor, LogCursor);
+
 impl Expectation {
-    /// `matchers` are for the number of entries and for their list. Entries before `start` do not count.
+    /// `matchers` are for the entries as a whole and for their list. Entries before `start` do not count.
     pub(super) fn new(source: Source, matchers: [&Option<Matcher>; 2], start: &Cursors) -> Self {
         let cursor = source.cursor(start);
-        let [count, list] = matchers.map(Option::clone);
-        Self { source, count, list, cursor, entries: Vec::new(), budget: JsonBudget::for_list(), gap: None }
+        let [whole, list] = matchers.map(Option::clone);
+        Self { source, whole, list, cursor, entries: Vec::new(), budget: JsonBudget::for_list(), gap: None }
     }
 
     pub(super) async fn run(mut self, test: &mut TestContext<'_>, attempt: &mut Attempt) -> Result<()> {
@@ -110,26 +118,44 @@ impl Expectation {
     /// Waits up to `wait` for the journal to grow, and returns whether it got an entry for this step or a
     /// gap.
     async fn read(&mut self, stack: &Stack, wait: Duration) -> Result<bool> {
-        let (cursor, before) = (self.cursor, self.entries.len());
+        let ((cursor, since), before, wait) = (self.cursor, self.entries.len(), Some(wait));
         match self.source.clone() {
-            Source::Calls { stub } => self.add_page(stack.calls(cursor, Some(wait)).await?, |call| {
-                if call.stub() == Some(&stub) { Some(call.request.as_ref()?.to_json()) } else { None }
-            }),
-            Source::Mail { address } => self.add_page(stack.mail(cursor, Some(wait)).await?, |message| {
-                message.is_for(&address).then(|| json!(message))
-            }),
+            Source::Calls { stub } => {
+                let page = stack.calls(cursor, wait).await?;
+                let is_wanted = |call: &&Call| match &*stub {
+                    ANY => !matches!(call.outcome, Outcome::Unused { .. }),
+                    stub => call.stub() == Some(stub) && call.request.is_some(),
+                };
+                let to_json = |call: &Call| {
+                    call.request
+                        .as_ref()
+                        .map_or_else(|| json!({ "url": call.destination.to_string() }), |it| it.to_json())
+                };
+                self.cursor.0 = page.next;
+                self.add(page.dropped, page.entries.iter().filter(is_wanted).map(to_json));
+            }
+            Source::Mail { address } => {
+                let page = stack.mail(cursor, wait).await?;
+                self.cursor.0 = page.next;
+                let messages =
+                    page.entries.iter().filter(|message| address == ANY || message.is_for(&address));
+                self.add(page.dropped, messages.map(|message| json!(message)));
+            }
+            Source::Logs { source } => {
+                let page = stack.logs(LogQuery { since, source: Some(source), tail: None, wait }).await?;
+                self.cursor.1 = page.next;
+                self.add(page.omitted, page.lines.into_iter().map(|line| line.text.into()));
+            }
         }
         Ok(self.entries.len() > before || self.gap.is_some())
     }
 
-    fn add_page<T>(&mut self, page: Page<T>, select: impl Fn(&T) -> Option<Value>) {
+    fn add(&mut self, dropped: u64, entries: impl Iterator<Item = Value>) {
         let noun = self.source.noun();
-        self.cursor = page.next;
-        if page.dropped > 0 {
-            self.gap =
-                Some(format!("the app sent so much that {} {noun} were forgotten uncounted", page.dropped));
+        if dropped > 0 {
+            self.gap = Some(format!("the app sent so much that {dropped} {noun} were forgotten uncounted"));
         }
-        for entry in page.entries.iter().filter_map(select) {
+        for entry in entries {
             if let Err(over) = self.budget.add(&entry) {
                 self.gap = Some(format!("the {noun} are too large to check: {over}"));
                 return;
@@ -140,12 +166,19 @@ impl Expectation {
 
     /// Each matcher, with the name and the value of what it looks at.
     fn matchers(&self) -> impl Iterator<Item = (&Matcher, &'static str, Value)> {
-        let count = self.count.iter().map(|count| (count, "count", self.entries.len().into()));
-        count.chain(self.list.iter().map(|list| (list, self.source.noun(), self.entries.as_slice().into())))
+        let whole = self.whole.iter().map(|matcher| match self.source {
+            Source::Logs { .. } => (matcher, "text", self.text().into()),
+            _ => (matcher, "count", self.entries.len().into()),
+        });
+        whole.chain(self.list.iter().map(|list| (list, self.source.noun(), self.entries.as_slice().into())))
+    }
+
+    fn text(&self) -> String {
+        self.entries.iter().filter_map(Value::as_str).flat_map(|line| [line, "\n"]).collect()
     }
 
     fn is_met(&self) -> bool {
-        let wants_any = self.count.is_none() && self.list.is_none();
+        let wants_any = self.whole.is_none() && self.list.is_none();
         !(wants_any && self.entries.is_empty())
             && self.matchers().all(|(matcher, _, value)| matcher.matches(&value))
     }
@@ -165,6 +198,10 @@ impl Expectation {
             attempt.fail(gap);
         } else if self.entries.is_empty() && !self.is_met() {
             attempt.fail(match &self.source {
+                Source::Calls { stub } if stub == ANY => {
+                    format!("the app made no call in {}", attempt.deadline)
+                }
+                Source::Logs { source } => format!("`{source}` wrote nothing in {}", attempt.deadline),
                 Source::Calls { stub } => format!("the stub `{stub}` was not called in {}", attempt.deadline),
                 Source::Mail { address } => format!("no mail came for {address} in {}", attempt.deadline),
             });
@@ -185,6 +222,7 @@ impl Expectation {
         match self.source {
             Source::Calls { .. } => Observed::Calls(items),
             Source::Mail { .. } => Observed::Mail(items),
+            Source::Logs { .. } => Observed::Logs { text: Excerpt::of_output(&self.text()) },
         }
     }
 }
@@ -194,13 +232,15 @@ impl Source {
         match self {
             Self::Calls { .. } => "requests",
             Self::Mail { .. } => "messages",
+            Self::Logs { .. } => "lines",
         }
     }
 
-    fn cursor(&self, cursors: &Cursors) -> Cursor {
+    fn cursor(&self, cursors: &Cursors) -> Position {
         match self {
-            Self::Calls { .. } => cursors.calls,
-            Self::Mail { .. } => cursors.mail,
+            Self::Calls { .. } => (cursors.calls, LogCursor::default()),
+            Self::Mail { .. } => (cursors.mail, LogCursor::default()),
+            Self::Logs { .. } => (Cursor::default(), cursors.log),
         }
     }
 }

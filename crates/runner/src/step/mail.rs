@@ -7,16 +7,16 @@ use sandtest_spec::read::{self, Shape};
 use sandtest_spec::schema::{matched, required, string};
 use sandtest_spec::{Invalid, Matcher, Spanned};
 
-use super::journal::{Expectation, Source};
+use super::journal::{ANY, Expectation, Source};
 use super::{Action, Attempt, Effect, Input, Kind, TestContext};
 use crate::Result;
 
 pub(super) const KIND: Kind = Kind {
-    main: required("mail", "A recipient's address", string),
+    main: required("mail", "A recipient's address, or * for all mail", string),
     keys: &[],
     expect: &[
         matched("count", "How many messages"),
-        matched("messages", "The messages: from, to, subject, text, html, links"),
+        matched("messages", "The messages: from, to, subject, text, html, links, attachments"),
     ],
     title_prefix: "mail: ",
     read,
@@ -44,6 +44,7 @@ fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
 /// Refuses a malformed address, which would satisfy `count: 0` whatever the app did.
 fn parse_address(text: &str) -> Result<String, Invalid> {
     match text.split_once('@') {
+        None if text == ANY => Ok(text.to_owned()),
         Some((user, domain)) if !user.is_empty() && !domain.is_empty() && !text.contains([' ', '<', '>']) => {
             Ok(text.to_owned())
         }

@@ -4,12 +4,16 @@
 //! and nothing else in sandtest tells them apart.
 
 mod attempt;
+mod bindings;
 mod calls;
 mod capture;
 mod context;
 mod defaults;
 mod events;
+mod golden;
+mod grpc;
 mod journal;
+mod logs;
 pub(crate) mod mail;
 mod mongodb;
 mod quiet;
@@ -20,6 +24,7 @@ mod s3;
 pub(crate) mod sql;
 pub(crate) mod stream;
 mod valkey;
+mod values;
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -31,6 +36,7 @@ use sandtest_spec::schema::Key;
 use sandtest_spec::{Span, Spanned};
 
 pub(crate) use self::attempt::Attempt;
+pub(crate) use self::bindings::{Bindings, FlowCall};
 pub(crate) use self::capture::{Capture, CaptureInput, CaptureSource};
 pub(crate) use self::context::{SuspendedContext, TestContext};
 pub(crate) use self::defaults::Defaults;
@@ -41,6 +47,8 @@ use crate::Result;
 
 const KINDS: &[Kind] = &[
     request::KIND,
+    request::WEBSOCKET,
+    grpc::KIND,
     stream::KIND,
     sql::KIND,
     mongodb::KIND,
@@ -49,6 +57,8 @@ const KINDS: &[Kind] = &[
     run::KIND,
     calls::KIND,
     mail::KIND,
+    logs::KIND,
+    values::KIND,
 ];
 
 /// How one kind of step is written.
@@ -75,6 +85,16 @@ pub(crate) trait Action: Any + Debug + Send + Sync {
     /// Why the step cannot capture from `source`, if it cannot. Most steps have only JSON.
     fn refuse_capture(&self, source: &CaptureSource) -> Option<&'static str> {
         source.refuse_all_but_json()
+    }
+
+    /// Whether it makes the app work on several things at once.
+    fn is_concurrent(&self) -> bool {
+        false
+    }
+
+    /// Whether it watches for the time that `for` gives, so that it need not be repeated.
+    fn watches(&self) -> bool {
+        false
     }
 
     /// Tries the step once, and adds its problems to `attempt`. An error stops the whole run.
@@ -104,4 +124,8 @@ pub(crate) struct Step {
     pub timeout: Duration,
     /// Repeat it for this long until it passes.
     pub within: Option<Duration>,
+    /// Then repeat it for this long, in which it must never fail.
+    pub hold: Option<Duration>,
+    /// Whose cookies and captures it has.
+    pub user: Option<String>,
 }

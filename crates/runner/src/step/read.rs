@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use sandtest_spec::read::{Entry, Names, Node, Result, Scope, Shape, Table, either, parse_timeout, shorten};
-use sandtest_spec::schema::{Key, any_of, anything, duration, key, table};
-use sandtest_spec::{Diagnostic, Diagnostics, Invalid, Matcher, Span, Variables};
+use sandtest_spec::schema::{Key, any_of, anything, duration, key, table, text};
+use sandtest_spec::{Diagnostic, Diagnostics, Invalid, Matcher, Span};
 use serde_json::Value;
 
-use super::{Defaults, KINDS, Kind, Step, capture};
+use super::{Bindings, Defaults, FlowCall, KINDS, Kind, Step, capture};
 
 const COMMON_KEYS: &[Key] = &[
     key("expect", "An example of the result", anything),
     key("capture", "Values to keep for later steps, by name", capture::schema),
     key("timeout", "How long it may take", duration),
     key("within", "Repeat it for this long until it passes", duration),
+    key("for", "It must hold for this long", duration),
+    key("name", "What reports call it", text),
+    key("as", "The user whose cookies and captures it has", text),
 ];
 
 /// A checked step that may still hold variables.
@@ -23,6 +26,8 @@ pub(crate) struct StepTemplate {
     pub title: String,
     /// The value of its `request`, `sql` or other main key.
     pub span: Span,
+    /// The `use` steps that lead to it, outermost first.
+    pub calls: Vec<Arc<FlowCall>>,
     node: Node,
     defaults: Arc<Defaults>,
 }
@@ -42,20 +47,30 @@ impl StepTemplate {
         defaults: &Arc<Defaults>,
         declared: Declared<'_>,
     ) -> Result<Self> {
-        let span = read(scope, node, defaults, declared)?.span;
-        let (kind, main, _) = classify(node)?;
+        let span = read(scope, scope, node, defaults, declared)?.span;
+        let (kind, main, table) = classify(node)?;
         let text = |part: &Node| part.scalar().map_or_else(|_| part.to_json().to_string(), str::to_owned);
         let parts: Vec<_> = main.one_or_more().iter().map(text).collect();
         let words: Vec<_> = parts.iter().flat_map(|part| part.split_whitespace()).collect();
         let title = format!("{}{}", kind.title_prefix, shorten(&words.join(" "), 100));
-        Ok(Self { title, span, node: node.clone(), defaults: defaults.clone() })
+        let title =
+            table.optional("name", Node::non_blank_text)?.map_or(title, |name| shorten(&name, 100).into());
+        Ok(Self { title, span, calls: Vec::new(), node: node.clone(), defaults: defaults.clone() })
+    }
+
+    /// The step as one of the flows `calls`.
+    pub fn within(self, calls: &[Arc<FlowCall>]) -> Self {
+        Self { calls: calls.to_vec(), ..self }
     }
 
     /// Puts the variables and the file's `defaults` in. It fails only where a variable's value
     /// does not suit its place, such as an object in a header.
-    pub fn resolve(&self, variables: &Variables) -> Result<Step, Diagnostics> {
+    pub fn resolve(&self, bindings: &mut Bindings) -> Result<Step, Diagnostics> {
         let checked_already = Declared { stubs: None, streams: None, is_test_variable: &|_| false };
-        Ok(read(&Scope::new(variables), &self.node, &self.defaults, checked_already)?)
+        let user = bindings.enter(&self.calls, self.node.get("as"))?;
+        let (scope, own) = (bindings.scope(&user), bindings.own_scope(&user));
+        let step = read(&scope, &own, &self.node, &self.defaults, checked_already)?;
+        Ok(Step { user, ..step })
     }
 }
 
@@ -71,6 +86,8 @@ pub(crate) struct Declared<'a> {
 /// The input to the reader of a kind of step.
 pub(super) struct Input<'a> {
     pub scope: &'a Scope<'a>,
+    /// The same without what other users have captured.
+    pub own_scope: &'a Scope<'a>,
     /// The whole step, whose keys have been checked.
     pub table: Table<'a>,
     /// The value of its main key.
@@ -94,6 +111,12 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// Fails if the step has one of `keys`, which it cannot take for the reason `why`.
+    pub fn refuse(&self, keys: &[&str], why: &str) -> Result<()> {
+        let entry = keys.iter().find_map(|key| self.table.entry(key));
+        entry.map_or(Ok(()), |entry| Err(entry.error(format!("{why}, so it takes no `{}`", entry.key))))
+    }
+
     /// `settings`, unless the configuration lacks the table `name` that they are from.
     pub fn resource<T>(&self, name: &str, settings: Option<T>) -> Result<T> {
         let help = || format!("add a `[{name}]` table to sandtest.toml");
@@ -114,25 +137,36 @@ impl<'a> Input<'a> {
 
 /// The JSON Schema of a step.
 pub(crate) fn schema() -> Value {
-    any_of(KINDS.iter().map(|kind| {
+    let steps = KINDS.iter().map(|kind| {
         let mut step = table(&[&[kind.main], kind.keys, COMMON_KEYS].concat());
         let expect = &mut step["properties"]["expect"];
         let description = expect["description"].take();
         *expect = table(kind.expect);
         expect["description"] = description;
         step
-    }))
+    });
+    any_of(steps.chain([table(FlowCall::KEYS)]))
 }
 
-fn read(scope: &Scope<'_>, node: &Node, defaults: &Defaults, declared: Declared<'_>) -> Result<Step> {
+fn read(
+    scope: &Scope<'_>,
+    own_scope: &Scope<'_>,
+    node: &Node,
+    defaults: &Defaults,
+    declared: Declared<'_>,
+) -> Result<Step> {
     let (kind, main, table) = classify(node)?;
-    let action = (kind.read)(&Input { scope, table, main, defaults, declared, expect_keys: kind.expect })?;
+    let action =
+        (kind.read)(&Input { scope, own_scope, table, main, defaults, declared, expect_keys: kind.expect })?;
+    let duration = |key| table.optional(key, |node| scope.parse(node, "1s", parse_timeout));
     Ok(Step {
+        within: duration("within")?,
+        hold: duration("for")?.filter(|_| !action.watches()),
+        user: table.optional("as", |node| scope.text(node))?,
         captures: table.or_default("capture", |node| capture::read_all(scope, node, &*action))?,
         action,
         span: main.span.clone(),
         timeout: defaults.timeout(scope, table.get("timeout"))?,
-        within: table.optional("within", |node| scope.parse(node, "1s", parse_timeout))?,
     })
 }
 

@@ -9,7 +9,7 @@ use sandtest_spec::read::{self, Entry, Shape, variable_names_in};
 use sandtest_spec::schema::{key, map, matched, one_or_more, required, text};
 use sandtest_spec::{Diagnostic, Matcher, Spanned};
 
-use super::{Action, Attempt, CaptureInput, CaptureSource, Effect, Input, Kind, TestContext};
+use super::{Action, Attempt, CaptureInput, CaptureSource, Effect, Input, Kind, TestContext, golden};
 use crate::{BODY_LIMIT, Result};
 
 pub(super) const KIND: Kind = Kind {
@@ -20,6 +20,7 @@ pub(super) const KIND: Kind = Kind {
         matched("stdout", "The standard output"),
         matched("stderr", "The standard error"),
         matched("json", "The standard output as JSON"),
+        golden::KEY,
     ],
     title_prefix: "run: ",
     read,
@@ -42,6 +43,8 @@ struct Command {
     stderr: Option<Matcher>,
     /// Matches the standard output as JSON.
     json: Option<Matcher>,
+    /// A file that the standard output must equal.
+    golden: Option<Spanned<PathBuf>>,
 }
 
 fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
@@ -61,6 +64,7 @@ fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
         stdout: input.matcher("stdout", Shape::Text)?,
         stderr: input.matcher("stderr", Shape::Text)?,
         json: input.matcher("json", Shape::Any)?,
+        golden: input.expect()?.and_then(|it| it.get("golden")).map(|node| scope.path(node)).transpose()?,
     }))
 }
 
@@ -88,7 +92,7 @@ fn check_variables(input: &Input<'_>) -> read::Result<()> {
 #[async_trait]
 impl Action for Command {
     fn files(&self) -> Vec<&Spanned<PathBuf>> {
-        Vec::new()
+        self.golden.iter().collect()
     }
 
     fn effect(&self) -> Effect {
@@ -112,7 +116,14 @@ impl Action for Command {
             keep: Keep::Tail,
         };
         match test.stack.view().await?.output(command, capture).await {
-            Ok(output) => check(self, &output, attempt),
+            Ok(output) => {
+                check(self, &output, attempt);
+                if let Some(path) = self.golden.as_ref().filter(|_| !output.timed_out)
+                    && is_whole("stdout", &output.stdout, attempt)
+                {
+                    golden::check(path, &output.stdout.bytes, false, test, attempt).await;
+                }
+            }
             Err(sandtest_sandbox::Error::Refused(fault)) => attempt.fail(fault),
             Err(error) => return Err(sandtest_stack::Error::from(error).into()),
         }

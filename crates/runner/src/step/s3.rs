@@ -94,6 +94,7 @@ fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
         body: body.map(|entry| request::read_body(scope, entry)).transpose()?,
         follow: false,
         open: None,
+        concurrently: None,
         expect: RequestExpect {
             status: input.matcher("status", Shape::Integer)?,
             headers: input.matcher("headers", Shape::Headers)?,

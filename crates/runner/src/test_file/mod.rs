@@ -5,16 +5,18 @@
 
 mod keys;
 mod read;
+mod steps;
 #[cfg(test)]
 mod tests;
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sandtest_spec::config::{Reset, Unstubbed};
 use sandtest_spec::limits::Size;
 use sandtest_spec::read::{Node, Scope};
-use sandtest_spec::{Config, Diagnostics, Loader, Span, StubTemplate, Variables};
+use sandtest_spec::{Config, Diagnostic, Diagnostics, Loader, Span, StubTemplate, Variables};
 
 pub use self::keys::test_file_schema;
 use crate::step::StepTemplate;
@@ -51,13 +53,53 @@ pub struct Test {
     /// Where its name is written.
     pub span: Span,
     /// The lines that it covers, counted from 1, for a `file:line` filter.
-    pub lines: std::ops::RangeInclusive<usize>,
+    pub lines: RangeInclusive<usize>,
+    /// Its `tags`.
+    pub tags: Vec<String>,
+    /// The row of `each` that it is for.
+    pub(crate) row: Option<Row>,
     /// Why it is skipped, if it is.
     pub skip: Option<String>,
     /// Its own stubs, which win over the file's.
     pub stubs: Vec<StubTemplate>,
     /// Its steps; never empty.
     pub(crate) steps: Vec<StepTemplate>,
+}
+
+/// One row of a test's `each`.
+#[derive(Clone, Debug)]
+pub(crate) struct Row {
+    node: Node,
+    /// The lines of all the rows.
+    table: RangeInclusive<usize>,
+}
+
+impl Row {
+    /// Has a `problem` of the test point at this row too.
+    pub fn locate(&self, problem: &mut Diagnostic) {
+        problem.help.push(format!("for the row at {}", self.node.span));
+    }
+
+    /// `variables` with those of this row.
+    pub fn add_to(&self, mut variables: Variables) -> Result<Variables, Diagnostics> {
+        let own = Scope::new(&variables).json(&self.node)?;
+        variables.extend(own.as_object().cloned().unwrap_or_default());
+        Ok(variables)
+    }
+}
+
+impl Test {
+    /// The line by which a filter picks just this test.
+    pub fn line(&self) -> usize {
+        self.row.as_ref().map_or(*self.lines.start(), |row| row.node.span.line())
+    }
+
+    /// The lines by which a filter picks it: all its own, but those of other rows.
+    pub(crate) fn own_lines(&self) -> Vec<RangeInclusive<usize>> {
+        let Some(Row { node, table }) = &self.row else { return vec![self.lines.clone()] };
+        let own = node.span.line()..=node.span.last_line();
+        vec![*self.lines.start()..=table.start() - 1, own, table.end() + 1..=*self.lines.end()]
+    }
 }
 
 impl TestFile {

@@ -1,6 +1,6 @@
-//! Reading a whole test file: its includes, and which names each step may use.
+//! Reading a whole test file: its includes, variables and tests.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -11,8 +11,9 @@ use sandtest_spec::limits::{self, Size};
 use sandtest_spec::read::{LoadContext, Names, Node, PatternBudget, Result, Scope, parse_name};
 use sandtest_spec::{Config, Diagnostics, Invalid, Loader, Spanned, StubTemplate, Variables, stub};
 
-use super::{Test, TestFile, keys};
-use crate::step::{Declared, Defaults, StepTemplate};
+use super::steps::Flows;
+use super::{Row, Test, TestFile, keys};
+use crate::step::Defaults;
 
 pub(super) fn read_file(
     loader: &Loader<'_>,
@@ -32,6 +33,8 @@ pub(super) fn read_file(
 
     let mut reader = Reader {
         defaults: Defaults::read(config, sections("defaults"))?,
+        flows: Flows::read(sections("flows"))?,
+        steps_read: Cell::default(),
         values: Variables::new(),
         stack_names: config.test_variable_names(),
         allows_unknown_names: tests.is_none(),
@@ -49,11 +52,13 @@ pub(super) fn read_file(
     let stubs: Vec<_> = sections("stubs").rev().flat_map(|list| reader.stubs(list, &mut known)).collect();
 
     let all_steps = || setup.iter().chain(tests.iter().flat_map(steps_of));
-    known.captured = captured_by(all_steps()).into();
+    known.captured = reader.flows.captured_by(all_steps()).into();
     reader.keep(reader.defaults.check(&reader.scope(&known)));
     let mut after_setup = known.clone();
-    let setup = reader.steps(&setup, &mut after_setup);
+    let setup = reader.steps(&setup, &mut after_setup, &[]);
     let tests = reader.tests(tests, &known, &after_setup);
+
+    reader.check_unused_flows(&known);
 
     let mut errors = reader.errors.take();
     for file in reader.files.take() {
@@ -116,43 +121,50 @@ impl Includes<'_> {
 
 /// The names that a step may use, given the steps before it.
 #[derive(Clone, Default)]
-struct KnownNames {
+pub(super) struct KnownNames {
     /// Variables whose values come later.
-    pending: Names,
+    pub pending: Names,
+    /// Those variables of the test's row and of the current flow whose values are known already.
+    pub row: Rc<Variables>,
+    pub parameters: Rc<Variables>,
     /// Variables that this step or a later one captures. For `setup`, that is any step of the file.
-    captured: Rc<Names>,
-    stubs: Names,
-    streams: Names,
+    pub captured: Rc<Names>,
+    pub stubs: Names,
+    pub streams: Names,
 }
 
-struct Reader {
-    defaults: Arc<Defaults>,
+pub(super) struct Reader<'a> {
+    pub defaults: Arc<Defaults>,
+    pub flows: Flows<'a>,
     /// Those `vars` whose values are known already.
-    values: Variables,
-    stack_names: Names,
+    pub values: Variables,
+    pub stack_names: Names,
     /// Whether unknown names are allowed. A file with no tests exists to be included, and may use names that
     /// its includer defines.
-    allows_unknown_names: bool,
+    pub allows_unknown_names: bool,
     files: RefCell<Vec<Spanned<PathBuf>>>,
     patterns: PatternBudget,
-    errors: RefCell<Diagnostics>,
+    pub errors: RefCell<Diagnostics>,
+    /// How many steps have been read, counting each row and each use of a flow.
+    pub steps_read: Cell<usize>,
 }
 
-impl Reader {
-    fn scope<'a>(&'a self, KnownNames { pending, captured, .. }: &'a KnownNames) -> Scope<'a> {
-        Scope::at_load_time(
-            &self.values,
-            LoadContext {
-                pending,
-                captured,
-                allows_unknown_names: self.allows_unknown_names,
-                files: &self.files,
-                patterns: &self.patterns,
-            },
-        )
+impl Reader<'_> {
+    pub fn scope<'a>(
+        &'a self,
+        KnownNames { pending, captured, row, parameters, .. }: &'a KnownNames,
+    ) -> Scope<'a> {
+        let context = LoadContext {
+            pending,
+            captured,
+            allows_unknown_names: self.allows_unknown_names,
+            files: &self.files,
+            patterns: &self.patterns,
+        };
+        Scope::at_load_time(&self.values, context).with(row).with(parameters)
     }
 
-    fn keep<T>(&self, result: Result<T>) -> Option<T> {
+    pub fn keep<T>(&self, result: Result<T>) -> Option<T> {
         self.errors.borrow_mut().keep(result)
     }
 
@@ -185,16 +197,57 @@ impl Reader {
     }
 
     fn tests(&self, nodes: &[Node], before_setup: &KnownNames, after_setup: &KnownNames) -> Vec<Test> {
-        let tests: Vec<_> =
-            nodes.iter().filter_map(|node| self.keep(self.test(node, before_setup, after_setup))).collect();
+        let tests: Vec<_> = nodes
+            .iter()
+            .filter_map(|node| self.keep(self.rows(node, before_setup, after_setup)))
+            .flatten()
+            .collect();
         let mut lines = HashMap::new();
-        for Test { name, span, .. } in &tests {
-            if let Some(line) = lines.insert(name, span.line()) {
-                let error = Invalid::new(format!("the test on line {line} has the same name")).at(span);
+        for test @ Test { name, span, row, .. } in &tests {
+            if let Some(line) = lines.insert(name, if row.is_some() { test.line() } else { span.line() }) {
+                let mut error = Invalid::new(format!("the test on line {line} has the same name")).at(span);
+                row.iter().for_each(|row| row.locate(&mut error));
                 self.errors.borrow_mut().0.push(error);
             }
         }
         tests
+    }
+
+    /// The test at `node`, or one for each row of its `each`.
+    fn rows(&self, node: &Node, before_setup: &KnownNames, after_setup: &KnownNames) -> Result<Vec<Test>> {
+        let Some(each) = node.table(keys::TEST)?.get("each") else {
+            return Ok(vec![self.test(node, before_setup, after_setup)?]);
+        };
+        let rows = non_empty(each, "`each` needs at least one row")?;
+        let table = rows[0].span.line()..=each.span.last_line();
+        let test = |(row, number): (&Node, usize)| {
+            let (mut known, mut values) = ([before_setup.clone(), after_setup.clone()], Variables::new());
+            let (entries, scope) = (row.entries()?, self.scope(before_setup));
+            for entry in entries {
+                let (name, value) = (entry.key_node().parse(parse_name)?, scope.json(&entry.value)?);
+                if scope.is_unresolved(&entry.value) {
+                    known.iter_mut().for_each(|known| drop(known.pending.insert(name.clone())));
+                } else {
+                    values.insert(name, value);
+                }
+            }
+            known.iter_mut().for_each(|known| known.row = values.clone().into());
+            let (row, earlier) =
+                (Row { node: row.clone(), table: table.clone() }, self.errors.borrow().0.len());
+            let test = self.keep(self.test(node, &known[0], &known[1]).and_then(|test| {
+                let name = node.table(keys::TEST)?.required("name")?;
+                let name = match self.scope(&known[0]).text(name)? {
+                    _ if self.scope(&known[0]).is_unresolved(name) => format!("{} [row {number}]", test.name),
+                    text if text.trim() == test.name => format!("{} [row {number}]", test.name),
+                    text => text.trim().to_owned(),
+                };
+                Ok(Test { name, row: Some(row.clone()), ..test })
+            }));
+            self.errors.borrow_mut().0[earlier..].iter_mut().for_each(|error| row.locate(error));
+            Ok(test)
+        };
+        let rows = rows.iter().zip(1..).take_while(|_| self.steps_read.get() <= limits::STEPS);
+        rows.map(test).filter_map(Result::transpose).collect()
     }
 
     fn test(&self, node: &Node, before_setup: &KnownNames, after_setup: &KnownNames) -> Result<Test> {
@@ -208,53 +261,29 @@ impl Reader {
         // Stubs are set before `setup` runs, so they cannot use what it captures.
         let mut for_stubs = before_setup.clone();
         let stubs = table.get("stubs").map(|list| self.stubs(list, &mut for_stubs)).unwrap_or_default();
-        let mut known =
-            KnownNames { captured: captured_by(steps).into(), stubs: for_stubs.stubs, ..after_setup.clone() };
+        let mut known = KnownNames {
+            captured: self.flows.captured_by(steps).into(),
+            stubs: for_stubs.stubs,
+            ..after_setup.clone()
+        };
         Ok(Test {
             name: name.non_blank_text()?.trim().to_owned(),
             span: name.span.clone(),
             lines: node.span.line()..=node.span.last_line(),
+            tags: table
+                .or_default("tags", |node| node.one_or_more().iter().map(Node::non_blank_text).collect())?,
+            row: None,
             skip: table.optional("skip", reason)?,
             stubs,
-            steps: self.steps(steps, &mut known),
+            steps: self.steps(steps, &mut known, &[]),
         })
-    }
-
-    fn steps(&self, nodes: &[Node], known: &mut KnownNames) -> Vec<StepTemplate> {
-        let mut steps = Vec::new();
-        for node in nodes {
-            steps.extend(self.keep(self.step(node, known)));
-            // The step's names are declared even if it has a mistake, so that later steps do not report them
-            // as unknown.
-            known.pending.extend(captured_by([node]));
-            known.streams.extend(node.get("open").and_then(|name| name.non_blank_text().ok()));
-        }
-        steps
-    }
-
-    fn step(&self, node: &Node, known: &KnownNames) -> Result<StepTemplate> {
-        let is_defined = |name: &str| self.values.contains_key(name) || known.pending.contains(name);
-        let (stubs, streams) =
-            if self.allows_unknown_names { (None, None) } else { (Some(&known.stubs), Some(&known.streams)) };
-        let is_test_variable = &|name: &str| is_defined(name) && !self.stack_names.contains(name);
-        StepTemplate::read(
-            &self.scope(known),
-            node,
-            &self.defaults,
-            Declared { stubs, streams, is_test_variable },
-        )
     }
 }
 
-fn non_empty<'a>(list: &'a Node, message: &str) -> Result<&'a [Node]> {
+pub(super) fn non_empty<'a>(list: &'a Node, message: &str) -> Result<&'a [Node]> {
     if list.is_null() || list.list()?.is_empty() { Err(list.error(message)) } else { list.list() }
 }
 
 fn steps_of(test: &Node) -> &[Node] {
     test.get("steps").and_then(|steps| steps.list().ok()).unwrap_or_default()
-}
-
-fn captured_by<'a>(steps: impl IntoIterator<Item = &'a Node>) -> Names {
-    let entries = steps.into_iter().filter_map(|step| step.get("capture")?.entries().ok()).flatten();
-    entries.map(|entry| entry.key.to_string()).collect()
 }

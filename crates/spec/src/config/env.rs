@@ -117,7 +117,7 @@ impl Config {
     pub fn variables(&self) -> Environment {
         let mut variables: Environment = self.resources().flat_map(|resource| resource.variables).collect();
         if let Some((_, port)) = self.default_service() {
-            variables.insert("APP_URL".into(), format!("http://localhost:{port}"));
+            variables.insert("APP_URL".into(), self.scheme(port).origin(port));
         }
         variables.insert("STUB_URL".into(), STUB_URL.into());
         variables.insert("SMTP_HOST".into(), SMTP_HOST.into());

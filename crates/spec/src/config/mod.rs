@@ -45,7 +45,7 @@ pub use self::resource::Resource;
 pub use self::s3::S3;
 pub use self::sandbox::{Backend, Image, Mount, Sandbox, Writes, parse_cpus, parse_size};
 pub use self::server::Server;
-pub use self::service::{Ready, Service, ServiceImage};
+pub use self::service::{Ready, Scheme, Service, ServiceImage};
 pub use self::sql::{Database, SqlSource};
 pub use self::suites::{OpenApi, Suite};
 pub use self::testing::{Reset, Tests, Unstubbed};

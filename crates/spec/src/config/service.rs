@@ -3,13 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::network::parse_port;
 use super::parse::{CWD, ENV, argument, glob, table_name};
 use super::{Env, HostPattern, Image, Run, hosts};
 use crate::Pattern;
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
 use crate::pattern::PatternBudget;
-use crate::schema::{Key, any_of, duration, integer, key, list, named, one_or_more, string, table, text};
+use crate::schema::{
+    Key, any_of, duration, integer, key, list, named, one_of, one_or_more, string, table, text,
+};
 
 pub(super) const KEYS: &[Key] = &[
     key("run", "A script for sh -c, or a list of arguments; by default its image's command", || named("run")),
@@ -21,6 +25,7 @@ pub(super) const KEYS: &[Key] = &[
     ENV,
     key("env_file", "A dotenv file", string),
     key("port", "Where it listens; also given to it as PORT", integer),
+    key("scheme", "What it speaks on its port; http by default", || one_of(Scheme::NAMES)),
     key("ready", "A path whose status is below 400, a log line or a command", || {
         any_of([string(), table(READY)])
     }),
@@ -52,6 +57,8 @@ pub struct Service {
     pub env_file: Option<PathBuf>,
     /// Where it listens; also given to it as `PORT`.
     pub port: Option<u16>,
+    /// What it speaks there.
+    pub scheme: Scheme,
     /// How to tell that it is ready.
     pub ready: Ready,
     /// Other services that must be ready first. Resources always are.
@@ -60,6 +67,32 @@ pub struct Service {
     pub timeout: Duration,
     /// Globs of the files to copy out after each clean end. They start from `cwd`.
     pub collect: Vec<String>,
+}
+
+/// What a service speaks on its port.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scheme {
+    /// HTTP/1.1.
+    #[default]
+    Http,
+    /// The same in TLS, with any certificate.
+    Https,
+    /// HTTP/2 without TLS.
+    H2c,
+}
+
+impl Scheme {
+    const NAMES: &[(&str, Self)] = &[("http", Self::Http), ("https", Self::Https), ("h2c", Self::H2c)];
+
+    /// The URL of a service on `port`, with no path.
+    pub fn origin(self, port: u16) -> String {
+        format!("{}://localhost:{port}", if self == Self::Https { "https" } else { "http" })
+    }
+
+    pub(crate) fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// A service's own image.
@@ -99,6 +132,9 @@ impl Service {
                 .error("an image's own command starts in its `WORKDIR`")
                 .help("add `run`, or remove `cwd`"));
         }
+        if let (None, Some(scheme)) = (port, table.entry("scheme")) {
+            return Err(scheme.error("`scheme` is for a service with a `port`"));
+        }
         let usual_probe = if port.is_some() { Ready::Port } else { Ready::AtOnce };
         let service = Self {
             run: run.map(Run::read).transpose()?,
@@ -108,6 +144,7 @@ impl Service {
             env: table.or_default("env", Env::read)?,
             env_file: table.optional("env_file", Node::path)?,
             port,
+            scheme: table.or_default("scheme", |node| node.choice("scheme", Scheme::NAMES))?,
             ready: table.optional("ready", |node| ready(node, port, patterns))?.unwrap_or(usual_probe),
             after: table
                 .or_default("after", |node| node.one_or_more().iter().map(Node::non_blank_text).collect())?,
@@ -161,5 +198,16 @@ fn ready(node: &Node, port: Option<u16>, patterns: &PatternBudget) -> Result<Rea
             Err(node
                 .expected("a path such as \"/healthz\", `{ log = \"REGEX\" }` or `{ run = \"COMMAND\" }`"))
         }
+    }
+}
+
+impl super::Config {
+    /// What the service on `port` speaks.
+    pub fn scheme(&self, port: u16) -> Scheme {
+        self.services
+            .values()
+            .find(|service| service.port == Some(port))
+            .map(|it| it.scheme)
+            .unwrap_or_default()
     }
 }

@@ -46,7 +46,8 @@ impl JsonBudget {
 
     /// Parses like [`parse_json`](super::parse_json), and stops as soon as the budget is used up.
     pub fn parse(&self, json: &[u8]) -> serde_json::Result<Value> {
-        let mut parser = serde_json::Deserializer::from_slice(check_size(json)?);
+        let json = super::mend_surrogates(check_size(json)?);
+        let mut parser = serde_json::Deserializer::from_slice(&json);
         let value = Compact(self).deserialize(&mut parser)?;
         parser.end().map(|()| value)
     }

@@ -3,6 +3,9 @@
 mod budget;
 mod compact;
 
+use std::borrow::Cow;
+
+use regex::bytes::{Captures, regex};
 use serde::de::{DeserializeOwned, Error};
 use serde_json::Value;
 
@@ -20,6 +23,18 @@ pub fn parse_json(body: &[u8]) -> serde_json::Result<Value> {
 /// Like [`parse_json`], into any type, with a limit on the number of values alone.
 pub fn parse_json_as<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
     serde_json::from_slice(check_size(json)?)
+}
+
+/// Half of a surrogate pair is valid JSON, and JavaScript writes one when it cuts a string. It becomes U+FFFD.
+fn mend_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
+    if !regex!(r"(?i-u)\\ud[89a-f]").is_match(json) {
+        return json.into();
+    }
+    let escape =
+        regex!(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?<lone>\\ud[89a-f][0-9a-f]{2})");
+    escape.replace_all(json, |found: &Captures<'_>| {
+        found.name("lone").map_or(&found[0], |_| br"\ufffd").to_vec()
+    })
 }
 
 /// The text without its byte-order mark, unless it has too many values.

@@ -1,4 +1,4 @@
-//! What can be known in advance about a count that only rises, or a list that only gains items at its end.
+//! What can be known in advance about a count that only rises, or a list or a text that only grows at its end.
 //!
 //! Both methods return `false` when they cannot tell, so that the caller keeps waiting.
 
@@ -11,11 +11,15 @@ impl Matcher {
     pub fn always_matches(&self, value: &Value) -> bool {
         match (&*self.check, value) {
             (
-                Check::Type(_) | Check::Contains(_) | Check::Compare(Comparison::Gt | Comparison::Gte, _),
+                Check::Type(_)
+                | Check::Contains(_)
+                | Check::Regex(_)
+                | Check::Compare(Comparison::Gt | Comparison::Gte, _),
                 _,
             ) => self.matches(value),
             (Check::Len(length), Value::Array(items)) => length.always_matches(&items.len().into()),
             (Check::All(all), _) => all.iter().all(|matcher| matcher.always_matches(value)),
+            (Check::In(choices), _) => choices.iter().any(|matcher| matcher.always_matches(value)),
             (Check::Not(other), _) => other.never_matches(value),
             _ => false,
         }
@@ -35,6 +39,8 @@ impl Matcher {
             (Check::Unordered(expected), Value::Array(items)) => items.len() > expected.len(),
             (Check::Len(length), Value::Array(items)) => length.never_matches(&items.len().into()),
             (Check::All(all), _) => all.iter().any(|matcher| matcher.never_matches(value)),
+            (Check::Each(element), Value::Array(items)) => !items.iter().all(|item| element.matches(item)),
+            (Check::In(choices), _) => choices.iter().all(|matcher| matcher.never_matches(value)),
             (Check::Not(other), _) => other.always_matches(value),
             _ => false,
         }

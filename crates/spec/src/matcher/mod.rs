@@ -54,6 +54,10 @@ enum Check {
     Unordered(Vec<Matcher>),
     Len(Matcher),
     Compare(Comparison, Number),
+    CompareTime(Comparison, jiff::Timestamp),
+    /// An array of at least one element, all of which match.
+    Each(Matcher),
+    In(Vec<Matcher>),
     Not(Matcher),
     Schema(Schema),
 }
@@ -165,6 +169,12 @@ impl fmt::Display for Matcher {
             Check::Compare(Comparison::Gte, bound) => write!(f, "at least {bound}"),
             Check::Compare(Comparison::Lt, bound) => write!(f, "less than {bound}"),
             Check::Compare(Comparison::Lte, bound) => write!(f, "at most {bound}"),
+            Check::CompareTime(Comparison::Gt, bound) => write!(f, "a time after {bound}"),
+            Check::CompareTime(Comparison::Gte, bound) => write!(f, "a time from {bound} on"),
+            Check::CompareTime(Comparison::Lt, bound) => write!(f, "a time before {bound}"),
+            Check::CompareTime(Comparison::Lte, bound) => write!(f, "a time up to {bound}"),
+            Check::Each(element) => write!(f, "one or more elements, each {element}"),
+            Check::In(choices) => write!(f, "one of {}", each(choices)),
             Check::Not(other) => write!(f, "anything but {other}"),
             Check::Schema(_) => f.write_str("a value that fits the schema"),
         }

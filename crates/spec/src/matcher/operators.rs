@@ -16,11 +16,13 @@ pub(super) const OPERATORS: &[Key] = &[
     matched("$exact", "This value, with no extra keys at any depth"),
     matched("$contains", "A substring, or one element"),
     matched("$unordered", "These elements in any order"),
+    matched("$each", "An array of one or more elements that all match this"),
+    matched("$in", "A value that matches one of this list"),
     matched("$len", "How many characters, elements or keys"),
-    key("$gt", "A number above this", bound),
-    key("$gte", "This number or above", bound),
-    key("$lt", "A number below this", bound),
-    key("$lte", "This number or below", bound),
+    key("$gt", "A number above this, or a time after it", bound),
+    key("$gte", "This number or time, or above", bound),
+    key("$lt", "A number below this, or a time before it", bound),
+    key("$lte", "This number or time, or below", bound),
     matched("$not", "Any value that does not match this"),
     key("$schema", "A value that fits this JSON Schema", || {
         any_of([of_type(["object", "boolean"]), variable()])
@@ -28,7 +30,7 @@ pub(super) const OPERATORS: &[Key] = &[
 ];
 
 fn bound() -> Value {
-    any_of([of_type("number"), variable()])
+    of_type(["number", "string"])
 }
 
 /// The definition `matcher` of a JSON Schema: any JSON, with the operators offered wherever there is an object.

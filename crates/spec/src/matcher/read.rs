@@ -1,10 +1,10 @@
 //! Compiles a value in a file into a matcher.
 
 use indexmap::IndexMap;
-use serde_json::{Number, Value};
+use serde_json::Value;
 
 use super::operators::OPERATORS;
-use super::types::{Schema, Type};
+use super::types::{Schema, Type, parse_time};
 use super::{Check, Comparison, Matcher, Shape, number, preview};
 use crate::node::{Entry, Kind, Node, Result, choose};
 use crate::scope::Scope;
@@ -174,11 +174,19 @@ impl Reader<'_> {
                 shape.noun()
             ))
         };
-        let compare = |comparison| {
-            if shape.can_be_number() {
-                self.bound(node).map(|bound| Check::Compare(comparison, bound))
-            } else {
-                Err(misplaced())
+        let compare = |comparison| match self.scope.json(node)? {
+            Value::Number(bound) if shape.can_be_number() => Ok(Check::Compare(comparison, bound)),
+            Value::String(text) if let Some(bound) = parse_time(&text) => {
+                if shape.can_be_text() {
+                    Ok(Check::CompareTime(comparison, bound))
+                } else {
+                    Err(misplaced())
+                }
+            }
+            Value::Number(_) => Err(misplaced()),
+            _ if self.scope.is_unresolved(node) => Ok(Check::Present),
+            other => {
+                Err(node.error(format!("expected a number or an RFC 3339 time, found {}", preview(&other))))
             }
         };
         let check = match &*entry.key {
@@ -204,20 +212,32 @@ impl Reader<'_> {
             }
             "$unordered" if shape.element().is_some() => return self.partial().unordered(node),
             "$len" if !matches!(shape, Shape::Integer) => Check::Len(self.of(Shape::Integer).read(node)?),
+            "$each" if let Some(element) = shape.element() => Check::Each(self.of(element).read(node)?),
+            "$in" => self.choices(node)?,
             "$gt" => compare(Comparison::Gt)?,
             "$gte" => compare(Comparison::Gte)?,
             "$lt" => compare(Comparison::Lt)?,
             "$lte" => compare(Comparison::Lte)?,
             "$not" => Check::Not(self.read(node)?),
             "$schema" => Check::Schema(self.schema(node)?),
-            "$regex" | "$unordered" | "$len" => return Err(misplaced()),
+            "$regex" | "$unordered" | "$len" | "$each" => return Err(misplaced()),
             _ => return Err(unknown_operator(entry)),
         };
         Ok(Matcher::new(check, &node.span))
     }
 
-    fn bound(self, node: &Node) -> Result<Number> {
-        self.scope.typed(node, "a number", 0.into(), |value| value.as_number().cloned())
+    fn choices(self, node: &Node) -> Result<Check> {
+        match (&node.kind, self.scope.json(node)) {
+            (Kind::List(items), _) if items.is_empty() => Err(node.error("nothing can match an empty list")),
+            (Kind::List(_), _) => node.each(|choice| self.read(choice)).map(Check::In),
+            (_, Ok(Value::Array(items))) => items
+                .into_iter()
+                .map(|item| self.example(node, item, true))
+                .collect::<Result<_>>()
+                .map(Check::In),
+            _ if self.scope.is_unresolved(node) => Ok(Check::Present),
+            (_, value) => value.and_then(|_| Err(node.expected("a list"))),
+        }
     }
 
     fn types(self, node: &Node) -> Result<Vec<Type>> {

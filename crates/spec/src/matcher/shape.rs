@@ -34,6 +34,28 @@ impl Shape {
     /// A server-sent event.
     pub const EVENT: Self =
         Self::Record(&[("event", Self::Text), ("id", Self::Text), ("data", Self::Text), ("json", Self::Any)]);
+    /// A message of a WebSocket or of a gRPC call, or its end.
+    pub const MESSAGE: Self = Self::Record(&[
+        ("event", Self::Text),
+        ("id", Self::Text),
+        ("data", Self::Text),
+        ("json", Self::Any),
+        ("base64", Self::Text),
+        ("code", Self::Integer),
+        ("status", Self::Text),
+        ("metadata", Self::Headers),
+    ]);
+    /// The cookies that a response sets, by name.
+    pub const COOKIES: Self = Self::Map(&Self::Record(&[
+        ("value", Self::Text),
+        ("domain", Self::Text),
+        ("path", Self::Text),
+        ("expires", Self::Text),
+        ("max_age", Self::Integer),
+        ("same_site", Self::Text),
+        ("secure", Self::Any),
+        ("http_only", Self::Any),
+    ]));
     /// The requests that a stub received.
     pub const REQUESTS: Self = Self::List(&Self::Record(&[
         ("method", Self::Text),
@@ -50,6 +72,15 @@ impl Shape {
         ("text", Self::Text),
         ("html", Self::Text),
         ("links", Self::List(&Self::Text)),
+        (
+            "attachments",
+            Self::List(&Self::Record(&[
+                ("name", Self::Text),
+                ("type", Self::Text),
+                ("size", Self::Integer),
+                ("text", Self::Text),
+            ])),
+        ),
     ]));
 
     pub(super) fn noun(self) -> &'static str {

@@ -84,6 +84,11 @@ fn is_datetime(text: &str) -> bool {
         && (matches!(offset, "" | "Z" | "z") || offset.strip_prefix(['+', '-']).is_some_and(has_offset))
 }
 
+/// A time without an offset is taken for UTC, which is a sandbox's time zone.
+pub(super) fn parse_time(text: &str) -> Option<jiff::Timestamp> {
+    is_datetime(text).then(|| text.parse().or_else(|_| format!("{text}Z").parse()).ok())?
+}
+
 /// A compiled JSON Schema that serialises as its JSON. It can fetch nothing.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "Value", into = "Value")]

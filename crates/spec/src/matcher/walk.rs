@@ -6,7 +6,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::types::Schema;
+use super::types::{Schema, parse_time};
 use super::{Check, Comparison, Matcher, Mismatch, number, preview, unordered};
 use crate::text::{nearest, shorten};
 
@@ -71,6 +71,11 @@ impl Walk {
                 return items.iter().any(|item| matches(wanted, item))
                     || self.no_element(wanted, items, path);
             }
+            (Check::Each(element), Value::Array(items)) if !items.is_empty() => {
+                let check =
+                    |walk: &mut Self, (index, item)| walk.check(element, item, &Path::Index(path, index));
+                return self.all(items.iter().enumerate(), check);
+            }
             (Check::All(all), _) => return self.all(all, |walk, matcher| walk.check(matcher, value, path)),
             (Check::Schema(schema), _) => return self.schema(matcher, schema, value, path),
             (Check::Equal(Value::Number(expected)), Value::Number(actual)) => {
@@ -88,6 +93,10 @@ impl Walk {
             (Check::Compare(comparison, bound), Value::Number(actual)) => {
                 comparison.holds(number::compare(actual, bound))
             }
+            (Check::CompareTime(comparison, bound), Value::String(text)) => {
+                parse_time(text).is_some_and(|time| comparison.holds(time.cmp(bound)))
+            }
+            (Check::In(choices), _) => choices.iter().any(|choice| matches(choice, value)),
             (Check::Not(other), _) => !matches(other, value),
             (Check::Present, _) => true,
             _ => false,

@@ -39,6 +39,10 @@ impl Document {
                 example.json = media.map(|(_, media)| generator.example_for(&media));
                 continue;
             };
+            if place == "body" {
+                example.json = Some(generator.example_for(&input));
+                continue;
+            }
             let text = match generator.example_for(&input) {
                 Value::Array(items) => items.first().map(plain).unwrap_or_default(),
                 value => plain(&value),

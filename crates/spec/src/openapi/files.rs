@@ -1,7 +1,7 @@
 //! The files of a document, the places in them, and the references between those.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
@@ -70,6 +70,7 @@ pub(super) struct Files {
     /// reported only when a reference to one is followed.
     unreadable: IndexMap<PathBuf, Diagnostic>,
     is_on_disk: bool,
+    warnings: Mutex<IndexMap<Location, &'static str>>,
 }
 
 #[derive(Debug)]
@@ -84,7 +85,7 @@ impl Files {
     pub fn single(source: &Arc<Source>) -> Result<Self> {
         let file = File::parse(source)?;
         let read = IndexMap::from([(file.start.path().map(Path::to_owned).unwrap_or_default(), file)]);
-        Ok(Self { read, unreadable: IndexMap::new(), is_on_disk: false })
+        Ok(Self { read, unreadable: IndexMap::new(), is_on_disk: false, warnings: Mutex::default() })
     }
 
     /// `source` and every file that it refers to, directly or not.
@@ -165,6 +166,20 @@ impl Files {
 
     pub fn error(&self, place: &Location, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(message, self.span(place))
+    }
+
+    /// Notes a flaw whose meaning is clear.
+    pub fn warn(&self, place: Location, flaw: &'static str) {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).insert(place, flaw);
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        warnings
+            .iter()
+            .take(limits::ERRORS_SHOWN)
+            .map(|(place, flaw)| format!("{}: {flaw}", self.address(place)))
+            .collect()
     }
 
     pub fn span(&self, place: &Location) -> Span {

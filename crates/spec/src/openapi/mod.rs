@@ -1,4 +1,4 @@
-//! OpenAPI 3 documents: their operations, and whether a response is one that they describe.
+//! OpenAPI 3 and Swagger 2.0 documents: their operations, and whether a response is one that they describe.
 
 mod bounds;
 mod check;
@@ -6,6 +6,7 @@ mod example;
 mod explainer;
 mod files;
 mod outline;
+mod pattern;
 mod read;
 mod route;
 mod schema;
@@ -103,6 +104,11 @@ impl Document {
         let routes = operations.flat_map(|(index, it)| it.routes.iter().map(move |route| (index, route)));
         let matching = routes.filter(|(_, route)| route.matches(&segments));
         matching.min_by_key(|(_, route)| route.rank()).map(|(index, _)| index)
+    }
+
+    /// The harmless flaws of the schemas that have been compiled so far.
+    pub fn warnings(&self) -> Vec<String> {
+        self.files.warnings()
     }
 
     /// Compiles every schema now, to find those that cannot be used.

@@ -17,6 +17,9 @@ impl Document {
             if input.value["in"] == "query" && input.is("required") {
                 query.extend(input.value["name"].as_str().map(|name| format!("{name}=")));
             }
+            if input.value["in"] == "body" {
+                body = input.get("schema").map(|schema| shape(&self.files, &schema, 0));
+            }
             let content = input.entries_of("content");
             let media = content.iter().find(|(range, _)| check::may_be_json(range)).or(content.first());
             if let (Some((range, media)), None) = (media, input.value.get("in")) {
@@ -31,7 +34,10 @@ impl Document {
 
     /// How a request carries each kind of credentials that the document names.
     pub fn security_schemes(&self) -> Vec<String> {
-        let schemes = self.files.root().get("components").map(|it| it.entries_of("securitySchemes"));
+        let root = self.files.root();
+        let schemes = root
+            .get("components")
+            .map_or_else(|| root.entries_of("securityDefinitions"), |it| it.entries_of("securitySchemes"));
         let describe = |(_, scheme): (&str, Located<'_>)| {
             let scheme = self.files.follow(&scheme).ok()?.value;
             let text = |key: &str| scheme[key].as_str().unwrap_or_default();
@@ -40,7 +46,11 @@ impl Document {
                 flows.filter_map(|(flow, it)| Some(format!("{} ({flow})", it["tokenUrl"].as_str()?)));
             Some(match text("type") {
                 "apiKey" => format!("an API key in the {} `{}`", text("in"), text("name")),
-                "http" if text("scheme").eq_ignore_ascii_case("basic") => "Authorization: Basic".to_owned(),
+                "http" | "basic"
+                    if text("type") == "basic" || text("scheme").eq_ignore_ascii_case("basic") =>
+                {
+                    "Authorization: Basic".to_owned()
+                }
                 "mutualTLS" => "a client certificate".to_owned(),
                 _ => match token_url.next() {
                     Some(url) => format!("Authorization: Bearer TOKEN, from {url}"),
@@ -48,7 +58,7 @@ impl Document {
                 },
             })
         };
-        schemes.into_iter().flatten().filter_map(describe).collect()
+        schemes.into_iter().filter_map(describe).collect()
     }
 }
 

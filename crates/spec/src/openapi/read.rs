@@ -38,15 +38,20 @@ pub(super) fn operations(files: &Files) -> Result<Vec<Operation>, Diagnostics> {
 
 /// The document's version, which YAML may have made a number.
 pub(super) fn version(files: &Files) -> String {
-    let version = &files.root().value["openapi"];
+    let version = &files.root().value[if is_swagger(files) { "swagger" } else { "openapi" }];
     version.as_str().map_or_else(|| version.to_string(), str::to_owned)
+}
+
+pub(super) fn is_swagger(files: &Files) -> bool {
+    files.root().get("openapi").is_none()
 }
 
 fn check_version(files: &Files, root: &Located<'_>) -> Result<()> {
     match (root.get("openapi"), root.get("swagger")) {
         (Some(_), _) if version(files).starts_with("3.") => Ok(()),
+        (None, Some(_)) if matches!(&*version(files), "2" | "2.0") => Ok(()),
         (Some(at), _) | (None, Some(at)) => Err(files
-            .error(&at.place, "only version 3 of OpenAPI can be read")
+            .error(&at.place, "only OpenAPI 3 and Swagger 2.0 can be read")
             .help("have the framework write version 3, or convert the document")),
         (None, None) => {
             Err(files.error(&root.place, "this is not an OpenAPI document: it has no `openapi` key"))
@@ -67,7 +72,9 @@ fn operation(
 ) -> Result<Operation> {
     let (root, own) = (files.root(), &files.follow(own)?);
     let servers = [own, item, &root].map(|at| at.items_of("servers")).into_iter().find(|it| !it.is_empty());
-    let bases: IndexSet<_> = servers.iter().flatten().flat_map(|server| bases(server.value)).collect();
+    let mut bases: IndexSet<_> = servers.iter().flatten().flat_map(|server| bases(server.value)).collect();
+    bases.extend(root.value["basePath"].as_str().map(|base| base.trim_end_matches('/').to_owned()));
+    let produces = own.get("produces").or_else(|| root.get("produces")).map_or(&Value::Null, |it| it.value);
     let mut routes: Vec<_> = bases.iter().map(|base| Route::new(&format!("{base}{path}"), false)).collect();
     if path == "/" {
         routes.extend(bases.iter().map(|base| Route::new(base, false)));
@@ -89,7 +96,9 @@ fn operation(
         needs_credentials: !choices.is_empty() && !choices.iter().any(is_anonymous),
         inputs: inputs.map(|input| input.place).collect(),
         routes,
-        responses: responses.map(|(status, at)| response(files, status, &at)).collect::<Result<_>>()?,
+        responses: responses
+            .map(|(status, at)| response(files, status, &at, produces))
+            .collect::<Result<_>>()?,
         place: own.place.key("responses"),
     })
 }
@@ -119,7 +128,8 @@ fn bases(server: &Value) -> Vec<String> {
     urls.iter().filter_map(path).collect()
 }
 
-fn response(files: &Files, status: &str, at: &Located<'_>) -> Result<Response> {
+/// `produces` is Swagger's list of media types, which share the response's one schema.
+fn response(files: &Files, status: &str, at: &Located<'_>, produces: &Value) -> Result<Response> {
     let status = match status.to_uppercase().as_bytes() {
         [b'1'..=b'5', b'0'..=b'9', b'0'..=b'9'] | [b'1'..=b'5', b'X', b'X'] => status.to_uppercase(),
         _ if status == "default" => status.to_owned(),
@@ -133,7 +143,11 @@ fn response(files: &Files, status: &str, at: &Located<'_>) -> Result<Response> {
     let header = |(name, at): (&str, Located<'_>)| {
         let at = files.follow(&at)?;
         let required = at.is("required").then(|| at.place.key("required"));
-        Ok(Header { name: name.to_lowercase(), required, schema: schema(&at) })
+        Ok(Header {
+            name: name.to_lowercase(),
+            required,
+            schema: if is_swagger(files) { Some(LazySchema::new(at.place)) } else { schema(&at) },
+        })
     };
     let media = |(range, at): (&str, Located<'_>)| {
         Ok(Media { range: check::essence(range), schema: schema(&files.follow(&at)?) })
@@ -141,10 +155,16 @@ fn response(files: &Files, status: &str, at: &Located<'_>) -> Result<Response> {
     // The specification ignores a `Content-Type` header here, because `content` describes it.
     let headers =
         at.entries_of("headers").into_iter().filter(|(it, _)| !it.eq_ignore_ascii_case("content-type"));
+    let mut content: Vec<_> = at.entries_of("content").into_iter().map(media).collect::<Result<_>>()?;
+    if is_swagger(files) && at.get("schema").is_some() {
+        let ranges = produces.as_array().into_iter().flatten().filter_map(Value::as_str);
+        let ranges = ranges.chain(produces.get(0).is_none().then_some("*/*"));
+        content.extend(ranges.map(|range| Media { range: check::essence(range), schema: schema(&at) }));
+    }
     Ok(Response {
         status,
         headers: headers.map(header).collect::<Result<_>>()?,
-        content: at.entries_of("content").into_iter().map(media).collect::<Result<_>>()?,
+        content,
         place: at.place.key("content"),
     })
 }

@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::files::{Files, Located, Location};
+use super::pattern::from_javascript;
 use super::read;
 use crate::limits::OPENAPI_PARTS;
 use crate::node::Result;
@@ -25,7 +26,8 @@ type WriteOnly<'a> = IndexSet<&'a str>;
 
 /// Returns the schema, and where each of its `$defs` came from.
 pub(super) fn translate(files: &Files, start: &Location) -> Result<(Value, IndexSet<Location>)> {
-    let is_3_0 = read::version(files).starts_with("3.0");
+    // Swagger's schemas follow the same rules as those of 3.0.
+    let is_3_0 = read::version(files).starts_with("3.0") || read::is_swagger(files);
     let mut translator = Translator { files, is_3_0, places: IndexSet::from([start.clone()]) };
     let mut definitions = Map::new();
     while let Some(at) = translator.places.get_index(definitions.len()).and_then(|it| files.at(it.clone())) {
@@ -58,7 +60,7 @@ impl<'a> Translator<'a> {
     /// same value.
     fn schema(&mut self, at: &Located<'a>, outer: &WriteOnly<'a>) -> Result<Value> {
         let Some(keywords) = at.value.as_object() else { return Ok(at.value.clone()) };
-        if at.value["format"] == "binary" {
+        if at.value["format"] == "binary" || at.value["type"] == "file" {
             return Ok(true.into());
         }
         let mut schema = Map::new();
@@ -75,10 +77,11 @@ impl<'a> Translator<'a> {
                 required.retain(|name| name.as_str().is_none_or(|name| !write_only.contains(name)));
             }
             make_bounds_numeric(&mut schema);
+            discriminate(at, &mut schema);
         }
         // By the specification, `nullable` does nothing beside `enum`, `allOf` or `$ref`, but generators put
         // it there.
-        Ok(if self.is_3_0 && at.is("nullable") {
+        Ok(if self.is_3_0 && (at.is("nullable") || at.is("x-nullable")) {
             json!({ "if": { "type": "null" }, "else": schema })
         } else {
             schema.into()
@@ -102,14 +105,39 @@ impl<'a> Translator<'a> {
                 let outer = if keyword == "prefixItems" { none } else { write_only };
                 at.items_of(keyword).iter().map(|item| self.schema(item, outer)).collect::<Result<_>>()?
             }
+            Value::String(pattern) if keyword == "pattern" => from_javascript(pattern).into(),
+            Value::Bool(_) if keyword == "required" => {
+                self.files
+                    .warn(at.place.key(keyword), "`required` should be a list of names, and is ignored");
+                return Ok(None);
+            }
+            Value::Array(names) if keyword == "required" => {
+                let distinct: IndexSet<_> = names.iter().collect();
+                if distinct.len() < names.len() {
+                    self.files.warn(at.place.key(keyword), "a name is given twice");
+                }
+                distinct.into_iter().cloned().collect()
+            }
             Value::Object(_) if is_in(WITH_MAP) => {
+                let map = self.files.follow(&Located { value, place: at.place.key(keyword) })?;
+                if value["$ref"].is_string() {
+                    self.files.warn(
+                        at.place.key(keyword),
+                        "a `$ref` may stand only for a whole schema, but is followed",
+                    );
+                }
+                let entries = map.value.as_object().into_iter().flatten().map(|(name, value)| {
+                    let key =
+                        if keyword == "patternProperties" { from_javascript(name) } else { name.clone() };
+                    (key, Located { value, place: map.place.key(name) })
+                });
                 let property = |(name, at)| match self.is_write_only(&at)? {
                     // The inner schema accepts everything, so `not` refuses any value. `writeOnly` marks it
                     // for the error message.
                     true => Ok((name, json!({ "not": { "writeOnly": true } }))),
                     false => Ok((name, self.schema(&at, none)?)),
                 };
-                at.entries_of(keyword).into_iter().map(property).collect::<Result<_>>()?
+                entries.map(property).collect::<Result<_>>()?
             }
             _ if [PLAIN, WITH_LIST, WITH_MAP].into_iter().any(is_in) => value.clone(),
             _ => return Ok(None),
@@ -139,6 +167,35 @@ impl<'a> Translator<'a> {
             waiting.extend(part.items_of("allOf").into_iter().chain(self.files.target(&part)?));
         }
         Ok(names)
+    }
+}
+
+/// Holds a value to the one choice that its `discriminator` names. If it names none, the choices count as usual.
+fn discriminate(at: &Located<'_>, schema: &mut Map<String, Value>) {
+    let discriminator = &at.value["discriminator"];
+    let keyword = if schema.contains_key("oneOf") { "oneOf" } else { "anyOf" };
+    let (Some(property), Some(Value::Array(choices))) =
+        (discriminator["propertyName"].as_str(), schema.get(keyword))
+    else {
+        return;
+    };
+    let names = |names: &[&str]| json!({ "type": "object", "required": [property], "properties": { property: { "enum": names } } });
+    let (mut all, mut known) = (Vec::new(), Vec::new());
+    for (choice, written) in choices.iter().zip(at.items_of(keyword)) {
+        let Some(reference) = written.value["$ref"].as_str() else { continue };
+        let own_name = reference.rsplit('/').next().unwrap_or(reference);
+        let mapping = discriminator["mapping"].as_object().into_iter().flatten();
+        let mut own: Vec<_> =
+            mapping.filter(|(_, to)| *to == reference || *to == own_name).map(|(name, _)| &**name).collect();
+        own.extend(discriminator["mapping"].get(own_name).is_none().then_some(own_name));
+        all.push(json!({ "if": names(&own), "then": choice }));
+        known.extend(own);
+    }
+    if !known.is_empty() {
+        all.push(json!({ "if": names(&known), "else": { keyword: schema.remove(keyword) } }));
+        if let Value::Array(parts) = schema.entry("allOf").or_insert_with(|| json!([])) {
+            parts.extend(all);
+        }
     }
 }
 

@@ -105,6 +105,8 @@ struct StoredService {
     env: Env,
     env_file: Option<PathBuf>,
     port: Option<u16>,
+    #[serde(default, skip_serializing_if = "crate::config::Scheme::is_default")]
+    scheme: crate::config::Scheme,
     ready: Ready,
     after: Vec<String>,
     timeout: Duration,

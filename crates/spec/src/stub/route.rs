@@ -34,7 +34,7 @@ impl Route {
         self.method.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(method))
             && wanted.matches_origin(&call)
             && glob_escaped(&path, if call.path.is_empty() { "/" } else { call.path })
-            && wanted.query.is_none_or(|query| glob_escaped(query, call.query.unwrap_or_default()))
+            && wanted.query.is_none_or(|query| matches_query(query, call.query.unwrap_or_default()))
     }
 
     /// Whether the route could match calls to this host name.
@@ -94,6 +94,15 @@ impl<'a> Parts<'a> {
             && self.matches_host(&call.host)
             && port.is_none_or(|port| glob(port, call.port().unwrap_or_default()))
     }
+}
+
+/// The parameters may come in any order. With a `*` at the end there may be more of them.
+fn matches_query(pattern: &str, query: &str) -> bool {
+    let mut rest: Vec<_> = query.split('&').collect();
+    let mut take =
+        |wanted| rest.iter().position(|it| glob_escaped(wanted, it)).map(|at| rest.remove(at)).is_some();
+    let has_all = pattern.split('&').filter(|wanted| *wanted != "*").all(&mut take);
+    (has_all && (rest.is_empty() || pattern.ends_with('*'))) || glob_escaped(pattern, query)
 }
 
 /// Clients differ in what they escape, so both sides are compared unescaped.
@@ -171,6 +180,15 @@ mod tests {
         ] {
             assert_eq!(route.parse::<Route>().unwrap().matches("GET", call), expected, "{route}");
         }
+    }
+
+    #[test]
+    fn parameters_match_in_any_order() {
+        let matches = |route: &str, query| {
+            route.parse::<Route>().unwrap().matches("GET", &format!("http://a/?{query}"))
+        };
+        assert!(matches("GET /?a=1&b=2", "b=2&a=1") && matches("GET /?a=1&*", "b=2&a=1"));
+        assert!(!matches("GET /?a=1&b=2", "b=2&a=1&c=3") && !matches("GET /?a=1&a=1", "a=1&a=2"));
     }
 
     #[test]

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, HOST, USER_AGENT};
 use http_body_util::Empty;
-use hyper_util::rt::TokioIo;
+use hyper::client::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use sandtest_http::{Transport, start_tls_unverified};
 use sandtest_sandbox::{Command, Connection, Sandbox};
-use sandtest_spec::config::Ready;
+use sandtest_spec::config::{Ready, Scheme};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::ServiceSpec;
 use super::running::RunningService;
@@ -42,7 +45,11 @@ pub(super) async fn wait(
                 Ready::Http(path) => match connect(sandbox, port).await {
                     Ok(stream) => {
                         last_problem = "it accepted the connection and did not respond".into();
-                        pause_on_failure(get(stream, port, path).await, &mut last_problem).await
+                        pause_on_failure(
+                            get(stream, spec.service.scheme, port, path).await,
+                            &mut last_problem,
+                        )
+                        .await
                     }
                     Err(refused) => Err(refused),
                 },
@@ -64,7 +71,7 @@ pub(super) async fn wait(
     }
     let probe = match ready {
         Ready::AtOnce | Ready::Port => format!("a connection to port {port}"),
-        Ready::Http(path) => format!("GET http://localhost:{port}{path}"),
+        Ready::Http(path) => format!("GET {}{path}", spec.service.scheme.origin(port)),
         Ready::Log(pattern) => format!("its output for `{pattern}`"),
         Ready::Run(run) => format!("`{run}`"),
     };
@@ -83,17 +90,30 @@ async fn connect(sandbox: &Sandbox, port: u16) -> Result<Connection, String> {
     sandbox.dial(port).await.map_err(|error| error.to_string())
 }
 
-async fn get(stream: Connection, port: u16, path: &str) -> ProbeResult {
-    let request = http::Request::get(path)
+async fn get(stream: Connection, scheme: Scheme, port: u16, path: &str) -> ProbeResult {
+    let origin = if scheme == Scheme::H2c { scheme.origin(port) } else { String::new() };
+    let request = http::Request::get(origin + path)
         .header(HOST, format!("localhost:{port}"))
         .header(ACCEPT, "*/*")
         .header(USER_AGENT, concat!("sandtest/", env!("CARGO_PKG_VERSION")))
         .body(Empty::<bytes::Bytes>::new())
         .map_err(|error| error.to_string())?;
     let exchange = async {
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        let _driver = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(connection));
-        sender.send_request(request).await
+        let stream: Box<dyn Transport> = match scheme {
+            Scheme::Https => start_tls_unverified(stream, "localhost", "http/1.1").await?,
+            Scheme::Http | Scheme::H2c => Box::new(stream),
+        };
+        let response = if scheme == Scheme::H2c {
+            let (mut sender, connection) =
+                http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+            let _driver = AbortOnDropHandle::new(tokio::spawn(connection));
+            sender.send_request(request).await?
+        } else {
+            let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+            let _driver = AbortOnDropHandle::new(tokio::spawn(connection));
+            sender.send_request(request).await?
+        };
+        Ok::<_, Box<dyn std::error::Error + Send + Sync>>(response)
     };
     match exchange.await.map(|response| response.status()) {
         Ok(status) if status.as_u16() < 400 => Ok(()),

@@ -1,7 +1,11 @@
 # A file that includes this one sends its requests to the tenant acme, logged in as its admin Ada.
 defaults:
   headers: { Host: acme.saas.test }
+flows:
+  login:
+    params: [email]
+    steps:
+      - request: POST /login
+        json: { email: "${email}", password: password1 }
 setup:
-  - request: POST /login
-    json: { email: ada@acme.test, password: password1 }
-    capture: { ada: { cookie: sid } }
+  - { use: login, with: { email: ada@acme.test } }

@@ -19,6 +19,9 @@ pub(crate) struct Args {
     /// A file, a folder, file:line, part of a test's or a suite's name, or SUITE::CASE
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
+    /// Run only the tests with this tag; several mean any of them
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
     /// Run tests on N stacks at once [default: as many as end the run sooner]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZero<u16>>,
@@ -53,6 +56,9 @@ pub(crate) struct Args {
     /// Let `replay` stubs ask the real hosts, and save their responses
     #[arg(long)]
     record: bool,
+    /// Write `golden` files in place of comparing them
+    #[arg(long, conflicts_with_all = ["list", "watch"])]
+    update: bool,
     /// Compare the database with its baseline after each reset
     #[arg(long)]
     verify_reset: bool,
@@ -127,6 +133,7 @@ impl Args {
 
     pub(super) fn suite(&self, plan: &Plan, cwd: &Path) -> Result<Suite> {
         let suite = Suite::load(plan, cwd, &self.filters)?;
+        let suite = if self.tags.is_empty() { suite } else { suite.tagged(&self.tags)? };
         match self.shard {
             Some(shard) => suite.shard(shard),
             None => Ok(suite),
@@ -137,6 +144,7 @@ impl Args {
         Options {
             fail_fast: self.fail_fast || self.keep,
             record: self.record,
+            update: self.update,
             verify_reset: self.verify_reset,
             jobs: self.jobs,
             // A random seed is short, so that it is easy to type.

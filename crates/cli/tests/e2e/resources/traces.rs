@@ -32,10 +32,13 @@ fn a_secret_in_a_command_is_redacted() {
 #[ignore = "tier: resources"]
 fn a_wrong_cache_key_in_the_saas_example_is_explained_by_the_failure_alone() {
     let project = Project::example(Tester::Ordinary, "saas");
-    project.sandtest(&["test"]).succeeds().says(" passed, 0 failed, 8 skipped").never_says("each stack anew");
+    project.sandtest(&["test"]).succeeds().says(" passed, 0 failed, 4 skipped").never_says("each stack anew");
     let source = project.read("saas/projects.py");
     project
         .write("saas/projects.py", source.replacen(r#"kv.delete(f"projects:"#, r#"kv.delete(f"project:"#, 1));
     let outcome = project.sandtest(&["test", "the list is fresh after a create"]).exits(1);
     outcome.says("earlier: DEL project:1 → 0").says("\n  GET projects:1 → hit: []");
+
+    project.edit("saas/billing.py", "db.refresh(tenant, with_for_update=True)", "pass");
+    project.sandtest(&["test", "--repeat=2", "spent twice"]).exits(1).says("statuses: expected").says("[2] ");
 }

@@ -5,6 +5,7 @@ mod extremes;
 mod fresh;
 mod html;
 mod jobs;
+mod language;
 mod long_lived;
 mod openapi;
 mod order;

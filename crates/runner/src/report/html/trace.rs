@@ -90,6 +90,7 @@ fn observed(observed: &Observed) -> Markup {
         Observed::Reply { value } => panel("Reply", html! { pre { (value) } }),
         Observed::Calls(list) => panel("Requests", items(list, "more request")),
         Observed::Mail(list) => panel("Messages", items(list, "more message")),
+        Observed::Logs { text } => panel("Written", excerpt(&text.text, text)),
         Observed::Case { report } => panel("Report", excerpt(&report.text, report)),
         Observed::Output { exit, stdout, stderr } => html! {
             (panel("Exit code", html! { @if let Some(code) = exit { pre { (code) } } }))
@@ -128,7 +129,7 @@ fn events(list: &Items) -> Markup {
     html! {
         (omission(list.total.saturating_sub(list.items.len() as u64), "earlier event"))
         @for event in &list.items {
-            @let [name, data] = ["event", "data"].map(|field| event[field].as_str().unwrap_or_default());
+            @let (name, data) = crate::observed::event_text(event);
             pre { span { (name) ": " } (data) }
         }
     }
@@ -150,12 +151,13 @@ fn items(list: &Items, noun: &str) -> Markup {
 }
 
 fn statement(statement: &Statement) -> Markup {
-    let Statement { sql, params, times, duration_ms, running, error, counted } = statement;
+    let Statement { sql, params, times, duration_ms, running, error, counted, connection } = statement;
     let duration = duration_ms.and_then(|millis| Duration::try_from_secs_f64(millis / 1e3).ok());
     html! {
         div .statement.quiet[!counted] {
             pre {
                 @if *times > 1 { span .chip.skipped[*times >= REPEAT_WARNING] { (times) " ×" } " " }
+                @if let Some(number) = connection { span .chip { "connection " (number) } " " }
                 (sql)
                 @if *times > 1 && !params.is_empty() { span { "  first:" } }
                 @for (value, number) in params.iter().zip(1..) {

@@ -1,17 +1,22 @@
 //! What a request expects.
 
-use sandtest_spec::Matcher;
-use sandtest_spec::read::{Kind, Node, Result, Shape};
-use sandtest_spec::schema::{Key, matched};
+use std::path::PathBuf;
 
-use crate::step::Input;
+use sandtest_spec::read::{Kind, Node, Result, Shape};
+use sandtest_spec::schema::{Key, key, map, matched, named};
+use sandtest_spec::{Invalid, Matcher, Span, Spanned};
+
 use crate::step::events::{self, EventsExpect};
+use crate::step::{Input, golden};
 
 pub(super) const KEYS: &[Key] = &[
     matched("status", "The status; any 2xx by default"),
+    key("statuses", "With `concurrently`: how many responses have each status", || map(named("matcher"))),
     matched("headers", "Headers, in any case"),
+    matched("cookies", "The cookies that it sets, by name, with their attributes"),
     matched("json", "The body as JSON"),
     matched("body", "The body as text"),
+    golden::KEY,
     events::EVENTS,
     events::NO_EVENTS,
     events::ENDS,
@@ -25,6 +30,14 @@ pub(crate) struct RequestExpect {
     pub status: Option<Matcher>,
     /// Matches [`headers_value`](sandtest_spec::headers_value) of the headers.
     pub headers: Option<Matcher>,
+    /// Matches how many responses have each status. No other status may come.
+    pub statuses: Option<Spanned<Vec<(u16, Matcher)>>>,
+    /// Matches the cookies that the response sets.
+    pub cookies: Option<Matcher>,
+    /// A file that the body must equal.
+    pub golden: Option<Spanned<PathBuf>>,
+    /// For GraphQL, where a response with `errors` is reported, unless the step expects them.
+    pub refuses_errors: Option<Span>,
     /// Matches the body as JSON.
     pub json: Option<Matcher>,
     /// Matches the body as a string.
@@ -40,8 +53,12 @@ pub(super) fn read(input: &Input<'_>, node: &Node) -> Result<RequestExpect> {
         input.defaults.config.check_counts_queries().map_err(|invalid| invalid.at(&queries.span))?;
     }
     let (scope, table, event_keys) = (input.scope, node.table(KEYS)?, events::KEYS.map(|key| key.name));
-    table.check_exclusive(&event_keys, &["json", "body"], "a body is read either as events or as a whole")?;
-    if let Some(whole) = table.entry("json").or(table.entry("body"))
+    table.check_exclusive(
+        &event_keys,
+        &["json", "body", "golden"],
+        "a body is read either as events or as a whole",
+    )?;
+    if let Some(whole) = table.entry("json").or(table.entry("body")).or(table.entry("golden"))
         && input.table.get("open").is_some()
     {
         return Err(
@@ -54,13 +71,39 @@ pub(super) fn read(input: &Input<'_>, node: &Node) -> Result<RequestExpect> {
             .matcher(status, Shape::Integer)
             .map_err(|error| if error.help.is_empty() { error.help(help) } else { error })?;
     }
+    table.at_most_one(&["status", "statuses"])?;
+    match (table.entry("statuses"), input.table.get("concurrently")) {
+        (Some(entry), None) => return Err(entry.error("`statuses` is for a request with `concurrently`")),
+        (_, Some(_))
+            if let Some(entry) = event_keys.iter().chain(&["golden"]).find_map(|key| table.entry(key)) =>
+        {
+            return Err(entry.error(format!("`{}` is for a single request", entry.key)));
+        }
+        _ => {}
+    }
+    let count = |entry: &sandtest_spec::read::Entry| {
+        let status = |text: &str| {
+            text.parse::<http::StatusCode>().map_err(|_| Invalid::new(format!("`{text}` is not a status")))
+        };
+        Ok((entry.key_node().parse(status)?.as_u16(), scope.matcher(&entry.value, Shape::Integer)?))
+    };
+    let statuses = |node: &Node| {
+        Ok(Spanned {
+            value: node.entries()?.iter().map(count).collect::<Result<_>>()?,
+            span: node.span.clone(),
+        })
+    };
     let has_events = event_keys.iter().any(|key| table.get(key).is_some());
     Ok(RequestExpect {
         status: input.matcher("status", Shape::Integer)?,
+        statuses: table.optional("statuses", statuses)?,
+        cookies: input.matcher("cookies", Shape::COOKIES)?,
+        golden: table.optional("golden", |node| scope.path(node))?,
+        refuses_errors: None,
         headers: input.matcher("headers", Shape::Headers)?,
         json: input.matcher("json", Shape::Any)?,
         body: input.matcher("body", Shape::Text)?,
-        events: if has_events { Some(EventsExpect::read(scope, node, table)?) } else { None },
+        events: if has_events { Some(EventsExpect::read(scope, node, table, Shape::EVENT)?) } else { None },
         queries: input.matcher("queries", Shape::Integer)?,
     })
 }

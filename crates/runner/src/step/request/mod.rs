@@ -1,10 +1,12 @@
 //! `request` steps.
 
+mod concurrent;
 mod exchange;
 mod expect;
 mod message;
 mod queries;
 mod read;
+mod websocket;
 
 use std::path::PathBuf;
 
@@ -17,6 +19,7 @@ pub(super) use self::expect::RequestExpect;
 pub(crate) use self::message::add_default_headers;
 use self::queries::Counter;
 pub(super) use self::read::body as read_body;
+pub(super) use self::websocket::KIND as WEBSOCKET;
 use super::{Action, Attempt, CaptureSource, Effect, Kind, TestContext};
 use crate::Result;
 
@@ -42,6 +45,8 @@ pub(crate) struct Request {
     pub follow: bool,
     /// Leave the response open under this name, for later `stream` steps.
     pub open: Option<String>,
+    /// How many copies to send at the same moment.
+    pub concurrently: Option<u16>,
     /// What must come back.
     pub expect: RequestExpect,
 }
@@ -80,7 +85,7 @@ pub(crate) enum Part {
 #[async_trait]
 impl Action for Request {
     fn files(&self) -> Vec<&Spanned<PathBuf>> {
-        match &self.body {
+        let mut files = match &self.body {
             Some(Body::File(path)) => vec![path],
             Some(Body::Multipart(parts)) => parts
                 .iter()
@@ -90,7 +95,13 @@ impl Action for Request {
                 })
                 .collect(),
             Some(Body::Json(_) | Body::Form(_) | Body::Text(_)) | None => Vec::new(),
-        }
+        };
+        files.extend(&self.expect.golden);
+        files
+    }
+
+    fn is_concurrent(&self) -> bool {
+        self.concurrently.is_some()
     }
 
     fn effect(&self) -> Effect {
@@ -110,7 +121,10 @@ impl Action for Request {
 
     async fn run(&self, test: &mut TestContext<'_>, attempt: &mut Attempt) -> Result<()> {
         let counter = Counter::start(test.stack, self.expect.queries.as_ref()).await?;
-        exchange::run(self, test, attempt).await;
+        match self.concurrently {
+            Some(count) => concurrent::run(self, count, test, attempt).await,
+            None => exchange::run(self, test, attempt).await,
+        }
         match counter {
             Some(counter) => counter.check(attempt).await,
             None => Ok(()),

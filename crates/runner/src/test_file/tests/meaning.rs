@@ -50,7 +50,10 @@ fn included_parts_come_first_and_are_overridden() {
         ["POST /login", "run: seed --quiet"]
     );
     assert_eq!(Vec::from_iter(file.stubs.iter().map(|stub| &stub.name)), ["pay", "anything"]);
-    assert_eq!(file.setup[0].resolve(&variables).unwrap().timeout, Duration::from_secs(9));
+    assert_eq!(
+        file.setup[0].resolve(&mut crate::step::Bindings::new(variables.clone())).unwrap().timeout,
+        Duration::from_secs(9)
+    );
     assert_eq!((file.reset, file.tests[1].skip.as_deref()), (Reset::None, Some("not today")));
     assert_eq!((file.tests[0].lines.clone(), file.tests[1].lines.clone()), (33..=74, 76..=93));
 }
@@ -190,7 +193,8 @@ fn captures_take_one_value_or_say_why_not() {
         CaptureInput { json: Some(&body), text: Some("code 77"), headers: Some(&headers), cookies: &cookies };
     let take = |capture: &str, input: &CaptureInput<'_>| -> Result<Value, Diagnostics> {
         let file = load_tests(&with_steps(&format!("- request: GET /\n  capture:\n    x: {capture}")))?;
-        Ok(file.tests[0].steps[0].resolve(&Variables::new())?.captures[0].take(input)?)
+        Ok(file.tests[0].steps[0].resolve(&mut crate::step::Bindings::new(Variables::new()))?.captures[0]
+            .take(input)?)
     };
     for (capture, expected) in [
         ("$.id", "12345678901234567890123"),

@@ -60,7 +60,7 @@ fn request(keys: &str, variables: &Value) -> Result<Request, Diagnostics> {
 }
 
 fn action<T: Action>(step: &StepTemplate, variables: &Variables) -> Result<T, Diagnostics> {
-    let action: Box<dyn Any> = step.resolve(variables)?.action;
+    let action: Box<dyn Any> = step.resolve(&mut crate::step::Bindings::new(variables.clone()))?.action;
     Ok(*action.downcast().expect("it is another kind of step"))
 }
 
