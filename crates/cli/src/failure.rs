@@ -57,10 +57,15 @@ impl Failure {
     }
 
     pub(crate) fn report(self) -> ExitCode {
+        self.print().into()
+    }
+
+    /// Returns the exit code.
+    pub(crate) fn print(self) -> u8 {
         if !self.message.is_empty() {
             output::error(&self.message);
         }
-        self.code.into()
+        self.code
     }
 }
 

@@ -124,6 +124,10 @@ impl TomlWriter<'_> {
         if service.is_slow {
             self.key("timeout", &string("3m"));
         }
+        if service.preload {
+            self.comment("it gave the same responses with its libraries imported ahead of time");
+            self.key("preload", "true");
+        }
     }
 
     fn tests(&mut self, web: &Service) {

@@ -159,6 +159,7 @@ pub(crate) struct Service {
     pub ready: Option<String>,
     pub after: Vec<String>,
     pub is_slow: bool,
+    pub preload: bool,
 }
 
 /// The project's own tests, which the configuration offers in a comment.

@@ -217,8 +217,38 @@ impl Init {
                 Err(failure) => break Err(failure),
             }
         };
+        let is_python = evidence.app.is_python();
         self.evidence = Some(evidence);
-        outcome.map_err(|failure| Error::AppFailed(failure.message))
+        let findings = outcome.map_err(|failure| Error::AppFailed(failure.message))?;
+        if is_python && !findings.successes.is_empty() {
+            self.try_preload(&findings, store, progress).await?;
+        }
+        Ok(findings)
+    }
+
+    async fn try_preload(
+        &mut self,
+        findings: &Findings,
+        store: &Store,
+        progress: &Progress,
+    ) -> Result<(), Error> {
+        let Some(web) = self.draft.web_mut().filter(|web| web.value.image.is_none()) else { return Ok(()) };
+        let trial = trial::preload::responds_the_same(
+            &self.plan,
+            &web.value.name,
+            &findings.successes,
+            store,
+            progress,
+        );
+        match trial.await {
+            Ok(true) => {
+                web.value.preload = true;
+                self.plan = self.files.write_config(&self.draft, store)?;
+            }
+            Ok(false) => {}
+            Err(error) => self.draft.doubts.push(format!("`preload` was left off: {}", first_line(error))),
+        }
+        Ok(())
     }
 
     /// Finds out how the app starts, and then starts it as the configuration says.

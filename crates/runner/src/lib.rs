@@ -51,7 +51,7 @@ pub use self::options::{Options, Shard};
 pub use self::problem::Problem;
 pub use self::run::Run;
 pub use self::single_step::{SingleStep, StepOutcome};
-pub use self::stacks::{Stacks, Supply};
+pub use self::stacks::{Stacks, Supply, Warm};
 pub use self::suite::{Open, Suite};
 pub use self::summary::{Summary, Verdict};
 pub use self::test_file::{Test, TestFile, test_file_schema};

@@ -8,15 +8,19 @@ use sandtest_store::{Entry, Key, Progress, Pruned, Store};
 
 use crate::{Error, Record, Result, state_file};
 
-/// Where Python keeps bytecode in the sandbox, so that it needs no writable `__pycache__`.
-pub(crate) const BYTECODE: &str = "/var/cache/sandtest/python";
+/// Where compiled code is kept in the sandbox.
+const COMPILED: &str = "/var/cache/sandtest";
+/// The folder in it for Python's bytecode, so that Python needs no writable `__pycache__`.
+pub(crate) const PYTHON: &str = "python";
+/// The script in it that has Node keep its compile cache there.
+const NODE_SCRIPT: &str = include_str!("compile_cache.cjs");
 
 const KIND: &str = "cache";
 
 /// One project's cache folders, which all of its sandboxes on one image share.
 pub(crate) struct Caches {
     entry: Entry,
-    /// Each path in the sandbox, with its folder on the host. The bytecode folder comes first.
+    /// Each path in the sandbox, with its folder on the host. The folder for compiled code comes first.
     pub folders: Vec<(PathBuf, PathBuf)>,
 }
 
@@ -24,12 +28,29 @@ impl Caches {
     pub async fn open(store: &Store, config: &Config) -> Result<Self> {
         let entry = store.mutable_folder(KIND, key(config)).await?;
         let mut folders = Vec::new();
-        for guest in [PathBuf::from(BYTECODE)].iter().chain(&config.sandbox.cache) {
+        for guest in [PathBuf::from(COMPILED)].iter().chain(&config.sandbox.cache) {
             let host = entry.path().join(Key::builder("folder").add_path(guest).finish().to_string());
             fs::create_dir_all(&host).map_err(Error::io("create", &host))?;
             folders.push((guest.clone(), host));
         }
+        let script = folders[0].1.join(node_script_name());
+        // A sandbox can put a link in the script's place, so the script is never opened there.
+        if script.symlink_metadata().is_err() {
+            let new = entry.path().join(uuid::Uuid::new_v4().to_string());
+            let written = fs::write(&new, NODE_SCRIPT).and_then(|()| fs::rename(&new, &script));
+            written.map_err(Error::io("write", &script))?;
+        }
         Ok(Self { entry, folders })
+    }
+
+    /// The value of `PYTHONPYCACHEPREFIX`.
+    pub fn python_prefix() -> String {
+        format!("{COMPILED}/{PYTHON}")
+    }
+
+    /// What to add to a service's `NODE_OPTIONS`.
+    pub fn node_option() -> String {
+        format!("--require={COMPILED}/{}", node_script_name())
     }
 
     /// Returns the store key for set-up step `index`. It is a new one whenever `key` differs from the last
@@ -63,6 +84,10 @@ pub fn prune(store: &Store, progress: &Progress) -> Result<Pruned> {
         held.push(store.get(KIND, key(&record.plan.config))?);
     }
     Ok(store.reporting_to(progress).prune()?)
+}
+
+fn node_script_name() -> String {
+    format!("compile-cache-{:.8}.cjs", Key::builder("script").add(NODE_SCRIPT).finish().to_string())
 }
 
 fn key(config: &Config) -> Key {

@@ -15,6 +15,7 @@ mod copy;
 mod engine;
 mod error;
 mod handle;
+mod inputs;
 mod keeper;
 mod keeper_client;
 mod log;
@@ -23,6 +24,7 @@ mod name;
 mod naming;
 mod network;
 mod plan;
+mod preload;
 mod project;
 mod protocol;
 mod publish;
@@ -50,13 +52,15 @@ pub use code::{Advice, Code};
 pub use copy::{copy_in, copy_out};
 pub use error::{Error, NotReady, Reported, Result};
 pub use handle::{FrozenStack, Lease, ProcessSnapshot, Stack, UpOutcome};
-pub use keeper::{KEEPER_NAME, StopMode, Up, keep, remove, stop};
+pub use inputs::Inputs;
+pub use keeper::{KEEPER_NAME, StopMode, Up, WarmFolder, WarmListener, keep, remove, stop};
 pub use model::{
     Cursors, Info, LogCursor, LogLine, LogPage, LogQuery, NETWORK, Published, Reset, ResetOutcome, Restarted,
     ServiceExit, Variables,
 };
 pub use name::{InvalidName, Name};
 pub use plan::{ExtraMount, MountSource, Options, Plan};
+pub use preload::Preloads;
 pub use record::{Ending, Record, Status};
 pub use routes::Routes;
 pub use sandtest_resource::SeedReuse;

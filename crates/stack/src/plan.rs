@@ -11,7 +11,7 @@ use sandtest_store::{Reuse, Store};
 
 use crate::config_file::{config_folder, loader, real_folder};
 use crate::project::{self, Globs};
-use crate::{Error, LogQuery, NETWORK, Name, Published, Result, Variables};
+use crate::{Error, LogQuery, NETWORK, Name, Preloads, Published, Result, Variables};
 
 /// A stack that has not been started.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +48,9 @@ pub struct Options {
     /// Shared by the throwaway stacks of one run on unchanged files, so that later stacks can skip a slow
     /// seed.
     pub seed_reuse: Option<SeedReuse>,
+    /// Shared by the throwaway stacks of one project, so that later ones can skip the imports of each service with
+    /// `preload`.
+    pub preloads: Option<Preloads>,
     /// Keep set-up steps and `allow` away from the host's private network.
     pub public_only: bool,
     /// Where commands start.

@@ -117,6 +117,8 @@ struct StoredOptions {
     artifacts: Option<PathBuf>,
     #[serde(skip)]
     seed_reuse: Option<SeedReuse>,
+    #[serde(skip)]
+    preloads: Option<crate::Preloads>,
     public_only: bool,
     workdir: Option<PathBuf>,
     user: Option<String>,

@@ -48,6 +48,8 @@ impl Processes {
         }
         let streams = Streams { input: None, outputs, is_batched: state.batch_output };
         let process = Arc::new(Tracked::new(pid, &streams, self.oom_kills()));
+        // A sandbox with preloaded libraries is restored, and may then be saved with its whole stack.
+        process.origin.get_or_init(|| Some(state));
         self.started.lock().insert(state.pid, Arc::clone(&process));
         self.imported.lock().insert(state.pid, Started { process, streams });
         Ok(theirs)

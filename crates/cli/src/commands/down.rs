@@ -2,11 +2,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use futures_util::{StreamExt, stream};
-use sandtest_stack::{Error, Record};
+use sandtest_stack::{Error, Name, Record, WarmFolder};
 use sandtest_store::{Progress, Store};
 
 use crate::advice::advice;
-use crate::failure::{BROKEN, Outcome};
+use crate::failure::{BROKEN, Failure, Outcome};
 use crate::named::Named;
 use crate::output;
 
@@ -26,8 +26,16 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let (store, progress) = (Store::open()?, Progress::stderr());
     let remove = async |name| sandtest_stack::remove(&store, &name, &progress).await.map(|()| name);
     if !args.all {
-        output::line(format_args!("{} is removed", remove(args.named.name(cwd)?).await?))?;
+        let name = args.named.name(cwd)?;
+        let was_warm = remove_warm(&store, &name).await?;
+        match remove(name).await {
+            Err(Error::NotFound(_)) if was_warm => {}
+            removed => output::line(format_args!("{} is removed", removed?))?,
+        }
         return Ok(ExitCode::SUCCESS);
+    }
+    for name in WarmFolder::names(&store)? {
+        remove_warm(&store, &name).await?;
     }
     let removals = stream::iter(Record::list(&store)?).map(|(name, _)| remove(name)).buffered(MAX_CONCURRENT);
     let mut code = ExitCode::SUCCESS;
@@ -43,4 +51,13 @@ pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
         }
     }
     Ok(code)
+}
+
+/// Ends what `test --warm` has kept for the project whose stack has this `name`, and returns whether there was any.
+async fn remove_warm(store: &Store, name: &Name) -> Result<bool, Failure> {
+    let was_warm = WarmFolder::new(store, name).remove().await?;
+    if was_warm {
+        output::line(format_args!("the warm stack of {name} is removed"))?;
+    }
+    Ok(was_warm)
 }

@@ -28,6 +28,9 @@ pub(super) const JAVA: Language = Language {
 const MANIFESTS: &[&str] = &["pom.xml", "build.gradle.kts", "build.gradle"];
 /// For a project that names no version. Spring Boot 3 needs at least 17.
 const DEFAULT_VERSION: &str = "21";
+/// A test's JVM is too short-lived to gain from the optimising compiler. The JVM's own caches are left alone, since
+/// the ahead-of-time cache of JDK 25 runs the old classes of a jar that has been built again.
+const QUICK_START: &str = "-XX:TieredStopAtLevel=1";
 
 /// The names of the artifacts.
 fn dependencies(tree: &Tree) -> BTreeSet<String> {
@@ -68,8 +71,8 @@ fn recipe(app: &App, declared: &Declared) -> Recipe {
     Recipe {
         tools: Tools { packages: guessed(packages, why), setup, ..Tools::default() },
         starts: vec![guessed(
-            format!("java -jar {jars}/*.jar --server.port=$PORT"),
-            "the jar that the build makes",
+            format!("java {QUICK_START} -jar {jars}/*.jar --server.port=$PORT"),
+            "the jar that the build makes, with the compiler that starts soonest",
         )],
         migrates_at_start: app.dependency(regex!("flyway|liquibase")).map(str::to_owned),
         variables: variables.map(|(name, example)| (name.into(), example.into())).collect(),

@@ -140,6 +140,10 @@ pub(crate) fn packages(tree: &Tree) -> Vec<App> {
 }
 
 impl App {
+    pub fn is_python(&self) -> bool {
+        self.language.manifests == python::PYTHON.manifests
+    }
+
     fn new(whole: &Tree, manifest: &str, language: &'static Language) -> Self {
         let folder = tree::parent(manifest);
         let mut tree = whole.within(folder);

@@ -4,6 +4,7 @@ mod client;
 mod database;
 pub(crate) mod login;
 mod operations;
+pub(crate) mod preload;
 mod startup;
 
 use std::time::{Duration, Instant};

@@ -67,7 +67,8 @@ pub(super) async fn run(call: Call, args: Args) -> Result<Value> {
         call.blocking(move |call| load(call, &plan, &filters, yaml).map(|suite| (plan, suite))).await?;
     let files = call.settings.file_access();
     let options = Options { fail_fast, jobs, repeat, shuffle, files, ..Options::default() };
-    let mut stacks = Stacks::new(Supply::Throwaway, plan, &call.store, &call.progress);
+    let mut stacks =
+        Stacks::new(Supply::Throwaway, plan, &call.store, &call.progress).keeping_warm(&call.server.warm);
     if let Some(running) = running {
         stacks = stacks.replicating(&running).await?;
     }

@@ -5,6 +5,7 @@ mod ready;
 mod sharing;
 mod snapshots;
 mod spare;
+mod warm;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use std::time::Instant;
 use futures_util::future::{OptionFuture, join_all};
 use parking_lot::Mutex;
 use sandtest_spec::Stub;
-use sandtest_stack::{Name, Plan, SeedReuse, Stack};
+use sandtest_stack::{Name, Plan, Preloads, SeedReuse, Stack};
 use sandtest_store::{Progress, Store};
 use tokio::task::JoinSet;
 
@@ -22,6 +23,7 @@ use self::ready::refresh;
 pub(crate) use self::ready::{ReadyStack, failed_calls, wait_until_idle};
 use self::snapshots::{Fresh, Snapshots};
 use self::spare::Spare;
+pub use self::warm::Warm;
 use crate::Result;
 
 /// Where a run's stacks come from.
@@ -48,6 +50,8 @@ pub struct Stacks {
     snapshots: Mutex<Snapshots>,
     state: Mutex<State>,
     kept: Arc<KeptStacks>,
+    preloads: Preloads,
+    warm: Option<Warm>,
 }
 
 #[derive(Default)]
@@ -76,9 +80,26 @@ struct ActiveStack {
 impl Stacks {
     /// Starts no stack yet. `progress` gets the progress of the first worker's stack.
     pub fn new(supply: Supply, plan: Plan, store: &Store, progress: &Progress) -> Self {
-        let (stubs, state, kept) = Default::default();
+        let (stubs, state, kept, preloads, warm) = Default::default();
         let snapshots = Snapshots::new(false, store, progress).into();
-        Self { plan, store: store.clone(), supply, stubs, progress: progress.clone(), snapshots, state, kept }
+        Self {
+            plan,
+            store: store.clone(),
+            supply,
+            stubs,
+            progress: progress.clone(),
+            snapshots,
+            state,
+            kept,
+            preloads,
+            warm,
+        }
+    }
+
+    /// Makes the run use what earlier ones have left in `warm`, and prepare it for the next as the stacks close.
+    #[must_use]
+    pub fn keeping_warm(self, warm: &Warm) -> Self {
+        Self { preloads: warm.preloads.clone(), warm: Some(warm.clone()), ..self }
     }
 
     /// Stacks of the same project, with workers and snapshots of their own. With `takes_snapshots`, their data can
@@ -93,6 +114,7 @@ impl Stacks {
             snapshots: Snapshots::new(restores, &self.store, &self.progress).into(),
             state: State { round: 1, has_started, resets_database, ..State::default() }.into(),
             kept: self.kept.clone(),
+            preloads: self.preloads.clone(),
             ..Self::new(self.supply, plan, &self.store, &self.progress)
         }
     }
@@ -109,6 +131,9 @@ impl Stacks {
     /// returned.
     pub async fn close(self, keep: bool) -> Result<Option<Name>> {
         self.discard_all().await;
+        if let Some(warm) = &self.warm {
+            warm.prepare(self.may_stand_by().then(|| self.next_plan()), &self.store);
+        }
         self.kept.remove_all(&self.store, keep).await
     }
 
@@ -220,6 +245,7 @@ impl Stacks {
     fn next_plan(&self) -> Plan {
         let (mut plan, state) = (self.plan.clone(), self.state.lock());
         plan.options.seed_reuse = Some(state.seed_reuse.clone());
+        plan.options.preloads = matches!(self.supply, Supply::Throwaway).then(|| self.preloads.clone());
         plan.options.no_cache &= !state.has_started;
         // The user may want to reset a kept stack, so such a stack always takes a baseline.
         plan.options.no_quick_reset = !state.resets_database && matches!(self.supply, Supply::Throwaway);
@@ -243,15 +269,21 @@ impl Stacks {
         }
         let (snapshots, caches_built) = (self.snapshots(), Mutex::new(Some(caches_built)));
         let start = || async {
-            let mut began = Instant::now();
-            let notify = || {
+            let (mut began, plan) = (Instant::now(), self.next_plan());
+            let mut notify = || {
                 began = Instant::now();
                 self.state.lock().has_started = true;
                 if let Some(caches_built) = caches_built.lock().take() {
                     caches_built();
                 }
             };
-            let stack = Stack::start_notifying(self.next_plan(), &self.store, progress, notify).await?;
+            if let Some(warm) = &self.warm
+                && let Some(waiting) = warm.take(&plan, &self.store, progress).await?
+            {
+                notify();
+                return Ok(waiting);
+            }
+            let stack = Stack::start_notifying(plan, &self.store, progress, notify).await?;
             Ok((stack, began.elapsed()))
         };
         // A thaw that fails turns the snapshots off.
@@ -300,6 +332,12 @@ impl Stacks {
         let closing = std::mem::take(&mut self.state.lock().closing);
         tokio::join!(join_all(spares.into_values().map(Spare::discard)), closing.join_all());
         self.snapshots().close().await;
+        self.preloads.take_messages().into_iter().for_each(|message| self.progress.message(message));
+    }
+
+    /// Imports in the background the libraries that the next run's stacks can start with.
+    pub(crate) fn preload(&self) {
+        self.preloads.prepare();
     }
 
     /// Marks each stack to be refreshed from the project's files before its next use.

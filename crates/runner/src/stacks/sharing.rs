@@ -50,6 +50,15 @@ impl Stacks {
         matches!(self.supply, Supply::Throwaway) && self.are_independent()
     }
 
+    /// Whether a stack may be started after the run, to wait for the next one.
+    pub(super) fn may_stand_by(&self) -> bool {
+        let config = &self.plan.config;
+        self.state.lock().has_started
+            && (!config.services.is_empty() || config.resources().next().is_some())
+            && self.may_overlap()
+            && self.plan.capabilities().is_local
+    }
+
     /// Whether nothing that a test does on one stack could be seen from another.
     pub(crate) fn are_independent(&self) -> bool {
         let config = &self.plan.config;

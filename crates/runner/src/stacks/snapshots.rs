@@ -17,7 +17,7 @@ use crate::Result;
 /// A restore does not put the wall clock back, so a snapshot is replaced once it is this many times as old as its
 /// stack took to start. That keeps the cost of real starts to a small share of a run.
 const LIFETIME_IN_STARTS: u32 = 20;
-const SHORTEST_LIFETIME: Duration = Duration::from_secs(2);
+pub(super) const SHORTEST_LIFETIME: Duration = Duration::from_secs(2);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(60);
 /// Data that expires has lost at most one part in this many of its time to live.
 const LIFETIMES_TO_EXPIRY: u32 = 20;
@@ -155,7 +155,7 @@ impl Snapshots {
     }
 }
 
-fn lifetime(start_time: Duration, first_expiry: Option<Duration>) -> Duration {
+pub(super) fn lifetime(start_time: Duration, first_expiry: Option<Duration>) -> Duration {
     let usual = (start_time * LIFETIME_IN_STARTS).clamp(SHORTEST_LIFETIME, LONGEST_LIFETIME);
     first_expiry.map_or(usual, |expiry| usual.min(expiry / LIFETIMES_TO_EXPIRY))
 }

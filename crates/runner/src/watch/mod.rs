@@ -100,6 +100,7 @@ impl Watch {
             // Tests may have been cut off anywhere.
             self.stacks.discard_all().await;
         }
+        self.stacks.preload();
         if !writable.is_empty() {
             self.edits.scan().await?;
             defer_test_output(&mut self.edits);

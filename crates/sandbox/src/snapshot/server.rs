@@ -31,7 +31,7 @@ impl Server {
         let (requests, theirs) =
             rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         let log = sandtest_logging::inherited_setting();
-        let process = tokio::process::Command::new(binary)
+        let mut process = tokio::process::Command::new(binary)
             .arg0(SERVER_PROGRAM)
             .env_clear()
             .envs(log)
@@ -40,9 +40,13 @@ impl Server {
             .process_group(0)
             .stdin(theirs)
             .stdout(Stdio::null())
-            .stderr(if log.is_some() { Stdio::inherit() } else { Stdio::null() })
+            .stderr(if log.is_some() { Stdio::piped() } else { Stdio::null() })
             .kill_on_drop(true)
             .spawn()?;
+        // The process may outlive the stream that is our standard error now, and must not keep it open.
+        if let Some(mut log) = process.stderr.take() {
+            tokio::spawn(async move { tokio::io::copy(&mut log, &mut tokio::io::stderr()).await });
+        }
         Ok(Self { requests, _process: process })
     }
 

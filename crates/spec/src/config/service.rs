@@ -9,7 +9,9 @@ use super::{Env, HostPattern, Image, Run, hosts};
 use crate::Pattern;
 use crate::node::{Entry, Kind, Node, Result, Table, parse_timeout};
 use crate::pattern::PatternBudget;
-use crate::schema::{Key, any_of, duration, integer, key, list, named, one_or_more, string, table, text};
+use crate::schema::{
+    Key, any_of, boolean, duration, integer, key, list, named, one_or_more, string, table, text,
+};
 
 pub(super) const KEYS: &[Key] = &[
     key("run", "A script for sh -c, or a list of arguments; by default its image's command", || named("run")),
@@ -26,6 +28,7 @@ pub(super) const KEYS: &[Key] = &[
     }),
     key("after", "Services that must be ready first", || one_or_more(string())),
     key("timeout", "How long to wait for it; 60s by default", duration),
+    key("preload", "For Python: keep its libraries imported from one start to the next", boolean),
     key("collect", "Globs of the files that `test --artifacts` copies out once it has ended", || {
         one_or_more(string())
     }),
@@ -58,6 +61,8 @@ pub struct Service {
     pub after: Vec<String>,
     /// How long to wait for it to be ready.
     pub timeout: Duration,
+    /// Whether a Python process that has imported its libraries is kept for later starts.
+    pub preload: bool,
     /// Globs of the files to copy out after each clean end. They start from `cwd`.
     pub collect: Vec<String>,
 }
@@ -114,6 +119,7 @@ impl Service {
             timeout: table
                 .optional("timeout", |node| node.parse(parse_timeout))?
                 .unwrap_or(Duration::from_mins(1)),
+            preload: table.or_default("preload", Node::bool)?,
             collect: table.or_default("collect", |node| node.one_or_more().iter().map(glob).collect())?,
         };
         Ok((name, service))
@@ -130,6 +136,7 @@ fn image(table: Table<'_>) -> Result<Option<ServiceImage>> {
         };
     };
     table.check_exclusive(&["args"], &["run"], "`run` replaces the image's whole command")?;
+    table.check_exclusive(&["preload"], &["image"], "only a service on the sandbox's image is preloaded")?;
     let source = node.parse(str::parse::<Image>)?.relative_to(node.span.folder());
     if source == Image::Host {
         return Err(node.error("a service's own image cannot be `host`").help("leave `image` out"));

@@ -108,6 +108,8 @@ struct StoredService {
     ready: Ready,
     after: Vec<String>,
     timeout: Duration,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    preload: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     collect: Vec<String>,
 }

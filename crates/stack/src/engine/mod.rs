@@ -5,6 +5,7 @@ mod commands;
 mod describe;
 mod egress;
 mod mount_plan;
+mod preload;
 mod psql;
 mod reset;
 mod resources;
@@ -13,6 +14,7 @@ mod saved;
 mod service_specs;
 mod staleness;
 mod start;
+mod state;
 mod status;
 mod stop;
 #[cfg(test)]

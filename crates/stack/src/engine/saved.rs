@@ -75,10 +75,8 @@ impl Engine {
         }
         let state = &*self.state.write().await;
         let saver = Saver::new(self.plan.sandbox_options())?;
-        let expiries =
-            try_join_all(state.resources.list.iter().map(|resource| resource.prepare_to_save())).await;
         let first_expiry =
-            expiries.map_err(|error| Error::Refused(error.to_string()))?.into_iter().flatten().min();
+            state.resources.prepare_to_save().await.map_err(|error| Error::Refused(error.to_string()))?;
         let outbound = || (self.network.egress.calls().cursor(), self.network.egress.mail().cursor());
         let (began, when_ready, mut pause) = (Instant::now(), outbound(), FIRST_PAUSE);
         let mut was_computing = false;
@@ -98,6 +96,10 @@ impl Engine {
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(2 * pause);
         }
+    }
+
+    pub async fn first_expiry(&self) -> crate::Result<FirstExpiry> {
+        self.state.read().await.resources.prepare_to_save().await
     }
 
     /// gunicorn, for one, listens before its workers have loaded the app and can accept our probe's connection.
@@ -165,6 +167,13 @@ impl Engine {
             |error: crate::Error| error.to_string().lines().next().unwrap_or_default().to_owned();
         probed.await.map_err(|error| Error::Refused(first_line(error)))?;
         self.check_nothing_has_ended(resources)
+    }
+}
+
+impl Resources {
+    async fn prepare_to_save(&self) -> crate::Result<FirstExpiry> {
+        let expiries = try_join_all(self.list.iter().map(|resource| resource.prepare_to_save())).await?;
+        Ok(expiries.into_iter().flatten().min())
     }
 }
 

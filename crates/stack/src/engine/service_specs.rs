@@ -11,7 +11,7 @@ use crate::resolved::{OwnImage, Resolved};
 use crate::services::ServiceSpec;
 use crate::setup::PreparedProject;
 use crate::wait::blocking;
-use crate::{Result, Variables};
+use crate::{Result, Variables, preload};
 
 /// `variables` are those for secrets and certificates in the sandbox's own image.
 pub(super) async fn resolve(
@@ -22,8 +22,8 @@ pub(super) async fn resolve(
     needs_trust: bool,
 ) -> Result<Vec<ServiceSpec>> {
     let mut specs = Vec::new();
-    for (name, service) in &resolved.config().services {
-        let (command, own_view) = match resolved.service_images.get(name) {
+    for (index, (name, service)) in resolved.config().services.iter().enumerate() {
+        let (mut command, own_view) = match resolved.service_images.get(name) {
             None => (resolved.service_command(name, service, variables)?, None),
             Some(own) => {
                 let Trust { variables, files } =
@@ -42,6 +42,9 @@ pub(super) async fn resolve(
                 (resolved.service_command(name, service, &variables)?, Some(view))
             }
         };
+        if service.preload && resolved.plan.preloads().is_some() {
+            preload::add_to_python_path(&mut command, index);
+        }
         specs.push(ServiceSpec { name: name.clone(), service: service.clone(), command, own_view });
     }
     Ok(specs)

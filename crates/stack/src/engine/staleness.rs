@@ -11,7 +11,7 @@ use super::resources::Resources;
 use super::{Engine, State};
 use crate::setup::PreparedProject;
 use crate::staleness::{Fingerprint, Staleness, diff};
-use crate::{Change, Plan, Result};
+use crate::{Change, Plan, Preloads, Result};
 
 impl Engine {
     /// What is needed to make this stack what `plan` would start now.
@@ -40,6 +40,10 @@ impl Engine {
     /// `plan` needs a new sandbox.
     pub async fn refresh(&self, plan: Plan, progress: &Progress) -> Result<bool> {
         let can_refresh = |staleness| matches!(staleness, Staleness::Reuse | Staleness::RestartServices);
+        // Only a new sandbox has preloaded libraries, which save more than this would.
+        if plan.preloads().is_some_and(Preloads::have_recorded) {
+            return Ok(false);
+        }
         let on_disk = Fingerprint::of_plan(plan);
         // The plans are compared first, so that no set-up step of an outdated configuration runs.
         if !can_refresh(diff(&self.fingerprint, &on_disk)) {

@@ -3,22 +3,21 @@
 use std::io;
 use std::sync::Arc;
 
-use futures_util::future::{BoxFuture, try_join_all};
-use sandtest_resource::NoCommands;
+use futures_util::future::BoxFuture;
 use sandtest_sandbox::Sandbox;
 use sandtest_spec::config::Env;
 use sandtest_store::{Progress, Store};
 use tokio::task::JoinSet;
 use tracing::{Instrument, debug, debug_span};
 
-use super::commands::CommandRunner;
 use super::describe::{describe, stack_stubs};
-use super::mount_plan::MountPlan;
-use super::resources::{ResourceStarter, Resources};
+use super::preload::Preload;
+use super::resources::ResourceStarter;
 use super::workspace::Workspace;
 use super::{Engine, State};
 use crate::log::Log;
 use crate::network::Network;
+use crate::preload::{Attempt, Discarded};
 use crate::publish::Ports;
 use crate::resolved::Resolved;
 use crate::services::{OwnViews, Services};
@@ -43,6 +42,13 @@ struct StartInputs {
     prepared: Result<PreparedProject>,
 }
 
+/// Why a start must be repeated.
+enum Repeat {
+    /// The services may have seen a cached seed. A seed must be applied only after they have started.
+    EarlySeed,
+    Preload(Discarded),
+}
+
 impl Engine {
     /// Starts a stack. With a `state_dir` it is long-lived, and keeps its files, data and log there.
     /// `caches_built` is called once another stack would find all that it needs in the store.
@@ -54,16 +60,21 @@ impl Engine {
         caches_built: Box<dyn FnOnce() + Send + 'a>,
     ) -> BoxFuture<'a, Result<Arc<Self>>> {
         let start = async move {
-            let (mut caches_built, mut attempts) = (Some(caches_built), 1);
+            let (mut caches_built, mut attempts, mut discarded) = (Some(caches_built), 1, None);
             loop {
                 let notify_once = || {
                     if let Some(notify) = caches_built.take() {
                         notify();
                     }
                 };
-                match Self::try_start(plan.clone(), state_dir, store, progress, notify_once).await {
-                    Ok(Some(engine)) => return Ok(Arc::new(engine)),
-                    Ok(None) => debug!("starting again, since the services may have seen a cached seed"),
+                match Self::try_start(plan.clone(), state_dir, store, progress, discarded.take(), notify_once)
+                    .await
+                {
+                    Ok(Ok(engine)) => return Ok(Arc::new(engine)),
+                    Ok(Err(Repeat::EarlySeed)) => {
+                        debug!("starting again, since the services may have seen a cached seed")
+                    }
+                    Ok(Err(Repeat::Preload(last))) => discarded = Some(last),
                     Err(error @ Error::Sandbox(sandtest_sandbox::Error::Lost(_)))
                         if plan.capabilities().can_be_evicted && attempts < MAX_START_ATTEMPTS =>
                     {
@@ -77,30 +88,46 @@ impl Engine {
         Box::pin(start.instrument(debug_span!("start stack")))
     }
 
-    /// Returns `None` if the start must be repeated, because the services may have seen a cached seed.
     async fn try_start(
         plan: Plan,
         state_dir: Option<&StateDir>,
         store: &Store,
         progress: &Progress,
+        discarded: Option<Discarded>,
         caches_built: impl FnOnce(),
-    ) -> Result<Option<Self>> {
+    ) -> Result<Result<Self, Repeat>> {
         let (options, reporting) = (plan.sandbox_options(), store.reporting_to(progress));
-        // The agent's program loads while the rest is prepared. Returning early ends the empty sandbox.
-        let (sandbox, inputs) = tokio::join!(
-            biased;
-            Sandbox::start(&reporting, &options),
-            StartInputs::new(plan, state_dir, store, progress)
-        );
-        let (inputs, sandbox) = (inputs?, sandbox?);
+        let (preloads, new_sandbox) = (plan.preloads().cloned(), Sandbox::start(&reporting, &options));
+        let inputs = StartInputs::new(plan, state_dir, store, progress);
+        let (inputs, preload, sandbox) = if let Some(preloads) = preloads {
+            let inputs = inputs.await?;
+            let preload = match &inputs.prepared {
+                Ok(prepared) => {
+                    let StartInputs { resolved, network, .. } = &inputs;
+                    Some(
+                        Preload::new(&preloads, resolved, prepared.clone(), &network.egress, discarded)
+                            .await?,
+                    )
+                }
+                Err(_) => None,
+            };
+            let sandbox = match preload.as_ref().and_then(|preload| preload.restored.as_ref()) {
+                Some(restored) => restored.sandbox.clone(),
+                None => new_sandbox.await?,
+            };
+            (inputs, preload, sandbox)
+        } else {
+            // The agent's program loads while the rest is prepared. Returning early ends the empty sandbox.
+            let (sandbox, inputs) = tokio::join!(biased; new_sandbox, inputs);
+            (inputs?, None, sandbox?)
+        };
         let started = async {
-            let engine = Self::assemble(inputs, &sandbox, state_dir).await?;
+            let engine = Self::assemble(inputs, &sandbox, preload.as_ref(), state_dir).await?;
             caches_built();
-            let is_usable = engine.start_and_seed(progress).await?;
-            if is_usable { Ok(Some(engine)) } else { Ok(None) }
+            Ok(engine.start_and_seed(preload.map(|it| it.attempt), progress).await?.map(|()| engine))
         };
         let started = started.await;
-        if !matches!(started, Ok(Some(_))) {
+        if !matches!(started, Ok(Ok(_))) {
             let eviction = sandbox.eviction().await;
             sandbox.close().await;
             // An eviction explains whatever else has failed.
@@ -112,7 +139,12 @@ impl Engine {
     }
 
     /// An engine whose resources run, and whose services have yet to start.
-    async fn assemble(inputs: StartInputs, sandbox: &Sandbox, state_dir: Option<&StateDir>) -> Result<Self> {
+    async fn assemble(
+        inputs: StartInputs,
+        sandbox: &Sandbox,
+        preload: Option<&Preload>,
+        state_dir: Option<&StateDir>,
+    ) -> Result<Self> {
         let StartInputs { fingerprint, ports, resolved, log, network, prepared } = inputs;
         let (plan, prepared) = (&resolved.plan, prepared?);
         let mut tasks = JoinSet::new();
@@ -134,7 +166,8 @@ impl Engine {
         }
         let starter =
             ResourceStarter { plan, sandbox, build_sandbox: build_sandbox.as_ref(), state_dir, log: &log };
-        let state = State::new(&resolved, prepared, &network, &starter).await;
+        let workspace = Workspace::new(&resolved, prepared, preload, &network, &starter);
+        let state = State::new(&resolved, workspace, &starter).await;
         if let Some(build_sandbox) = &build_sandbox {
             build_sandbox.close().await;
         }
@@ -142,10 +175,14 @@ impl Engine {
         let view = state.workspace.views[0].clone();
         let mut info = describe(&state, &view, state_dir).await?;
         info.published = ports.serve(sandbox, &mut tasks);
+        let services = Services::new(plan, sandbox.clone(), log.clone(), own_views);
+        if let Some(Preload { restored: Some(restored), .. }) = preload {
+            services.preloaded_views.lock().clone_from(&restored.services);
+        }
         Ok(Self {
             info,
             sandbox: sandbox.clone(),
-            services: Services::new(plan, sandbox.clone(), log.clone(), own_views),
+            services,
             added_stubs: Vec::new().into(),
             view: view.into(),
             state: state.into(),
@@ -158,9 +195,11 @@ impl Engine {
         })
     }
 
-    /// Returns `false` if the services may have seen a cached seed. A seed must be applied only after they
-    /// have started.
-    async fn start_and_seed(&self, progress: &Progress) -> Result<bool> {
+    async fn start_and_seed(
+        &self,
+        preload: Option<Attempt>,
+        progress: &Progress,
+    ) -> Result<Result<(), Repeat>> {
         let State { workspace, resources } = &mut *self.state.write().await;
         let names: Vec<_> = self.info.services.keys().map(String::as_str).collect();
         let _starting =
@@ -172,17 +211,25 @@ impl Engine {
                 resources.warm_up().await;
             }
         };
+        if let Some(preload) = &preload {
+            preload.begin(&self.view()).await?;
+        }
         let (started, ()) = tokio::join!(biased; self.start_services(workspace), warming);
         // This is checked before the services' error, since an early seed may be why they failed.
         if resources.seed_came_too_early().await? {
-            return Ok(false);
+            return Ok(Err(Repeat::EarlySeed));
+        }
+        if let Some(preload) = preload
+            && let Some(discarded) = preload.end(&self.view(), started.is_ok()).await?
+        {
+            return Ok(Err(Repeat::Preload(discarded)));
         }
         started?;
         resources.seed(&mut self.app(workspace)).await?;
         if takes_baselines {
             resources.take_baselines().await?;
         }
-        Ok(true)
+        Ok(Ok(()))
     }
 }
 
@@ -195,7 +242,8 @@ impl StartInputs {
     ) -> Result<Self> {
         let (fingerprint, is_long_lived) = (Fingerprint::of_plan(plan.clone()), state_dir.is_some());
         let ports = Ports::bind(&plan, is_long_lived).await?;
-        let resolving = Resolved::prepare(plan, is_long_lived, store, progress);
+        let takes_stamp = is_long_lived || plan.preloads().is_some();
+        let resolving = Resolved::prepare(plan, takes_stamp, store, progress);
         let resolved = Arc::new(resolving.instrument(debug_span!("resolve inputs")).await?);
         let log = match state_dir {
             Some(StateDir { dir, .. }) => Log::resume(dir).map_err(Error::io("open the log in", dir))?,
@@ -209,66 +257,5 @@ impl StartInputs {
         network.egress.set_stack_stubs(stubs);
         let prepared = PreparedProject::new(&resolved, resolved.plan.reuse(), progress).await;
         Ok(Self { fingerprint, ports, resolved, log, network, prepared })
-    }
-}
-
-impl State {
-    /// Builds the base view and starts the resources, concurrently unless a migration command needs the view.
-    async fn new(
-        resolved: &Arc<Resolved>,
-        prepared: PreparedProject,
-        network: &Network,
-        starter: &ResourceStarter<'_>,
-    ) -> Result<Self> {
-        let (with_commands, others): (Vec<_>, Vec<_>) = resolved
-            .factories
-            .iter()
-            .map(AsRef::as_ref)
-            .partition(|&factory| resolved.has_migration_commands(factory));
-        let workspace = Workspace::new(resolved, prepared, network, starter);
-        let others = try_join_all(others.into_iter().map(|factory| starter.start(factory, &NoCommands)));
-        let mut resources = Resources::default();
-        if with_commands.is_empty() {
-            let (workspace, list) = tokio::try_join!(workspace, others)?;
-            return Ok(Self { workspace, resources: Resources { list, ..resources } });
-        }
-        // A migration command needs the project's view. It also gets scratch servers on the other resources'
-        // ports, so those resources start last.
-        let workspace = workspace.await?;
-        for factory in with_commands {
-            let sandbox = starter.build_sandbox.unwrap_or(starter.sandbox);
-            let commands = CommandRunner {
-                resource: Some(factory.name()),
-                ..CommandRunner::for_migrations(&workspace.mount_plan, sandbox)
-            };
-            resources.list.push(starter.start(factory, &commands).await?);
-        }
-        resources.list.extend(others.await?);
-        // The seeds run in this order, whichever resource started first.
-        resources
-            .list
-            .sort_by_key(|it| resolved.factories.iter().position(|factory| factory.name() == it.name()));
-        Ok(Self { workspace, resources })
-    }
-}
-
-impl Workspace {
-    async fn new(
-        resolved: &Arc<Resolved>,
-        prepared: PreparedProject,
-        network: &Network,
-        starter: &ResourceStarter<'_>,
-    ) -> Result<Self> {
-        let (project_stamp, needs_trust) =
-            (prepared.stamp(), starter.state_dir.is_some() || resolved.plan.may_stub());
-        let (root_writes, mut project_writes) =
-            (WriteLayers::root(starter.persistent_dir())?, WriteLayers::project(starter.persistent_dir())?);
-        let mount_plan = Arc::new(MountPlan::new(resolved, prepared, &network.egress, needs_trust).await?);
-        project_writes.resume_over(&mount_plan).await?;
-        let spec = mount_plan.view(root_writes.destination(), project_writes.destination());
-        let base = starter.sandbox.view(&spec).instrument(debug_span!("mount the project")).await?;
-        // A pod takes no request until its first view has created it.
-        network.add_names(starter.sandbox).await?;
-        Ok(Self { mount_plan, root_writes, project_writes, views: vec![base], project_stamp })
     }
 }

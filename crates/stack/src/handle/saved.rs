@@ -35,6 +35,12 @@ impl Stack {
             Box::pin(engine.save().instrument(debug_span!("save stack"))).await?;
         Ok(ProcessSnapshot { sandbox: sandbox.into(), engine: engine.into(), first_expiry })
     }
+
+    /// How soon some of a throwaway stack's data expires by the wall clock.
+    pub async fn first_expiry(&self) -> crate::Result<Option<Duration>> {
+        let Link::Local(engine) = &self.0.link else { return Ok(None) };
+        engine.first_expiry().await
+    }
 }
 
 impl ProcessSnapshot {

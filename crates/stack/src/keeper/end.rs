@@ -66,7 +66,7 @@ fn existing(store: &Store, name: &Name) -> Result<StateDir> {
     if Record::exists(&state_dir) { Ok(state_dir) } else { Err(Error::NotFound(name.clone())) }
 }
 
-async fn end_keeper(state_dir: &StateDir, stop_mode: StopMode) -> Result<bool> {
+pub(super) async fn end_keeper(state_dir: &StateDir, stop_mode: StopMode) -> Result<bool> {
     if !state_dir.is_alive()? {
         return Ok(false);
     }

@@ -17,7 +17,7 @@ use walkdir::WalkDir;
 
 use super::Resolved;
 use crate::project::Project;
-use crate::{Error, Result, state_file};
+use crate::{Error, Result, caches, state_file};
 
 /// The last eight bytes of a `.pyc` file's header: its source's time and size (PEP 552).
 type Signature = [u8; 8];
@@ -71,7 +71,7 @@ impl Resolved {
     }
 }
 
-/// The host folder that holds the bytecode.
+/// The host folder that holds compiled code.
 struct Cache<'a>(&'a Path);
 
 impl Cache<'_> {
@@ -91,7 +91,12 @@ impl Cache<'_> {
         }
         let stale = new_since(&known);
         if !stale.is_empty() {
-            for file in WalkDir::new(self.0).into_iter().flatten().filter(|file| file.file_type().is_file()) {
+            for file in WalkDir::new(self.0.join(caches::PYTHON))
+                .follow_root_links(false)
+                .into_iter()
+                .flatten()
+                .filter(|file| file.file_type().is_file())
+            {
                 if header(file.path()).is_some_and(|signature| stale.contains(&signature)) {
                     if_present(fs::remove_file(file.path())).map_err(Error::io("remove", file.path()))?;
                 }

@@ -6,8 +6,9 @@ use sandtest_sandbox::Command;
 use sandtest_spec::config::{Config, Env, Run, Service, SetupStep};
 
 use super::Resolved;
+use crate::caches::Caches;
 use crate::config_file::loader;
-use crate::{Plan, Result, Variables, caches};
+use crate::{Plan, Result, Variables};
 
 impl Resolved {
     /// The environment of a command whose own `env` table is `own`. `extra` has the variables for secrets and
@@ -35,6 +36,10 @@ impl Resolved {
         base.insert("PYTHONUNBUFFERED".into(), "1".into());
         base.extend(service_variables(self.config(), service)?.into_iter().chain(extra.clone()));
         let mut env = expand(&self.plan, base, &service.env)?;
+        if own_image.is_none() && self.caches.is_some() && self.plan.capabilities().mounts_host_files {
+            let own = env.shift_remove("NODE_OPTIONS").map(|options| options + " ");
+            env.insert("NODE_OPTIONS".into(), own.unwrap_or_default() + &Caches::node_option());
+        }
         Ok(match (own_image, &service.run) {
             (Some(own), None) => {
                 // The entry script of a database's image would take `PGHOST` or `MYSQL_HOST` for its own settings.
@@ -70,7 +75,7 @@ impl Resolved {
         base.extend(self.activation.clone());
         base.insert("PATH".into(), path.join(":"));
         if self.caches.is_some() {
-            base.insert("PYTHONPYCACHEPREFIX".into(), caches::BYTECODE.into());
+            base.insert("PYTHONPYCACHEPREFIX".into(), Caches::python_prefix());
         }
         base
     }

@@ -44,18 +44,13 @@ pub(crate) struct Resolved {
     pub factories: Vec<Box<dyn Factory>>,
     /// The mounts that the user asked for.
     pub mounts: Vec<Mount>,
-    /// Only a long-lived stack is compared with its project later, so only it needs the project's stamp.
-    is_long_lived: bool,
+    /// Whether the project's stamp is needed, because the stack is compared with its project later.
+    takes_stamp: bool,
     _volumes: Vec<File>,
 }
 
 impl Resolved {
-    pub async fn prepare(
-        plan: Plan,
-        is_long_lived: bool,
-        store: &Store,
-        progress: &Progress,
-    ) -> Result<Self> {
+    pub async fn prepare(plan: Plan, takes_stamp: bool, store: &Store, progress: &Progress) -> Result<Self> {
         let (config, store) = (&plan.config, store.reporting_to(progress));
         capabilities::check(&plan)?;
         let root = plan.root(&store)?;
@@ -101,7 +96,7 @@ impl Resolved {
             service_images,
             caches,
             factories,
-            is_long_lived,
+            takes_stamp,
             mounts,
             _volumes: volumes,
         })
@@ -139,7 +134,7 @@ impl Resolved {
         let (resolved, Some(root)) = (self.clone(), self.root.clone()) else { return Ok(None) };
         blocking(move || {
             let mut project = Project::read(&root, resolved.config())?;
-            if resolved.is_long_lived {
+            if resolved.takes_stamp {
                 project.take_stamp(resolved.config());
             }
             resolved.drop_bytecode_of_edits(&project)?;

@@ -42,6 +42,8 @@ pub(crate) struct Services {
     sandbox: Sandbox,
     log: Log,
     pub own_views: OwnViews,
+    /// The views in which a process with preloaded libraries waits for a service's first run.
+    pub preloaded_views: Mutex<HashMap<String, View>>,
     collectors: HashMap<String, Collector>,
     running: Mutex<IndexMap<String, Arc<RunningService>>>,
     /// The tasks that read the services' output. Each holds a handle on the sandbox, so they must be dropped
@@ -55,11 +57,12 @@ pub(crate) struct Services {
 
 impl Services {
     pub fn new(plan: &Plan, sandbox: Sandbox, log: Log, own_views: OwnViews) -> Self {
-        let (running, output_readers, past_exits, ended) = Default::default();
+        let (preloaded_views, running, output_readers, past_exits, ended) = Default::default();
         Self {
             sandbox,
             log,
             own_views,
+            preloaded_views,
             collectors: Collector::all(plan),
             running,
             output_readers,

@@ -51,9 +51,11 @@ struct State {
 impl RunningService {
     pub async fn start(spec: &ServiceSpec, view: &View, services: &Services) -> Result<Arc<Self>> {
         let (name, since) = (&spec.name, services.log.end());
-        let view = match &spec.own_view {
-            Some(own) => services.own_views.for_run(&services.sandbox, name, own).await?,
-            None => view.derive(&Derive::default()).await?,
+        let preloaded = services.preloaded_views.lock().remove(name);
+        let view = match (preloaded, &spec.own_view) {
+            (Some(preloaded), _) => preloaded,
+            (None, Some(own)) => services.own_views.for_run(&services.sandbox, name, own).await?,
+            (None, None) => view.derive(&Derive::default()).await?,
         };
         let process = match view.spawn(spec.command.clone()).await {
             Ok(process) => process,

@@ -28,6 +28,12 @@ pub(crate) struct Args {
     /// Stay, and run tests again after each edit
     #[arg(long, conflicts_with_all = ["name", "keep", "record"])]
     pub(super) watch: bool,
+    /// Keep a hidden stack ready for the next run; it ends after 15 idle minutes, or with `down`
+    #[arg(long, conflicts_with_all = ["watch", "keep", "list"])]
+    pub(super) warm: bool,
+    /// Be the process that `--warm` keeps, until no run has come for this long
+    #[arg(long, hide = true, value_name = "DURATION", value_parser = parse_timeout)]
+    pub(super) keep_warm: Option<Duration>,
     /// Run each test N times
     #[arg(long, value_name = "N", conflicts_with = "record")]
     repeat: Option<NonZero<u32>>,
@@ -162,7 +168,8 @@ impl Args {
         let env = self.env.iter().map(|(name, value)| ("--env", Some(format!("{name}={value}"))));
         let given =
             options.into_iter().chain(env).filter_map(|(option, value)| Some([option.to_owned(), value?]));
-        ["sandtest", "test"].map(str::to_owned).into_iter().chain(given.flatten()).collect()
+        let command = ["sandtest", "test"].into_iter().chain(self.warm.then_some("--warm"));
+        command.map(str::to_owned).chain(given.flatten()).collect()
     }
 }
 

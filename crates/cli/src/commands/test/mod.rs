@@ -2,12 +2,13 @@
 
 mod args;
 mod reports;
+mod warm;
 mod watch;
 
 use std::path::Path;
 use std::process::ExitCode;
 
-use sandtest_runner::{Error, Event, Result, Run, Stacks, Supply};
+use sandtest_runner::{Error, Event, Result, Run, Stacks, Supply, Warm};
 use sandtest_spec::escape_controls;
 use sandtest_stack::Stack;
 use sandtest_store::{Progress, Store};
@@ -21,16 +22,34 @@ use crate::output;
 
 pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     if args.list {
-        return list(&args, cwd);
+        list(&args, cwd)
     } else if args.watch {
-        return watch::run(&args, cwd).await;
+        watch::run(&args, cwd).await
+    } else if let Some(idle_timeout) = args.keep_warm {
+        warm::serve(idle_timeout, cwd).await
+    } else if args.warm {
+        warm::run(&args, cwd).await
+    } else {
+        Ok(run_here(&args, cwd, None, std::future::pending()).await?.into())
     }
-    let mut reports = reports::open(&args, cwd)?;
+}
+
+/// Makes the run in this process, and returns its exit code. `stop` interrupts it, as a signal does.
+async fn run_here(
+    args: &Args,
+    cwd: &Path,
+    warm: Option<&Warm>,
+    stop: impl Future<Output = ()>,
+) -> Result<u8, Failure> {
+    let mut reports = reports::open(args, cwd)?;
     let mut run = Run::new(&mut reports);
     let mut stacks = None;
-    let result = until_interrupted(test(&args, cwd, &mut run, &mut stacks)).await;
+    let result = tokio::select! {
+        result = until_interrupted(test(args, cwd, warm, &mut run, &mut stacks)) => result,
+        () = stop => Err(Error::Interrupted),
+    };
     let closed = close_stacks(stacks, result.is_ok(), &mut run).await;
-    Ok(run.finish(result.and(closed), advice)?.verdict.exit_code().into())
+    Ok(run.finish(result.and(closed), advice)?.verdict.exit_code())
 }
 
 fn list(args: &Args, cwd: &Path) -> Outcome {
@@ -50,7 +69,13 @@ fn list(args: &Args, cwd: &Path) -> Outcome {
 
 /// Runs the tests. The stacks are put in `stacks`, so that the caller can close them after an interruption
 /// too.
-async fn test(args: &Args, cwd: &Path, run: &mut Run<'_>, stacks: &mut Option<Stacks>) -> Result<()> {
+async fn test(
+    args: &Args,
+    cwd: &Path,
+    warm: Option<&Warm>,
+    run: &mut Run<'_>,
+    stacks: &mut Option<Stacks>,
+) -> Result<()> {
     let (plan, running) = (args.plan(cwd)?, args.running_stack(cwd)?);
     let (suite, options) = (args.suite(&plan, cwd)?, args.options(running.as_ref()));
     if !run.select(&suite, &options)? {
@@ -59,6 +84,9 @@ async fn test(args: &Args, cwd: &Path, run: &mut Run<'_>, stacks: &mut Option<St
     let store = open_store()?;
     let supply = if args.keep { Supply::Kept } else { Supply::Throwaway };
     let mut new = Stacks::new(supply, plan, &store, &Progress::stderr());
+    if let Some(warm) = warm {
+        new = new.keeping_warm(warm);
+    }
     if let Some(name) = &running {
         new = new.replicating(&Stack::attach(name, &store).await?).await?;
     }

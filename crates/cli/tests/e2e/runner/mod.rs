@@ -14,6 +14,7 @@ mod selection;
 mod steps;
 mod suites;
 mod unstubbed;
+mod warm;
 mod watch;
 
 use std::collections::BTreeMap;
