@@ -185,10 +185,12 @@ impl Resource for Postgres {
         Ok(Self::trace(self, start).await?)
     }
 
-    async fn prepare_to_save(&mut self) -> Result<FirstExpiry> {
-        let first_expiry = self.first_expiry().await;
+    async fn first_expiry(&self) -> Result<FirstExpiry> {
+        Ok(Self::first_expiry(self).await?)
+    }
+
+    async fn prepare_to_save(&mut self) {
         self.close_connections();
-        Ok(first_expiry?)
     }
 
     fn save(&self) -> Option<Box<dyn SavedResource>> {

@@ -111,10 +111,13 @@ pub trait Resource: Any + Send + Sync {
         Ok(Trace::default())
     }
 
-    /// Closes our own connections to the server, before its processes are saved.
-    async fn prepare_to_save(&mut self) -> Result<FirstExpiry> {
+    /// How long it is until some of its data expires by the wall clock.
+    async fn first_expiry(&self) -> Result<FirstExpiry> {
         Ok(None)
     }
+
+    /// Closes our own connections to the server, before its processes are saved.
+    async fn prepare_to_save(&mut self) {}
 
     /// Like [`catch_up`](Self::catch_up) for a server whose processes are frozen, and so cannot be asked anything.
     async fn read_output(&self) -> Result<()> {

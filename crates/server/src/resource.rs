@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use futures_util::future::OptionFuture;
 use sandtest_relay::Relay;
 use sandtest_resource::trace::{Mark, Tally, Trace, Uncounted};
-use sandtest_resource::{Commands, Ended, FirstExpiry, QuickReset, Resource, Result, SavedResource, Sources};
+use sandtest_resource::{Commands, Ended, QuickReset, Resource, Result, SavedResource, Sources};
 use sandtest_store::Key;
 
 use crate::cache;
@@ -135,11 +135,10 @@ impl Resource for Running {
         }
     }
 
-    async fn prepare_to_save(&mut self) -> Result<FirstExpiry> {
+    async fn prepare_to_save(&mut self) {
         if let Some(sql) = &self.launcher.tracing.sql {
             sql.disconnect().await;
         }
-        Ok(None)
     }
 
     fn save(&self) -> Option<Box<dyn SavedResource>> {

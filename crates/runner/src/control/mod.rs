@@ -142,7 +142,7 @@ impl Control {
 
 impl Server {
     fn new(stacks: &Stacks, settings: Settings, inside: Option<Inside>) -> Arc<Self> {
-        let [fresh, resettable] = [false, true].map(|saves| stacks.sibling(saves, settings.options.record));
+        let (fresh, resettable) = (stacks.fresh_sibling(&settings.options), stacks.resettable_sibling());
         let (sessions, last_number, has_failed, cancel, closing) = Default::default();
         let (config, token) = (stacks.plan.config.clone().into(), new_token());
         Arc::new(Self {

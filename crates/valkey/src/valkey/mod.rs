@@ -251,15 +251,11 @@ impl Resource for Valkey {
         self.at_start.is_some() && self.observe().await.ok() == self.at_start
     }
 
-    async fn prepare_to_save(&mut self) -> Result<FirstExpiry> {
+    async fn first_expiry(&self) -> Result<FirstExpiry> {
         Ok(self.dump().await?.first_expiry())
     }
 
     fn save(&self) -> Option<Box<dyn SavedResource>> {
-        // A server with a baseline is reset in place.
-        if self.baseline.is_some() {
-            return None;
-        }
         Some(Box::new(SavedValkey::of(self)))
     }
 

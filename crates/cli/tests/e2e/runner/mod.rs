@@ -15,6 +15,7 @@ mod selection;
 mod steps;
 mod suites;
 mod unstubbed;
+mod warm;
 mod watch;
 
 use std::collections::BTreeMap;
