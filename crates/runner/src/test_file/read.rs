@@ -262,7 +262,7 @@ impl Reader<'_> {
         let mut for_stubs = before_setup.clone();
         let stubs = table.get("stubs").map(|list| self.stubs(list, &mut for_stubs)).unwrap_or_default();
         let mut known = KnownNames {
-            captured: self.flows.captured_by(steps).into(),
+            captured: self.flows.awaited_by(steps).into(),
             stubs: for_stubs.stubs,
             ..after_setup.clone()
         };

@@ -40,6 +40,12 @@ impl<'a> Flows<'a> {
         Ok(Self { by_name, used: RefCell::default() })
     }
 
+    /// The names that a default header may wait for in a test with these `steps`. A test that uses no flow to log in
+    /// goes without the token.
+    pub fn awaited_by(&self, steps: &[Node]) -> Names {
+        self.captured_by(steps.iter().chain(self.by_name.values().flat_map(|flow| flow.steps)))
+    }
+
     /// The names that `steps` capture or `let`, in their flows too.
     pub fn captured_by<'n>(&self, steps: impl IntoIterator<Item = &'n Node>) -> Names {
         let (mut names, mut seen, mut waiting) = (Names::new(), Names::new(), Vec::<&Node>::new());
