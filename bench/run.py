@@ -22,7 +22,8 @@ def build() -> Path:
     """Builds the release binary and returns its path."""
     command = ["cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics"]
     messages = subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return next(Path(built) for line in messages.splitlines() if (built := json.loads(line).get("executable")))
+    built = (Path(path) for line in messages.splitlines() if (path := json.loads(line).get("executable")))
+    return next(path for path in built if path.name == "sandtest")
 
 
 def position(row: str) -> tuple[int, str]:

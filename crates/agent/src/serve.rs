@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{Arc, OnceLock};
 
 use rustix::process::DumpableBehavior;
+use sandtest_logging::LogIgnored;
 use sandtest_wire::agent::{Context, Fault, Interception, Loan, PROTOCOL, Request, Start};
 use sandtest_wire::{Server, Stream, join, receive, send};
 use serde::Serialize;
@@ -78,7 +79,8 @@ impl Agent {
         // Commands are the same user to the kernel; this keeps them out of our memory and descriptors.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).context("hide the agent")?;
         rustix::process::umask(0o022.into());
-        rustix::system::sethostname(start.hostname.as_bytes()).context("set the host name")?;
+        // Podman's seccomp profile forbids it. The sandbox then keeps the container's name, which resolves too.
+        rustix::system::sethostname(start.hostname.as_bytes()).log_ignored();
         let runtime = tokio::runtime::Handle::current();
         // Mounts and network take about equally long to set up, so they are set up in parallel.
         let (stage, network) = std::thread::scope(|scope| {

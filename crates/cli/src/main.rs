@@ -4,6 +4,7 @@ mod advice;
 mod attach;
 mod commands;
 mod failure;
+mod helper;
 mod interrupt;
 mod logging;
 mod named;
@@ -52,6 +53,7 @@ fn main() -> ExitCode {
             sandtest_agent::run_snapshot_server().map(|()| ExitCode::SUCCESS).map_err(Failure::broken)
         }),
         Some(sandtest_stack::KEEPER_NAME) => run_keeper(),
+        Some(sandtest_wire::launcher::HELPER_PROGRAM) => helper::run(),
         _ => run(),
     };
     outcome.unwrap_or_else(Failure::report)
@@ -67,7 +69,10 @@ fn run() -> Outcome {
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     logging::start(logging::verbosity(&matches))?;
     sandtest_sandbox::switch_warnings().for_each(output::warning);
-    if let Some(directory) = &cli.directory {
+    if helper::caller().is_some() {
+        // The launcher has applied `-C`, since the container may not see where that started from.
+        helper::adopt_terminal()?;
+    } else if let Some(directory) = &cli.directory {
         std::env::set_current_dir(directory)
             .map_err(|error| Failure::usage(format!("cannot enter {}: {error}", directory.display())))?;
     }

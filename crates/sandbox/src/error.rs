@@ -18,12 +18,8 @@ pub enum Error {
     /// The sandbox ended, or the connection to it did.
     #[error("lost the sandbox: {0}")]
     Lost(io::Error),
-    /// The kernel cannot layer over a folder that has a mount inside.
-    #[error(
-        "cannot keep writes to {} private, because {} is mounted inside it; unmount that, or set \
-         `writes = \"shared\"` under [sandbox]",
-        folder.display(), mount.display()
-    )]
+    /// The kernel cannot layer over an image's folder that has a mount inside.
+    #[error("cannot use {} as an image, because {} is mounted inside it; unmount that", folder.display(), mount.display())]
     MountInside {
         /// The folder to layer over.
         folder: PathBuf,

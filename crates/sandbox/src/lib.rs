@@ -11,6 +11,7 @@ mod capabilities;
 mod cleanup;
 pub mod cluster;
 mod command;
+mod copies;
 pub mod doctor;
 mod elf;
 mod error;
@@ -39,13 +40,14 @@ pub use blocks::Blocks;
 pub use capabilities::Capabilities;
 pub use cleanup::CleanupGuard;
 pub use command::Command;
+pub use copies::is_served;
 pub use error::Error;
 pub use files::{FileReader, FileWriter, Files};
 pub use image::Image;
 pub use layout::{Derive, ExtraFile, Layer, Mount, MountSource, Project, ProjectWrites, ViewSpec, Writes};
 pub use limits::{Limit, LimitKind, Limits};
 pub use listen::Listening;
-pub use namespace::remedy;
+pub use namespace::{SECCOMP_PROFILE, remedy};
 pub use options::Options;
 pub use output::{Capture, Captured, Keep, Output};
 pub use plan::WORKSPACE;
@@ -55,6 +57,7 @@ pub use sandtest_wire::agent::{
     Accepted, Access, Activity, Channel, Destination, DirEntry, Event, Exit, Fault, FileKind, Interception,
     Metadata, Pid, Reads, ResourceLimit, TerminalSize, Usage, User, WriteMode,
 };
+pub use sandtest_wire::host::HostListener;
 pub use sandtest_wire::{Stream, Writer};
 pub use switch::switch_warnings;
 pub use view::{View, ViewId};

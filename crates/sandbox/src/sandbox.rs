@@ -17,7 +17,8 @@ use tokio_util::either::Either;
 use crate::backend::{self, BackendHandle, ViewRequest};
 use crate::cleanup::{self, CleanupGuard, CleanupList};
 use crate::{
-    Destination, Error, Fault, Interception, Limit, Options, Stream, Usage, View, ViewId, ViewSpec, plan,
+    Destination, Error, Fault, Interception, Limit, Options, Stream, Usage, View, ViewId, ViewSpec, copies,
+    plan,
 };
 
 /// A TCP connection inside a sandbox: the socket itself where we can have it, else a stream to it.
@@ -32,6 +33,8 @@ pub struct Sandbox {
     client: Client,
     /// Absent when another process owns the sandbox.
     backend: Option<Arc<dyn BackendHandle>>,
+    /// Where the owner keeps copies of the folders that cannot be layers themselves.
+    store: Option<Store>,
     interception: Interception,
     hostname: Arc<str>,
     cleanup: Arc<CleanupList>,
@@ -42,7 +45,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts an empty sandbox.
     pub async fn start(store: &Store, options: &Options) -> Result<Self, Error> {
-        backend::start(store, options).await
+        Ok(Self { store: Some(store.clone()), ..backend::start(store, options).await? })
     }
 
     /// Starts the sandbox of the agent that `backend` holds and that speaks on `io`.
@@ -79,6 +82,7 @@ impl Sandbox {
         Ok(Self {
             client,
             backend: None,
+            store: None,
             cleanup: Arc::default(),
             interception: Interception::Everything,
             hostname,
@@ -241,7 +245,10 @@ impl Sandbox {
             ViewRequest::View(spec) => plan::view(spec, &self.hostname)?,
             ViewRequest::Derived(base, changes) => plan::derived(base, changes)?,
         };
-        self.create_view(plan).await
+        match &self.store {
+            Some(store) => self.create_view(copies::substitute(store, request, plan).await?).await,
+            None => self.create_view(plan).await,
+        }
     }
 
     /// Adds `item` to the cleanup list. Returns `None` for an owner's view, which ends with its owner anyway.

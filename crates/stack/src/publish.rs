@@ -4,9 +4,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use sandtest_logging::LogIgnored;
-use sandtest_sandbox::Sandbox;
+use sandtest_sandbox::{HostListener, Sandbox};
 use sandtest_wire::{Abort, join};
-use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::{Error, Plan, Published, Result};
@@ -15,7 +14,7 @@ use crate::{Error, Plan, Published, Result};
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Host ports that are bound but not served yet. Binding them early makes a conflict fail the start at once.
-pub(crate) struct Ports(Vec<(TcpListener, Published)>);
+pub(crate) struct Ports(Vec<(HostListener, Published)>);
 
 impl Ports {
     /// `publish` in `sandtest.toml` applies only to a long-lived stack, so that test runs never compete for a
@@ -31,8 +30,8 @@ impl Ports {
         let mut ports = Vec::new();
         for wanted in wanted.chain(plan.options.ports.iter().copied()).collect::<Vec<_>>() {
             let failed = |cause| Error::Publish { wanted, cause };
-            let listener = TcpListener::bind(wanted.host).await.map_err(failed)?;
-            let host = listener.local_addr().map_err(failed)?;
+            let listener = HostListener::bind(wanted.host).await.map_err(failed)?;
+            let host = listener.address();
             ports.push((listener, Published { host, ..wanted }));
         }
         Ok(Self(ports))
@@ -47,9 +46,9 @@ impl Ports {
     }
 }
 
-async fn forward(listener: TcpListener, sandbox: Sandbox, port: u16) {
+async fn forward(listener: HostListener, sandbox: Sandbox, port: u16) {
     loop {
-        let Ok((outer, _)) = listener.accept().await else {
+        let Ok(outer) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_RETRY).await;
             continue;
         };

@@ -3,6 +3,7 @@
 //! Everything that sandtest caches is an [`Entry`]: an immutable folder, named by a [`Key`] of all
 //! that went into it, built under a lock and published atomically.
 
+mod copy;
 mod entry;
 mod error;
 mod file_hasher;
@@ -12,6 +13,7 @@ pub mod kernel;
 mod key;
 mod lock;
 pub mod network;
+mod place;
 mod progress;
 mod prune;
 mod replace;
@@ -24,6 +26,7 @@ mod tests;
 mod tree;
 pub mod unpack;
 
+pub use copy::is_copy_of;
 pub use entry::Entry;
 pub use error::{During, Error, advice, if_present};
 pub use file_hasher::FileHasher;

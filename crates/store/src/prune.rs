@@ -38,6 +38,9 @@ impl Store {
                 remove_if_dangling(&name.with_extension("")).during("remove", &name)?;
             }
         }
+        for copy in children(&self.copies_dir())? {
+            self.prune_build(&copy, &mut pruned).during("remove", &copy)?;
+        }
         for stray in children(&self.scratch_dir())? {
             pruned.freed_bytes += remove_if_unlocked(&stray).during("remove", &stray)?;
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{During, if_present};
-use crate::{Error, Key, Progress};
+use crate::{Error, Key, Progress, place};
 
 /// Caches of different formats live side by side, so two releases can share a machine.
 const FORMAT: &str = "v1";
@@ -27,7 +27,7 @@ pub struct Store {
 
 impl Store {
     /// Opens the store under `SANDTEST_HOME`, or else in the XDG folders, and removes what killed
-    /// processes left in it.
+    /// processes left in it. Where those folders cannot hold layers, it looks for a volume that can.
     pub fn open() -> Result<Self, Error> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         if let Some(home) = variable("SANDTEST_HOME") {
@@ -36,9 +36,14 @@ impl Store {
         let xdg = |name, default| {
             let base = variable(name).filter(|path| path.is_absolute());
             let base = base.or_else(|| Some(std::env::home_dir()?.join(default)));
-            base.map(|base| base.join("sandtest")).ok_or(Error::NoHome)
+            base.map(|base| base.join("sandtest"))
         };
-        Self::new(&xdg("XDG_CACHE_HOME", ".cache")?, &xdg("XDG_STATE_HOME", ".local/state")?)
+        let (cache, state) = (xdg("XDG_CACHE_HOME", ".cache"), xdg("XDG_STATE_HOME", ".local/state"));
+        match place::substitute(cache.as_deref(), state.as_deref()) {
+            // Other users may write beside it.
+            Some(home) => Self::at(&private_folder(&home)?),
+            None => Self::new(&cache.ok_or(Error::NoHome)?, &state.ok_or(Error::NoHome)?),
+        }
     }
 
     /// Like [`open`](Self::open), with `home` in place of `SANDTEST_HOME`.

@@ -5,7 +5,9 @@
 //! requests that a sandbox's agent handles.
 
 pub mod agent;
+pub mod host;
 mod join;
+pub mod launcher;
 mod message;
 mod mux;
 #[cfg(test)]

@@ -75,7 +75,9 @@ impl Names {
 
     fn address_of(&mut self, name: String) -> Option<Ipv4Addr> {
         let matches = |local: &str| name == local || (local.starts_with('.') && name.ends_with(local));
-        if self.local.iter().map(String::as_str).chain(["localhost", ".localhost"]).any(matches) {
+        // `/etc/hosts` lacks the host name if a container has kept the sandbox from setting its own.
+        let own = rustix::system::uname().nodename().to_string_lossy().to_ascii_lowercase();
+        if self.local.iter().map(String::as_str).chain(["localhost", ".localhost", &own]).any(matches) {
             return Some(Ipv4Addr::LOCALHOST);
         }
         if let Some(&address) = self.addresses.get(&name) {

@@ -18,9 +18,16 @@ pub(crate) struct Args {
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
+    /// Print the seccomp profile for Docker, and try nothing
+    #[arg(long, conflicts_with_all = ["backend", "json"])]
+    seccomp_profile: bool,
 }
 
 pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
+    if args.seccomp_profile {
+        output::line(sandtest_sandbox::SECCOMP_PROFILE.trim_end())?;
+        return Ok(ExitCode::SUCCESS);
+    }
     // Mistakes in the project's file are for `check` to report.
     let mut plan = Plan::require(cwd).unwrap_or_else(|_| Plan::new(Config::new(cwd)));
     plan.apply(Overrides { backend: args.backend, ..Overrides::default() }, cwd);

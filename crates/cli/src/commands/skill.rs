@@ -23,7 +23,7 @@ pub(crate) fn run(&Args::Install { force }: &Args, cwd: &Path) -> Outcome {
     if let Some(file) = files.find(|file| !force && differs(file)) {
         return Err(Failure::usage(format!("{file} exists and says something else; `--force` replaces it")));
     }
-    let program = std::env::current_exe()?;
+    let program = crate::helper::caller().map_or_else(std::env::current_exe, |caller| Ok(caller.program))?;
     for client in CLIENTS {
         let path = cwd.join(client.skill_file);
         fs::create_dir_all(path.parent().unwrap_or(cwd))

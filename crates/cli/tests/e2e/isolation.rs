@@ -74,14 +74,6 @@ fn root_sees_only_the_system_files_that_anyone_may_read() {
 }
 
 #[test]
-fn a_mount_inside_the_project_is_explained() {
-    let script = r#"mount -t tmpfs inner data; "$SANDTEST" run -- true"#;
-    let project = Project::new(&[("data/file", "")]).with_own_home();
-    let outcome = project.program("unshare").args(["--map-root-user", "--mount", "sh", "-ec", script]).run();
-    outcome.exits(125).says("projé/data is mounted inside it");
-}
-
-#[test]
 fn where_memory_cannot_take_the_writes_the_disk_does_and_is_left_clean() {
     for tester in Tester::both() {
         let project = Project::of(tester, &[("folder/old", "")]).with_own_home();

@@ -1,6 +1,6 @@
 //! End-to-end tests, which drive the built binary. They share one test binary, since linking is slow.
 //!
-//! Those that need QEMU, Kubernetes or a browser, or that take minutes, are ignored. `tests/tier` runs them.
+//! Those that need QEMU, Kubernetes, a container engine or a browser, or that take minutes, are ignored. `tests/tier` runs them.
 
 #![expect(clippy::unwrap_used, reason = "a helper that panics fails its test")]
 
@@ -9,6 +9,8 @@ mod support;
 mod behaviour;
 mod bench;
 mod check;
+mod containers;
+mod copies;
 mod desktop;
 mod doctor;
 mod exec_server;

@@ -66,7 +66,7 @@ impl Permit {
                     if turn > 0 {
                         sleep(HEAD_START * turn).await;
                     }
-                    TcpStream::connect(SocketAddr::new(address, self.destination.port)).await
+                    sandtest_wire::host::connect(SocketAddr::new(address, self.destination.port)).await
                 })
             });
             let (stream, _) = select_ok(attempts).await?;

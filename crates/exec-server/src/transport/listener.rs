@@ -13,7 +13,8 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use rustix::net::sockopt;
-use tokio::net::{TcpListener, TcpStream};
+use sandtest_sandbox::HostListener;
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
@@ -29,8 +30,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A bound address, and the secret that its clients need.
 pub struct Listener {
-    socket: TcpListener,
-    address: SocketAddr,
+    socket: HostListener,
     secret: Option<Secret>,
 }
 
@@ -40,14 +40,13 @@ impl Listener {
         if secret.is_none() && !address.ip().is_loopback() {
             return Err(Error::NeedsSecret(address));
         }
-        let failed = |error| Error::Listen(address, error);
-        let socket = TcpListener::bind(address).await.map_err(failed)?;
-        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, secret })
+        let socket = HostListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
+        Ok(Self { socket, secret })
     }
 
     /// The URL for a client that sends the secret as a bearer token.
     pub fn url(&self) -> String {
-        format!("ws://{}", self.address)
+        format!("ws://{}", self.socket.address())
     }
 
     /// The URL with the secret, if there is one, in its query.
@@ -64,7 +63,7 @@ impl Listener {
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                     // A failed connection concerns only its client, who sees it fail.
-                    Ok((stream, _)) => drop(connections.spawn(connect(server.clone(), self.secret.clone(), stream))),
+                    Ok(stream) => drop(connections.spawn(connect(server.clone(), self.secret.clone(), stream))),
                     // Out of descriptors, most likely. The client waits in the backlog until one is free.
                     Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
                 },

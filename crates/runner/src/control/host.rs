@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use regex::{Captures, regex};
 use sandtest_logging::LogIgnored;
-use sandtest_sandbox::{Connection, Destination};
+use sandtest_sandbox::{Connection, Destination, HostListener};
 use sandtest_spec::Config;
 use sandtest_spec::config::{Env, Environment, Mongodb, SMTP_HOST, SMTP_PORT, STUB_URL};
-use tokio::net::TcpListener;
 
 use super::session::Session;
 use super::{Server, http};
@@ -141,19 +140,16 @@ fn usual_port(scheme: &str) -> Option<u16> {
     }
 }
 
-async fn bind() -> Result<(TcpListener, u16)> {
-    let binding = async {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        std::io::Result::Ok((listener.local_addr()?.port(), listener))
-    };
-    let (port, listener) = binding.await.map_err(Error::Listen)?;
+async fn bind() -> Result<(HostListener, u16)> {
+    let listener = HostListener::bind((Ipv4Addr::LOCALHOST, 0).into()).await.map_err(Error::Listen)?;
+    let port = listener.address().port();
     Ok((listener, port))
 }
 
-async fn accept(listener: &TcpListener) -> Connection {
+async fn accept(listener: &HostListener) -> Connection {
     loop {
         match listener.accept().await {
-            Ok((connection, _)) => {
+            Ok(connection) => {
                 connection.set_nodelay(true).log_ignored();
                 return Connection::Left(connection);
             }

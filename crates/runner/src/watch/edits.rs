@@ -1,7 +1,8 @@
 //! Which files have been edited.
 //!
 //! The kernel's events only trigger a scan. Changes are found by comparing the files with the previous scan,
-//! so neither an editor's way of saving nor an overflowing event queue can hide an edit.
+//! so neither an editor's way of saving nor an overflowing event queue can hide an edit. A file server's edits
+//! cause no events, so there a timer triggers scans too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -23,6 +24,8 @@ use crate::{Error, Result};
 /// A burst of events is over after this much silence, or after the longest wait.
 const QUIET: Duration = Duration::from_millis(50);
 const MAX_BURST: Duration = Duration::from_secs(1);
+/// The pause between scans of a file server's folders.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Which files matter.
 #[derive(Clone, PartialEq)]
@@ -41,6 +44,7 @@ type Stamp = (u64, u64, i64, i64);
 struct Scan {
     stamps: BTreeMap<PathBuf, Stamp>,
     folders: BTreeSet<PathBuf>,
+    needs_polling: bool,
 }
 
 pub(super) struct Edits {
@@ -77,8 +81,11 @@ impl Edits {
     pub async fn wait(&mut self) -> Result<()> {
         while self.changed.is_empty() {
             let scanned = self.events_scanned;
-            // The sender lives in the watcher, which `self` holds.
-            self.events.wait_for(|&count| count != scanned).await.log_ignored();
+            tokio::select! {
+                // The sender lives in the watcher, which `self` holds.
+                event = self.events.wait_for(|&count| count != scanned) => event.map(drop).log_ignored(),
+                () = sleep(POLL_INTERVAL), if self.last.needs_polling => {}
+            }
             let (deadline, mut seen) = (Instant::now() + MAX_BURST, scanned);
             while seen != *self.events.borrow() && Instant::now() < deadline {
                 seen = *self.events.borrow();
@@ -132,7 +139,8 @@ impl WatchedFiles {
             let found = file.metadata().ok()?;
             Some((file, (found.ino(), found.size(), found.ctime(), found.ctime_nsec())))
         };
-        Ok(Scan { stamps: files.into_iter().filter_map(stamp).collect(), folders })
+        let needs_polling = sandtest_sandbox::is_served(&self.plan.config.dir);
+        Ok(Scan { stamps: files.into_iter().filter_map(stamp).collect(), folders, needs_polling })
     }
 
     fn sources(&self, store: &Store) -> Result<Sources> {

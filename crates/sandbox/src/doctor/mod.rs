@@ -21,6 +21,8 @@ const FILTER_FIX: &str =
     "load the kernel's nftables modules: sudo modprobe -a nf_tables nft_chain_nat nft_redir";
 const LIMIT_FIX: &str =
     "run sandtest in a cgroup of its own: systemd-run --user --scope -p Delegate=yes sandtest ...";
+const CONTAINER_LIMIT_FIX: &str =
+    "a container's cgroups are read-only; limit the container itself, or its machine";
 
 /// How one check went.
 #[derive(Clone, Debug, Serialize)]
@@ -99,12 +101,13 @@ async fn check_all(config: &Config, progress: &Progress, findings: &mut Vec<Find
             Finding::not_ok(Health::Warning, "interception", detail, FILTER_FIX)
         }
     });
+    let limit_fix = if crate::namespace::is_in_container() { CONTAINER_LIMIT_FIX } else { LIMIT_FIX };
     findings.extend(sandbox.limits().iter().map(|limit| {
         let check = format!("{} limit", limit.kind);
         match &limit.not_in_force {
             None => Finding::ok(&check, "in force when asked for"),
             Some(reason) => {
-                Finding::not_ok(Health::Warning, &check, format!("not in force: {reason}"), LIMIT_FIX)
+                Finding::not_ok(Health::Warning, &check, format!("not in force: {reason}"), limit_fix)
             }
         }
     }));

@@ -79,6 +79,7 @@ fn covers(attachment: &Attachment, share: &Path, later: &[Step]) -> Vec<Attachme
         Source::Host(folder) => folder,
         Source::Overlay(overlay) => match overlay.lower.last() {
             Some(Lower::Folder(folder)) if overlay.public_only || *folder == attachment.target => folder,
+            Some(Lower::Folder(folder)) if sandtest_store::is_copy_of(folder, &attachment.target) => folder,
             _ => return Vec::new(),
         },
         _ => return Vec::new(),

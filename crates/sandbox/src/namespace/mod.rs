@@ -1,6 +1,7 @@
 //! The rootless backend: the agent is a child of this process, in new namespaces.
 
 mod cgroup;
+mod container;
 mod remedy;
 
 use std::fs::File;
@@ -22,6 +23,8 @@ use tokio::net::UnixStream;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::cgroup::{Cgroups, memory_allowance};
+pub use self::container::SECCOMP_PROFILE;
+pub(crate) use self::container::is_in_container;
 pub use self::remedy::remedy;
 use crate::backend::BackendHandle;
 use crate::{Error, Limit, Options, Sandbox, plan, switch};

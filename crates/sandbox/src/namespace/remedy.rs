@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::container;
 use crate::Fault;
 
 /// The profile in the release archive, which is for a binary at [`INSTALLED`].
@@ -18,9 +19,10 @@ pub fn remedy(fault: &Fault) -> String {
 fn choose(fault: &Fault, binary: &Path, in_actions: bool, read: impl Fn(&str) -> Option<String>) -> String {
     let setting = |name: &str| read(&format!("/proc/sys/{}", name.replace('.', "/")));
     let is = |name, value| setting(name).is_some_and(|actual| actual == value);
-    let in_container = read("/.dockerenv").or_else(|| read("/run/.containerenv")).is_some();
     let apparmor = "kernel.apparmor_restrict_unprivileged_userns";
-    if is("user.max_user_namespaces", "0") {
+    if let Some(advice) = container::under_gvisor(&read) {
+        advice
+    } else if is("user.max_user_namespaces", "0") {
         "user namespaces are switched off; run\n  sudo sysctl -w user.max_user_namespaces=65536".to_owned()
     } else if is("kernel.unprivileged_userns_clone", "0") {
         "user namespaces are for root only; run\n  sudo sysctl -w kernel.unprivileged_userns_clone=1"
@@ -41,18 +43,11 @@ fn choose(fault: &Fault, binary: &Path, in_actions: bool, read: impl Fn(&str) ->
              Or, for every program on the machine: sudo sysctl -w {apparmor}=0",
             profile.trim_end().replace('\n', "\n  ")
         )
-    } else if in_container && fault.action.contains("/proc") {
-        "the container masks parts of /proc; start it with\n  --security-opt systempaths=unconfined\n\
-         which weakens the container's own isolation"
-            .to_owned()
+    } else if let Some(flags) = container::flags(&read) {
+        flags
     } else if fault.action.contains("overlay") {
         "rootless overlays need Linux 5.12 or newer, and a cache folder on a local file system that is not\n\
          itself an overlay; point SANDTEST_HOME at one (in a container, a volume)"
-            .to_owned()
-    } else if in_container {
-        "the container forbids namespaces; start it with\n  \
-         --security-opt seccomp=unconfined --security-opt apparmor=unconfined\n\
-         which weakens the container's own isolation"
             .to_owned()
     } else {
         "sandtest needs Linux 5.12 or newer with user namespaces, outside any chroot or seccomp filter that\n\
@@ -83,9 +78,11 @@ mod tests {
             ),
             ("map ids", apparmor, false, "profile sandtest \"/opt/sandtest\" flags"),
             ("map ids", apparmor, true, "- run: sudo sysctl"),
-            ("create namespaces", ("/.dockerenv", ""), false, "seccomp=unconfined"),
+            ("create namespaces", ("/.dockerenv", ""), false, "seccomp=seccomp.json"),
             ("mount /proc", ("/.dockerenv", ""), false, "systempaths=unconfined"),
-            ("mount an overlay at /", ("/.dockerenv", ""), false, "SANDTEST_HOME"),
+            ("mount an overlay at /", ("/.dockerenv", ""), false, "-v sandtest:/var/lib/sandtest"),
+            ("mount /proc", ("/run/.containerenv", ""), false, "unmask=ALL"),
+            ("mount an overlay at /", ("/proc/version", "Linux"), false, "SANDTEST_HOME"),
         ] {
             let read = |path: &str| (path == file).then(|| value.to_owned());
             let advice = choose(&Fault::new(action, "denied"), Path::new("/opt/sandtest"), in_actions, read);

@@ -74,7 +74,7 @@ impl<'a> Planner<'a> {
     /// A writable overlay of the earlier views' changes to `part` over `bottom`, which is topmost first.
     fn layered(&self, part: &Part<'_>, bottom: Vec<Lower>, writes: &Writes) -> Result<Source, Error> {
         for lower in &bottom {
-            if let Lower::Folder(folder) = lower
+            if let (Part::Root, Lower::Folder(folder)) = (part, lower)
                 && let Some(mount) = self.mount_inside(folder)
             {
                 return Err(Error::MountInside { folder: folder.clone(), mount: mount.to_owned() });

@@ -13,7 +13,7 @@ pub(super) const KEYS: &[Key] = &[
     key("context", "The kubeconfig's context; by default its current one", string),
     key("namespace", "Where the pods go; by default the context's", string),
     key("helper_image", "An image with sh and tar; by default the sandbox's own", string),
-    key("runtime_class", "The pods' runtimeClassName, such as gvisor", string),
+    key("runtime_class", "The pods' runtimeClassName", string),
     key("node_selector", "Labels that a node must have", || map(text())),
     key("pull_secrets", "The Secrets that nodes pull images with", strings),
     key("ports", "More outside ports to catch", || list(integer())),

@@ -49,7 +49,9 @@ fn list(dir: &Path) -> io::Result<BTreeSet<PathBuf>> {
     }
     let mut git = Command::new("git");
     // A repository's configuration can name a program to run, and a sandbox may have written it.
-    git.args(["-c", "core.fsmonitor=false", "ls-files", "-z", "--recurse-submodules"]);
+    git.args(["-c", "core.fsmonitor=false"]);
+    // That is also why git distrusts another user's repository, as every project is to a container's root.
+    git.args(["-c", "safe.directory=*", "ls-files", "-z", "--recurse-submodules"]);
     git.current_dir(dir).stdin(Stdio::null());
     // Inside a git hook, these point at the repository that ran the hook.
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");

@@ -66,6 +66,7 @@ fn outputs(args: &Args, cwd: &Path) -> Vec<PathBuf> {
     reports::files(args)
         .chain(["/proc/self/fd/1", "/proc/self/fd/2"].map(Path::new))
         .filter_map(real)
+        .chain(crate::helper::caller().into_iter().flat_map(|caller| caller.outputs))
         .collect()
 }
 

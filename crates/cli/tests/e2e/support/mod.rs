@@ -1,6 +1,7 @@
 //! What the end-to-end tests share.
 
 pub mod desktop;
+pub mod engine;
 pub mod images;
 pub mod microvm;
 #[cfg(feature = "kubernetes")]

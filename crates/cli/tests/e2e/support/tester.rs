@@ -78,7 +78,8 @@ impl Tester {
     pub fn binary(self, folder: &Path) -> PathBuf {
         let built = std::env::var_os("SANDTEST_TEST_BINARY");
         let built = built.map_or(env!("CARGO_BIN_EXE_sandtest").into(), PathBuf::from);
-        if !self.is_someone_else() {
+        // An installed launcher works only where it is.
+        if !self.is_someone_else() || built.with_file_name("../libexec/sandtest-linux").exists() {
             return built;
         }
         let copy = folder.join("sandtest");
