@@ -61,20 +61,21 @@ pub(crate) async fn run(
 
 fn notices(follows_parent: bool) -> io::Result<mpsc::Receiver<Notice>> {
     let (sender, notices) = mpsc::channel(16);
-    let signals: [(_, fn() -> Option<Notice>); _] = [
-        (SignalKind::interrupt(), || Some(Notice::Interrupt)),
-        (SignalKind::terminate(), || Some(Notice::Terminate)),
-        (SignalKind::hangup(), || Some(Notice::HangUp)),
-        (SignalKind::quit(), || Some(Notice::Quit)),
-        (SignalKind::user_defined1(), || Some(Notice::User1)),
-        (SignalKind::user_defined2(), || Some(Notice::User2)),
-        (SignalKind::window_change(), || streams::terminal_size().map(Notice::Resize)),
+    let signals = [
+        (SignalKind::interrupt(), Some(Notice::Interrupt)),
+        (SignalKind::terminate(), Some(Notice::Terminate)),
+        (SignalKind::hangup(), Some(Notice::HangUp)),
+        (SignalKind::quit(), Some(Notice::Quit)),
+        (SignalKind::user_defined1(), Some(Notice::User1)),
+        (SignalKind::user_defined2(), Some(Notice::User2)),
+        (SignalKind::window_change(), None),
     ];
     for (kind, notice) in signals {
         let (mut arrivals, sender) = (signal(kind)?, sender.clone());
         tokio::spawn(async move {
             while arrivals.recv().await.is_some() {
-                let Some(notice) = notice() else { continue };
+                let resized = || streams::terminal_size().map(Notice::Resize);
+                let Some(notice) = notice.or_else(resized) else { continue };
                 let Ok(()) = sender.send(notice).await else { break };
             }
         });

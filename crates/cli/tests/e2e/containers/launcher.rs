@@ -3,8 +3,10 @@
 use std::fs;
 use std::process::Command;
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::support::engine::{Engine, Engines, built_launcher};
-use crate::support::{Project, Run, Tester, repository, wait_until};
+use crate::support::{Project, Run, Tester, processes_with, repository, wait_until};
 
 /// One test for each thing that has to cross the launcher's stream.
 const SAMPLE: [&str; 13] = [
@@ -119,13 +121,11 @@ fn a_stack_is_reached_from_anywhere_and_resumes_after_its_broker_is_killed() {
     run(r#"cd /; "$SANDTEST" stop --name one; "$SANDTEST" ls"#).succeeds().says("stopped");
     run(r#""$SANDTEST" up --name one"#).succeeds();
 
-    let socket = fs::read_dir(project.home().join("launcher")).unwrap().map(|entry| entry.unwrap().path());
-    let socket = socket.into_iter().find(|path| path.extension().unwrap() == "sock").unwrap();
-    let peer =
-        rustix::net::sockopt::socket_peercred(std::os::unix::net::UnixStream::connect(&socket).unwrap());
-    rustix::process::kill_process(peer.unwrap().pid, rustix::process::Signal::KILL).unwrap();
-    let list =
-        format!(r#""$SANDTEST_ENGINE" ps -aq --filter name={}"#, socket.file_stem().unwrap().display());
+    let log_of = |pid: u32| Some((pid, fs::read_link(format!("/proc/{pid}/fd/2")).ok()?));
+    let mut brokers = processes_with("sandtest-broker").into_iter().filter_map(log_of);
+    let (broker, log) = brokers.find(|(_, log)| log.starts_with(project.home())).unwrap();
+    kill_process(Pid::from_raw(broker.cast_signed()).unwrap(), Signal::KILL).unwrap();
+    let list = format!(r#""$SANDTEST_ENGINE" ps -aq --filter name={}"#, log.file_stem().unwrap().display());
     wait_until("the containers' end", || {
         script(&engines, &project, &list).run().succeeds().stdout.is_empty()
     });

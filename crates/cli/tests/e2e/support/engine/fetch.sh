@@ -19,7 +19,8 @@ unpack root
 printf '#!/bin/sh\nLD_LIBRARY_PATH=%s exec %s "$@"\n' "$here/root/usr/lib/$(uname -m)-linux-gnu" "$here/root/usr/bin/bindfs" > bindfs
 chmod +x bindfs
 
-apt install -y --download-only --no-install-recommends bash coreutils dash git grep hostname libc-bin python3 sed
+apt install -y --download-only --no-install-recommends bash coreutils curl dash diffutils findutils git grep hostname \
+    libc-bin mawk python3 sed util-linux
 unpack base
 rm -r apt base/usr/share/doc base/usr/share/locale base/usr/share/man
 mkdir -p base/etc/ssl/certs base/root
