@@ -46,7 +46,13 @@ const MODULES: [&str; 16] = [
 ];
 
 /// These look into the store, which is on a volume here.
-const NEED_THE_STORE: [&str; 0] = [];
+const NEED_THE_STORE: [&str; 5] = [
+    "stack::lifecycle::a_stack_keeps_its_files_over_a_stop",
+    "stack::lifecycle::another_user_is_turned_away",
+    "stack::lifecycle::state_of_another_format",
+    "stack::lifecycle::the_sockets_are_private",
+    "stack::working::logs_have_every_line",
+];
 
 /// Runs this binary's other tests with the launcher in the place of sandtest.
 fn others_pass(filters: &[&str], skipped: &[&str]) {
