@@ -33,7 +33,10 @@ fn definitions(names: &[&str]) -> BTreeMap<String, BTreeSet<Vec<String>>> {
     let mut found = BTreeMap::<_, BTreeSet<_>>::new();
     for entry in names.iter().flat_map(|name| WalkDir::new(crates().join(name).join("src"))) {
         let path = entry.unwrap().into_path();
-        if path.extension().is_none_or(|extension| extension != "rs") {
+        // The launcher has a protocol of its own, whose two ends always come from one package.
+        if path.extension().is_none_or(|extension| extension != "rs")
+            || path.ends_with("wire/src/launcher.rs")
+        {
             continue;
         }
         for item in syn::parse_file(&fs::read_to_string(path).unwrap()).unwrap().items {
