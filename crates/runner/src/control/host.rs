@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sandtest_logging::LogIgnored;
-use sandtest_sandbox::{Connection, Destination};
+use sandtest_sandbox::{Connection, Destination, HostListener};
 use sandtest_spec::config::{Env, Environment, SMTP_HOST, SMTP_PORT, STUB_URL};
-use tokio::net::TcpListener;
 
 use super::addresses::Addresses;
 use super::api::Refusal;
@@ -79,19 +78,16 @@ pub(super) async fn publish_stack(session: &Session) -> Result<Environment, Refu
     Ok(variables)
 }
 
-async fn bind() -> Result<(TcpListener, u16)> {
-    let binding = async {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        std::io::Result::Ok((listener.local_addr()?.port(), listener))
-    };
-    let (port, listener) = binding.await.map_err(Error::Listen)?;
+async fn bind() -> Result<(HostListener, u16)> {
+    let listener = HostListener::bind((Ipv4Addr::LOCALHOST, 0).into()).await.map_err(Error::Listen)?;
+    let port = listener.address().port();
     Ok((listener, port))
 }
 
-async fn accept(listener: &TcpListener) -> Connection {
+async fn accept(listener: &HostListener) -> Connection {
     loop {
         match listener.accept().await {
-            Ok((connection, _)) => {
+            Ok(connection) => {
                 connection.set_nodelay(true).log_ignored();
                 return Connection::Left(connection);
             }
