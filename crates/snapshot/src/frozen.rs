@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use sandtest_logging::LogIgnored;
 
+use crate::arch::{self, Registers};
 use crate::error::{Context, busy, refuse};
-use crate::syscall::{Registers, words};
+use crate::syscall::words;
 use crate::{Result, data, proc, sys};
 
 /// A thread that waits for its `vfork` child, or for a disk, does not stop.
@@ -57,7 +58,7 @@ impl Frozen {
     pub fn thaw(self) {
         // Each of these fails only for a thread that has been killed.
         for StoppedThread { tid, registers, signal_mask } in self.processes.into_values().flatten() {
-            sys::set_registers(tid, &registers).log_ignored();
+            registers.write(tid).and_then(|()| arch::reenter_call(tid, &registers)).log_ignored();
             sys::set_signal_mask(tid, signal_mask).log_ignored();
             sys::detach(tid).log_ignored();
         }
@@ -66,6 +67,14 @@ impl Frozen {
 
 /// Stops a thread and blocks its signals, so that it runs only the calls that are made in it.
 fn stop(tid: i32) -> Result<StoppedThread> {
+    let mut registers = arch::registers_at_stop(tid, || interrupt(tid))?;
+    abort_sequence(tid, &mut registers).context("read a thread's restartable sequence")?;
+    let signal_mask = sys::signal_mask(tid).context("read a signal mask")?;
+    sys::kill_on_exit(tid).and_then(|()| sys::set_signal_mask(tid, u64::MAX)).context("block signals")?;
+    Ok(StoppedThread { tid, registers, signal_mask })
+}
+
+fn interrupt(tid: i32) -> Result<()> {
     if let Err(error) = sys::seize(tid) {
         busy!("is ending, or cannot be traced: {error}");
     }
@@ -84,19 +93,14 @@ fn stop(tid: i32) -> Result<StoppedThread> {
             }
         }
     }
-    let mut registers = sys::registers(tid).context("read registers")?.restarting();
-    abort_sequence(tid, &mut registers).context("read a thread's restartable sequence")?;
-    let signal_mask = sys::signal_mask(tid).context("read a signal mask")?;
-    sys::kill_on_exit(tid).and_then(|()| sys::set_signal_mask(tid, u64::MAX)).context("block signals")?;
-    Ok(StoppedThread { tid, registers, signal_mask })
+    Ok(())
 }
 
 /// Moves a thread that is in a restartable sequence to the sequence's abort handler. The kernel would do that as
 /// the thread went on, but forgets the sequence once a call is made in the thread.
 fn abort_sequence(tid: i32, registers: &mut Registers) -> io::Result<()> {
     let rseq = sys::rseq(tid)?;
-    let is_in_a_call = registers.0[Registers::ORIG_RAX].cast_signed() >= 0;
-    if rseq.address == 0 || is_in_a_call {
+    if rseq.address == 0 || registers.is_in_a_call() {
         return Ok(());
     }
     let memory = File::open(format!("/proc/{tid}/mem"))?;
@@ -106,9 +110,9 @@ fn abort_sequence(tid: i32, registers: &mut Registers) -> io::Result<()> {
     if let [_, sequence] = read(rseq.address, 2)?[..]
         && sequence != 0
         && let [_, start, length, abort] = read(sequence, 4)?[..]
-        && registers.0[Registers::RIP].wrapping_sub(start) < length
+        && registers.0[Registers::PROGRAM_COUNTER].wrapping_sub(start) < length
     {
-        registers.0[Registers::RIP] = abort;
+        registers.0[Registers::PROGRAM_COUNTER] = abort;
     }
     Ok(())
 }

@@ -6,8 +6,7 @@
 //! Anonymous memory is not copied by a restore. A [`Snapshot`] holds it in the memory of the calling process,
 //! from which the restored processes are forked, and they move it into place.
 
-#![cfg(target_arch = "x86_64")]
-
+mod arch;
 mod data;
 mod error;
 mod files;

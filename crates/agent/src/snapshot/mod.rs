@@ -3,9 +3,7 @@
 //! The agent [exports and imports](handle) what it knows. The processes and files are the work of a
 //! [server](server) on the host, which holds the snapshot and forks a [helper](helper) into each sandbox.
 
-#[cfg(target_arch = "x86_64")]
 mod helper;
-#[cfg(target_arch = "x86_64")]
 mod server;
 
 use std::io;
@@ -16,16 +14,9 @@ use sandtest_wire::agent::snapshot::{AgentState, Handles, ProcessHandles, Proces
 use sandtest_wire::agent::{Context, Fault};
 use tokio::io::AsyncReadExt;
 
-#[cfg(target_arch = "x86_64")]
 pub use self::server::run as run_server;
 use crate::serve::{Core, reply};
 use crate::view::Views;
-
-/// Fails, since only processes of x86-64 can be saved.
-#[cfg(not(target_arch = "x86_64"))]
-pub fn run_server() -> Result<(), Fault> {
-    Err(Fault::new("save processes", "this processor is not x86-64"))
-}
 
 /// A process, with the ends of its pipes that a helper is to copy.
 type WithPipes = (ProcessState, Vec<OwnedFd>);

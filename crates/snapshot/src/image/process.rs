@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Extent, PAGE};
-use crate::syscall::Registers;
+use crate::arch::{RegisterSets, Registers};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Process {
@@ -73,8 +73,7 @@ pub(crate) struct Thread {
     pub tid: i32,
     pub name: [u64; 2],
     pub registers: Registers,
-    /// The floating-point and vector registers, as `XSAVE` stores them.
-    pub extended_state: Vec<u8>,
+    pub extended_state: RegisterSets,
     pub signal_mask: u64,
     pub signal_stack: [u64; 3],
     pub death_signal: u64,

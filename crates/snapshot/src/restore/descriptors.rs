@@ -79,7 +79,10 @@ fn complete(script: &mut Script, number: i32, file: &OpenFile) {
         // An epoll knows a file by its number too, and a signalfd wakes only the process that added it.
         FileKind::Epoll(watches) => {
             for watch in watches {
-                let event = [watch.events.to_ne_bytes().as_slice(), &watch.data.to_ne_bytes()].concat();
+                // The structure is packed on x86-64 alone.
+                let mut event = watch.events.to_ne_bytes().to_vec();
+                event.resize(std::mem::offset_of!(libc::epoll_event, u64), 0);
+                event.extend(watch.data.to_ne_bytes());
                 step!(
                     script,
                     SYS_epoll_ctl,
@@ -95,11 +98,11 @@ fn complete(script: &mut Script, number: i32, file: &OpenFile) {
             let address = script.bytes(bytes);
             let path = address + size_of::<libc::sa_family_t>() as u64;
             if file_mode.is_some() {
-                step!(script, SYS_unlink, path);
+                step!(script, SYS_unlinkat, libc::AT_FDCWD, path, 0);
             }
             step!(script, SYS_bind, number, address, bytes.len() as u64);
             if let Some(mode) = *file_mode {
-                step!(script, SYS_chmod, path, mode);
+                step!(script, SYS_fchmodat, libc::AT_FDCWD, path, mode);
             }
             if let SocketState::Listening { backlog } = *state {
                 step!(script, SYS_listen, number, backlog);

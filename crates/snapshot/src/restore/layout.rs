@@ -11,13 +11,12 @@ use std::os::unix::fs::FileExt;
 
 use rustix::fs::FallocateFlags;
 
+use crate::arch::USER_END;
 use crate::error::{Context, refuse};
 use crate::image::{Image, Mapping, PAGE};
 use crate::sys::Region;
 use crate::{Result, data};
 
-/// The end of the addresses that a process can map.
-pub(super) const USER_END: u64 = 0x7fff_ffff_f000;
 pub(super) const SCRIPT_BYTES: u64 = 64 << 20;
 /// It also serves to fill System V segments, so it is as large as one can sensibly be.
 const PARKING_BYTES: u64 = 64 << 30;

@@ -3,11 +3,10 @@
 use super::layout::Layout;
 use super::open_files::Opened;
 use super::script::{Script, Scripts, step};
-use crate::error::Context;
 use crate::frozen::StoppedThread;
 use crate::image::{Process, Thread};
 use crate::syscall::{inject_ok, syscall};
-use crate::{Confinement, Result, proc, sys};
+use crate::{Confinement, Result, proc};
 
 const CAPABILITY_VERSION_3: u64 = 0x2008_0522;
 const LAST_CAPABILITY: u64 = 40;
@@ -111,6 +110,8 @@ pub(super) fn finish(
     scripts: &mut Scripts,
 ) -> Result<Vec<StoppedThread>> {
     let (pid, attributes, instruction) = (process.pid, &process.attributes, scripts.instruction());
+    // On arm64, X7 cannot be set at the stop that follows a call. The calls below leave it as it is.
+    process.threads[0].registers.write(pid)?;
     let score = format!("{pid}/oom_score_adj");
     if proc::text(&score)? != attributes.oom_score_adj {
         proc::write(score, &attributes.oom_score_adj)?;
@@ -129,11 +130,10 @@ pub(super) fn finish(
     // This unmaps the instruction that makes the call, but the thread stops before it would return there.
     let addresses = &layout.addresses;
     inject_ok(pid, instruction, &syscall!(SYS_munmap, addresses.start, addresses.end - addresses.start))?;
-    let stopped = |&Thread { tid, registers, signal_mask, ref extended_state, .. }| {
-        sys::set_extended_state(tid, extended_state)
-            .and_then(|()| sys::set_registers(tid, &registers))
-            .context("have its registers set")?;
-        Ok(StoppedThread { tid, registers, signal_mask })
+    let stopped = |&Thread { tid, signal_mask, ref registers, ref extended_state, .. }| {
+        extended_state.write(tid)?;
+        registers.write(tid)?;
+        Ok(StoppedThread { tid, registers: registers.clone(), signal_mask })
     };
     process.threads.iter().map(stopped).collect()
 }

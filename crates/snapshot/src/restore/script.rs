@@ -9,35 +9,14 @@ use std::os::unix::fs::FileExt;
 use rustix::fs::MemfdFlags;
 
 use super::layout::{Layout, SCRIPT_BYTES};
+use crate::arch::{INSTRUCTION_OFFSET, RUNNER, Registers};
 use crate::error::{Context, refuse};
 use crate::image::PAGE;
-use crate::syscall::{Registers, Syscall, inject_ok, syscall, wait_for_stop, words};
+use crate::syscall::{Syscall, inject_ok, syscall, wait_for_stop, words};
 use crate::{Result, data, sys};
 
 /// Each step is eight words: the call's number, its arguments and its result. A negative number ends the list.
 const STEP_BYTES: u64 = 64;
-/// Runs the steps at RBX, and traps at their end or at the first that fails.
-#[rustfmt::skip]
-const RUNNER: [u8; 51] = [
-    0x8b, 0x03,                         // next: mov eax, [rbx]
-    0x85, 0xc0,                         //       test eax, eax
-    0x78, 0x2c,                         //       js done
-    0x48, 0x8b, 0x7b, 0x08,             //       mov rdi, [rbx + 8]
-    0x48, 0x8b, 0x73, 0x10,             //       mov rsi, [rbx + 16]
-    0x48, 0x8b, 0x53, 0x18,             //       mov rdx, [rbx + 24]
-    0x4c, 0x8b, 0x53, 0x20,             //       mov r10, [rbx + 32]
-    0x4c, 0x8b, 0x43, 0x28,             //       mov r8, [rbx + 40]
-    0x4c, 0x8b, 0x4b, 0x30,             //       mov r9, [rbx + 48]
-    0x0f, 0x05,                         //       syscall
-    0x48, 0x89, 0x43, 0x38,             //       mov [rbx + 56], rax
-    0x48, 0x3d, 0x01, 0xf0, 0xff, 0xff, //       cmp rax, -4095
-    0x73, 0x06,                         //       jae done
-    0x48, 0x83, 0xc3, 0x40,             //       add rbx, 64
-    0xeb, 0xce,                         //       jmp next
-    0xcc,                               // done: int3
-];
-/// Where `syscall` is in [`RUNNER`].
-const INSTRUCTION_OFFSET: u64 = 30;
 
 pub(super) struct Scripts {
     file: File,
@@ -101,7 +80,7 @@ impl Scripts {
         Ok(Self { file: create().context("create a file")?, address: layout.addresses.start, used: PAGE })
     }
 
-    /// Maps the file in a fork of this process, which has a `syscall` instruction at `instruction`.
+    /// Maps the file in a fork of this process, which has an instruction for system calls at `instruction`.
     pub fn map_in(&self, pid: i32, instruction: u64) -> Result<()> {
         let (file, flags) = (self.file.as_raw_fd(), libc::MAP_SHARED | libc::MAP_FIXED_NOREPLACE);
         for (offset, size, access) in
@@ -121,7 +100,7 @@ impl Scripts {
         Ok(())
     }
 
-    /// The address of a `syscall` instruction in each process that has the file mapped.
+    /// The address of an instruction for system calls in each process that has the file mapped.
     pub fn instruction(&self) -> u64 {
         self.address + INSTRUCTION_OFFSET
     }
@@ -134,11 +113,11 @@ impl Scripts {
     /// Stores a script for a stopped thread, and lets it run.
     pub fn start(&mut self, tid: i32, script: Script) -> Result<Running> {
         let (first_step, steps) = self.store(script)?;
-        let mut registers = sys::registers(tid).context("read registers")?;
-        registers.0[Registers::RIP] = self.address;
-        registers.0[Registers::RBX] = first_step;
-        registers.0[Registers::ORIG_RAX] = u64::MAX;
-        sys::set_registers(tid, &registers).and_then(|()| sys::resume(tid, 0)).context("run a script")?;
+        let mut registers = Registers::read(tid)?;
+        registers.jump_to(self.address);
+        registers.0[Registers::STEP] = first_step;
+        registers.write(tid)?;
+        sys::resume(tid, 0).context("run a script")?;
         Ok(Running { tid, first_step, steps })
     }
 
@@ -163,7 +142,7 @@ impl Scripts {
         if signal != libc::SIGTRAP {
             refuse!("got signal {signal} while it was restored");
         }
-        let reached = sys::registers(tid).context("read registers")?.0[Registers::RBX];
+        let reached = Registers::read(tid)?.0[Registers::STEP];
         let failed =
             usize::try_from((reached - first_step) / STEP_BYTES).ok().and_then(|index| steps.get(index));
         let end = reached - self.address + if failed.is_some() { STEP_BYTES } else { 0 };

@@ -6,10 +6,11 @@ use std::os::unix::fs::FileExt;
 
 use rustix::process::{Pid, Signal};
 
-use super::layout::{Layout, USER_END};
+use super::layout::Layout;
 use super::open_files::Opened;
 use super::script::{Script, Scripts, step};
 use super::{memory, process};
+use crate::arch::USER_END;
 use crate::error::{Context, refuse};
 use crate::image::{Backing, Image, Process};
 use crate::save::{clocks, kernel_mappings, syscall_instruction};

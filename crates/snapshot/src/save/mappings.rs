@@ -10,6 +10,7 @@ use super::open_files::OpenFiles;
 use super::pages::Dirty;
 use super::remote::Remote;
 use super::shared_memory::SharedMemories;
+use crate::arch::{CALL_INSTRUCTION, INSTRUCTION_ALIGNMENT};
 use crate::error::{Context, refuse};
 use crate::image::{Backing, Mapping};
 use crate::{Result, data, proc};
@@ -24,7 +25,7 @@ const ADVICE: [(&str, i32); 5] = [
     ("hg", libc::MADV_HUGEPAGE),
     ("nh", libc::MADV_NOHUGEPAGE),
 ];
-const NOT_SAVED: [(&str, &str); 8] = [
+const NOT_SAVED: [(&str, &str); 9] = [
     ("lo", "locked memory"),
     ("ht", "hugetlb memory"),
     ("io", "a device's memory"),
@@ -33,7 +34,10 @@ const NOT_SAVED: [(&str, &str); 8] = [
     ("ss", "a shadow stack"),
     ("sl", "sealed memory"),
     ("gu", "guard pages"),
+    ("mt", "tagged memory"),
 ];
+/// `PROT_BTI`, with which arm64 checks the targets of branches.
+const CHECK_BRANCHES: i32 = 0x10;
 
 /// One entry of `/proc/PID/smaps`.
 #[derive(Default)]
@@ -109,10 +113,11 @@ pub(crate) fn kernel_mappings() -> Result<Vec<(Range<u64>, bool)>> {
     Ok(of_the_kernel.map(|area| (area.start..area.end, area.path == "[vdso]")).collect())
 }
 
-/// The address of a `syscall` instruction in the vDSO.
+/// The address of an instruction for system calls in the vDSO.
 pub(crate) fn syscall_instruction(memory: &File, vdso: &Range<u64>) -> Result<u64> {
     let code = data::read(memory, vdso).context("read the vDSO")?;
-    match code.windows(2).position(|bytes| bytes == [0x0f, 0x05]) {
+    let mut offsets = (0..code.len()).step_by(INSTRUCTION_ALIGNMENT);
+    match offsets.find(|&offset| code[offset..].starts_with(CALL_INSTRUCTION)) {
         Some(offset) => Ok(vdso.start + offset as u64),
         None => refuse!("has a vDSO that makes no system call"),
     }
@@ -141,6 +146,7 @@ impl Mapper<'_, '_> {
                 (may('r'), libc::PROT_READ),
                 (may('w'), libc::PROT_WRITE),
                 (may('x'), libc::PROT_EXEC),
+                (area.has("bt"), CHECK_BRANCHES),
             ]),
             protection_key: area.protection_key,
             flags: bits(&[

@@ -30,7 +30,7 @@ use self::shared_memory::SharedMemories;
 use crate::data::DataWriter;
 use crate::error::{Context, refuse};
 use crate::frozen::StoppedThread;
-use crate::image::{Image, Process};
+use crate::image::{Image, PAGE, Process};
 use crate::{Frozen, Result, Sandbox, files, proc};
 
 pub(crate) use self::mappings::{kernel_mappings, syscall_instruction};
@@ -40,6 +40,9 @@ pub(crate) use self::open_files::version;
 ///
 /// The processes stay frozen after a success. After a failure they go on unharmed.
 pub fn save(sandbox: &Sandbox, folder: &Path, data: &File) -> Result<(Image, Frozen)> {
+    if rustix::param::page_size() as u64 != PAGE {
+        refuse!("this kernel's pages are not of 4 KiB");
+    }
     let mut frozen = Frozen::default();
     let saved = (|| {
         frozen.freeze()?;

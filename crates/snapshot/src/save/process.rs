@@ -11,8 +11,6 @@ use crate::{Frozen, Result, proc};
 const RESOURCE_LIMITS: i32 = 16;
 const PROTECTION_KEYS: u64 = 16;
 const GET_BARRIER_REGISTRATIONS: i32 = 1 << 9;
-const GET_PERMITTED_REGISTER_SETS: i32 = 0x1022;
-const AMX_TILES: u64 = 1 << 18;
 /// Timer ids are given out in order, so a restore makes and deletes all those before the last.
 const MAX_TIMER_ID: u64 = 4096;
 
@@ -112,8 +110,17 @@ fn refuse_unusual(remote: &Remote, stat: &Stat) -> Result<()> {
     if proc::text(format_args!("{pid}/personality"))? != proc::text("self/personality")? {
         refuse!("has changed its personality");
     }
+    #[cfg(target_arch = "x86_64")]
+    refuse_amx(remote)?;
+    Ok(())
+}
+
+#[cfg(target_arch = "x86_64")]
+fn refuse_amx(remote: &Remote) -> Result<()> {
+    const GET_PERMITTED_REGISTER_SETS: i32 = 0x1022;
+    const AMX_TILES: u64 = 1 << 18;
     let [register_sets] =
-        remote.query(pid, syscall!(SYS_arch_prctl, GET_PERMITTED_REGISTER_SETS, remote.buffer))?;
+        remote.query(remote.pid, syscall!(SYS_arch_prctl, GET_PERMITTED_REGISTER_SETS, remote.buffer))?;
     if register_sets & AMX_TILES != 0 {
         refuse!("uses the processor's AMX registers");
     }

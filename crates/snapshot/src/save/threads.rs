@@ -1,23 +1,20 @@
 //! The state of one thread.
 
 use super::remote::Remote;
-use crate::error::{Context, busy, refuse};
+use crate::arch::{EXTENDED_STATE, RegisterSets, Registers};
+use crate::error::{Context, busy};
 use crate::frozen::StoppedThread;
 use crate::image::Thread;
-use crate::syscall::{Registers, syscall};
+use crate::syscall::syscall;
 use crate::{Result, proc, sys};
 
-const CODE_SEGMENT_64: u64 = 0x33;
 /// `getpriority` returns this less the nice value, so that it is never negative.
 const NICE_OFFSET: i64 = 20;
 
 pub(super) fn save(remote: &Remote, thread: &StoppedThread) -> Result<Thread> {
-    let (&StoppedThread { tid, registers, signal_mask }, buffer) = (thread, remote.buffer);
-    if registers.0[Registers::CS] != CODE_SEGMENT_64 {
-        refuse!("is not a 64-bit program");
-    }
+    let (&StoppedThread { tid, ref registers, signal_mask }, buffer) = (thread, remote.buffer);
     // The vDSO computes the time from data that a restore replaces.
-    if remote.vdso.contains(&registers.0[Registers::RIP]) {
+    if remote.vdso.contains(&registers.0[Registers::PROGRAM_COUNTER]) {
         busy!("is reading the clock");
     }
     let status = proc::text(format_args!("{}/task/{tid}/status", remote.pid))?;
@@ -29,8 +26,8 @@ pub(super) fn save(remote: &Remote, thread: &StoppedThread) -> Result<Thread> {
     Ok(Thread {
         tid,
         name: prctl(libc::PR_GET_NAME)?,
-        registers,
-        extended_state: sys::extended_state(tid).context("read vector registers")?,
+        registers: registers.clone(),
+        extended_state: RegisterSets::read(tid, EXTENDED_STATE)?,
         signal_mask,
         signal_stack: signal_stack(remote, tid)?,
         death_signal: prctl(libc::PR_GET_PDEATHSIG)?[0],

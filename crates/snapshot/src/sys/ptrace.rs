@@ -5,11 +5,9 @@ use std::io;
 
 use super::check;
 use crate::image::Rseq;
-use crate::syscall::Registers;
 
-const EXTENDED_STATE: usize = 0x202;
-/// More than any processor's `XSAVE` area.
-const MAX_EXTENDED_STATE_BYTES: usize = 32 << 10;
+/// More than any processor's `XSAVE` area or SVE registers.
+const MAX_REGISTER_SET_BYTES: usize = 32 << 10;
 
 /// For the requests that take a number.
 fn request(request: c_uint, tid: i32, number: c_int) -> io::Result<()> {
@@ -62,18 +60,6 @@ pub(crate) fn wait(tid: i32, block: bool) -> io::Result<Option<c_int>> {
     Ok((check(unsafe { libc::waitpid(tid, &raw mut status, flags) })? > 0).then_some(status))
 }
 
-pub(crate) fn registers(tid: i32) -> io::Result<Registers> {
-    let mut registers = [0; 27];
-    // SAFETY: `user_regs_struct` is 27 words.
-    unsafe { transfer(libc::PTRACE_GETREGS, tid, 0, &mut registers) }?;
-    Ok(Registers(registers))
-}
-
-pub(crate) fn set_registers(tid: i32, registers: &Registers) -> io::Result<()> {
-    // SAFETY: as above.
-    unsafe { transfer(libc::PTRACE_SETREGS, tid, 0, &mut { registers.0 }) }
-}
-
 pub(crate) fn signal_mask(tid: i32) -> io::Result<u64> {
     let mut mask = 0_u64;
     // SAFETY: the kernel writes as many bytes as the third argument says.
@@ -86,18 +72,18 @@ pub(crate) fn set_signal_mask(tid: i32, mut mask: u64) -> io::Result<()> {
     unsafe { transfer(libc::PTRACE_SETSIGMASK, tid, size_of::<u64>(), &mut mask) }
 }
 
-pub(crate) fn extended_state(tid: i32) -> io::Result<Vec<u8>> {
-    let mut state = vec![0_u8; MAX_EXTENDED_STATE_BYTES];
-    let mut buffer = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
+pub(crate) fn register_set(tid: i32, set: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = [0_u8; MAX_REGISTER_SET_BYTES];
+    let mut buffer = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     // SAFETY: the kernel writes within the buffer, which outlives the call, and then shortens its length.
-    unsafe { transfer(libc::PTRACE_GETREGSET, tid, EXTENDED_STATE, &mut buffer) }?;
-    Ok(state[..buffer.iov_len].to_vec())
+    unsafe { transfer(libc::PTRACE_GETREGSET, tid, set, &mut buffer) }?;
+    Ok(bytes[..buffer.iov_len].to_vec())
 }
 
-pub(crate) fn set_extended_state(tid: i32, state: &[u8]) -> io::Result<()> {
-    let mut buffer = libc::iovec { iov_base: state.as_ptr().cast_mut().cast(), iov_len: state.len() };
+pub(crate) fn set_register_set(tid: i32, set: usize, bytes: &[u8]) -> io::Result<()> {
+    let mut buffer = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
     // SAFETY: the kernel only reads the buffer.
-    unsafe { transfer(libc::PTRACE_SETREGSET, tid, EXTENDED_STATE, &mut buffer) }
+    unsafe { transfer(libc::PTRACE_SETREGSET, tid, set, &mut buffer) }
 }
 
 pub(crate) fn rseq(tid: i32) -> io::Result<Rseq> {

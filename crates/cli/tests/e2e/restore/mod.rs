@@ -89,6 +89,16 @@ fn resources_come_back_with_the_apps_connections_and_extra_workers_are_restored_
     assert_restored(test(&project, &["--jobs=3"]));
 }
 
+/// It downloads nothing where the host has Postgres, so it runs on the emulated arm64 machine too.
+#[test]
+fn postgres_comes_back_with_its_baseline() {
+    let steps = "{ request: GET / }, { sql: insert into marks default values returning n, \
+                 expect: { rows: [{ n: 1 }] } }";
+    let project = project(Tester::Ordinary, "postgres.migrations = 'db'", &app("", "1"), 3, steps);
+    project.write("db/1_marks.sql", "create table marks (n serial);");
+    assert_restored(test(&project, &["--jobs=1"]));
+}
+
 #[test]
 fn kept_connections_to_stubs_and_mail_go_on() {
     let start = "api = http.client.HTTPConnection('pay.example')\napi.auto_open = 0\napi.connect()\n\
@@ -121,6 +131,15 @@ fn workers_that_are_never_idle_are_saved_as_they_run() {
     assert_restored(
         test(&project, &["--jobs=1"]).never_says("on port 6379 that is opening, sending or closing"),
     );
+}
+
+/// X7 cannot be set at every stop, and each system call that a save makes clears SVE's registers.
+#[cfg(target_arch = "aarch64")]
+#[test]
+fn a_process_that_computes_keeps_the_registers_that_system_calls_change() {
+    let app = app(include_str!("registers.py"), "result()");
+    let project = project(Tester::Caller, "", &app, 3, "{ request: GET /, expect: { json: 77 } }");
+    assert_restored(test(&project, &["--jobs=1"]));
 }
 
 #[test]

@@ -98,6 +98,20 @@ def epoll_and_eventfd():
 
 
 @check
+def wait_that_is_not_interrupted():
+    event, epoll, results = os.eventfd(0), select.epoll(), []
+    epoll.register(event, select.EPOLLIN)
+    # Unlike Python's own function, this does not try again after EINTR.
+    arguments = epoll.fileno(), ctypes.create_string_buffer(16), 1, -1
+    thread = threading.Thread(target=lambda: results.append(libc.epoll_wait(*arguments)), daemon=True)
+    thread.start()
+    yield
+    os.eventfd_write(event, 1)
+    thread.join()
+    yield results == [1]
+
+
+@check
 def inotify():
     Path("watched").mkdir()
     instance = libc.inotify_init()
