@@ -44,13 +44,19 @@ pub(crate) struct Processes {
     imported: Mutex<HashMap<Pid, Started>>,
     observer: Mutex<Observer>,
     oom_events: Option<PathBuf>,
+    /// The limit that the agent was started with, which commands get in place of its raised one.
+    open_files: os::Rlimit,
 }
 
 impl Processes {
     pub(crate) fn start(oom_events: Option<PathBuf>) -> Result<Arc<Self>, Fault> {
         let mut child_ended = signal(SignalKind::child()).context("watch for ended processes")?;
+        // A view holds a descriptor for each of its mounts while it is built.
+        let open_files = os::getrlimit(os::Resource::Nofile);
+        os::setrlimit(os::Resource::Nofile, os::Rlimit { current: open_files.maximum, ..open_files })
+            .context("raise the limit on open files")?;
         let (started, users, imported, observer) = Default::default();
-        let processes = Arc::new(Self { started, users, imported, observer, oom_events });
+        let processes = Arc::new(Self { started, users, imported, observer, oom_events, open_files });
         let reaper = Arc::clone(&processes);
         tokio::spawn(async move {
             while child_ended.recv().await.is_some() {

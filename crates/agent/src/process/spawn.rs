@@ -71,10 +71,8 @@ impl Processes {
         let program = program(name, spawn).context(format_args!("start {name}"))?;
         let cwd =
             CString::new(spawn.cwd.as_os_str().as_encoded_bytes()).context("use the working directory")?;
-        let limits = spawn
-            .limits
-            .iter()
-            .map(resource_limit)
+        let limits = std::iter::once(Ok((Resource::Nofile, self.open_files)))
+            .chain(spawn.limits.iter().map(resource_limit))
             .chain(placement.limit.map(Ok))
             .collect::<Result<Vec<_>, _>>()?;
         let (ours, theirs) = stdio::open(spawn, placement.dev).context("connect a process's streams")?;

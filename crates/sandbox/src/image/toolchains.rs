@@ -4,7 +4,8 @@
 //! parent along only when that is plainly an installation.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
 
 use super::host::is_system;
 
@@ -22,10 +23,12 @@ const COMPANIONS: [(&str, &str); 5] = [
 ];
 /// The host's sockets and other programs' temporary files live here.
 const NEVER_SHOWN: [&str; 5] = ["/run", "/tmp", "/var/tmp", "/dev", "/proc"];
+/// As many links in a row as the kernel follows.
+const MAX_LINKS: usize = 40;
 
 #[derive(Debug, Default)]
 pub(super) struct Toolchains {
-    /// Real paths, none inside another.
+    /// None is inside another. A few are single programs, or links to them.
     pub(super) folders: Vec<PathBuf>,
     pub(super) env: Vec<(String, String)>,
 }
@@ -42,6 +45,7 @@ pub(super) fn find(
     };
     let real =
         |folder: &Path| fs::canonicalize(folder).ok().filter(|real| real.is_dir() && !shows_too_much(real));
+    let may_show = |whole: &Path| real(whole).is_some_and(|real| real != real_home.join(".local"));
     let mut found = Toolchains::default();
     let mut path = Vec::new();
     let on_path = variable("PATH").unwrap_or_default();
@@ -49,10 +53,19 @@ pub(super) fn find(
         if is_system(named) {
             path.push(named.to_owned());
         } else if let Some(bin) = real(named) {
-            let whole = installation(&bin)
-                .filter(|whole| !shows_too_much(whole) && *whole != real_home.join(".local"));
+            let whole = installation(&bin).filter(|whole| may_show(whole));
             found.folders.push(whole.unwrap_or(&bin).to_owned());
             found.folders.extend(whole.and_then(base_interpreter).and_then(|base| real(&base)));
+            // A sandbox may have written the links in a project.
+            if whole.is_none() && !is_system(&bin) && !project_folders.iter().any(|it| bin.starts_with(it)) {
+                for program in linked_programs(&bin) {
+                    let whole = package_folder(&program).or_else(|| installation(program.parent()?));
+                    let whole = whole.filter(|whole| may_show(whole));
+                    let base = whole.and_then(base_interpreter).filter(|base| may_show(base));
+                    found.folders.extend(base.as_deref().and_then(real).into_iter().chain(base));
+                    found.folders.push(whole.unwrap_or(&program).to_owned());
+                }
+            }
             let companions = COMPANIONS.iter().filter(|(beside, _)| bin == real_home.join(beside));
             found.folders.extend(companions.filter_map(|(_, companion)| real(&home.join(companion))));
             if bin.join("rustup").exists()
@@ -88,12 +101,50 @@ pub(crate) fn of_program(program: &Path) -> Option<&Path> {
 
 /// The installation or version manager that `bin` belongs to.
 fn installation(bin: &Path) -> Option<&Path> {
-    let marks: &[&str] = match bin.file_name()?.to_str()? {
-        "bin" => &INSTALLATION_MARKS,
-        "shims" => &MANAGER_MARKS,
-        _ => return None,
+    let parent = bin.parent()?;
+    let has_any = |marks: &[&str]| marks.iter().any(|mark| parent.join(mark).exists());
+    let is_one = match bin.file_name()?.to_str()? {
+        "bin" => has_any(&INSTALLATION_MARKS) || has_jars(&parent.join("lib")),
+        "shims" => has_any(&MANAGER_MARKS),
+        ".bin" => parent.ends_with("node_modules"),
+        _ => false,
     };
-    bin.parent().filter(|parent| marks.iter().any(|mark| parent.join(mark).exists()))
+    is_one.then_some(parent)
+}
+
+/// Maven, Gradle and their like are a script in `bin`, and the archives in `lib`.
+fn has_jars(lib: &Path) -> bool {
+    let mut files = fs::read_dir(lib).into_iter().flatten().flatten();
+    files.any(|file| file.path().extension().is_some_and(|extension| extension == "jar"))
+}
+
+/// The outermost `node_modules` that holds `program`, and so its dependencies too.
+fn package_folder(program: &Path) -> Option<&Path> {
+    program.ancestors().filter(|folder| folder.ends_with("node_modules")).last()
+}
+
+/// The programs that the links in `bin` lead to, with every link on the way.
+fn linked_programs(bin: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(bin).into_iter().flatten().flatten();
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let is_program = |link: &PathBuf| link.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+    links.map(|link| link.path()).filter(is_program).flat_map(|link| {
+        let steps = std::iter::successors(link_target(&link), |step| link_target(step));
+        steps.take(MAX_LINKS)
+    })
+}
+
+/// Where a link leads, as it is spelt, since a sandbox has to find it by that name.
+fn link_target(link: &Path) -> Option<PathBuf> {
+    let mut target = link.parent()?.to_owned();
+    for part in fs::read_link(link).ok()?.components() {
+        match part {
+            Component::ParentDir => target = fs::canonicalize(target).ok()?.parent()?.to_owned(),
+            Component::CurDir => {}
+            other => target.push(other),
+        }
+    }
+    Some(target)
 }
 
 /// The Python installation that a virtual environment was made from.
@@ -103,7 +154,7 @@ fn base_interpreter(environment: &Path) -> Option<PathBuf> {
     let settings = fs::read_to_string(environment.join("pyvenv.cfg")).ok()?;
     let mut settings = settings.lines().filter_map(|line| line.split_once('='));
     let bin = Path::new(settings.find(|(key, _)| key.trim() == "home")?.1.trim());
-    let plain = bin.is_absolute() && !bin.components().any(|part| part == std::path::Component::ParentDir);
+    let plain = bin.is_absolute() && !bin.components().any(|part| part == Component::ParentDir);
     if !plain {
         return None;
     }
@@ -178,6 +229,25 @@ mod tests {
                 "bin"
             ]
         );
+    }
+
+    #[test]
+    fn a_link_brings_only_a_program_and_none_in_the_project_counts() {
+        let home = home_with(&[".ssh/id", "tools/one", "tools/two", "tools/token", "bin/x", "app/bin/x"]);
+        let at = |path: &str| home.path().join(path);
+        for program in ["tools/one", "tools/two"] {
+            fs::set_permissions(at(program), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        }
+        for (link, target) in [
+            ("bin/one", "../tools/one"),
+            ("bin/key", "../.ssh/id"),
+            ("bin/keys", "../.ssh"),
+            ("bin/loop", "loop"),
+            ("app/bin/two", "../../tools/two"),
+        ] {
+            std::os::unix::fs::symlink(target, at(link)).unwrap();
+        }
+        assert_eq!(shown(home.path(), &["bin", "app/bin"]), ["app/bin", "bin", "tools/one"]);
     }
 
     #[test]

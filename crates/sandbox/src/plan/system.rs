@@ -74,7 +74,7 @@ impl Planner<'_> {
             self.attach(&image.home, self.layered(&Part::At(&image.home), Vec::new(), writes)?);
         }
         for folder in toolchains {
-            if self.mount_inside(folder).is_some() {
+            if !folder.is_dir() || self.mount_inside(folder).is_some() {
                 self.show_read_only(folder)?;
             } else {
                 self.attach(
@@ -109,9 +109,14 @@ impl Planner<'_> {
             self.attach(path, Source::Overlay(Overlay { lower, upper: None, public_only: true }));
         } else if metadata.is_dir() {
             // The kernel refuses a layer with a mount inside, as a container's /etc has.
-            for entry in fs::read_dir(path).context(reading())? {
-                self.show_read_only(&entry.context(reading())?.path())?;
+            let entries = fs::read_dir(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+            let mut entries = Vec::from_iter(entries.context(reading())?.iter().map(fs::DirEntry::path));
+            if is_plain_and_large(path, &entries) {
+                let whole = Attachment::new(path, Source::Host(path.into()));
+                self.attachments.push(Attachment { read_only: true, ..whole });
+                entries.retain(|entry| entry.is_dir() && !entry.is_symlink());
             }
+            entries.iter().try_for_each(|entry| self.show_read_only(entry))?;
         }
         Ok(())
     }
@@ -121,4 +126,18 @@ impl Planner<'_> {
         self.attachments.retain(|attachment| attachment.target != Path::new(path));
         self.put(Path::new(path), entry);
     }
+}
+
+/// Whether one bind may stand for the many files of a folder such as `/usr/bin`, into which NVIDIA's container
+/// runtime mounts its programs. It may if the folder has no socket, and nothing that would be left out.
+fn is_plain_and_large(folder: &Path, entries: &[PathBuf]) -> bool {
+    const MANY: usize = 100;
+    let is_public = |entry: &PathBuf| {
+        fs::symlink_metadata(entry).is_ok_and(|it| {
+            let public = if it.is_dir() { 0o005 } else { 0o004 };
+            (it.is_file() || it.is_dir() || it.is_symlink()) && it.mode() & public == public
+        }) && entry.to_str().is_some()
+    };
+    let files = || entries.iter().filter(|entry| !entry.is_dir());
+    folder.starts_with("/usr") && files().count() > MANY && entries.iter().all(is_public)
 }
