@@ -41,7 +41,7 @@ fn writes_to_the_image_end_with_the_sandbox() {
 fn a_plain_folder_is_an_image_and_stays_as_it_is() {
     let project = Project::new(&[]);
     let root = project.beside("root");
-    let copy = "cp -a /bin /lib /lib64 /etc /out && mkdir /out/usr && cp -a /usr/bin /usr/lib* /out/usr";
+    let copy = "cp -a /bin /lib* /etc /out && mkdir /out/usr && cp -a /usr/bin /usr/lib* /out/usr";
     fs::create_dir(&root).unwrap();
     let (image, mount) = (Fixture::Python.in_layout(&project), format!("{}:/out", root.display()));
     project.sandtest(&["run", "--image", &image, "--mount", &mount, "--", "sh", "-c", copy]).succeeds();
@@ -123,4 +123,16 @@ fn the_notes_example_passes_in_a_pulled_image_after_pip_install() {
         let mut test = project.command(&["test", "--reset=database", "--image", &image]);
         test.env("SANDTEST_REGISTRY_MIRROR", registry.host()).run().succeeds().says(" passed, 0 failed");
     }
+}
+
+#[test]
+fn a_mirror_may_keep_docker_hub_under_a_prefix() {
+    let (registry, project) = (Registry::start(), Project::new(&[]));
+    registry.add("proxy/hub/library/prefixed", Fixture::Python);
+    let through = |mirror: String| {
+        let mut run = project.command(&["run", "--no-cache", "--image", "prefixed", "--", "echo", "pulled"]);
+        run.env("SANDTEST_REGISTRY_MIRROR", mirror).run()
+    };
+    through(format!("{}/proxy/hub", registry.host())).prints("pulled\n");
+    through(format!("http://{}", registry.host())).exits(125).says("must be host[:port][/prefix]");
 }

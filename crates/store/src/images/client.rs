@@ -53,7 +53,7 @@ impl RegistryClient {
         progress: &Progress,
     ) -> Result<Self, Fault> {
         let http = transport::client().map_err(|error| network_fault(host, &error))?;
-        let server = if host == DOCKER_HUB { "index.docker.io" } else { host };
+        let server = if host == DOCKER_HUB { "registry-1.docker.io" } else { host };
         let mut base = format!("https://{server}/v2/");
         if transport::is_plain(&http, &base).await {
             base = format!("http://{server}/v2/");
@@ -221,9 +221,7 @@ impl RegistryClient {
                 let detail = detail.map(|message| format!(", {}", sandtest_spec::preview(message)));
                 let reason = format!("status {status}{}", detail.unwrap_or_default());
                 match status {
-                    429 => {
-                        Fault::Throttled { registry, reason, wait: Duration::from_secs(wait.unwrap_or(0)) }
-                    }
+                    429 => Fault::Throttled { registry, reason, wait: wait.map(Duration::from_secs) },
                     _ => Fault::Network { registry, reason },
                 }
             }

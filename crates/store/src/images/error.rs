@@ -74,8 +74,8 @@ pub enum Fault {
         registry: String,
         /// The status and message of its response.
         reason: String,
-        /// How long it asked us to wait.
-        wait: Duration,
+        /// How long it asked us to wait, if it said.
+        wait: Option<Duration>,
     },
     /// It is not built for this machine.
     #[error("it is not built for {wanted}, only for: {}", list(.available))]

@@ -40,7 +40,7 @@ impl FromStr for Reference {
         let check = |valid: bool, rule| if valid { Ok(()) } else { Err(Fault::InvalidReference(rule)) };
         check(is_registry(registry), "the registry is not a host or host:port")?;
         check(
-            repository.split('/').all(|part| is_word(part) && !part.contains(char::is_uppercase)),
+            is_repository(repository),
             "a name has only small letters, digits, `.`, `_` and `-` between its slashes",
         )?;
         check(is_word(tag) && tag.len() <= 128, "a tag has 1 to 128 letters, digits, `.`, `_` and `-`")?;
@@ -56,6 +56,10 @@ impl FromStr for Reference {
             version,
         })
     }
+}
+
+pub(super) fn is_repository(text: &str) -> bool {
+    text.split('/').all(|part| is_word(part) && !part.contains(char::is_uppercase))
 }
 
 fn is_word(text: &str) -> bool {

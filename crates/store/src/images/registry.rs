@@ -12,12 +12,12 @@ use super::digest::Digest;
 use super::login::Login;
 use super::manifest::{Descriptor, MAX_DOCUMENT_BYTES, MEDIA_TYPES};
 use super::origin::verified;
-use super::reference::{DOCKER_HUB, Reference, Version, is_registry};
+use super::reference::{DOCKER_HUB, Reference, Version, is_registry, is_repository};
 use crate::error::During;
 use crate::network::setting;
 use crate::{Bar, Progress};
 
-/// A `host[:port]` that serves Docker Hub's images in its place.
+/// A `host[:port][/prefix]` that serves Docker Hub's images in its place.
 const MIRROR: &str = "SANDTEST_REGISTRY_MIRROR";
 /// The pause before each retry.
 const PAUSES: [Duration; 3] =
@@ -31,13 +31,11 @@ pub(super) struct Registry(RegistryClient);
 impl Registry {
     pub(super) async fn connect(reference: &Reference, progress: &Progress) -> Result<Self, Fault> {
         let mirror = if reference.registry == DOCKER_HUB { setting(MIRROR) } else { None };
-        let host = match mirror {
-            Some(mirror) if is_registry(&mirror) => mirror,
-            Some(_) => return Err(Fault::Malformed(format!("{MIRROR} must be a host or host:port"))),
-            None => reference.registry.clone(),
+        let (host, repository) = match &mirror {
+            Some(mirror) => in_mirror(mirror, &reference.repository)?,
+            None => (reference.registry.as_str(), reference.repository.clone()),
         };
-        let client =
-            RegistryClient::new(&host, &reference.repository, Login::find(&host).await, progress).await?;
+        let client = RegistryClient::new(host, &repository, Login::find(host).await, progress).await?;
         retrying(|| client.open()).await?;
         Ok(Self(client))
     }
@@ -121,6 +119,19 @@ impl Registry {
     }
 }
 
+/// The mirror's host, and its name for `repository`. Harbor and ECR keep Docker Hub's under a prefix.
+fn in_mirror<'a>(mirror: &'a str, repository: &str) -> Result<(&'a str, String), Fault> {
+    let mirror = mirror.trim_end_matches('/');
+    let (host, repository) = match mirror.split_once('/') {
+        Some((host, prefix)) => (host, format!("{prefix}/{repository}")),
+        None => (mirror, repository.to_owned()),
+    };
+    if !is_registry(host) || !is_repository(&repository) {
+        return Err(Fault::Malformed(format!("{MIRROR} must be host[:port][/prefix], with no scheme")));
+    }
+    Ok((host, repository))
+}
+
 async fn retrying<T, F: Future<Output = Result<T, Fault>>>(request: impl Fn() -> F) -> Result<T, Fault> {
     let mut pauses = PAUSES.iter();
     loop {
@@ -133,11 +144,13 @@ async fn retrying<T, F: Future<Output = Result<T, Fault>>>(request: impl Fn() ->
 
 async fn pause_or_give_up(fault: Fault, pause: Option<&Duration>) -> Result<(), Fault> {
     let pause = match (&fault, pause) {
-        (Fault::Network { .. }, Some(pause)) => pause,
-        (Fault::Throttled { wait, .. }, Some(pause)) if *wait <= LONGEST_WAIT => pause.max(wait),
+        (Fault::Network { .. }, Some(pause)) => *pause,
+        (Fault::Throttled { wait: Some(wait), .. }, Some(pause)) if *wait <= LONGEST_WAIT => *pause.max(wait),
+        // Machines that share an address share its quota, so they must not all come back at once.
+        (Fault::Throttled { wait: None, .. }, Some(pause)) => pause.mul_f64(10.0 + 5.0 * fastrand::f64()),
         _ => return Err(fault),
     };
-    tokio::time::sleep(*pause).await;
+    tokio::time::sleep(pause).await;
     Ok(())
 }
 

@@ -74,12 +74,14 @@ async fn an_identity_token_follows_a_redirect_only_within_its_host() {
 }
 
 #[tokio::test]
-async fn a_registry_is_asked_again_no_sooner_than_it_says() {
-    let ((_home, store), (server, _)) = (new_store(), one_layer().await);
-    server.plan("latest", &[Failure::Respond(429, "retry-after: 1\r\n", "")]);
-    let mut pulled = std::pin::pin!(pull(&store, &server, ""));
-    assert!(tokio::time::timeout(std::time::Duration::from_millis(900), &mut pulled).await.is_err());
-    pulled.await.unwrap();
+async fn a_registry_is_asked_again_no_sooner_than_it_says_or_than_after_a_second() {
+    for header in ["retry-after: 1\r\n", ""] {
+        let ((_home, store), (server, _)) = (new_store(), one_layer().await);
+        server.plan("latest", &[Failure::Respond(429, header, "")]);
+        let mut pulled = std::pin::pin!(pull(&store, &server, ""));
+        assert!(tokio::time::timeout(std::time::Duration::from_millis(900), &mut pulled).await.is_err());
+        pulled.await.unwrap();
+    }
 }
 
 #[tokio::test]
@@ -108,8 +110,11 @@ async fn a_response_that_is_too_large_or_wrong_says_so() {
     const ANNOUNCED: &str =
         "docker-content-digest: sha256:0000000000000000000000000000000000000000000000000000000000000000\r\n";
     let ((_home, store), (server, _)) = (new_store(), one_layer().await);
-    let throttled =
-        Failure::Respond(429, "", r#"{"errors": [{"code": "TOOMANYREQUESTS", "message": "pay up"}]}"#);
+    let throttled = Failure::Respond(
+        429,
+        "retry-after: 0\r\n",
+        r#"{"errors": [{"code": "TOOMANYREQUESTS", "message": "pay up"}]}"#,
+    );
     for (name, failures, expected) in [
         ("latest", &[Failure::Flood(17 << 20)][..], "its manifest is larger than the limit of 16.0 MiB"),
         ("token", &[Failure::Flood(2 << 20)], "its token is larger than the limit of 1.0 MiB"),
