@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use sandtest_egress::SetupAccess;
+
 /// The skill, in the Agent Skills format.
 pub const TEXT: &str = include_str!("SKILL.md");
 
@@ -32,15 +34,33 @@ pub const CLIENTS: [Client; 2] = [
         name: "Codex",
         skill_file: ".agents/skills/sandbox-tester/SKILL.md",
         settings_file: ".codex/config.toml",
-        // Codex's default tool timeout of a minute is too short for a first start, which downloads.
-        registration: |program| {
-            let program = quoted(program);
-            format!("[mcp_servers.sandtest]\ncommand = {program}\nargs = {ARGUMENTS}\ntool_timeout_sec = 900")
-        },
+        registration: for_codex,
     },
 ];
 
 const ARGUMENTS: &str = r#"["mcp", "--tools", "stack"]"#;
+
+/// The variables that say where the store, the logins and the mirrors are, apart from those for set-up steps.
+const OWN_VARIABLES: &str = "SANDTEST_HOME XDG_CACHE_HOME XDG_STATE_HOME XDG_RUNTIME_DIR SANDTEST_CONDA_MIRROR \
+    SANDTEST_REGISTRY_MIRROR SANDTEST_DEBIAN_MIRROR SANDTEST_POSTGRES SANDTEST_INTERCEPT SANDTEST_SCRATCH \
+    SANDTEST_KERNEL SANDTEST_QEMU SANDTEST_KVM SANDTEST_BOOT_TIMEOUT CONDA_OVERRIDE_GLIBC RUSTUP_HOME SSL_CERT_DIR \
+    DOCKER_CONFIG DOCKER_HOST REGISTRY_AUTH_FILE KUBECONFIG http_proxy https_proxy all_proxy no_proxy \
+    npm_config_registry";
+
+/// Codex passes a server only a few variables and those in `env_vars`. Its default tool timeout of a minute is too
+/// short for a first start, which downloads.
+fn for_codex(program: &Path) -> String {
+    let names = OWN_VARIABLES.split_whitespace().chain(SetupAccess::variable_names());
+    let names = Vec::from_iter(names.map(|name| format!("\"{name}\",")));
+    let lines = String::from_iter(names.chunks(5).map(|line| format!("  {}\n", line.join(" "))));
+    format!(
+        "# Codex reads this file only once you have trusted the project.\n\
+         [mcp_servers.sandtest]\ncommand = {}\nargs = {ARGUMENTS}\ntool_timeout_sec = 900\n\
+         # Add the variables that your sandtest.toml reads, such as those of secrets.\n\
+         env_vars = [\n{lines}]",
+        quoted(program)
+    )
+}
 
 /// A JSON string, which is a TOML string too.
 fn quoted(path: &Path) -> String {

@@ -36,6 +36,11 @@ pub struct SetupAccess {
 }
 
 impl SetupAccess {
+    /// The variables that [`Self::new`] picks, in capitals. It takes them in any case.
+    pub fn variable_names() -> impl Iterator<Item = &'static str> {
+        [PROXIES, MIRRORS, ROOTS, OPTIONS].into_iter().flat_map(str::split_whitespace)
+    }
+
     /// Picks the settings from the caller's `environment`, and reads the certificate files that they name.
     pub fn new(reach: Reach, environment: impl IntoIterator<Item = (String, String)>) -> Self {
         let policy = Policy { reach, open: true, ..Policy::default() };

@@ -231,3 +231,21 @@ fn sql_says_what_it_cut_and_why_it_failed() {
     let row = json!([{ "n": "0.10000000000000000001", "current_user": "pg_monitor" }]);
     assert_eq!(client.ok("stack_sql", serde_json::from_str(exact).unwrap())["rows"], row);
 }
+
+#[test]
+fn with_only_the_variables_that_codex_passes_the_server_has_the_users_stack() {
+    let project = Project::new(&[("sandtest.toml", "[services.idle]\nrun = 'echo awake; sleep 600'")]);
+    let printed = project.sandtest(&["skill", "install"]).succeeds().says("trusted the project").stdout;
+    let table: toml::Table = printed[printed.find("# Codex").unwrap()..].parse().unwrap();
+    let names = table["mcp_servers"]["sandtest"]["env_vars"].as_array().unwrap();
+    let names = Vec::from_iter(names.iter().map(|name| name.as_str().unwrap()));
+    assert!(["https_proxy", "NO_PROXY", "PIP_INDEX_URL"].iter().all(|name| names.contains(name)));
+
+    let mut server = project.command(&["mcp", "--tools", "stack"]);
+    let passed = server.get_envs().filter(|(name, _)| names.iter().any(|known| known == name));
+    let passed =
+        Vec::from_iter(passed.filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))));
+    server.env_clear().envs(passed).env("HOME", project.beside("home")).env("PATH", "/usr/bin:/bin");
+    Client::of(&mut server).ok("stack_up", json!({}));
+    project.sandtest(&["exec", "--", "echo", "found"]).prints("found\n");
+}
