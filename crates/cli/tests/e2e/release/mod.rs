@@ -1,6 +1,10 @@
-//! What we hand over: the archive, an installation from git, and the licences of what is in them.
+//! What we hand over: the packages, an installation from git, and the licences of what is in them.
 //!
-//! The ignored tests make a release build each.
+//! Apart from the one about licences, the ignored tests compile sandtest again.
+
+#[cfg(target_arch = "x86_64")]
+mod arm64;
+mod packages;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -21,18 +25,27 @@ fn passes_with_what_is_in(notes: &Project, prefix: &Path) {
 }
 
 /// A build may take longer than [`Run`] waits.
-fn build(command: &mut Command) -> String {
+fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// Makes the archive in `dist`, of `binary` if there is one, and checks its sum.
-fn make_archive(project: &Project, binary: Option<PathBuf>) {
-    let dist = project.path().join("dist");
-    let archive = build(Command::new(repository().join("packaging/archive")).arg(&dist).args(binary));
-    let sum = format!("{}.sha256", archive.trim());
-    Command::new("sha256sum").args(["--check", &sum]).current_dir(dist).run().succeeds();
+/// The binary under test without its symbols, which halves the time to pack it.
+fn stripped_binary(project: &Project) -> PathBuf {
+    let stripped = project.beside("stripped");
+    Command::new("strip")
+        .arg("-o")
+        .args([&stripped, &Tester::Caller.binary(project.path())])
+        .run()
+        .succeeds();
+    stripped
+}
+
+/// Makes the packages in `dist`, of `binaries` if there are any, and checks the archives' sums.
+fn make_packages(dist: &Path, binaries: &[PathBuf]) {
+    output(Command::new(repository().join("packaging/archive")).arg(dist).args(binaries));
+    Command::new("sh").args(["-c", "sha256sum --check *.sha256"]).current_dir(dist).run().succeeds();
 }
 
 /// Runs `$1` as a root whose `/usr/local` and `/etc/apparmor.d` are folders here, and who leaves the kernel alone.
@@ -59,7 +72,7 @@ fn install_as_the_manual_says(project: &Project) -> Outcome {
 #[test]
 fn the_archive_has_all_that_goes_with_the_binary() {
     let project = Project::new(&[]);
-    make_archive(&project, Some(Tester::Caller.binary(project.path())));
+    make_packages(&project.path().join("dist"), &[stripped_binary(&project)]);
     install_as_the_manual_says(&project).succeeds().says(r#"Replacement succeeded for "sandtest""#);
     for (file, text) in [
         ("bash-completion/completions/sandtest", "--verify-reset"),
@@ -83,19 +96,19 @@ fn the_archive_has_all_that_goes_with_the_binary() {
 #[ignore = "makes a release build"]
 fn the_static_archive_runs_the_example() {
     let (notes, prefix) = notes_and_a_prefix();
-    make_archive(&notes, None);
+    make_packages(&notes.path().join("dist"), &[]);
     let unpack = r#"tar -xf dist/sandtest-*.tar.gz -C "$0" --strip-components 1 && rm -r dist"#;
     Command::new("sh").args(["-c", unpack]).arg(&prefix).current_dir(notes.path()).run().succeeds();
     passes_with_what_is_in(&notes, &prefix);
 }
 
 #[test]
-#[ignore = "makes a release build"]
+#[ignore = "makes a build of its own"]
 fn an_installation_from_git_runs_the_example() {
     let (notes, prefix) = notes_and_a_prefix();
     let url = url::Url::from_directory_path(repository()).unwrap();
-    let install = ["install", "--locked", "--git", url.as_str(), "sandtest", "--root"];
-    build(Command::new(env!("CARGO")).args(install).arg(&prefix).current_dir(&prefix));
+    let install = ["install", "--debug", "--locked", "--git", url.as_str(), "sandtest", "--root"];
+    output(Command::new(env!("CARGO")).args(install).arg(&prefix).current_dir(&prefix));
     passes_with_what_is_in(&notes, &prefix);
 }
 
