@@ -106,7 +106,10 @@ impl Stacks {
     /// these `options` do.
     pub(crate) fn fresh_sibling(&self, options: &Options) -> Self {
         let restores = !options.record && self.can_restore_processes();
-        Self { snapshots: Snapshots::new(restores, &self.store, &self.progress).into(), ..self.sibling(false) }
+        Self {
+            snapshots: Snapshots::new(restores, &self.store, &self.progress).into(),
+            ..self.sibling(false)
+        }
     }
 
     /// Stacks of the same project whose data can be saved, and reset in place.

@@ -226,7 +226,7 @@ impl Reader<'_> {
             for entry in entries {
                 let (name, value) = (entry.key_node().parse(parse_name)?, scope.json(&entry.value)?);
                 if scope.is_unresolved(&entry.value) {
-                    known.iter_mut().for_each(|known| drop(known.pending.insert(name.clone())));
+                    known.iter_mut().for_each(|known| known.pending.extend([name.clone()]));
                 } else {
                     values.insert(name, value);
                 }
