@@ -70,10 +70,8 @@ fn hashes() -> [(&'static str, hmac::Algorithm); 3] {
 }
 
 fn schema() -> Value {
-    let mut value = table(FUNCTIONS);
-    value["type"] = json!(["object", "array", "string", "number", "boolean", "null"]);
-    value["additionalProperties"] = true.into();
-    map(value)
+    let plain = json!({ "propertyNames": { "pattern": r"^([^$]|\$\{|$)" } });
+    map(any_of([table(FUNCTIONS), plain]))
 }
 
 /// The values, which are computed as the step is read, just before it runs.

@@ -220,7 +220,7 @@ fn documents_that_cannot_be_read() {
             "",
             "<!doctype html>",
             "{\n  \"openapi\": \"3.1.0\",\n  \"paths\": {",
-            "swagger: '2.0'",
+            "swagger: '1.2'",
             "openapi: 3.1\npaths: {}",
             "openapi: 3.1.0\npaths:\n  notes: {}",
             "openapi: 3.1.0\npaths:\n  /:\n    get:\n      responses: { ok: {} }",

@@ -19,12 +19,12 @@ fn pages_in(folder: &Path) -> Vec<PathBuf> {
     pages
 }
 
-/// The blocks in `language` of the README and of every page but `except`, whose blocks are for another program.
-fn examples(language: &str, except: &str) -> Vec<String> {
+/// The blocks in `language` of the README and of every page but those in `except`, whose blocks are for another program.
+fn examples(language: &str, except: &[&str]) -> Vec<String> {
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let pages = pages_in(&top.join("docs")).into_iter();
     let mut examples = Vec::new();
-    for page in pages.chain([top.join("README.md")]).filter(|page| !page.ends_with(except)) {
+    for page in pages.chain([top.join("README.md")]).filter(|page| !except.iter().any(|name| page.ends_with(name))) {
         let text = fs::read_to_string(page).unwrap();
         let blocks = text.split("```").skip(1).step_by(2);
         examples.extend(blocks.filter_map(|block| Some(block.strip_prefix(language)?.to_owned())));
@@ -35,7 +35,7 @@ fn examples(language: &str, except: &str) -> Vec<String> {
 
 #[test]
 fn configurations() {
-    for example in examples("toml\n", "exec-server.md") {
+    for example in examples("toml\n", &["exec-server.md"]) {
         assert_eq!(load_config(&example).err(), None, "{example}");
     }
 }
@@ -43,7 +43,7 @@ fn configurations() {
 #[test]
 fn test_files() {
     let config = format!("[mongodb]\n[valkey]\n[s3]\n{SMALL_CONFIG}");
-    for example in examples("yaml\n", "ci.md") {
+    for example in examples("yaml\n", &["ci.md", "install.md"]) {
         let file = if example.starts_with("- ") { with_steps(&example) } else { example.clone() };
         assert_eq!(load_tests_with(&config, &file).err(), None, "{example}");
     }
