@@ -88,6 +88,10 @@ pub fn import(text: &str, check: &dyn Fn(&str) -> Option<String>) -> Result<Impo
         http_file::read(text)
     };
     match collection.tests.iter().map(|test| test.requests.len()).sum() {
+        0 if !is_json => {
+            Err(Invalid::new("it does not begin as JSON, and has no request in the .http format")
+                .help("remove any text around the JSON of a collection or a HAR file"))
+        }
         0 => Err(Invalid::new("it has no request to an API")),
         1..=MAX_REQUESTS => Ok(write::file(&collection, check)),
         _ => Err(Invalid::new(format!("it has more than {MAX_REQUESTS} requests")).help("split it")),

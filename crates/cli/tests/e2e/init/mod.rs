@@ -108,13 +108,13 @@ fn what_check_would_refuse_is_left_out_and_real_secrets_are_not_read() {
         (".env", "TOKEN=real-secret\n"),
         (".env.example", "\u{feff}GREETING=hello\r\n"),
         ("migrations/1_a.sql", "-- +migrate Up\ncreate table a ();\n-- +migrate Down\ndrop table a;\n"),
-        ("openapi.yaml", "swagger: '2.0'\n"),
+        ("openapi.yaml", "swagger: '1.2'\n"),
     ]);
     project
         .sandtest(&["init", "--no-start"])
         .succeeds()
         .says("migrations was left out: migrations/1_a.sql:3")
-        .says("openapi.yaml was left out: only version 3");
+        .says("openapi.yaml was left out: only OpenAPI 3");
     let written = project.read("sandtest.toml");
     assert!(written.contains("GREETING = \"hello\"\n") && !written.contains("TOKEN"), "{written}");
     project.sandtest(&["check"]).prints("ok: 1 service, 1 test\n");

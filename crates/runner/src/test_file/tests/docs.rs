@@ -24,7 +24,9 @@ fn examples(language: &str, except: &[&str]) -> Vec<String> {
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let pages = pages_in(&top.join("docs")).into_iter();
     let mut examples = Vec::new();
-    for page in pages.chain([top.join("README.md")]).filter(|page| !except.iter().any(|name| page.ends_with(name))) {
+    for page in
+        pages.chain([top.join("README.md")]).filter(|page| !except.iter().any(|name| page.ends_with(name)))
+    {
         let text = fs::read_to_string(page).unwrap();
         let blocks = text.split("```").skip(1).step_by(2);
         examples.extend(blocks.filter_map(|block| Some(block.strip_prefix(language)?.to_owned())));
