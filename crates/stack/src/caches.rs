@@ -83,6 +83,7 @@ pub fn prune(store: &Store, progress: &Progress) -> Result<Pruned> {
     for record in Record::list(store)?.into_iter().filter_map(|(_, record)| record.ok()) {
         held.push(store.get(KIND, key(&record.plan.config))?);
     }
+    crate::snapshot::catalog(store).sweep();
     Ok(store.reporting_to(progress).prune()?)
 }
 

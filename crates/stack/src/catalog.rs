@@ -3,10 +3,12 @@
 //! A folder is built and deleted under a temporary name that is not a valid [`Name`], so a reader never sees
 //! a partial one.
 
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use sandtest_logging::LogIgnored;
 use sandtest_store::{Store, remove_tree};
 use serde::Serialize;
@@ -27,7 +29,11 @@ pub(crate) struct Catalog {
 }
 
 /// A folder that is being filled. It is deleted on drop, unless it has been [published](Catalog::publish).
-pub(crate) struct Draft(PathBuf);
+pub(crate) struct Draft {
+    path: PathBuf,
+    /// A shared lock on the catalog, which keeps [`sweep`] away from drafts.
+    _lock: File,
+}
 
 impl Catalog {
     pub fn new(store: &Store, kind: &'static str) -> Self {
@@ -50,8 +56,13 @@ impl Catalog {
     }
 
     pub fn draft(&self, metadata: &impl Serialize) -> Result<Draft> {
-        let draft = Draft(self.unused_path(DRAFT));
-        fs::create_dir_all(draft.path()).map_err(Error::io("create a folder in", &self.dir))?;
+        let create = || {
+            fs::create_dir_all(&self.dir)?;
+            let (lock, path) = (File::open(&self.dir)?, self.unused_path(DRAFT));
+            lock.lock_shared()?;
+            fs::create_dir(&path).map(|()| Draft { path, _lock: lock })
+        };
+        let draft = create().map_err(Error::io("create a folder in", &self.dir))?;
         state_file::write(&self.metadata_file(draft.path()), metadata)?;
         Ok(draft)
     }
@@ -64,6 +75,18 @@ impl Catalog {
         })
     }
 
+    /// Puts `draft` in the place of an existing folder in one step, so that a kill leaves one or the other.
+    pub fn replace(&self, draft: Draft, name: &Name) -> Result<()> {
+        let folder = self.path(name);
+        renameat_with(CWD, draft.path(), CWD, &folder, RenameFlags::EXCHANGE)
+            .map_err(|error| Error::io("replace", folder)(error.into()))
+    }
+
+    /// Deletes what killed processes have left.
+    pub fn sweep(&self) {
+        sweep(&self.dir);
+    }
+
     pub fn remove(&self, name: &Name) -> Result<()> {
         let (folder, discarded) = (self.path(name), self.unused_path(DISCARDED));
         match fs::rename(&folder, &discarded).and_then(|()| remove_tree(&discarded)) {
@@ -71,7 +94,7 @@ impl Catalog {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             removed => drop(removed.map_err(Error::io("remove", folder))?),
         }
-        sweep(&self.dir);
+        self.sweep();
         Ok(())
     }
 
@@ -86,22 +109,24 @@ impl Catalog {
 
 impl Draft {
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 }
 
 impl Drop for Draft {
     fn drop(&mut self) {
         // The caller reports the error that left the draft unfinished, which matters more than this one.
-        remove_tree(&self.0).log_ignored();
+        remove_tree(&self.path).log_ignored();
     }
 }
 
-/// Finishes the removals in `dir` that were interrupted. Errors are only logged, because another process may
-/// be removing the same folders.
+/// Finishes the removals in `dir` that were interrupted, and deletes drafts unless one is being filled. Errors
+/// are only logged, because another process may be removing the same folders.
 pub(crate) fn sweep(dir: &Path) {
+    let lock = File::open(dir).ok().filter(|lock| lock.try_lock().is_ok());
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(DISCARDED) {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with(DISCARDED) || name.starts_with(DRAFT) && lock.is_some() {
             remove_tree(&entry.path()).log_ignored();
         }
     }
@@ -130,12 +155,15 @@ mod tests {
         ));
 
         let draft = catalog.draft(&3).unwrap();
-        for leftover in [catalog.path(&broken), catalog.unused_path(DISCARDED)] {
+        for leftover in [catalog.path(&broken), catalog.unused_path(DISCARDED), catalog.unused_path(DRAFT)] {
             fs::create_dir_all(leftover.join("files")).unwrap();
         }
         assert_eq!(catalog.list::<u32>().unwrap(), [(1, catalog.path(&whole))]);
 
-        drop(draft);
+        catalog.sweep();
+        catalog.replace(draft, &whole).unwrap();
+        assert_eq!(catalog.list::<u32>().unwrap(), [(3, catalog.path(&whole))]);
+
         [whole, broken].iter().for_each(|name| catalog.remove(name).unwrap());
         assert_eq!(fs::read_dir(&catalog.dir).unwrap().count(), 0);
     }

@@ -115,13 +115,18 @@ impl Snapshot {
 
     /// Removes the snapshot, unless a sandbox was started from it and still exists, even if it is stopped.
     pub fn remove(self, store: &Store) -> Result<()> {
+        self.check_unused(store)?;
+        catalog(store).remove(&self.name)
+    }
+
+    fn check_unused(&self, store: &Store) -> Result<()> {
         let uses_this = |options: &Options| options.layers.iter().any(|layer| layer.starts_with(&self.dir));
         match find_stack(store, uses_this)? {
             Some(sandbox) => Err(Error::Usage(format!(
                 "snapshot `{}` is in use by sandbox `{sandbox}`; remove that first",
                 self.name
             ))),
-            None => catalog(store).remove(&self.name),
+            None => Ok(()),
         }
     }
 
@@ -141,7 +146,8 @@ impl Snapshot {
             copy_layer(layer, &draft.path().join(index.to_string())).map_err(Error::io("copy", layer))?;
         }
         if replace && self.dir.exists() {
-            self.clone().remove(store)?;
+            self.check_unused(store)?;
+            return catalog.replace(draft, &self.name);
         }
         catalog.publish(draft, &self.name)
     }
@@ -169,6 +175,6 @@ fn copy_layer(from: &Path, to: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
-fn catalog(store: &Store) -> Catalog {
+pub(crate) fn catalog(store: &Store) -> Catalog {
     Catalog::new(store, "snapshot")
 }
