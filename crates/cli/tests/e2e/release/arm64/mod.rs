@@ -14,8 +14,8 @@ const TARGET: &str = "aarch64-unknown-linux-gnu";
 const STATIC: &str = "-C target-feature=+crt-static -C relocation-model=static";
 const COMPILER: &str = concat!(include_str!("../../support/apt.sh"), include_str!("compiler.sh"));
 const SYSTEM: &str = concat!(include_str!("../../support/apt.sh"), include_str!("system.sh"));
-/// `max` has pointer authentication, branch protection and SVE.
-const MACHINE: &str = "-M virt -cpu max,sve256=on -smp 2 -m 3G -nodefaults -no-reboot -display none -serial stdio \
+/// `max` has pointer authentication, branch protection and SVE. QEMU's own algorithm for the first is much quicker.
+const MACHINE: &str = "-M virt -cpu max,sve256=on,pauth-impdef=on -smp 2 -m 3G -nodefaults -no-reboot -display none -serial stdio \
     -drive file=disk,format=raw,if=none,id=disk,cache=unsafe -device nvme,serial=1,drive=disk";
 const KERNEL_ARGUMENTS: &str = "console=ttyAMA0 loglevel=1 panic=-1 root=/dev/nvme0n1 rw rootwait init=/init";
 

@@ -25,7 +25,7 @@ rm -r apt
 
 # What the packages' own scripts would do.
 "$1" --basedir root "$(ls root/usr/lib/modules)"
-printf '%s\n' root:x:0:0::/root:/bin/sh > root/etc/passwd
+printf '%s\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/:/bin/sh > root/etc/passwd
 printf '%s\n' root:x:0: > root/etc/group
 printf '%s\n' '127.0.0.1 localhost' > root/etc/hosts
 ln -s root/boot/vmlinuz-* kernel
