@@ -94,6 +94,10 @@ pub(crate) async fn bring_up(
             settled.await?.ok_or_else(|| Error::Unresponsive(state_dir.name.clone()))?;
             continue;
         }
+        // Such a keeper removes a new stack's folder as it exits, even while we hold the lock.
+        if !state_dir.dir.exists() {
+            continue;
+        }
         if let Some(record) = record
             && let Staleness::Replace(mismatch) =
                 diff(&Fingerprint::of_plan(record.plan), &Fingerprint::of_plan(plan.clone()))
