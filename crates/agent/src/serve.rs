@@ -101,6 +101,7 @@ impl Agent {
     async fn open(&self, loan: Loan) -> Result<OwnedFd, Fault> {
         let connection = match loan {
             Loan::Dial(port) => network::dial(port).await?,
+            Loan::DialPastFaults(port) => network::dial_past_faults(port).await?,
             Loan::Connect(destination) => self.core.network.connect(&destination).await?,
             Loan::Root(id) => {
                 let open = || std::fs::File::open("/").map(OwnedFd::from).context("open a view");
@@ -163,6 +164,9 @@ impl Core {
             Request::Inspect(pid) => reply(host, processes.activity(pid)).await,
             Request::TakeReads(pid) => reply(host, Ok(processes.take_reads(pid))).await,
             Request::Dial(port) => relay_connection(stream, network::dial(port).await).await,
+            Request::DialPastFaults(port) => {
+                relay_connection(stream, network::dial_past_faults(port).await).await
+            }
             Request::Connect(destination) => {
                 relay_connection(stream, network.connect(&destination).await).await
             }
@@ -181,7 +185,19 @@ impl Core {
                 reply(host, Ok(())).await
             }
             Request::ListeningPorts => reply(host, network::listening_ports()).await,
-            Request::IsComputing => reply(host, usage::is_computing()).await,
+            Request::Intercept(port) => {
+                network.intercept(port);
+                reply(host, Ok(())).await
+            }
+            Request::SetFault(port, fault) => reply(host, network.faults().set(port, fault)).await,
+            Request::ResetConnections(port) => {
+                reply(host, network.faults().reset_connections(port).await).await
+            }
+            Request::ConnectedUnixSockets => reply(host, network::connected_unix_sockets()).await,
+            Request::SetClockOffset(offset) => reply(host, processes.set_clock_offset(offset).await).await,
+            Request::Now => reply(host, Ok(processes.now())).await,
+            Request::IsComputing if network.faults().is_delaying() => reply(host, Ok(true)).await,
+            Request::IsComputing => reply(host, usage::is_computing(processes.traces_clock())).await,
             Request::Usage => reply(host, usage::measure()).await,
             Request::FollowLog(setting) => log::follow(&setting, stream).await,
             Request::KillAll => reply(host, processes.kill_all().await).await,

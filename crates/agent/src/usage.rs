@@ -35,14 +35,22 @@ pub(crate) fn measure() -> Result<Usage, Fault> {
     Ok(usage)
 }
 
-pub(crate) fn is_computing() -> Result<bool, Fault> {
-    // A process or thread that ends while we look is not computing.
-    let threads = |pid: Pid| fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    Ok(all_pids()?.into_iter().flat_map(threads).any(|thread| {
-        let stat = fs::read(thread.path().join("stat")).unwrap_or_default();
-        let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-        matches!(after_name, [b' ', b'R' | b'D', ..])
-    }))
+/// With `counts_traced`, a thread that waits for its tracer is computing too.
+pub(crate) fn is_computing(counts_traced: bool) -> Result<bool, Fault> {
+    let mut states = all_pids()?.into_iter().flat_map(threads_of).filter_map(state_of);
+    Ok(states.any(|state| matches!(state, b'R' | b'D') || (counts_traced && state == b't')))
+}
+
+/// A process that has ended has none.
+pub(crate) fn threads_of(pid: Pid) -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+}
+
+/// The letter of a thread's state, unless it is gone.
+pub(crate) fn state_of(thread: Pid) -> Option<u8> {
+    let stat = fs::read(format!("/proc/{thread}/task/{thread}/stat")).ok()?;
+    stat.rsplit(|&byte| byte == b')').next()?.get(1).copied()
 }
 
 /// The first number on the line that starts with `label`, or 0.

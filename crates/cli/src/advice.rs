@@ -22,7 +22,7 @@ pub(crate) fn advice(code: &Code) -> Option<String> {
             "to apply that, `sandtest up` and then `reset`, which discards the database's data \
              (`sandtest snapshot NAME` saves it first)"
         }
-        Code::Invalid | Code::PrivateAddress | Code::Failed => return None,
+        Code::Invalid | Code::PrivateAddress | Code::ServiceFailed | Code::Failed => return None,
     };
     Some(advice.to_owned())
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::destination::Destination;
-use crate::llm::Dialect;
+use crate::llm::Endpoint;
 use crate::request::Request;
 
 /// One HTTP request, or a whole connection if its requests were not read.
@@ -100,7 +100,7 @@ impl Call {
     /// For a refused request, a stub that would match it, as YAML to paste under `stubs`.
     pub fn suggestion(&self) -> Option<String> {
         let (Outcome::Refused { .. }, Some(request)) = (&self.outcome, &self.request) else { return None };
-        if Dialect::of(request).is_some() {
+        if Endpoint::of(request).is_some() {
             return Some("- name: model\n  llm: { text: Hello }\n".to_owned());
         }
         let url = request.url_without_query();
@@ -114,7 +114,8 @@ impl Call {
     pub(crate) fn size(&self) -> usize {
         let request = self.request.as_ref().map_or(0, |request| {
             let headers: usize = request.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-            request.url.len() + headers + request.body.as_ref().map_or(0, String::len)
+            let copies = if request.multipart.is_some() { 2 } else { 1 };
+            request.url.len() + headers + request.body.as_ref().map_or(0, String::len) * copies
         });
         size_of::<Self>() + request + self.problem().map_or(0, str::len)
     }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use jiff::SignedDuration;
 use sandtest_spec::Stub;
 use sandtest_spec::config::{SMTP_HOST, SMTP_PORT, STUB_URL};
+use sandtest_spec::stub::Responder;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +16,7 @@ use crate::connection::Connection;
 use crate::destination::Destination;
 use crate::dispatch;
 use crate::journal::Journal;
+use crate::llm::OLLAMA_PORT;
 use crate::local::LocalServer;
 use crate::mail::Message;
 use crate::open::Counted;
@@ -113,6 +116,30 @@ impl Egress {
     /// `test` names the test that is about to run, so that tests can share a recording.
     pub fn set_stubs(&self, stubs: Vec<Stub>, test: Option<String>) {
         self.state.stubs.send_modify(|current| *current = Arc::new(current.with_test(stubs, test)));
+    }
+
+    /// The stubs that apply now, in the order in which they are tried.
+    pub fn stubs_where(&self, wanted: impl Fn(&Stub) -> bool) -> Vec<Stub> {
+        self.state.stubs.borrow().iter().filter(|stub| wanted(stub)).cloned().collect()
+    }
+
+    /// Whether the calls to Ollama's port on the loopback must come here, because a stub is for them.
+    pub fn stubs_ollama(&self) -> bool {
+        self.state.stubs.borrow().iter().any(|stub| match &stub.request {
+            Some(route) if route.port() == Some(OLLAMA_PORT) => route.matches_host("localhost"),
+            Some(route) if !route.matches_host("any.invalid") => false,
+            _ => matches!(stub.responder, Responder::Llm(_)),
+        })
+    }
+
+    /// How far the clock of the stubs is ahead of the real one.
+    pub fn clock_offset(&self) -> SignedDuration {
+        *self.state.clock_offset.lock()
+    }
+
+    /// Moves the clock of the stubs.
+    pub fn set_clock_offset(&self, offset: SignedDuration) {
+        *self.state.clock_offset.lock() = offset;
     }
 
     /// Starts recording: `replay` stubs forward to the real host, and the exchanges are kept.

@@ -70,6 +70,7 @@ impl Egress {
             authority: state.authority.clone(),
             stubs: tokio::sync::watch::Sender::new(Arc::new(state.stubs.borrow().fork())),
             llm_responses: state.llm_responses.load(Ordering::Relaxed).into(),
+            grants: state.grants.lock().clone().into(),
             calls: state.calls.fork(),
             mail: state.mail.fork(),
             resumed: state.resumed.lock().clone().into(),

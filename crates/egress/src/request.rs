@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use http::HeaderMap;
+use sandtest_spec::stub::fields;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 /// An HTTP request as the sandbox sent it. It holds placeholders, never real secrets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -18,20 +19,45 @@ pub struct Request {
     /// The decompressed body as text. It is `None` if it was forwarded unread, never arrived, or is too large
     /// for the journal.
     pub body: Option<String>,
+    /// The parts of a multipart body, which are read before its bytes become text.
+    pub multipart: Option<Value>,
 }
 
 impl Request {
-    /// What matchers see: `method`, `url`, `headers`, `query`, `body`, and `json` if the body parses.
+    /// What matchers see: `method`, `url`, `headers`, `query`, `body`, and whichever of `json`, `form` and
+    /// `multipart` the body is.
     pub fn to_json(&self) -> Value {
         let mut value =
             json!({"method": self.method, "url": self.url, "headers": self.headers, "query": self.query()});
         if let Some(body) = &self.body {
             value["body"] = json!(body);
         }
-        if let Some(json) = self.json() {
-            value["json"] = json;
+        for (name, part) in
+            [("json", self.json()), ("form", self.form()), ("multipart", self.multipart.clone())]
+        {
+            if let Some(part) = part {
+                value[name] = part;
+            }
         }
         value
+    }
+
+    /// What a stub's response can use: that, the `path` and its decoded `segments`.
+    pub(crate) fn parts(&self) -> Value {
+        let decode = |segment| percent_encoding::percent_decode_str(segment).decode_utf8_lossy();
+        let mut value = self.to_json();
+        value["path"] = self.path().into();
+        value["segments"] = self.path().split('/').skip(1).map(decode).collect();
+        value
+    }
+
+    pub(crate) fn form(&self) -> Option<Value> {
+        fields::form(self.header("content-type"), self.body.as_ref()?.as_bytes())
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        let url = self.url_without_query();
+        url.match_indices('/').nth(2).map_or("/", |(start, _)| &url[start..])
     }
 
     /// The body, if it is JSON.
@@ -40,17 +66,8 @@ impl Request {
     }
 
     /// The decoded query. A repeated name has a list of values.
-    pub fn query(&self) -> Map<String, Value> {
-        let query = self.url.split_once('?').map_or("", |(_, query)| query);
-        let mut values = Map::new();
-        for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
-            match values.get_mut(&*name) {
-                Some(Value::Array(list)) => list.push(json!(value)),
-                Some(first) => *first = json!([first.take(), value]),
-                None => drop(values.insert(name.into_owned(), json!(value))),
-            }
-        }
-        values
+    pub fn query(&self) -> Value {
+        fields::query(&self.url)
     }
 
     pub(crate) fn url_without_query(&self) -> &str {

@@ -1,13 +1,14 @@
-//! Responses that stubs produce: from `respond`, from `llm` or from a recording.
+//! Responses that stubs produce: from `respond`, from `llm`, from `oidc` or from a recording.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, DATE, TRANSFER_ENCODING};
 use http::{HeaderName, HeaderValue, Response};
 use hyper::body::Frame;
+use jiff::Timestamp;
 use sandtest_spec::stub::{Event, Fault, ResponseBody};
 use serde_json::Value;
 
@@ -50,11 +51,15 @@ impl StubResponse {
         let before = std::iter::once("").chain(std::iter::repeat(",\r\n"));
         let items = before.zip(items).map(|(before, item)| format!("{before}{item}").into());
         let chunks = std::iter::once("[".into()).chain(items).chain(["]".into()]).collect();
-        Self { chunks, streamed: true, ..Self::new(Some(JSON), "") }
+        Self::stream(JSON, chunks)
     }
 
     pub fn events(events: Vec<Bytes>) -> Self {
-        Self { chunks: events, streamed: true, ..Self::new(Some("text/event-stream"), "") }
+        Self::stream("text/event-stream", events)
+    }
+
+    pub fn stream(kind: &'static str, chunks: Vec<Bytes>) -> Self {
+        Self { chunks, streamed: true, ..Self::new(Some(kind), "") }
     }
 
     /// Builds one item of `respond`. The caller handles its delay, and the faults that send no response.
@@ -95,7 +100,7 @@ impl StubResponse {
         Ok(Self::new(Some(kind), tokio::task::spawn_blocking(read).await??))
     }
 
-    pub fn into_response(self) -> http::Result<Response<Body>> {
+    pub fn into_response(self, now: Timestamp) -> http::Result<Response<Body>> {
         let mut response = Response::new(if self.streamed || self.cut {
             let cut = self.cut.then(|| Err(io::Error::other("the stub breaks off")));
             body::streamed(stream::iter(self.chunks).map(Ok).chain(stream::iter(cut)).map_ok(Frame::data))
@@ -111,6 +116,7 @@ impl StubResponse {
         if let Some(kind) = self.kind {
             headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(kind));
         }
+        headers.entry(DATE).or_insert(now.strftime("%a, %d %b %Y %T GMT").to_string().try_into()?);
         // Framing headers that were pasted into a stub describe a different body. The length is kept when
         // there is no body, for responses to `HEAD`.
         headers.remove(TRANSFER_ENCODING);

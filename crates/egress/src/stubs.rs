@@ -4,15 +4,17 @@ use std::fmt::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bytes::Bytes;
 use http::request::Parts;
 use sandtest_spec::config::STUB_URL;
-use sandtest_spec::stub::{LlmReply, Responder, Response, ResponseBody, Route, Stub};
+use sandtest_spec::stub::{LlmReply, Oidc, Responder, Response, ResponseBody, Route, Stub};
+use serde_json::{Map, Value};
 
 use crate::call::Call;
 use crate::destination::Destination;
-use crate::llm::Dialect;
 use crate::recording::Player;
 use crate::request::Request;
+use crate::{llm, oidc};
 
 /// Why a destination's requests must be read, if they must.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +51,9 @@ pub struct MatchedStub<'a> {
 
 pub enum Action<'a> {
     Respond(&'a Response),
-    Llm(Dialect, &'a LlmReply),
+    Llm(llm::Endpoint, &'a LlmReply),
+    /// With the claims of the user who logs in, if one does.
+    Oidc(oidc::Endpoint, &'a Oidc, &'a Map<String, Value>),
     Replay(&'a Player),
 }
 
@@ -75,6 +79,10 @@ impl Stubs {
             of_test: self.of_test,
             test: self.test.clone(),
         }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Stub> {
+        self.entries.iter().map(|entry| &entry.stub)
     }
 
     /// Whether a stub of this name has begun to replay its recording.
@@ -104,11 +112,33 @@ impl Stubs {
         call.stub().or_else(|| Some(&self.entries.iter().find(|entry| entry.is_near(call))?.stub.name))
     }
 
+    /// For a refusal, a line for each of the first few stubs that name the request's host, but not its route.
+    pub fn other_routes(&self, request: &Request, destination: &Destination) -> String {
+        const SHOWN: usize = 5;
+        let others = self.entries.iter().filter(|entry| entry.names_host() && !entry.may_match(request));
+        let routes = others.filter_map(|Entry { stub, .. }| Some((stub, stub.request.as_ref()?)));
+        let line = |(stub, route): (&Stub, &Route)| {
+            let reason = match stub.responder {
+                Responder::Oidc(_) if route.matches(&request.method, &request.url) => {
+                    "this is no endpoint of OpenID Connect".into()
+                }
+                _ => format!("it is for {route}"),
+            };
+            format!("\nThe stub `{}` did not match: {reason}", stub.name)
+        };
+        routes.filter(|(_, route)| route.matches_host(&destination.host)).take(SHOWN).map(line).collect()
+    }
+
     /// Returns the next action of the first stub that matches. The error has a line for each near miss.
-    pub fn choose(&self, request: &Request, head: &Parts, body: &[u8]) -> Result<MatchedStub<'_>, String> {
+    pub fn choose(&self, request: &Request, head: &Parts, body: &Bytes) -> Result<MatchedStub<'_>, String> {
         let mut near_misses = String::new();
-        for entry in self.entries.iter().filter(|entry| entry.may_match(request)) {
-            let mismatches = entry.stub.when.check(&head.headers, head.uri.query().unwrap_or_default(), body);
+        let mut candidates = Vec::from_iter(self.entries.iter().filter(|entry| entry.may_match(request)));
+        // A test may have its own stub for embeddings and the like, wherever that is in the list.
+        if llm::Endpoint::suggested_by(request).is_some_and(|endpoint| !endpoint.takes_reply()) {
+            candidates.sort_by_key(|entry| matches!(entry.stub.responder, Responder::Llm(_)));
+        }
+        for entry in candidates {
+            let mismatches = entry.stub.when.check(&head.headers, &request.url, body);
             let action = match mismatches.first() {
                 Some(mismatch) => Err(mismatch.to_string()),
                 None => entry.next_action(request, self.test.as_ref()),
@@ -160,19 +190,25 @@ impl Entry {
 
     fn may_match(&self, request: &Request) -> bool {
         match (&self.stub.request, &self.stub.responder) {
+            (_, Responder::Oidc(_)) if oidc::Endpoint::of(request).is_none() => false,
             (Some(route), _) => route.matches(&request.method, &request.url),
-            (None, Responder::Llm(_)) => Dialect::suggested_by(request).is_some(),
+            (None, Responder::Llm(_)) => llm::Endpoint::suggested_by(request).is_some(),
             (None, _) => true,
         }
     }
 
     fn next_action(&self, request: &Request, test: Option<&String>) -> Result<Action<'_>, String> {
         match &self.stub.responder {
-            Responder::Respond(responses) => self.next(responses).map(Action::Respond),
+            Responder::Respond(responses) => self.next(responses, true).map(Action::Respond),
             Responder::Llm(replies) => {
-                let dialect =
-                    Dialect::of(request).ok_or("this is not a request in a dialect that `llm` speaks")?;
-                self.next(replies).map(|reply| Action::Llm(dialect, reply))
+                let endpoint = llm::Endpoint::of(request)
+                    .ok_or("this is not a request in a dialect that `llm` speaks")?;
+                self.next(replies, endpoint.takes_reply()).map(|reply| Action::Llm(endpoint, reply))
+            }
+            Responder::Oidc(settings) => {
+                let endpoint = oidc::Endpoint::of(request).ok_or("this is no endpoint of OpenID Connect")?;
+                let user = self.next(&settings.users, endpoint == oidc::Endpoint::Authorize)?;
+                Ok(Action::Oidc(endpoint, settings, user))
             }
             Responder::Replay(path) => {
                 Ok(Action::Replay(self.player.get_or_init(|| Player::new(path.value.clone(), test.cloned()))))
@@ -180,8 +216,9 @@ impl Entry {
         }
     }
 
-    fn next<'a, T>(&self, responses: &'a [T]) -> Result<&'a T, String> {
-        let turn = self.served.fetch_add(1, Ordering::Relaxed);
+    /// Only with `uses_it_up` does the next call get the response after this one.
+    fn next<'a, T>(&self, responses: &'a [T], uses_it_up: bool) -> Result<&'a T, String> {
+        let turn = self.served.fetch_add(uses_it_up.into(), Ordering::Relaxed);
         responses.get(turn).or(responses.last()).ok_or_else(|| "it has no responses".to_owned())
     }
 }

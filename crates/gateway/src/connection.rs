@@ -26,11 +26,16 @@ struct Forwarded<'a> {
     resuming: Option<TaskTrackerToken>,
 }
 
-pub(crate) async fn serve(shared: &Shared, mut client: Connection, destination: &Destination) {
+pub(crate) async fn serve(
+    shared: &Shared,
+    mut client: Connection,
+    destination: &Destination,
+    first_bytes: Vec<u8>,
+) {
     let route = shared.route_to(destination);
     let mut forwarded =
         Forwarded { shared, route, destination, state: None, setup_transaction: None, resuming: None };
-    let outcome = forwarded.run(&mut client).await;
+    let outcome = forwarded.run(&mut client, first_bytes).await;
     if outcome.is_err() {
         client.abort();
     }
@@ -38,8 +43,7 @@ pub(crate) async fn serve(shared: &Shared, mut client: Connection, destination: 
 }
 
 impl Forwarded<'_> {
-    async fn run(&mut self, client: &mut Connection) -> io::Result<()> {
-        let mut first_bytes = Vec::new();
+    async fn run(&mut self, client: &mut Connection, mut first_bytes: Vec<u8>) -> io::Result<()> {
         loop {
             let target = self.route.target.subscribe().wait_for(Option::is_some).await.map(|it| it.clone());
             let target = target.ok().flatten().ok_or(io::ErrorKind::NotConnected)?;

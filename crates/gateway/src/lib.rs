@@ -74,12 +74,12 @@ impl Gateway {
         Self(Arc::new(Shared { config, resources, services, outside, resuming, is_used, is_in_setup }))
     }
 
-    /// Serves a connection of the runner until it ends.
-    pub async fn forward(&self, client: Connection, destination: Destination) {
+    /// Serves a connection of the runner until it ends. `first_bytes` have been read from it already.
+    pub async fn forward(&self, client: Connection, destination: Destination, first_bytes: Vec<u8>) {
         let Destination { host, port } = &destination;
         let is_local = self.0.config.local_hosts().iter().any(|local| local.pattern.matches(host, *port));
         let destination = if is_local { Destination::loopback(*port) } else { destination };
-        connection::serve(&self.0, client, &destination).await;
+        connection::serve(&self.0, client, &destination, first_bytes).await;
     }
 
     /// Leads the connections that wait for a stack to `sandbox`.
@@ -115,8 +115,13 @@ impl Gateway {
     }
 
     /// Counts what the runner has had done in another way, such as a step.
-    pub fn note_use_of_services(&self) {
+    pub fn note_use(&self) {
         self.0.is_used.store(true, Ordering::Relaxed);
+    }
+
+    /// The same for something that a service may remember.
+    pub fn note_use_of_services(&self) {
+        self.note_use();
         self.0.services.is_used.store(true, Ordering::Relaxed);
     }
 

@@ -60,6 +60,11 @@ impl Client {
         self.jar.lock().restore(cookies);
     }
 
+    /// Has cookies expire by a clock that is `offset` ahead of the real one.
+    pub fn set_clock_offset(&self, offset: jiff::SignedDuration) {
+        self.jar.lock().set_clock_offset(offset);
+    }
+
     /// Says which cookies were not kept, and why.
     pub fn refused_cookies(&self) -> Vec<String> {
         self.jar.lock().refusals()

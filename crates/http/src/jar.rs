@@ -3,9 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::ops::{Add, Sub};
+use std::time::Duration;
 
-use cookie_store::{Cookie, CookieStore, RawCookie};
+use cookie_store::{Cookie, CookieExpiration, CookieStore, RawCookie};
 use http::{HeaderMap, HeaderValue, header};
+use jiff::SignedDuration;
 use sandtest_logging::LogIgnored;
 use sandtest_spec::preview;
 use serde::{Deserialize, Serialize};
@@ -16,6 +19,8 @@ use crate::cookie_date::with_usual_date;
 
 /// The maximum size of a cookie's name and value together.
 const MAX_BYTES: usize = 4096;
+/// A cookie that expires in this year or later lasts whatever the clock shows, and moving its date could overflow.
+const LAST_YEAR: i32 = 9000;
 const REFUSALS_SHOWN: usize = 3;
 /// The parser takes text, but a cookie may have any bytes. So each byte beyond ASCII is mapped to the letter
 /// whose code point is this much higher.
@@ -23,34 +28,55 @@ const NON_ASCII_OFFSET: u32 = 0x100;
 
 #[derive(Default)]
 pub(crate) struct Jar {
+    /// The store goes by the real clock, so each expiry is kept as the real time at which it comes.
     cookies: CookieStore,
+    /// How far the server's clock is ahead of the real one.
+    clock_offset: SignedDuration,
     /// Why cookies were not kept, by their names.
     refused: BTreeMap<String, &'static str>,
 }
 
-/// The cookies of a [`Client`](crate::Client), to be stored between two runs.
+/// The cookies of a [`Client`](crate::Client), to be stored between two runs. They expire by the server's clock.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SavedCookies(Vec<Cookie<'static>>);
 
 impl Jar {
     pub fn save(&self) -> SavedCookies {
-        SavedCookies(self.cookies.iter_unexpired().cloned().collect())
+        SavedCookies(
+            self.cookies
+                .iter_unexpired()
+                .map(|cookie| postponed(cookie.clone(), self.clock_offset))
+                .collect(),
+        )
     }
 
     pub fn restore(&mut self, SavedCookies(cookies): SavedCookies) {
-        let Ok(cookies) = CookieStore::from_cookies(cookies.into_iter().map(Ok::<_, Infallible>), false);
+        let cookies =
+            cookies.into_iter().map(|cookie| Ok::<_, Infallible>(postponed(cookie, -self.clock_offset)));
+        let Ok(cookies) = CookieStore::from_cookies(cookies, false);
         self.cookies = cookies;
+    }
+
+    pub fn set_clock_offset(&mut self, offset: SignedDuration) {
+        if offset != self.clock_offset {
+            let saved = self.save();
+            self.clock_offset = offset;
+            self.restore(saved);
+        }
     }
 
     /// Stores the cookies that a response from `url` sets.
     pub fn store(&mut self, headers: &HeaderMap, url: &Url) {
-        for cookie in set_by(headers) {
+        for mut cookie in set_by(headers) {
             if let Some(reason) = refusal_reason(&cookie) {
                 self.refused.insert(pair(&cookie).0, reason);
                 continue;
             }
             self.refused.remove(&pair(&cookie).0);
             self.evict_expired();
+            if let Some(expiry) = cookie.expires_datetime().filter(|time| time.year() < LAST_YEAR) {
+                cookie.set_expires(add(expiry, -self.clock_offset));
+            }
             self.cookies.store_response_cookies([cookie].into_iter(), url);
         }
     }
@@ -95,6 +121,19 @@ impl Jar {
             self.cookies.remove(&String::from(&cookie.domain), &cookie.path, cookie.name());
         }
     }
+}
+
+fn postponed(mut cookie: Cookie<'static>, by: SignedDuration) -> Cookie<'static> {
+    if let CookieExpiration::AtUtc(expiry) = &mut cookie.expires
+        && expiry.year() < LAST_YEAR
+    {
+        *expiry = add(*expiry, by);
+    }
+    cookie
+}
+
+fn add<T: Add<Duration, Output = T> + Sub<Duration, Output = T>>(time: T, duration: SignedDuration) -> T {
+    if duration.is_negative() { time - duration.unsigned_abs() } else { time + duration.unsigned_abs() }
 }
 
 pub(crate) fn pair(cookie: &RawCookie<'_>) -> (String, String) {
@@ -192,6 +231,23 @@ mod tests {
         }
         let failed_logout = ["__Host-a=1; Secure; Path=/", "__Host-a=; Max-Age=0; Path=/"];
         assert_eq!(sent("http://localhost", &failed_logout), "__Host-a1");
+    }
+
+    #[test]
+    fn cookies_expire_by_the_servers_clock() {
+        let (url, mut jar) = (Url::parse("http://localhost").unwrap(), Jar::default());
+        let mut sent_at = |time: &str, set: &[&str]| {
+            jar.set_clock_offset(
+                time.parse::<jiff::Timestamp>().unwrap().duration_since(jiff::Timestamp::now()),
+            );
+            jar.store(&set.iter().map(|value| (header::SET_COOKIE, value.parse().unwrap())).collect(), &url);
+            String::from_iter(jar.cookies_for(&url).into_iter().map(|(name, _)| name))
+        };
+        let set =
+            ["a=; Max-Age=3600", "b=; Expires=2 Jan 2001 00:00:00", "c=; Expires=31 Dec 9999 23:59:59", "d="];
+        assert_eq!(sent_at("2001-01-01T00:00Z", &set), "abcd");
+        assert_eq!(sent_at("2001-01-01T02:00Z", &[]), "bcd");
+        assert_eq!(sent_at("2101-01-01T00:00Z", &["d=; Expires=1 Jan 2100 00:00:00"]), "c");
     }
 
     #[test]

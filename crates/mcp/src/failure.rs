@@ -75,7 +75,9 @@ pub(crate) fn advice(code: &StackCode) -> Option<String> {
         StackCode::Outdated(Change::Migrations | Change::Seed) => {
             "stack_up with `fresh` applies that, with a new database"
         }
-        StackCode::Invalid | StackCode::PrivateAddress | StackCode::Failed => return None,
+        StackCode::Invalid | StackCode::PrivateAddress | StackCode::ServiceFailed | StackCode::Failed => {
+            return None;
+        }
     };
     Some(advice.to_owned())
 }

@@ -47,7 +47,7 @@ pub struct Refusal {
 impl Client {
     /// Connects under sandtest's own name, so that its commands are not traced.
     pub async fn connect(sandbox: &Sandbox) -> Result<Self> {
-        let mut client = Self { connection: sandbox.dial(Mongodb::PORT).await?, received: 0 };
+        let mut client = Self { connection: sandbox.dial_past_faults(Mongodb::PORT).await?, received: 0 };
         let metadata = doc! {
             "application": { "name": OWN_CLIENT },
             "driver": { "name": OWN_CLIENT, "version": env!("CARGO_PKG_VERSION") },

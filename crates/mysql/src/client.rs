@@ -15,7 +15,7 @@ const IDLE_SECONDS: usize = 28_800;
 ///
 /// The client takes an address and no stream, so it is given a socket of its own that leads into the sandbox.
 pub(crate) async fn connect(sandbox: &Sandbox, database: Option<&str>) -> Result<Conn> {
-    let mut server = sandbox.dial(Mysql::PORT).await?;
+    let mut server = sandbox.dial_past_faults(Mysql::PORT).await?;
     let address = format!("\0sandtest-mysql-{}", uuid::Uuid::new_v4());
     let listener = UnixListener::bind(&address).map_err(failure)?;
     let bridge = async {

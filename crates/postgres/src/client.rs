@@ -70,7 +70,7 @@ pub(crate) async fn connect_as_admin(sandbox: &Sandbox, database: &str) -> Resul
 }
 
 async fn open(sandbox: &Sandbox, config: &mut Config) -> Result<Client, Error> {
-    let stream = sandbox.dial(config::Postgres::PORT).await?;
+    let stream = sandbox.dial_past_faults(config::Postgres::PORT).await?;
     let connecting = config.application_name(ADMIN).connect_raw(stream, NoTls);
     let (client, connection) = within(60, "connecting to Postgres", connecting).await??;
     // If the connection fails, so does the client's next call.

@@ -58,7 +58,7 @@ impl Driver for Rabbitmq {
     }
 
     async fn probe(&self, sandbox: &Sandbox) -> Result<()> {
-        let opened = handshake::open_and_close(sandbox.dial(config::Rabbitmq::PORT).await?).await;
+        let opened = handshake::open_and_close(sandbox.dial_past_faults(config::Rabbitmq::PORT).await?).await;
         opened.map_err(|error| Error::Client { server: config::Rabbitmq::TITLE, reason: error.to_string() })
     }
 }

@@ -33,7 +33,7 @@ impl FileAccess {
                 })?
             }
             Responder::Replay(path) => self.check(path)?,
-            Responder::Llm(_) => {}
+            Responder::Llm(_) | Responder::Oidc(_) => {}
         }
         Ok(stub)
     }

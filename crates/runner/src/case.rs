@@ -114,6 +114,7 @@ impl RunningCase<'_> {
         for (id, template) in numbered(&file.setup, true).chain(numbered(&test.steps, false)) {
             let is_first = self.step.take().is_none();
             (self.span, self.observed) = (template.span.clone(), None);
+            bindings.catch_up(self.stack).await?;
             let step = match template.resolve(&mut bindings).and_then(|step| access.check_step(step)) {
                 Ok(step) => Step { timeout: options.timeout.unwrap_or(step.timeout), ..step },
                 Err(Diagnostics(problems)) => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use sandtest_sandbox::Destination;
 use sandtest_stack::{Routes, Stack};
 use url::{Host, Url};
 
@@ -32,7 +33,13 @@ impl Dial for StackDialer {
 /// Connects to the server of `url`. If that takes TLS, `protocol` is offered.
 pub(crate) async fn connect(stack: &Stack, url: &Url, protocol: &str) -> io::Result<Box<dyn Transport>> {
     let routes = &stack.info().routes;
-    let port = local_port(routes, url).map_err(io::Error::other)?;
+    let port = match local_port(routes, url) {
+        Ok(port) => port,
+        Err(_) if is_provider(stack, url).await.map_err(io::Error::other)? => {
+            return connect_to_stub(stack, url, protocol).await;
+        }
+        Err(reason) => return Err(io::Error::other(reason)),
+    };
     let stream = stack.sandbox().dial(port).await.map_err(|error| match error.kind() {
         io::ErrorKind::ConnectionRefused => io::Error::new(error.kind(), "nothing listens there"),
         _ => error.into(),
@@ -41,6 +48,22 @@ pub(crate) async fn connect(stack: &Stack, url: &Url, protocol: &str) -> io::Res
     let is_direct = url.port_or_known_default() == Some(port);
     if routes.scheme(port) == Scheme::Https || (is_direct && url.scheme() == "https") {
         start_tls_unverified(stream, url.host_str().unwrap_or_default(), protocol).await
+    } else {
+        Ok(Box::new(stream))
+    }
+}
+
+/// A login sends the browser to its provider, and a test follows there.
+async fn is_provider(stack: &Stack, url: &Url) -> sandtest_stack::Result<bool> {
+    let mut routes = stack.oidc_stubs().await?.into_iter().filter_map(|stub| stub.request);
+    Ok(routes.any(|route| route.matches_host(url.host_str().unwrap_or_default())))
+}
+
+async fn connect_to_stub(stack: &Stack, url: &Url, protocol: &str) -> io::Result<Box<dyn Transport>> {
+    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+    let stream = stack.sandbox().connect(Destination { host: host.into(), port }).await?;
+    if url.scheme() == "https" {
+        start_tls_unverified(stream, host, protocol).await
     } else {
         Ok(Box::new(stream))
     }

@@ -36,15 +36,17 @@ pub struct StepOutcome {
 
 impl SingleStep {
     /// Reads one step, written as in a test file. Its paths start from `dir`, and it may use the stack's variables.
-    pub fn read(
+    pub async fn read(
         yaml: &str,
         dir: &Path,
         stack: &Stack,
         config: &Config,
         access: &FileAccess,
-    ) -> Result<Self, Diagnostics> {
+    ) -> sandtest_stack::Result<Self> {
+        let mut bindings = Bindings::new(stack_variables(stack));
+        bindings.catch_up(stack).await?;
         let declared = Declared { stubs: None, streams: Some(&Names::new()), is_test_variable: &|_| false };
-        let step = read_step(yaml, dir, &mut Bindings::new(stack_variables(stack)), declared, config)?;
+        let step = read_step(yaml, dir, &mut bindings, declared, config)?;
         Ok(Self { step: access.check_step(step)?, quiet: config.tests.quiet })
     }
 

@@ -37,7 +37,6 @@ pub(crate) struct TaskContext<'a> {
 /// What a suite has to report while it runs.
 pub(crate) enum Notice {
     Case(Box<TestResult>),
-    Warning(String),
     /// The outbound calls that got no response on a stack that has ended.
     FailedCalls(Vec<Outbound>),
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -33,13 +33,14 @@ pub struct Object {
 /// A client with the stack's own key.
 pub struct Client<'a> {
     http: sandtest_http::Client,
+    sandbox: Sandbox,
     settings: &'a S3,
 }
 
 impl<'a> Client<'a> {
     /// A client for the server in `sandbox`.
     pub fn new(sandbox: &Sandbox, settings: &'a S3) -> Self {
-        Self { http: sandtest_http::Client::new(Arc::new(Dialler(sandbox.clone()))), settings }
+        Self { http: http_client(sandbox), sandbox: sandbox.clone(), settings }
     }
 
     /// The objects whose keys start with `prefix`, in order. It stops once it has more than `limit`.
@@ -52,7 +53,7 @@ impl<'a> Client<'a> {
             // XML can hold any key that MinIO allows.
             action.query_mut().remove("encoding-type");
             token.into_iter().for_each(|token: String| action.with_continuation_token(token));
-            let body = self.call(Method::GET, action.sign(SIGNATURE_LIFETIME), &[]).await?;
+            let body = self.call(Method::GET, sign(&action, self.sandbox.now().await?)?, &[]).await?;
             let page = ListObjectsV2::parse_response(&body).map_err(failure)?;
             objects.extend(
                 page.contents.into_iter().map(|it| Object { key: it.key, size: it.size.unwrap_or(0) }),
@@ -66,14 +67,14 @@ impl<'a> Client<'a> {
 
     pub(crate) async fn create_bucket(&self, name: &str) -> Result<()> {
         let (bucket, credentials) = open(self.settings, name)?;
-        let url = bucket.create_bucket(&credentials).sign(SIGNATURE_LIFETIME);
+        let url = sign(&bucket.create_bucket(&credentials), self.sandbox.now().await?)?;
         self.call(Method::PUT, url, &[StatusCode::CONFLICT]).await.map(drop)
     }
 
     /// Asks for a bucket that cannot exist. A server that is not ready gives another status than "not found".
     pub(crate) async fn check_ready(&self) -> Result<()> {
         let (bucket, credentials) = open(self.settings, "sandtest-probe")?;
-        let url = bucket.list_objects_v2(Some(&credentials)).sign(SIGNATURE_LIFETIME);
+        let url = sign(&bucket.list_objects_v2(Some(&credentials)), self.sandbox.now().await?)?;
         self.call(Method::GET, url, &[StatusCode::NOT_FOUND]).await.map(drop)
     }
 
@@ -92,14 +93,24 @@ impl<'a> Client<'a> {
     }
 }
 
-/// A URL with which anybody in the sandbox may read an object, or with `writes`, replace it.
-pub fn presign(settings: &S3, bucket: &str, key: &str, writes: bool) -> Result<Url> {
+/// An HTTP client whose requests all go to the server in `sandbox`, whatever fault that has.
+pub fn http_client(sandbox: &Sandbox) -> sandtest_http::Client {
+    sandtest_http::Client::new(Arc::new(Dialler(sandbox.clone())))
+}
+
+/// A URL with which, from `now` on, anybody in the sandbox may read an object, or with `writes`, replace it.
+pub fn presign(settings: &S3, bucket: &str, key: &str, writes: bool, now: SystemTime) -> Result<Url> {
     let (bucket, credentials) = open(settings, bucket)?;
-    Ok(if writes {
-        bucket.put_object(Some(&credentials), key).sign(SIGNATURE_LIFETIME)
+    if writes {
+        sign(&bucket.put_object(Some(&credentials), key), now)
     } else {
-        bucket.get_object(Some(&credentials), key).sign(SIGNATURE_LIFETIME)
-    })
+        sign(&bucket.get_object(Some(&credentials), key), now)
+    }
+}
+
+/// The server checks a signature against the sandbox's clock, which a test may have moved.
+fn sign<'a>(action: &impl S3Action<'a>, now: SystemTime) -> Result<Url> {
+    Ok(action.sign_with_time(SIGNATURE_LIFETIME, &now.try_into().map_err(failure)?))
 }
 
 fn open(settings: &S3, bucket: &str) -> Result<(Bucket, Credentials)> {
@@ -116,6 +127,6 @@ struct Dialler(Sandbox);
 
 impl Dial for Dialler {
     fn dial<'a>(&'a self, _: &'a Url) -> BoxFuture<'a, io::Result<Box<dyn Transport>>> {
-        async { Ok(Box::new(self.0.dial(S3::PORT).await?) as Box<dyn Transport>) }.boxed()
+        async { Ok(Box::new(self.0.dial_past_faults(S3::PORT).await?) as Box<dyn Transport>) }.boxed()
     }
 }

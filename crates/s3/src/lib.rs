@@ -8,7 +8,7 @@ use sandtest_sandbox::{Command, Sandbox};
 use sandtest_server::{Driver, Kind, Result, Site};
 use sandtest_spec::config::{self, Server};
 
-pub use self::client::{Client, Object, presign};
+pub use self::client::{Client, Object, http_client, presign};
 
 /// The driver of `[s3]`.
 pub struct S3(pub config::S3);

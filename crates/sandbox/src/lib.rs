@@ -9,12 +9,14 @@ mod backend;
 mod blocks;
 mod capabilities;
 mod cleanup;
+mod clock;
 pub mod cluster;
 mod command;
 mod copies;
 pub mod doctor;
 mod elf;
 mod error;
+mod faults;
 mod files;
 mod image;
 mod layout;
@@ -55,7 +57,7 @@ pub use process::{Control, Events, Process, Signal};
 pub use sandbox::{Connection, Sandbox};
 pub use sandtest_wire::agent::{
     Accepted, Access, Activity, Channel, Destination, DirEntry, Event, Exit, Fault, FileKind, Interception,
-    Metadata, Pid, Reads, ResourceLimit, TerminalSize, Usage, User, WriteMode,
+    Metadata, NetworkFault, Pid, Reads, ResourceLimit, TerminalSize, Usage, User, WriteMode,
 };
 pub use sandtest_wire::host::HostListener;
 pub use sandtest_wire::{Stream, Writer};

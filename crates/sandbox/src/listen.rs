@@ -23,6 +23,12 @@ impl Sandbox {
         Ok(Listening { _request })
     }
 
+    /// Has [`accept_outbound`](Self::accept_outbound) get the connections to a loopback port from now on, unless a
+    /// process listens there.
+    pub async fn intercept(&self, port: u16) -> Result<(), Error> {
+        self.call(&Request::Intercept(port)).await
+    }
+
     /// Waits for a connection to any port of [`listen`](Self::listen).
     pub async fn accept(&self) -> Result<(Accepted, Stream), Error> {
         self.open(&Request::Accept).await

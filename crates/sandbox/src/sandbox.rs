@@ -141,7 +141,7 @@ impl Sandbox {
         self.connection(Loan::Connect(destination.clone()), Request::Connect(destination)).await
     }
 
-    async fn connection(&self, socket: Loan, relayed: Request) -> Result<Connection, Error> {
+    pub(crate) async fn connection(&self, socket: Loan, relayed: Request) -> Result<Connection, Error> {
         Ok(match self.borrow(socket).await? {
             Some(socket) => Either::Left(TcpStream::from_std(socket.into()).context("use a socket")?),
             None => Either::Right(self.open::<()>(&relayed).await?.1),

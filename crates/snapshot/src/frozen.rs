@@ -58,7 +58,10 @@ impl Frozen {
     pub fn thaw(self) {
         // Each of these fails only for a thread that has been killed.
         for StoppedThread { tid, registers, signal_mask } in self.processes.into_values().flatten() {
-            registers.write(tid).and_then(|()| arch::reenter_call(tid, &registers)).log_ignored();
+            registers
+                .write(tid)
+                .and_then(|()| arch::reenter_call(tid, &registers, signal_mask))
+                .log_ignored();
             sys::set_signal_mask(tid, signal_mask).log_ignored();
             sys::detach(tid).log_ignored();
         }

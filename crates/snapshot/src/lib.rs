@@ -19,6 +19,7 @@ mod save;
 #[expect(unsafe_code, reason = "the one place for system calls that have no safe wrapper")]
 mod sys;
 mod syscall;
+pub mod tracee;
 
 pub use self::error::{Error, Result};
 pub use self::frozen::Frozen;

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use crate::limits::{self, Size, measure, too_deep, too_large, too_many_copies};
 use crate::node::{Entry, Kind, Node, Result};
 use crate::pattern::PatternBudget;
-use crate::template::{Reference, Template, refuse_mustache};
+use crate::template::{Reference, Template, refuse_mustache, request_part};
 use crate::{Invalid, Pattern, Span, Spanned, Variables, paths, preview};
 
 /// A set of names.
@@ -28,6 +28,8 @@ pub struct Scope<'a> {
     layers: Vec<&'a Variables>,
     /// `None` when every variable has its value.
     context: Option<LoadContext<'a>>,
+    /// Whether the parts of a stub's request count as variables that have no value yet.
+    awaits_request: bool,
     /// The total size of the values that variables have inserted so far.
     copied: Cell<Size>,
     patterns: PatternBudget,
@@ -55,6 +57,7 @@ impl<'a> Scope<'a> {
             values,
             layers: Vec::new(),
             context: None,
+            awaits_request: false,
             copied: Cell::default(),
             patterns: PatternBudget::of(limits::PATTERN_MIB),
         }
@@ -72,11 +75,24 @@ impl<'a> Scope<'a> {
         Self { layers, context: self.context, copied: self.copied.clone(), ..Self::new(self.values) }
     }
 
-    fn get(&self, name: &str) -> Option<&'a Value> {
+    /// This scope for reading a stub's response before its request has come.
+    pub(crate) fn awaiting_request(&self) -> Self {
+        Self {
+            layers: self.layers.clone(),
+            context: self.context,
+            awaits_request: true,
+            ..Self::new(self.values)
+        }
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&'a Value> {
         self.layers.iter().rev().copied().chain([self.values]).find_map(|values| values.get(name))
     }
 
     fn is_pending(&self, name: &str) -> bool {
+        if request_part(name).is_some() {
+            return self.awaits_request;
+        }
         let is_hidden = self.layers.iter().any(|layer| layer.contains_key(name));
         self.context.is_some_and(|context| {
             (context.pending.contains(name) && !is_hidden)
@@ -108,6 +124,9 @@ impl<'a> Scope<'a> {
     }
 
     fn unknown(&self, name: &str) -> Invalid {
+        if request_part(name).is_some() {
+            return Invalid::new(format!("`{name}` is known only in a stub's `respond`"));
+        }
         if self.context.is_some_and(|context| context.captured.contains(name)) {
             return Invalid::new(format!("the variable `{name}` is used before it is captured"));
         }
@@ -128,7 +147,7 @@ impl<'a> Scope<'a> {
     /// Whether the value depends on a variable that has no value yet.
     pub fn is_unresolved(&self, node: &Node) -> bool {
         match &node.kind {
-            _ if self.context.is_none() => false,
+            _ if self.context.is_none() && !self.awaits_request => false,
             Kind::Text(_) => {
                 Template::read(node).is_ok_and(|text| text.variables().any(|name| self.is_pending(name)))
             }

@@ -126,7 +126,8 @@ impl Template {
 impl Reference {
     fn parse(inside: &str) -> Option<Self> {
         let Some(host) = inside.strip_prefix("host:") else {
-            return is_name(inside).then(|| Self::Variable(inside.into()));
+            return (is_name(inside) || request_part(inside).is_some())
+                .then(|| Self::Variable(inside.into()));
         };
         let (name, default) =
             host.split_once(":-").map_or((host, None), |(name, default)| (name, Some(default)));
@@ -141,6 +142,11 @@ const NAME_RULE: &str = "a name has letters, digits, `_` and `-`";
 
 fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
+}
+
+/// The `form.amount` of a variable `request.form.amount`, which only a stub's response has.
+pub(crate) fn request_part(name: &str) -> Option<&str> {
+    name.strip_prefix("request.").filter(|part| !part.is_empty() && !part.contains(char::is_whitespace))
 }
 
 /// The names of all that looks like `${name}` in text that is not a template.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use jiff::SignedDuration;
 use sandtest_egress::{Call, Cursor, Message, Page, RawExchange};
 use sandtest_postgres::Credentials;
 use sandtest_sandbox::{Command, ViewId};
@@ -21,7 +22,7 @@ use crate::keeper_client::KeeperClient;
 use crate::staleness::Staleness;
 use crate::trace::{Tally, Trace, Uncounted};
 use crate::{
-    Change, Cursors, Error, Info, LogPage, LogQuery, Plan, Reset, ResetOutcome, Restarted, Result,
+    Change, Cursors, Error, Fault, Info, LogPage, LogQuery, Plan, Reset, ResetOutcome, Restarted, Result,
     ServiceExit, TraceQuery, Variables,
 };
 
@@ -83,6 +84,11 @@ calls! {
     fn discard_files() -> ();
     fn stop_servers() -> ();
 
+    fn clock_offset() -> SignedDuration;
+    fn set_clock_offset(offset: SignedDuration) -> ();
+    fn apply_fault(target: String, fault: Fault) -> ();
+    fn heal(target: String) -> ();
+
     fn cursors() -> Cursors;
     fn logs(query: LogQuery) -> LogPage;
     fn log(source: String, text: String) -> ();
@@ -100,6 +106,7 @@ calls! {
     fn set_stubs(stubs: Vec<Stub>, test: Option<String>) -> ();
     fn set_added_stubs(stubs: Vec<Stub>) -> ();
     fn added_stubs() -> Vec<Stub>;
+    fn oidc_stubs() -> Vec<Stub>;
     fn has_pending_call() -> bool;
     fn calls(since: Cursor, wait: Option<Duration>) -> Page<Call>;
     fn mail(since: Cursor, wait: Option<Duration>) -> Page<Message>;
@@ -122,6 +129,9 @@ impl Request {
                 | Self::stop_services {}
                 | Self::discard_files {}
                 | Self::stop_servers {}
+                | Self::set_clock_offset { .. }
+                | Self::apply_fault { .. }
+                | Self::heal { .. }
                 | Self::next_recorded {}
         )
     }

@@ -37,6 +37,8 @@ pub enum Code {
     Outdated(Change),
     /// A set-up step failed, and had been refused a connection to the host's private network.
     PrivateAddress,
+    /// A service ended as it started, or did not become ready.
+    ServiceFailed,
     /// Something else failed. The message says what.
     Failed,
 }
@@ -44,7 +46,10 @@ pub enum Code {
 impl Code {
     /// Whether the request or one of the user's files is wrong, as opposed to something failing.
     pub fn is_usage(&self) -> bool {
-        !matches!(self, Self::Starting | Self::Unresponsive | Self::PrivateAddress | Self::Failed)
+        !matches!(
+            self,
+            Self::Starting | Self::Unresponsive | Self::PrivateAddress | Self::ServiceFailed | Self::Failed
+        )
     }
 
     /// `message`, and then the front end's `advice` if it has any.

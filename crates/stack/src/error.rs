@@ -118,6 +118,7 @@ impl Error {
             Self::Mismatch { name, .. } => Code::Mismatch(name.clone()),
             Self::KeepsNoFiles { .. } => Code::KeepsNoFiles,
             Self::StepFailed { met_private_address: true, .. } => Code::PrivateAddress,
+            Self::ServiceExited { .. } | Self::NotReady(_) => Code::ServiceFailed,
             Self::Reported(reported) => reported.code.clone(),
             _ => Code::Failed,
         }

@@ -55,8 +55,8 @@ pub use handle::{FrozenStack, Lease, ProcessSnapshot, Stack, UpOutcome};
 pub use inputs::Inputs;
 pub use keeper::{KEEPER_NAME, StopMode, Up, WarmFolder, WarmListener, keep, remove, stop};
 pub use model::{
-    Cursors, Info, LogCursor, LogLine, LogPage, LogQuery, NETWORK, Published, Reset, ResetOutcome, Restarted,
-    ServiceExit, Variables,
+    Cursors, Fault, Info, LogCursor, LogLine, LogPage, LogQuery, NETWORK, Published, Reset, ResetOutcome,
+    Restarted, ServiceExit, Variables,
 };
 pub use name::{InvalidName, Name};
 pub use plan::{ExtraMount, MountSource, Options, Plan};

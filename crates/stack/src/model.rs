@@ -133,6 +133,34 @@ pub struct ResetOutcome {
     pub exits: Vec<ServiceExit>,
 }
 
+/// Something that a test does to a service or a resource on purpose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fault {
+    /// What clients send arrives this much later.
+    Latency(std::time::Duration),
+    /// Open connections are reset, and new ones are refused.
+    Down,
+    /// Open connections are reset, once.
+    Reset,
+    /// No data arrives in either direction.
+    Hang,
+    /// A service is killed. A resource is down, and keeps its data.
+    Kill,
+}
+
+/// The rest of a sentence about its target.
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Latency(delay) => write!(f, "has a latency of {delay:?}"),
+            Self::Down => f.write_str("is down"),
+            Self::Reset => f.write_str("has had its connections reset"),
+            Self::Hang => f.write_str("hangs"),
+            Self::Kill => f.write_str("has been killed"),
+        }
+    }
+}
+
 /// What a restart did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Restarted {

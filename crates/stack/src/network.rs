@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandtest_egress::{Cursor, Destination, Egress, File, Journal, LocalServer, Page, Policy, Reach, Secret};
+use sandtest_egress::{
+    Cursor, Destination, Egress, File, Journal, LocalServer, OLLAMA_PORT, Page, Policy, Reach, Secret,
+};
 use sandtest_logging::LogIgnored;
 use sandtest_sandbox::{ExtraFile, Sandbox, Stream};
 use tokio::task::JoinSet;
@@ -54,6 +56,16 @@ impl Network {
     /// Has the names of the stack's services and resources lead to them.
     pub async fn add_names(&self, sandbox: &Sandbox) -> Result<(), sandtest_sandbox::Error> {
         if self.routes.local.is_empty() { Ok(()) } else { sandbox.set_local_hosts(&self.routes.local).await }
+    }
+
+    /// Has the calls to Ollama's port come to the stubs, if one is for them and the port is not a service's.
+    pub async fn intercept_ollama(
+        &self,
+        plan: &Plan,
+        sandbox: &Sandbox,
+    ) -> Result<(), sandtest_sandbox::Error> {
+        let is_taken = plan.config.services.values().any(|service| service.port == Some(OLLAMA_PORT));
+        if !is_taken && self.egress.stubs_ollama() { sandbox.intercept(OLLAMA_PORT).await } else { Ok(()) }
     }
 
     /// Serves the sandbox's outbound connections for as long as `tasks` lives.

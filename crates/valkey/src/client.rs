@@ -28,7 +28,7 @@ pub(crate) async fn connect(
     let info = RedisConnectionInfo::default().set_skip_set_lib_name().set_protocol(protocol);
     let config = AsyncConnectionConfig::new().set_response_timeout(timeout);
     let (connection, driver) =
-        MultiplexedConnection::new_with_config(&info, sandbox.dial(port).await?, config).await?;
+        MultiplexedConnection::new_with_config(&info, sandbox.dial_past_faults(port).await?, config).await?;
     tokio::spawn(driver);
     Ok(connection)
 }

@@ -2,7 +2,9 @@
 
 from datetime import UTC, datetime
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from redis import RedisError
 
 from saas import auth, billing, feed, files, graph, projects, webhooks
 from saas.db import kv
@@ -15,6 +17,11 @@ app.include_router(files.router)
 app.include_router(graph.router)
 app.include_router(projects.router)
 app.include_router(webhooks.router)
+
+
+@app.exception_handler(RedisError)
+def unavailable(_request: Request, _error: RedisError) -> JSONResponse:
+    return JSONResponse({"detail": "try again later"}, 503)
 
 
 @app.get("/healthz")

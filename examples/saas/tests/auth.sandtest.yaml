@@ -1,5 +1,9 @@
 # Every test starts from seed.sql: Ada and Bob at acme, and Eve at globex.
 # The api service has `hosts = ["*.saas.test"]`, so each tenant's subdomain leads to it.
+stubs:
+  - name: idp
+    oidc: { issuer: "${OIDC_ISSUER}", claims: { email: ada@acme.test } }
+
 tests:
   - name: signup sends a welcome mail and starts a 14 day trial
     steps:
@@ -21,12 +25,17 @@ tests:
         expect: { status: 401 }
 
   - name: an OIDC token is accepted
-    skip: "to write: GET /me with an RS256 token for ada@acme.test, audience saas, from OIDC_ISSUER"
-    steps: [{ request: GET /healthz }]
+    steps:
+      - let: { token: { $jwt: { issuer: idp, claims: { aud: saas } } } }
+      - &me
+        request: GET http://acme.saas.test/me
+        headers: { Authorization: "Bearer ${token}" }
+        expect: { json: { email: ada@acme.test } }
 
   - name: an expired OIDC token is refused
-    skip: "to write: the same with an expired token gives 401"
-    steps: [{ request: GET /healthz }]
+    steps:
+      - let: { token: { $jwt: { issuer: idp, claims: { aud: saas }, expires: -5s } } }
+      - { <<: *me, expect: { status: 401, json: { detail: Signature has expired } } }
 
   - name: the sixth login in a minute is throttled
     steps:

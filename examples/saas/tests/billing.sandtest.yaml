@@ -16,7 +16,7 @@ tests:
       - calls: pay
         expect:
           count: 1
-          requests: [{ headers: { Idempotency-Key: k1 }, body: { $contains: amount=500& } }]
+          requests: [{ headers: { Idempotency-Key: k1 }, form: { amount: 500 } }]
 
   - name: a signed webhook credits once
     steps:

@@ -3,6 +3,7 @@
 // These are taken before a library such as nock can replace them.
 const { Agent, request } = require("node:http");
 const { json } = require("node:stream/consumers");
+const { proxyChildren } = require("./children.cjs");
 const { redirectOutbound } = require("./outbound.cjs");
 const { findServer, firstLine } = require("./server.cjs");
 
@@ -45,12 +46,15 @@ class Session {
   static async open(folder, scope = globalThis) {
     const session = new Session(await findServer(folder));
     session.#lifeline = await session.#send("POST", "sessions", { version: API_VERSION, pid: process.pid });
-    const { token, variables, certificate } = JSON.parse(await firstLine(session.#lifeline));
+    const { token, variables, certificate, proxy } = JSON.parse(await firstLine(session.#lifeline));
     session.#lifeline.socket.unref();
     session.#token = token;
     Object.assign(scope.process.env, variables);
     if (certificate) {
       redirectOutbound(async (host, port) => (await session.post("ports", { host, port })).port, certificate);
+    }
+    if (proxy) {
+      proxyChildren(proxy, certificate);
     }
     Reflect.set(scope, Symbol.for("sandtest.session"), session);
     return session;

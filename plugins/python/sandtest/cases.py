@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -75,7 +76,8 @@ class Cases:
             reports, self._reports = self._reports, []
             # A case that was not to run has no result.
             if self._has_started or not self._item.session.shouldstop:
-                self._post("cases/end", name=self._item.nodeid, **_result(reports))
+                with _ending_the_run_on_failure():
+                    self._session.notify("cases/end", name=self._item.nodeid, **_result(reports))
 
     def _start(self) -> None:
         if self._item is None or self._has_started:
@@ -89,10 +91,16 @@ class Cases:
         self._post("setup")
 
     def _post(self, path: str, **body: object) -> Json:
-        try:
+        with _ending_the_run_on_failure():
             return self._session.post(path, **body)
-        except StackError as error:
-            pytest.exit(f"sandtest: {error}", pytest.ExitCode.INTERNAL_ERROR)
+
+
+@contextmanager
+def _ending_the_run_on_failure() -> Iterator[None]:
+    try:
+        yield
+    except StackError as error:
+        pytest.exit(f"sandtest: {error}", pytest.ExitCode.INTERNAL_ERROR)
 
 
 def _result(reports: list[pytest.TestReport]) -> Json:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any
 from urllib.parse import urlsplit
@@ -30,11 +32,14 @@ class Session:
         self._lifeline, self._connection = (HTTPConnection(urlsplit(url).netloc) for _ in range(2))
         self._lock = threading.Lock()
         body = {"version": API_VERSION, "pid": os.getpid()}
-        self._response = _send(self._lifeline, token, "POST", "sessions", body)
+        _send(self._lifeline, token, "POST", "sessions", body)
+        self._response = _receive(self._lifeline)
         opened = json.loads(self._response.readline())
         self._token: str = opened["token"]
         self.variables: dict[str, str] = opened["variables"]
         self.certificate: str | None = opened["certificate"]
+        self.proxy: str | None = opened.get("proxy")
+        self._has_unread_response = False
         # A test may forbid new sockets.
         self._connection.connect()
 
@@ -44,24 +49,52 @@ class Session:
     def post(self, path: str, **body: object) -> Json:
         return self._call("POST", path, body)
 
+    def notify(self, path: str, **body: object) -> None:
+        """Like `post`, but sandtest works while the runner goes on. The next call raises any error."""
+        with self._lock:
+            self._read_unread()
+            _send(self._connection, self._token, "POST", path, body)
+            self._has_unread_response = True
+
     def close(self) -> None:
-        self._lifeline.close()
-        self._connection.close()
+        try:
+            with self._lock:
+                self._read_unread()
+        finally:
+            self._lifeline.close()
+            self._connection.close()
 
     def _call(self, method: str, path: str, body: Json | None) -> Json:
         with self._lock:
-            response: Json = json.load(_send(self._connection, self._token, method, path, body))
+            self._read_unread()
+            _send(self._connection, self._token, method, path, body)
+            response: Json = json.load(_receive(self._connection))
         return response
 
+    def _read_unread(self) -> None:
+        if self._has_unread_response:
+            self._has_unread_response = False
+            _receive(self._connection).read()
 
-def _send(connection: HTTPConnection, token: str, method: str, path: str, body: Json | None) -> HTTPResponse:
-    # A parameter of a test may be text that is not valid Unicode.
-    data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+
+@contextmanager
+def _reaching_sandtest() -> Iterator[None]:
     try:
-        connection.request(method, f"/v1/{path}", data, {"Authorization": f"Bearer {token}"})
-        response = connection.getresponse()
+        yield
     except (OSError, HTTPException) as error:
         raise StackError(f"cannot reach sandtest: {error}") from None
+
+
+def _send(connection: HTTPConnection, token: str, method: str, path: str, body: Json | None) -> None:
+    # A parameter of a test may be text that is not valid Unicode.
+    data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+    with _reaching_sandtest():
+        connection.request(method, f"/v1/{path}", data, {"Authorization": f"Bearer {token}"})
+
+
+def _receive(connection: HTTPConnection) -> HTTPResponse:
+    with _reaching_sandtest():
+        response = connection.getresponse()
     if response.status != 200:
         kind = StackError if response.status == 503 else SandtestError
         raise kind(json.load(response)["error"])

@@ -8,7 +8,9 @@ from __future__ import annotations
 import socket
 import ssl
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
+from importlib import import_module
+from importlib.util import find_spec
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
 from weakref import WeakSet
@@ -34,6 +36,29 @@ class Outbound:
             patch.setattr(socket.socket, name, self._connecting(getattr(socket.socket, name)))
         for name in ("wrap_socket", "wrap_bio"):
             patch.setattr(ssl.SSLContext, name, self._wrapping(getattr(ssl.SSLContext, name)))
+        if find_spec("uvloop"):
+            self._patch_uvloop(patch, import_module("uvloop").Loop)
+
+    def _patch_uvloop(self, patch: pytest.MonkeyPatch, loop_class: Any) -> None:
+        """uvloop resolves names and connects without the `socket` module."""
+        create_connection, sock_connect = loop_class.create_connection, loop_class.sock_connect
+
+        async def look_up(loop: Any, host: Any, port: Any, **options: int) -> Any:
+            return await loop.run_in_executor(None, partial(socket.getaddrinfo, host, port, **options))
+
+        async def connect(loop: Any, factory: Any, host: Any = None, port: Any = None, **options: Any) -> Any:
+            if host and not _is_local(host):
+                if options.get("ssl") and options.get("server_hostname") is None:
+                    options["server_hostname"] = host
+                host, port, options["family"] = "127.0.0.1", self._port_for(host, int(port)), socket.AF_INET
+            return await create_connection(loop, factory, host, port, **options)
+
+        async def connect_socket(loop: Any, client: socket.socket, address: Any) -> Any:
+            return await sock_connect(loop, client, self._redirect(client, address))
+
+        patch.setattr(loop_class, "getaddrinfo", look_up)
+        patch.setattr(loop_class, "create_connection", connect)
+        patch.setattr(loop_class, "sock_connect", connect_socket)
 
     def _looking_up(self, original: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(original)
@@ -48,12 +73,15 @@ class Outbound:
     def _connecting(self, original: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(original)
         def connect(client: socket.socket, address: Any) -> Any:
-            loopback = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::ffff:127.0.0.1"}.get(client.family)
-            if loopback and client.type == socket.SOCK_STREAM and not _is_local(address[0]):
-                address = (loopback, self._port_for(*address[:2]))
-            return original(client, address)
+            return original(client, self._redirect(client, address))
 
         return connect
+
+    def _redirect(self, client: socket.socket, address: Any) -> Any:
+        loopback = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::ffff:127.0.0.1"}.get(client.family)
+        if loopback and client.type == socket.SOCK_STREAM and not _is_local(address[0]):
+            return loopback, self._port_for(*address[:2])
+        return address
 
     def _wrapping(self, original: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(original)

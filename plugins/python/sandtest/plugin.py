@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from sandtest.cases import Cases
+from sandtest.children import proxied
 from sandtest.client import Sandtest
 from sandtest.connection import SandtestError, Session
 from sandtest.outbound import Outbound
@@ -34,6 +36,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         patch = pytest.MonkeyPatch()
         early_config.add_cleanup(patch.undo)
         Outbound(session, session.certificate).install(patch)
+    if session.certificate and session.proxy:
+        cleanup = ExitStack()
+        early_config.add_cleanup(cleanup.close)
+        cleanup.enter_context(proxied(session.proxy, session.certificate))
     early_config.stash[_CLIENT] = Sandtest(session)
     early_config.pluginmanager.register(Cases(session), "sandtest-cases")
 

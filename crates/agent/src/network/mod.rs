@@ -3,9 +3,11 @@
 //! Every name resolves to a made-up address. One packet-filter rule redirects each outbound TCP connection to
 //! the agent, which asks the kernel for its original destination and hands it to the host.
 
+mod faults;
 mod listeners;
 mod names;
 mod netlink;
+mod nftables;
 mod redirect;
 mod sockets;
 
@@ -18,13 +20,14 @@ use parking_lot::Mutex;
 use sandtest_logging::LogIgnored;
 use sandtest_wire::Abort;
 use sandtest_wire::agent::{Context, Destination, Fault, Interception, NAME_SERVER};
-use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
 use tokio::sync::mpsc;
 
+use self::faults::Faults;
 use self::listeners::Listeners;
 use self::names::Names;
 use self::netlink::Netlink;
-pub(crate) use self::sockets::{callers, listening_ports};
+pub(crate) use self::sockets::{callers, connected_unix_sockets, listening_ports};
 
 /// Above the kernel's range of ephemeral ports, and not a port that apps commonly use.
 const REDIRECT_PORT: u16 = 61053;
@@ -41,8 +44,7 @@ pub(crate) struct Network {
     interception: Interception,
     interceptor: Interceptor,
     outbound: tokio::sync::Mutex<mpsc::Receiver<Outbound>>,
-    /// Kept open, because closing this socket blocks until the kernel has cleaned up after adding the rule.
-    _filter: Option<Netlink>,
+    faults: Faults,
 }
 
 impl Network {
@@ -82,11 +84,23 @@ impl Network {
         let name_server = std::net::UdpSocket::bind((NAME_SERVER, 53))
             .and_then(|socket| socket.set_nonblocking(true).and_then(|()| UdpSocket::from_std(socket)));
         tokio::spawn(interceptor.clone().serve_names(name_server.context("start the name server")?));
-        Ok(Self { interception, interceptor, outbound: outbound.into(), _filter: filter.ok() })
+        Ok(Self { interception, interceptor, outbound: outbound.into(), faults: Faults::new(filter) })
     }
 
     pub(crate) fn interception(&self) -> &Interception {
         &self.interception
+    }
+
+    pub(crate) fn faults(&self) -> &Faults {
+        &self.faults
+    }
+
+    /// Has the connections to a loopback port go to the host, unless somebody listens there already.
+    pub(crate) fn intercept(&self, port: u16) {
+        if listening_ports().is_ok_and(|ports| !ports.contains(&port)) {
+            self.interceptor.listen((Ipv4Addr::LOCALHOST, port).into()).log_ignored();
+            self.interceptor.listen((Ipv6Addr::LOCALHOST, port).into()).log_ignored();
+        }
     }
 
     pub(crate) fn listeners(&self) -> &Listeners {
@@ -106,7 +120,7 @@ impl Network {
                 None => return Err(Fault::new(action, "the sandbox has looked up too many names")),
             },
         };
-        connect((address, *port).into()).await.context(action)
+        connect((address, *port).into(), None).await.context(action)
     }
 
     pub(crate) fn set_local_names(&self, names: Vec<String>) {
@@ -196,7 +210,11 @@ impl Interceptor {
             SocketAddr::V4(_) => rustix::net::sockopt::ip_original_dst(connection).ok()?.into(),
             SocketAddr::V6(_) => rustix::net::sockopt::ipv6_original_dst(connection).ok()?.into(),
         };
-        let literal = || (!address.ip().is_loopback()).then(|| address.ip().to_string());
+        let literal = || match (address.ip().is_loopback(), address.port()) {
+            (true, REDIRECT_PORT) => None,
+            (true, _) => Some(Destination::LOOPBACK.to_owned()),
+            (false, _) => Some(address.ip().to_string()),
+        };
         let host = self.names.lock().name_of(address.ip()).map(str::to_owned).or_else(literal)?;
         Some(Destination { host, port: address.port() })
     }
@@ -214,15 +232,30 @@ async fn next_connection(listener: &TcpListener) -> TcpStream {
 
 /// Connects to a port on the loopback, whichever IP version it listens on.
 pub(crate) async fn dial(port: u16) -> Result<TcpStream, Fault> {
-    let connection = match connect((Ipv4Addr::LOCALHOST, port).into()).await {
-        Err(error) => connect((Ipv6Addr::LOCALHOST, port).into()).await.or(Err(error)),
+    dial_with(port, None).await
+}
+
+/// Like [`dial`], for a connection that no fault applies to.
+pub(crate) async fn dial_past_faults(port: u16) -> Result<TcpStream, Fault> {
+    dial_with(port, Some(faults::EXEMPT)).await
+}
+
+async fn dial_with(port: u16, time_to_live: Option<u8>) -> Result<TcpStream, Fault> {
+    let connection = match connect((Ipv4Addr::LOCALHOST, port).into(), time_to_live).await {
+        Err(error) => connect((Ipv6Addr::LOCALHOST, port).into(), time_to_live).await.or(Err(error)),
         connected => connected,
     };
     connection.context(format_args!("connect to port {port}"))
 }
 
-async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
-    let connection = tokio::time::timeout(DIAL_TIMEOUT, TcpStream::connect(address)).await??;
+async fn connect(address: SocketAddr, time_to_live: Option<u8>) -> io::Result<TcpStream> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    match time_to_live {
+        Some(hops) if address.is_ipv4() => rustix::net::sockopt::set_ip_ttl(&socket, hops.into())?,
+        Some(_) => rustix::net::sockopt::set_ipv6_unicast_hops(&socket, time_to_live)?,
+        None => {}
+    }
+    let connection = tokio::time::timeout(DIAL_TIMEOUT, socket.connect(address)).await??;
     // When a closed ephemeral port is dialled, the kernel can pick it as the source port too, which connects
     // the socket to itself.
     if connection.local_addr()? == connection.peer_addr().unwrap_or(address) {

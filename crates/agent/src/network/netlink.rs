@@ -68,6 +68,11 @@ impl Message {
         Self { kind, flags: REQUEST | ACKNOWLEDGE | CREATE | APPEND, body }
     }
 
+    /// The same as a request that deletes, for which the other flags have other meanings.
+    pub(super) fn without_creation(self) -> Self {
+        Self { flags: REQUEST | ACKNOWLEDGE, ..self }
+    }
+
     /// A message that marks the start or end of a batch, and gets no reply.
     pub(super) fn marker(kind: u16, header: &[u8]) -> Self {
         Self { kind, flags: REQUEST, body: header.to_vec() }
@@ -80,6 +85,7 @@ impl Message {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Attribute(Vec<u8>);
 
 impl Attribute {

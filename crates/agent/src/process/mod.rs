@@ -1,5 +1,6 @@
 //! The sandbox's processes: starting, signalling and reaping them.
 
+mod clock;
 mod marked;
 mod observe;
 mod pump;
@@ -23,9 +24,10 @@ use sandtest_wire::agent::{Activity, Context, Exit, Fault, Pid, Reads, TerminalS
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
+use self::clock::Clock;
 use self::observe::Observer;
 use self::pump::{Started, Tracked};
-pub(crate) use self::seccomp::filters as seccomp_filters;
+pub(crate) use self::seccomp::{encode as encode_filter, filters as seccomp_filters};
 use crate::sys;
 use crate::usage::number_after;
 
@@ -43,6 +45,7 @@ pub(crate) struct Processes {
     /// The restored processes whose output nobody has asked for yet.
     imported: Mutex<HashMap<Pid, Started>>,
     observer: Mutex<Observer>,
+    clock: Mutex<Clock>,
     oom_events: Option<PathBuf>,
     /// The limit that the agent was started with, which commands get in place of its raised one.
     open_files: os::Rlimit,
@@ -55,12 +58,12 @@ impl Processes {
         let open_files = os::getrlimit(os::Resource::Nofile);
         os::setrlimit(os::Resource::Nofile, os::Rlimit { current: open_files.maximum, ..open_files })
             .context("raise the limit on open files")?;
-        let (started, users, imported, observer) = Default::default();
-        let processes = Arc::new(Self { started, users, imported, observer, oom_events, open_files });
+        let (started, users, imported, observer, clock) = Default::default();
+        let processes = Arc::new(Self { started, users, imported, observer, clock, oom_events, open_files });
         let reaper = Arc::clone(&processes);
         tokio::spawn(async move {
             while child_ended.recv().await.is_some() {
-                // Observed commands can keep stopping for ever, and the agent has other work too.
+                // Traced commands can keep stopping for ever, and the agent has other work too.
                 while reaper.collect_one() {
                     tokio::task::coop::consume_budget().await;
                 }
@@ -71,15 +74,22 @@ impl Processes {
 
     /// Collects every child that has ended. As the first process, we also get all orphans.
     fn reap(&self) {
-        while self.collect_one() {}
+        // Traced threads can keep stopping for ever. The reaper's task collects what is left.
+        const MAX_EVENTS: usize = 1000;
+        (0..MAX_EVENTS).take_while(|_| self.collect_one()).for_each(drop);
     }
 
-    /// Deals with one process that has ended, or that has stopped for the observer, if there is any.
+    /// Deals with one process that has ended, or that has stopped for the clock or the observer, if there is any.
     fn collect_one(&self) -> bool {
         let Ok(Some((pid, status))) = os::wait(WaitOptions::NOHANG) else { return false };
         if status.stopped() {
-            self.observer.lock().stopped(pid, status);
-        } else if let Ok(process) = self.get(to_wire(pid)) {
+            if !self.clock.lock().stopped(pid, status) {
+                self.observer.lock().stopped(pid, status);
+            }
+            return true;
+        }
+        self.clock.lock().forget(pid);
+        if let Ok(process) = self.get(to_wire(pid)) {
             process.ended(self.interpret(status, &process));
         }
         true
@@ -122,7 +132,7 @@ impl Processes {
 
     pub(crate) fn activity(&self, pid: Pid) -> Result<Activity, Fault> {
         self.reap();
-        self.get(pid)?.activity().context("inspect a process")
+        self.get(pid)?.activity(self.now()).context("inspect a process")
     }
 
     /// Ends the processes of the view with this identity. None can have left it: they may not unshare.

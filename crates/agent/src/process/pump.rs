@@ -72,14 +72,14 @@ impl Tracked {
         }
     }
 
-    pub(super) fn activity(&self) -> io::Result<Activity> {
+    pub(super) fn activity(&self, now: std::time::SystemTime) -> io::Result<Activity> {
         let waiting = self.outputs.iter().filter_map(Weak::upgrade).map(rustix::io::ioctl_fionread);
         let waiting = waiting.sum::<Result<u64, _>>()?;
         if waiting > 0 {
             self.output_requested.notify_one();
         }
         let written = self.bytes_read.load(Ordering::Relaxed) + waiting;
-        Ok(Activity { written, exit: self.exit(), now: Some(std::time::SystemTime::now()) })
+        Ok(Activity { written, exit: self.exit(), now: Some(now) })
     }
 
     /// What can be read at once; empty at the end.

@@ -94,6 +94,14 @@ pub(crate) fn filters(emulate_root: bool) -> Result<Vec<BpfProgramRef<'static>>,
         .collect()
 }
 
+/// A filter's instructions as the kernel reads them.
+pub(crate) fn encode(filter: BpfProgramRef<'_>) -> Vec<u8> {
+    let bytes = |&sock_filter { code, jt, jf, k }| {
+        [code.to_ne_bytes().as_slice(), &[jt, jf], &k.to_ne_bytes()].concat()
+    };
+    filter.iter().flat_map(bytes).collect()
+}
+
 fn always(calls: &[i64]) -> Rules {
     calls.iter().map(|&call| (call, Vec::new())).collect()
 }

@@ -77,7 +77,9 @@ impl Processes {
             .collect::<Result<Vec<_>, _>>()?;
         let (ours, theirs) = stdio::open(spawn, placement.dev).context("connect a process's streams")?;
         let mut observer = self.observer.lock();
-        let tracing_filter = if spawn.observe.is_empty() { None } else { observer.next_filter(&program)? };
+        let observer_filter = if spawn.observe.is_empty() { None } else { observer.next_filter(&program)? };
+        // What an observed command builds is cached, so it keeps the real time.
+        let clock_filter = if spawn.observe.is_empty() { self.clock.lock().filter()? } else { None };
         let confinement = Confinement {
             stdio: theirs.each_ref().map(AsFd::as_fd),
             on_terminal: spawn.terminal.is_some(),
@@ -86,7 +88,7 @@ impl Processes {
             cwd: &cwd,
             limits: &limits,
             filters: &seccomp::filters(spawn.emulate_root)?,
-            tracing_filter: tracing_filter.as_deref(),
+            tracing_filter: observer_filter.as_deref().or(clock_filter),
             is_traced: false.into(),
         };
         let oom_kills = self.oom_kills();
@@ -100,7 +102,9 @@ impl Processes {
                 .context(action)
                 .map_err(|fault| Fault { is_exec_failure: step == sys::EXECUTE, ..fault })
         })?;
-        if confinement.is_traced.get() {
+        if confinement.is_traced.get() && clock_filter.is_some() {
+            self.clock.lock().attach(pid)?;
+        } else if confinement.is_traced.get() {
             observer.attach(pid, &program, spawn.observe.clone())?;
         }
         let process = Arc::new(Tracked::new(pid, &ours, oom_kills));

@@ -11,7 +11,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 use sandtest_snapshot::{Confinement, Error, Frozen, Sandbox, Snapshot};
 use sandtest_wire::agent::snapshot::{Command, Handles, Reply};
 
-use crate::process::seccomp_filters;
+use crate::process::{encode_filter, seccomp_filters};
 use crate::view::Stage;
 
 pub(super) struct Helper(BufReader<UnixStream>);
@@ -105,7 +105,7 @@ fn open(handles: &Handles) -> sandtest_snapshot::Result<Sandbox> {
     for process in handles {
         let filters =
             seccomp_filters(process.emulate_root).map_err(|fault| Error::Refused(fault.to_string()))?;
-        let filters = filters.into_iter().map(|filter| filter.iter().flat_map(encode).collect()).collect();
+        let filters = filters.into_iter().map(encode_filter).collect();
         sandbox.confinements.push(Confinement::new(
             copy(process.user_namespace)?,
             copy(process.mount_namespace)?,
@@ -116,9 +116,4 @@ fn open(handles: &Handles) -> sandtest_snapshot::Result<Sandbox> {
         }
     }
     Ok(sandbox)
-}
-
-fn encode(instruction: &seccompiler::sock_filter) -> Vec<u8> {
-    let seccompiler::sock_filter { code, jt, jf, k } = *instruction;
-    [code.to_ne_bytes().as_slice(), &[jt, jf], &k.to_ne_bytes()].concat()
 }

@@ -22,7 +22,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, cwd: &Path) -> Outcome {
     let stack = args.named.attach(cwd).await?;
     let config = Record::get(&Store::open()?, &args.named.name(cwd)?)?.plan.config;
-    let step = SingleStep::read(&args.yaml, cwd, &stack, &config, &FileAccess::default())?;
+    let step = SingleStep::read(&args.yaml, cwd, &stack, &config, &FileAccess::default()).await?;
     let outcome = interruptible(async { Ok::<_, Failure>(step.run(&stack).await?) }).await?;
     write!(anstream::stdout(), "{}", outcome.to_string().trim_start_matches('\n'))?;
     stack.exits().await?.iter().for_each(|exit| output::warning(exit.headline()));

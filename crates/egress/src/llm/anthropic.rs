@@ -1,43 +1,36 @@
 //! Anthropic's Messages API.
 
-use sandtest_spec::stub::LlmReply;
 use serde_json::{Value, json};
 
-use super::Prompt;
+use super::{Part, Prompt, SIGNATURE, Usage};
 
 pub fn whole(prompt: &Prompt<'_>) -> Value {
     let mut message = started(prompt);
-    message["content"] = json!([block(prompt, prompt.reply)]);
+    message["content"] = prompt.parts().map(|part| block(prompt, part, true)).collect();
     message["stop_reason"] = stop_reason(prompt).into();
-    message["usage"]["output_tokens"] = prompt.output_tokens.into();
+    message["usage"] = usage(prompt.usage);
     message
 }
 
 pub fn stream(prompt: &Prompt<'_>) -> Vec<Value> {
-    let (empty, kind, key) = match prompt.reply {
-        LlmReply::Text(_) => (LlmReply::Text(String::new()), "text_delta", "text"),
-        LlmReply::ToolCall { name, .. } => (
-            LlmReply::ToolCall { name: name.clone(), arguments: json!({}) },
-            "input_json_delta",
-            "partial_json",
-        ),
-    };
-    let delta =
-        |piece| json!({"type": "content_block_delta", "index": 0, "delta": {"type": kind, key: piece}});
-    let mut events = vec![
-        json!({"type": "message_start", "message": started(prompt)}),
-        json!({"type": "content_block_start", "index": 0, "content_block": block(prompt, &empty)}),
-    ];
-    events.extend(prompt.pieces().into_iter().map(delta));
-    events.extend([
-        json!({"type": "content_block_stop", "index": 0}),
-        json!({
-            "type": "message_delta",
-            "delta": {"stop_reason": stop_reason(prompt), "stop_sequence": null},
-            "usage": {"input_tokens": prompt.input_tokens, "output_tokens": prompt.output_tokens},
-        }),
-        json!({"type": "message_stop"}),
-    ]);
+    let mut events = vec![json!({"type": "message_start", "message": started(prompt)})];
+    for (index, part) in prompt.parts().enumerate() {
+        let (kind, key) = match part {
+            Part::Reasoning(_) => ("thinking_delta", "thinking"),
+            Part::Text(_) => ("text_delta", "text"),
+            Part::ToolCall(..) => ("input_json_delta", "partial_json"),
+        };
+        let delta = |kind: &str, key: &str, piece: &str| json!({"type": "content_block_delta", "index": index, "delta": {"type": kind, key: piece}});
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": block(prompt, part, false)}));
+        events.extend(part.pieces().iter().map(|piece| delta(kind, key, piece)));
+        if let Part::Reasoning(_) = part {
+            events.push(delta("signature_delta", "signature", SIGNATURE));
+        }
+        events.push(json!({"type": "content_block_stop", "index": index}));
+    }
+    let end = json!({"stop_reason": stop_reason(prompt), "stop_sequence": null});
+    events.push(json!({"type": "message_delta", "delta": end, "usage": usage(prompt.usage)}));
+    events.push(json!({"type": "message_stop"}));
     events
 }
 
@@ -50,22 +43,36 @@ fn started(prompt: &Prompt<'_>) -> Value {
         "content": [],
         "stop_reason": null,
         "stop_sequence": null,
-        "usage": {"input_tokens": prompt.input_tokens, "output_tokens": 0},
+        "usage": usage(Usage { output: 0, ..prompt.usage }),
     })
 }
 
-fn block(prompt: &Prompt<'_>, content: &LlmReply) -> Value {
-    match content {
-        LlmReply::Text(text) => json!({"type": "text", "text": text}),
-        LlmReply::ToolCall { name, arguments } => {
-            json!({"type": "tool_use", "id": prompt.id("toolu_"), "name": name, "input": arguments})
+/// A block that is not `finished` is empty.
+fn block(prompt: &Prompt<'_>, part: Part<'_>, finished: bool) -> Value {
+    let so_far = |text| if finished { text } else { "" };
+    match part {
+        Part::Reasoning(text) => {
+            json!({"type": "thinking", "thinking": so_far(text), "signature": so_far(SIGNATURE)})
+        }
+        Part::Text(text) => json!({"type": "text", "text": so_far(text)}),
+        Part::ToolCall(number, call) => {
+            let input = if finished { call.arguments.clone() } else { json!({}) };
+            json!({"type": "tool_use", "id": prompt.call_id("toolu_", number), "name": call.name, "input": input})
         }
     }
 }
 
-fn stop_reason(prompt: &Prompt<'_>) -> &'static str {
-    match prompt.reply {
-        LlmReply::Text(_) => "end_turn",
-        LlmReply::ToolCall { .. } => "tool_use",
-    }
+/// Here the input does not include the cached tokens.
+fn usage(Usage { input, cached, output, .. }: Usage) -> Value {
+    json!({
+        "input_tokens": input - cached,
+        "cache_creation_input_tokens": 0,
+        "cache_read_input_tokens": cached,
+        "output_tokens": output,
+    })
+}
+
+/// Bedrock's Converse API has the same words.
+pub fn stop_reason(prompt: &Prompt<'_>) -> &'static str {
+    if prompt.calls_tools() { "tool_use" } else { "end_turn" }
 }

@@ -1,7 +1,13 @@
-//! `llm` stubs, which respond with a text or a tool call in the API dialect of the request.
+//! `llm` stubs, which respond as a model would, in the API dialect of the request.
 
 mod anthropic;
+mod bedrock;
+mod catalog;
+mod embeddings;
+mod endpoint;
 mod gemini;
+mod gemini_interactions;
+mod ollama;
 mod openai_chat;
 mod openai_responses;
 #[cfg(test)]
@@ -10,104 +16,133 @@ mod tests;
 use std::ops::Range;
 
 use bytes::Bytes;
-use sandtest_spec::stub::LlmReply;
+use jiff::Timestamp;
+use sandtest_spec::stub::{LlmReply, ToolCall};
 use serde_json::Value;
 
+pub use self::endpoint::Endpoint;
+use self::endpoint::{Dialect, url_of};
 use crate::request::Request;
 use crate::stub_response::StubResponse;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    OpenAiChat,
-    OpenAiResponses,
-    Anthropic,
-    Gemini,
-}
+/// Where Ollama's clients look for it on the loopback.
+pub const OLLAMA_PORT: u16 = 11434;
+/// Providers sign a model's reasoning, and clients only pass the signature back. This is `sandtest` in base64.
+const SIGNATURE: &str = "c2FuZHRlc3Q=";
 
 /// The inputs from which each dialect builds its response.
 struct Prompt<'a> {
-    url: &'a str,
+    url: String,
     body: Value,
     reply: &'a LlmReply,
     model: String,
     /// Makes the ids of this response unique.
     serial: u64,
-    created: i64,
-    input_tokens: usize,
-    output_tokens: usize,
+    created: Timestamp,
+    usage: Usage,
+}
+
+/// Counts of tokens. `input` includes `cached`, and `output` includes `reasoning`.
+#[derive(Clone, Copy)]
+struct Usage {
+    input: u64,
+    cached: u64,
+    output: u64,
+    reasoning: u64,
+}
+
+/// One part of a reply.
+#[derive(Clone, Copy)]
+enum Part<'a> {
+    Reasoning(&'a str),
+    Text(&'a str),
+    /// With its number among the reply's calls.
+    ToolCall(usize, &'a ToolCall),
+}
+
+impl Endpoint {
+    /// The error says which limit the request is past.
+    pub fn respond(
+        self,
+        request: &Request,
+        reply: &LlmReply,
+        serial: u64,
+        now: Timestamp,
+    ) -> Result<StubResponse, String> {
+        let (body, url) = (request.json().unwrap_or_default(), url_of(request));
+        let in_url = url.rsplit_once("/models/").or_else(|| url.rsplit_once("/model/"));
+        let in_url =
+            in_url.and_then(|(_, rest)| rest.split(if url.contains("/models/") { ':' } else { '/' }).next());
+        let model = body["model"].as_str().or(in_url).unwrap_or("stub").to_owned();
+        let prompt =
+            Prompt { usage: Usage::of(request, reply), url, body, reply, model, serial, created: now };
+        Ok(StubResponse::json(&match self {
+            Self::Reply(dialect) if prompt.is_streamed(dialect) => {
+                return Ok(dialect.stream(&prompt, request));
+            }
+            Self::Reply(dialect) => dialect.whole(&prompt),
+            Self::Embeddings(provider) => embeddings::respond(provider, &prompt)?,
+            Self::TokenCount(provider) => catalog::token_count(provider, &prompt),
+            Self::Models(provider) => catalog::models(provider, &prompt),
+        }))
+    }
 }
 
 impl Dialect {
-    /// The dialect that a request's method and path suggest, whatever the host.
-    pub fn suggested_by(request: &Request) -> Option<Self> {
-        let url = url_of(request);
-        let path = url.trim_end_matches('/');
-        let dialects = [
-            ("/chat/completions", Self::OpenAiChat),
-            ("/responses", Self::OpenAiResponses),
-            ("/messages", Self::Anthropic),
-            (":rawPredict", Self::Anthropic),
-            (":streamRawPredict", Self::Anthropic),
-            (":generateContent", Self::Gemini),
-            (":streamGenerateContent", Self::Gemini),
-        ];
-        let (_, dialect) = dialects.into_iter().find(|(ending, _)| path.ends_with(ending))?;
-        (request.method == "POST").then_some(dialect)
+    fn whole(self, prompt: &Prompt<'_>) -> Value {
+        match self {
+            Self::OpenAiChat => openai_chat::whole(prompt),
+            Self::OpenAiResponses => openai_responses::whole(prompt),
+            Self::Anthropic | Self::BedrockAnthropic => anthropic::whole(prompt),
+            Self::Gemini => gemini::whole(prompt),
+            Self::GeminiInteractions => gemini_interactions::whole(prompt),
+            Self::BedrockConverse => bedrock::whole(prompt),
+            Self::OllamaChat | Self::OllamaGenerate => ollama::whole(prompt, self),
+        }
     }
 
-    /// The dialect of a request whose path and body both fit. The path is not enough, because many other APIs
-    /// have `/messages` and `/responses`.
-    pub fn of(request: &Request) -> Option<Self> {
-        let dialect = Self::suggested_by(request)?;
-        let body = request.json()?;
-        let has = |key: &str| body.get(key).is_some();
-        let agrees = match dialect {
-            Self::OpenAiChat => has("messages"),
-            Self::OpenAiResponses => has("model") || has("input") || has("prompt"),
-            Self::Anthropic => has("messages") && (has("model") || has("anthropic_version")),
-            Self::Gemini => has("contents"),
-        };
-        agrees.then_some(dialect)
-    }
-
-    pub fn respond(self, request: &Request, reply: &LlmReply, serial: u64) -> StubResponse {
-        let body = request.json().unwrap_or_default();
-        let url = url_of(request);
-        let in_url = url.rsplit_once("/models/").and_then(|(_, rest)| rest.split(':').next());
-        let prompt = Prompt {
-            url: &url,
-            model: body["model"].as_str().or(in_url).unwrap_or("stub").to_owned(),
-            reply,
-            serial,
-            created: jiff::Timestamp::now().as_second(),
-            input_tokens: tokens(request.body.as_deref().unwrap_or_default()),
-            output_tokens: tokens(&generated(reply)),
-            body,
-        };
-        let streamed = prompt.body["stream"] == true || url.contains(":stream");
-        match (self, streamed) {
-            (Self::OpenAiChat, false) => StubResponse::json(&openai_chat::whole(&prompt)),
-            (Self::OpenAiChat, true) => StubResponse::events(openai_chat::stream(&prompt)),
-            (Self::OpenAiResponses, false) => StubResponse::json(&openai_responses::whole(&prompt)),
-            (Self::OpenAiResponses, true) => StubResponse::events(named(openai_responses::stream(&prompt))),
-            (Self::Anthropic, false) => StubResponse::json(&anthropic::whole(&prompt)),
-            (Self::Anthropic, true) => StubResponse::events(named(anthropic::stream(&prompt))),
-            (Self::Gemini, false) => StubResponse::json(&gemini::whole(&prompt)),
-            (Self::Gemini, true) if wants_events(request) => {
-                StubResponse::events(gemini::stream(&prompt).iter().map(data).collect())
+    fn stream(self, prompt: &Prompt<'_>, request: &Request) -> StubResponse {
+        // Gemini's parameter may be `alt` or `$alt`.
+        let wants_events = || ["alt", "$alt"].iter().any(|name| request.query()[name] == "sse");
+        match self {
+            Self::OpenAiChat => StubResponse::events(openai_chat::stream(prompt)),
+            Self::OpenAiResponses => named(openai_responses::stream(prompt), "type"),
+            Self::Anthropic => named(anthropic::stream(prompt), "type"),
+            Self::Gemini if wants_events() => {
+                StubResponse::events(gemini::stream(prompt).iter().map(data).collect())
             }
-            (Self::Gemini, true) => StubResponse::json_list(&gemini::stream(&prompt)),
+            Self::Gemini => StubResponse::json_list(&gemini::stream(prompt)),
+            Self::GeminiInteractions => named(gemini_interactions::stream(prompt), "event_type"),
+            Self::BedrockConverse => bedrock::stream(prompt),
+            Self::BedrockAnthropic => bedrock::wrap(&anthropic::stream(prompt)),
+            Self::OllamaChat | Self::OllamaGenerate => ollama::stream(prompt, self),
         }
     }
 }
 
 impl Prompt<'_> {
+    fn is_streamed(&self, dialect: Dialect) -> bool {
+        let is_default = matches!(dialect, Dialect::OllamaChat | Dialect::OllamaGenerate);
+        self.body["stream"].as_bool().unwrap_or(is_default)
+            || self.url.contains(":stream")
+            || self.url.ends_with("-stream")
+    }
+
     fn id(&self, prefix: &str) -> String {
         format!("{prefix}sandtest{:06}", self.serial)
     }
 
-    fn total_tokens(&self) -> usize {
-        self.input_tokens + self.output_tokens
+    /// The id of the reply's tool call with this number.
+    fn call_id(&self, prefix: &str, number: usize) -> String {
+        format!("{}_{number}", self.id(prefix))
+    }
+
+    fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        parts_of(self.reply)
+    }
+
+    fn calls_tools(&self) -> bool {
+        !self.reply.tool_calls.is_empty()
     }
 
     /// The indices of the alternative completions that `count` asks for.
@@ -115,46 +150,69 @@ impl Prompt<'_> {
         const MAX_ALTERNATIVES: u64 = 128;
         0..count.as_u64().unwrap_or(1).clamp(1, MAX_ALTERNATIVES)
     }
+}
 
-    /// The output, split into the pieces that are streamed: words, or fragments of the arguments.
-    fn pieces(&self) -> Vec<String> {
-        let ends: &[char] = match self.reply {
-            LlmReply::Text(_) => &[' ', '\n', '、', '。'],
-            LlmReply::ToolCall { .. } => &[':', ','],
-        };
-        generated(self.reply).split_inclusive(ends).map(str::to_owned).collect()
+impl Usage {
+    fn of(request: &Request, reply: &LlmReply) -> Self {
+        let given = reply.usage;
+        let (cached, estimate) =
+            (given.cached.map_or(0, u64::from), tokens(request.body.as_deref().unwrap_or_default()));
+        let reasoning =
+            given.reasoning.map_or_else(|| reply.reasoning.as_deref().map_or(0, tokens), u64::from);
+        let visible = parts_of(reply).filter(|part| !matches!(part, Part::Reasoning(_)));
+        let output = given
+            .output
+            .map_or_else(|| reasoning + visible.map(|part| tokens(&part.content())).sum::<u64>(), u64::from);
+        Self {
+            input: given.input.map_or(estimate.max(cached), u64::from),
+            cached,
+            output,
+            reasoning: reasoning.min(output),
+        }
+    }
+
+    fn total(self) -> u64 {
+        self.input + self.output
     }
 }
 
-/// Some of Google's clients escape the colon before the method's name.
-fn url_of(request: &Request) -> String {
-    request.url_without_query().replace("%3A", ":").replace("%3a", ":")
-}
-
-/// Whether a Gemini request asks for server-sent events. The parameter may be `alt` or `$alt`.
-fn wants_events(request: &Request) -> bool {
-    request.query().iter().any(|(name, value)| ["alt", "$alt"].contains(&name.as_str()) && value == "sse")
-}
-
-fn generated(reply: &LlmReply) -> String {
-    match reply {
-        LlmReply::Text(text) => text.clone(),
-        LlmReply::ToolCall { arguments, .. } => arguments.to_string(),
+impl Part<'_> {
+    /// Its text, or its arguments as JSON.
+    fn content(self) -> String {
+        match self {
+            Self::Reasoning(text) | Self::Text(text) => text.to_owned(),
+            Self::ToolCall(_, call) => call.arguments.to_string(),
+        }
     }
+
+    /// Its content, split into the pieces that are streamed: words, or fragments of the arguments.
+    fn pieces(self) -> Vec<String> {
+        let ends: &[char] =
+            if matches!(self, Self::ToolCall(..)) { &[':', ','] } else { &[' ', '\n', '、', '。'] };
+        self.content().split_inclusive(ends).map(str::to_owned).collect()
+    }
+}
+
+fn parts_of(LlmReply { reasoning, text, tool_calls, .. }: &LlmReply) -> impl Iterator<Item = Part<'_>> {
+    let texts = [reasoning.as_deref().map(Part::Reasoning), text.as_deref().map(Part::Text)];
+    texts
+        .into_iter()
+        .flatten()
+        .chain(tool_calls.iter().enumerate().map(|(number, call)| Part::ToolCall(number, call)))
 }
 
 /// A rough token count, for apps that track usage.
-fn tokens(text: &str) -> usize {
-    text.len().div_ceil(4)
+fn tokens(text: &str) -> u64 {
+    text.len().div_ceil(4) as u64
 }
 
 fn data(payload: impl std::fmt::Display) -> Bytes {
     format!("data: {payload}\n\n").into()
 }
 
-/// Encodes server-sent events, each named after its `type` field.
-fn named(events: Vec<Value>) -> Vec<Bytes> {
+/// Server-sent events, each named after its `field`.
+fn named(events: Vec<Value>, field: &str) -> StubResponse {
     let named =
-        |event: Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());
-    events.into_iter().map(named).map(Bytes::from).collect()
+        |event: Value| format!("event: {}\ndata: {event}\n\n", event[field].as_str().unwrap_or_default());
+    StubResponse::events(events.into_iter().map(named).map(Bytes::from).collect())
 }

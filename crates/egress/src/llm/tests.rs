@@ -2,11 +2,23 @@ use serde_json::json;
 
 use super::*;
 
+fn says(text: &str) -> LlmReply {
+    LlmReply { text: Some(text.into()), ..LlmReply::default() }
+}
+
+fn calls(arguments: Value) -> LlmReply {
+    LlmReply { tool_calls: vec![ToolCall { name: "f".into(), arguments }], ..LlmReply::default() }
+}
+
+fn response_to(request: &Request, reply: &LlmReply) -> StubResponse {
+    Endpoint::of(request).unwrap().respond(request, reply, 1, Timestamp::now()).unwrap()
+}
+
 /// The response to `body` at `path`, with the text `a b`.
 fn respond(path: &str, body: &Value) -> StubResponse {
     let (url, body) = (format!("https://a{path}"), Some(body.to_string()));
     let request = Request { method: "POST".into(), url, body, ..Request::default() };
-    Dialect::of(&request).unwrap().respond(&request, &LlmReply::Text("a b".into()), 1)
+    response_to(&request, &says("a b"))
 }
 
 fn json_of(response: &StubResponse) -> Value {
@@ -60,11 +72,13 @@ fn a_dialect_needs_both_its_path_and_its_body() {
         ("https://a/v1beta/models/m:generateContent", r#"{"contents":[]}"#, Some(Dialect::Gemini)),
         ("https://a/channels/1/messages", r#"{"content":"hi"}"#, None),
         ("https://a/surveys/1/responses", r#"{"answers":[]}"#, None),
-        ("https://a/v1/embeddings", r#"{"model":"","input":""}"#, None),
+        ("https://a/api/chat", r#"{"messages":[]}"#, None),
+        ("https://a/crm/interactions", r#"{"input":""}"#, None),
+        ("https://a/functions/f/invoke", r#"{"input":""}"#, None),
     ] {
         let request =
             Request { method: "POST".into(), url: url.into(), body: Some(body.into()), ..Request::default() };
-        assert_eq!(Dialect::of(&request), dialect, "{url}");
+        assert_eq!(Endpoint::of(&request), dialect.map(Endpoint::Reply), "{url}");
     }
 }
 
@@ -77,14 +91,14 @@ fn events(url: &str, mut body: Value, reply: &LlmReply) -> Vec<Value> {
         body: Some(body.to_string()),
         ..Request::default()
     };
-    let stream = Dialect::of(&request).unwrap().respond(&request, reply, 1).chunks.concat();
+    let stream = response_to(&request, reply).chunks.concat();
     let lines = str::from_utf8(&stream).unwrap().lines();
     lines.filter_map(|line| line.strip_prefix("data: ")?.parse().ok()).collect()
 }
 
 #[test]
 fn a_stream_tells_its_usage_where_clients_look_for_it() {
-    let (chat, text) = ("https://a/chat/completions", LlmReply::Text("a".into()));
+    let (chat, text) = ("https://a/chat/completions", says("a"));
     assert!(events(chat, json!({}), &text).iter().all(|event| event.get("usage").is_none()));
     let asked = events(chat, json!({"stream_options": {"include_usage": true}}), &text);
     assert_eq!(asked[0].get("usage"), Some(&Value::Null));
@@ -92,12 +106,15 @@ fn a_stream_tells_its_usage_where_clients_look_for_it() {
 
     let messages = events("https://a/messages", json!({}), &text);
     let at_start = messages[0]["message"]["usage"]["input_tokens"].as_u64().unwrap();
-    assert_eq!(messages[4]["usage"], json!({"input_tokens": at_start, "output_tokens": 1}));
+    assert_eq!(
+        [&messages[4]["usage"]["input_tokens"], &messages[4]["usage"]["output_tokens"]],
+        [at_start, 1]
+    );
 }
 
 #[test]
 fn mistral_streams_a_tool_call_in_one_piece() {
-    let call = LlmReply::ToolCall { name: "f".into(), arguments: json!({"a": 1}) };
+    let call = calls(json!({"a": 1}));
     let pieces = |host: &str| {
         let events = events(&format!("https://{host}/v1/chat/completions"), json!({}), &call);
         let piece =
@@ -110,7 +127,7 @@ fn mistral_streams_a_tool_call_in_one_piece() {
 
 #[test]
 fn a_request_with_functions_gets_a_function_call() {
-    let call = LlmReply::ToolCall { name: "f".into(), arguments: json!({}) };
+    let call = calls(json!({}));
     let events = events("https://a/chat/completions", json!({"functions": []}), &call);
     let choices = Vec::from_iter(events.iter().map(|event| &event["choices"][0]));
     assert_eq!(choices[0]["delta"]["function_call"], json!({"name": "f", "arguments": ""}));
@@ -121,6 +138,6 @@ fn a_request_with_functions_gets_a_function_call() {
 #[test]
 fn a_response_repeats_the_format_that_was_asked_for() {
     let text = json!({"format": {"type": "json_schema", "name": "n", "schema": {}}});
-    let events = events("https://a/responses", json!({"text": text}), &LlmReply::Text("{}".into()));
+    let events = events("https://a/responses", json!({"text": text}), &says("{}"));
     assert_eq!(events.last().unwrap()["response"]["text"], text);
 }

@@ -94,7 +94,7 @@ impl RecordedRequest {
         Self {
             method: request.method.clone(),
             url: request.url_without_query().to_owned(),
-            query: request.query(),
+            query: request.query().as_object().cloned().unwrap_or_default(),
             body: Content::of(&body),
         }
     }

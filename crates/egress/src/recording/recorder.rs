@@ -44,7 +44,7 @@ impl Recorder {
         let exchange = RawExchange {
             path: player.path.clone(),
             test: player.test.clone(),
-            request: Request { body: None, ..request.clone() },
+            request: Request { body: None, multipart: None, ..request.clone() },
             sent: Data(sent.clone()),
             status: 0,
             headers: Vec::new(),

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use rcgen::{
@@ -20,7 +19,6 @@ use tokio_rustls::server::TlsStream;
 
 use super::{HANDSHAKE_TIMEOUT, HTTP1, HTTP2, PROVIDER, TrustError};
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_CACHED_HOSTS: usize = 1024;
 
 /// All stacks of a run have one key, because a test runner in one of them calls the stubs of the others.
@@ -133,7 +131,8 @@ impl Authority {
 fn params(common_name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name.push(DnType::CommonName, common_name);
-    params.not_before = (SystemTime::now() - DAY).into();
-    params.not_after = (SystemTime::now() + 365 * DAY).into();
+    // A test may move the clock to any year between these. The key ends with this process anyway.
+    (params.not_before, params.not_after) =
+        (rcgen::date_time_ymd(1975, 1, 1), rcgen::date_time_ymd(2300, 1, 1));
     Ok(params)
 }

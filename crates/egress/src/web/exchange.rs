@@ -11,7 +11,7 @@ use http::uri::Authority;
 use http::{Method, Response, Version};
 use hyper::body::Incoming;
 use sandtest_logging::LogIgnored;
-use sandtest_spec::stub::Fault;
+use sandtest_spec::stub::{Fault, fields};
 use tokio::time::{sleep, timeout};
 
 use super::upstream::{Target, UpstreamError};
@@ -20,6 +20,7 @@ use crate::body::{self, Body};
 use crate::call::Outcome;
 use crate::destination::canonical;
 use crate::local::LocalServer;
+use crate::oidc::Provider;
 use crate::policy::Permit;
 use crate::recording::PendingExchange;
 use crate::request::{Request, header_texts};
@@ -65,7 +66,12 @@ pub async fn handle(
 
 fn describe(http: &HttpConnection, head: &Parts) -> Request {
     let url = format!("{}{}", http.connection.destination.origin(http.secure), head.uri);
-    Request { method: head.method.to_string(), url, headers: header_texts(&head.headers), body: None }
+    Request {
+        method: head.method.to_string(),
+        url,
+        headers: header_texts(&head.headers),
+        ..Request::default()
+    }
 }
 
 struct Exchange<'a> {
@@ -97,7 +103,9 @@ impl Exchange<'_> {
                 Some(permit) => return self.forward(permit, head, body).await.map(Some),
                 None => {
                     self.read(&head, body, REFUSAL_TIMEOUT).await.log_ignored();
-                    return Err(Outcome::refused(state.policy.refusal(destination)));
+                    return Err(Outcome::refused(
+                        state.policy.refusal(destination) + &stubs.other_routes(&self.request, destination),
+                    ));
                 }
             }
         }
@@ -110,7 +118,8 @@ impl Exchange<'_> {
             }
             (Err(_), Some(permit)) => self.forward_buffered(permit, head, content.sent, None).await.map(Some),
             (Err(near_misses), None) => {
-                Err(Outcome::refused(state.policy.refusal(destination) + &near_misses))
+                let other_routes = stubs.other_routes(&self.request, destination);
+                Err(Outcome::refused(state.policy.refusal(destination) + &near_misses + &other_routes))
             }
         }
     }
@@ -125,6 +134,7 @@ impl Exchange<'_> {
         // What cannot be decompressed is matched as it came.
         let plain = plain.await.unwrap_or_else(|_| sent.clone());
         self.request.body = Some(String::from_utf8_lossy(&plain).into_owned());
+        self.request.multipart = fields::multipart(self.request.header("content-type"), &plain);
         Ok(BufferedBody { sent, plain })
     }
 
@@ -138,19 +148,28 @@ impl Exchange<'_> {
         self.stub = Some(matched.name.to_owned());
         let mut delay = Duration::ZERO;
         let stub_response = match matched.action {
-            Action::Respond(response) => match response.fail {
-                Some(fault @ (Fault::Reset | Fault::Hang)) => {
+            Action::Respond(response) => {
+                let response =
+                    response.for_request(|| self.request.parts()).map_err(|error| self.failed(error))?;
+                if let Some(fault @ (Fault::Reset | Fault::Hang)) = response.fail {
                     self.log_stubbed(if fault == Fault::Hang { "hang" } else { "reset" });
                     pause(if fault == Fault::Hang { RESPONSE_TIMEOUT } else { response.delay }).await;
                     return Ok(None);
                 }
-                Some(Fault::Truncate) | None => {
-                    delay = response.delay;
-                    StubResponse::respond(response).await.map_err(|error| self.failed(error))?
-                }
-            },
-            Action::Llm(dialect, reply) => {
-                dialect.respond(&self.request, reply, state.llm_responses.fetch_add(1, Ordering::Relaxed) + 1)
+                delay = response.delay;
+                StubResponse::respond(&response).await.map_err(|error| self.failed(error))?
+            }
+            Action::Llm(endpoint, reply) => {
+                let serial = state.llm_responses.fetch_add(1, Ordering::Relaxed) + 1;
+                endpoint
+                    .respond(&self.request, reply, serial, state.now())
+                    .map_err(|error| self.failed(error))?
+            }
+            Action::Oidc(endpoint, settings, user) => {
+                let provider = Provider::new(settings, &state.grants, state.now())
+                    .await
+                    .map_err(|error| self.failed(error))?;
+                provider.respond(endpoint, &self.request, user)
             }
             Action::Replay(player) => {
                 let recorder = state.recorder.lock().clone();
@@ -168,7 +187,7 @@ impl Exchange<'_> {
         let summary =
             format!("{}{}", stub_response.status, if stub_response.cut { ", truncated" } else { "" });
         let response = stub_response
-            .into_response()
+            .into_response(state.now())
             .map_err(|error| self.failed(format!("its response is not valid: {error}")))?;
         self.log_stubbed(&summary);
         pause(delay).await;
@@ -282,7 +301,9 @@ impl Exchange<'_> {
     fn log_call(&mut self, outcome: Outcome) {
         self.is_logged = true;
         let mut request = std::mem::take(&mut self.request);
-        request.body.take_if(|body| body.len() > MAX_JOURNALLED_BODY);
+        if request.body.take_if(|body| body.len() > MAX_JOURNALLED_BODY).is_some() {
+            request.multipart.iter_mut().for_each(|parts| *parts = sandtest_spec::clip_json(parts));
+        }
         let connection = &self.http.connection;
         connection.state.log_call(connection.destination.clone(), Some(request), outcome);
     }

@@ -20,7 +20,8 @@ impl Checks {
         let passes = async |step: Option<Step>| -> Result<bool> {
             let Some(step) = step else { return Ok(false) };
             let step =
-                SingleStep::read(&step_yaml(&step, ""), &config.dir, stack, config, &FileAccess::default())?;
+                SingleStep::read(&step_yaml(&step, ""), &config.dir, stack, config, &FileAccess::default())
+                    .await?;
             Ok(step.run(stack).await.is_ok_and(|outcome| outcome.problems.is_empty()))
         };
         Ok(Self {

@@ -21,7 +21,7 @@ pub(super) struct Args {
 pub(super) async fn run(call: Call, Args { yaml, target }: Args) -> Result<Value> {
     let Connected { stack, record, .. } = target.connect(&call).await?;
     let config = &record.plan.config;
-    let step = SingleStep::read(&yaml, &config.dir, &stack, config, &call.settings.file_access())?;
+    let step = SingleStep::read(&yaml, &config.dir, &stack, config, &call.settings.file_access()).await?;
     let StepOutcome { problems, observed, captured, trace } = step.run(&stack).await?;
     stack.exits().await?.iter().for_each(|exit| call.warn(exit.to_string()));
     let problems: Vec<_> =

@@ -31,6 +31,9 @@ pub(super) struct OpenedSession {
     /// On the host, the root certificate of HTTPS stubs, as PEM. A client that gets it should trust it, and make its
     /// outbound connections through `/v1/ports`.
     pub certificate: Option<String>,
+    /// On the host, the URL of an HTTP proxy whose calls are treated as the app's own. It is for the client's child
+    /// processes and native libraries.
+    pub proxy: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -74,7 +77,8 @@ pub(super) struct StepResult {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Calls {
-    /// Each has `stub`, `method`, `url`, `headers`, `body`, and `json` if the body is JSON.
+    /// Each has `stub`, `method`, `url`, `query`, `headers`, `body`, and whichever of `json`, `form` and
+    /// `multipart` the body is.
     pub calls: Vec<Value>,
 }
 

@@ -44,7 +44,7 @@ pub(super) async fn publish(session: &Session, destination: Destination) -> Resu
         loop {
             let (client, gateway, destination) =
                 (accept(&listener).await, gateway.clone(), destination.clone());
-            let forwarding = async move { gateway.forward(client, destination).await };
+            let forwarding = async move { gateway.forward(client, destination, Vec::new()).await };
             tokio::spawn(ended.clone().run_until_cancelled_owned(forwarding));
         }
     }));
@@ -78,13 +78,13 @@ pub(super) async fn publish_stack(session: &Session) -> Result<Environment, Refu
     Ok(variables)
 }
 
-async fn bind() -> Result<(HostListener, u16)> {
+pub(super) async fn bind() -> Result<(HostListener, u16)> {
     let listener = HostListener::bind((Ipv4Addr::LOCALHOST, 0).into()).await.map_err(Error::Listen)?;
     let port = listener.address().port();
     Ok((listener, port))
 }
 
-async fn accept(listener: &HostListener) -> Connection {
+pub(super) async fn accept(listener: &HostListener) -> Connection {
     loop {
         match listener.accept().await {
             Ok(connection) => {

@@ -10,6 +10,7 @@ mod host;
 mod http;
 mod inside;
 mod openapi;
+mod proxy;
 mod routes;
 mod scope;
 mod session;
@@ -61,7 +62,6 @@ pub(crate) struct Settings {
 /// What the sessions have to tell.
 pub(crate) enum Report {
     Case(Box<FinishedCase>),
-    Warning(String),
     FailedCalls(Vec<Outbound>),
     /// A stack failed, which stops the run.
     Error(Error),

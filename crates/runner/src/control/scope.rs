@@ -53,7 +53,8 @@ impl Scope {
         Ok(())
     }
 
-    pub fn read_step(&mut self, server: &Server, step: &Value) -> Result<Step, Refusal> {
+    pub async fn read_step(&mut self, server: &Server, step: &Value) -> Result<Step, Refusal> {
+        self.bindings.catch_up(&self.stack).await?;
         let config = &server.config;
         let configured = config
             .network

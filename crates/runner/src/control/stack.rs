@@ -136,13 +136,8 @@ impl SessionStack {
         {
             let has_processes = matches!(self.saved, Saved::Processes(_));
             if mode == ResetMode::Restart && (usage.services || has_processes) {
-                match self.save_processes(&stack).await? {
-                    Ok(snapshot) => self.saved = Saved::Processes(snapshot),
-                    Err(error) if has_processes || matches!(error, snapshot::Error::Broken(_)) => {
-                        return Err(Error::SharedSetup(error));
-                    }
-                    Err(error) => self.keep_only_data(&stack, &error).await?,
-                }
+                self.saved =
+                    Saved::Processes(self.save_processes(&stack).await?.map_err(Error::SharedSetup)?);
             } else {
                 self.save_data(&stack).await?;
             }
@@ -198,15 +193,6 @@ impl SessionStack {
         let snapshot = stack.save_processes().await;
         self.gateway.attach(stack.sandbox()).await;
         Ok(snapshot)
-    }
-
-    /// The services start again at once, so that the first case finds them as the later ones will.
-    async fn keep_only_data(&mut self, stack: &Stack, cause: &snapshot::Error) -> Result<()> {
-        self.server.report(Report::Warning(format!(
-            "what shared set-up left in the services' memory and files is lost, since they cannot be saved: {cause}"
-        )));
-        self.save_data(stack).await?;
-        self.reset_in_place(stack, ResetMode::Restart).await
     }
 
     async fn reset_in_place(&mut self, stack: &Stack, mode: ResetMode) -> Result<()> {

@@ -45,7 +45,6 @@ impl ExternalSuite {
                 live.failed += usize::from(result.is_failure());
                 (context.notify)(Notice::Case(result.into()))
             }
-            Report::Warning(message) => (context.notify)(Notice::Warning(message)),
             Report::FailedCalls(calls) => (context.notify)(Notice::FailedCalls(calls)),
             Report::Error(error) => Err(error),
         };

@@ -84,7 +84,9 @@ pub struct Probe<'a> {
 impl<'a> Probe<'a> {
     /// Starts the trace.
     pub async fn start(stack: &'a Stack) -> sandtest_stack::Result<Self> {
-        Ok(Self { stack, client: dial::client(stack), start: stack.cursors().await? })
+        let client = dial::client(stack);
+        client.set_clock_offset(stack.clock_offset().await?);
+        Ok(Self { stack, client, start: stack.cursors().await? })
     }
 
     /// Sends a request, for a caller that streams the response. The caller must apply its own timeout.

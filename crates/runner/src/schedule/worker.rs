@@ -167,7 +167,6 @@ impl Worker {
         let notify = |notice| match notice {
             Notice::Case(result) if round.is_some() => context.run.lock().add_results(item, vec![*result]),
             Notice::Case(_) => Ok(()),
-            Notice::Warning(message) => context.run.lock().warn(message),
             Notice::FailedCalls(calls) => {
                 context.findings.lock().add_calls(calls);
                 Ok(())

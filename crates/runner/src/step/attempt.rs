@@ -90,6 +90,15 @@ impl Attempt {
         self.problems.push(self.problem(message).help(help));
     }
 
+    /// Fails the step if the stack has refused what it asked for. Any other error stops the run.
+    pub(super) fn check_accepted(&mut self, outcome: sandtest_stack::Result<()>) -> crate::Result<()> {
+        match outcome {
+            Err(error) if error.code() == sandtest_stack::Code::Invalid => self.fail(error),
+            other => other?,
+        }
+        Ok(())
+    }
+
     pub(super) fn span(&self) -> Span {
         self.span.clone()
     }

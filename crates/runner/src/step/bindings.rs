@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use jiff::SignedDuration;
 use sandtest_spec::read::{Node, Result, Scope};
 use sandtest_spec::schema::{Key, key, of_type, required, text};
-use sandtest_spec::{Diagnostic, Span, Variables};
+use sandtest_spec::{Diagnostic, Span, Stub, Variables};
+use sandtest_stack::Stack;
 use serde_json::Value;
 
 /// A `use` step.
@@ -36,7 +38,16 @@ impl FlowCall {
 /// `None` is the user of the steps that name none.
 type User = Option<String>;
 
+/// What `$now` and `$jwt` need to know of the stack.
+#[derive(Default)]
+pub(crate) struct StackState {
+    pub clock_offset: SignedDuration,
+    pub oidc_stubs: Vec<Stub>,
+}
+
 pub(crate) struct Bindings {
+    /// As [`Self::catch_up`] last found it.
+    pub(super) stack: StackState,
     /// The stack's, the file's and the row's.
     base: Variables,
     /// The latest capture of each name, whoever made it.
@@ -54,7 +65,20 @@ struct Frame {
 
 impl Bindings {
     pub fn new(base: Variables) -> Self {
-        Self { base, latest: Variables::new(), by_user: HashMap::new(), frames: Vec::new() }
+        Self {
+            stack: StackState::default(),
+            base,
+            latest: Variables::new(),
+            by_user: HashMap::new(),
+            frames: Vec::new(),
+        }
+    }
+
+    /// Call it before each step is resolved, since the step before may have moved the clock.
+    pub async fn catch_up(&mut self, stack: &Stack) -> sandtest_stack::Result<()> {
+        self.stack =
+            StackState { clock_offset: stack.clock_offset().await?, oidc_stubs: stack.oidc_stubs().await? };
+        Ok(())
     }
 
     pub fn capture(&mut self, user: &User, captured: Vec<(String, Value)>) {

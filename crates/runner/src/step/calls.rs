@@ -16,7 +16,7 @@ pub(super) const KIND: Kind = Kind {
     keys: &[],
     expect: &[
         matched("count", "How many calls"),
-        matched("requests", "The calls: method, url, headers, json, body"),
+        matched("requests", "The calls: method, url, query, headers, json, form, multipart, body"),
     ],
     title_prefix: "calls: ",
     read,
@@ -28,7 +28,7 @@ struct Calls {
     stub: String,
     /// Matches the number of calls.
     count: Option<Matcher>,
-    /// Matches an array of objects with `method`, `url`, `headers`, `body`, and `json` when the body parses.
+    /// Matches an array of objects of the shape [`Shape::REQUESTS`].
     requests: Option<Matcher>,
 }
 

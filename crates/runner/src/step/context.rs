@@ -68,6 +68,7 @@ impl<'a> TestContext<'a> {
         }
         self.client =
             self.clients.entry(step.user.clone()).or_insert_with(|| dial::client(self.stack).into()).clone();
+        self.client.set_clock_offset(self.stack.clock_offset().await?);
         let mut last = self.run_until_it_passes(step).await?;
         let (end, mut pause) = (Deadline::after(step.hold.unwrap_or_default()), FIRST_PAUSE);
         while last.passed() && !end.remaining().is_zero() {

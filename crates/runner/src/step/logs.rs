@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use sandtest_spec::read::{self, Names, Shape};
+use sandtest_spec::read::{self, Shape};
 use sandtest_spec::schema::{matched, required, text};
 use sandtest_spec::{Matcher, Spanned};
 
@@ -28,11 +28,8 @@ struct Logs {
 }
 
 fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
-    let config = &input.defaults.config;
-    let sources: Names =
-        config.services.keys().cloned().chain(config.resources().map(|it| it.name.into())).collect();
     Ok(Box::new(Logs {
-        source: input.declared_name("service", Some(&sources), "add it to sandtest.toml")?,
+        source: input.service_or_resource()?,
         text: input.matcher("text", Shape::Text)?,
         lines: input.matcher("lines", Shape::List(&Shape::Text))?,
     }))

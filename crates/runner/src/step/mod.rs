@@ -7,9 +7,11 @@ mod attempt;
 mod bindings;
 mod calls;
 mod capture;
+mod clock;
 mod context;
 mod defaults;
 mod events;
+mod fault;
 mod golden;
 mod grpc;
 mod journal;
@@ -36,7 +38,7 @@ use sandtest_spec::schema::Key;
 use sandtest_spec::{Span, Spanned};
 
 pub(crate) use self::attempt::Attempt;
-pub(crate) use self::bindings::{Bindings, FlowCall};
+pub(crate) use self::bindings::{Bindings, FlowCall, StackState};
 pub(crate) use self::capture::{Capture, CaptureInput, CaptureSource};
 pub(crate) use self::context::{SuspendedContext, TestContext};
 pub(crate) use self::defaults::Defaults;
@@ -59,6 +61,9 @@ const KINDS: &[Kind] = &[
     mail::KIND,
     logs::KIND,
     values::KIND,
+    clock::KIND,
+    fault::KIND,
+    fault::HEAL,
 ];
 
 /// How one kind of step is written.
@@ -94,6 +99,11 @@ pub(crate) trait Action: Any + Debug + Send + Sync {
 
     /// Whether it watches for the time that `for` gives, so that it need not be repeated.
     fn watches(&self) -> bool {
+        false
+    }
+
+    /// Whether what it does lasts until the next reset, and cannot be saved.
+    fn lasts_until_reset(&self) -> bool {
         false
     }
 

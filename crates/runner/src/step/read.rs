@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use sandtest_spec::read::{Entry, Names, Node, Result, Scope, Shape, Table, either, parse_timeout, shorten};
 use sandtest_spec::schema::{Key, any_of, anything, duration, key, table, text};
 use sandtest_spec::{Diagnostic, Diagnostics, Invalid, Matcher, Span};
 use serde_json::Value;
 
-use super::{Bindings, Defaults, FlowCall, KINDS, Kind, Step, capture};
+use super::{Bindings, Defaults, FlowCall, KINDS, Kind, StackState, Step, capture};
 
 const COMMON_KEYS: &[Key] = &[
     key("expect", "An example of the result", anything),
@@ -47,7 +48,7 @@ impl StepTemplate {
         defaults: &Arc<Defaults>,
         declared: Declared<'_>,
     ) -> Result<Self> {
-        let span = read(scope, scope, node, defaults, declared)?.span;
+        let span = read([scope; 2], node, defaults, declared, None)?.span;
         let (kind, main, table) = classify(node)?;
         let text = |part: &Node| part.scalar().map_or_else(|_| part.to_json().to_string(), str::to_owned);
         let parts: Vec<_> = main.one_or_more().iter().map(text).collect();
@@ -69,7 +70,7 @@ impl StepTemplate {
         let checked_already = Declared { stubs: None, streams: None, is_test_variable: &|_| false };
         let user = bindings.enter(&self.calls, self.node.get("as"))?;
         let (scope, own) = (bindings.scope(&user), bindings.own_scope(&user));
-        let step = read(&scope, &own, &self.node, &self.defaults, checked_already)?;
+        let step = read([&scope, &own], &self.node, &self.defaults, checked_already, Some(&bindings.stack))?;
         Ok(Step { user, ..step })
     }
 }
@@ -94,10 +95,17 @@ pub(super) struct Input<'a> {
     pub main: &'a Node,
     pub defaults: &'a Defaults,
     pub declared: Declared<'a>,
+    /// `None` while the file is checked.
+    pub stack: Option<&'a StackState>,
     expect_keys: &'static [Key],
 }
 
 impl<'a> Input<'a> {
+    /// The time on the stack's clock.
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now() + self.stack.map(|stack| stack.clock_offset).unwrap_or_default()
+    }
+
     /// The step's `expect`, which it may leave out.
     pub fn expect(&self) -> Result<Option<Table<'a>>> {
         self.table.optional("expect", |node| node.table(self.expect_keys))
@@ -123,16 +131,36 @@ impl<'a> Input<'a> {
         settings.ok_or_else(|| self.main.error(format!("the stack has no `{name}`")).help(help()))
     }
 
+    /// The main key's value, which must name a service or a resource.
+    pub fn service_or_resource(&self) -> Result<String> {
+        let config = &self.defaults.config;
+        let names =
+            config.services.keys().cloned().chain(config.resources().map(|it| it.name.into())).collect();
+        let name = self.scope.text(self.main)?;
+        let known = if self.scope.is_unresolved(self.main) { None } else { Some(&names) };
+        check_declared(self.main, name, "service", known, "add it to sandtest.toml")
+    }
+
     /// The main key's value, which must be among `names`. `advice` says how to declare the first `what`.
     pub fn declared_name(&self, what: &str, names: Option<&Names>, advice: &str) -> Result<String> {
-        let name = self.main.non_blank_text()?;
-        let names = match names {
-            Some(names) if !names.contains(&name) => names,
-            _ => return Ok(name),
-        };
-        let unknown = Invalid::unknown(what, &name, names.iter().map(String::as_str));
-        Err(if names.is_empty() { unknown.help(advice) } else { unknown }.at(&self.main.span))
+        check_declared(self.main, self.main.non_blank_text()?, what, names, advice)
     }
+}
+
+/// Returns `name`, which is written at `node`, if it is among `names`.
+pub(super) fn check_declared(
+    node: &Node,
+    name: String,
+    what: &str,
+    names: Option<&Names>,
+    advice: &str,
+) -> Result<String> {
+    let names = match names {
+        Some(names) if !names.contains(&name) => names,
+        _ => return Ok(name),
+    };
+    let unknown = Invalid::unknown(what, &name, names.iter().map(String::as_str));
+    Err(if names.is_empty() { unknown.help(advice) } else { unknown }.at(&node.span))
 }
 
 /// The JSON Schema of a step.
@@ -149,15 +177,23 @@ pub(crate) fn schema() -> Value {
 }
 
 fn read(
-    scope: &Scope<'_>,
-    own_scope: &Scope<'_>,
+    [scope, own_scope]: [&Scope<'_>; 2],
     node: &Node,
     defaults: &Defaults,
     declared: Declared<'_>,
+    stack: Option<&StackState>,
 ) -> Result<Step> {
     let (kind, main, table) = classify(node)?;
-    let action =
-        (kind.read)(&Input { scope, own_scope, table, main, defaults, declared, expect_keys: kind.expect })?;
+    let action = (kind.read)(&Input {
+        scope,
+        own_scope,
+        table,
+        main,
+        defaults,
+        declared,
+        stack,
+        expect_keys: kind.expect,
+    })?;
     let duration = |key| table.optional(key, |node| scope.parse(node, "1s", parse_timeout));
     Ok(Step {
         within: duration("within")?,

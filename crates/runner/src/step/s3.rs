@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use http::{HeaderMap, Method, header};
-use sandtest_s3::{Client, Object, presign};
+use sandtest_s3::{Client, Object, http_client, presign};
 use sandtest_spec::config::S3;
 use sandtest_spec::read::{self, Shape};
 use sandtest_spec::schema::{anything, key, matched, required, string, text};
@@ -87,7 +87,8 @@ fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
     }
     Ok(Box::new(Transfer(Request {
         method: if body.is_some() { Method::PUT } else { Method::GET },
-        url: presign(settings, bucket, key, body.is_some()).map_err(|error| main.error(error.to_string()))?,
+        url: presign(settings, bucket, key, body.is_some(), input.now().into())
+            .map_err(|error| main.error(error.to_string()))?,
         headers: HeaderMap::new(),
         removed_headers: vec![header::COOKIE],
         basic: None,
@@ -120,6 +121,8 @@ impl Action for Transfer {
     }
 
     async fn run(&self, test: &mut TestContext<'_>, attempt: &mut Attempt) -> Result<()> {
+        // The next step gets its own client back.
+        test.client = http_client(test.stack.sandbox()).into();
         self.0.run(test, attempt).await
     }
 }

@@ -8,12 +8,15 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use ring::hmac;
+use sandtest_egress::sign_token;
 use sandtest_spec::limits::Size;
 use sandtest_spec::read::{self, Node, Scope, parse_name};
 use sandtest_spec::schema::{Key, any_of, boolean, key, map, of_type, one_of, required, string, table, text};
+use sandtest_spec::stub::Responder;
 use sandtest_spec::{Invalid, Spanned, Variables};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+use super::read::check_declared;
 use super::{Action, Attempt, Effect, Input, Kind, TestContext};
 use crate::Result;
 
@@ -41,7 +44,8 @@ const HMAC: &[Key] = &[
     key("encoding", "hex by default", || one_of(ENCODINGS)),
 ];
 const JWT: &[Key] = &[
-    required("secret", "The key for HS256", text),
+    key("secret", "The key for HS256", text),
+    key("issuer", "The name of an oidc stub, whose key signs it with RS256", text),
     key("claims", "Its claims", || of_type(["object", "string"])),
     key("expires", "Sets `exp` to the time plus this offset, such as +1h or -5s", string),
 ];
@@ -86,7 +90,7 @@ fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
         let is_call = node
             .entries()
             .is_ok_and(|all| all.iter().any(|it| it.key.starts_with('$') && !it.key.starts_with("${")));
-        let value = if is_call { call(&scope, node)? } else { scope.variable(node, &mut copied)? };
+        let value = if is_call { call(input, &scope, node)? } else { scope.variable(node, &mut copied)? };
         // While the file is checked, a later entry needs something with a text in place of what is not known yet.
         let value = if value.is_null() && scope.is_unresolved(node) { 0.into() } else { value };
         values.insert(entry.key_node().parse(parse_name)?, value);
@@ -94,9 +98,9 @@ fn read(input: &Input<'_>) -> read::Result<Box<dyn Action>> {
     Ok(Box::new(Let(values)))
 }
 
-fn call(scope: &Scope<'_>, node: &Node) -> read::Result<Value> {
+fn call(input: &Input<'_>, scope: &Scope<'_>, node: &Node) -> read::Result<Value> {
     let entry = node.table(FUNCTIONS)?.exactly_one(&Vec::from_iter(FUNCTIONS.iter().map(|key| key.name)))?;
-    let argument = &entry.value;
+    let (argument, now) = (&entry.value, input.now());
     match &*entry.key {
         "$uuid" if argument.bool() == Ok(true) => Ok(uuid::Uuid::new_v4().to_string().into()),
         "$uuid" => Err(argument.expected("`true`")),
@@ -104,19 +108,17 @@ fn call(scope: &Scope<'_>, node: &Node) -> read::Result<Value> {
             let table = argument.table(NOW)?;
             let format =
                 table.optional("format", |node| node.choice("format", FORMATS))?.unwrap_or(FORMATS[0].1);
-            Ok(format(table.optional("offset", |node| time(scope, node))?.unwrap_or_else(Timestamp::now)))
+            Ok(format(table.optional("offset", |node| time(scope, node, now))?.unwrap_or(now)))
         }
-        "$now" => time(scope, argument).map(FORMATS[0].1),
+        "$now" => time(scope, argument, now).map(FORMATS[0].1),
         "$hmac" => signature(scope, argument),
-        _ => token(scope, argument),
+        _ => token(input, scope, argument),
     }
 }
 
-fn time(scope: &Scope<'_>, offset: &Node) -> read::Result<Timestamp> {
+fn time(scope: &Scope<'_>, offset: &Node, now: Timestamp) -> read::Result<Timestamp> {
     scope.parse(offset, "+0s", |text| {
-        let time = text
-            .parse::<jiff::Span>()
-            .and_then(|span| Timestamp::now().to_zoned(TimeZone::UTC).checked_add(span));
+        let time = text.parse::<jiff::Span>().and_then(|span| now.to_zoned(TimeZone::UTC).checked_add(span));
         let invalid = |_| {
             Invalid::new(format!("`{text}` is not an offset")).help("write it like `+0s`, `+1d` or `-5m`")
         };
@@ -140,17 +142,40 @@ fn signature(scope: &Scope<'_>, node: &Node) -> read::Result<Value> {
     .into())
 }
 
-fn token(scope: &Scope<'_>, node: &Node) -> read::Result<Value> {
+fn token(input: &Input<'_>, scope: &Scope<'_>, node: &Node) -> read::Result<Value> {
     let table = node.table(JWT)?;
     let mut claims =
         table.or_default("claims", |node| scope.object(node))?.as_object().cloned().unwrap_or_default();
-    if let Some(expires) = table.optional("expires", |node| time(scope, node))? {
+    if let Some(expires) = table.optional("expires", |node| time(scope, node, input.now()))? {
         claims.insert("exp".into(), expires.as_second().into());
+    }
+    let signer = table.exactly_one(&["secret", "issuer"])?;
+    if &*signer.key == "issuer" {
+        return issued_token(input, scope, &signer.value, claims);
     }
     let parts = [json!({ "alg": "HS256", "typ": "JWT" }), claims.into()];
     let signed = parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-    let key = hmac::Key::new(hmac::HMAC_SHA256, scope.text(table.required("secret")?)?.as_bytes());
+    let key = hmac::Key::new(hmac::HMAC_SHA256, scope.text(&signer.value)?.as_bytes());
     Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(hmac::sign(&key, signed.as_bytes()))).into())
+}
+
+fn issued_token(
+    input: &Input<'_>,
+    scope: &Scope<'_>,
+    name: &Node,
+    claims: Map<String, Value>,
+) -> read::Result<Value> {
+    const ADVICE: &str = "define it under `stubs`, with `oidc`";
+    let declared = if scope.is_unresolved(name) { None } else { input.declared.stubs };
+    let wanted = check_declared(name, scope.text(name)?, "stub", declared, ADVICE)?;
+    // While the file is checked, any text will do, and no key has to be made.
+    let Some(stack) = input.stack else { return Ok(wanted.into()) };
+    match stack.oidc_stubs.iter().find(|stub| stub.name == wanted).map(|stub| &stub.responder) {
+        Some(Responder::Oidc(settings)) => {
+            sign_token(settings, claims, input.now()).map(Value::from).map_err(|error| name.error(error))
+        }
+        _ => Err(name.error(format!("no `oidc` stub is named `{wanted}`")).help(ADVICE)),
+    }
 }
 
 pub(super) fn parse_base64(text: &str) -> std::result::Result<Vec<u8>, Invalid> {

@@ -50,10 +50,6 @@ pub struct Saver {
 impl Saver {
     /// `options` are those that the sandbox was started with.
     pub fn new(options: Options) -> Result<Self> {
-        // On arm64 a save can end a thread's `epoll_wait` early, which could change a verdict.
-        if !cfg!(target_arch = "x86_64") {
-            return Err(Error::Refused("processes can be saved only on x86-64".into()));
-        }
         // The pages that restored processes share with their snapshot would count against no limit.
         if options.limits != Limits::default() {
             return Err(Error::Refused("the sandbox has a limit on `memory`, `cpus` or `processes`".into()));

@@ -66,6 +66,7 @@ impl Registers {
     pub const RESULT: usize = 0;
     /// X19, where [`RUNNER`] has the address of its step.
     pub const STEP: usize = 19;
+    pub const ARGUMENTS: [usize; 6] = [0, 1, 2, 3, 4, 5];
     const CALL: usize = 8;
     const STATE: usize = 33;
 
@@ -81,6 +82,11 @@ impl Registers {
         self.0[Self::STATE] &= !BRANCH_TYPE;
     }
 
+    /// For the registers at a call's entry: has the thread make that call again.
+    pub fn repeat_call(&mut self) {
+        self.jump_to(self.0[Self::PROGRAM_COUNTER] - CALL_INSTRUCTION.len() as u64);
+    }
+
     pub fn prepare(&mut self, call: &Syscall) {
         self.0[Self::CALL] = call.number;
         self.0[..call.arguments.len()].copy_from_slice(&call.arguments);
@@ -92,23 +98,21 @@ impl Registers {
 /// The kernel has already put a thread back before a call that it would restart. After one that has failed with
 /// EINTR, the result has replaced the first argument, and nothing says that the thread was in a call.
 pub(crate) fn registers_at_stop(tid: i32, stop: impl FnOnce() -> Result<()>) -> Result<Registers> {
-    // The call's number, its arguments, the stack pointer and the program counter.
-    let waiting_in = || proc::text(format_args!("{tid}/syscall"));
-    // A thread that has ended has no such file, and `stop` reports that.
-    let before = waiting_in().unwrap_or_default();
+    // The call's number, its arguments, the stack pointer and the program counter. A thread that has ended has no
+    // such file, and `stop` reports that.
+    let waiting_in = proc::text(format_args!("{tid}/syscall")).unwrap_or_default();
     stop()?;
     let mut registers = Registers::read(tid)?;
     refuse_matrix_state(tid)?;
-    let (call, result) = (registers.0[Registers::CALL].cast_signed(), registers.0[Registers::RESULT]);
-    if result.cast_signed() == -i64::from(libc::EINTR) && INTERRUPTED_BY_A_STOP.contains(&call) {
-        // With a number, the kernel shows the arguments of the thread's last call.
-        set_call_number(tid, &call.to_le_bytes()[..4]).context("set registers")?;
-        let after = waiting_in();
-        forget_call(tid).context("set registers")?;
-        if after? == before {
-            registers.0[Registers::RESULT] = proc::number_after(&before, " 0x", 16)?;
-            registers.0[Registers::PROGRAM_COUNTER] -= CALL_INSTRUCTION.len() as u64;
-        }
+    let [call, result, address] =
+        [Registers::CALL, Registers::RESULT, Registers::PROGRAM_COUNTER].map(|it| registers.0[it]);
+    if result.cast_signed() == -i64::from(libc::EINTR)
+        && INTERRUPTED_BY_A_STOP.contains(&call.cast_signed())
+        && waiting_in.starts_with(&format!("{call} "))
+        && waiting_in.trim_end().ends_with(&format!(" {address:#x}"))
+    {
+        registers.0[Registers::RESULT] = proc::number_after(&waiting_in, " 0x", 16)?;
+        registers.0[Registers::PROGRAM_COUNTER] -= CALL_INSTRUCTION.len() as u64;
     }
     Ok(registers)
 }
@@ -128,22 +132,37 @@ fn refuse_matrix_state(tid: i32) -> Result<()> {
 
 /// Keeps the kernel from taking the registers that were just set for the result of a call to restart.
 pub(super) fn forget_call(tid: i32) -> io::Result<()> {
-    set_call_number(tid, &(-1_i32).to_ne_bytes())
-}
-
-fn set_call_number(tid: i32, number: &[u8]) -> io::Result<()> {
-    sys::set_register_set(tid, CALL_NUMBER, number)
+    sys::set_register_set(tid, CALL_NUMBER, &(-1_i32).to_ne_bytes())
 }
 
 /// Takes a thread that is about to make a call as far as that call's entry. A signal that came while the thread was
 /// stopped then interrupts the call. Otherwise its handler would run first, and `pause` would wait for another.
-pub(crate) fn reenter_call(tid: i32, registers: &Registers) -> Result<()> {
-    let address = registers.0[Registers::PROGRAM_COUNTER];
-    let instruction = address..address.saturating_add(CALL_INSTRUCTION.len() as u64);
-    let memory = File::open(format!("/proc/{tid}/mem"));
-    if memory.and_then(|it| data::read(&it, &instruction)).context("read its memory")? == CALL_INSTRUCTION {
+pub(crate) fn reenter_call(tid: i32, registers: &Registers, signal_mask: u64) -> Result<()> {
+    // Detaching looks like a signal to a call that has been entered, and these would fail for it.
+    let would_fail = INTERRUPTED_BY_A_STOP.contains(&registers.0[Registers::CALL].cast_signed());
+    if is_call_at(tid, registers.0[Registers::PROGRAM_COUNTER])?
+        && (!would_fail || has_signal(tid, signal_mask)?)
+    {
         sys::resume_until_syscall(tid).context("resume a thread")?;
         wait_for_stop(tid)?;
     }
     Ok(())
+}
+
+fn is_call_at(tid: i32, address: u64) -> Result<bool> {
+    let instruction = address..address.saturating_add(CALL_INSTRUCTION.len() as u64);
+    let memory = File::open(format!("/proc/{tid}/mem"));
+    Ok(memory.and_then(|it| data::read(&it, &instruction)).context("read its memory")? == CALL_INSTRUCTION)
+}
+
+fn has_signal(tid: i32, signal_mask: u64) -> Result<bool> {
+    let status = proc::text(format_args!("{tid}/status"))?;
+    let set = |name| proc::field::<u64>(&status, name, 16);
+    Ok((set("SigPnd:")? | set("ShdPnd:")?) & set("SigCgt:")? & !signal_mask != 0)
+}
+
+/// A function that makes the call `number` with its own arguments: `bti c; mov x8, #number; svc #0; ret`.
+pub(crate) fn function_for_call(number: u16) -> Vec<u8> {
+    let words = [0xd503_245f, 0xd280_0008 | u32::from(number) << 5, 0xd400_0001, 0xd65f_03c0];
+    words.into_iter().flat_map(u32::to_le_bytes).collect()
 }

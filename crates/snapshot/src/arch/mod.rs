@@ -50,9 +50,14 @@ impl Registers {
     }
 
     pub fn write(&self, tid: i32) -> Result<()> {
+        self.write_within_call(tid)?;
+        forget_call(tid).context("set registers")
+    }
+
+    /// Like [`write`](Self::write), but the call that the thread is in goes on.
+    pub fn write_within_call(&self, tid: i32) -> Result<()> {
         let bytes = Vec::from_iter(self.0.iter().flat_map(|word| word.to_ne_bytes()));
-        let written = sys::set_register_set(tid, GENERAL_REGISTERS, &bytes).and_then(|()| forget_call(tid));
-        written.context("set registers")
+        sys::set_register_set(tid, GENERAL_REGISTERS, &bytes).context("set registers")
     }
 }
 

@@ -49,7 +49,7 @@ impl Registers {
     /// The number of the call that the thread is in, or -1.
     const ORIG_RAX: usize = 15;
     /// RDI, RSI, RDX, R10, R8 and R9.
-    const ARGUMENTS: [usize; 6] = [14, 13, 12, 7, 9, 8];
+    pub const ARGUMENTS: [usize; 6] = [14, 13, 12, 7, 9, 8];
 
     pub fn is_in_a_call(&self) -> bool {
         self.0[Self::ORIG_RAX].cast_signed() >= 0
@@ -58,6 +58,12 @@ impl Registers {
     pub fn jump_to(&mut self, address: u64) {
         self.0[Self::PROGRAM_COUNTER] = address;
         self.0[Self::ORIG_RAX] = u64::MAX;
+    }
+
+    /// For the registers at a call's entry: has the thread make that call again.
+    pub fn repeat_call(&mut self) {
+        self.0[Self::RESULT] = self.0[Self::ORIG_RAX];
+        self.jump_to(self.0[Self::PROGRAM_COUNTER] - CALL_INSTRUCTION.len() as u64);
     }
 
     pub fn prepare(&mut self, call: &Syscall) {
@@ -99,8 +105,13 @@ pub(super) fn forget_call(_tid: i32) -> io::Result<()> {
 }
 
 /// The kernel does this itself, from the general registers.
-pub(crate) fn reenter_call(_tid: i32, _registers: &Registers) -> Result<()> {
+pub(crate) fn reenter_call(_tid: i32, _registers: &Registers, _signal_mask: u64) -> Result<()> {
     Ok(())
+}
+
+/// A function that makes the call `number` with its own arguments: `mov eax, number; syscall; ret`.
+pub(crate) fn function_for_call(number: u16) -> Vec<u8> {
+    [&[0xb8], &u32::from(number).to_le_bytes()[..], CALL_INSTRUCTION, &[0xc3]].concat()
 }
 
 #[cfg(test)]

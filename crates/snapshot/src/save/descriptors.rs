@@ -19,7 +19,7 @@ use crate::{Result, proc, sys};
 const GET_SIGNAL: i32 = 11;
 const GET_OWNER: i32 = 16;
 /// `open` adds this to every file's flags, and `libc` has it as 0.
-const LARGE_FILE: u32 = 0o100_000;
+const LARGE_FILE: u32 = if cfg!(target_arch = "aarch64") { 0o400_000 } else { 0o100_000 };
 
 pub(super) fn save(
     remote: &Remote,

@@ -21,7 +21,7 @@ use serde_json::{Number, Value};
 pub use self::operators::matcher_schema;
 pub use self::shape::Shape;
 use self::types::{Schema, Type};
-pub(crate) use self::values::query_value;
+pub(crate) use self::values::{fields_value, query_value};
 pub use self::values::{headers_value, preview};
 pub(crate) use self::walk::{describe_violation, path_of};
 use crate::text::shorten;

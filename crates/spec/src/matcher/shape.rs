@@ -27,8 +27,10 @@ pub enum Shape {
 }
 
 impl Shape {
-    /// The parameters of a URL.
+    /// The parameters of a URL, or the fields of a form.
     pub const QUERY: Self = Self::Map(&Self::TextOrList);
+    /// The fields and files of a multipart body.
+    pub const PARTS: Self = Self::Map(&Self::Any);
     /// The rows of a statement.
     pub const ROWS: Self = Self::List(&Self::Map(&Self::Any));
     /// A server-sent event.
@@ -61,7 +63,10 @@ impl Shape {
         ("method", Self::Text),
         ("url", Self::Text),
         ("headers", Self::Headers),
+        ("query", Self::QUERY),
         ("json", Self::Any),
+        ("form", Self::QUERY),
+        ("multipart", Self::PARTS),
         ("body", Self::Text),
     ]));
     /// Mail messages.

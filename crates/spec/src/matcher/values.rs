@@ -16,15 +16,20 @@ pub fn headers_value(headers: &http::HeaderMap) -> Value {
     headers.keys().map(|name| (name.as_str(), joined(name))).collect()
 }
 
-/// A query string as an object of strings. A repeated name has an array.
-pub(crate) fn query_value(query: &str) -> Value {
+/// A query string or a form as an object of strings. A repeated name has an array.
+pub(crate) fn query_value(query: &[u8]) -> Value {
+    fields_value(url::form_urlencoded::parse(query).map(|(name, value)| (name.into(), value.into())))
+}
+
+/// Named values as an object. A repeated name has an array.
+pub(crate) fn fields_value(fields: impl IntoIterator<Item = (String, Value)>) -> Value {
     let mut object = Map::new();
-    for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+    for (name, value) in fields {
         match object.entry(name) {
-            Entry::Vacant(slot) => drop(slot.insert(value.into())),
+            Entry::Vacant(slot) => drop(slot.insert(value)),
             Entry::Occupied(slot) => match slot.into_mut() {
-                Value::Array(values) => values.push(value.into()),
-                first => *first = Value::Array(vec![first.take(), value.into()]),
+                Value::Array(values) => values.push(value),
+                first => *first = Value::Array(vec![first.take(), value]),
             },
         }
     }

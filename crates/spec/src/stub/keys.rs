@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::Fault;
+use super::{Fault, llm, oidc};
 use crate::schema::{
-    Key, any_of, anything, duration, integer, key, list, map, matched, of_type, one_of, one_or_more,
-    required, string, table, text, variable,
+    Key, any_of, anything, duration, integer, key, list, map, matched, one_of, one_or_more, required, string,
+    table, text, variable,
 };
 
 pub(super) const FAULTS: &[(&str, Fault)] =
@@ -20,8 +20,9 @@ pub(super) const STUB: &[Key] = &[
     key("when", "Further conditions on the call", || table(WHEN)),
     key("respond", "A response, or responses to give in turn", || one_or_more(table(RESPONSE))),
     key("llm", "A model's reply in the dialect of the call, or replies to give in turn", || {
-        one_or_more(table(LLM))
+        one_or_more(table(llm::KEYS))
     }),
+    key("oidc", "An OpenID Connect provider", || table(oidc::KEYS)),
     key("replay", "A recording that test --record saved", string),
 ];
 
@@ -29,6 +30,8 @@ pub(super) const WHEN: &[Key] = &[
     matched("headers", "Headers, in any case"),
     matched("query", "Parameters of the URL"),
     matched("json", "The body as JSON"),
+    matched("form", "The fields of a URL-encoded body"),
+    matched("multipart", "The fields and files of a multipart body"),
     matched("body", "The body as text"),
 ];
 
@@ -48,16 +51,6 @@ pub(super) const EVENT: &[Key] = &[
     key("id", "Its id", text),
     key("data", "Its data", text),
     key("json", "Its data, as JSON", anything),
-];
-
-pub(super) const LLM: &[Key] = &[
-    key("text", "What the model says", text),
-    key("tool_call", "A tool that the model calls", || table(TOOL_CALL)),
-];
-
-pub(super) const TOOL_CALL: &[Key] = &[
-    required("name", "The tool's name", string),
-    key("arguments", "Its arguments", || of_type(["object", "string"])),
 ];
 
 /// The JSON Schema of one stub. It refers to the definition `matcher`.

@@ -1,16 +1,25 @@
 //! Stubs: responses for the calls that an app makes to the outside world.
 
+mod dynamic;
+pub mod fields;
 mod keys;
+mod llm;
+mod oidc;
 mod read;
 mod route;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::dynamic::DynamicResponse;
 pub use self::keys::schema;
+pub use self::llm::{LlmReply, TokenCounts, ToolCall};
+pub use self::oidc::Oidc;
 pub(crate) use self::read::read_file;
 pub use self::read::read_list;
 pub use self::route::{Route, glob_parts};
@@ -57,22 +66,36 @@ pub struct When {
     pub query: Option<Matcher>,
     /// Matches the body as JSON.
     pub json: Option<Matcher>,
+    /// Matches [`fields::form`].
+    pub form: Option<Matcher>,
+    /// Matches [`fields::multipart`].
+    pub multipart: Option<Matcher>,
     /// Matches the body as a string.
     pub body: Option<Matcher>,
 }
 
 impl When {
-    /// Why a call does not meet the conditions; empty if it does. `query` has no leading `?`.
-    pub fn check(&self, headers: &http::HeaderMap, query: &str, body: &[u8]) -> Vec<Mismatch> {
+    /// Why a call does not meet the conditions; empty if it does.
+    pub fn check(&self, headers: &http::HeaderMap, url: &str, body: &Bytes) -> Vec<Mismatch> {
+        let content_type =
+            headers.get(http::header::CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
         let mut found = Vec::new();
         if let Some(matcher) = &self.headers {
             found.extend(matcher.check_as("headers", &crate::headers_value(headers)));
         }
         if let Some(matcher) = &self.query {
-            found.extend(matcher.check_as("query", &crate::matcher::query_value(query)));
+            found.extend(matcher.check_as("query", &fields::query(url)));
         }
         if let Some(matcher) = &self.json {
             found.extend(matcher.check_json(body));
+        }
+        if let Some(matcher) = &self.form {
+            found.extend(matcher.check_as("form", &fields::form(content_type, body).unwrap_or_default()));
+        }
+        if let Some(matcher) = &self.multipart {
+            found.extend(
+                matcher.check_as("multipart", &fields::multipart(content_type, body).unwrap_or_default()),
+            );
         }
         if let Some(matcher) = &self.body {
             found.extend(matcher.check_as("body", &String::from_utf8_lossy(body).into()));
@@ -88,6 +111,8 @@ pub enum Responder {
     Respond(Vec<Response>),
     /// `llm`.
     Llm(Vec<LlmReply>),
+    /// `oidc`.
+    Oidc(Oidc),
     /// `replay`: a recording on the host, which need not exist until it is replayed.
     Replay(Spanned<PathBuf>),
 }
@@ -105,12 +130,23 @@ pub struct Response {
     pub delay: Duration,
     /// A fault. Only `Truncate` comes with a status, headers or a body.
     pub fail: Option<Fault>,
+    /// Set if it uses parts of its request. The other fields then have placeholders for those.
+    pub dynamic: Option<DynamicResponse>,
+}
+
+impl Response {
+    /// The response to one request, whose parts `request` gives if they are needed. The error says what does not fit.
+    pub fn for_request(&self, request: impl FnOnce() -> Value) -> Result<Cow<'_, Self>, String> {
+        let Some(dynamic) = &self.dynamic else { return Ok(Cow::Borrowed(self)) };
+        let file = matches!(self.body, ResponseBody::File(_)).then(|| self.body.clone());
+        dynamic.resolve(&request(), file).map(Cow::Owned)
+    }
 }
 
 impl Default for Response {
     fn default() -> Self {
         let body = ResponseBody::Empty;
-        Self { status: 200, headers: Vec::new(), body, delay: Duration::ZERO, fail: None }
+        Self { status: 200, headers: Vec::new(), body, delay: Duration::ZERO, fail: None, dynamic: None }
     }
 }
 
@@ -149,18 +185,4 @@ pub enum Fault {
     Hang,
     /// Break off in the middle of the body.
     Truncate,
-}
-
-/// One item of `llm`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum LlmReply {
-    /// `text`.
-    Text(String),
-    /// `tool_call`.
-    ToolCall {
-        /// The tool's name.
-        name: String,
-        /// An object.
-        arguments: Value,
-    },
 }

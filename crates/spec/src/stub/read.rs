@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 
-use serde_json::Value;
-
 use super::keys::{self, FAULTS};
-use super::{Event, Fault, LlmReply, Responder, Response, ResponseBody, Stub, StubTemplate, When};
+use super::{
+    DynamicResponse, Event, Fault, Oidc, Responder, Response, ResponseBody, Stub, StubTemplate, When, llm,
+};
 use crate::matcher::Shape;
 use crate::node::{Entry, Node, Result, Table, choose, parse_duration};
 use crate::pattern::PatternBudget;
@@ -58,17 +58,19 @@ pub fn read_list(scope: &Scope<'_>, list: &Node, errors: &mut Diagnostics) -> Ve
 pub(super) fn read(scope: &Scope<'_>, node: &Node) -> Result<Stub> {
     let table = node.table(keys::STUB)?;
     let name = table.required("name")?;
-    let Entry { key, value, .. } = table.exactly_one(&["respond", "llm", "replay"])?;
+    let Entry { key, value, .. } = table.exactly_one(&["respond", "llm", "oidc", "replay"])?;
     let responder = match &**key {
         "respond" => Responder::Respond(read_sequence(value, |node| response(scope, node))?),
-        "llm" => Responder::Llm(read_sequence(value, |node| llm_reply(scope, node))?),
+        "llm" => Responder::Llm(read_sequence(value, |node| llm::read(scope, node))?),
+        "oidc" => Responder::Oidc(Oidc::read(scope, value)?),
         _ => Responder::Replay(scope.path(value)?),
     };
     let route = |node| refuse_mustache(node).and_then(|()| scope.parse(node, "* *", str::parse));
+    let default_route = if let Responder::Oidc(oidc) = &responder { Some(oidc.route()) } else { None };
     Ok(Stub {
         name: name.non_blank_text()?,
         span: name.span.clone(),
-        request: table.optional("request", route)?,
+        request: table.optional("request", route)?.or(default_route),
         when: table.or_default("when", |node| when(scope, node))?,
         responder,
     })
@@ -91,11 +93,19 @@ fn when(scope: &Scope<'_>, node: &Node) -> Result<When> {
         headers: matcher("headers", Shape::Headers)?,
         query: matcher("query", Shape::QUERY)?,
         json: matcher("json", Shape::Any)?,
+        form: matcher("form", Shape::QUERY)?,
+        multipart: matcher("multipart", Shape::PARTS)?,
         body: matcher("body", Shape::Text)?,
     })
 }
 
 fn response(scope: &Scope<'_>, node: &Node) -> Result<Response> {
+    let fixed = fixed_response(&scope.awaiting_request(), node)?;
+    Ok(Response { dynamic: DynamicResponse::read(scope, node)?, ..fixed })
+}
+
+/// The response with the values that `scope` has now.
+pub(super) fn fixed_response(scope: &Scope<'_>, node: &Node) -> Result<Response> {
     let table = node.table(keys::RESPONSE)?;
     let fail =
         table.optional("fail", |node| scope.parse(node, "truncate", |name| choose("fault", name, FAULTS)))?;
@@ -117,6 +127,7 @@ fn response(scope: &Scope<'_>, node: &Node) -> Result<Response> {
         body: body(scope, table)?,
         delay: table.or_default("delay", |node| scope.parse(node, "1s", parse_duration))?,
         fail,
+        dynamic: None,
     })
 }
 
@@ -159,20 +170,4 @@ fn event(scope: &Scope<'_>, node: &Node) -> Result<Event> {
         None => String::new(),
     };
     Ok(Event { event: table.optional("event", one_line)?, id: table.optional("id", one_line)?, data })
-}
-
-fn llm_reply(scope: &Scope<'_>, node: &Node) -> Result<LlmReply> {
-    node.entries().map_err(|error| error.help("write `{ text: ... }` or `{ tool_call: { name: ... } }`"))?;
-    let Entry { key, value, .. } = node.table(keys::LLM)?.exactly_one(&["text", "tool_call"])?;
-    if &**key == "text" {
-        return scope.text(value).map(LlmReply::Text);
-    }
-    let call = value.table(keys::TOOL_CALL)?;
-    let name = call.required("name")?;
-    name.non_blank_text()?;
-    let arguments = call.optional("arguments", |node| scope.object(node))?;
-    Ok(LlmReply::ToolCall {
-        name: scope.text(name)?,
-        arguments: arguments.unwrap_or(Value::Object(serde_json::Map::new())),
-    })
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use sandtest_egress::{Call, Cursor, Message, Page, RawExchange};
 use sandtest_spec::Stub;
+use sandtest_spec::stub::Responder;
 
 use super::{Engine, describe};
 use crate::{Result, capabilities, network};
@@ -12,7 +13,7 @@ impl Engine {
     pub async fn set_stubs(&self, stubs: Vec<Stub>, test: Option<String>) -> Result<()> {
         capabilities::check_stubs(&self.plan, &stubs)?;
         self.network.egress.set_stubs(stubs, test);
-        Ok(())
+        Ok(self.network.intercept_ollama(&self.plan, &self.sandbox).await?)
     }
 
     pub async fn set_added_stubs(&self, added: Vec<Stub>) -> Result<()> {
@@ -22,11 +23,15 @@ impl Engine {
         capabilities::check_stubs(&self.plan, &stubs)?;
         self.network.egress.set_stack_stubs(stubs);
         *self.added_stubs.lock() = added;
-        Ok(())
+        Ok(self.network.intercept_ollama(&self.plan, &self.sandbox).await?)
     }
 
     pub async fn added_stubs(&self) -> Result<Vec<Stub>> {
         Ok(self.added_stubs.lock().clone())
+    }
+
+    pub async fn oidc_stubs(&self) -> Result<Vec<Stub>> {
+        Ok(self.network.egress.stubs_where(|stub| matches!(stub.responder, Responder::Oidc(_))))
     }
 
     pub async fn has_pending_call(&self) -> Result<bool> {

@@ -4,6 +4,7 @@ mod carry_over;
 mod commands;
 mod describe;
 mod egress;
+mod faults;
 mod mount_plan;
 mod preload;
 mod psql;
@@ -22,6 +23,7 @@ mod tests;
 mod trace;
 mod workspace;
 
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use sandtest_sandbox::{Sandbox, View};
 use sandtest_spec::Stub;
@@ -35,7 +37,7 @@ use crate::network::Network;
 use crate::services::Services;
 use crate::staleness::Fingerprint;
 use crate::state_dir::StateDir;
-use crate::{Info, Plan};
+use crate::{Fault, Info, Plan};
 
 pub(crate) struct Engine {
     pub info: Info,
@@ -50,6 +52,8 @@ pub(crate) struct Engine {
     services: Services,
     /// The stubs that a front end has added to those of the configuration.
     added_stubs: Mutex<Vec<Stub>>,
+    /// Those in force, by the name of their service or resource.
+    faults: Mutex<IndexMap<String, Fault>>,
     /// Where new commands run: the base view, or after a restart one that is derived from it.
     view: Mutex<View>,
     state: tokio::sync::RwLock<State>,

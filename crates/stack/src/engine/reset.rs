@@ -64,6 +64,8 @@ impl Resources {
             Some("a service has ended".to_owned())
         } else if reset.keep_data {
             self.exits().first().map(|exit| exit.headline())
+        } else if self.is_disturbed {
+            Some("the clock was moved, or a fault was applied".to_owned())
         } else {
             self.reset_each(reset).await?
         };
@@ -107,7 +109,7 @@ impl Resources {
         outcome.restarted = app.start().await?;
         self.seed(app, except).await?;
         self.take_baselines(except).await?;
-        self.is_half_restored = false;
+        (self.is_half_restored, self.is_disturbed) = (false, false);
         Ok(outcome)
     }
 

@@ -20,6 +20,9 @@ pub(super) struct Resources {
     pub list: Vec<Box<dyn Resource>>,
     /// Whether a full restore failed part-way, so that the next reset must be a full restore too.
     pub is_half_restored: bool,
+    /// Whether a test has moved the clock or applied a fault. The app may remember a later time or have broken
+    /// connections, so the next reset of the data is a full restore, which restarts it.
+    pub is_disturbed: bool,
 }
 
 /// Starts the resources of one stack.

@@ -197,6 +197,7 @@ impl SavedEngine {
         let mut tasks = JoinSet::new();
         network.serve(&sandbox, &mut tasks);
         network.add_names(&sandbox).await?;
+        network.intercept_ollama(&self.plan, &sandbox).await?;
         restored.thaw().await?;
         let workspace = Workspace {
             mount_plan: self.mount_plan.clone(),
@@ -215,6 +216,7 @@ impl SavedEngine {
             log,
             services,
             added_stubs: Vec::new().into(),
+            faults: Default::default(),
             view: view.into(),
             state: State { workspace, resources }.into(),
             tasks: tasks.into(),

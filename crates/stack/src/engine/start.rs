@@ -184,6 +184,7 @@ impl Engine {
             sandbox: sandbox.clone(),
             services,
             added_stubs: Vec::new().into(),
+            faults: Default::default(),
             view: view.into(),
             state: state.into(),
             state_dir: state_dir.cloned(),

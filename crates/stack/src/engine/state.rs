@@ -80,6 +80,7 @@ impl Workspace {
         };
         // A pod takes no request until its first view has created it.
         network.add_names(starter.sandbox).await?;
+        network.intercept_ollama(starter.plan, starter.sandbox).await?;
         Ok(Self { mount_plan, root_writes, project_writes, views: vec![base], project_stamp })
     }
 }

@@ -165,7 +165,7 @@ impl FakeStack {
         let app = FakeApp::default();
         let list =
             fakes.into_iter().map(|fake| Box::new(Fake { calls: app.calls.clone(), ..fake }) as _).collect();
-        Self { resources: Resources { list, is_half_restored: false }, app }
+        Self { resources: Resources { list, ..Resources::default() }, app }
     }
 
     async fn reset(&mut self, reset: Reset) -> (Result<ResetOutcome>, String) {

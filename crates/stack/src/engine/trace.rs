@@ -25,6 +25,7 @@ impl Engine {
             calls: calls.since(since.calls),
             mail: mail.since(since.mail),
             exits,
+            notes: self.fault_notes(),
         }
         .assemble())
     }

@@ -16,7 +16,7 @@ use super::mount_plan::MountPlan;
 use super::reset::App;
 use crate::model::SANDBOX;
 use crate::write_layers::WriteLayers;
-use crate::{Reset, ResetOutcome, Result};
+use crate::{Fault, Reset, ResetOutcome, Result};
 
 /// How long a service gets to exit cleanly when its files are going to be used again.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
@@ -37,6 +37,9 @@ pub(super) struct Workspace {
 impl Engine {
     pub async fn reset(&self, reset: Reset) -> Result<ResetOutcome> {
         let state = &mut *self.state.write().await;
+        if state.resources.is_disturbed {
+            self.end_faults_and_reset_clock().await?;
+        }
         let mut app = self.app(&mut state.workspace);
         self.services.take_past_exits();
         let mut outcome = state.resources.reset(&mut app, &reset).instrument(debug_span!("reset")).await?;
@@ -73,8 +76,11 @@ impl Engine {
     pub(super) async fn start_services(&self, workspace: &Workspace) -> Result<Vec<String>> {
         let MountPlan { service_specs, prepared, .. } = &*workspace.mount_plan;
         let view = self.view();
+        // A restart ends a kill as a `heal` step would.
+        let services = &self.plan.config.services;
+        self.faults.lock().retain(|name, fault| *fault != Fault::Kill || !services.contains_key(name));
         self.services
-            .start_missing(service_specs, &view, prepared.hidden())
+            .start_missing(service_specs.iter(), &view, prepared.hidden())
             .instrument(debug_span!("start services"))
             .await
     }

@@ -1,6 +1,7 @@
 //! The handle through which front ends use a running stack.
 
 mod connect;
+mod faults;
 mod observe;
 mod saved;
 mod up;

@@ -121,6 +121,11 @@ impl Stack {
         self.0.link.added_stubs().await
     }
 
+    /// The `oidc` stubs that apply now, in the order in which they are tried.
+    pub async fn oidc_stubs(&self) -> Result<Vec<Stub>> {
+        self.0.link.oidc_stubs().await
+    }
+
     /// Whether an outbound call is waiting for its response.
     pub async fn has_pending_call(&self) -> Result<bool> {
         self.0.link.has_pending_call().await

@@ -9,11 +9,12 @@ use sandtest_sandbox::{Command, View};
 use super::Environment;
 use crate::Result;
 
-const SOURCES: [(&str, &str); 5] = [
+const SOURCES: [(&str, &str); 6] = [
     ("sitecustomize.py", include_str!("python/sitecustomize.py")),
     ("sandtest_handover.py", include_str!("python/sandtest_handover.py")),
     ("sandtest_imports.py", include_str!("python/sandtest_imports.py")),
     ("sandtest_library.py", include_str!("python/sandtest_library.py")),
+    ("sandtest_patches.py", include_str!("python/sandtest_patches.py")),
     ("sandtest_preload.py", include_str!("python/sandtest_preload.py")),
 ];
 

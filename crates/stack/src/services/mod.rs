@@ -75,14 +75,13 @@ impl Services {
     /// returns their names. An error mentions the `hidden` files.
     pub async fn start_missing(
         &self,
-        service_specs: &[ServiceSpec],
+        service_specs: impl Iterator<Item = &ServiceSpec> + Send,
         view: &View,
         hidden: &[PathBuf],
     ) -> Result<Vec<String>> {
         self.catch_up().await?;
         self.stop(|service| !service.is_healthy(), Duration::ZERO).await?;
-        let mut waiting: Vec<_> =
-            service_specs.iter().filter(|spec| self.get(&spec.name).is_none()).collect();
+        let mut waiting: Vec<_> = service_specs.filter(|spec| self.get(&spec.name).is_none()).collect();
         let names = waiting.iter().map(|spec| spec.name.clone()).collect();
         let mut starting = FuturesUnordered::new();
         loop {
@@ -165,6 +164,17 @@ impl Services {
     /// Stops the service `name`, or every service, together with their child processes.
     pub async fn stop_named(&self, name: Option<&str>, grace: Duration) -> Result<()> {
         self.stop(|service| name.is_none_or(|name| name == service.name), grace).await
+    }
+
+    /// Kills the service `name` with its child processes. That counts as no exit, unless it had ended already.
+    pub async fn kill(&self, name: &str) -> Result<()> {
+        let Some(service) = self.get(name) else { return Ok(()) };
+        service.catch_up().await?;
+        if service.exit().is_some() {
+            return Ok(());
+        }
+        self.running.lock().shift_remove(name);
+        service.stop(Duration::ZERO, None).await
     }
 
     async fn stop(&self, wanted: impl Fn(&RunningService) -> bool, grace: Duration) -> Result<()> {

@@ -87,7 +87,7 @@ async fn pause_on_failure(result: ProbeResult, last_problem: &mut String) -> Pro
 }
 
 async fn connect(sandbox: &Sandbox, port: u16) -> Result<Connection, String> {
-    sandbox.dial(port).await.map_err(|error| error.to_string())
+    sandbox.dial_past_faults(port).await.map_err(|error| error.to_string())
 }
 
 async fn get(stream: Connection, scheme: Scheme, port: u16, path: &str) -> ProbeResult {

@@ -20,12 +20,13 @@ pub(crate) struct TraceInputs {
     pub calls: Page<Call>,
     pub mail: Page<Message>,
     pub exits: Vec<ServiceExit>,
+    pub notes: Vec<String>,
 }
 
 impl TraceInputs {
     /// The trace, redacted.
     pub fn assemble(self) -> Trace {
-        let mut trace = Trace::default();
+        let mut trace = Trace { notes: self.notes, ..Trace::default() };
         trace.add_log(self.log);
         trace.add_last_output(self.exits);
         trace.add_resources(self.resources);

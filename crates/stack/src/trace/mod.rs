@@ -75,7 +75,7 @@ pub struct Trace {
     pub mail: Vec<SentMail>,
     /// How many earlier messages were left out.
     pub omitted_mail: u64,
-    /// What may be missing, and why.
+    /// The faults that are in force, a clock that has been moved, and what may be missing.
     pub notes: Vec<String>,
 }
 

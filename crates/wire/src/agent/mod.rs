@@ -24,7 +24,7 @@ pub use view::{Attachment, Entry, Lower, Overlay, Source, Step, Upper, ViewId, V
 
 /// The version is a digest of the messages' definitions, which the `protocol::` tests check. A keeper's
 /// sandbox can outlive an upgrade, so the two ends of a connection may differ.
-pub const PROTOCOL: &str = "sandtest-agent/4359f0eb";
+pub const PROTOCOL: &str = "sandtest-agent/3bd2cbe4";
 
 /// The first message on a stream to the agent.
 #[derive(Debug, Serialize, Deserialize)]
@@ -53,6 +53,8 @@ pub enum Request {
     File(ViewId, FileOp),
     /// Connects to a loopback port. Gives `()`; then the stream is the connection.
     Dial(u16),
+    /// Like `Dial`, for a connection that no [`NetworkFault`] applies to.
+    DialPastFaults(u16),
     /// Connects to any host, as a process in the sandbox would. Gives the same as `Dial`.
     Connect(Destination),
     /// Opens something for a host on the same kernel to copy. Gives the number of the agent's
@@ -72,9 +74,22 @@ pub enum Request {
     Accept,
     /// Gives the process that connects from this port and then its ancestors, as `Vec<Pid>`.
     Callers(u16),
+    /// Has connections to this loopback port count as connections to the outside, unless a process listens there.
+    /// Gives `()`.
+    Intercept(u16),
+    /// Applies a fault to the connections to a loopback port, or ends the one that they have. Gives `()`.
+    SetFault(u16, Option<NetworkFault>),
+    /// Resets the open connections to a loopback port. Gives `()`.
+    ResetConnections(u16),
+    /// Gives the paths of the Unix sockets that have a connection, as `Vec<PathBuf>`.
+    ConnectedUnixSockets,
+    /// Puts the wall clock of every process this many nanoseconds ahead of the real one. Gives `()`.
+    SetClockOffset(i64),
+    /// Gives what the wall clock shows to the processes, as a `SystemTime`.
+    Now,
     /// Gives the sandbox's [`Usage`].
     Usage,
-    /// Gives whether any thread is running, or waiting for a processor or a disk.
+    /// Gives whether any thread is running, or waiting for a processor or a disk, or a fault is delaying data.
     IsComputing,
     /// Kills every process. Gives `()` once they are all gone.
     KillAll,
@@ -104,6 +119,8 @@ pub enum CleanupItem {
 pub enum Loan {
     /// The socket of a [`Request::Dial`].
     Dial(u16),
+    /// The socket of a [`Request::DialPastFaults`].
+    DialPastFaults(u16),
     /// The socket of a [`Request::Connect`].
     Connect(Destination),
     /// The top folder of a view's files.
@@ -135,6 +152,17 @@ pub enum Interception {
         /// Why not every connection can be caught.
         reason: String,
     },
+}
+
+/// What happens to the connections to a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NetworkFault {
+    /// What clients send arrives this much later.
+    Latency(Duration),
+    /// New connections are refused, and open ones are reset once their client sends.
+    Down,
+    /// Connections can be opened, but no data arrives in either direction until the fault ends.
+    Hang,
 }
 
 /// Where a process in the sandbox wanted to connect.

@@ -12,7 +12,7 @@ fn passes(file: &str, summary: &str) {
 
 #[test]
 fn the_official_sdks_understand_llm_stubs() {
-    passes("sdks", "1 passed, 0 failed");
+    passes("sdks", "3 passed, 0 failed");
 }
 
 #[test]
@@ -22,7 +22,12 @@ fn unconfigured_clients_trust_https_stubs() {
 
 #[test]
 fn stubs_answer_and_fail_as_told() {
-    passes("respond", "4 passed, 0 failed");
+    passes("respond", "7 passed, 0 failed");
+}
+
+#[test]
+fn authlib_and_openid_client_log_in_through_an_oidc_stub() {
+    passes("oidc", "3 passed, 0 failed");
 }
 
 #[test]

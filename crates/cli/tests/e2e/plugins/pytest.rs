@@ -52,18 +52,21 @@ fn each_xdist_worker_has_its_own_stack_also_with_snapshots() {
     project
         .sandtest(&["test"])
         .succeeds()
-        .says("\n10 passed, 0 failed")
+        .says("\n11 passed, 0 failed")
         .never_says("Starting each stack anew");
     on_host(&project, "-n 2 python/test_fresh.py").run().succeeds().says("5 passed").never_says("error");
     let command = ["run", "--", "venv/bin/python", "-m", "pytest", "python/in_process.py"];
-    project.sandtest(&command).succeeds().says("5 passed");
+    project.sandtest(&command).succeeds().says("6 passed");
 }
 
 #[test]
 #[ignore = "tier: plugins"]
 fn the_runners_own_calls_are_stubbed_on_the_host_and_on_stacks_that_may_be_kept() {
     let project = project(Tester::Caller, &suite("python/in_process.py"));
-    on_host(&project, "python/in_process.py").run().succeeds().says("5 passed");
+    on_host(&project, "-p no:randomly python/in_process.py python/outages.py")
+        .run()
+        .succeeds()
+        .says("9 passed");
     project
         .sandtest(&[
             "test",
@@ -77,7 +80,10 @@ fn the_runners_own_calls_are_stubbed_on_the_host_and_on_stacks_that_may_be_kept(
 #[ignore = "tier: plugins"]
 fn each_case_finds_what_shared_set_up_left_in_a_services_memory_and_files() {
     let project = project(Tester::Ordinary, &suite("-p no:randomly python/remembered.py"));
-    project.sandtest(&["test"]).succeeds().says("\n4 passed, 0 failed").never_says("cannot be saved");
+    project.sandtest(&["test"]).succeeds().says("\n4 passed, 0 failed");
+    // A stack that can write to the host cannot be saved, and no case may run without what set-up left.
+    project.edit("sandtest.toml", "[sandbox]", "[sandbox]\ncache = ['/tmp/kept']");
+    project.sandtest(&["test"]).exits(3).says("cannot keep what shared set-up left").never_says("pass  ");
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn a_secret_in_a_command_is_redacted() {
 #[ignore = "tier: resources"]
 fn a_wrong_cache_key_in_the_saas_example_is_explained_by_the_failure_alone() {
     let project = Project::example(Tester::Ordinary, "saas");
-    project.sandtest(&["test"]).succeeds().says(" passed, 0 failed, 4 skipped").never_says("each stack anew");
+    project.sandtest(&["test"]).succeeds().says(" passed, 0 failed\n").never_says("each stack anew");
     let source = project.read("saas/projects.py");
     project
         .write("saas/projects.py", source.replacen(r#"kv.delete(f"projects:"#, r#"kv.delete(f"project:"#, 1));
@@ -41,4 +41,11 @@ fn a_wrong_cache_key_in_the_saas_example_is_explained_by_the_failure_alone() {
 
     project.edit("saas/billing.py", "db.refresh(tenant, with_for_update=True)", "pass");
     project.sandtest(&["test", "--repeat=2", "spent twice"]).exits(1).says("statuses: expected").says("[2] ");
+
+    project.edit("saas/db.py", "pool_pre_ping=True", "pool_pre_ping=False");
+    project
+        .sandtest(&["test", "lost Postgres connections"])
+        .exits(1)
+        .says("got 500")
+        .says("OperationalError");
 }

@@ -6,12 +6,12 @@ use crate::support::{Outcome, Project, Tester, repository};
 
 const FILE: &str = "tests/passing.sandtest.yaml";
 
-fn fixture(tester: Tester, name: &str) -> Project {
+pub fn fixture(tester: Tester, name: &str) -> Project {
     Project::copy(tester, &repository().join("crates/cli/tests/fixtures").join(name))
 }
 
 /// Runs a test for each step, and checks that it fails with its words.
-fn check_failures(project: &Project, cases: &[(&str, &str)]) {
+pub fn check_failures(project: &Project, cases: &[(&str, &str)]) {
     let tests = cases
         .iter()
         .enumerate()

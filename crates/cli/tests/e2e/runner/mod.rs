@@ -9,6 +9,7 @@ mod language;
 mod long_lived;
 mod openapi;
 mod order;
+mod outages;
 mod quiet;
 mod reports;
 mod selection;

@@ -4,6 +4,33 @@ use super::{leaky, verdicts};
 use crate::support::Tester;
 
 #[test]
+fn a_refusal_names_the_stubs_that_nearly_matched_and_a_part_that_the_request_lacks() {
+    let tests = r#"
+stubs:
+  - { name: charge, request: POST http://pay.test/charges, when: { form: { amount: 5 } }, respond: {} }
+  - { name: refund, request: POST http://pay.test/refunds, respond: { json: "${request.form.id}" } }
+tests:
+  - { name: a, steps: [{ run: "curl -d amount=6 pay.test/charges; curl -d a=1 pay.test/refunds" }] }"#;
+    let outcome = super::project("", tests).sandtest(&["test"]).exits(1);
+    let outcome = outcome.says("The stub `charge` did not match: form.amount: expected");
+    let outcome = outcome.says("The stub `refund` did not match: it is for POST http://pay.test/refunds");
+    outcome.says("its response uses `form.id`, which the request lacks");
+
+    for (stub, message) in [
+        ("respond: { body: 'id=${request.query.id}' }", "must be the whole `body`"),
+        ("respond: { file: '${request.path}' }", "a request cannot choose a file"),
+        ("respond: { json: '${request.jsno.id}' }", "did you mean `json`?"),
+        ("llm: { text: '${request.body}' }", "known only in a stub's `respond`"),
+        ("llm: { text: a, usage: { input: 1, cached: 2 } }", "`cached` is a part of `input`"),
+        ("oidc: { issuer: login.test }", "is not an issuer's URL"),
+    ] {
+        let tests =
+            format!("stubs: [{{ name: a, {stub} }}]\ntests: [{{ name: a, steps: [{{ run: 'true' }}] }}]");
+        super::project("", &tests).sandtest(&["check"]).exits(2).says(message);
+    }
+}
+
+#[test]
 fn the_rule_decides_which_refused_calls_fail_a_test() {
     let tests =
         [("near", "request: GET /?call=pay.example/v2"), ("far", "request: GET /?call=metrics.example/")];

@@ -2,7 +2,7 @@
 WITH notes AS (
     SELECT *, num_nonnulls(old_row, new_row) > 0 AS is_row,
            row_number() OVER (PARTITION BY relid, operation, is_cascade, functions ORDER BY at) AS place
-    FROM information_schema.sandtest_rows WHERE at >= $1
+    FROM information_schema.sandtest_rows WHERE at BETWEEN $1 AND pg_catalog.clock_timestamp()
 )
 SELECT coalesce((SELECT oid::regclass::text FROM pg_class WHERE oid = relid), 'a dropped table') AS name,
        operation,

@@ -23,7 +23,7 @@ use super::api::{
 };
 use super::scope::Scope;
 use super::stack::{Origin, SessionStack};
-use super::{Report, Server, VERSION, host, new_token};
+use super::{Report, Server, VERSION, host, new_token, proxy};
 use crate::Result;
 use crate::report::TraceText;
 use crate::step::Effect;
@@ -100,16 +100,16 @@ impl Session {
         let token = new_token();
         let session = Self::register(server, token.clone(), pid);
         let guard = session.ended.clone().drop_guard();
-        let (variables, certificate) = match server.inside {
+        let (variables, certificate, proxy) = match server.inside {
             Some(_) => Default::default(),
             None => {
                 let certificate =
                     sandtest_egress::authority_certificate().map_err(sandtest_stack::Error::from)?;
-                (host::publish_stack(&session).await?, Some(certificate))
+                (host::publish_stack(&session).await?, Some(certificate), Some(proxy::serve(&session).await?))
             }
         };
         session.state.lock().await.scope().await?;
-        Ok((OpenedSession { token, variables, certificate }, guard))
+        Ok((OpenedSession { token, variables, certificate, proxy }, guard))
     }
 
     fn register(server: &Arc<Server>, token: String, pid: Option<Pid>) -> Arc<Self> {
@@ -138,7 +138,7 @@ impl Session {
     }
 
     pub async fn forward(&self, client: Connection, destination: Destination) {
-        self.ended.run_until_cancelled(self.gateway.forward(client, destination)).await;
+        self.ended.run_until_cancelled(self.gateway.forward(client, destination, Vec::new())).await;
     }
 
     pub async fn publish(&self, NewPort { host, port }: NewPort) -> Result<Port, Refusal> {
@@ -177,10 +177,19 @@ impl Session {
 
     pub async fn run_step(&self, NewStep { step }: NewStep) -> Result<StepResult, Refusal> {
         let state = &mut *self.state.lock().await;
+        let is_setup = state.phase == Phase::Setup;
         let scope = state.scope().await?;
-        let step = scope.read_step(&self.server, &step)?;
-        if step.action.effect() != Effect::None {
-            self.gateway.note_use_of_services();
+        let step = scope.read_step(&self.server, &step).await?;
+        match step.action.effect() {
+            _ if is_setup && step.action.lasts_until_reset() => {
+                return Err(Refusal::invalid(
+                    "a moved clock and a fault end with their case, so shared set-up cannot have them; \
+                     run the step in the case, or in set-up for each case",
+                ));
+            }
+            Effect::None => {}
+            Effect::ChangesData if is_setup => self.gateway.note_use(),
+            Effect::ChangesData | Effect::StartsWork => self.gateway.note_use_of_services(),
         }
         Ok(scope.run_step(&self.server, &step).await?)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use sandtest_spec::config::Reset;
-use sandtest_spec::stub::{Fault, LlmReply, Responder, ResponseBody};
+use sandtest_spec::stub::{Fault, Responder, ResponseBody, ToolCall};
 use sandtest_spec::{Diagnostics, Variables, headers_value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -113,8 +113,8 @@ fn a_stub_still_works_after_json() {
     assert!(stub.request.unwrap().matches("POST", "https://pay.example.com/v1/charges?page=2"));
 
     let headers = HeaderMap::from_iter([("x-key".parse().unwrap(), "key".parse().unwrap())]);
-    assert_eq!(stub.when.check(&headers, "page=2", br#"{"amount":5}"#), []);
-    let wrong = stub.when.check(&HeaderMap::new(), "page=2&page=3", br#"{"amount":500}"#);
+    assert_eq!(stub.when.check(&headers, "/?page=2", &r#"{"amount":5}"#.into()), []);
+    let wrong = stub.when.check(&HeaderMap::new(), "/?page=2&page=3", &r#"{"amount":500}"#.into());
     assert_eq!(
         Vec::from_iter(wrong.iter().map(|wrong| &wrong.path)),
         [r#"headers["x-key"]"#, "query.page", "$.amount"]
@@ -134,7 +134,7 @@ fn a_stub_still_works_after_json() {
     let Responder::Llm(replies) = file.tests[0].stubs[0].resolve(&variables).unwrap().responder else {
         panic!("not llm")
     };
-    assert_eq!(replies[0], LlmReply::ToolCall { name: "find".into(), arguments: json(r#"{"q":"ada"}"#) });
+    assert_eq!(replies[0].tool_calls, [ToolCall { name: "find".into(), arguments: json(r#"{"q":"ada"}"#) }]);
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn the_deepest_when_survives_json() {
         load_tests(&format!("stubs: [{{ name: a, respond: {{}}, when: {{ json: {when} }} }}]")).unwrap();
     let [[stub]] = through_json(&[[file.stubs[0].resolve(&Variables::new()).unwrap()]]);
     let body = format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
-    assert_eq!(stub.when.check(&HeaderMap::new(), "", body.as_bytes()), []);
+    assert_eq!(stub.when.check(&HeaderMap::new(), "", &body.into()), []);
 }
 
 #[test]

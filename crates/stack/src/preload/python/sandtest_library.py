@@ -70,6 +70,8 @@ class Library:
         #: Importing `a.b` sets `b` on `a`. These are the values of such names in packages that were loaded earlier.
         self.attributes: dict[str, object] = {}
         self.new_loggers: list[tuple[Any, bool]] = []
+        #: The top-level packages of its modules, and the names in their code.
+        self.mentions: set[str] = set()
 
     def load(self, observer: Observer) -> None:
         set_context(self.context)
@@ -92,6 +94,7 @@ class Library:
             for name, value in self.attributes.items()
             if name in self.modules and name.rpartition(".")[0] in modules
         }
+        self.mentions.update(name.partition(".")[0] for name in self.modules)
         self.rivals = self.find_rivals({})
         self.new_loggers = [
             (logger, logger.disabled) for name, logger in loggers().items() if name not in known_loggers
@@ -186,6 +189,17 @@ class Observer(Watcher):
 
     library: Library | None = None
 
+    def __init__(self) -> None:
+        #: For each file that has been run, the names in its top-level code, up to their first dot.
+        self.names_in: dict[str, set[str]] = {}
+
+    def uses(self) -> dict[str, set[str]]:
+        """The same for each top-level package."""
+        uses: dict[str, set[str]] = {}
+        for name, spec in specs(sys.modules.copy()):
+            uses.setdefault(name.partition(".")[0], set()).update(self.names_in.get(spec.origin or "", ()))
+        return uses
+
     def __enter__(self) -> Observer:
         sys.meta_path.insert(0, self)
         sys.addaudithook(self.audit)
@@ -216,6 +230,10 @@ class Observer(Watcher):
             return
         if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
             library.obstacle = "uses the network"
+        elif event == "exec":
+            names = {name.partition(".")[0] for name in getattr(arguments[0], "co_names", ())}
+            self.names_in[getattr(arguments[0], "co_filename", "")] = names
+            library.mentions |= names
         elif event == "open" and (file := project_file(arguments[0])) and file not in library.files_read:
             if arguments[2] & (os.O_WRONLY | os.O_RDWR):
                 library.obstacle = f"writes to {file}"

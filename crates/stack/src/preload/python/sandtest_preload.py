@@ -15,6 +15,7 @@ import sys
 import sandtest_handover as handover
 from sandtest_imports import FOLDER, MAIN_THREAD, Watcher, bootstrap, current_context, is_in_project, set_context
 from sandtest_library import Library, Observer, first_of_project
+from sandtest_patches import Patches
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 IMPORTS, PROGRESS = f"{FOLDER}/imports", f"{FOLDER}/progress"
-#: What gevent and its like patch. A library that was imported earlier would keep the original functions.
-OFTEN_PATCHED = ("asyncio", "builtins", "datetime", "os", "select", "socket", "ssl", "subprocess", "threading", "time")
 
 
 def note(number: int, problem: str = "") -> None:
@@ -41,13 +40,13 @@ def run() -> None:
         note(0, f"a `.pth` file imports the project's `{name}`")
         os._exit(1)
     parent = handover.fork()
-    load(libraries)
+    patches = Patches(load(libraries))
     generators = [sys.modules[name] for name in ("random", "numpy.random") if name in sys.modules]
     for library in reversed(libraries):
         library.hide()
     for folder in list(filter(is_in_project, sys.path_importer_cache)):
         del sys.path_importer_cache[folder]
-    revealer = Revealer(libraries)
+    revealer = Revealer(libraries, patches)
     # A collection would write to every object, and so copy every page of each restored process.
     gc.collect()
     gc.freeze()
@@ -58,7 +57,8 @@ def run() -> None:
     revealer.install()
 
 
-def load(libraries: list[Library]) -> None:
+def load(libraries: list[Library]) -> dict[str, set[str]]:
+    """Returns what each package uses."""
     context, stdout = current_context(), os.dup(1)
     with open(f"{FOLDER}/output", "ab") as writer, open(f"{FOLDER}/output", "rb") as output, Observer() as observer:
         for stream in (1, 2):
@@ -77,20 +77,21 @@ def load(libraries: list[Library]) -> None:
     os.close(stdout)
     os.remove(PROGRESS)
     set_context(context)
+    return observer.uses()
 
 
 class Revealer(Watcher):
     """The finder and loader of the hidden libraries."""
 
-    def __init__(self, libraries: list[Library]) -> None:
-        self.libraries, self.next = libraries, 0
+    def __init__(self, libraries: list[Library], patches: Patches) -> None:
+        self.libraries, self.next, self.patches = libraries, 0, patches
+        #: For each library, the modules in which it would have seen a patch.
+        self.used = [patches.reachable_from(library.mentions) for library in libraries]
         #: The number of the library that has each hidden module.
         self.hidden = {name: number for number, library in enumerate(libraries) for name in library.modules}
         self.compiled = {name for library in libraries for name in library.compiled_packages()}
         self.has_forked = self.has_branched_off = False
         self.listings: dict[str, list[str]] = {}
-        self.unpatched: dict[str, dict[str, object]] = {}
-        self.copy_unpatched()
 
     def install(self) -> None:
         os.register_at_fork(before=lambda: setattr(self, "has_forked", True))
@@ -104,7 +105,7 @@ class Revealer(Watcher):
             return self.import_anew(name)
         if name != library.name or _thread.get_ident() != MAIN_THREAD:
             return self.give_up(name, f"`{name}` is imported in another order")
-        if patched := self.find_patch():
+        if patched := self.patches.find(self.used[self.next], has_printed=bool(library.output)):
             return self.give_up(name, f"the app patches `{patched}` before it imports `{name}`")
         if difference := library.difference(self.listings):
             return self.give_up(name, f"`{name}` {difference}")
@@ -141,22 +142,9 @@ class Revealer(Watcher):
         library.reveal()
         for name in library.modules:
             self.hidden.pop(name, None)
-        self.copy_unpatched()
         self.next += 1
         if self.next == len(self.libraries):
             self.uninstall()
-
-    def copy_unpatched(self) -> None:
-        self.unpatched = {name: vars(sys.modules[name]).copy() for name in OFTEN_PATCHED if name in sys.modules}
-
-    def find_patch(self) -> str:
-        for name, before in self.unpatched.items():
-            now = getattr(sys.modules.get(name), "__dict__", {})
-            if now != before:
-                for attribute, value in before.items():
-                    if callable(value) and now.get(attribute) is not value:
-                        return f"{name}.{attribute}"
-        return ""
 
     @staticmethod
     def spec_of(name: str) -> ModuleSpec | None:

@@ -80,6 +80,21 @@ fn an_import_that_cannot_come_early_is_left_out_with_the_reason() {
             "import time\ntime.sleep = print\nimport sched\nVALUE = 1",
             "the app patches `time.sleep` before",
         ),
+        (
+            "pricing.py",
+            "import json\njson.dumps = json.dumps.__call__\nimport json.tool\nVALUE = 1",
+            "the app patches `json.dumps`",
+        ),
+        (
+            "pricing.py",
+            "import random\nrandom.Random.VERSION = 9\nimport secrets\nVALUE = 1",
+            "the app patches `random.Random.VERSION`",
+        ),
+        (
+            "pricing.py",
+            "import warnings\nwarnings.simplefilter('error')\nimport sched\nVALUE = 1",
+            "the app patches `warnings.filters`",
+        ),
     ];
     for (file, code, reason) in cases {
         let shop = Shop::new(Tester::Caller, true);

@@ -1,0 +1,117 @@
+"""Notices what the app has changed in the libraries that it has imported so far.
+
+A library that is imported later would have seen such a change, and a preloaded one has not.
+"""
+
+from __future__ import annotations
+
+import sys
+from operator import is_
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Any
+
+ABSENT = object()
+CONTAINERS = (dict, list, set)
+HEAP_TYPE = 1 << 9
+#: `Context` covers the first few. The others are the importer's own, or those of the process that runs the program.
+NOT_COMPARED = ("sys.", "os.environ", "builtins._", "warnings.filters")
+
+
+def variables_of(module: object) -> dict[str, Any]:
+    """Reading an attribute would make a lazy module load."""
+    return object.__getattribute__(module, "__dict__") if issubclass(type(module), type(sys)) else {}
+
+
+def items_of(container: Any) -> list[object]:
+    return [*container, *container.values()] if type(container) is dict else list(container)
+
+
+def are_same(now: Iterable[object], length: int, before: list[object]) -> bool:
+    return length == len(before) and all(map(is_, now, before))
+
+
+class Namespace:
+    """A module or a class, as it was once every library had been imported."""
+
+    def __init__(self, name: str, variables: Mapping[str, Any]) -> None:
+        self.name, self.variables = name, variables
+        self.copy()
+
+    def copy(self) -> None:
+        self.before = dict(self.variables)
+        self.values = list(self.before.values())
+        public = ((name, value) for name, value in self.before.items() if self.is_public(name))
+        self.containers = [(name, it, items_of(it)) for name, it in public if type(it) in CONTAINERS]
+
+    def is_public(self, name: object) -> bool:
+        return isinstance(name, str) and name[:1] != "_" and not f"{self.name}.{name}".startswith(NOT_COMPARED)
+
+    def change(self) -> str:
+        """The name of something that has been replaced, removed, added or filled."""
+        for name, container, before in self.containers:
+            now = items_of(container)
+            if not are_same(now, len(now), before):
+                return name
+        if are_same(self.variables.values(), len(self.variables), self.values):
+            return ""
+        changed = next(filter(self.has_changed, {**self.before, **self.variables}), "")
+        if not changed:
+            self.copy()
+        return changed
+
+    def has_changed(self, name: str) -> bool:
+        before, now = self.before.get(name, ABSENT), self.variables.get(name, ABSENT)
+        # A package has only the modules that are not hidden, and a lazy one adds what it is asked for.
+        is_import = all(it is ABSENT or issubclass(type(it), type(sys)) for it in (before, now))
+        if before is now or is_import or (before is ABSENT and "__getattr__" in self.variables):
+            return False
+        # Libraries keep their caches and counters under private names.
+        return self.is_public(name) or (callable(before) and not f"{self.name}.{name}".startswith(NOT_COMPARED))
+
+
+class Patches:
+    """Create it once every library has been imported, and before any is hidden."""
+
+    def __init__(self, uses: dict[str, set[str]]) -> None:
+        #: For each top-level package, the names in the code of its modules. Its imports are among them.
+        self.uses = uses
+        self.packages: dict[str, dict[str, list[Namespace]]] = {}
+        self.filters = self.warning_filters()
+        for name, module in sys.modules.copy().items():
+            if not name.startswith(("__main__", "sandtest_", "sitecustomize")):
+                self.packages.setdefault(name.partition(".")[0], {})[name] = self.namespaces(name, module)
+
+    @staticmethod
+    def namespaces(name: str, module: object) -> list[Namespace]:
+        variables = variables_of(module)
+        classes = (it for it in variables.values() if issubclass(type(it), type) and it.__flags__ & HEAP_TYPE)
+        own = (Namespace(f"{name}.{it.__name__}", vars(it)) for it in classes if vars(it).get("__module__") == name)
+        return [Namespace(name, variables), *own]
+
+    @staticmethod
+    def warning_filters() -> list[tuple[Any, ...]]:
+        return list(variables_of(sys.modules.get("warnings")).get("filters", []))
+
+    def reachable_from(self, names: set[str]) -> list[tuple[str, list[Namespace]]]:
+        """The modules of the packages in `names`, and of those that these use."""
+        found, waiting = set(), [*names, "builtins"]
+        while waiting:
+            package = waiting.pop()
+            if package in self.packages and package not in found:
+                found.add(package)
+                waiting.extend(self.uses.get(package, ()))
+        return [module for package in found for module in self.packages[package].items()]
+
+    def find(self, modules: list[tuple[str, list[Namespace]]], has_printed: bool) -> str:
+        """What the app has changed in `modules`, for a library that uses them."""
+        new_filters = (it for it in self.warning_filters() if it not in self.filters)
+        if any(has_printed or action == "error" for action, *_ in new_filters):
+            return "warnings.filters"
+        for name, namespaces in modules:
+            for namespace in namespaces if name in sys.modules else ():
+                if changed := namespace.change():
+                    return f"{namespace.name}.{changed}"
+        return ""
