@@ -17,7 +17,9 @@ ABSENT = object()
 CONTAINERS = (dict, list, set)
 HEAP_TYPE = 1 << 9
 #: `Context` covers the first few. The others are the importer's own, or those of the process that runs the program.
-NOT_COMPARED = ("sys.", "os.environ", "builtins._", "warnings.filters")
+NOT_COMPARED: tuple[str, ...] = ("sys.", "os.environ", "posix.environ", "warnings.filters")
+#: The standard library fills these by itself, when it first needs them.
+NOT_COMPARED += ("linecache.cache", "tempfile.tempdir", "mimetypes.", "copyreg.dispatch_table")
 
 
 def variables_of(module: object) -> dict[str, Any]:
@@ -36,8 +38,8 @@ def are_same(now: Iterable[object], length: int, before: list[object]) -> bool:
 class Namespace:
     """A module or a class, as it was once every library had been imported."""
 
-    def __init__(self, name: str, variables: Mapping[str, Any]) -> None:
-        self.name, self.variables = name, variables
+    def __init__(self, name: str, variables: Mapping[str, Any], is_lazy: bool = False) -> None:
+        self.name, self.variables, self.is_lazy = name, variables, is_lazy
         self.copy()
 
     def copy(self) -> None:
@@ -47,7 +49,8 @@ class Namespace:
         self.containers = [(name, it, items_of(it)) for name, it in public if type(it) in CONTAINERS]
 
     def is_public(self, name: object) -> bool:
-        return isinstance(name, str) and name[:1] != "_" and not f"{self.name}.{name}".startswith(NOT_COMPARED)
+        path = f"{self.name}.{name}"
+        return "._" not in f".{path}" and not path.startswith(NOT_COMPARED)
 
     def change(self) -> str:
         """The name of something that has been replaced, removed, added or filled."""
@@ -66,7 +69,7 @@ class Namespace:
         before, now = self.before.get(name, ABSENT), self.variables.get(name, ABSENT)
         # A package has only the modules that are not hidden, and a lazy one adds what it is asked for.
         is_import = all(it is ABSENT or issubclass(type(it), type(sys)) for it in (before, now))
-        if before is now or is_import or (before is ABSENT and "__getattr__" in self.variables):
+        if before is now or is_import or (before is ABSENT and self.is_lazy):
             return False
         # Libraries keep their caches and counters under private names.
         return self.is_public(name) or (callable(before) and not f"{self.name}.{name}".startswith(NOT_COMPARED))
@@ -89,7 +92,7 @@ class Patches:
         variables = variables_of(module)
         classes = (it for it in variables.values() if issubclass(type(it), type) and it.__flags__ & HEAP_TYPE)
         own = (Namespace(f"{name}.{it.__name__}", vars(it)) for it in classes if vars(it).get("__module__") == name)
-        return [Namespace(name, variables), *own]
+        return [Namespace(name, variables, is_lazy="__getattr__" in variables or type(module) is not type(sys)), *own]
 
     @staticmethod
     def warning_filters() -> list[tuple[Any, ...]]:
