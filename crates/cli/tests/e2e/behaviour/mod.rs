@@ -4,6 +4,7 @@
 //! backend has a test that runs them again through [`suite`].
 
 mod cleanup;
+mod clock;
 mod files;
 mod isolation;
 mod limits;

@@ -1,6 +1,6 @@
 use std::io::ErrorKind;
 
-use sandtest_sandbox::{Command, Derive, Destination, Options, Process, View};
+use sandtest_sandbox::{Command, Derive, Destination, NetworkFault, Options, Process, View};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Subject, in_pod, output, perl, read_until, started, unless_in_pod};
@@ -91,4 +91,18 @@ async fn an_offline_view_reaches_not_even_the_loopback() {
             output(&view, caller("127.0.0.1", 8080)).await.stderr.text().contains("Network is unreachable")
         );
     }
+}
+
+#[tokio::test]
+async fn a_port_that_is_down_refuses_all_but_our_own_connections() {
+    let Subject { sandbox, view, .. } = &Subject::start().await;
+    let _server = counter(view, "127.0.0.1", 8080).await;
+    let Some(()) = unless_in_pod(sandbox.set_fault(8080, Some(NetworkFault::Down)).await, "packet filter")
+    else {
+        return;
+    };
+    assert!(output(view, caller("127.0.0.1", 8080)).await.stderr.text().contains("Connection refused"));
+    drop(sandbox.dial_past_faults(8080).await.unwrap());
+    sandbox.set_fault(8080, None).await.unwrap();
+    assert_eq!(output(view, caller("127.0.0.1", 8080)).await.stdout.text(), "4.");
 }
