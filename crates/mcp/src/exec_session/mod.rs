@@ -22,6 +22,8 @@ pub(crate) struct ExecSession {
     pub stdin: Arc<tokio::sync::Mutex<Option<Writer>>>,
     pub transcript: Arc<Mutex<Transcript>>,
     pub max_bytes: Option<usize>,
+    /// Whether the command has a timeout, or its end stops the sandbox. Neither would happen without the session.
+    pub must_see_end: bool,
     pub _tasks: [AbortOnDropHandle<()>; 2],
 }
 
@@ -46,10 +48,12 @@ impl ExecSessions {
         self.0.lock().clear();
     }
 
-    /// Removes the sessions that have been idle for `ttl`, and returns how many are left.
+    /// Removes the sessions that have been idle for `ttl` and have nothing left to do, and returns how many are left.
     pub fn sweep(&self, ttl: Duration) -> usize {
         let mut exec_sessions = self.0.lock();
-        exec_sessions.retain(|_, (_, used)| used.elapsed() < ttl);
+        exec_sessions.retain(|_, (session, used)| {
+            used.elapsed() < ttl || (session.must_see_end && !session.transcript.lock().is_done())
+        });
         exec_sessions.len()
     }
 }

@@ -126,8 +126,10 @@ async fn start(call: Call, args: StartArgs) -> Result<Value> {
         non_zero_is_error: options.treat_non_zero_as_error,
         stop,
     };
+    let must_see_end = monitor.timeout.is_some() || monitor.stop.is_some();
     let tasks = [tokio::spawn(feed), tokio::spawn(monitor.run(events))].map(AbortOnDropHandle::new);
-    let session = ExecSession { control, stdin, transcript, max_bytes: options.max_bytes, _tasks: tasks };
+    let session =
+        ExecSession { control, stdin, transcript, max_bytes: options.max_bytes, must_see_end, _tasks: tasks };
     call.server.exec_sessions.insert(id, session);
     Ok(data)
 }

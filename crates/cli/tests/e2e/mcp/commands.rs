@@ -84,6 +84,15 @@ fn a_session_keeps_whole_characters_its_deadline_and_its_cap() {
         .take();
     forgetful.sh("box", "sleep 0.01");
     forgetful.refused("sandbox_exec_poll", json!({ "execSessionId": id }), "not found");
+
+    let limited = json!({ "name": "box", "command": "sleep", "args": ["6001"], "timeoutMs": 1000 });
+    forgetful.ok("sandbox_exec_start", limited);
+    forgetful.sh("box", "sleep 0.01");
+    // Any call about a session makes the server forget the idle ones.
+    forgetful.refused("sandbox_exec_poll", json!({ "execSessionId": id }), "not found");
+    wait_for("the idle command's timeout", || {
+        forgetful.sh("box", "grep -ls '^600[1]$' -z /proc/[0-9]*/cmdline || true").is_empty().then_some(())
+    });
 }
 
 #[test]
