@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use sandtest_store::images;
-use sandtest_wire::agent::{Attachment, Context, Entry, Lower, NAME_SERVER, Overlay, Source};
+use sandtest_wire::agent::{Attachment, Context, Entry, Lower, NAME_SERVER, Overlay, Source, User};
 
 use super::Planner;
 use crate::image::ImageFiles;
@@ -83,12 +83,24 @@ impl Planner<'_> {
                 );
             }
         }
-        // A directory service may know the caller, but it cannot be asked from inside.
-        let user = image.user();
-        let users = fs::read_to_string("/etc/passwd").unwrap_or_default();
-        if images::User::look_up(&user.uid.to_string(), &users, "")?.name.is_none() {
-            let row = format!("tester:x:{}:{}::{}:/bin/sh", user.uid, user.gid, image.home.display());
-            self.replace("/etc/passwd", Entry::Text(format!("{}\n{row}\n", users.trim_end())));
+        self.add_missing_accounts(image)
+    }
+
+    /// A directory service may know the caller, but it cannot be asked from inside. A small container may lack
+    /// `nobody`, whom Postgres runs as and looks up.
+    fn add_missing_accounts(&mut self, image: &Image) -> Result<(), Error> {
+        let listed = fs::read_to_string("/etc/passwd").unwrap_or_default();
+        let mut users = listed.clone();
+        for (name, user, home) in
+            [("tester", image.user(), &*image.home), ("nobody", User::NOBODY, Path::new("/"))]
+        {
+            if images::User::look_up(&user.uid.to_string(), &users, "")?.name.is_none() {
+                let row = format!("{name}:x:{}:{}::{}:/bin/sh", user.uid, user.gid, home.display());
+                users = format!("{}\n{row}\n", users.trim_end());
+            }
+        }
+        if users != listed {
+            self.replace("/etc/passwd", Entry::Text(users));
         }
         Ok(())
     }

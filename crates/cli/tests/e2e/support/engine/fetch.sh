@@ -25,8 +25,9 @@ unpack base
 rm -r apt base/usr/share/doc base/usr/share/locale base/usr/share/man
 mkdir -p base/etc/ssl/certs base/root
 install -d -m 1777 base/tmp
-printf '%s\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/nonexistent:/bin/false > base/etc/passwd
-printf '%s\n' root:x:0: nogroup:x:65534: > base/etc/group
+# It has no `nobody`, so sandtest must supply the account that Postgres runs as.
+echo root:x:0:0::/root:/bin/sh > base/etc/passwd
+echo root:x:0: > base/etc/group
 cp /etc/ssl/certs/ca-certificates.crt base/etc/ssl/certs
 tar -c --owner 0 --group 0 -C base -f base.tar .
 rm -r base
