@@ -1,11 +1,16 @@
 //! Faults on purpose, and the clock: what a test changes around the app, and a reset puts back.
 
+use std::path::Path;
+
 use jiff::{SignedDuration, Timestamp};
-use sandtest_sandbox::NetworkFault;
+use sandtest_sandbox::{DirEntry, FileKind, NetworkFault};
 
 use super::{Engine, State};
 use crate::model::SANDBOX;
 use crate::{Error, Fault, Result};
+
+/// What the name of a resource's Unix socket ends in during a fault.
+const HIDDEN: &str = ".hidden";
 
 impl Engine {
     pub async fn clock_offset(&self) -> Result<SignedDuration> {
@@ -95,6 +100,7 @@ impl Engine {
             self.sandbox.set_fault(port, lasting).await.map_err(refusal)?;
             // The next step may fail, and a reset must still end this.
             self.faults.lock().insert(target.to_owned(), fault);
+            self.set_unix_sockets_hidden(target, true).await?;
         }
         if matches!(lasting, None | Some(NetworkFault::Down)) {
             self.sandbox.reset_connections(port).await.map_err(refusal)?;
@@ -104,19 +110,14 @@ impl Engine {
 
     async fn end_network_fault(&self, target: &str) -> Result<()> {
         let has_one = self.faults.lock().contains_key(target) && !self.is_killed_service(target);
-        match self.port_of(target) {
-            Some(port) if has_one => Ok(self.sandbox.set_fault(port, None).await?),
-            _ => Ok(()),
-        }
+        let Some(port) = self.port_of(target).filter(|_| has_one) else { return Ok(()) };
+        self.set_unix_sockets_hidden(target, false).await?;
+        Ok(self.sandbox.set_fault(port, None).await?)
     }
 
     /// A test whose fault reaches nobody would pass for the wrong reason.
     async fn check_unix_sockets(&self, target: &str) -> Result<()> {
-        let own_folder =
-            self.info.socket_folders.iter().find(|folder| folder.to_string_lossy().contains(target));
-        let Some(folder) = own_folder.filter(|_| !self.plan.config.services.contains_key(target)) else {
-            return Ok(());
-        };
+        let Some(folder) = self.socket_folder_of(target) else { return Ok(()) };
         match self.sandbox.connected_unix_sockets().await?.iter().find(|path| path.starts_with(folder)) {
             Some(path) => Err(Error::Usage(format!(
                 "a client reaches `{target}` through {}, which a fault cannot affect; have it connect to 127.0.0.1",
@@ -124,6 +125,27 @@ impl Engine {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// Hides a resource's Unix sockets under other names, or puts them back. A client that connects anew for each
+    /// request would otherwise go round the fault.
+    async fn set_unix_sockets_hidden(&self, target: &str, is_hidden: bool) -> Result<()> {
+        let Some(folder) = self.socket_folder_of(target) else { return Ok(()) };
+        let files = self.view().files();
+        let suffix = if is_hidden { HIDDEN } else { "" };
+        for DirEntry { name, metadata } in files.list(folder).await? {
+            let wanted = format!("{}{suffix}", name.trim_end_matches(HIDDEN));
+            if metadata.kind == FileKind::Other && wanted != name {
+                files.rename(folder.join(name), folder.join(wanted)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn socket_folder_of(&self, name: &str) -> Option<&Path> {
+        let folder =
+            self.info.socket_folders.iter().find(|folder| folder.to_string_lossy().contains(name))?;
+        (!self.plan.config.services.contains_key(name)).then_some(folder)
     }
 
     fn is_killed_service(&self, name: &str) -> bool {

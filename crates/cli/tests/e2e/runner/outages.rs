@@ -12,7 +12,7 @@ fn the_clock_and_faults_work_and_end_with_their_test_whatever_the_reset() {
         fixture(tester, "outages")
             .sandtest(&["test", "--jobs=1", reset])
             .succeeds()
-            .says("\n10 passed, 0 failed");
+            .says("\n11 passed, 0 failed");
     }
 }
 
