@@ -5,7 +5,6 @@
 
 const childProcess = require("node:child_process");
 const { mkdtempSync, rmSync, writeFileSync } = require("node:fs");
-const { syncBuiltinESMExports } = require("node:module");
 const { tmpdir } = require("node:os");
 const { join } = require("node:path");
 const { rootCertificates } = require("node:tls");
@@ -48,21 +47,14 @@ function writeBundle(certificate) {
 }
 
 function patchSpawning() {
-  // Every asynchronous way of starting a process ends here.
-  const prototype = /** @type {any} */ (childProcess.ChildProcess.prototype);
-  const { spawn } = prototype;
-  prototype.spawn = function (/** @type {{ envPairs?: string[] }} */ options) {
-    const own = variables();
-    const others = (options.envPairs ?? []).filter((pair) => !Object.hasOwn(own, pair.slice(0, pair.indexOf("="))));
-    return spawn.call(this, { ...options, envPairs: [...others, ...Object.entries(own).map((pair) => pair.join("="))] });
-  };
-  for (const name of ["spawnSync", "execSync", "execFileSync"]) {
-    const original = Reflect.get(childProcess, name);
-    Reflect.set(childProcess, name, (/** @type {string} */ command, /** @type {any[]} */ ...rest) => {
-      const list = rest.filter(Array.isArray);
-      const options = rest.find((it) => it && !Array.isArray(it));
-      return original(command, ...list, { ...options, env: { ...(options?.env ?? process.env), ...variables() } });
-    });
+  // Every way of starting a process ends in one of these two. A test file may have taken `execSync` and its like from
+  // their module already, so it would be too late to replace those.
+  for (const owner of [childProcess.ChildProcess.prototype, Reflect.get(process, "binding")("spawn_sync")]) {
+    const { spawn } = owner;
+    owner.spawn = function (/** @type {{ envPairs?: string[] }} */ options) {
+      const own = variables();
+      const others = (options.envPairs ?? []).filter((pair) => !Object.hasOwn(own, pair.slice(0, pair.indexOf("="))));
+      return spawn.call(this, { ...options, envPairs: [...others, ...Object.entries(own).map((pair) => pair.join("="))] });
+    };
   }
-  syncBuiltinESMExports();
 }
