@@ -9,7 +9,8 @@ from harness import REPOSITORY, Bench, Result
 from rows._fresh import FALLBACK, FEW, NOTE, notes
 
 ROWS = ("case",)
-CASES = 60
+#: A start varies by tens of milliseconds, so quick cases must be many for that to even out.
+CASES = {"database": 300, "restart": 60}
 ALLOWED_MS = 5
 RESETS = {"database": "the database reset", "restart": "a restored stack"}
 SUITE = """
@@ -50,7 +51,7 @@ def run(bench: Bench, count: int, chosen: str, reset: str) -> float:
 def per_test(bench: Bench, chosen: str, reset: str) -> float:
     """The first starts, the runner's own start and the end cancel out."""
     few = FEW + 1
-    many = few + 1 if bench.quick else CASES
+    many = few + 1 if bench.quick else CASES[reset]
     return (run(bench, many, chosen, reset) - run(bench, few, chosen, reset)) / (many - few)
 
 

@@ -25,11 +25,24 @@ class StackError(SandtestError):
     """sandtest or its stack has failed, so no further test can run."""
 
 
+class _Connection(HTTPConnection):
+    """Sends a request's head and body together, since each packet has to be passed out of the sandbox."""
+
+    _unsent = b""
+
+    def send(self, data: Any) -> None:
+        self._unsent += data
+
+    def flush(self) -> None:
+        data, self._unsent = self._unsent, b""
+        super().send(data)
+
+
 class Session:
     """This process's own stack. It ends when the session is closed, or the process ends."""
 
     def __init__(self, url: str, token: str) -> None:
-        self._lifeline, self._connection = (HTTPConnection(urlsplit(url).netloc) for _ in range(2))
+        self._lifeline, self._connection = (_Connection(urlsplit(url).netloc) for _ in range(2))
         self._lock = threading.Lock()
         body = {"version": API_VERSION, "pid": os.getpid()}
         _send(self._lifeline, token, "POST", "sessions", body)
@@ -85,11 +98,12 @@ def _reaching_sandtest() -> Iterator[None]:
         raise StackError(f"cannot reach sandtest: {error}") from None
 
 
-def _send(connection: HTTPConnection, token: str, method: str, path: str, body: Json | None) -> None:
+def _send(connection: _Connection, token: str, method: str, path: str, body: Json | None) -> None:
     # A parameter of a test may be text that is not valid Unicode.
     data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
     with _reaching_sandtest():
         connection.request(method, f"/v1/{path}", data, {"Authorization": f"Bearer {token}"})
+        connection.flush()
 
 
 def _receive(connection: HTTPConnection) -> HTTPResponse:
