@@ -5,17 +5,21 @@ A library that is imported later would have seen such a change, and a preloaded 
 
 from __future__ import annotations
 
+import _thread
 import sys
 from operator import is_
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
+    from types import FrameType
     from typing import Any
 
 ABSENT = object()
 CONTAINERS = (dict, list, set)
 HEAP_TYPE = 1 << 9
+#: `ast.PyCF_ONLY_AST`. The app must not find `ast` imported.
+ONLY_AST = 1 << 10
 #: `Context` covers the first few. The others are the importer's own, or those of the process that runs the program.
 NOT_COMPARED: tuple[str, ...] = ("sys.", "os.environ", "posix.environ", "warnings.filters")
 #: The standard library fills these by itself, when it first needs them.
@@ -83,6 +87,9 @@ class Patches:
         self.uses = uses
         self.packages: dict[str, dict[str, list[Namespace]]] = {}
         self.filters = self.warning_filters()
+        #: The modules that are known to have no patch. Comparing one copies its pages in a restored process.
+        self.intact: set[str] = set()
+        self.last_import: tuple[FrameType | None, int] = (None, 0)
         for name, module in sys.modules.copy().items():
             if not name.startswith(("__main__", "sandtest_", "sitecustomize")):
                 self.packages.setdefault(name.partition(".")[0], {})[name] = self.namespaces(name, module)
@@ -108,13 +115,41 @@ class Patches:
                 waiting.extend(self.uses.get(package, ()))
         return [module for package in found for module in self.packages[package].items()]
 
+    def begin_import(self, frame: FrameType) -> None:
+        """Forgets which modules are intact, unless the app has only imported libraries since the last call."""
+        while frame.f_back and frame.f_code.co_filename.startswith("<frozen importlib"):
+            frame = frame.f_back
+        last_frame, last_line = self.last_import
+        # A function's frame would keep its variables alive.
+        self.last_import = (frame if frame.f_code.co_name == "<module>" else None, frame.f_lineno)
+        if frame is not last_frame or _thread._count() or not self.only_imports_since(last_line, frame):
+            self.intact.clear()
+
+    def only_imports_since(self, first_line: int, frame: FrameType) -> bool:
+        """Lines that are indented do not compile, so these are not in a loop or a `try`."""
+        try:
+            with open(frame.f_code.co_filename, "rb") as file:
+                *earlier, current = file.read().splitlines()[first_line - 1 : frame.f_lineno]
+            tree: Any = compile(b"\n".join(earlier), "", "exec", ONLY_AST)
+        except (OSError, SyntaxError, ValueError):
+            return False
+        is_one_import = current.startswith(b"from ") or (current.startswith(b"import ") and b"," not in current)
+        return is_one_import and b";" not in current and all(map(self.imports_libraries, tree.body))
+
+    def imports_libraries(self, statement: Any) -> bool:
+        kind = type(statement).__name__
+        if kind == "ImportFrom" and statement.level == 0:
+            return statement.module.partition(".")[0] in self.packages
+        return kind == "Import" and all(it.name.partition(".")[0] in self.packages for it in statement.names)
+
     def find(self, modules: list[tuple[str, list[Namespace]]], has_printed: bool) -> str:
         """What the app has changed in `modules`, for a library that uses them."""
         new_filters = (it for it in self.warning_filters() if it not in self.filters)
         if any(has_printed or action == "error" for action, *_ in new_filters):
             return "warnings.filters"
         for name, namespaces in modules:
-            for namespace in namespaces if name in sys.modules else ():
+            for namespace in namespaces if name in sys.modules and name not in self.intact else ():
                 if changed := namespace.change():
                     return f"{namespace.name}.{changed}"
+            self.intact.add(name)
         return ""

@@ -105,6 +105,7 @@ class Revealer(Watcher):
             return self.import_anew(name)
         if name != library.name or _thread.get_ident() != MAIN_THREAD:
             return self.give_up(name, f"`{name}` is imported in another order")
+        self.patches.begin_import(self.outermost or sys._getframe())
         if patched := self.patches.find(self.used[self.next], has_printed=bool(library.output)):
             return self.give_up(name, f"the app patches `{patched}` before it imports `{name}`")
         if difference := library.difference(self.listings):

@@ -77,8 +77,13 @@ fn an_import_that_cannot_come_early_is_left_out_with_the_reason() {
         ("wheels/discount.py", "import settings", "`discount` imports the project's `settings`"),
         (
             "pricing.py",
-            "import time\ntime.sleep = print\nimport sched\nVALUE = 1",
-            "the app patches `time.sleep` before",
+            "import time\nimport sched\ntime.sleep = print\nimport trace\nVALUE = 1",
+            "the app patches `time.sleep` before it imports `trace`",
+        ),
+        (
+            "pricing.py",
+            "import time\nimport sched; time.sleep = print; import trace\nVALUE = 1",
+            "the app patches `time.sleep` before it imports `trace`",
         ),
         (
             "pricing.py",
