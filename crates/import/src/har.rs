@@ -30,10 +30,11 @@ pub(crate) fn read(root: &Value) -> Collection {
         {
             headers.push(("Content-Type".into(), media_type));
         }
+        // Some tools write it as text, or with a point.
+        let status = entry["response"]["status"].to_string();
+        let status = status.trim_matches('"').trim_end_matches(".0").parse::<u64>().ok();
         // Without a cache, a 304 is a 200. A fault is never expected.
-        let status = entry["response"]["status"]
-            .as_u64()
-            .filter(|status| (200..500).contains(status) && ![304, 429].contains(status));
+        let status = status.filter(|status| (200..500).contains(status) && ![304, 429].contains(status));
         let (method, url) = (text(&source["method"]), text(&source["url"]));
         test.requests.push(Request { method, url, headers, body, status, ..Request::default() });
     }

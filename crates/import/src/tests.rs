@@ -93,7 +93,10 @@ fn a_har_file_gives_one_test_of_the_calls_to_the_app() {
     ];
     let expected = "tests:\n  - name: the recorded visit\n    steps:\n      - request: GET /me\n        \
                     expect: { status: 401 }\n      - request: GET /cart\n";
-    assert_eq!(yaml(&json!({ "log": { "entries": entries } }).to_string()), expected);
+    let file = json!({ "log": { "entries": entries } }).to_string();
+    for status in ["401", "401.0", "\"401\""] {
+        assert_eq!(yaml(&file.replace("401", status)), expected);
+    }
 }
 
 #[test]
