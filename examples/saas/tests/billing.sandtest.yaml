@@ -35,7 +35,11 @@ tests:
 
   - name: credits cannot be spent twice
     steps:
+      # This fills the app's pool. Otherwise one request can finish while the others wait for a connection.
+      - { request: POST /credits/spend, json: { amount: 100 }, concurrently: 8, expect: { status: 402 } }
       - sql: update tenants set credits = 100
+      # This widens the gap between each request's read and its write.
+      - { fault: postgres, latency: 20ms }
       - request: POST /credits/spend
         json: { amount: 100 }
         concurrently: 8
