@@ -70,7 +70,7 @@ fn coverage_py_merges_the_lines_of_every_stack() {
     // Only the body of `pay` and the crash are left.
     let report = report.succeeds().stdout;
     assert!(
-        report.lines().any(|line| line.starts_with("app.py") && line.ends_with(" 22-26, 47")),
+        report.lines().any(|line| line.starts_with("app.py") && line.ends_with(" 22-27, 48")),
         "{report}"
     );
 }
