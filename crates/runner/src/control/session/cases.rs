@@ -82,8 +82,8 @@ impl Session {
         let state = &mut *self.state.lock().await;
         let late_exits = std::mem::take(&mut state.stack.late_exits);
         let scope = state.scope().await?;
-        // The stack is about to be replaced, so this is the last chance to see a crash.
-        if !failed && self.gateway.usage().any && self.mode() == Reset::Restart {
+        // A service may crash just after its response, and no later case may come to see that.
+        if !failed && self.gateway.usage().any {
             wait_until_idle(&scope.stack).await?;
         }
         let mut problems = scope.problems(&self.server).await?;
