@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use anstream::adapter::strip_str;
 use sandtest_egress::RawExchange;
-use sandtest_spec::config::Reset;
 use sandtest_spec::{Diagnostic, Redactor};
 
 use super::{Phase, Session, State};
