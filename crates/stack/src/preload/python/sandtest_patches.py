@@ -134,7 +134,8 @@ class Patches:
         except (OSError, SyntaxError, ValueError):
             return False
         is_one_import = current.startswith(b"from ") or (current.startswith(b"import ") and b"," not in current)
-        return is_one_import and b";" not in current and all(map(self.imports_libraries, tree.body))
+        is_whole_line = b";" not in current and b"\\" not in current
+        return is_one_import and is_whole_line and all(map(self.imports_libraries, tree.body))
 
     def imports_libraries(self, statement: Any) -> bool:
         kind = type(statement).__name__

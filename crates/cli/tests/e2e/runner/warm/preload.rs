@@ -77,6 +77,11 @@ fn an_import_that_cannot_come_early_is_left_out_with_the_reason() {
         ("wheels/discount.py", "import settings", "`discount` imports the project's `settings`"),
         (
             "pricing.py",
+            "import time\ntime.sleep = print\nimport sched\nVALUE = 1",
+            "the app patches `time.sleep` before",
+        ),
+        (
+            "pricing.py",
             "import time\nimport sched\ntime.sleep = print\nimport trace\nVALUE = 1",
             "the app patches `time.sleep` before it imports `trace`",
         ),
