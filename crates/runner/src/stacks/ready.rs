@@ -11,7 +11,8 @@ use crate::{Outbound, Result};
 
 /// How long to wait for a stack to stop computing, in case one of its processes is about to exit.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(300);
-const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// A service is usually idle within a millisecond of its response, and each case of a suite waits for that.
+const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// A stack that is ready for tests.
 pub(crate) struct ReadyStack {
