@@ -22,7 +22,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use sandtest_logging::LogIgnored;
-use sandtest_spec::{Config, Span};
+use sandtest_spec::{Config, Diagnostic, Span};
 use sandtest_stack::Stack;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -63,6 +63,8 @@ pub(crate) struct Settings {
 pub(crate) enum Report {
     Case(Box<FinishedCase>),
     FailedCalls(Vec<Outbound>),
+    /// What fails the suite as a whole.
+    Problem(Diagnostic),
     /// A stack failed, which stops the run.
     Error(Error),
 }

@@ -109,12 +109,9 @@ impl Scope {
         Ok(self.stack.trace(TraceQuery { exits: self.stack.exits().await?, ..query }).await?)
     }
 
-    /// What fails a case whatever its runner says.
+    /// The outbound calls and mail that fail a case whatever its runner says.
     pub async fn problems(&mut self, server: &Server) -> Result<Vec<Diagnostic>> {
-        let span = &server.settings.span;
-        let exits = self.stack.exits().await?;
-        let mut problems: Vec<_> =
-            exits.iter().map(|exit| Diagnostic::new(exit.headline(), span.clone())).collect();
+        let (span, mut problems) = (&server.settings.span, Vec::new());
         for mut expectation in std::mem::take(&mut self.upper_bounds) {
             problems
                 .extend(expectation.check_again(&self.stack).await?.into_iter().flat_map(|(late, _)| late));

@@ -26,8 +26,10 @@ pub(super) struct SessionStack {
     /// `None` before the first start, and after one that failed.
     current: Option<Current>,
     saved: Saved,
-    /// The services that ended after their case had been checked.
-    pub late_exits: Vec<ServiceExit>,
+    /// Whether a check has seen a service end since the last reset. That explains any further exits too.
+    has_seen_exit: bool,
+    /// The exits that a reset or the stack's end came upon before any check did.
+    unseen_exits: Vec<ServiceExit>,
 }
 
 struct Current {
@@ -58,7 +60,8 @@ enum Saved {
 impl SessionStack {
     pub fn new(server: &Arc<Server>, gateway: &Gateway, number: usize) -> Self {
         let (server, gateway) = (server.clone(), gateway.clone());
-        Self { server, gateway, number, current: None, saved: Saved::Nothing, late_exits: Vec::new() }
+        let (current, has_seen_exit, unseen_exits) = Default::default();
+        Self { server, gateway, number, current, saved: Saved::Nothing, has_seen_exit, unseen_exits }
     }
 
     /// Starts out on the stack in whose sandbox the runner is.
@@ -156,6 +159,17 @@ impl SessionStack {
         }
     }
 
+    /// The exits that fail the current case, even if it has reset the stack since.
+    pub async fn check_exits(&mut self) -> Result<Vec<ServiceExit>> {
+        let exits = self.get().await?.exits().await?;
+        self.has_seen_exit |= !exits.is_empty();
+        Ok([self.take_unseen_exits(), exits].concat())
+    }
+
+    pub fn take_unseen_exits(&mut self) -> Vec<ServiceExit> {
+        std::mem::take(&mut self.unseen_exits)
+    }
+
     /// Whether the stack is the one in whose sandbox the runner is.
     pub fn is_in_sandbox(&self) -> bool {
         self.current.as_ref().is_some_and(|current| current.origin == Origin::Sandbox)
@@ -211,7 +225,7 @@ impl SessionStack {
         };
         let outcome = stack.reset(reset).await;
         self.gateway.attach(stack.sandbox()).await;
-        self.late_exits.extend(outcome?.exits);
+        self.keep_unseen(outcome?.exits);
         self.gateway.clear_usage();
         Ok(())
     }
@@ -253,6 +267,7 @@ impl SessionStack {
         if origin == Origin::Sandbox {
             return Ok(());
         }
+        self.keep_unseen(stack.exits().await?);
         self.server.report(Report::FailedCalls(failed_calls(&stack, first_call).await?));
         if self.server.fresh.plan.options.artifacts.is_some() {
             stack.stop_services().await?;
@@ -262,6 +277,13 @@ impl SessionStack {
             return Ok(());
         }
         self.stacks(origin).end_active(self.number).await
+    }
+
+    /// Takes over the `exits` of a stack that is about to forget them.
+    fn keep_unseen(&mut self, exits: Vec<ServiceExit>) {
+        if !std::mem::take(&mut self.has_seen_exit) {
+            self.unseen_exits.extend(exits);
+        }
     }
 
     fn stacks(&self, origin: Origin) -> &Stacks {

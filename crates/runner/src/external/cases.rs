@@ -37,7 +37,7 @@ impl ExternalSuite {
             span: self.span("run"),
             reports: Some(sender),
         };
-        let (started, mut live) = (Instant::now(), LiveCases::default());
+        let (started, mut live, mut problems) = (Instant::now(), LiveCases::default(), Vec::new());
         let mut handle = |report| match report {
             Report::Case(case) => {
                 let result = self.live_result(*case, started, context);
@@ -46,6 +46,10 @@ impl ExternalSuite {
                 (context.notify)(Notice::Case(result.into()))
             }
             Report::FailedCalls(calls) => (context.notify)(Notice::FailedCalls(calls)),
+            Report::Problem(problem) => {
+                problems.push(problem);
+                Ok(())
+            }
             Report::Error(error) => Err(error),
         };
         let control = Control::inside(context.stack, context.stacks, settings).await?;
@@ -60,10 +64,11 @@ impl ExternalSuite {
             error = following => error,
         };
         control.close().await;
-        let run = run?;
+        let mut run = run?;
         while let Ok(report) = reports.try_recv() {
             handle(report)?;
         }
+        run.problems.extend(problems);
         Ok((run, live))
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anstream::adapter::strip_str;
 use sandtest_egress::RawExchange;
 use sandtest_spec::{Diagnostic, Redactor};
+use sandtest_stack::ServiceExit;
 
 use super::{Phase, Session, State};
 use crate::control::Report;
@@ -68,7 +69,9 @@ impl Session {
             Phase::Setup => state.stack.keep_setup(self.mode()).await?,
             Phase::Case => drop(state.stack.undo(self.mode(), Origin::Fresh).await?),
         }
+        self.report_late_exits(state);
         self.set_phase(state, Phase::Case);
+        state.last_case = Some(name.clone());
         state.case = Some(OpenCase::new(name));
         let scope = state.scope().await?;
         if self.server.settings.options.record {
@@ -79,20 +82,18 @@ impl Session {
 
     pub async fn check_case(&self, CaseCheck { failed }: CaseCheck) -> Result<CheckedCase> {
         let state = &mut *self.state.lock().await;
-        let late_exits = std::mem::take(&mut state.stack.late_exits);
-        let scope = state.scope().await?;
+        let stack = state.scope().await?.stack.clone();
         // A service may crash just after its response, and no later case may come to see that.
         if !failed && self.gateway.usage().any {
-            wait_until_idle(&scope.stack).await?;
+            wait_until_idle(&stack).await?;
         }
-        let mut problems = scope.problems(&self.server).await?;
-        problems.extend(late_exits.iter().map(|exit| {
-            let message = format!("{} just after the case before this one", exit.headline());
-            Diagnostic::new(message, self.server.settings.span.clone())
-        }));
+        let mut problems = std::mem::take(&mut state.late_exits);
+        let exits = state.stack.check_exits().await?;
+        problems.extend(exits.iter().map(|exit| self.problem(exit.headline())));
+        problems.extend(state.scope().await?.problems(&self.server).await?);
         let mut findings = Findings::default();
         if self.server.settings.options.record {
-            findings.recorded = recordings::collect(&scope.stack).await?;
+            findings.recorded = recordings::collect(&stack).await?;
         }
         if state.stack.may_not_undo(self.mode()) {
             let trace = state.scope().await?.trace(false).await?;
@@ -144,11 +145,30 @@ impl Session {
         Ok(StartedSetup { started })
     }
 
-    fn lasting_change(&self) -> Diagnostic {
-        let message =
-            "what this case changed cannot be undone while shared set-up has rows in an open transaction";
+    fn problem(&self, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(message, self.server.settings.span.clone())
-            .help("commit those rows; in Django, that is `TransactionTestCase`")
+    }
+
+    fn lasting_change(&self) -> Diagnostic {
+        self.problem(
+            "what this case changed cannot be undone while shared set-up has rows in an open transaction",
+        )
+        .help("commit those rows; in Django, that is `TransactionTestCase`")
+    }
+
+    /// Services that ended after the last check fail the suite as a whole. Where the runner's own report is the only
+    /// one, they fail the next case instead.
+    pub(super) fn report_late_exits(&self, state: &mut State) {
+        for exit in state.stack.take_unseen_exits() {
+            let when = state.last_case.as_ref().map(|name| format!(" after `{name}`")).unwrap_or_default();
+            let problem = self.problem(ServiceExit { how: exit.how + &when, ..exit }.to_string());
+            if self.server.settings.reports.is_some() {
+                self.server.has_failed.store(true, Ordering::Relaxed);
+                self.server.report(Report::Problem(problem));
+            } else {
+                state.late_exits.push(problem);
+            }
+        }
     }
 
     /// Fails a case that was started and never ended.

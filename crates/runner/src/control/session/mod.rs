@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering;
 use anstream::adapter::strip_str;
 use sandtest_gateway::Gateway;
 use sandtest_sandbox::{Connection, Destination, Pid};
-use sandtest_spec::Stub;
 use sandtest_spec::config::Reset;
+use sandtest_spec::{Diagnostic, Stub};
 use sandtest_stack::Stack;
 use serde_json::json;
 use tokio::sync::Mutex;
@@ -52,6 +52,10 @@ struct State {
     /// Those that shared set-up has added.
     shared_stubs: Vec<Stub>,
     case: Option<OpenCase>,
+    /// The name of the case that was started last.
+    last_case: Option<String>,
+    /// The exits between cases that the next check is to report.
+    late_exits: Vec<Diagnostic>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -116,7 +120,8 @@ impl Session {
         let gateway = Gateway::new(server.config.clone());
         let stack =
             SessionStack::new(server, &gateway, server.last_number.fetch_add(1, Ordering::Relaxed) + 1);
-        let state = State { stack, phase: Phase::Setup, scope: None, shared_stubs: Vec::new(), case: None };
+        let (scope, shared_stubs, case, last_case, late_exits) = Default::default();
+        let state = State { stack, phase: Phase::Setup, scope, shared_stubs, case, last_case, late_exits };
         let (ended, closed) = (server.cancel.child_token(), CancellationToken::new());
         let (ports, state) = (Mutex::default(), state.into());
         let session = Arc::new(Self { server: server.clone(), pid, ended, closed, gateway, ports, state });
@@ -134,6 +139,7 @@ impl Session {
         if let Err(error) = state.stack.close().await {
             self.server.report(Report::Error(error));
         }
+        self.report_late_exits(state);
         self.closed.cancel();
     }
 
