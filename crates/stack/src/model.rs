@@ -45,8 +45,8 @@ pub struct Info {
     pub resources: Vec<String>,
     /// Whether one of the resources is a database on which tests can run SQL.
     pub has_database: bool,
-    /// The folders in which resources have their Unix sockets.
-    pub socket_folders: Vec<PathBuf>,
+    /// The folders in which resources have their Unix sockets, by the resources' names.
+    pub socket_folders: IndexMap<String, PathBuf>,
     /// The names and values that the engine redacts, so that its clients can redact them too.
     pub confidential: Vec<(String, String)>,
     /// The ports that are published on the host.

@@ -104,7 +104,7 @@ async fn mounts(
     }
     // An empty network namespace does not block Unix socket files, so their folders are hidden.
     if purpose == (Purpose::Process { is_offline: true }) {
-        let folders = stack.info().socket_folders.iter();
+        let folders = stack.info().socket_folders.values();
         mounts.extend(folders.map(|folder| (folder.clone(), (Access::Deny, FileKind::Directory))));
     }
     Ok(mounts)

@@ -53,7 +53,7 @@ pub(super) async fn describe(state: &State, view: &View, state_dir: Option<&Stat
         socket_folders: resolved
             .factories
             .iter()
-            .filter_map(|factory| Some(factory.socket_folder()?.target))
+            .filter_map(|factory| Some((factory.name().to_owned(), factory.socket_folder()?.target)))
             .collect(),
         confidential: sandtest_spec::redact::registered(),
         published: Vec::new(),

@@ -143,8 +143,7 @@ impl Engine {
     }
 
     fn socket_folder_of(&self, name: &str) -> Option<&Path> {
-        let folder =
-            self.info.socket_folders.iter().find(|folder| folder.to_string_lossy().contains(name))?;
+        let folder = self.info.socket_folders.get(name)?;
         (!self.plan.config.services.contains_key(name)).then_some(folder)
     }
 
