@@ -30,7 +30,7 @@ pub(crate) fn read(root: &Value) -> Collection {
         {
             headers.push(("Content-Type".into(), media_type));
         }
-        // Some tools write it as text, or with a point.
+        // A status that is written as text, or with a point, means the same.
         let status = entry["response"]["status"].to_string();
         let status = status.trim_matches('"').trim_end_matches(".0").parse::<u64>().ok();
         // Without a cache, a 304 is a 200. A fault is never expected.
