@@ -92,6 +92,11 @@ fn an_import_that_cannot_come_early_is_left_out_with_the_reason() {
         ),
         (
             "pricing.py",
+            "import time\nimport \\\n  sched; time.sleep = print; import trace\nVALUE = 1",
+            "the app patches `time.sleep` before it imports `trace`",
+        ),
+        (
+            "pricing.py",
             "import json\njson.dumps = json.dumps.__call__\nimport json.tool\nVALUE = 1",
             "the app patches `json.dumps`",
         ),
