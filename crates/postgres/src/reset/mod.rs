@@ -18,8 +18,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::Client;
 
-use self::catalog::Catalog;
 pub(crate) use self::catalog::MARK_PREFIX;
+use self::catalog::{Catalog, Table};
 use self::connection::{ResetConnection, Versions};
 pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::snapshot::{SNAPSHOT_FOLDER, Snapshot};
@@ -29,6 +29,9 @@ use self::untracked::Untracked;
 
 const REPLICATES: &str =
     "SELECT EXISTS (SELECT FROM pg_get_replication_slots()) OR EXISTS (SELECT FROM pg_subscription)";
+
+/// A refill locks a table's indexes and TOAST table too, and Postgres has room for only a few thousand locks.
+const TABLES_PER_REFILL: usize = 100;
 
 /// Why a quick reset, or taking its baseline or a snapshot, did not work.
 #[derive(Debug, thiserror::Error)]
@@ -70,10 +73,32 @@ impl Tracker {
         client.batch_execute(include_str!("sql/install.sql")).await?;
         let catalog = Catalog::read(&client).await?;
         let connection = ResetConnection::new(client, &catalog).await?;
-        let state =
+        let (state, in_use) =
             transaction(&connection.client, || snapshot::take_baseline(&connection, &catalog, generation))
                 .await?;
-        Ok(Self { connection, state })
+        let mut tracker = Self { connection, state };
+        // The first test must meet the same pages and indexes as the others, or its rows could come in another order.
+        for batch in in_use.chunks(TABLES_PER_REFILL) {
+            if !tracker.refill(batch).await? {
+                for table in batch {
+                    tracker.refill(&[table]).await?;
+                }
+            }
+        }
+        Ok(tracker)
+    }
+
+    /// Returns `false` if Postgres refuses one of the `tables`. The first reset that needs that table fails in the
+    /// same way, and says why.
+    async fn refill(&mut self, tables: &[&Table]) -> Result<bool, ResetError> {
+        let (connection, state) = (&self.connection, &self.state);
+        match transaction(&connection.client, || rewind::refill_unchanged(connection, state, tables)).await {
+            Err(ResetError::Database(error)) if error.as_db_error().is_some() => Ok(false),
+            versions => {
+                self.state.versions = versions?;
+                Ok(true)
+            }
+        }
     }
 
     /// Runs the first part of [`install`](Self::install) and rolls it back, so that the server has the

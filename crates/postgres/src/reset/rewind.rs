@@ -60,9 +60,28 @@ pub(super) async fn rewind(
     if verify {
         verify::compare(connection, state, target).await?;
     }
-    // A table that we have not locked may have changed just now, and must still count as changed.
-    let known = catalog.tables.iter().zip(&state.versions).zip(versions?);
-    Ok(known.map(|((table, old), new)| if locked.contains(&table.oid) { new } else { old.clone() }).collect())
+    Ok(updated(state, &locked, versions?))
+}
+
+/// Refills those of `tables` that are still as the baseline has them, which changes nothing but their pages.
+pub(super) async fn refill_unchanged(
+    connection: &ResetConnection,
+    state: &State,
+    tables: &[&Table],
+) -> Result<Versions, ResetError> {
+    let client = &connection.client;
+    client.batch_execute(&lock(tables.iter().copied(), EXCLUSIVE)).await?;
+    let changes = connection.changes(state).await?;
+    let unchanged = || tables.iter().filter(|table| !changes.contains(&table.oid));
+    client.batch_execute(&unchanged().map(|table| table.refill(&state.baseline)).collect::<String>()).await?;
+    Ok(updated(state, &unchanged().map(|table| table.oid).collect(), connection.versions().await?))
+}
+
+/// The known versions, with the `latest` for the `locked` tables. Any other table may have changed just now, and
+/// must still count as changed.
+fn updated(state: &State, locked: &BTreeSet<u32>, latest: Versions) -> Versions {
+    let known = state.catalog.tables.iter().zip(&state.versions).zip(latest);
+    known.map(|((table, old), new)| if locked.contains(&table.oid) { new } else { old.clone() }).collect()
 }
 
 /// The tables that changed since the anchor, or that differ between it and the target.

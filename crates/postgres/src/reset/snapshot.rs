@@ -9,7 +9,6 @@ use tokio_postgres::SimpleQueryMessage;
 
 use super::catalog::{Catalog, HIDE_TRIGGERS, Position, Table, lock};
 use super::connection::{ResetConnection, Versions};
-use super::transaction::is_contention;
 use super::{ResetError, State};
 
 /// Where the server keeps the files. It outlives a full restore.
@@ -122,12 +121,12 @@ impl Snapshot {
     }
 }
 
-/// Copies every table and puts a trigger on it.
-pub(super) async fn take_baseline(
+/// Copies every table and puts a trigger on it. Also returns the tables whose file is not empty.
+pub(super) async fn take_baseline<'a>(
     connection: &ResetConnection,
-    catalog: &Catalog,
+    catalog: &'a Catalog,
     generation: u64,
-) -> Result<State, ResetError> {
+) -> Result<(State, Vec<&'a Table>), ResetError> {
     let client = &connection.client;
     client.batch_execute(&lock(&catalog.tables, NO_WRITERS)).await?;
     let mut baseline = Snapshot::empty(catalog, generation);
@@ -137,21 +136,8 @@ pub(super) async fn take_baseline(
     client
         .batch_execute(&(catalog.tables.iter().map(Table::watch).collect::<String>() + HIDE_TRIGGERS))
         .await?;
-
-    // The first test must meet the same pages and indexes as the others, or its rows could come in another order.
-    for table in in_use {
-        match client
-            .batch_execute(&format!("SAVEPOINT refill; {} RELEASE refill", table.refill(&baseline)))
-            .await
-        {
-            Err(error) if is_contention(&error) => return Err(error.into()),
-            // The first reset that needs this table fails in the same way, and says why.
-            Err(_) => client.batch_execute("ROLLBACK TO refill; RELEASE refill").await?,
-            Ok(()) => {}
-        }
-    }
     let (versions, untracked) = (clear_marks(connection, catalog).await?, connection.untracked().await?);
-    Ok(State { catalog: catalog.clone(), versions, untracked, anchor: baseline.clone(), baseline })
+    Ok((State { catalog: catalog.clone(), versions, untracked, anchor: baseline.clone(), baseline }, in_use))
 }
 
 /// Copies the tables that changed since the anchor.

@@ -36,7 +36,7 @@ where
 }
 
 /// Whether another try may get the lock that this one did not.
-pub(super) fn is_contention(error: &tokio_postgres::Error) -> bool {
+fn is_contention(error: &tokio_postgres::Error) -> bool {
     [Some(&SqlState::LOCK_NOT_AVAILABLE), Some(&SqlState::T_R_DEADLOCK_DETECTED)].contains(&error.code())
 }
 

@@ -267,6 +267,20 @@ async fn rows_that_cannot_go_back_in_take_a_full_restore() {
 }
 
 #[tokio::test]
+async fn the_tables_and_their_indexes_may_outnumber_the_locks_of_one_transaction() {
+    let table = |n| format!("create table t{n} (a text unique, b int unique); insert into t{n} values (1);");
+    let tables = |file| String::from_iter((file * 30..file * 30 + 30).map(table));
+    let mut project = Project::new(&[("m/0.sql", &tables(0))]);
+    (1..15).for_each(|file| project.write(&format!("m/{file}.sql"), &tables(file)));
+    let few_locks = ["max_connections", "max_locks_per_transaction"].map(|name| (name.into(), "10".into()));
+    project.config.settings.extend(few_locks);
+    let mut database = project.start().await.unwrap();
+    database.app.run("delete from t449").await;
+    database.reset().await;
+    assert_eq!(database.app.run("table t449").await, "1|null");
+}
+
+#[tokio::test]
 async fn verification_finds_a_write_that_left_no_mark() {
     let mut database = Database::with(NOTES).await;
     let oid = database.app.run("update notes set body = 'unseen'; select 'notes'::regclass::oid").await;
