@@ -16,6 +16,25 @@ fn the_clock_and_faults_work_and_end_with_their_test_whatever_the_reset() {
     }
 }
 
+/// It downloads nothing, so it also runs on the emulated arm64 machine.
+#[test]
+fn the_clock_moves_for_old_and_new_processes_and_their_deadlines() {
+    let tests = r#"
+        tests:
+          - name: moved
+            steps:
+              - clock: 2040-02-29T12:00:00Z
+              - { sql: "select current_date::text as day", expect: { rows: [{ day: 2040-02-29 }] } }
+              - { run: "date -u +%F", expect: { stdout: "2040-02-29\n" } }
+              - { run: python3 deadlines.py, expect: { stdout: "" } }"#;
+    let project = Project::new(&[
+        ("sandtest.toml", "[postgres]"),
+        ("deadlines.py", include_str!("../../fixtures/outages/deadlines.py")),
+        ("tests/a.sandtest.yaml", tests),
+    ]);
+    project.sandtest(&["test"]).succeeds().says("\n1 passed, 0 failed");
+}
+
 #[test]
 fn a_step_that_cannot_have_its_effect_fails_with_the_cause() {
     let project = fixture(Tester::Caller, "outages");

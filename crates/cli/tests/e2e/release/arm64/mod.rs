@@ -28,6 +28,7 @@ const TESTS: &[&str] = &[
     "restore::kept_connections",
     "restore::postgres_comes_back",
     "restore::refusals::state_of_a_process",
+    "runner::outages::the_clock_moves",
     "stack::database::reset_snapshot_stop",
     "stack::setup::reads::every_way",
     "stack::setup::reads::signals_and_threads",
