@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use sandtest_store::{Progress, Reuse};
 
-use super::Engine;
 use super::mount_plan::MountPlan;
 use super::workspace::GRACE;
+use super::{Engine, State};
 use crate::model::SANDBOX;
 use crate::setup::PreparedProject;
-use crate::{Restarted, Result};
+use crate::{Error, Restarted, Result};
 
 /// How many views from earlier restarts are tracked. Processes in older views end with the sandbox.
 const TRACKED_VIEWS: usize = 16;
@@ -20,7 +20,11 @@ impl Engine {
         if let Some(name) = service {
             self.plan.check_service(name, &[])?;
         }
-        let workspace = &mut self.state.write().await.workspace;
+        let State { workspace, resources } = &mut *self.state.write().await;
+        // The services would fail for want of it, and say less.
+        if let Some(exit) = resources.exits().first() {
+            return Err(Error::Usage(exit.headline() + "; `up` starts it again, with its data"));
+        }
         // Set-up runs before the services stop, so that a failing step leaves them running.
         let resolved = workspace.mount_plan.resolved.clone();
         let prepared = PreparedProject::new(&resolved, Reuse::IfPresent, &Progress::silent()).await?;

@@ -9,7 +9,7 @@ use crate::keeper::{IfPresent, bring_up};
 use crate::staleness::Staleness;
 use crate::state_dir::StateDir;
 use crate::wait::Backoff;
-use crate::{Error, Name, Plan, Record, Result, StopMode, Up, stop};
+use crate::{Error, Name, Plan, Record, Result, ServiceExit, StopMode, Up, stop};
 
 /// Longer than a keeper takes between its last reply and its exit, including the shutdown of its resources.
 const KEEPER_EXIT_DEADLINE: Duration = Duration::from_secs(90);
@@ -57,6 +57,7 @@ impl Stack {
         progress: &Progress,
     ) -> Result<UpOutcome> {
         let (state_dir, backoff) = (StateDir::new(store, name), Backoff::start());
+        let mut ended_resources: Vec<ServiceExit> = Vec::new();
         loop {
             // With the lock held, no other `up` updates the stack at the same time.
             let (up, _lock) = bring_up(&state_dir, plan.clone(), IfPresent::Use, progress).await?;
@@ -73,11 +74,18 @@ impl Stack {
             let mut outcome = UpOutcome { warnings: stack.info().warnings.clone(), stack, up };
             if up == Up::Resumed {
                 outcome.warnings.extend(outcome.stack.0.link.overridden().await?);
+                outcome
+                    .warnings
+                    .extend(ended_resources.iter().map(|exit| format!("{exit}\nIt has been started again.")));
             }
             if up != Up::AlreadyRunning || if_running == IfRunning::Leave {
                 return Ok(outcome);
             }
-            if let Some(updated) = outcome.update(name, &plan, store, progress).await? {
+            ended_resources = outcome.stack.exits().await?;
+            ended_resources.retain(|exit| outcome.stack.info().resources.contains(&exit.service));
+            if let Some(updated) =
+                outcome.update(name, &plan, ended_resources.is_empty(), store, progress).await?
+            {
                 return Ok(updated);
             }
         }
@@ -91,20 +99,21 @@ impl UpOutcome {
         mut self,
         name: &Name,
         plan: &Plan,
+        has_all_resources: bool,
         store: &Store,
         progress: &Progress,
     ) -> Result<Option<Self>> {
         let staleness = self.stack.0.link.staleness(plan.clone().into()).await?;
         tracing::debug!(?staleness, "compared the running stack with its files");
         match staleness {
-            Staleness::Reuse => Ok(Some(self)),
-            Staleness::RestartServices => {
+            Staleness::Reuse if has_all_resources => Ok(Some(self)),
+            Staleness::RestartServices if has_all_resources => {
                 let _lease = self.stack.lease(progress).await?;
                 let _restarting = progress.spinner("Restarting");
                 self.warnings.extend(self.stack.restart(None).await?.warning);
                 Ok(Some(Self { up: Up::Restarted, ..self }))
             }
-            Staleness::Rebuild(_) => {
+            Staleness::Reuse | Staleness::RestartServices | Staleness::Rebuild(_) => {
                 // The plan is checked first, so that an invalid plan does not stop a working stack.
                 plan.check(store)?;
                 Record::get(store, name)?.check_keeps_files()?;

@@ -102,6 +102,18 @@ fn a_keeper_that_dies_under_a_test_breaks_the_run() {
 }
 
 #[test]
+fn up_starts_a_resource_that_has_ended_and_keeps_its_data() {
+    let site = Site::new("[postgres]");
+    site.ok(&["up"]);
+    site.ok(&["psql", "-c", "create table t as select 1"]);
+    site.outcome(&["psql", "-c", "copy (select) to program 'cat; kill -9 $(head -1 postmaster.pid)'"]);
+    wait_until("`restart` to refuse", || site.outcome(&["restart"]).stderr.contains("`up` starts it again"));
+    site.outcome(&["up", "--json"]).succeeds().says(r#""resumed""#).says("service `postgres` was killed");
+    assert_eq!(site.ok(&["psql", "-Atc", "select count(*) from t"]), "1\n");
+    assert_eq!(site.json(&["up", "--json"])["up"], "already_running");
+}
+
+#[test]
 fn a_database_resumes_whatever_its_killed_server_left() {
     let site = Site::new("[postgres]");
     site.ok(&["up"]);
