@@ -35,6 +35,8 @@ impl WriteLayers {
         let (Some(folder), Some(project)) = (self.folder.clone(), mount_plan.prepared.project.clone()) else {
             return Ok(None);
         };
+        // The work below can outlive a start that fails, and must not bring that stack's removed folder back.
+        fs::create_dir_all(&folder).map_err(Error::io("create", &folder))?;
         let (mount_plan, number) = (mount_plan.clone(), self.number);
         let warning = blocking(move || CarryOver { folder, number, mount_plan, project }.run()).await?;
         self.number += 1;
@@ -70,7 +72,7 @@ impl CarryOver {
         let build = || {
             remove_tree(&draft)?;
             remove_tree(&backup)?;
-            fs::create_dir_all(&draft)?;
+            fs::create_dir(&draft)?;
             let linker = self.link(&earlier, &draft)?;
             let mut overridden = self.reconcile_project(&draft, &backup, &before, &now)?;
             overridden.extend(self.reconcile_mounts(&draft, &backup)?);
