@@ -15,6 +15,7 @@ const MAX_LINE_BYTES: usize = 16 * 1024;
 #[derive(Default)]
 pub(super) struct Status {
     pub recorder: Option<Recorder>,
+    /// Whether it accepts connections, which it does not while it recovers from a crash.
     pub ready: bool,
     pub app_connected: bool,
     /// Whether one of its processes has died.
@@ -101,8 +102,11 @@ impl Status {
         if connection_messages.iter().any(|start| message.starts_with(start)) {
             return None;
         }
-        self.ready |= message == "database system is ready to accept connections";
-        self.crashed |= message == "terminating any other active server processes";
+        match message {
+            "database system is ready to accept connections" => self.ready = true,
+            "terminating any other active server processes" => (self.ready, self.crashed) = (false, true),
+            _ => {}
+        }
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();
         }

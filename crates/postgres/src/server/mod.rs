@@ -153,10 +153,19 @@ impl Server {
     }
 
     async fn halt(&self, signal: Signal) -> Result<(), Error> {
+        self.signal(signal).await?;
+        // A fast shutdown at the start of crash recovery can wait for ever for the checkpointer. An immediate one
+        // cannot, and the next server recovers instead.
+        self.until(STOP_SECONDS, "waiting for Postgres to end", |status| !status.ready).await?;
+        self.signal(Signal::QUIT).await?;
+        self.wait().await
+    }
+
+    async fn signal(&self, signal: Signal) -> Result<(), Error> {
         if self.status.borrow().exit.is_none() {
             self.control.signal(signal).await?;
         }
-        self.wait().await
+        Ok(())
     }
 
     async fn end(&mut self, signal: Signal) -> Result<(), Error> {

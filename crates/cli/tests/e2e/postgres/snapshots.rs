@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use sandtest_resource::QuickReset;
 
 use super::database::{Database, Project};
@@ -53,6 +55,24 @@ async fn a_snapshot_has_the_schema_the_roles_and_unlogged_tables() {
     let facts = "select to_regclass('b'), to_regrole('ann'), to_regnamespace('sandtest'), lo_get(7);
                  insert into cache default values; table cache";
     assert_eq!(database.app.run(facts).await, r"null|ann|sandtest|\x78 1|kept 2|null");
+}
+
+#[tokio::test]
+async fn a_kept_database_can_be_restored_while_it_recovers_from_a_crash() {
+    let (kept, (sender, mut log)) = (tempfile::tempdir().unwrap(), tokio::sync::mpsc::unbounded_channel());
+    let mut project = Project::new(&[("m/schema.sql", SCHEMA)]);
+    project.options.keep_in = Some(kept.path().into());
+    project.options.log = Some(Arc::new(move |line: &str| drop(sender.send(line.to_owned()))));
+    let mut database = project.start().await.unwrap();
+    database.app.run("insert into a default values").await;
+    // Recovery begins by reading this file, and so stays at its start.
+    let crash = "copy (select) to program 'mkfifo backup_label; kill -9 $PPID'";
+    database.app.try_run(crash).await.unwrap_err();
+    while !log.recv().await.unwrap().contains("database system was interrupted") {}
+    database.restore().await;
+    assert_eq!(database.app.run(ROWS).await, "");
+    database.postgres.stop().await.unwrap();
+    sandtest_store::remove_tree(kept.path()).unwrap();
 }
 
 #[tokio::test]
