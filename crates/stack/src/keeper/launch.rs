@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::absolute;
-use std::process::Stdio;
 use std::time::Duration;
 use std::{env, io};
 
@@ -23,8 +22,8 @@ use crate::{Error, Name, Plan, Result};
 /// When the program is started with this as `argv[0]`, it must call [`keep`](super::keep).
 pub const KEEPER_NAME: &str = "sandtest-keeper";
 
-/// How long a keeper whose launcher has gone may take to exit or become ready.
-const ABANDONED_DEADLINE: Duration = Duration::from_secs(30);
+/// How long a keeper that has saved its last record may take to exit.
+const EXIT_DEADLINE: Duration = Duration::from_secs(30);
 
 /// What was done to get a long-lived stack running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,20 +81,9 @@ pub(crate) async fn bring_up(
             None => Up::Created,
         };
         if state_dir.is_alive()? {
-            // We hold the lock, so this keeper's launcher has gone. The keeper is about to exit, unless it
-            // has just become ready.
-            let is_running = || {
-                Result::<_>::Ok(
-                    Record::read(state_dir)?.is_some_and(|record| record.status == Status::Running),
-                )
-            };
-            let settled =
-                poll(ABANDONED_DEADLINE, || Ok((!state_dir.is_alive()? || is_running()?).then_some(())));
-            settled.await?.ok_or_else(|| Error::Unresponsive(state_dir.name.clone()))?;
-            continue;
-        }
-        // Such a keeper removes a new stack's folder as it exits, even while we hold the lock.
-        if !state_dir.dir.exists() {
+            // We hold the lock, so this keeper is not starting. It is about to exit.
+            let gone = poll(EXIT_DEADLINE, || Ok((!state_dir.is_alive()?).then_some(())));
+            gone.await?.ok_or_else(|| Error::Unresponsive(state_dir.name.clone()))?;
             continue;
         }
         if let Some(record) = record
@@ -104,12 +92,12 @@ pub(crate) async fn bring_up(
         {
             return Err(Error::Mismatch { name: state_dir.name.clone(), mismatch });
         }
-        launch(state_dir, plan, progress).await?;
+        launch(state_dir, &lock, plan, progress).await?;
         return Ok((up, lock));
     }
 }
 
-async fn launch(state_dir: &StateDir, plan: Plan, progress: &Progress) -> Result<()> {
+async fn launch(state_dir: &StateDir, lock: &File, plan: Plan, progress: &Progress) -> Result<()> {
     let keeper_log = state_dir.dir.join("keeper.log");
     let spawn = || {
         // A keeper that inherited a lock or a pipe from a script would hold it for days.
@@ -125,7 +113,8 @@ async fn launch(state_dir: &StateDir, plan: Plan, progress: &Progress) -> Result
             .envs(&plan.inherited)
             .envs(sandtest_logging::inherited_setting())
             .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
+            // The keeper shares the lock until its start is over, so that nobody else starts the stack if we die.
+            .stdout(lock.try_clone()?)
             .stderr(File::create(&keeper_log)?)
             .spawn()?;
         ours.set_nonblocking(true)?;

@@ -1,7 +1,8 @@
 //! The keeper process: it starts the stack, serves it and stops it.
 
+use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +35,7 @@ pub fn keep() -> LocalBoxFuture<'static, Result<()>> {
 async fn run() -> Result<()> {
     let mut launcher =
         launcher().map_err(|_| Error::Usage("this command is only for sandtest itself".into()))?;
+    let folder_lock = take_folder_lock().map_err(Error::Connection)?;
     let Launch { name, plan, authority_key } =
         sandtest_wire::receive(&mut launcher).await.map_err(Error::Connection)?;
     sandtest_egress::inherit_authority_key(authority_key);
@@ -49,6 +51,7 @@ async fn run() -> Result<()> {
         Ok(keeper) => (Ok(()), Some(keeper)),
         Err(error) => (Err((&error).into()), None),
     };
+    drop(folder_lock);
     // A failure to send means that the launcher has gone, and a stack that is ready keeps running without it.
     sandtest_wire::send(&mut launcher, &Report::Finished(report)).await.log_ignored();
     match keeper {
@@ -64,13 +67,20 @@ fn launcher() -> io::Result<UnixStream> {
     UnixStream::from_std(stream)
 }
 
+/// The launcher passes its lock as standard output, where our children would inherit it.
+fn take_folder_lock() -> io::Result<OwnedFd> {
+    let lock = io::stdout().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdout(File::options().write(true).open("/dev/null")?)?;
+    Ok(lock)
+}
+
 struct Keeper {
     state_dir: StateDir,
     record: Record,
     engine: Arc<Engine>,
     listeners: Listeners,
     signals: Signals,
-    alive: std::fs::File,
+    alive: File,
 }
 
 impl Keeper {

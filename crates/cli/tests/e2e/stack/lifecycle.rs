@@ -86,6 +86,21 @@ fn several_ups_at_once_give_one_stack() {
 }
 
 #[test]
+fn the_next_up_waits_for_the_keeper_of_one_that_was_killed() {
+    let nap = marker();
+    let site = Site::new(&format!("[services.a]\nrun = 'sleep {nap}'\nport = 1\ntimeout = '10m'"));
+    let killed = site.spawn(&["up"]);
+    wait_until("the service to start", || is_running(&nap));
+    site.signal_keeper(Signal::STOP);
+    killed.signal(Signal::KILL);
+    killed.finish();
+    let mut next = site.write("sandtest.toml", "").spawn(&["up", "--json"]);
+    next.wait_for_text("Waiting for another sandtest");
+    site.signal_keeper(Signal::CONT);
+    next.finish().succeeds().says(r#""created""#);
+}
+
+#[test]
 fn an_up_that_is_cut_short_leaves_nothing() {
     for ending in [Some(Signal::INT), Some(Signal::KILL), None] {
         let nap = marker();
