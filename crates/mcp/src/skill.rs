@@ -40,12 +40,13 @@ pub const CLIENTS: [Client; 2] = [
 
 const ARGUMENTS: &str = r#"["mcp", "--tools", "stack"]"#;
 
-/// The variables that say where the store, the logins and the mirrors are, apart from those for set-up steps.
+/// The variables that say where the store, the logins, the mirrors and the launcher's engine are, apart from those
+/// for set-up steps.
 const OWN_VARIABLES: &str = "SANDTEST_HOME XDG_CACHE_HOME XDG_STATE_HOME XDG_RUNTIME_DIR SANDTEST_CONDA_MIRROR \
     SANDTEST_REGISTRY_MIRROR SANDTEST_DEBIAN_MIRROR SANDTEST_POSTGRES SANDTEST_INTERCEPT SANDTEST_SCRATCH \
     SANDTEST_KERNEL SANDTEST_QEMU SANDTEST_KVM SANDTEST_BOOT_TIMEOUT CONDA_OVERRIDE_GLIBC RUSTUP_HOME SSL_CERT_DIR \
     DOCKER_CONFIG DOCKER_HOST REGISTRY_AUTH_FILE KUBECONFIG http_proxy https_proxy all_proxy no_proxy \
-    npm_config_registry";
+    npm_config_registry SANDTEST_ENGINE SANDTEST_HELPER_BASE DOCKER_CONTEXT CONTAINER_HOST CONTAINER_CONNECTION";
 
 /// Codex passes a server only a few variables and those in `env_vars`. Its default tool timeout of a minute is too
 /// short for a first start, which downloads.

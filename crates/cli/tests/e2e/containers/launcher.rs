@@ -54,6 +54,14 @@ const NEED_THE_STORE: [&str; 5] = [
     "stack::working::logs_have_every_line",
 ];
 
+/// These are about the host's own programs, mounts and cgroups, and a run through the launcher has the helper's.
+const NEED_THE_HOST: [&str; 4] = [
+    "run::a_file_that_is_bound_under_usr",
+    "run::more_mounts_than_the_soft_limit",
+    "run::tools_on_the_path",
+    "stack::lifecycle::ls_shows_a_limit",
+];
+
 /// Runs this binary's other tests with the launcher in the place of sandtest.
 fn others_pass(filters: &[&str], skipped: &[&str]) {
     let Some(engines) = Engines::shared() else { return };
@@ -80,7 +88,7 @@ fn a_sample_of_the_other_tests_passes_through_it() {
 #[test]
 #[ignore = "before a release"]
 fn the_front_ends_pass_through_it() {
-    others_pass(&MODULES, &NEED_THE_STORE);
+    others_pass(&MODULES, &[&NEED_THE_STORE[..], &NEED_THE_HOST].concat());
 }
 
 /// A shell script in the project, with `$SANDTEST` naming the launcher.

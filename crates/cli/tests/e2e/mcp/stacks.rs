@@ -261,9 +261,11 @@ fn with_only_the_variables_that_codex_passes_the_server_has_the_users_stack() {
     assert!(["https_proxy", "NO_PROXY", "PIP_INDEX_URL"].iter().all(|name| names.contains(name)));
 
     let mut server = project.command(&["mcp", "--tools", "stack"]);
-    let passed = server.get_envs().filter(|(name, _)| names.iter().any(|known| known == name));
-    let passed =
-        Vec::from_iter(passed.filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))));
+    let value = |name: &str| match server.get_envs().find(|(set, _)| *set == name) {
+        Some((_, value)) => value.map(ToOwned::to_owned),
+        None => std::env::var_os(name),
+    };
+    let passed = Vec::from_iter(names.iter().filter_map(|name| Some((name, value(name)?))));
     server.env_clear().envs(passed).env("HOME", project.beside("home")).env("PATH", "/usr/bin:/bin");
     Client::of(&mut server).ok("stack_up", json!({}));
     project.sandtest(&["exec", "--", "echo", "found"]).prints("found\n");
