@@ -106,7 +106,7 @@ impl Forwarded<'_> {
     }
 
     fn note_use(&self) {
-        self.shared.is_used.store(true, Ordering::Relaxed);
+        self.shared.note_use();
         self.route.is_used.fetch_or(self.setup_transaction.is_none(), Ordering::Relaxed);
     }
 

@@ -34,6 +34,7 @@ struct Shared {
     /// The connections that wait for notifications, and so must be resumed before the next case starts.
     resuming: TaskTracker,
     is_used: AtomicBool,
+    was_active: AtomicBool,
     is_in_setup: AtomicBool,
 }
 
@@ -69,9 +70,18 @@ impl Gateway {
     /// A gateway whose connections wait for the first [`attach`](Self::attach).
     pub fn new(config: Arc<Config>) -> Self {
         let resources = config.resources().map(|resource| (resource.name, Route::default())).collect();
-        let (services, outside, resuming, is_used) = Default::default();
+        let (services, outside, resuming, is_used, was_active) = Default::default();
         let is_in_setup = true.into();
-        Self(Arc::new(Shared { config, resources, services, outside, resuming, is_used, is_in_setup }))
+        Self(Arc::new(Shared {
+            config,
+            resources,
+            services,
+            outside,
+            resuming,
+            is_used,
+            was_active,
+            is_in_setup,
+        }))
     }
 
     /// Serves a connection of the runner until it ends. `first_bytes` have been read from it already.
@@ -114,9 +124,14 @@ impl Gateway {
         }
     }
 
+    /// Whether the runner has used anything since the last call of this.
+    pub fn take_activity(&self) -> bool {
+        self.0.was_active.swap(false, Ordering::Relaxed)
+    }
+
     /// Counts what the runner has had done in another way, such as a step.
     pub fn note_use(&self) {
-        self.0.is_used.store(true, Ordering::Relaxed);
+        self.0.note_use();
     }
 
     /// The same for something that a service may remember.
@@ -144,6 +159,11 @@ impl Gateway {
 }
 
 impl Shared {
+    fn note_use(&self) {
+        self.is_used.store(true, Ordering::Relaxed);
+        self.was_active.store(true, Ordering::Relaxed);
+    }
+
     fn route_to(&self, Destination { host, port }: &Destination) -> &Route {
         match self.config.resources().find(|resource| resource.port == *port) {
             _ if host != Destination::LOOPBACK => &self.outside,

@@ -4,7 +4,6 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandtest_egress::RawExchange;
 use serde::{Serialize, Serializer};
 
 use crate::observed::Observed;
@@ -148,14 +147,11 @@ pub struct TestResult {
     /// The steps that ran, with [`Options::trace_steps`](crate::Options::trace_steps).
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepRecord>,
-    /// The responses of real hosts under `--record`. The run removes them before any report sees the result.
-    #[serde(skip)]
-    pub(crate) recorded: Vec<RawExchange>,
 }
 
 impl TestResult {
     pub(crate) fn new(test: TestId, turn: Turn, duration: Duration, outcome: Outcome) -> Self {
-        Self { test, turn, duration, suite_duration: None, outcome, steps: Vec::new(), recorded: Vec::new() }
+        Self { test, turn, duration, suite_duration: None, outcome, steps: Vec::new() }
     }
 
     /// Whether the test failed.

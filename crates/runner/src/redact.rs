@@ -12,7 +12,7 @@ use crate::{
 
 redact_fields!(TestId { name; file, line, suite });
 redact_fields!(TestStart { test; turn });
-redact_fields!(TestResult { test, outcome, steps; turn, duration, suite_duration, recorded });
+redact_fields!(TestResult { test, outcome, steps; turn, duration, suite_duration });
 redact_fields!(Failure { step, problems, observed, trace, earlier, repeat; });
 redact_fields!(StepId { title; number, setup, attempts });
 redact_fields!(StepRecord { step, observed, trace; started, duration });

@@ -113,7 +113,7 @@ impl<'a> Run<'a> {
     async fn save_recordings(&mut self) -> Result<()> {
         let (mut passed, mut failed) = (Vec::new(), Vec::new());
         for (key, takes) in std::mem::take(&mut self.recorded) {
-            if self.outcomes[&key] {
+            if self.outcomes.get(&key) == Some(&true) {
                 passed.extend(takes);
             } else {
                 failed.extend(takes);
@@ -177,8 +177,7 @@ impl<'a> Run<'a> {
 
     pub(crate) fn add_results(&mut self, item: &Item, results: Vec<TestResult>) -> Result<()> {
         *self.outcomes.entry(item.key).or_insert(true) &= !results.iter().any(TestResult::is_failure);
-        for mut result in results {
-            self.recorded.entry(item.key).or_default().append(&mut result.recorded);
+        for result in results {
             match &result.outcome {
                 Outcome::Passed => self.summary.passed += 1,
                 Outcome::Skipped { .. } => self.summary.skipped += 1,
@@ -190,6 +189,10 @@ impl<'a> Run<'a> {
             self.send(Event::TestFinished(result)).map_err(Error::Report)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn add_recorded(&mut self, item: &Item, exchanges: Vec<RawExchange>) {
+        self.recorded.entry(item.key).or_default().extend(exchanges);
     }
 
     /// Reports up to `limit` of the failed outbound calls that no failure's trace has shown.

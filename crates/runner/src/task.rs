@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sandtest_egress::RawExchange;
 use sandtest_spec::config::Reset;
 use sandtest_spec::{Diagnostic, Span};
 use sandtest_stack::{ServiceExit, Stack, TraceQuery};
@@ -34,11 +35,13 @@ pub(crate) struct TaskContext<'a> {
     pub notify: &'a (dyn Fn(Notice) -> Result<()> + Sync),
 }
 
-/// What a suite has to report while it runs.
+/// What a task has to report while it runs.
 pub(crate) enum Notice {
     Case(Box<TestResult>),
     /// The outbound calls that got no response on a stack that has ended.
     FailedCalls(Vec<Outbound>),
+    /// With `--record`, what real hosts have sent.
+    Recorded(Vec<RawExchange>),
 }
 
 /// The results of running a task.
@@ -104,10 +107,8 @@ impl Task {
             }
             Self::Suite(suite) => suite.run(context).await?,
         };
-        if options.record
-            && let Some(first) = output.results.first_mut()
-        {
-            first.recorded = recordings::collect(stack).await?;
+        if options.record {
+            (context.notify)(Notice::Recorded(recordings::collect(stack).await?))?;
         }
         for failure in output.results.iter_mut().filter_map(|result| result.outcome.failure_mut()) {
             failure.repeat = self.repeat_command(options);

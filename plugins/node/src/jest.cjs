@@ -33,8 +33,11 @@ module.exports = class SandtestEnvironment extends TestEnvironment {
     await super.teardown();
   }
 
-  /** @param {import("@jest/types").Circus.Event} event */
-  async handleTestEvent(event) {
+  /**
+   * @param {import("@jest/types").Circus.Event} event
+   * @param {import("@jest/types").Circus.State} state
+   */
+  async handleTestEvent(event, state) {
     if (event.name === "hook_start") {
       // Nothing follows the `afterAll` of a whole file.
       const { type, parent } = event.hook;
@@ -49,6 +52,8 @@ module.exports = class SandtestEnvironment extends TestEnvironment {
       }
     } else if (event.name === "test_done" || event.name === "test_skip" || event.name === "test_todo") {
       await this.#finish(event.test, event.name === "test_done");
+    } else if (event.name === "run_finish") {
+      await this.#session?.check().catch((error) => state.unhandledErrors.push(error));
     }
   }
 

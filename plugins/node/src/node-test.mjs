@@ -2,7 +2,7 @@
 
 import { createHook } from "node:async_hooks";
 import { relative } from "node:path";
-import { beforeEach } from "node:test";
+import { after, beforeEach } from "node:test";
 import { HOOK_TIMEOUT, Session } from "./session.cjs";
 
 /** @typedef {import("node:test").TestContext & { passed?: boolean, error?: Error | null }} Test */
@@ -38,7 +38,7 @@ if (process.env.NODE_TEST_CONTEXT || !process.execArgv.includes("--test")) {
       return;
     }
     current = test;
-    test.after(() => finish(name, test), { timeout: HOOK_TIMEOUT });
+    afterOwnHooks(test, () => finish(name, test));
   };
 
   /**
@@ -59,4 +59,31 @@ if (process.env.NODE_TEST_CONTEXT || !process.execArgv.includes("--test")) {
   };
 
   beforeEach((test) => start(/** @type {Test} */ (test)), { timeout: HOOK_TIMEOUT });
+
+  // In Node 20, a file still passes if a hook at its top level throws.
+  const check = () =>
+    session.check().catch((error) => {
+      console.error(error.message);
+      process.exitCode = 1;
+    });
+  // Hooks run in the order of their making, and by now the file has made its own.
+  after((root) => /** @type {Test} */ (root).after(check, { timeout: HOOK_TIMEOUT }));
+}
+
+/**
+ * Runs `end` after the hooks that the test's body adds with `after`, which are a part of its case.
+ * @param {Test} test
+ * @param {() => Promise<void>} end
+ */
+function afterOwnHooks(test, end) {
+  let hasEnded = false;
+  const endOnce = async () => {
+    if (!hasEnded) {
+      hasEnded = true;
+      await end();
+    }
+  };
+  test.after(() => test.after(endOnce, { timeout: HOOK_TIMEOUT }));
+  // A hook that fails keeps the later ones from running. The test has failed then, so a further error adds nothing.
+  test.signal.addEventListener("abort", () => endOnce().catch(() => {}));
 }

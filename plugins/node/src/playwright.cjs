@@ -15,7 +15,7 @@ const fixtures = {
     async ({}, use) => {
       const session = await Session.open(process.cwd());
       await use(session);
-      session.close();
+      await session.check().finally(() => session.close());
     },
     { scope: "worker", auto: true, timeout: HOOK_TIMEOUT },
   ],

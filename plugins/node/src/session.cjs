@@ -8,7 +8,7 @@ const { redirectOutbound } = require("./outbound.cjs");
 const { findServer, firstLine } = require("./server.cjs");
 
 /** The oldest version of the control API that this package works with. */
-const API_VERSION = 1;
+const API_VERSION = 2;
 
 /** How long a hook may take. The first start of a stack installs the project. */
 exports.HOOK_TIMEOUT = 30 * 60_000;
@@ -122,6 +122,14 @@ class Session {
       return { trace, error: problems.length ? new Error(problems.join("\n")) : undefined };
     } finally {
       this.#endTurn();
+    }
+  }
+
+  /** Throws if something has gone wrong outside the cases, such as a crash in an `afterAll`. */
+  async check() {
+    const { problems } = await this.post("check");
+    if (problems.length) {
+      throw new Error(problems.join("\n"));
     }
   }
 

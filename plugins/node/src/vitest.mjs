@@ -36,6 +36,7 @@ afterAll(async () => {
       await session.post("cases/end", { name: nameOf(task), outcome: "skipped" });
     }
   }
+  await session.check();
 }, HOOK_TIMEOUT);
 
 /**

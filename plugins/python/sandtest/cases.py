@@ -20,7 +20,10 @@ class Cases:
         # It stays `None` in xdist's controller, which only passes on the workers' reports.
         self._item: pytest.Item | None = None
         self._has_started = False
+        self._is_last = False
         self._reports: list[pytest.TestReport] = []
+        # The results of the checks that the next report is to show.
+        self._checks: list[Json] = []
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -44,6 +47,7 @@ class Cases:
         has_left_case = self._post("setup", within_case=within_case)["started"] and within_case
         self._has_started &= not has_left_case
         yield
+        self._check(failed=False)
         # The finalizer that is added last runs first.
         fixturedef.addfinalizer(self._before_shared_teardown)
         if has_left_case:
@@ -53,20 +57,20 @@ class Cases:
     def pytest_runtest_call(self) -> None:
         self._start()
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
+        self._is_last = nextitem is None
+
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, Result[pytest.TestReport], None]:
         report = (yield).get_result()
-        if report.when != "call" and not report.failed:
-            return
-        checked = self._post("cases/check", failed=report.failed)
-        if problems := "\n".join(checked["problems"]):
-            if report.failed:
-                report.sections.append(("sandtest", problems))
-            else:
-                report.outcome, report.longrepr = "failed", problems
-                vars(report).pop("wasxfail", None)
-        if checked["report"]:
-            report.sections.append(("sandtest trace", checked["report"].strip()))
+        if report.when != "setup" or report.failed:
+            self._check(report.failed)
+        # pytest also shows the errors of a whole session with the teardown of its last test.
+        if report.when == "teardown" and self._is_last:
+            self._checks.append(self._post("check"))
+        checks, self._checks = self._checks, []
+        _add_to_report(report, checks)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._item is None:
@@ -87,6 +91,9 @@ class Cases:
             pytest.skip(self._item.session.shouldstop)
         self._has_started = True
 
+    def _check(self, failed: bool) -> None:
+        self._checks.append(self._post("cases/check", failed=failed))
+
     def _before_shared_teardown(self) -> None:
         self._post("setup")
 
@@ -101,6 +108,17 @@ def _ending_the_run_on_failure() -> Iterator[None]:
         yield
     except StackError as error:
         pytest.exit(f"sandtest: {error}", pytest.ExitCode.INTERNAL_ERROR)
+
+
+def _add_to_report(report: pytest.TestReport, checks: list[Json]) -> None:
+    if problems := "\n".join(problem for check in checks for problem in check["problems"]):
+        if report.failed:
+            report.sections.append(("sandtest", problems))
+        else:
+            report.outcome, report.longrepr = "failed", problems
+            vars(report).pop("wasxfail", None)
+    if traces := [check["report"] for check in checks if check.get("report")]:
+        report.sections.append(("sandtest trace", traces[-1].strip()))
 
 
 def _result(reports: list[pytest.TestReport]) -> Json:

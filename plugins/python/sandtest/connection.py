@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 # The oldest version of the control API that this package works with.
-API_VERSION = 1
+API_VERSION = 2
 
 Json = dict[str, Any]
 

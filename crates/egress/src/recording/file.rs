@@ -27,7 +27,7 @@ pub struct Recording {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Exchange {
-    /// The test that was running. On replay, a test prefers its own exchanges to those of other tests.
+    /// The test that was running, if any. On replay, a test prefers its own exchanges to those of other tests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test: Option<String>,
     pub request: RecordedRequest,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::RecordingError;
+use super::compare::differences;
 use super::credentials::Credentials;
 use super::file::{Exchange, Recording};
 use super::raw::RawExchange;
@@ -39,7 +40,11 @@ fn merge(path: &Path, new: Vec<Exchange>) -> Result<(), RecordingError> {
         Err(RecordingError::Missing(_)) => Recording::empty(),
         loaded => loaded?,
     };
-    recording.exchanges.retain(|old| new.iter().all(|new| new.test != old.test));
+    // Shared set-up belongs to no test, and a run of a few cases does not repeat all of it.
+    let replaces = |new: &Exchange, old: &Exchange| {
+        new.test == old.test && (old.test.is_some() || differences(&old.request, &new.request).is_empty())
+    };
+    recording.exchanges.retain(|old| !new.iter().any(|new| replaces(new, old)));
     recording.exchanges.extend(new);
     // Concurrent calls finish in any order, so sort them. The sort is stable, so repeated requests keep their
     // order.

@@ -122,12 +122,18 @@ pub(super) struct CaseCheck {
     pub failed: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 pub(super) struct CheckedCase {
-    /// Why the case must fail, such as a service that has crashed.
+    /// Why the case must fail, such as a service that has crashed. Those of an earlier check are left out.
     pub problems: Vec<String>,
     /// If the case has failed or must, what the stack did during it, as text.
     pub report: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct CheckedSession {
+    /// Why the client must fail the run. In a suite there are none, since `sandtest test` reports them itself.
+    pub problems: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

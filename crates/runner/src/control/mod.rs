@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
+use sandtest_egress::RawExchange;
 use sandtest_logging::LogIgnored;
 use sandtest_spec::{Config, Diagnostic, Span};
 use sandtest_stack::Stack;
@@ -36,7 +37,7 @@ use self::session::Session;
 use crate::{Error, Options, Outbound, Result, Stacks};
 
 /// The API's version. It grows with each addition, and clients of any earlier version keep working.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The control API, while it is served. Dropping it ends its stacks.
 pub struct Control {
@@ -63,6 +64,7 @@ pub(crate) struct Settings {
 pub(crate) enum Report {
     Case(Box<FinishedCase>),
     FailedCalls(Vec<Outbound>),
+    Recorded(Vec<RawExchange>),
     /// What fails the suite as a whole.
     Problem(Diagnostic),
     /// A stack failed, which stops the run.

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::api::{
-    Calls, CaseCheck, CaseEnd, CaseNames, CaseStart, CheckedCase, Empty, Mail, NewPort, NewStep, NewStubs,
-    Port, Refusal, SetupStart, StartedCase, StartedSetup, StepResult, Trace,
+    Calls, CaseCheck, CaseEnd, CaseNames, CaseStart, CheckedCase, CheckedSession, Empty, Mail, NewPort,
+    NewStep, NewStubs, Port, Refusal, SetupStart, StartedCase, StartedSetup, StepResult, Trace,
 };
 use super::session::Session;
 
@@ -58,12 +58,14 @@ routes! {
     POST "/v1/cases/select" => select_cases(CaseNames) -> CaseNames;
     /// Start a case, on a stack that no other case has changed
     POST "/v1/cases/start" => start_case(CaseStart) -> StartedCase;
-    /// After the body of a case: look for crashes and refused calls, and get the trace of a failure
+    /// Before a case ends, once or more: look for crashes and refused calls, and get the trace of a failure
     POST "/v1/cases/check" => check_case(CaseCheck) -> CheckedCase;
     /// Report the result of a case
     POST "/v1/cases/end" => end_case(CaseEnd) -> Empty;
     /// Undo the last case, and keep for later cases the data that is written until the next one starts
     POST "/v1/setup" => start_setup(SetupStart) -> StartedSetup;
+    /// After the last case and its shared teardown: look for crashes and refused calls outside any case
+    POST "/v1/check" => check_session(Empty) -> CheckedSession;
 }
 
 pub(super) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {

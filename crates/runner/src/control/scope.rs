@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Server;
 use super::api::{Refusal, StepResult};
+use crate::report::TraceText;
 use crate::single_step::{read_step, stack_variables};
 use crate::step::{Bindings, Declared, Effect, Expectation, Step, SuspendedContext, TestContext};
 use crate::{FileAccess, Result, StepOutcome, Trace, unstubbed};
@@ -22,7 +23,9 @@ pub(super) struct Scope {
     bindings: Bindings,
     context: Option<SuspendedContext>,
     /// The last `calls` and `mail` expectations with an upper bound, which a late call can still break.
-    pub upper_bounds: Vec<Expectation>,
+    upper_bounds: Vec<Expectation>,
+    /// Whether a check has found any.
+    pub has_problems: bool,
 }
 
 impl Scope {
@@ -33,7 +36,20 @@ impl Scope {
 
     pub fn since(start: Cursors, stack: Stack, name: Option<String>, stubs: Vec<Stub>) -> Self {
         let bindings = Bindings::new(stack_variables(&stack));
-        Self { stack, start, name, stubs, bindings, context: None, upper_bounds: Vec::new() }
+        Self {
+            stack,
+            start,
+            name,
+            stubs,
+            bindings,
+            context: None,
+            upper_bounds: Vec::new(),
+            has_problems: false,
+        }
+    }
+
+    pub fn is_of_a_case(&self) -> bool {
+        self.name.is_some()
     }
 
     pub async fn add_stubs(&mut self, server: &Server, stubs: Vec<Value>) -> Result<(), Refusal> {
@@ -109,9 +125,11 @@ impl Scope {
         Ok(self.stack.trace(TraceQuery { exits: self.stack.exits().await?, ..query }).await?)
     }
 
-    /// The outbound calls and mail that fail a case whatever its runner says.
+    /// The exits, outbound calls and mail that fail a case whatever its runner says.
     pub async fn problems(&mut self, server: &Server) -> Result<Vec<Diagnostic>> {
-        let (span, mut problems) = (&server.settings.span, Vec::new());
+        let (span, exits) = (&server.settings.span, self.stack.exits().await?);
+        let mut problems =
+            Vec::from_iter(exits.iter().map(|it| Diagnostic::new(it.headline(), span.clone())));
         for mut expectation in std::mem::take(&mut self.upper_bounds) {
             problems
                 .extend(expectation.check_again(&self.stack).await?.into_iter().flat_map(|(late, _)| late));
@@ -121,6 +139,11 @@ impl Scope {
         );
         Ok(problems)
     }
+}
+
+/// `trace` as a report shows it, without colours.
+pub(super) fn as_text(trace: &Trace) -> String {
+    strip_str(&TraceText(trace).to_string()).to_string()
 }
 
 /// The caller may be in a sandbox, which must not read the host's files through us.

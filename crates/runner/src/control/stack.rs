@@ -26,10 +26,14 @@ pub(super) struct SessionStack {
     /// `None` before the first start, and after one that failed.
     current: Option<Current>,
     saved: Saved,
-    /// Whether a check has seen a service end since the last reset. That explains any further exits too.
-    has_seen_exit: bool,
-    /// The exits that a reset or the stack's end came upon before any check did.
-    unseen_exits: Vec<ServiceExit>,
+}
+
+/// The result of [`SessionStack::undo`].
+pub(super) struct Undone {
+    /// It is `false` if a database was left alone, because set-up has rows in an open transaction there.
+    pub is_complete: bool,
+    /// The exits that a reset in place has made the stack forget.
+    pub exits: Vec<ServiceExit>,
 }
 
 struct Current {
@@ -59,9 +63,13 @@ enum Saved {
 
 impl SessionStack {
     pub fn new(server: &Arc<Server>, gateway: &Gateway, number: usize) -> Self {
-        let (server, gateway) = (server.clone(), gateway.clone());
-        let (current, has_seen_exit, unseen_exits) = Default::default();
-        Self { server, gateway, number, current, saved: Saved::Nothing, has_seen_exit, unseen_exits }
+        Self {
+            server: server.clone(),
+            gateway: gateway.clone(),
+            number,
+            current: None,
+            saved: Saved::Nothing,
+        }
     }
 
     /// Starts out on the stack in whose sandbox the runner is.
@@ -79,10 +87,10 @@ impl SessionStack {
     }
 
     /// Undoes what has been done since the shared set-up. If a new stack is needed, it is of the `wanted` kind.
-    /// Returns `false` if a database was left alone, because set-up has rows in an open transaction there.
-    pub async fn undo(&mut self, mode: ResetMode, wanted: Origin) -> Result<bool> {
+    pub async fn undo(&mut self, mode: ResetMode, wanted: Origin) -> Result<Undone> {
+        let mut undone = Undone { is_complete: true, exits: Vec::new() };
         let Some(Current { stack, origin, clean, .. }) = &self.current else {
-            return self.get().await.map(|_| true);
+            return self.get().await.map(|_| undone);
         };
         let (stack, origin, usage) = (stack.clone(), *origin, self.gateway.usage());
         let is_untouched = async || {
@@ -91,23 +99,23 @@ impl SessionStack {
         };
         let is_suitable = matches!(origin, Origin::Resettable | Origin::Restored) || origin == wanted;
         if is_suitable && !usage.any && is_untouched().await? {
-            return Ok(true);
+            return Ok(undone);
         }
         if !self.gateway.setup_transactions().is_empty() {
             let is_used = usage.services || !usage.resources.is_empty() || !is_untouched().await?;
             if is_used && !matches!(self.saved, Saved::Processes(_)) {
-                self.reset_in_place(&stack, mode).await?;
+                undone.exits = self.reset_in_place(&stack, mode).await?;
             }
-            return Ok(false);
+            return Ok(Undone { is_complete: false, ..undone });
         }
         match (&self.saved, mode) {
             (Saved::Data, _) | (_, ResetMode::Database | ResetMode::None) if origin == Origin::Resettable => {
-                self.reset_in_place(&stack, mode).await?;
+                undone.exits = self.reset_in_place(&stack, mode).await?;
             }
             (_, ResetMode::Restart) => drop(self.replace(wanted).await?),
             _ => drop(self.replace(Origin::Resettable).await?),
         }
-        Ok(true)
+        Ok(undone)
     }
 
     /// Whether [`Self::undo`] may have to leave something of the current case.
@@ -129,10 +137,14 @@ impl SessionStack {
         matches!(self.saved, Saved::Processes(_)) || !trace.rows.is_empty() || has_written_to_mysql
     }
 
-    /// Makes the stack as it is now that which later cases start with.
-    pub async fn keep_setup(&mut self, mode: ResetMode) -> Result<()> {
+    /// Makes the stack as it is now that which later cases start with. `has_problems` says whether set-up had any.
+    pub async fn keep_setup(&mut self, mode: ResetMode, has_problems: bool) -> Result<()> {
         let (stack, usage) = (self.get().await?, self.gateway.usage());
         let origin = self.current.as_ref().map(|current| current.origin);
+        // The crash has been reported, and must not fail the cases too.
+        if has_problems && !stack.exits().await?.is_empty() {
+            self.reset_in_place(&stack, ResetMode::None).await?;
+        }
         if usage.any
             && mode != ResetMode::None
             && matches!(origin, Some(Origin::Resettable | Origin::Restored))
@@ -157,17 +169,6 @@ impl SessionStack {
         if let Some(current) = &mut self.current {
             current.clean = cursors.clone();
         }
-    }
-
-    /// The exits that fail the current case, even if it has reset the stack since.
-    pub async fn check_exits(&mut self) -> Result<Vec<ServiceExit>> {
-        let exits = self.get().await?.exits().await?;
-        self.has_seen_exit |= !exits.is_empty();
-        Ok([self.take_unseen_exits(), exits].concat())
-    }
-
-    pub fn take_unseen_exits(&mut self) -> Vec<ServiceExit> {
-        std::mem::take(&mut self.unseen_exits)
     }
 
     /// Whether the stack is the one in whose sandbox the runner is.
@@ -209,7 +210,8 @@ impl SessionStack {
         Ok(snapshot)
     }
 
-    async fn reset_in_place(&mut self, stack: &Stack, mode: ResetMode) -> Result<()> {
+    /// Returns the exits of the services that it has started again.
+    async fn reset_in_place(&self, stack: &Stack, mode: ResetMode) -> Result<Vec<ServiceExit>> {
         let (keep_data, held) = (mode == ResetMode::None, self.gateway.setup_transactions());
         if !keep_data {
             self.gateway.detach(&held).await;
@@ -225,9 +227,9 @@ impl SessionStack {
         };
         let outcome = stack.reset(reset).await;
         self.gateway.attach(stack.sandbox()).await;
-        self.keep_unseen(outcome?.exits);
+        let exits = outcome?.exits;
         self.gateway.clear_usage();
-        Ok(())
+        Ok(exits)
     }
 
     /// Changes to a copy of the saved processes if there are any, and else to a new stack of the `wanted` kind.
@@ -267,7 +269,6 @@ impl SessionStack {
         if origin == Origin::Sandbox {
             return Ok(());
         }
-        self.keep_unseen(stack.exits().await?);
         self.server.report(Report::FailedCalls(failed_calls(&stack, first_call).await?));
         if self.server.fresh.plan.options.artifacts.is_some() {
             stack.stop_services().await?;
@@ -277,13 +278,6 @@ impl SessionStack {
             return Ok(());
         }
         self.stacks(origin).end_active(self.number).await
-    }
-
-    /// Takes over the `exits` of a stack that is about to forget them.
-    fn keep_unseen(&mut self, exits: Vec<ServiceExit>) {
-        if !std::mem::take(&mut self.has_seen_exit) {
-            self.unseen_exits.extend(exits);
-        }
     }
 
     fn stacks(&self, origin: Origin) -> &Stacks {

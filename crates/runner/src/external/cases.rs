@@ -46,6 +46,7 @@ impl ExternalSuite {
                 (context.notify)(Notice::Case(result.into()))
             }
             Report::FailedCalls(calls) => (context.notify)(Notice::FailedCalls(calls)),
+            Report::Recorded(exchanges) => (context.notify)(Notice::Recorded(exchanges)),
             Report::Problem(problem) => {
                 problems.push(problem);
                 Ok(())
@@ -111,7 +112,7 @@ impl ExternalSuite {
             (failure.trace, failure.repeat) = (findings.trace, repeat);
         }
         let turn = Turn { started: context.turn.started + (started - suite_started), ..context.turn };
-        TestResult { recorded: findings.recorded, ..TestResult::new(test, turn, duration, outcome) }
+        TestResult::new(test, turn, duration, outcome)
     }
 
     pub(super) fn case(&self, case: Case) -> (TestId, Duration, Outcome) {

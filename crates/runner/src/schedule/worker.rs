@@ -166,7 +166,11 @@ impl Worker {
         }
         let notify = |notice| match notice {
             Notice::Case(result) if round.is_some() => context.run.lock().add_results(item, vec![*result]),
-            Notice::Case(_) => Ok(()),
+            Notice::Recorded(exchanges) if round.is_some() => {
+                context.run.lock().add_recorded(item, exchanges);
+                Ok(())
+            }
+            Notice::Case(_) | Notice::Recorded(_) => Ok(()),
             Notice::FailedCalls(calls) => {
                 context.findings.lock().add_calls(calls);
                 Ok(())

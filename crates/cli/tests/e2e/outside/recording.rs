@@ -106,6 +106,41 @@ fn tests_that_share_a_recording_keep_their_own_answers() {
 }
 
 #[test]
+fn a_suites_shared_set_up_and_teardown_are_recorded_and_outlast_a_recording_of_one_case() {
+    let count = AtomicUsize::new(1);
+    let server = Server::start(move |_, client| {
+        head(client, "text/plain")?;
+        write!(client, "<{}>", count.fetch_add(1, Ordering::Relaxed))
+    });
+    let host = server.host();
+    let config = format!(
+        "network = {{ allow = ['{host}'], stubs = 'stubs.yaml' }}\nsuites.sh.run = 'sh -e a.sh https://{host} > /dev/null'"
+    );
+    let stubs = format!("- {{ name: real, request: '* https://{host}/*', replay: real.json }}");
+    let script = r#"
+        api() { curl -fsS -H "Authorization: Bearer $SANDTEST_TOKEN" -d "${2-}" "$SANDTEST_URL/v1/$1"; }
+        for name in $(api cases/select '{"names": ["one", "two"]}' | grep -o 'one\|two'); do
+            api setup
+            curl -fsS "$1/set-up/$name"
+            api cases/start "{\"name\": \"$name\"}"
+            curl -fsS "$1/before-reset"
+            api reset
+            api cases/check '{"failed": false}'
+            curl -fsS "$1/teardown"
+            api cases/end "{\"name\": \"$name\", \"outcome\": \"passed\"}"
+        done
+    "#;
+    let project = Project::new(&[("sandtest.toml", &config), ("stubs.yaml", &stubs), ("a.sh", script)]);
+    server.sandtest(&project, &["test", "--record"]).run().succeeds();
+    server.sandtest(&project, &["test", "--record", "sh::two"]).run().succeeds();
+    drop(server);
+    project.sandtest(&["test"]).succeeds().says("2 passed");
+    let recording = project.read("real.json");
+    let kept = Vec::from_iter((1..=9).filter(|number| recording.contains(&format!("<{number}>"))));
+    assert_eq!(kept, [1, 2, 3, 7, 8, 9]);
+}
+
+#[test]
 fn a_test_that_fails_keeps_its_recording_while_the_others_replace_theirs() {
     let is_later = Arc::new(AtomicBool::new(false));
     let has_changed = is_later.clone();

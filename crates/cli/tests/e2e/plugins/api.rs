@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use super::fixture;
+use super::{fixture, outcomes};
 use crate::support::{Outcome, Project, Run, Tester, wait_for};
 
 /// `api METHOD PATH [BODY]` prints the response, and its status on the next line.
@@ -38,6 +38,33 @@ fn a_command_sets_stubs_reads_calls_and_gets_a_fresh_stack_at_the_same_addresses
             .says(r#"before {"memory": 2, "file": 2} 1"#)
             .says(r#"after {"memory": 1, "file": 1} 0"#)
             .says(r#"{"passed":false,"report":"#);
+    }
+}
+
+#[test]
+fn a_crash_between_two_cases_fails_the_run_and_neither_of_them() {
+    let script = r#"
+        for name in first second; do
+            api POST cases/start "{\"name\": \"$name\"}"
+            curl -sS $APP_URL/visit
+            api POST cases/check '{"failed": false}'
+            api POST cases/end "{\"name\": \"$name\", \"outcome\": \"passed\"}"
+            curl -sS $APP_URL/crash
+        done
+        api POST check
+    "#;
+    let late = |case: &str| format!("after `{case}`, service `api` exited with code 7");
+    for reset in ["restart", "database"] {
+        let project =
+            fixture(Tester::Caller, &format!("[tests]\nreset = '{reset}'\n[suites.sh]\nrun = 'sh -e a.sh'"));
+        let outcome = run(&project, script).says(&late("first")).says(&late("second"));
+        assert_eq!(outcome.stdout.matches(r#"{"problems":[],"report":""}"#).count(), 2, "{}", outcome.stdout);
+        assert_eq!(outcome.stdout.matches("`, service").count(), 2, "{}", outcome.stdout);
+
+        project.write("a.sh", format!("{CLIENT}{script}"));
+        let outcome =
+            project.sandtest(&["test", "--json"]).exits(1).says(&late("first")).says(&late("second"));
+        assert_eq!(outcomes(&outcome), ["failed sh", "passed first", "passed second"]);
     }
 }
 

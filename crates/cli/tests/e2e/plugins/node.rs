@@ -49,6 +49,11 @@ fn check(command: &str) {
     let filter = format!("js::{}", failure["name"].as_str().unwrap());
     assert_eq!(outcomes(&project.sandtest(&["test", "--json", &filter]).succeeds()), ["passed alone::fails"]);
 
+    for (hook, last_case) in [("group", "alone::crashes"), ("file", "shared::second")] {
+        let outcome = on_host(&project, command).env("CRASH_IN", hook).run().exits(1);
+        outcome.says(&format!("::{last_case}`, service `api` exited with code 7")).never_says("fetch failed");
+    }
+
     on_host(&project, command).env("BINARY", "/no/sandtest").run().exits(1).says("cannot run `/no/sandtest`");
     project.edit("sandtest.toml", "exec python3 app.py", "exit 3");
     on_host(&project, command).run().exits(1).says("service `api` exited with code 3");
@@ -70,6 +75,23 @@ fn jest() {
 #[ignore = "tier: plugins"]
 fn node_test() {
     check("node --import sandtest/node-test --test node/node.test.cjs");
+}
+
+#[test]
+#[ignore = "tier: plugins"]
+fn a_node_tests_own_after_hook_is_a_part_of_its_case() {
+    let project = project("[suites.js]\nrun = 'node --import sandtest/node-test --test after.test.cjs'");
+    let tests = r#"
+        const { equal } = require("node:assert");
+        const { test } = require("node:test");
+        const visits = async (count) => equal((await (await fetch(`${process.env.APP_URL}/visit`)).json()).memory, count);
+        test("sees its case", (t) => visits(1).then(() => t.after(() => visits(2))));
+        test("fails", (t) => t.after(() => visits(9)));
+        test("leaves nothing", () => visits(1));
+    "#;
+    project.write("after.test.cjs", tests);
+    let outcome = project.sandtest(&["test", "--json"]).exits(1);
+    assert_eq!(outcomes(&outcome), ["failed fails", "passed leaves nothing", "passed sees its case"]);
 }
 
 #[test]

@@ -152,28 +152,34 @@ fn a_failure_has_its_own_trace_in_both_reports_and_can_be_repeated_alone() {
 
 #[test]
 #[ignore = "tier: plugins"]
-fn each_crash_is_reported_once_whenever_it_comes() {
+fn a_crash_or_a_refused_call_fails_the_case_that_caused_it_and_no_other() {
     let project = project(Tester::Caller, &suite("-p no:randomly python/crashing.py"));
-    let late = |case: &str| format!("service `api` exited with code 7 after `python/crashing.py::{case}`");
+    let expected = [
+        "failed TestSetUp::test_crashes",
+        "failed TestTeardown::test_crashes",
+        "failed test_crashes",
+        "failed test_crashes_and_resets",
+        "failed test_last_teardown_crashes",
+        "failed test_swallows_a_refused_call_and_resets",
+        "failed test_teardown_crashes",
+        "failed test_teardown_swallows_a_refused_call",
+        "passed TestSetUp::test_next",
+        "passed test_after_a_crash",
+        "passed test_after_a_late_crash",
+        "passed test_after_a_shared_teardown",
+    ];
     for reset in ["restart", "database"] {
         let outcome = project.sandtest(&["test", "--json", "--reset", reset]).exits(1);
-        let expected = [
-            "failed py",
-            "failed test_crashes",
-            "failed test_crashes_and_resets",
-            "passed test_after_a_crash",
-            "passed test_after_a_late_crash",
-            "passed test_last_teardown_crashes",
-            "passed test_teardown_crashes",
-        ];
         assert_eq!(outcomes(&outcome), expected, "{}", outcome.stdout);
-        let problems = results(&outcome).pop().unwrap()["problems"].take();
-        let messages = Vec::from_iter(problems.as_array().unwrap().iter().map(|it| &it["message"]));
-        let headlines = Vec::from_iter(messages.iter().flat_map(|it| it.as_str().unwrap().lines().next()));
-        assert_eq!(headlines, [late("test_teardown_crashes"), late("test_last_teardown_crashes")]);
     }
     let outcome = on_host(&project, "-p no:randomly python/crashing.py").run().exits(1);
-    outcome.says("3 failed, 3 passed").says(&late("test_teardown_crashes"));
+    let failure = |line: &str| {
+        let (_, rest) = line.split_once(" python/crashing.py::")?;
+        Some(format!("failed {}", rest.split(' ').next()?))
+    };
+    let mut failures = Vec::from_iter(outcome.stdout.lines().filter_map(failure));
+    failures.sort();
+    assert_eq!(failures, expected[..8], "{}", outcome.stdout);
 }
 
 #[test]

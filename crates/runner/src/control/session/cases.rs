@@ -1,22 +1,17 @@
 //! The cases of a session, and the shared set-up between them.
 
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use anstream::adapter::strip_str;
-use sandtest_egress::RawExchange;
-use sandtest_spec::{Diagnostic, Redactor};
-use sandtest_stack::ServiceExit;
+use sandtest_spec::Diagnostic;
+use sandtest_spec::config::Reset;
 
+use super::checks::Findings;
 use super::{Phase, Session, State};
 use crate::control::Report;
 use crate::control::api::{
-    CaseCheck, CaseEnd, CaseNames, CaseOutcome, CaseStart, CheckedCase, Empty, SetupStart, StartedCase,
-    StartedSetup,
+    CaseEnd, CaseNames, CaseOutcome, CaseStart, Empty, SetupStart, StartedCase, StartedSetup,
 };
-use crate::control::stack::Origin;
-use crate::report::TraceText;
-use crate::stacks::wait_until_idle;
+use crate::control::stack::{Origin, Undone};
 use crate::{Result, Trace, recordings};
 
 /// A case whose result has yet to be reported.
@@ -25,15 +20,8 @@ pub(super) struct OpenCase {
     pub has_stubs: bool,
     started: Instant,
     findings: Findings,
-}
-
-/// What sandtest itself has seen of a case.
-#[derive(Default)]
-pub(crate) struct Findings {
-    pub problems: Vec<Diagnostic>,
-    /// Empty unless the case has failed.
-    pub trace: Trace,
-    pub recorded: Vec<RawExchange>,
+    /// How many of its problems the runner has been told.
+    told: usize,
 }
 
 pub(crate) struct FinishedCase {
@@ -44,8 +32,26 @@ pub(crate) struct FinishedCase {
 }
 
 impl OpenCase {
-    fn new(name: String) -> Self {
-        Self { name, has_stubs: false, started: Instant::now(), findings: Findings::default() }
+    /// One that has not been started, because it is skipped or still in its shared set-up.
+    pub fn unnamed() -> Self {
+        let (name, has_stubs, findings, told) = Default::default();
+        Self { name, has_stubs, started: Instant::now(), findings, told }
+    }
+
+    pub fn add(&mut self, Findings { problems, trace }: Findings) {
+        self.findings.problems.extend(problems);
+        if !trace.is_empty() {
+            self.findings.trace = trace;
+        }
+    }
+
+    pub fn take_new_problems(&mut self) -> &[Diagnostic] {
+        let problems = &self.findings.problems;
+        &problems[std::mem::replace(&mut self.told, problems.len())..]
+    }
+
+    pub fn trace(&self) -> &Trace {
+        &self.findings.trace
     }
 }
 
@@ -61,69 +67,29 @@ impl Session {
         }
         let state = &mut *self.state.lock().await;
         // A case starts a second time after shared set-up within it.
-        if state.case.as_ref().is_some_and(|case| case.name != name) {
+        if state.case.as_ref().is_some_and(|case| case.name != name && !case.name.is_empty()) {
             self.abandon_case(state);
         }
-        state.scope = None;
         match state.phase {
-            Phase::Setup => state.stack.keep_setup(self.mode()).await?,
-            Phase::Case => drop(state.stack.undo(self.mode(), Origin::Fresh).await?),
+            Phase::Setup => {
+                let had_problems = self.end_scope(state).await?;
+                state.stack.keep_setup(self.mode(), had_problems).await?;
+            }
+            Phase::Case => drop(self.undo(state, self.mode(), Origin::Fresh).await?),
         }
-        self.report_late_exits(state);
         self.set_phase(state, Phase::Case);
         state.last_case = Some(name.clone());
-        state.case = Some(OpenCase::new(name));
-        let scope = state.scope().await?;
-        if self.server.settings.options.record {
-            scope.stack.start_recording().await?;
-        }
+        let earlier = state.case.take().unwrap_or_else(OpenCase::unnamed);
+        state.case = Some(OpenCase { name, started: Instant::now(), ..earlier });
+        state.scope().await?;
         Ok(StartedCase { run: true })
-    }
-
-    pub async fn check_case(&self, CaseCheck { failed }: CaseCheck) -> Result<CheckedCase> {
-        let state = &mut *self.state.lock().await;
-        let stack = state.scope().await?.stack.clone();
-        // A service may crash just after its response, and no later case may come to see that.
-        if !failed && self.gateway.usage().any {
-            wait_until_idle(&stack).await?;
-        }
-        let mut problems = std::mem::take(&mut state.late_exits);
-        let exits = state.stack.check_exits().await?;
-        problems.extend(exits.iter().map(|exit| self.problem(exit.headline())));
-        problems.extend(state.scope().await?.problems(&self.server).await?);
-        let mut findings = Findings::default();
-        if self.server.settings.options.record {
-            findings.recorded = recordings::collect(&stack).await?;
-        }
-        if state.stack.may_not_undo(self.mode()) {
-            let trace = state.scope().await?.trace(false).await?;
-            problems.extend(state.stack.cannot_undo(&trace).then(|| self.lasting_change()));
-        }
-        if failed || !problems.is_empty() {
-            findings.trace = state.scope().await?.trace(self.gateway.usage().any).await?;
-        }
-        let describe = |problem: &Diagnostic| {
-            let lines: Vec<_> =
-                [&problem.message].into_iter().chain(&problem.help).map(String::as_str).collect();
-            Redactor::current().text(&lines.join("; ")).into_owned()
-        };
-        let report = strip_str(&TraceText(&findings.trace).to_string()).to_string();
-        let checked = CheckedCase { problems: problems.iter().map(describe).collect(), report };
-        if failed || !problems.is_empty() {
-            state.stack.record_failure();
-            self.server.has_failed.store(true, Ordering::Relaxed);
-        }
-        state.case.get_or_insert_with(|| OpenCase::new(String::new())).findings =
-            Findings { problems, ..findings };
-        Ok(checked)
     }
 
     pub async fn end_case(&self, end: CaseEnd) -> Result<Empty> {
         let state = &mut *self.state.lock().await;
-        // A case that was skipped, or whose shared set-up failed, has not been started.
         let case = state.case.take_if(|case| case.name == end.name || case.name.is_empty());
         if self.server.selects(&end.name) {
-            self.report_case(case.unwrap_or_else(|| OpenCase::new(String::new())), end);
+            self.report_case(case.unwrap_or_else(OpenCase::unnamed), end);
         }
         Ok(Empty {})
     }
@@ -136,8 +102,7 @@ impl Session {
         } else if self.server.is_stopping() || (within_case && (has_stubs || self.gateway.usage().any)) {
             return Ok(StartedSetup { started: false });
         }
-        state.scope = None;
-        let started = state.stack.undo(self.mode(), Origin::Resettable).await?;
+        let started = self.undo(state, self.mode(), Origin::Resettable).await?;
         if started {
             self.set_phase(state, Phase::Setup);
         }
@@ -145,30 +110,31 @@ impl Session {
         Ok(StartedSetup { started })
     }
 
-    fn problem(&self, message: impl Into<String>) -> Diagnostic {
-        Diagnostic::new(message, self.server.settings.span.clone())
-    }
-
-    fn lasting_change(&self) -> Diagnostic {
-        self.problem(
-            "what this case changed cannot be undone while shared set-up has rows in an open transaction",
-        )
-        .help("commit those rows; in Django, that is `TransactionTestCase`")
-    }
-
-    /// Services that ended after the last check fail the suite as a whole. Where the runner's own report is the only
-    /// one, they fail the next case instead.
-    pub(super) fn report_late_exits(&self, state: &mut State) {
-        for exit in state.stack.take_unseen_exits() {
-            let when = state.last_case.as_ref().map(|name| format!(" after `{name}`")).unwrap_or_default();
-            let problem = self.problem(ServiceExit { how: exit.how + &when, ..exit }.to_string());
-            if self.server.settings.reports.is_some() {
-                self.server.has_failed.store(true, Ordering::Relaxed);
-                self.server.report(Report::Problem(problem));
-            } else {
-                state.late_exits.push(problem);
-            }
+    /// Ends the current scope, and undoes what it did. Returns whether all of that could be undone.
+    pub(super) async fn undo(&self, state: &mut State, mode: Reset, wanted: Origin) -> Result<bool> {
+        let had_problems = self.end_scope(state).await?;
+        let Undone { is_complete, exits } = state.stack.undo(mode, wanted).await?;
+        if !had_problems {
+            let problems = exits.iter().map(|exit| self.problem(exit.to_string())).collect();
+            self.assign(state, Findings { problems, ..Findings::default() });
         }
+        Ok(is_complete)
+    }
+
+    /// Checks the current scope for the last time, and returns whether it has had problems.
+    pub(super) async fn end_scope(&self, state: &mut State) -> Result<bool> {
+        // Whoever started the runner's own sandbox checks that one.
+        if state.scope.is_none() || state.stack.is_in_sandbox() {
+            state.scope = None;
+            return Ok(false);
+        }
+        let findings = self.inspect(state, false).await?;
+        self.assign(state, findings);
+        let Some(scope) = state.scope.take() else { return Ok(false) };
+        if state.is_recording {
+            self.server.report(Report::Recorded(recordings::collect(&scope.stack).await?));
+        }
+        Ok(scope.has_problems)
     }
 
     /// Fails a case that was started and never ended.

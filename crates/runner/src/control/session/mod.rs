@@ -1,11 +1,11 @@
 //! One process of a test runner, and its stack.
 
 mod cases;
+mod checks;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use anstream::adapter::strip_str;
 use sandtest_gateway::Gateway;
 use sandtest_sandbox::{Connection, Destination, Pid};
 use sandtest_spec::config::Reset;
@@ -21,11 +21,10 @@ use super::api::{
     Calls, Empty, Mail, NewPort, NewSession, NewStep, NewStubs, OpenedSession, Port, Refusal, StepResult,
     Trace,
 };
-use super::scope::Scope;
+use super::scope::{Scope, as_text};
 use super::stack::{Origin, SessionStack};
 use super::{Report, Server, VERSION, host, new_token, proxy};
 use crate::Result;
-use crate::report::TraceText;
 use crate::step::Effect;
 
 const MAX_SESSIONS: usize = 256;
@@ -54,8 +53,10 @@ struct State {
     case: Option<OpenCase>,
     /// The name of the case that was started last.
     last_case: Option<String>,
-    /// The exits between cases that the next check is to report.
-    late_exits: Vec<Diagnostic>,
+    /// The problems outside any case that the runner has yet to be told, if its own report is the only one.
+    late_problems: Vec<Diagnostic>,
+    /// Whether the run has `--record`.
+    is_recording: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,8 +121,9 @@ impl Session {
         let gateway = Gateway::new(server.config.clone());
         let stack =
             SessionStack::new(server, &gateway, server.last_number.fetch_add(1, Ordering::Relaxed) + 1);
-        let (scope, shared_stubs, case, last_case, late_exits) = Default::default();
-        let state = State { stack, phase: Phase::Setup, scope, shared_stubs, case, last_case, late_exits };
+        let (scope, shared_stubs, case, last_case, late_problems) = Default::default();
+        let (phase, is_recording) = (Phase::Setup, server.settings.options.record);
+        let state = State { stack, phase, scope, shared_stubs, case, last_case, late_problems, is_recording };
         let (ended, closed) = (server.cancel.child_token(), CancellationToken::new());
         let (ports, state) = (Mutex::default(), state.into());
         let session = Arc::new(Self { server: server.clone(), pid, ended, closed, gateway, ports, state });
@@ -134,12 +136,12 @@ impl Session {
         self.ended.cancelled().await;
         self.server.sessions.lock().remove(&token);
         let state = &mut *self.state.lock().await;
+        let checked = self.end_scope(state).await;
         self.abandon_case(state);
         state.scope = None;
-        if let Err(error) = state.stack.close().await {
+        if let Err(error) = checked.and(state.stack.close().await) {
             self.server.report(Report::Error(error));
         }
-        self.report_late_exits(state);
         self.closed.cancel();
     }
 
@@ -158,8 +160,7 @@ impl Session {
         let state = &mut *self.state.lock().await;
         let mode = if self.mode() == Reset::None { Reset::Database } else { self.mode() };
         let wanted = if state.phase == Phase::Setup { Origin::Resettable } else { Origin::Fresh };
-        state.scope = None;
-        if !state.stack.undo(mode, wanted).await? {
+        if !self.undo(state, mode, wanted).await? {
             return Err(Refusal::invalid(
                 "shared set-up has rows in an open transaction, which a reset would lose",
             ));
@@ -210,7 +211,7 @@ impl Session {
 
     pub async fn trace(&self, _: Empty) -> Result<Trace> {
         let trace = self.state.lock().await.scope().await?.trace(false).await?;
-        Ok(Trace { report: strip_str(&TraceText(&trace).to_string()).to_string(), trace: json!(trace) })
+        Ok(Trace { report: as_text(&trace), trace: json!(trace) })
     }
 
     fn mode(&self) -> Reset {
@@ -229,8 +230,11 @@ impl State {
         let scope = match self.scope.take() {
             Some(scope) if !scope.stack.has_stopped_servers() => scope,
             _ => {
-                let name = self.case.as_ref().map(|case| case.name.clone());
+                let name = self.case.as_ref().filter(|_| self.phase == Phase::Case).map(|it| it.name.clone());
                 let scope = Scope::start(self.stack.get().await?, name, self.shared_stubs.clone()).await?;
+                if self.is_recording {
+                    scope.stack.start_recording().await?;
+                }
                 self.stack.mark_clean(&scope.start);
                 scope
             }
