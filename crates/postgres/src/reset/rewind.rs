@@ -60,7 +60,7 @@ pub(super) async fn rewind(
     if verify {
         verify::compare(connection, state, target).await?;
     }
-    Ok(updated(state, &locked, versions?))
+    Ok(merge_versions(state, &locked, versions?))
 }
 
 /// Refills those of `tables` that are still as the baseline has them, which changes nothing but their pages.
@@ -74,12 +74,12 @@ pub(super) async fn refill_unchanged(
     let changes = connection.changes(state).await?;
     let unchanged = || tables.iter().filter(|table| !changes.contains(&table.oid));
     client.batch_execute(&unchanged().map(|table| table.refill(&state.baseline)).collect::<String>()).await?;
-    Ok(updated(state, &unchanged().map(|table| table.oid).collect(), connection.versions().await?))
+    Ok(merge_versions(state, &unchanged().map(|table| table.oid).collect(), connection.versions().await?))
 }
 
 /// The known versions, with the `latest` for the `locked` tables. Any other table may have changed just now, and
 /// must still count as changed.
-fn updated(state: &State, locked: &BTreeSet<u32>, latest: Versions) -> Versions {
+fn merge_versions(state: &State, locked: &BTreeSet<u32>, latest: Versions) -> Versions {
     let known = state.catalog.tables.iter().zip(&state.versions).zip(latest);
     known.map(|((table, old), new)| if locked.contains(&table.oid) { new } else { old.clone() }).collect()
 }

@@ -11,7 +11,7 @@ use crate::{Outbound, Result};
 
 /// How long to wait for a stack to stop computing, in case one of its processes is about to exit.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(300);
-/// A service is usually idle within a millisecond of its response, and each case of a suite waits for that.
+/// It is short because each case of a suite waits for an idle stack.
 const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// A stack that is ready for tests.
