@@ -24,6 +24,8 @@ pub(super) struct Scope {
     context: Option<SuspendedContext>,
     /// The last `calls` and `mail` expectations with an upper bound, which a late call can still break.
     upper_bounds: Vec<Expectation>,
+    /// Whether it has been checked since its last step.
+    pub is_checked: bool,
     /// Whether a check has found any.
     pub has_problems: bool,
 }
@@ -36,16 +38,8 @@ impl Scope {
 
     pub fn since(start: Cursors, stack: Stack, name: Option<String>, stubs: Vec<Stub>) -> Self {
         let bindings = Bindings::new(stack_variables(&stack));
-        Self {
-            stack,
-            start,
-            name,
-            stubs,
-            bindings,
-            context: None,
-            upper_bounds: Vec::new(),
-            has_problems: false,
-        }
+        let (context, upper_bounds, is_checked, has_problems) = Default::default();
+        Self { stack, start, name, stubs, bindings, context, upper_bounds, is_checked, has_problems }
     }
 
     pub fn is_of_a_case(&self) -> bool {
@@ -87,6 +81,7 @@ impl Scope {
     }
 
     pub async fn run_step(&mut self, server: &Server, step: &Step) -> Result<StepResult> {
+        self.is_checked = false;
         if step.action.effect() != Effect::None {
             self.upper_bounds.clear();
         }

@@ -6,10 +6,11 @@
 
 use std::sync::Arc;
 
+use regex::{Regex, regex};
 use sandtest_egress::Cursor;
 use sandtest_gateway::Gateway;
 use sandtest_sandbox::snapshot;
-use sandtest_spec::config::{Mysql, Reset as ResetMode};
+use sandtest_spec::config::{Mysql, Postgres, Reset as ResetMode};
 use sandtest_stack::{Cursors, ProcessSnapshot, Reset, ServiceExit, Stack};
 
 use super::{Report, Server};
@@ -32,7 +33,7 @@ pub(super) struct SessionStack {
 pub(super) struct Undone {
     /// It is `false` if a database was left alone, because set-up has rows in an open transaction there.
     pub is_complete: bool,
-    /// The exits that a reset in place has made the stack forget.
+    /// The exits on the stack, which it has now forgotten.
     pub exits: Vec<ServiceExit>,
 }
 
@@ -112,8 +113,12 @@ impl SessionStack {
             (Saved::Data, _) | (_, ResetMode::Database | ResetMode::None) if origin == Origin::Resettable => {
                 undone.exits = self.reset_in_place(&stack, mode).await?;
             }
-            (_, ResetMode::Restart) => drop(self.replace(wanted).await?),
-            _ => drop(self.replace(Origin::Resettable).await?),
+            _ => {
+                if origin != Origin::Sandbox {
+                    undone.exits = stack.exits().await?;
+                }
+                self.replace(if mode == ResetMode::Restart { wanted } else { Origin::Resettable }).await?;
+            }
         }
         Ok(undone)
     }
@@ -129,12 +134,18 @@ impl SessionStack {
     /// After [`Self::may_not_undo`], whether the case with this `trace` does leave something for later ones.
     pub fn cannot_undo(&self, trace: &Trace) -> bool {
         let (usage, held) = (self.gateway.usage(), self.gateway.setup_transactions());
-        // MySQL's trace has no rows, so any write counts unless only the open transaction can have made it.
-        let is_write = |sql: &str| regex::regex!(r"(?i)^\W*(insert|update|delete|replace)\b").is_match(sql);
-        let has_written_to_mysql = held.contains(&Mysql::NAME)
-            && (usage.services || usage.resources.contains(&Mysql::NAME))
-            && (trace.omitted_sql > 0 || trace.sql.iter().any(|statement| is_write(&statement.sql)));
-        matches!(self.saved, Saved::Processes(_)) || !trace.rows.is_empty() || has_written_to_mysql
+        // A trace has no rows for MySQL or for `TRUNCATE`. Such a write counts unless only the open transaction can
+        // have made it.
+        let is_shared = |name| held.contains(&name) && (usage.services || usage.resources.contains(&name));
+        let has_run = |pattern: &Regex| trace.sql.iter().any(|statement| pattern.is_match(&statement.sql));
+        let has_truncated =
+            (is_shared(Postgres::NAME) || is_shared(Mysql::NAME)) && has_run(regex!(r"(?i)^\W*truncate\b"));
+        let has_written_to_mysql = is_shared(Mysql::NAME)
+            && (trace.omitted_sql > 0 || has_run(regex!(r"(?i)^\W*(insert|update|delete|replace)\b")));
+        matches!(self.saved, Saved::Processes(_))
+            || !trace.rows.is_empty()
+            || has_truncated
+            || has_written_to_mysql
     }
 
     /// Makes the stack as it is now that which later cases start with. `has_problems` says whether set-up had any.

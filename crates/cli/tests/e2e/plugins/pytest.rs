@@ -91,7 +91,7 @@ fn each_case_finds_what_shared_set_up_left_in_a_services_memory_and_files() {
 fn a_case_fails_if_it_commits_rows_that_cannot_be_undone() {
     let project = project(Tester::Caller, &suite("-p no:randomly python/committing.py"));
     let outcome = project.sandtest(&["test", "--json"]).exits(1).says("cannot be undone while shared set-up");
-    assert_eq!(outcomes(&outcome), ["failed test_commits", "passed test_reads"]);
+    assert_eq!(outcomes(&outcome), ["failed test_commits", "failed test_truncates", "passed test_reads"]);
 }
 
 #[test]

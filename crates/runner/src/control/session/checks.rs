@@ -40,6 +40,7 @@ impl Session {
 
     pub async fn check_session(&self, _: Empty) -> Result<CheckedSession> {
         let state = &mut *self.state.lock().await;
+        state.check_again();
         let findings = self.inspect(state, false).await?;
         self.assign(state, findings);
         Ok(CheckedSession { problems: state.late_problems.drain(..).map(|it| describe(&it)).collect() })
@@ -56,7 +57,9 @@ impl Session {
         if was_active {
             wait_until_idle(&scope.stack).await?;
         }
-        if !scope.has_problems {
+        // An exit while the runner did nothing is found when the scope is undone.
+        let is_due = !std::mem::replace(&mut scope.is_checked, true) || was_active || failed;
+        if is_due && !scope.has_problems {
             findings.problems = scope.problems(&self.server).await?;
             if was_active && may_not_undo && stack.cannot_undo(&scope.trace(false).await?) {
                 findings.problems.push(self.lasting_change());
@@ -104,6 +107,11 @@ impl Session {
 }
 
 impl State {
+    /// Makes the next check a full one, even if the runner has done nothing since the last.
+    pub(super) fn check_again(&mut self) {
+        self.scope.iter_mut().for_each(|scope| scope.is_checked = false);
+    }
+
     /// Where the run stands while no case is open.
     fn describe_moment(&self) -> String {
         match (self.phase, &self.last_case) {
