@@ -7,6 +7,7 @@ use std::os::fd::BorrowedFd;
 use futures_util::future::BoxFuture;
 use sandtest_spec::config::Kubernetes;
 use sandtest_store::Store;
+use sandtest_wire::agent::pod::Overridden;
 use sandtest_wire::agent::{ViewId, ViewPlan};
 use tracing::{Instrument, debug_span};
 
@@ -70,6 +71,15 @@ pub(crate) trait BackendHandle: Debug + Send + Sync {
         plan: ViewPlan,
     ) -> BoxFuture<'a, Result<ViewId, Error>> {
         Box::pin(sandbox.send_plan(plan))
+    }
+
+    /// See [`Sandbox::update_copies`].
+    fn update_copies<'a>(
+        &'a self,
+        _: &'a Sandbox,
+        _: &'a ViewSpec,
+    ) -> BoxFuture<'a, Result<Vec<Overridden>, Error>> {
+        Box::pin(std::future::ready(Err(Error::Backend("only a pod has copies to update".into()))))
     }
 
     /// Releases what the host provided for a view that the agent has closed.

@@ -8,6 +8,7 @@ use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 use sandtest_spec::config::LocalHost;
 use sandtest_store::Store;
 use sandtest_wire::Client;
+use sandtest_wire::agent::pod::Overridden;
 use sandtest_wire::agent::{self, Context, Loan, PROTOCOL, Pid, Request, Start, ViewPlan};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -124,6 +125,13 @@ impl Sandbox {
     pub async fn view(&self, spec: &ViewSpec) -> Result<View, Error> {
         let id = self.build_view(ViewRequest::View(spec)).await?;
         Ok(self.view_by_id(ViewId::new(id, spec)))
+    }
+
+    /// Brings a pod's copies of the files in `spec` up to date for every view, and keeps what has been written to
+    /// them. Only the owner can.
+    pub async fn update_copies(&self, spec: &ViewSpec) -> Result<Vec<Overridden>, Error> {
+        let not_owned = || Error::Backend("only a sandbox's owner can update its files".into());
+        self.backend.as_deref().ok_or_else(not_owned)?.update_copies(self, spec).await
     }
 
     /// A handle on a view that already exists.

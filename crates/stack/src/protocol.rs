@@ -6,7 +6,7 @@ use serde_json::Value;
 /// The version is a digest of the messages' definitions, and the end-to-end test in `protocol.rs` checks that
 /// it is current. A keeper can outlive an upgrade, so the two ends of a connection may have different
 /// versions.
-pub(crate) const PROTOCOL: &str = "sandtest-keeper/f5aca35c";
+pub(crate) const PROTOCOL: &str = "sandtest-keeper/c02ec09e";
 
 /// The first message on a stream to a keeper. `R` is the request type that `api.rs` generates.
 #[derive(Debug, Serialize, Deserialize)]

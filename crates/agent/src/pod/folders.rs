@@ -8,25 +8,36 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use sandtest_logging::LogIgnored;
-use sandtest_wire::agent::pod::{ARCHIVES, Folder, PodView};
+use sandtest_wire::agent::pod::{ARCHIVES, Folder, Overridden, PodView};
 use sandtest_wire::agent::{Context, Fault};
 
+use super::archives::Archives;
+
+/// In each folder, where an update saves the files that it replaces. A move within a volume cannot run out of room.
+const BACKUPS: &str = ".sandtest-overridden";
+
 pub(super) struct Folders {
-    archives: PathBuf,
+    archives: Archives,
     filled: BTreeMap<PathBuf, FilledState>,
     /// Every folder and mount point so far. Emptying or fingerprinting an outer folder skips these.
     boundaries: BTreeSet<PathBuf>,
+    updates: u64,
 }
 
 struct FilledState {
     archives: Vec<String>,
-    /// The fingerprint of its files just after filling. A shared folder has none, since it is never restored.
+    /// The fingerprint of its files just after filling. There is none after an update, or for a shared folder.
     fingerprint: Option<u64>,
 }
 
 impl Default for Folders {
     fn default() -> Self {
-        Self { archives: ARCHIVES.into(), filled: BTreeMap::new(), boundaries: BTreeSet::new() }
+        Self {
+            archives: Archives(ARCHIVES.into()),
+            filled: BTreeMap::new(),
+            boundaries: BTreeSet::new(),
+            updates: 0,
+        }
     }
 }
 
@@ -44,9 +55,7 @@ impl Folders {
                 self.unpack(folder).context(action(folder))?;
             }
         }
-        for (path, contents) in files {
-            replace(path, contents).context(format_args!("write {}", path.display()))?;
-        }
+        write_files(files)?;
         for folder in folders {
             let fingerprint = if folder.shared {
                 None
@@ -59,25 +68,40 @@ impl Folders {
         Ok(())
     }
 
+    /// Applies the changes in each folder's archives, and keeps what has been written there. This blocks.
+    pub(super) fn update(
+        &mut self,
+        PodView { folders, files, .. }: &PodView,
+    ) -> Result<Vec<Overridden>, Fault> {
+        self.boundaries.extend(folders.iter().map(|folder| folder.path.clone()));
+        self.updates += 1;
+        let mut overridden = Vec::new();
+        for Folder { path, archives, .. } in folders {
+            let backup = path.join(BACKUPS).join(self.updates.to_string());
+            let old = self.filled.get(path).map_or(&[][..], |state| &state.archives);
+            let updated =
+                fs::create_dir_all(path).and_then(|()| self.archives.update(old, archives, path, &backup));
+            let mut paths = updated.context(format_args!("update {}", path.display()))?;
+            self.filled.insert(path.clone(), FilledState { archives: archives.clone(), fingerprint: None });
+            paths.retain(|path| files.iter().all(|(own, _)| own != path));
+            overridden.extend((!paths.is_empty()).then_some(Overridden { paths, backup }));
+        }
+        write_files(files)?;
+        Ok(overridden)
+    }
+
     fn is_up_to_date(&self, folder: &Folder) -> bool {
         self.filled.get(&folder.path).is_some_and(|FilledState { archives, fingerprint }| {
             *archives == folder.archives
-                && (folder.shared || *fingerprint == self.fingerprint(&folder.path).ok())
+                && (folder.shared
+                    || (fingerprint.is_some() && *fingerprint == self.fingerprint(&folder.path).ok()))
         })
     }
 
     fn unpack(&self, folder: &Folder) -> io::Result<()> {
         fs::create_dir_all(&folder.path)?;
         self.empty(&folder.path)?;
-        for name in &folder.archives {
-            let archive = zstd::Decoder::new(File::open(self.archives.join(name))?)?;
-            // The error names the file, and its source says why.
-            tar::Archive::new(archive).unpack(&folder.path).map_err(|error| {
-                let cause = std::error::Error::source(&error).map(|cause| format!(": {cause}"));
-                io::Error::new(error.kind(), format!("{error}{}", cause.unwrap_or_default()))
-            })?;
-        }
-        Ok(())
+        self.archives.unpack(&folder.archives, &folder.path)
     }
 
     /// Removes the contents of `folder`. Returns whether something had to stay because it leads to a boundary.
@@ -127,6 +151,12 @@ fn identity(file: &Metadata) -> impl Hash {
     (file.ino(), file.size(), file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec())
 }
 
+fn write_files(files: &[(PathBuf, String)]) -> Result<(), Fault> {
+    files
+        .iter()
+        .try_for_each(|(path, text)| replace(path, text).context(format_args!("write {}", path.display())))
+}
+
 /// Removes the old file first, since it may be a link or read-only. The new file is backdated like an
 /// unpacked one, so that any later write changes the fingerprint.
 fn replace(path: &Path, contents: &str) -> io::Result<()> {
@@ -152,7 +182,7 @@ mod tests {
         archive.append_dir_all("folder", at("source")).unwrap();
         archive.into_inner().unwrap().finish().unwrap();
 
-        let mut folders = Folders { archives: top.path().into(), ..Folders::default() };
+        let mut folders = Folders { archives: Archives(top.path().into()), ..Folders::default() };
         let outer = Folder { path: at("outer"), archives: vec!["one".into()], shared: false };
         let inner = Folder { path: at("outer/way/shared"), archives: Vec::new(), shared: true };
         let pod_view = PodView { folders: vec![outer, inner], ..PodView::default() };

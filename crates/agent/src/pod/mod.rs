@@ -3,6 +3,7 @@
 //! It is the container's first process (`serve`), so the pod ends with it. The host reaches it
 //! through a second process that the exec API starts (`relay`).
 
+mod archives;
 mod cgroup;
 mod folders;
 mod relay;
@@ -90,6 +91,9 @@ impl Agent {
         match receive(host).await? {
             Request::Pod(pod::Request::CreateView(pod_view)) => {
                 reply(host, views.create(pod_view).await).await
+            }
+            Request::Pod(pod::Request::UpdateFolders(pod_view)) => {
+                reply(host, views.update_folders(pod_view).await).await
             }
             Request::Pod(pod::Request::CgroupLimits) => reply(host, Ok(cgroup::ceilings())).await,
             Request::CreateView(plan) => reply(host, views.derive(&plan)).await,

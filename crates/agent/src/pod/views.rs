@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use rustix::process::{getegid, geteuid};
-use sandtest_wire::agent::pod::{FIRST_VIEW, Launcher, PodView};
+use sandtest_wire::agent::pod::{FIRST_VIEW, Launcher, Overridden, PodView};
 use sandtest_wire::agent::{Context, Fault, Spawn, Step, User, ViewId, ViewPlan};
 
 use super::folders::Folders;
@@ -71,6 +71,11 @@ impl Views {
         // The lock is held until the view is added, so that the next `create` sees its claims.
         let _folders = filled.await.context("fill a view's folders")??;
         Ok(self.add(view))
+    }
+
+    pub(super) async fn update_folders(&self, pod_view: PodView) -> Result<Vec<Overridden>, Fault> {
+        let mut folders = Arc::clone(&self.folders).lock_owned().await;
+        tokio::task::spawn_blocking(move || folders.update(&pod_view)).await.context("update the folders")?
     }
 
     fn add(&self, view: View) -> ViewId {

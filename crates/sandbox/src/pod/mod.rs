@@ -23,7 +23,7 @@ use sandtest_kubernetes::{self as kubernetes, HEARTBEAT, Pod, PodConfig};
 use sandtest_logging::LogIgnored;
 use sandtest_spec::config::Kubernetes;
 use sandtest_store::Store;
-use sandtest_wire::agent::pod::{self, ARCHIVES, CgroupLimits, FIRST_VIEW, Folder, PodView};
+use sandtest_wire::agent::pod::{self, ARCHIVES, CgroupLimits, FIRST_VIEW, Folder, Overridden, PodView};
 use sandtest_wire::agent::{Context, Request, ViewId};
 use tokio::io::{BufReader, DuplexStream};
 use tokio::sync::{Mutex, SetOnce};
@@ -34,7 +34,7 @@ use self::pack::Archive;
 use self::places::{Contents, Kind};
 use self::volumes::Volumes;
 use crate::backend::{BackendHandle, ViewRequest};
-use crate::{Error, Files, Image, Interception, Limit, Options, Sandbox, User, WriteMode};
+use crate::{Error, Files, Image, Interception, Limit, Options, Sandbox, User, ViewSpec, WriteMode};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// Only a backstop: the connection to a silent pod times out much sooner.
@@ -90,7 +90,8 @@ struct Started {
 }
 
 impl PodBackend {
-    async fn create(&self, sandbox: &Sandbox, request: ViewRequest<'_>) -> Result<ViewId, Error> {
+    /// Packs the files of a view, and sends those that the pod lacks.
+    async fn prepare(&self, sandbox: &Sandbox, request: ViewRequest<'_>) -> Result<PodView, Error> {
         let (base, image, contents) = match request {
             ViewRequest::View(spec) => (None, Some(&spec.image), Contents::of_view(spec)?),
             ViewRequest::Derived(base, changes) => (Some(base), None, Contents::of_derived(changes)?),
@@ -118,7 +119,7 @@ impl PodBackend {
             pod_view.user = image.map(Image::user);
         }
         self.send(sandbox, archives.into_iter().flatten()).await?;
-        sandbox.call(&Request::Pod(pod::Request::CreateView(pod_view))).await
+        Ok(pod_view)
     }
 
     /// The pod, which the first view of an image starts.
@@ -208,7 +209,21 @@ impl BackendHandle for PodBackend {
         sandbox: &'a Sandbox,
         request: ViewRequest<'a>,
     ) -> BoxFuture<'a, Result<ViewId, Error>> {
-        Box::pin(self.create(sandbox, request))
+        Box::pin(async move {
+            let pod_view = self.prepare(sandbox, request).await?;
+            sandbox.call(&Request::Pod(pod::Request::CreateView(pod_view))).await
+        })
+    }
+
+    fn update_copies<'a>(
+        &'a self,
+        sandbox: &'a Sandbox,
+        spec: &'a ViewSpec,
+    ) -> BoxFuture<'a, Result<Vec<Overridden>, Error>> {
+        Box::pin(async {
+            let pod_view = self.prepare(sandbox, ViewRequest::View(spec)).await?;
+            sandbox.call(&Request::Pod(pod::Request::UpdateFolders(pod_view))).await
+        })
     }
 
     fn end<'a>(&'a self, _: &'a Sandbox) -> BoxFuture<'a, ()> {

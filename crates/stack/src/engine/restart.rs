@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use sandtest_sandbox::Writes;
 use sandtest_store::{Progress, Reuse};
 
+use super::carry_over::warning;
 use super::mount_plan::MountPlan;
 use super::workspace::GRACE;
 use super::{Engine, State};
@@ -21,9 +23,14 @@ impl Engine {
             self.plan.check_service(name, &[])?;
         }
         let State { workspace, resources } = &mut *self.state.write().await;
+        let has_copies = !self.plan.capabilities().mounts_host_files;
         // The services would fail for want of it, and say less.
         if let Some(exit) = resources.exits().first() {
-            return Err(Error::Usage(exit.headline() + "; `up` starts it again, with its data"));
+            let help = match has_copies {
+                true => "`down` and then `up` start the stack afresh",
+                false => "`up` starts it again, with its data",
+            };
+            return Err(Error::Usage(format!("{}; {help}", exit.headline())));
         }
         // Set-up runs before the services stop, so that a failing step leaves them running.
         let resolved = workspace.mount_plan.resolved.clone();
@@ -32,16 +39,18 @@ impl Engine {
         let mount_plan = MountPlan::new(&resolved, prepared, &self.network.egress, true).await?;
         let base = if same_setup { workspace.views.first().cloned() } else { None };
 
-        // If the backend copies the project, the new copy replaces the files of every service, so all must
-        // restart.
-        let others_can_stay = base.is_some() && self.plan.capabilities().mounts_host_files;
+        // If the backend copies the project, the files of every service change, so all must restart.
+        let others_can_stay = base.is_some() && !has_copies;
         let only_service = if others_can_stay { service } else { None };
         workspace.project_stamp = None;
         self.services.stop_named(only_service, GRACE).await?;
         // The earlier layers stay in the store for as long as a view has them mounted.
         let _earlier = std::mem::replace(&mut workspace.mount_plan, Arc::new(mount_plan));
         let warning;
-        if let Some(base) = base {
+        if has_copies && self.state_dir.is_some() {
+            self.pin(workspace)?;
+            warning = self.update_copies(&workspace.mount_plan).await?;
+        } else if let Some(base) = base {
             warning = workspace.project_writes.carry_over(&workspace.mount_plan).await?;
             self.use_view(
                 base.derive(&workspace.mount_plan.remount(workspace.project_writes.destination())).await?,
@@ -66,5 +75,13 @@ impl Engine {
             workspace.project_stamp = workspace.mount_plan.prepared.stamp();
         }
         Ok(Restarted { services, warning })
+    }
+
+    /// A pod has no layer whose writes could be carried over, so its files are updated in place.
+    async fn update_copies(&self, mount_plan: &MountPlan) -> Result<Option<String>> {
+        let overridden =
+            self.sandbox.update_copies(&mount_plan.view(Writes::Discard, Writes::Discard)).await?;
+        let warnings = Vec::from_iter(overridden.iter().flat_map(|it| warning(&it.paths, Some(&it.backup))));
+        Ok((!warnings.is_empty()).then(|| warnings.join("\n")))
     }
 }

@@ -24,7 +24,7 @@ pub use view::{Attachment, Entry, Lower, Overlay, Source, Step, Upper, ViewId, V
 
 /// The version is a digest of the messages' definitions, which the `protocol::` tests check. A keeper's
 /// sandbox can outlive an upgrade, so the two ends of a connection may differ.
-pub const PROTOCOL: &str = "sandtest-agent/3bd2cbe4";
+pub const PROTOCOL: &str = "sandtest-agent/0f6b17f4";
 
 /// The first message on a stream to the agent.
 #[derive(Debug, Serialize, Deserialize)]

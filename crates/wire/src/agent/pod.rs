@@ -20,6 +20,9 @@ pub const UNCLAIMED: u8 = 75;
 pub enum Request {
     /// Fills folders, and makes a view that holds them. Gives [`ViewId`].
     CreateView(PodView),
+    /// Applies the changes in a view's archives to its folders, and keeps what has been written there. Gives a list
+    /// of [`Overridden`].
+    UpdateFolders(PodView),
     /// Gives the [`CgroupLimits`] that the kernel shows.
     CgroupLimits,
 }
@@ -50,6 +53,15 @@ pub struct Folder {
     pub archives: Vec<String>,
     /// Whether views share it as it is. Otherwise it belongs to one view, and is restored for the next.
     pub shared: bool,
+}
+
+/// The files of one folder that had been written in the pod, and that an update has replaced or removed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Overridden {
+    /// Their paths in the pod.
+    pub paths: Vec<PathBuf>,
+    /// The folder in the pod that has their earlier versions.
+    pub backup: PathBuf,
 }
 
 /// A dynamic loader.

@@ -45,6 +45,9 @@ mounts = ['../data:/data:ro']
 [[setup]]
 run = 'echo built > built; echo at home > ~/note'
 inputs = []
+[[setup]]
+run = 'cp version copied'
+inputs = ['version']
 [postgres]
 migrations = { run = 'psql -c \"create table t as select pg_postmaster_start_time() as at\"', inputs = [] }
 [services.web]
@@ -84,7 +87,7 @@ tests:
 
 #[test]
 #[ignore = "tier: kubernetes"]
-fn an_ordinary_users_long_lived_stack_resets_restarts_and_keeps_nothing() {
+fn an_ordinary_users_long_lived_stack_resets_and_keeps_its_writes_until_it_ends() {
     let Some(namespace) = Namespace::new("long-lived") else { return };
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = server.local_addr().unwrap().port();
@@ -97,21 +100,39 @@ fn an_ordinary_users_long_lived_stack_resets_restarts_and_keeps_nothing() {
         ("sandtest.toml", &*config.read("sandtest.toml")),
         ("tests/a.sandtest.yaml", &tests),
         ("../data/file", "mounted\n"),
+        ("version", "1\n"),
     ];
     let project = Project::of(Tester::Ordinary, &files);
     let sandtest = |arguments: &[&str]| namespace.command(&project, arguments).run();
 
     let up = sandtest(&["up", "--name", "pod"]);
     let tested = sandtest(&["test", "--name", "pod"]);
+    let exec = |script: &str| sandtest(&["exec", "--name", "pod", "--", "sh", "-ec", script]);
+    let written = exec("for file in upload page ~/own /tmp/own; do echo inside > $file; done");
     project.write("page", "edited");
     let (restarted, page) =
         (sandtest(&["restart", "--name", "pod"]), sandtest(&["request", "--name", "pod", "GET", "/page"]));
+    project.write("version", "2\n");
+    let restarted_after_setup = sandtest(&["restart", "--name", "pod"]);
+    let kept = exec("cat copied upload ~/own /tmp/own .sandtest-overridden/*/page");
+    project.write(
+        "tests/a.sandtest.yaml",
+        "reset: restart\ntests: [{ name: a, steps: [run: test ! -e upload] }]",
+    );
+    let fresh = sandtest(&["test", "--name", "pod"]);
     let stopped = sandtest(&["stop", "--name", "pod"]);
     sandtest(&["down", "--name", "pod"]);
 
     up.succeeds().says("a pod keeps nothing once it ends");
     tested.succeeds().says("\n3 passed, 0 failed\n");
-    restarted.succeeds();
+    written.succeeds();
+    restarted
+        .succeeds()
+        .says("the checkout wins over what was written inside")
+        .says("/page; the stack's versions");
+    restarted_after_setup.succeeds().never_says("the checkout wins");
+    assert_eq!(kept.succeeds().stdout, format!("2\n{}", "inside\n".repeat(4)));
+    fresh.succeeds();
     page.succeeds().says("edited");
     stopped.exits(2).says("is in a pod, whose files cannot be kept");
     assert!(remaining(&namespace).is_empty());

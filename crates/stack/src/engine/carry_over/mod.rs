@@ -82,7 +82,7 @@ impl CarryOver {
         let overridden = build().map_err(Error::io("keep the writes in", &current))?;
         now.write(&draft)?;
         fs::rename(&draft, self.layer(self.number + 1)).map_err(Error::io("rename", &draft))?;
-        Ok(warning(&overridden, &backup))
+        Ok(warning(&overridden, backup.exists().then_some(&backup)))
     }
 
     fn layer(&self, number: u64) -> PathBuf {
@@ -164,7 +164,7 @@ fn reconcile(mut reconciler: Reconciler<'_>, below: &[PathBuf]) -> io::Result<Ve
     Ok(reconciler.overridden)
 }
 
-fn warning(overridden: &[PathBuf], backup: &Path) -> Option<String> {
+pub(super) fn warning(overridden: &[PathBuf], backup: Option<&Path>) -> Option<String> {
     if overridden.is_empty() {
         return None;
     }
@@ -175,7 +175,7 @@ fn warning(overridden: &[PathBuf], backup: &Path) -> Option<String> {
         names = format!("{names} and {more} more");
     }
     let warning = format!("the checkout wins over what was written inside, since it changed later: {names}");
-    if backup.exists() {
+    if let Some(backup) = backup {
         Some(format!("{warning}; the stack's versions are in {}", backup.display()))
     } else {
         Some(warning)
