@@ -26,7 +26,7 @@ pub(super) struct Scope {
     upper_bounds: Vec<Expectation>,
     /// Whether it has been checked since its last step.
     pub is_checked: bool,
-    /// Whether a check has found any.
+    /// Whether a check has found a problem.
     pub has_problems: bool,
 }
 

@@ -79,8 +79,9 @@ impl Session {
         }
         self.set_phase(state, Phase::Case);
         state.last_case = Some(name.clone());
+        // What went wrong in its shared set-up, or in an earlier attempt, still fails it.
         let earlier = state.case.take().unwrap_or_else(OpenCase::unnamed);
-        state.case = Some(OpenCase { name, started: Instant::now(), ..earlier });
+        state.case = Some(OpenCase { name, has_stubs: false, started: Instant::now(), ..earlier });
         state.scope().await?;
         Ok(StartedCase { run: true })
     }

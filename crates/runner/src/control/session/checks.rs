@@ -34,7 +34,7 @@ impl Session {
         let case = state.case.get_or_insert_with(OpenCase::unnamed);
         case.add(findings);
         let problems: Vec<_> = case.take_new_problems().iter().map(describe).collect();
-        let report = (failed || !problems.is_empty()).then(|| as_text(case.trace())).unwrap_or_default();
+        let report = if failed || !problems.is_empty() { as_text(case.trace()) } else { String::new() };
         Ok(CheckedCase { problems, report })
     }
 
