@@ -1,5 +1,7 @@
 //! One case, or one stretch of shared set-up: its stubs, its steps and what the stack did.
 
+use std::time::Instant;
+
 use anstream::adapter::strip_str;
 use sandtest_spec::redact::Redact;
 use sandtest_spec::{Diagnostic, Loader, Redactor, Stub};
@@ -24,8 +26,8 @@ pub(super) struct Scope {
     context: Option<SuspendedContext>,
     /// The last `calls` and `mail` expectations with an upper bound, which a late call can still break.
     upper_bounds: Vec<Expectation>,
-    /// Whether it has been checked since its last step.
-    pub is_checked: bool,
+    /// When it was last checked, unless a step has run since.
+    pub last_check: Option<Instant>,
     /// Whether a check has found a problem.
     pub has_problems: bool,
 }
@@ -38,8 +40,8 @@ impl Scope {
 
     pub fn since(start: Cursors, stack: Stack, name: Option<String>, stubs: Vec<Stub>) -> Self {
         let bindings = Bindings::new(stack_variables(&stack));
-        let (context, upper_bounds, is_checked, has_problems) = Default::default();
-        Self { stack, start, name, stubs, bindings, context, upper_bounds, is_checked, has_problems }
+        let (context, upper_bounds, last_check, has_problems) = Default::default();
+        Self { stack, start, name, stubs, bindings, context, upper_bounds, last_check, has_problems }
     }
 
     pub fn is_of_a_case(&self) -> bool {
@@ -81,7 +83,7 @@ impl Scope {
     }
 
     pub async fn run_step(&mut self, server: &Server, step: &Step) -> Result<StepResult> {
-        self.is_checked = false;
+        self.last_check = None;
         if step.action.effect() != Effect::None {
             self.upper_bounds.clear();
         }

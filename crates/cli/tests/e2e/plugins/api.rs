@@ -69,6 +69,21 @@ fn a_crash_between_two_cases_fails_the_run_and_neither_of_them() {
 }
 
 #[test]
+fn a_refused_call_fails_a_case_whose_teardown_only_waits() {
+    let job = "until test -e /tmp/go; do sleep 0.01; done; sleep 1; curl -s https://api.pay.test/late; sleep infinity";
+    let script = r#"
+        api POST cases/start '{"name": "a"}'
+        api POST stubs '{"stubs": [{"name": "pay", "request": "GET https://api.pay.test/other", "respond": {}}]}'
+        api POST steps '{"step": {"run": "touch /tmp/go"}}'
+        api POST cases/check '{"failed": false}'
+        until api GET trace | grep -q api.pay.test/late; do sleep 0.01; done
+        api POST cases/check '{"failed": false}'
+    "#;
+    let project = fixture(Tester::Caller, &format!("[services.job]\nrun = '{job}'"));
+    run(&project, script).says(r#""problems":["a call to api.pay.test got no response"#);
+}
+
+#[test]
 fn the_app_has_no_token_and_a_caller_gets_nothing_of_the_host() {
     let project = fixture(Tester::Caller, "");
     let outside = project.beside("private.txt");

@@ -3,6 +3,7 @@
 //! A problem belongs to the case that is open when it is found. With none open, it fails the run as a whole.
 
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use sandtest_spec::{Diagnostic, Redactor};
 
@@ -13,6 +14,9 @@ use crate::control::api::{CaseCheck, CheckedCase, CheckedSession, Empty};
 use crate::control::scope::as_text;
 use crate::stacks::wait_until_idle;
 use crate::{Result, Trace};
+
+/// A case with no teardown is checked several times in a row, and one of those checks is enough.
+const RECHECK_AFTER: Duration = Duration::from_millis(5);
 
 /// What sandtest itself has seen go wrong.
 #[derive(Default)]
@@ -40,7 +44,6 @@ impl Session {
 
     pub async fn check_session(&self, _: Empty) -> Result<CheckedSession> {
         let state = &mut *self.state.lock().await;
-        state.check_again();
         let findings = self.inspect(state, false).await?;
         self.assign(state, findings);
         Ok(CheckedSession { problems: state.late_problems.drain(..).map(|it| describe(&it)).collect() })
@@ -57,14 +60,13 @@ impl Session {
         if was_active {
             wait_until_idle(&scope.stack).await?;
         }
-        // An exit while the runner did nothing is found when the scope is undone.
-        let is_due = !std::mem::replace(&mut scope.is_checked, true) || was_active || failed;
+        let is_due = was_active || failed || scope.last_check.is_none_or(|at| at.elapsed() > RECHECK_AFTER);
         if is_due && !scope.has_problems {
             findings.problems = scope.problems(&self.server).await?;
             if was_active && may_not_undo && stack.cannot_undo(&scope.trace(false).await?) {
                 findings.problems.push(self.lasting_change());
             }
-            scope.has_problems = !findings.problems.is_empty();
+            (scope.has_problems, scope.last_check) = (!findings.problems.is_empty(), Some(Instant::now()));
         }
         if failed || !findings.problems.is_empty() {
             findings.trace = scope.trace(self.gateway.usage().any).await?;
@@ -107,11 +109,6 @@ impl Session {
 }
 
 impl State {
-    /// Makes the next check a full one, even if the runner has done nothing since the last.
-    pub(super) fn check_again(&mut self) {
-        self.scope.iter_mut().for_each(|scope| scope.is_checked = false);
-    }
-
     /// Where the run stands while no case is open.
     fn describe_moment(&self) -> String {
         match (self.phase, &self.last_case) {

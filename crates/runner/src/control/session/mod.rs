@@ -136,7 +136,6 @@ impl Session {
         self.ended.cancelled().await;
         self.server.sessions.lock().remove(&token);
         let state = &mut *self.state.lock().await;
-        state.check_again();
         let checked = self.end_scope(state).await;
         self.abandon_case(state);
         state.scope = None;
