@@ -66,7 +66,7 @@ if (process.env.NODE_TEST_CONTEXT || !process.execArgv.includes("--test")) {
       console.error(error.message);
       process.exitCode = 1;
     });
-  // Hooks run in the order of their making, and by now the file has made its own.
+  // Hooks run in the order they were added, so one that is added from a hook runs after the file's own.
   after((root) => /** @type {Test} */ (root).after(check, { timeout: HOOK_TIMEOUT }));
 }
 

@@ -11,9 +11,9 @@ use tar::EntryType;
 /// The folder with the archives.
 pub(super) struct Archives(pub PathBuf);
 
-/// What is at a path, as far as an update cares.
+/// A file, link or folder, with what an update compares of it.
 #[derive(PartialEq, Eq)]
-enum Item {
+enum Node {
     Folder,
     Link(PathBuf),
     File { is_executable: bool, hash: blake3::Hash },
@@ -24,8 +24,8 @@ impl Archives {
         names.iter().try_for_each(|name| self.open(name)?.unpack(folder).map_err(with_cause))
     }
 
-    /// Gives `folder`, which was filled from the archives `old`, the changes from those to `new`. What has also been
-    /// changed in the folder is moved to `backup`, and its paths are returned.
+    /// Applies the differences between the archives `old` and `new` to `folder`, which was filled from `old`. A file
+    /// that has changed in the folder too is moved to `backup`. Returns the paths of those files.
     pub fn update(
         &self,
         old: &[String],
@@ -42,12 +42,12 @@ impl Archives {
         // A folder's contents come before the folder.
         for &path in changed.iter().rev() {
             let (place, was, will_be) = (folder.join(path), before.get(path), after.get(path));
-            let Some(item) = Item::at(&place)? else { continue };
-            if item != Item::Folder && [was, will_be].contains(&Some(&item)) {
+            let Some(node) = Node::at(&place)? else { continue };
+            if node != Node::Folder && [was, will_be].contains(&Some(&node)) {
                 fs::remove_file(&place)?;
-            } else if item == Item::Folder && fs::read_dir(&place)?.next().is_none() {
+            } else if node == Node::Folder && fs::read_dir(&place)?.next().is_none() {
                 fs::remove_dir(&place)?;
-            } else if item != Item::Folder || will_be.is_some_and(|it| *it != Item::Folder) {
+            } else if node != Node::Folder || will_be.is_some_and(|it| *it != Node::Folder) {
                 move_to(&place, &backup.join(path))?;
                 overridden.push(place);
             }
@@ -67,21 +67,21 @@ impl Archives {
         Ok(overridden)
     }
 
-    fn list<'a>(&self, names: impl Iterator<Item = &'a String>) -> io::Result<BTreeMap<PathBuf, Item>> {
-        let mut items = BTreeMap::new();
+    fn list<'a>(&self, names: impl Iterator<Item = &'a String>) -> io::Result<BTreeMap<PathBuf, Node>> {
+        let mut nodes = BTreeMap::new();
         for name in names {
             for entry in self.open(name)?.entries()? {
                 let entry = entry?;
                 let path = entry.path()?.into_owned();
-                let item = match entry.header().entry_type() {
-                    EntryType::Directory => Item::Folder,
-                    EntryType::Symlink => Item::Link(entry.link_name()?.unwrap_or_default().into_owned()),
-                    _ => Item::file(entry.header().mode()?, entry)?,
+                let node = match entry.header().entry_type() {
+                    EntryType::Directory => Node::Folder,
+                    EntryType::Symlink => Node::Link(entry.link_name()?.unwrap_or_default().into_owned()),
+                    _ => Node::file(entry.header().mode()?, entry)?,
                 };
-                items.insert(path, item);
+                nodes.insert(path, node);
             }
         }
-        Ok(items)
+        Ok(nodes)
     }
 
     fn open(&self, name: &str) -> io::Result<tar::Archive<impl Read>> {
@@ -89,7 +89,7 @@ impl Archives {
     }
 }
 
-impl Item {
+impl Node {
     fn at(path: &Path) -> io::Result<Option<Self>> {
         Ok(Some(match path.symlink_metadata() {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {

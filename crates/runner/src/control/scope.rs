@@ -44,7 +44,7 @@ impl Scope {
         Self { stack, start, name, stubs, bindings, context, upper_bounds, last_check, has_problems }
     }
 
-    pub fn is_of_a_case(&self) -> bool {
+    pub fn belongs_to_case(&self) -> bool {
         self.name.is_some()
     }
 
@@ -139,7 +139,7 @@ impl Scope {
 }
 
 /// `trace` as a report shows it, without colours.
-pub(super) fn as_text(trace: &Trace) -> String {
+pub(super) fn plain_text(trace: &Trace) -> String {
     strip_str(&TraceText(trace).to_string()).to_string()
 }
 

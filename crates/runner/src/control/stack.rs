@@ -33,7 +33,7 @@ pub(super) struct SessionStack {
 pub(super) struct Undone {
     /// It is `false` if a database was left alone, because set-up has rows in an open transaction there.
     pub is_complete: bool,
-    /// The exits on the stack, which it has now forgotten.
+    /// The services that had exited before the stack was reset or replaced.
     pub exits: Vec<ServiceExit>,
 }
 

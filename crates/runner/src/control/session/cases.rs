@@ -20,8 +20,8 @@ pub(super) struct OpenCase {
     pub has_stubs: bool,
     started: Instant,
     findings: Findings,
-    /// How many of its problems the runner has been told.
-    told: usize,
+    /// How many of its problems have been returned to the runner.
+    reported: usize,
 }
 
 pub(crate) struct FinishedCase {
@@ -34,8 +34,8 @@ pub(crate) struct FinishedCase {
 impl OpenCase {
     /// One that has not been started, because it is skipped or still in its shared set-up.
     pub fn unnamed() -> Self {
-        let (name, has_stubs, findings, told) = Default::default();
-        Self { name, has_stubs, started: Instant::now(), findings, told }
+        let (name, has_stubs, findings, reported) = Default::default();
+        Self { name, has_stubs, started: Instant::now(), findings, reported }
     }
 
     pub fn add(&mut self, Findings { problems, trace }: Findings) {
@@ -47,7 +47,7 @@ impl OpenCase {
 
     pub fn take_new_problems(&mut self) -> &[Diagnostic] {
         let problems = &self.findings.problems;
-        &problems[std::mem::replace(&mut self.told, problems.len())..]
+        &problems[std::mem::replace(&mut self.reported, problems.len())..]
     }
 
     pub fn trace(&self) -> &Trace {

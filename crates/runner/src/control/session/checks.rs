@@ -11,7 +11,7 @@ use super::cases::OpenCase;
 use super::{Phase, Session, State};
 use crate::control::Report;
 use crate::control::api::{CaseCheck, CheckedCase, CheckedSession, Empty};
-use crate::control::scope::as_text;
+use crate::control::scope::plain_text;
 use crate::stacks::wait_until_idle;
 use crate::{Result, Trace};
 
@@ -30,7 +30,7 @@ impl Session {
     pub async fn check_case(&self, CaseCheck { failed }: CaseCheck) -> Result<CheckedCase> {
         let state = &mut *self.state.lock().await;
         // A case that has not started must not be blamed for what the last one did.
-        if state.scope().await?.is_of_a_case() && state.case.is_none() {
+        if state.scope().await?.belongs_to_case() && state.case.is_none() {
             self.server.has_failed.fetch_or(failed, Ordering::Relaxed);
             return Ok(CheckedCase::default());
         }
@@ -38,7 +38,7 @@ impl Session {
         let case = state.case.get_or_insert_with(OpenCase::unnamed);
         case.add(findings);
         let problems: Vec<_> = case.take_new_problems().iter().map(describe).collect();
-        let report = if failed || !problems.is_empty() { as_text(case.trace()) } else { String::new() };
+        let report = if failed || !problems.is_empty() { plain_text(case.trace()) } else { String::new() };
         Ok(CheckedCase { problems, report })
     }
 
@@ -84,10 +84,10 @@ impl Session {
         }
         let Findings { mut problems, trace } = findings;
         if let Some(last) = problems.last_mut().filter(|_| !trace.is_empty()) {
-            last.message = format!("{}\n\n{}", last.message, as_text(&trace).trim());
+            last.message = format!("{}\n\n{}", last.message, plain_text(&trace).trim());
         }
         for mut problem in problems {
-            problem.message = format!("{}, {}", state.describe_moment(), problem.message);
+            problem.message = format!("{}, {}", state.position(), problem.message);
             if self.server.settings.reports.is_some() {
                 self.server.report(Report::Problem(problem));
             } else {
@@ -110,7 +110,7 @@ impl Session {
 
 impl State {
     /// Where the run stands while no case is open.
-    fn describe_moment(&self) -> String {
+    fn position(&self) -> String {
         match (self.phase, &self.last_case) {
             (Phase::Setup, Some(name)) => format!("in shared set-up or teardown after `{name}`"),
             (Phase::Setup, None) => "in shared set-up".into(),

@@ -21,7 +21,7 @@ use super::api::{
     Calls, Empty, Mail, NewPort, NewSession, NewStep, NewStubs, OpenedSession, Port, Refusal, StepResult,
     Trace,
 };
-use super::scope::{Scope, as_text};
+use super::scope::{Scope, plain_text};
 use super::stack::{Origin, SessionStack};
 use super::{Report, Server, VERSION, host, new_token, proxy};
 use crate::Result;
@@ -53,7 +53,7 @@ struct State {
     case: Option<OpenCase>,
     /// The name of the case that was started last.
     last_case: Option<String>,
-    /// The problems outside any case that the runner has yet to be told, if its own report is the only one.
+    /// The problems outside any case, until `/v1/check` returns them. A suite reports them at once instead.
     late_problems: Vec<Diagnostic>,
     /// Whether the run has `--record`.
     is_recording: bool,
@@ -211,7 +211,7 @@ impl Session {
 
     pub async fn trace(&self, _: Empty) -> Result<Trace> {
         let trace = self.state.lock().await.scope().await?.trace(false).await?;
-        Ok(Trace { report: as_text(&trace), trace: json!(trace) })
+        Ok(Trace { report: plain_text(&trace), trace: json!(trace) })
     }
 
     fn mode(&self) -> Reset {
