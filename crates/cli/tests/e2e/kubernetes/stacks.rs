@@ -113,8 +113,9 @@ fn an_ordinary_users_long_lived_stack_resets_and_keeps_its_writes_until_it_ends(
     let (restarted, page) =
         (sandtest(&["restart", "--name", "pod"]), sandtest(&["request", "--name", "pod", "GET", "/page"]));
     project.write("version", "2\n");
+    project.write("../data/file", "newer\n");
     let restarted_after_setup = sandtest(&["restart", "--name", "pod"]);
-    let kept = exec("cat copied upload ~/own /tmp/own .sandtest-overridden/*/page");
+    let kept = exec("cat copied /data/file upload ~/own /tmp/own .sandtest-overridden/*/page");
     project.write(
         "tests/a.sandtest.yaml",
         "reset: restart\ntests: [{ name: a, steps: [run: test ! -e upload] }]",
@@ -131,7 +132,7 @@ fn an_ordinary_users_long_lived_stack_resets_and_keeps_its_writes_until_it_ends(
         .says("the checkout wins over what was written inside")
         .says("/page; the stack's versions");
     restarted_after_setup.succeeds().never_says("the checkout wins");
-    assert_eq!(kept.succeeds().stdout, format!("2\n{}", "inside\n".repeat(4)));
+    assert_eq!(kept.succeeds().stdout, format!("2\nnewer\n{}", "inside\n".repeat(4)));
     fresh.succeeds();
     page.succeeds().says("edited");
     stopped.exits(2).says("is in a pod, whose files cannot be kept");

@@ -45,6 +45,15 @@ fn slow_stream() -> Server {
     })
 }
 
+/// Responds with `<1>`, then `<2>`, and so on.
+fn counter() -> Server {
+    let count = AtomicUsize::new(1);
+    Server::start(move |_, client| {
+        head(client, "text/plain")?;
+        write!(client, "<{}>", count.fetch_add(1, Ordering::Relaxed))
+    })
+}
+
 const STREAM_TEST: &str = r#"
   - name: stream
     steps:
@@ -87,11 +96,7 @@ fn a_recording_from_before_an_upgrade_is_replayed() {
 
 #[test]
 fn tests_that_share_a_recording_keep_their_own_answers() {
-    let count = AtomicUsize::new(1);
-    let server = Server::start(move |_, client| {
-        head(client, "text/plain")?;
-        write!(client, "<{}>", count.fetch_add(1, Ordering::Relaxed))
-    });
+    let server = counter();
     let test = |name: &str, answers: &str| {
         format!(
             "\n  - {{ name: {name}, steps: [{{ run: curl -sS $REAL $REAL, expect: {{ stdout: {answers} }} }}] }}"
@@ -107,11 +112,7 @@ fn tests_that_share_a_recording_keep_their_own_answers() {
 
 #[test]
 fn a_suites_shared_set_up_and_teardown_are_recorded_and_outlast_a_recording_of_one_case() {
-    let count = AtomicUsize::new(1);
-    let server = Server::start(move |_, client| {
-        head(client, "text/plain")?;
-        write!(client, "<{}>", count.fetch_add(1, Ordering::Relaxed))
-    });
+    let server = counter();
     let host = server.host();
     let config = format!(
         "network = {{ allow = ['{host}'], stubs = 'stubs.yaml' }}\nsuites.sh.run = 'sh -e a.sh https://{host} > /dev/null'"
